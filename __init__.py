@@ -1,0 +1,57 @@
+"""everwas: the memory of a team of AI agents, kept as a ledger in Postgres.
+
+What this module exports is the public interface. The modules under it may change.
+"""
+
+from .api.ledger import Ledger, Replayed
+from .api.memory import Memory
+from .api.transaction import Transaction
+from .ledger.blame import Blame
+from .ledger.diff import Change, Diff, Supersession
+from .ledger.errors import (
+    Ambiguous,
+    Conflict,
+    EverwasError,
+    InvalidInput,
+    Locked,
+    NotFound,
+    Unavailable,
+)
+from .ledger.heads import Scope
+from .ledger.importing import Imported
+from .ledger.log import Step
+from .ledger.verify import Verification
+from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
+from .projections.git.export import Exported
+from .projections.git.verify import verify_export
+
+__all__ = [
+    "Ambiguous",
+    "Blame",
+    "Change",
+    "Claim",
+    "Commit",
+    "Conflict",
+    "Diff",
+    "Event",
+    "EverwasError",
+    "Exported",
+    "Fact",
+    "Imported",
+    "InvalidInput",
+    "Ledger",
+    "Locked",
+    "Memory",
+    "NotFound",
+    "Period",
+    "Receipt",
+    "Replayed",
+    "Scope",
+    "Step",
+    "Supersession",
+    "Transaction",
+    "Unavailable",
+    "Verification",
+    "Write",
+    "verify_export",
+]

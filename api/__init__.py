@@ -1,0 +1,1 @@
+"""The surfaces. They translate, and decide nothing."""

@@ -1,0 +1,89 @@
+"""The rows of a CSV file as spreadsheets save it: any usual separator, titles, blank rows."""
+
+import csv
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import TextIO
+
+from ...ledger.errors import InvalidInput
+from ...ledger.values import excerpt
+from .text import check_decoded
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 30
+_MAX_CELL_CHARS = 64 << 20
+
+
+def csv_rows(file: TextIO, is_field: Callable[[str], bool]) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row's cells that are not empty, by heading, with the words that place it in an error.
+
+    The header is the first line with the most headings that pass `is_field`.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
+    lines = _checked(file)
+    top = list(islice(lines, _HEADER_WITHIN))
+    skipped, separator = _find_header(top, is_field)
+    reader = csv.reader(
+        chain(top[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    header: list[str] = []
+    line = skipped + 1
+    try:
+        for cells in reader:
+            where, line = f"line {line}", skipped + reader.line_num + 1
+            if not header:
+                header = _headings(cells, where)
+            elif any(cell.strip() for cell in cells) and _tidy(cells) != header:
+                yield where, _by_heading(header, cells, where)
+    except csv.Error as error:
+        raise InvalidInput(f"line {line}: not valid CSV, check its quotes: {error}") from None
+
+
+def _checked(file: TextIO) -> Iterator[str]:
+    for number, line in enumerate(file, 1):
+        check_decoded(line, number)
+        yield line
+
+
+def _find_header(top: list[str], is_field: Callable[[str], bool]) -> tuple[int, str]:
+    def cells(number: int, separator: str) -> list[str]:
+        return _tidy([cell.strip().strip('"') for cell in top[number].split(separator)])
+
+    choices = [(number, separator) for number in range(len(top)) for separator in _SEPARATORS]
+    best = max(choices, key=lambda choice: sum(map(is_field, cells(*choice))), default=None)
+    if best is None or not any(map(is_field, cells(*best))):
+        raise InvalidInput(
+            "this is not a history file: it is neither JSON nor CSV with a header that names "
+            "fields such as subject, predicate, object or text"
+        )
+    width = len(cells(*best))
+    for number in range(best[0]):
+        if width > 2 and sum(map(bool, cells(number, best[1]))) >= width:
+            raise InvalidInput(f"line {number + 1}: a full row is above the header, line {best[0] + 1}")
+    return best
+
+
+def _tidy(cells: list[str]) -> list[str]:
+    tidy = [cell.strip().lstrip("\ufeff") for cell in cells]
+    while tidy and not tidy[-1]:
+        tidy.pop()
+    return tidy
+
+
+def _headings(cells: list[str], where: str) -> list[str]:
+    header = _tidy(cells)
+    for name in header:
+        if name and header.count(name) > 1:
+            raise InvalidInput(f"{where}: the header has {excerpt(name)} twice")
+    return header
+
+
+def _by_heading(header: list[str], cells: list[str], where: str) -> dict[str, str]:
+    if not len(_tidy(cells)) <= len(header) <= len(cells):
+        hint = "is the row cut off?" if len(cells) < len(header) else "does a value need quotes?"
+        raise InvalidInput(f"{where}: {len(cells)} cells, and the header has {len(header)}; {hint}")
+    return {
+        name or f"column {number}": cell
+        for number, (name, cell) in enumerate(zip(header, cells, strict=False), 1)
+        if cell.strip()
+    }

@@ -1,0 +1,99 @@
+"""The values of a JSON array, or of JSON Lines, one at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from ...ledger.errors import InvalidInput
+from ...ledger.values import excerpt
+from .text import check_decoded
+
+_CHUNK = 1 << 16
+_MAX_ROW_CHARS = 64 << 20
+# A byte order mark turns up in the middle where two files were joined.
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        repeated = next(key for key, value in pairs if found.pop(key, found) is found)
+        raise InvalidInput(f"the key {excerpt(repeated)} is given twice")
+    return found
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_without_repeats).raw_decode
+
+
+class _Scanner:
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._text = ""
+        self._at = 0
+        self.line = 1
+
+    def peek(self) -> str:
+        """The next character that is not white space, or nothing at the end."""
+        while True:
+            self._skip_to(_SPACE.match(self._text, self._at).end())  # pyright: ignore
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, character: str) -> bool:
+        if found := self.peek() == character:
+            self._at += 1
+        return found
+
+    def value(self, where: str) -> Any:
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                # With no line break after the fault, the value may only be cut off by the buffer.
+                line = self.line + self._text.count("\n", self._at, error.pos)
+                if self._text.find("\n", error.pos) < 0 and self._read_more():
+                    continue
+                place = "" if line == self.line else f" on line {line}"
+                reason = error.msg.removesuffix(" at").removesuffix(" starting")
+                raise InvalidInput(f"{where}: not valid JSON{place}: {reason}") from None
+            except RecursionError:
+                raise InvalidInput(f"{where}: nested too deeply") from None
+            except ValueError as error:
+                raise InvalidInput(f"{where}: {error}") from None
+            self._skip_to(end)
+            return value
+
+    def _skip_to(self, end: int) -> None:
+        self.line += self._text.count("\n", self._at, end)
+        self._at = end
+
+    def _read_more(self) -> bool:
+        rest = self._text[self._at :]
+        if len(rest) > _MAX_ROW_CHARS:
+            raise InvalidInput(f"line {self.line}: a row is not valid JSON, or is over 64 MB")
+        more = self._file.read(max(_CHUNK, len(rest)))
+        self._text, self._at = rest + more, 0
+        check_decoded(self._text, self.line)
+        return bool(more)
+
+
+def json_rows(file: TextIO) -> Iterator[tuple[str, Any]]:
+    """Each row, with the words that place it in an error."""
+    scanner = _Scanner(file)
+    if not scanner.take("["):
+        while scanner.peek():
+            where = f"line {scanner.line}"
+            yield where, scanner.value(where)
+        return
+    number = 0
+    while not scanner.take("]"):
+        if number and not scanner.take(","):
+            problem = "expected a comma or ]" if scanner.peek() else "the file ends before its ]"
+            raise InvalidInput(f"line {scanner.line}: after row {number}, {problem}")
+        if scanner.peek() != "]":
+            number += 1
+            where = f"row {number} (line {scanner.line})"
+            yield where, scanner.value(where)
+    if scanner.peek():
+        raise InvalidInput(f"line {scanner.line}: there is more after the array's ]")

@@ -1,0 +1,86 @@
+"""Opening a text file as people save it, to be read as a stream."""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from ...ledger.errors import InvalidInput
+from ...ledger.values import excerpt
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip file or a workbook; unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
+    b"\x1f\x8b": "compressed with gzip; unpack it",
+}
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class _Counting(io.RawIOBase):
+    def __init__(self, file: io.FileIO, progress: Callable[[int], object] | None) -> None:
+        self._file = file
+        self._progress = progress
+        self._total = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size = self._file.readinto(buffer) or 0
+        self._total += size
+        if self._progress:
+            self._progress(self._total)
+        return size
+
+
+@contextmanager
+def open_text(
+    path: Path, encoding: str | None, progress: Callable[[int], object] | None
+) -> Iterator[tuple[str, TextIO]]:
+    """The start of the file, to tell its format by, and the whole of it.
+
+    Bytes that are not of the encoding come through as surrogates, for `check_decoded` to place.
+    """
+    try:
+        file = io.FileIO(path)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InvalidInput(f"cannot read {path}: {reason}") from error
+    with file:
+        buffered = io.BufferedReader(_Counting(file, progress), 1 << 16)
+        start = buffered.peek()
+        for magic, what in _NOT_TEXT.items():
+            if start.startswith(magic):
+                raise InvalidInput(f"{path} is {what}")
+        name = next((name for mark, name in _MARKS if start.startswith(mark)), encoding or "utf-8")
+        try:
+            text = io.TextIOWrapper(buffered, name, errors="surrogateescape", newline="")
+        except LookupError:
+            raise InvalidInput(f"encoding: {excerpt(name)} is not one that Python knows") from None
+        beginning = start.decode(name, errors="ignore")
+        if "\0" in beginning[:4]:
+            raise InvalidInput(f"{path} is not {name} text; if it is UTF-16, give its encoding")
+        try:
+            yield beginning, text
+        except UnicodeError as error:
+            raise InvalidInput(f"{path} is not {name} throughout: {error}") from error
+
+
+def check_decoded(text: str, line: int) -> None:
+    """Refuse `text`, which starts on `line`, if the file's encoding was another."""
+    if found := _UNDECODED.search(text):
+        line += text.count("\n", 0, found.start())
+        raise InvalidInput(
+            f"line {line}: byte 0x{ord(found[0]) - 0xDC00:X} is not UTF-8; "
+            "save the file as UTF-8, or give its encoding, such as --encoding cp1252"
+        )

@@ -1,0 +1,214 @@
+"""One branch of one scope, as one actor reads and writes it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+from ..ledger.log import Step, describe, event_records, list_steps, read_commits
+from ..ledger.blame import Blame, blame
+from ..ledger.database import Database
+from ..ledger.diff import Diff, diff
+from ..ledger.draft import drafting
+from ..ledger.errors import Ambiguous, InvalidInput, NotFound
+from ..ledger.heads import Address, read_head
+from ..ledger.importing import Imported, import_rows
+from ..ledger.points import Locator, Point
+from ..ledger.requests import fact_reference, make_envelope, make_request
+from ..ledger.rules.state import Op
+from ..ledger.times import Calendar, DateOrder, Time
+from ..ledger.values import check_count, check_words, excerpt
+from ..ledger.verify import Verification, verify
+from ..ledger.words import Claim, Commit, Event, Fact, Receipt
+from ..projections.facts import Filter, read_facts
+from ..projections.git.export import Exported, export
+from .importers.history import HistoryReader
+from .transaction import OF_THE_COMMIT, Transaction
+from .writes import Provenance, Writes, check_keywords
+
+
+class Memory(Writes[Receipt]):
+    """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
+
+    def __init__(self, database: Database, address: Address, actor: str, calendar: Calendar) -> None:
+        self._database = database
+        self._address = address
+        self._actor = actor
+        self._calendar = calendar
+
+    def __repr__(self) -> str:
+        scope, branch = self._address
+        return f"Memory(scope={scope!r}, branch={branch!r}, actor={self._actor!r})"
+
+    @contextmanager
+    def commit(self, **provenance: Unpack[Provenance]) -> Iterator[Transaction]:
+        """Hold the scope's lock for the block, and store its writes as one commit.
+
+        Nobody else writes in between, so this is a safe read-modify-write across processes. If
+        the block raises, nothing is stored.
+        """
+        check_keywords("commit", provenance, Provenance)
+        said_at = provenance.pop("said_at", None)
+        envelope = make_envelope(self._actor, **cast(Any, provenance))
+        shared = {"source": envelope.source, "message": envelope.message}
+        if said_at is not None:
+            shared["said_at"] = self._calendar.read(said_at, "said_at")
+        with drafting(self._database, self._address, envelope) as draft:
+            yield Transaction(draft, self._actor, self._calendar, shared)
+
+    def facts(
+        self,
+        *,
+        as_of: Point | None = None,
+        valid_at: Time | None = None,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        type: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        status: str = "active",
+    ) -> list[Fact]:
+        """All facts that match, as known at `as_of`, with their status at `valid_at`.
+
+        `valid_at` defaults to the time of `as_of`, and that to now. `where` keeps the facts whose
+        metadata contains it. `status="any"` includes those that do not hold.
+        """
+        only = Filter.of(
+            subject=subject, predicate=predicate, object=object, type=type, where=where, status=status
+        )
+        moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
+        with self._reading() as at:
+            place = at.place(as_of, "as_of")
+            return read_facts(at.session, at.head, place.seq, moment or place.moment, only)
+
+    def find(self, words: str, *, as_of: Point | None = None) -> Fact:
+        """The one fact, holding or not, that contains all of `words` in any letter case.
+
+        Raises `Ambiguous`, with the candidates, rather than choose among several.
+        """
+        wanted = check_words(words, "words")
+        found = [fact for fact in self.facts(as_of=as_of, status="any") if fact.mentions(wanted)]
+        if not found:
+            raise NotFound(f"no fact mentions {excerpt(wanted)}")
+        if len(found) > 1:
+            raise Ambiguous(
+                f"{len(found)} facts mention {excerpt(wanted)}; add words, or name one by its id",
+                found,
+            )
+        return found[0]
+
+    def head(self) -> int:
+        """The `seq` of the last commit, or 0."""
+        with self._database.session() as session:
+            return read_head(session, self._address).seq
+
+    def log(
+        self,
+        start: Point | None = None,
+        end: Point | None = None,
+        *,
+        after: Event | tuple[int, int] | None = None,
+        limit: int | None = None,
+    ) -> list[Event]:
+        """The events in `(start, end]`, oldest first.
+
+        To page, pass the last event received, or its `(seq, n)`, as `after`.
+        """
+        limit = None if limit is None else check_count(limit, "limit")
+        seen = _position(after)
+        with self._reading() as at:
+            first, last = at.window(start, end)
+            first, n = seen if seen[0] > first else (first, None)
+            records = list(islice(event_records(at.session, at.head, first, last, n), limit))
+            commits = describe(at.session, at.head, records)
+        return [event for commit in commits for event in commit.events]
+
+    def commits(
+        self, start: Point | None = None, end: Point | None = None, *, last: int | None = None
+    ) -> list[Commit]:
+        """The commits in `(start, end]`, or the `last` few of them, with writes and events."""
+        with self._reading() as at:
+            first, final = at.window(start, end)
+            if last is not None:
+                first = max(first, final - check_count(last, "last"))
+            return read_commits(at.session, at.head, first, final)
+
+    def steps(self) -> list[Step]:
+        """The step labels, in order of first use."""
+        with self._reading() as at:
+            return list_steps(at.session, at.head)
+
+    def diff(self, start: Point | None = None, end: Point | None = None) -> Diff:
+        """What changed in `(start, end]`: by default, from the empty start to the head."""
+        with self._reading() as at:
+            return diff(at.session, at.head, *at.window(start, end))
+
+    def blame(self, fact: Claim | str, *, as_of: Point | None = None) -> Blame:
+        """Who asserted, reconfirmed and retired `fact`, when, and on what words."""
+        prefix = fact_reference(fact)
+        with self._reading() as at:
+            place = at.place(as_of, "as_of")
+            return blame(at.session, at.head, prefix, *place)
+
+    def verify(self) -> Verification:
+        """Recompute the hash chain and every digest, and name the first fault."""
+        with self._database.session(snapshot=True) as session:
+            return verify(session, read_head(session, self._address))
+
+    def export(self, path: str | PathLike[str], *, as_of: Point | None = None) -> Exported:
+        """Write the history up to `as_of` as a Git repository, or add to an earlier export."""
+        with self._reading() as at:
+            seq = at.place(as_of, "as_of").seq
+            return export(at.session, at.head, self._address, seq, Path(path))
+
+    def import_file(
+        self,
+        path: str | PathLike[str],
+        *,
+        dates: DateOrder | None = None,
+        encoding: str | None = None,
+        keep_unknown: bool = False,
+        progress: Callable[[int], object] | None = None,
+    ) -> Imported:
+        """Load a history file, all or nothing.
+
+        `dates` says how to read 01/02/2024, and `encoding` a file that is not UTF-8. With
+        `keep_unknown`, unknown fields become metadata instead of an error. `progress` is called
+        with the number of bytes read so far.
+        """
+        if dates not in (None, "dmy", "mdy"):
+            raise InvalidInput(f"dates: expected dmy or mdy, got {excerpt(dates)}")
+        calendar = replace(self._calendar, order=dates or self._calendar.order)
+        reader = HistoryReader(self._actor, calendar, keep_unknown, encoding)
+        with reader.rows(Path(path), progress) as rows:
+            return import_rows(self._database, self._address, rows)
+
+    def _write(self, op: Op, arguments: dict[str, Any]) -> Receipt:
+        of_commit = {name: arguments.pop(name, None) for name in OF_THE_COMMIT}
+        request = make_request(op, self._actor, self._calendar, arguments)
+        envelope = make_envelope(
+            self._actor, message=request.message, source=request.source, **of_commit
+        )
+        with drafting(self._database, self._address, envelope) as draft:
+            draft.only(request)
+        return cast(Receipt, draft.receipt)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Locator]:
+        with self._database.session() as session:
+            yield Locator(self._database, session, self._address, self._calendar)
+
+
+def _position(after: object) -> tuple[int, int]:
+    match after:
+        case None:
+            return 0, 0
+        case Event():
+            return after.seq, after.n
+        case (seq, n):
+            return check_count(seq, "after"), check_count(n, "after")
+        case _:
+            raise InvalidInput(f"after: expected an event or its (seq, n), got {excerpt(after)}")

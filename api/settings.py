@@ -1,0 +1,85 @@
+"""Settings, read from `EVERWAS_*` environment variables."""
+
+import getpass
+import os
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+import platformdirs
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ..ledger.errors import InvalidInput
+from ..ledger.times import Calendar
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def _default_home() -> Path:
+    return Path("/var/lib/everwas") if is_root() else platformdirs.user_data_path("everwas")
+
+
+def _default_cache() -> Path:
+    # Root's Postgres runs under another account, which could not reach programs in root's home.
+    return Path("/var/cache/everwas") if is_root() else platformdirs.user_cache_path("everwas")
+
+
+def _default_actor() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="EVERWAS_", env_ignore_empty=True, frozen=True)
+
+    url: str | None = Field(default=None, repr=False)
+    embedded: bool = True
+    home: Path = Field(default_factory=_default_home)
+    cache: Path = Field(default_factory=_default_cache)
+    conda_channel: str = Field(default="conda-forge", repr=False)
+    scope: str | None = None
+    actor: str = Field(default_factory=_default_actor)
+    timezone: str | None = None
+    dates: Literal["dmy", "mdy"] | None = None
+    lock_timeout: float = Field(default=30, gt=0, le=86_400)
+    idle_timeout: float = Field(default=60, gt=0, le=86_400)
+
+    @field_validator("home", "cache")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            _zone(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("no such time zone; use a name like Europe/Berlin") from None
+        return name
+
+    @classmethod
+    def load(cls, **overrides: Any) -> "Settings":
+        """The environment, with those `overrides` that are not None on top."""
+        given = {name: value for name, value in overrides.items() if value is not None}
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0])
+            shown = name if name in given else f"EVERWAS_{name.upper()}"
+            raise InvalidInput(f"{shown}: {first['msg'].removeprefix('Value error, ')}") from None
+
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(_zone(self.timezone), self.dates)
+
+
+def _zone(name: str | None) -> tzinfo:
+    return ZoneInfo(name) if name else UTC

@@ -1,0 +1,69 @@
+"""What `with memory.commit() as tx` hands out."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from ..ledger.draft import Draft
+from ..ledger.errors import InvalidInput
+from ..ledger.requests import make_request
+from ..ledger.rules.state import Op
+from ..ledger.times import Calendar, Time
+from ..ledger.words import Claim, Fact, Receipt
+from ..projections.facts import Filter, read_tip
+from .writes import Writes
+
+OF_THE_COMMIT = ("step", "key", "expect_head")
+
+
+class Transaction(Writes[Claim]):
+    """Reads and writes under the scope's lock, stored as one commit when the block ends.
+
+    Each write returns the claim that it wrote, and may have its own `source`, `message` and
+    `said_at`. One that is refused leaves the others standing.
+    """
+
+    def __init__(self, draft: Draft, actor: str, calendar: Calendar, shared: dict[str, Any]) -> None:
+        self._draft = draft
+        self._actor = actor
+        self._calendar = calendar
+        self._shared = shared
+        self._turn = threading.Lock()
+
+    @property
+    def result(self) -> Receipt | None:
+        """The commit, once it is stored. A block with no writes makes none."""
+        return self._draft.receipt
+
+    def facts(
+        self,
+        *,
+        valid_at: Time | None = None,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        type: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        status: str = "active",
+    ) -> list[Fact]:
+        """As `Memory.facts`, with this block's own writes included."""
+        only = Filter.of(
+            subject=subject, predicate=predicate, object=object, type=type, where=where, status=status
+        )
+        writer = self._draft.writer
+        moment = writer.commit.recorded_at
+        if valid_at is not None:
+            moment = self._calendar.read(valid_at, "valid_at")
+        with self._turn:
+            self._draft.check_open()
+            writer.flush()
+            return read_tip(writer.session, writer.head, moment, only)
+
+    def _write(self, op: Op, arguments: dict[str, Any]) -> Claim:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        for name in OF_THE_COMMIT:
+            if name in given:
+                raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")
+        request = make_request(op, self._actor, self._calendar, self._shared | given)
+        with self._turn:
+            return self._draft.add(request)

@@ -1,0 +1,1 @@
+"""The ledger: its words, its rules, the log, and the queries over the log."""

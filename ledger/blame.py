@@ -1,0 +1,117 @@
+"""One fact's life, read from the log alone: blame."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import overload
+
+from .contents import Contents
+from .database import Session, array
+from .errors import NotFound
+from .heads import Head
+from .log import EVENT_COLUMNS, HERE, LATEST_EVENT, WRITE_COLUMNS, describe, event_record
+from .records import EventRecord, WriteRecord
+from .rules.spans import Spans
+from .words import Claim, Event, Fact, Write, periods_of, status_at
+
+_EVENTS_OF = f"""
+SELECT {EVENT_COLUMNS} FROM everwas.events
+WHERE {HERE} AND fact = %(fact)s::uuid AND seq <= %(end)s ORDER BY seq, write, n
+"""
+_WRITES_OF = f"""
+SELECT {WRITE_COLUMNS} FROM everwas.writes
+WHERE {HERE} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s ORDER BY said_at
+"""
+_DISPLACED = f"""
+SELECT e.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
+    SELECT {EVENT_COLUMNS} FROM everwas.events
+    WHERE {HERE} AND seq = wanted AND by = %(fact)s::uuid AND kind = 'superseded' ORDER BY n) e
+"""
+_WORDING_AT = f"""
+SELECT wanted, (
+    SELECT wording FROM everwas.events
+    WHERE {HERE} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT})
+FROM unnest(%(facts)s::uuid[]) wanted
+"""
+
+
+@dataclass(frozen=True)
+class Blame(Sequence[Event]):
+    """A fact's life. As a sequence, it is the fact's `events`, oldest first.
+
+    `replaced` holds the events in which other facts lost time to this one, and `idle` the writes
+    of this fact that changed nothing about it, such as a late arrival that was already overtaken.
+    """
+
+    fact: Fact
+    events: list[Event]
+    replaced: list[Event]
+    replaced_by: list[Claim]
+    idle: list[Write]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __iter__(self) -> Iterator[Event]:
+        return iter(self.events)
+
+    @overload
+    def __getitem__(self, index: int) -> Event: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Event]: ...
+    def __getitem__(self, index: int | slice) -> Event | list[Event]:
+        return self.events[index]
+
+
+def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime) -> Blame:
+    """The life, up to commit `seq`, of the fact whose id starts with `prefix`."""
+    contents = Contents(session, head)
+    claim = contents.find(prefix)
+    own = _events_of(session, head, claim.fact, seq)
+    params = head.params(fact=claim.fact, slot=claim.slot, end=seq)
+    writes = [WriteRecord(*row) for row in session.rows(_WRITES_OF, params)]
+    params["seqs"] = list({record.seq for record in (*own, *writes)})
+    displaced = [event_record(*row) for row in session.rows(_DISPLACED, params)]
+
+    commits = describe(session, head, own + displaced, writes)
+    events = [event for commit in commits for event in commit.events]
+    mine = [event for event in events if event.fact_id == claim.fact]
+    effective = {(event.seq, event.write) for event in mine}
+    said = [write for commit in commits for write in commit.writes if write.fact.id == claim.fact]
+    if not mine and not said:
+        raise NotFound(f"fact {claim.fact[:8]} was not known yet at #{seq}")
+    return Blame(
+        fact=_fact((mine or said)[-1].fact, own, moment),
+        events=mine,
+        replaced=[event for event in events if event.fact_id != claim.fact],
+        replaced_by=list({event.by.id: event.by for event in mine if event.by}.values()),
+        idle=[write for write in said if (write.seq, write.n) not in effective],
+    )
+
+
+def fact_at(session: Session, head: Head, claim: Claim, seq: int, moment: datetime) -> Fact:
+    """The fact as commit `seq` left it, with its status at `moment`."""
+    events = _events_of(session, head, claim.id, seq)
+    if events:
+        [claim] = claims_at(session, head, [claim.id], seq)
+    return _fact(claim, events, moment)
+
+
+def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[Claim]:
+    """These facts as they were worded at commit `seq`."""
+    worded = session.rows(_WORDING_AT, head.params(facts=array(facts), end=seq)) if facts else []
+    contents = Contents(session, head)
+    contents.load(facts, (wording for _, wording in worded if wording))
+    return [contents.claim(fact, wording) for fact, wording in worded]
+
+
+def _events_of(session: Session, head: Head, fact: str, seq: int) -> list[EventRecord]:
+    return [event_record(*row) for row in session.rows(_EVENTS_OF, head.params(fact=fact, end=seq))]
+
+
+def _fact(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:
+    spans: Spans = []
+    for event in events:
+        event.apply_to(spans)
+    ending = events[-1].ending if events else None
+    return claim.at(status_at(moment, spans, ending), periods_of(spans))

@@ -1,0 +1,36 @@
+"""The exceptions that everwas raises. Each message is one line that names the cause."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+class EverwasError(Exception):
+    """The base of every error that everwas raises on purpose."""
+
+
+class InvalidInput(EverwasError, ValueError):
+    """An argument or a file cannot be used as it is. Nothing was stored."""
+
+
+class Ambiguous(InvalidInput):
+    """An id prefix or a search fits several facts, which `candidates` lists."""
+
+    def __init__(self, message: str, candidates: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.candidates = list(candidates)
+
+
+class NotFound(EverwasError, LookupError):
+    """No such scope, branch, fact or point."""
+
+
+class Conflict(EverwasError):
+    """The request clashes with what is already there. Nothing was stored."""
+
+
+class Locked(EverwasError):
+    """A lock could not be had in time, or was lost. Nothing was stored."""
+
+
+class Unavailable(EverwasError):
+    """The database cannot be reached, or is not ready for everwas."""

@@ -1,0 +1,104 @@
+"""Scopes and branches: where a history stands, for a reader and for the holder of its lock."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .database import Session
+from .errors import NotFound
+from .times import BEGINNING
+from .values import excerpt
+
+MAIN = "main"
+
+_READ = """
+SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
+       greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through
+FROM (VALUES (1)) always
+LEFT JOIN everwas.scopes s ON s.name = %(scope)s
+LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
+"""
+
+_LIST = """
+SELECT s.name, b.head, b.hash, first.recorded_at, b.recorded_at, first.imported_at
+FROM everwas.scopes s
+JOIN everwas.branches b ON b.scope = s.scope AND b.branch = 0
+LEFT JOIN LATERAL (
+    SELECT recorded_at, imported_at FROM everwas.commits
+    WHERE scope = s.scope AND branch = 0 ORDER BY seq LIMIT 1
+) first ON true
+WHERE b.head > 0
+ORDER BY s.name
+"""
+
+
+class Address(NamedTuple):
+    """A branch of a scope, by name."""
+
+    scope: str
+    branch: str = MAIN
+
+
+class Head(NamedTuple):
+    """A branch at one moment. That of a scope with no commits yet has `seq` 0."""
+
+    scope: int
+    branch: int
+    seq: int
+    hash: str | None
+    recorded_at: datetime
+    now: datetime  # For a writer, the time of its commit.
+    read_through: datetime = BEGINNING
+
+    def params(self, **more: Any) -> dict[str, Any]:
+        return {"scope": self.scope, "branch": self.branch, **more}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A scope and the head of its main branch. `imported_at` is set if an import created it."""
+
+    name: str
+    head: int
+    hash: str
+    created_at: datetime
+    updated_at: datetime
+    imported_at: datetime | None
+
+
+def read_head(session: Session, address: Address) -> Head:
+    [(scope, branch, *head, now, read_through)] = session.rows(_READ, address._asdict())
+    if branch is not None:
+        return Head(scope, branch, *head, now, read_through)
+    if address.branch != MAIN:
+        raise _no_branch(address)
+    return Head(scope, 0, 0, None, BEGINNING, now, read_through or BEGINNING)
+
+
+def lock_head(session: Session, address: Address) -> Head:
+    """Take the scope's lock until the session's transaction ends."""
+    rows = session.rows(
+        "SELECT * FROM everwas.open_head(%(scope)s, %(branch)s, %(idle_ms)s)",
+        {**address._asdict(), "idle_ms": session.idle_ms},
+    )
+    if not rows:
+        raise _no_branch(address)
+    return Head(*rows[0])
+
+
+def settle(session: Session, address: Address, moment: datetime) -> Head:
+    """Make the past up to `moment` final, and return the head after that."""
+    session.rows(
+        "SELECT everwas.settle(%(scope)s, %(moment)s, %(idle_ms)s)",
+        {"scope": address.scope, "moment": moment, "idle_ms": session.idle_ms},
+    )
+    session.commit_and_begin()
+    return read_head(session, address)
+
+
+def list_scopes(session: Session) -> list[Scope]:
+    return [Scope(*row) for row in session.rows(_LIST)]
+
+
+def _no_branch(address: Address) -> NotFound:
+    return NotFound(f"scope {excerpt(address.scope)} has no branch {excerpt(address.branch)}")

@@ -1,0 +1,79 @@
+"""Loading a history: many commits in one transaction, with the times that they state."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+from .database import Database
+from .errors import InvalidInput, NotFound
+from .heads import Address
+from .requests import Envelope, Request
+from .times import stamp
+from .writer import Writer
+
+_BATCH = 2_000
+
+
+class Row(NamedTuple):
+    """One write of a history. `where` names it in an error, such as "line 7"."""
+
+    where: str
+    request: Request
+    step: str | None = None
+    recorded_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Imported:
+    commits: int
+    writes: int
+    events: int
+    head: int
+
+
+def import_rows(database: Database, address: Address, rows: Iterable[Row]) -> Imported:
+    """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
+    rows = iter(rows)
+    writes = events = 0
+    current = None
+    with database.writing(address.scope) as session:
+        writer = Writer(session, address)
+        start = writer.head
+        while batch := list(islice(rows, _BATCH)):
+            writer.prefetch([row.request for row in batch])
+            for row in batch:
+                try:
+                    if current != (row.step, row.recorded_at):
+                        if current:
+                            writer.seal()
+                        _begin(writer, row, creates_scope=start.seq == 0)
+                        current = row.step, row.recorded_at
+                    events += len(writer.write(row.request)[1])
+                except (InvalidInput, NotFound) as error:
+                    raise InvalidInput(f"{row.where}: {error}") from error
+            writes += len(batch)
+        if not writes:
+            raise InvalidInput("there are no rows to import")
+        writer.seal()
+        writer.flush()
+    return Imported(writer.head.seq - start.seq, writes, events, writer.head.seq)
+
+
+def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:
+    head, request, stated = writer.head, row.request, row.recorded_at
+    if stated and not creates_scope:
+        raise InvalidInput(
+            "recorded_at: only an import that creates its scope may state it, and this scope "
+            "exists; import into a new scope, or call the field said_at"
+        )
+    if stated and stated > head.now:
+        raise InvalidInput(f"recorded_at: {stamp(stated)} is in the future")
+    if stated and stated < head.recorded_at:
+        raise InvalidInput(
+            f"recorded_at: {stamp(stated)} is before that of the row above, "
+            f"{stamp(head.recorded_at)}; give it on every row, oldest first"
+        )
+    envelope = Envelope(request.actor, row.step, request.message, request.source)
+    writer.begin(envelope, stated, imported_at=head.now if creates_scope else None)

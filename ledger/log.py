@@ -1,0 +1,225 @@
+"""Reading the log: as stored records in hash order, and as commits with their content."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from heapq import merge
+from itertools import islice
+from typing import Any, TypeVar
+
+from .contents import Contents, Shelf
+from .database import Session
+from .heads import Head
+from .records import CommitRecord, EventRecord, LogRecord, Record, WriteRecord
+from .times import FOREVER
+from .words import Claim, Commit, Event, Write, periods_of
+
+R = TypeVar("R", bound=LogRecord)
+
+END_OF_LOG = 2**63 - 1
+PAGE = 2_000
+HERE = "scope = %(scope)s AND branch = %(branch)s"
+LATEST_EVENT = "ORDER BY seq DESC, write DESC, n DESC LIMIT 1"
+
+
+def _columns(record: Any) -> str:
+    enums = ("op", "kind", "cause", "ending")
+    return ", ".join(f"{name}::text" if name in enums else name for name in record._fields)
+
+
+COMMIT_COLUMNS = _columns(CommitRecord)
+WRITE_COLUMNS = _columns(WriteRecord)
+EVENT_COLUMNS = _columns(EventRecord)
+
+_COMMITS = f"""
+SELECT {COMMIT_COLUMNS} FROM everwas.commits
+WHERE {HERE} AND seq > %(seq)s AND seq <= %(end)s ORDER BY seq LIMIT %(page)s
+"""
+_AFTER = f"""
+WHERE {HERE} AND (seq, n) > (%(seq)s, %(n)s) AND seq <= %(end)s ORDER BY seq, n LIMIT %(page)s
+"""
+_WRITES = f"SELECT {WRITE_COLUMNS} FROM everwas.writes {_AFTER}"
+_EVENTS = f"SELECT {EVENT_COLUMNS} FROM everwas.events {_AFTER}"
+
+_COMMITS_AT = f"""
+SELECT c.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
+    SELECT {COMMIT_COLUMNS} FROM everwas.commits WHERE {HERE} AND seq = wanted LIMIT 1) c
+"""
+_WRITES_AT = f"""
+SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at_n), LATERAL (
+    SELECT {WRITE_COLUMNS} FROM everwas.writes WHERE {HERE} AND seq = at_seq AND n = at_n LIMIT 1) w
+"""
+
+_STEPS = f"""
+SELECT step, min(seq), max(seq), count(*), max(recorded_at), array_agg(DISTINCT actor),
+       sum(e.asserted)::bigint, sum(e.reconfirmed)::bigint, sum(e.lost)::bigint
+FROM everwas.commits c, LATERAL (
+    SELECT count(*) FILTER (WHERE kind = 'asserted') AS asserted,
+           count(*) FILTER (WHERE kind = 'reconfirmed') AS reconfirmed,
+           count(*) FILTER (WHERE kind IN ('retracted', 'superseded')) AS lost
+    FROM everwas.events WHERE {HERE} AND seq = c.seq) e
+WHERE {HERE} AND step IS NOT NULL
+GROUP BY step ORDER BY min(seq)
+"""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The commits under one label, and how many events of each sort they have."""
+
+    label: str
+    first_seq: int
+    last_seq: int
+    commits: int
+    recorded_at: datetime
+    actors: list[str]
+    created: int
+    reconfirmed: int
+    invalidated: int
+
+
+def list_steps(session: Session, head: Head) -> list[Step]:
+    return [Step(*row) for row in session.rows(_STEPS, head.params())]
+
+
+def event_record(*row: Any) -> EventRecord:
+    at = EventRecord._fields.index("spans")
+    return EventRecord(*row[:at], [(span.lower, span.upper) for span in row[at]], *row[at + 1 :])
+
+
+def event_records(
+    session: Session, head: Head, start: int, end: int, after_n: int | None = None
+) -> Iterator[EventRecord]:
+    """The events in `(start, end]`, or from within commit `start` if `after_n` is given."""
+    return _pages(session, _EVENTS, event_record, head.params(seq=start, n=after_n, end=end))
+
+
+def log_records(session: Session, head: Head, start: int, end: int) -> Iterator[LogRecord]:
+    """Every record in `(start, end]`: each commit, then each write followed by its events."""
+    window = head.params(seq=start, n=None, end=end)
+    return merge(
+        _pages(session, _COMMITS, CommitRecord, window),
+        _pages(session, _WRITES, WriteRecord, window),
+        event_records(session, head, start, end),
+        key=_hash_order,
+    )
+
+
+def full_records(session: Session, head: Head, start: int, end: int) -> Iterator[Record]:
+    """`log_records`, each run of them preceded by the content that it refers to."""
+    records = log_records(session, head, start, end)
+    while batch := list(islice(records, PAGE)):
+        contents = Contents(session, head)
+        contents.load_for(batch)
+        yield from contents.claims.values()
+        yield from contents.contents.values()
+        yield from batch
+
+
+def read_commits(session: Session, head: Head, start: int, end: int) -> list[Commit]:
+    records = list(log_records(session, head, start, end))
+    contents = Contents(session, head)
+    contents.load_for(records)
+    return assemble(records, contents)
+
+
+def describe(
+    session: Session, head: Head, events: list[EventRecord], writes: Iterable[WriteRecord] = ()
+) -> list[Commit]:
+    """The commits that hold these events and writes, cut down to them and to the events' writes."""
+    records: list[LogRecord] = [*writes]
+    have = {(write.seq, write.n) for write in records if isinstance(write, WriteRecord)}
+    wanted = {(event.seq, event.write) for event in events if event.write} - have
+    if wanted:
+        seqs, ns = map(list, zip(*wanted, strict=True))
+        rows = session.rows(_WRITES_AT, head.params(seqs=seqs, ns=ns))
+        records += (WriteRecord(*row) for row in rows)
+    records += events
+    if seqs := list({record.seq for record in records}):
+        records += (CommitRecord(*row) for row in session.rows(_COMMITS_AT, head.params(seqs=seqs)))
+    contents = Contents(session, head)
+    contents.load_for(records)
+    return assemble(sorted(records, key=_hash_order), contents)
+
+
+def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
+    """Join records, given in hash order, with their content."""
+    # The fact that an event names is shown as the same write worded it.
+    worded = {(r.seq, r.write, r.fact): r.wording for r in records if isinstance(r, EventRecord)}
+    values: dict[str | None, Any] = {}
+    claims: dict[tuple[str, str | None], Claim] = {}
+
+    def value(digest: str | None) -> Any:
+        if digest not in values:
+            values[digest] = shelf.value(digest)
+        return values[digest]
+
+    def claim(fact: str, wording: str | None) -> Claim:
+        if (fact, wording) not in claims:
+            claims[fact, wording] = shelf.claim(fact, wording)
+        return claims[fact, wording]
+
+    commits: list[Commit] = []
+    origin: dict[str, Any] = {}
+    for record in records:
+        if not isinstance(record, EventRecord):
+            origin["actor"] = record.actor
+            origin["message"], origin["source"] = value(record.message), value(record.source)
+        if isinstance(record, CommitRecord):
+            origin.update(seq=record.seq, recorded_at=record.recorded_at, step=record.step)
+            origin.pop("said_at", None)
+            commits.append(
+                Commit(
+                    **origin, hash=record.hash, imported_at=record.imported_at, writes=[], events=[]
+                )
+            )
+            origin["said_at"] = record.recorded_at
+        elif isinstance(record, WriteRecord):
+            origin["said_at"] = record.said_at
+            old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))
+            write = Write(
+                **origin,
+                n=record.n,
+                op=record.op,
+                fact=claim(record.fact, record.wording),
+                old=old or None,
+                whole_slot=record.whole_slot,
+                exclusive=record.exclusive,
+                valid_from=record.valid_from,
+                valid_to="forever" if record.valid_to == FOREVER else record.valid_to,
+            )
+            commits[-1].writes.append(write)
+        else:
+            by = record.by and claim(record.by, worded.get((record.seq, record.write, record.by)))
+            event = Event(
+                **origin,
+                n=record.n,
+                kind=record.kind,
+                fact_id=record.fact,
+                fact=claim(record.fact, record.wording),
+                periods=periods_of(record.spans),
+                cause=record.cause,
+                by=by or None,
+                ending=record.ending,
+                write=record.write,
+                hash=commits[-1].hash,
+            )
+            commits[-1].events.append(event)
+    return commits
+
+
+def _hash_order(record: LogRecord) -> tuple[int, int, int]:
+    if isinstance(record, EventRecord):
+        return record.seq, record.write or 0, record.n
+    return record.seq, record.n if isinstance(record, WriteRecord) else 0, 0
+
+
+def _pages(session: Session, sql: str, make: Callable[..., R], window: dict[str, Any]) -> Iterator[R]:
+    """Page by key, so that no cursor stays open and memory stays flat."""
+    params = window | {"page": PAGE, "n": 2**31 - 1 if window["n"] is None else window["n"]}
+    while True:
+        page = [make(*row) for row in session.rows(sql, params)]
+        yield from page
+        if len(page) < PAGE:
+            return
+        params.update(seq=page[-1].seq, n=getattr(page[-1], "n", 0))

@@ -1,0 +1,63 @@
+"""How claims and periods are put into words, the same in a terminal and in an export."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from .times import brief
+from .values import as_text
+from .words import Claim, Period, triple_text
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def object_text(value: Any) -> str:
+    """An object as written, with quotes only on a string that would pass for another value."""
+    if isinstance(value, str) and value:
+        try:
+            json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def own_text(claim: Claim) -> str | None:
+    """The text of a claim, unless it was only made from its triple."""
+    made = triple_text(claim.subject, claim.predicate, claim.object)
+    return None if claim.text == made else claim.text
+
+
+def value_text(claim: Claim) -> str:
+    """What sets a claim apart within its slot."""
+    return f"“{claim.text}”" if claim.object is None else object_text(claim.object)
+
+
+def arrow(claim: Claim, value: str | None = None) -> str:
+    """`Alice --MANAGES--> Dana`, with as much of that as the claim has."""
+    link = f"--{claim.predicate}-->" if claim.predicate else "-->" if claim.subject else None
+    return " ".join(filter(None, [claim.subject, link, value or value_text(claim)]))
+
+
+def details(claim: Claim) -> list[str]:
+    given = {"type": claim.type, "confidence": claim.confidence, "metadata": claim.metadata or None}
+    return [f"{name} {as_text(value)}" for name, value in given.items() if value is not None]
+
+
+def period_text(period: Period) -> str:
+    start, end = period
+    if start and end:
+        return f"from {brief(start)} to {brief(end)}"
+    return f"from {brief(start)}" if start else f"until {brief(end)}" if end else "at all times"
+
+
+def periods_text(periods: Sequence[Period], most: int = 3) -> str:
+    """The latest few periods, and how many came before them."""
+    shown = ", ".join(map(period_text, periods[-most:]))
+    earlier = len(periods) - most
+    return f"{shown} (and {count(earlier, 'earlier period')})" if earlier > 0 else shown

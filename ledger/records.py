@@ -1,0 +1,193 @@
+"""The stored form of the log and its content, and the canonical lines that a commit's hash covers.
+
+docs/storage.md defines this format. A field that is absent, null or false is left out of a line,
+so that a field added later changes no earlier hash.
+"""
+
+import hashlib
+import hmac
+import json
+import secrets
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from .errors import InvalidInput
+from .rules.effects import LOSSES, Cause, Kind
+from .rules.spans import Spans, add, remove
+from .rules.state import Ending, Op, Write
+from .times import stamp, unstamp
+from .values import canonical
+
+FORMAT = 1
+
+
+class CommitRecord(NamedTuple):
+    seq: int
+    recorded_at: datetime
+    actor: str
+    format: int
+    parent: str | None = None
+    step: str | None = None
+    message: str | None = None
+    source: str | None = None
+    imported_at: datetime | None = None
+    reverts: list[int] | None = None
+    erases: list[str] | None = None
+    hash: str = ""  # Not part of the line.
+
+
+class WriteRecord(NamedTuple):
+    seq: int
+    n: int
+    op: Op
+    said_at: datetime
+    slot: str
+    fact: str
+    claim: str
+    actor: str
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+    old: str | None = None
+    old_slot: str | None = None
+    whole_slot: bool = False
+    exclusive: bool = False
+    wording: str | None = None
+    message: str | None = None
+    source: str | None = None
+
+    def for_rules(self) -> Write:
+        fact = None if self.whole_slot else self.fact
+        return Write(
+            *(self.said_at, self.seq, self.n, self.op, self.slot, fact),
+            *(self.valid_from, self.valid_to, self.exclusive, self.old, self.old_slot),
+        )
+
+
+class EventRecord(NamedTuple):
+    seq: int
+    n: int
+    kind: Kind
+    cause: Cause
+    slot: str
+    fact: str
+    spans: Spans
+    write: int | None = None
+    by: str | None = None
+    wording: str | None = None
+    ending: Ending | None = None
+
+    def apply_to(self, held: Spans) -> None:
+        """Bring the periods of its fact up to date. This is all that replaying an event takes."""
+        (remove if self.kind in LOSSES else add)(held, self.spans)
+
+
+class ClaimRecord(NamedTuple):
+    """The identity of a fact. One with neither an object nor a text stands for its whole slot."""
+
+    fact: str
+    slot: str
+    digest: str
+    salt: str
+    body: str
+
+
+class ContentRecord(NamedTuple):
+    """A wording, a source or a message."""
+
+    digest: str
+    salt: str
+    body: str
+
+
+LogRecord = CommitRecord | WriteRecord | EventRecord
+Record = LogRecord | ClaimRecord | ContentRecord
+
+_TYPES: dict[str, Any] = {
+    "commit": CommitRecord,
+    "write": WriteRecord,
+    "event": EventRecord,
+    "claim": ClaimRecord,
+    "content": ContentRecord,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
+_TIMES = ("recorded_at", "imported_at", "said_at", "valid_from", "valid_to")
+
+
+def new_id() -> str:
+    """128 random bits, for an id or a salt."""
+    return secrets.token_hex(16)
+
+
+def digest(salt: str, body: str) -> str:
+    return hmac.digest(bytes.fromhex(salt), body.encode(), "sha256").hex()
+
+
+def seal_content(value: Any, salt: str | None = None) -> ContentRecord:
+    salt, body = salt or new_id(), canonical(value)
+    return ContentRecord(digest(salt, body), salt, body)
+
+
+def references(record: LogRecord) -> tuple[list[str], list[str]]:
+    """The facts, and the digests of other content, that `record` refers to."""
+    if isinstance(record, EventRecord):
+        facts, digests = (record.fact, record.by), (record.wording,)
+    elif isinstance(record, WriteRecord):
+        facts, digests = (record.fact, record.old), (record.wording, record.message, record.source)
+    else:
+        facts, digests = (), (record.message, record.source)
+    return [fact for fact in facts if fact], [digest for digest in digests if digest]
+
+
+def fields(record: Record) -> dict[str, Any]:
+    found: dict[str, Any] = {"record": _NAMES[type(record)]}
+    for name, value in zip(record._fields, record, strict=True):
+        if value is not None and value is not False:
+            found[name] = stamp(value) if type(value) is datetime else value
+    if isinstance(record, EventRecord):
+        found["spans"] = [(stamp(start), stamp(end)) for start, end in record.spans]
+    elif isinstance(record, CommitRecord):
+        del found["hash"]
+    return found
+
+
+def line(record: Record) -> str:
+    return canonical(fields(record)) + "\n"
+
+
+def parse_line(text: str) -> Record:
+    """The inverse of `line`. Any other spelling of the same record is refused."""
+    try:
+        found = json.loads(text)
+        kind = _TYPES[found.pop("record")]
+        found.update({name: unstamp(found[name]) for name in _TIMES if name in found})
+        if "spans" in found:
+            found["spans"] = [(unstamp(start), unstamp(end)) for start, end in found["spans"]]
+        record = _checker(kind).validate_python(kind(**found), strict=True)
+        if line(record) == text:
+            return record
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        pass
+    raise InvalidInput("a line is not a record in canonical form")
+
+
+@cache
+def _checker(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+class CommitHash:
+    """SHA-256 over a commit's line, then each write's line followed by those of its events."""
+
+    def __init__(self, commit: CommitRecord) -> None:
+        self._sha = hashlib.sha256(line(commit).encode())
+
+    def add(self, record: WriteRecord | EventRecord) -> str:
+        text = line(record)
+        self._sha.update(text.encode())
+        return text
+
+    def hex(self) -> str:
+        return self._sha.hexdigest()

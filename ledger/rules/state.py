@@ -1,0 +1,181 @@
+"""What the fold keeps: each slot's surface, and what lies buried under it.
+
+The surface is the time that each fact holds. A write that displaces other facts lays a *cover*,
+and the time that they lose is *buried* under it, so that a retraction can bring it back. Buried
+time belongs to the first cover that hid it. Later covers are only consulted when that one is
+lifted, which keeps a write from touching the slot's whole past.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from heapq import heappop, heappush
+from itertools import count
+from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
+
+from ..times import BEGINNING
+from .spans import Spans
+
+Op = Literal["remember", "supersede", "correct", "end", "retract"]
+Ending = Literal["expired", "ended", "superseded", "retracted"]
+
+
+class Write(NamedTuple):
+    """A write as the rules see it: ids, dates and flags, and nothing that anyone said.
+
+    Writes sort into the order in which they are folded.
+    """
+
+    said_at: datetime
+    seq: int
+    n: int
+    op: Op
+    slot: str
+    fact: str | None  # None stands for the whole slot.
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+    exclusive: bool = False
+    old: str | None = None
+    old_slot: str | None = None  # Only where it differs from `slot`.
+
+    @property
+    def start(self) -> datetime:
+        """Where the range begins, once the default is filled in."""
+        return self.valid_from or (BEGINNING if self.op == "retract" else self.said_at)
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        return (self.slot, self.old_slot) if self.old_slot else (self.slot,)
+
+
+class _Spanning(Protocol):
+    spans: Spans
+
+
+T = TypeVar("T", bound=_Spanning)
+_tiebreak = count()
+
+
+class ByEnd(Generic[T]):
+    """Finds the items that reach past a time, without looking at those that do not.
+
+    An item may shrink unannounced, and must be added again when it grows.
+    """
+
+    __slots__ = ("_filed", "_loose")
+
+    def __init__(self) -> None:
+        self._filed: list[tuple[object, int, T]] = []
+        self._loose: dict[T, None] = {}
+
+    def add(self, item: T) -> None:
+        self._loose[item] = None
+
+    def past(self, moment: datetime) -> list[T]:
+        filed, limit = self._filed, BEGINNING - moment
+        while filed and filed[0][0] < limit:  # pyright: ignore[reportOperatorIssue]
+            self._loose[heappop(filed)[2]] = None
+        found: list[T] = []
+        for item in self._loose:
+            if item.spans and item.spans[-1][1] > moment:
+                found.append(item)
+            elif item.spans:
+                heappush(filed, (BEGINNING - item.spans[-1][1], next(_tiebreak), item))
+        self._loose = dict.fromkeys(found)
+        return found
+
+
+@dataclass(eq=False, slots=True)
+class FactState:
+    id: str
+    slot: SlotState
+    spans: Spans = field(default_factory=list)
+    # The parts of `spans` that are plans, by the `valid_from` until which they stay plans.
+    plans: dict[datetime, Spans] = field(default_factory=dict)
+    said: bool = False
+    buried: ByEnd[Buried] = field(default_factory=ByEnd)
+    covers: ByEnd[Cover] = field(default_factory=ByEnd)
+    corrected_to: list[tuple[FactState, Spans]] = field(default_factory=list)
+    cut_at: dict[datetime, Ending] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Buried:
+    """Time that a fact would hold, but for `cover`."""
+
+    fact: FactState
+    spans: Spans
+    plan_until: datetime  # BEGINNING if it is no plan.
+    order: int  # That of the write that gave it, where a plan kept it from ever showing; else 0.
+    # The facts that it belonged to before corrections, oldest first, each until an order.
+    was: tuple[tuple[int, FactState], ...]
+    cover: Cover
+
+
+@dataclass(eq=False, slots=True)
+class Cover:
+    """The time over which one write hides other facts. Ending its fact does not lift it."""
+
+    order: int
+    fact: FactState  # Follows corrections, unlike `laid_for`.
+    laid_for: FactState
+    spans: Spans
+    exclusive: bool = False
+    old: FactState | None = None
+    only: int | None = None  # A plan covers nothing but the write, by order, that went around it.
+    buried: list[Buried] = field(default_factory=list)
+
+    def hides(self, buried: Buried) -> bool:
+        if self.only is not None:
+            return self.only == buried.order
+        fact = next((fact for until, fact in buried.was if self.order < until), buried.fact)
+        if fact is self.old:
+            return True
+        return self.exclusive and fact.slot is self.laid_for.slot and fact is not self.laid_for
+
+
+class Covers:
+    """The covers over one slot in the order laid, in blocks that a search can skip by time."""
+
+    __slots__ = ("_blocks", "_bounds")
+    _BLOCK = 128
+
+    def __init__(self) -> None:
+        self._blocks: list[list[Cover]] = []
+        self._bounds: list[tuple[datetime, datetime]] = []
+
+    def append(self, cover: Cover) -> None:
+        start, end = cover.spans[0][0], cover.spans[-1][1]
+        if self._blocks and len(self._blocks[-1]) < self._BLOCK:
+            self._blocks[-1].append(cover)
+            self._bounds[-1] = min(self._bounds[-1][0], start), max(self._bounds[-1][1], end)
+        else:
+            self._blocks.append([cover])
+            self._bounds.append((start, end))
+
+    def over(self, spans: Spans, since: int) -> Iterator[Cover]:
+        """The covers from order `since` on that may overlap `spans`, which may shrink meanwhile."""
+        for block, (start, end) in zip(self._blocks, self._bounds, strict=True):
+            if spans and block[-1].order >= since and start < spans[-1][1] and end > spans[0][0]:
+                for cover in block:
+                    if not spans:
+                        return
+                    if cover.order >= since and cover.spans and cover.spans[0][0] < spans[-1][1]:
+                        yield cover
+
+
+@dataclass(eq=False, slots=True)
+class SlotState:
+    id: str
+    facts: dict[str, FactState] = field(default_factory=dict)
+    holding: ByEnd[FactState] = field(default_factory=ByEnd)
+    buried: ByEnd[Buried] = field(default_factory=ByEnd)
+    laid: ByEnd[Cover] = field(default_factory=ByEnd)  # By its facts, over any slot.
+    covers: Covers = field(default_factory=Covers)  # Over it, by facts of any slot.
+
+    def fact(self, fact_id: str) -> FactState:
+        if fact_id not in self.facts:
+            self.facts[fact_id] = FactState(fact_id, self)
+        return self.facts[fact_id]

@@ -1,0 +1,164 @@
+"""What the ledger hands back: facts, events and commits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from .rules.effects import Cause, Kind
+from .rules.spans import Spans, end_of
+from .rules.state import Ending, Op
+from .times import BEGINNING, FOREVER
+from .values import as_text
+
+Status = Literal["active", "scheduled"] | Ending
+SHORT_ID = 8
+
+
+class Period(NamedTuple):
+    """Valid time, from `valid_from` up to but not including `valid_to`. None is unbounded."""
+
+    valid_from: datetime | None
+    valid_to: datetime | None
+
+
+def periods_of(spans: Spans) -> list[Period]:
+    return [Period(None if a == BEGINNING else a, None if b == FOREVER else b) for a, b in spans]
+
+
+def spans_of(periods: Sequence[Period]) -> Spans:
+    return [(start or BEGINNING, end or FOREVER) for start, end in periods]
+
+
+def status_at(moment: datetime, spans: Spans, ending: Ending | None) -> Status:
+    if end_of(spans, moment):
+        return "active"
+    return "scheduled" if spans and spans[-1][0] > moment else ending or "retracted"
+
+
+def triple_text(subject: str | None, predicate: str | None, value: Any) -> str:
+    """The text of a fact that was never given one."""
+    parts = subject, predicate, None if value is None else as_text(value)
+    return " ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a fact says, as it was worded at some point, apart from when it holds."""
+
+    id: str
+    text: str
+    subject: str | None = None
+    predicate: str | None = None
+    object: Any = field(default=None, hash=False)
+    type: str | None = None
+    confidence: float | None = None
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @classmethod
+    def of(cls, fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Claim:
+        said = identity | wording
+        if "text" not in said:
+            said["text"] = triple_text(said.get("subject"), said.get("predicate"), said.get("object"))
+        return cls(fact, **said)
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:SHORT_ID]
+
+    def mentions(self, words: str) -> bool:
+        """Whether each of `words` occurs in its text or triple, in any letter case."""
+        said = f"{self.text} {triple_text(self.subject, self.predicate, self.object)}".casefold()
+        return all(word in said for word in words.casefold().split())
+
+    def at(self, status: Status, periods: Sequence[Period]) -> Fact:
+        return Fact(**vars(self) | {"status": status, "periods": periods})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact(Claim):
+    """A claim with all the periods in which it holds, and its status at the time asked about."""
+
+    status: Status
+    periods: Sequence[Period] = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Who said something, when, and on what words."""
+
+    seq: int
+    recorded_at: datetime
+    said_at: datetime
+    actor: str
+    step: str | None
+    message: str | None
+    source: Any = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write(Origin):
+    """What an agent asked for. `fact` is the claim as given, or the whole slot if `whole_slot`."""
+
+    n: int
+    op: Op
+    fact: Claim
+    old: Claim | None
+    whole_slot: bool
+    exclusive: bool
+    valid_from: datetime | None
+    valid_to: datetime | Literal["forever"] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event(Origin):
+    """A change to one fact. `(seq, n)` is its place in the log, and `write` the `n` of its write.
+
+    `periods` is the time gained or lost. `by` is the fact that took the time of a `superseded`
+    one, or the fact up to which a gain runs, where a later one or a plan was already there.
+    """
+
+    n: int
+    kind: Kind
+    fact_id: str
+    fact: Claim
+    periods: list[Period] = field(hash=False)
+    cause: Cause
+    by: Claim | None
+    ending: Ending | None
+    write: int | None
+    hash: str
+
+    @property
+    def retroactive(self) -> bool:
+        """Whether it alters time before it was said."""
+        return bool(self.periods) and (self.periods[0].valid_from or BEGINNING) < self.said_at
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commit:
+    """Writes and their events, stored all or nothing."""
+
+    seq: int
+    hash: str
+    recorded_at: datetime
+    actor: str
+    step: str | None
+    message: str | None
+    source: Any = field(hash=False)
+    imported_at: datetime | None
+    writes: list[Write] = field(hash=False)
+    events: list[Event] = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt(Commit):
+    """The commit that a write made, or that an earlier one made under the same `key`.
+
+    `fact` is the fact of the last write as the commit left it, or None for a whole slot.
+    """
+
+    fact: Fact | None
+    repeated: bool = field(default=False, compare=False)

@@ -1,0 +1,223 @@
+"""Appending to a branch under its scope's lock."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from .contents import NewContents
+from .database import Session
+from .errors import EverwasError
+from .heads import Address, lock_head
+from .records import (
+    FORMAT,
+    ClaimRecord,
+    CommitHash,
+    CommitRecord,
+    EventRecord,
+    WriteRecord,
+    fields,
+    new_id,
+)
+from .requests import Envelope, Request
+from .rules.desk import FactTip, digs, reword
+from .rules.effects import Effect
+from .rules.state import FactState, Write
+from .times import TICK
+from .tip import Tip
+from .values import canonical
+
+_PENDING_WRITES = 2_000
+_FOLDED_WRITES = 30_000
+
+_APPEND = """
+SELECT everwas.append(%(scope)s, %(branch)s, %(batch)s::jsonb),
+       everwas.save_tip(%(scope)s, %(branch)s, %(tip)s::jsonb)
+"""
+
+
+class Writer:
+    """Takes the lock, then makes commits: `begin`, any number of `write`s, `seal`.
+
+    Records go to the database in batches, and the last ones on `flush`. They count once the
+    session commits.
+    """
+
+    def __init__(self, session: Session, address: Address) -> None:
+        self.session = session
+        self.head = lock_head(session, address)
+        self.contents = NewContents(session, self.head)
+        self.tip = Tip(session, self.head, self.flush)
+        self._pending: dict[str, list[str]] = defaultdict(list)
+        self._said: dict[str, str | None] = {}
+        self._torn = False
+
+    def begin(
+        self,
+        envelope: Envelope,
+        recorded_at: datetime | None = None,
+        imported_at: datetime | None = None,
+    ) -> None:
+        self._said.clear()
+        self.commit = CommitRecord(
+            seq=self.head.seq + 1,
+            recorded_at=recorded_at or max(self.head.now, self.head.recorded_at + TICK),
+            actor=envelope.actor,
+            format=FORMAT,
+            parent=self.head.hash,
+            step=envelope.step,
+            message=self._keep(envelope.message),
+            source=self._keep(envelope.source),
+            imported_at=imported_at,
+        )
+        self._hash = CommitHash(self.commit)
+        self._writes = self._events = 0
+
+    def write(self, request: Request) -> tuple[WriteRecord, list[EventRecord]]:
+        """Decide one write. If it is refused, the commit is as it was and can go on."""
+        self._check_whole()
+        said_at, valid_to = request.dates(self.commit.recorded_at)
+        named = self.contents.find(request.named) if request.named else None
+        identity = request.identity(named and self.contents.identity(named.fact))
+        claim, new_slot = self.contents.claim_for(identity)
+
+        self._torn = True
+        if new_slot:
+            self.tip.desk.adopt([claim.slot])
+        old = named if request.op in ("supersede", "correct") else None
+        self._writes += 1
+        record = WriteRecord(
+            seq=self.commit.seq,
+            n=self._writes,
+            op=request.op,
+            said_at=said_at,
+            slot=claim.slot,
+            fact=claim.fact,
+            claim=claim.digest,
+            actor=request.actor,
+            valid_from=request.valid_from,
+            valid_to=valid_to,
+            old=old and old.fact,
+            old_slot=old.slot if old and old.slot != claim.slot else None,
+            whole_slot=identity.whole_slot,
+            exclusive=request.exclusive,
+            wording=self.contents.store(request.given_wording() or None, claim.salt),
+            message=self._keep(request.message),
+            source=self._keep(request.source),
+        )
+        inherits_from = named if request.op not in ("end", "retract") else None
+        write = self._load(record.for_rules(), inherits_from)
+        if write.exclusive != record.exclusive:
+            record = record._replace(exclusive=True)
+        events = [self._event(*found) for found in self._decide(write, claim, request)]
+        self._pending["writes"].append(self._hash.add(record))
+        self._pending["events"] += map(self._hash.add, events)
+        if len(self._pending["writes"]) >= _PENDING_WRITES:
+            self.flush()
+        self._torn = False
+        return record, events
+
+    def seal(self, key: str | None = None, fingerprint: str | None = None) -> CommitRecord:
+        self._check_whole()
+        commit = self.commit._replace(hash=self._hash.hex())
+        self._pending["commits"].append(canonical(fields(commit) | {"hash": commit.hash}))
+        if key is not None:
+            request = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
+            self._pending["requests"].append(canonical(request))
+        self.head = self.head._replace(
+            seq=commit.seq, hash=commit.hash, recorded_at=commit.recorded_at
+        )
+        return commit
+
+    def prefetch(self, requests: Sequence[Request]) -> None:
+        """Read in a few queries what these writes will need, and let go of what they will not."""
+        self.flush()
+        self._said.clear()
+        self.contents = NewContents(self.session, self.head)
+        slots = self.contents.look_up(r.identity() for r in requests if not r.named)
+        desk = self.tip.desk
+        if sum(map(len, desk.history.values())) > _FOLDED_WRITES:
+            self.tip.keep_only(slots)
+        self.tip.load_whole(slots)
+        tips = (desk.tips.get(fact) for fact in self.contents.claims)
+        self.contents.load(digests=(tip.wording for tip in tips if tip and tip.wording))
+
+    def flush(self) -> None:
+        batch, contents = self._pending, self.contents
+        if not batch and not self.tip.desk.changed:
+            return
+        batch["claims"] += (canonical(c._asdict() | k._asdict()) for c, k in contents.unsaved_claims)
+        batch["contents"] += (canonical(content._asdict()) for content in contents.unsaved_contents)
+        arrays = (f'"{table}":[{",".join(lines)}]' for table, lines in batch.items() if lines)
+        self.session.rows(
+            _APPEND,
+            self.head.params(batch=f"{{{','.join(arrays)}}}", tip=canonical(self.tip.take_changes())),
+        )
+        for saved in (batch, contents.unsaved_claims, contents.unsaved_contents):
+            saved.clear()
+
+    def _load(self, write: Write, inherits_from: ClaimRecord | None) -> Write:
+        """Bring the write's slots to the desk, and settle whether it is exclusive."""
+        tip, desk = self.tip, self.tip.desk
+        tip.clear_surfaces(among=write.slots)
+        missing = [slot for slot in write.slots if slot not in desk.history]
+        if missing and (digs(write) or any(desk.history.get(slot) for slot in write.slots)):
+            tip.load_whole(missing)
+            missing = []
+        since = min(write.start, write.said_at)
+        if inherits_from:
+            if missing:
+                tip.load_surface(inherits_from.slot, inherits_from.fact, since, rivals=False)
+            if desk.tips.get(inherits_from.fact, FactTip()).exclusive:
+                write = write._replace(exclusive=True)
+        if missing:
+            tip.load_surface(write.slot, write.fact, since, rivals=write.exclusive or not write.fact)
+        return write
+
+    def _decide(
+        self, write: Write, claim: ClaimRecord, request: Request
+    ) -> list[tuple[FactState, Effect]]:
+        desk = self.tip.desk
+        before = desk.tips.get(claim.fact) or FactTip()
+        wording, worded_at = before.wording, before.worded_at
+        if given := request.given_wording():
+            self.contents.load(digests=[wording] if wording else [])
+            current = self.contents.value(wording) or {}
+            merged, worded_at = reword(current, worded_at, given, write.said_at)
+            wording = self.contents.store(merged, claim.salt)
+        reworded = wording != before.wording
+        while (found := desk.decide(write, reworded=reworded)) is None:
+            self.tip.load_whole(write.slots)
+        if given:
+            desk.tips[claim.fact].wording, desk.tips[claim.fact].worded_at = wording, worded_at
+        return found
+
+    def _event(self, fact: FactState, effect: Effect) -> EventRecord:
+        self._events += 1
+        tip = self.tip.desk.tips[fact.id]
+        return EventRecord(
+            seq=self.commit.seq,
+            n=self._events,
+            kind=effect.kind,
+            cause=effect.cause,
+            slot=fact.slot.id,
+            fact=fact.id,
+            spans=effect.spans,
+            write=self._writes,
+            by=effect.by and effect.by.id,
+            wording=tip.wording,
+            ending=tip.ending,
+        )
+
+    def _keep(self, said: Any) -> str | None:
+        """Store a source or message, once a commit, under a salt of its own."""
+        if said is None:
+            return None
+        body = canonical(said)
+        if body not in self._said:
+            self._said[body] = self.contents.store(said, new_id())
+        return self._said[body]
+
+    def _check_whole(self) -> None:
+        if self._torn:
+            raise EverwasError("an earlier write in this commit was cut short; nothing was stored")

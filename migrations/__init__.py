@@ -1,0 +1,1 @@
+"""The schema, which Alembic owns."""

@@ -1,0 +1,1 @@
+"""A scope as a Git repository."""

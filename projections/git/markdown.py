@@ -1,0 +1,98 @@
+"""The lines of an export's pages, and its commit messages. What people said stays plain text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from ...ledger import phrases
+from ...ledger.rules.state import Ending
+from ...ledger.times import brief
+from ...ledger.values import as_text, printable
+from ...ledger.words import Claim, Commit, Event, Period
+
+_EVENTS_SHOWN = 40
+_SOURCES_SHOWN = 10
+_SOURCE_CHARS = 2_000
+
+# An underscore between letters or digits is not markup, and predicates are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def escape(text: str) -> str:
+    """`text` as one line of Markdown that shows just that text, wherever it is not at the start."""
+    return printable(_MARKUP.sub(r"\\\g<0>", text)).replace("·", "&middot;")
+
+
+def fact_lines(claim: Claim, periods: list[Period], ending: Ending | None) -> list[str]:
+    """One line a period, so that `git blame` names the commit behind each."""
+    said = [_statement(claim)]
+    if claim.object is not None and (text := phrases.own_text(claim)):
+        said.append(f"“{escape(text)}”")
+    whens = [phrases.period_text(period) for period in periods]
+    if whens and ending not in (None, "expired"):
+        whens[-1] += f", then {ending}"
+    extras = [escape(detail) for detail in phrases.details(claim)]
+    return ["- " + " · ".join([*said, when, *extras, f"`{claim.short_id}`"]) for when in whens]
+
+
+def timeline_entry(commit: Commit) -> str:
+    title = [f"\\#{commit.seq}", brief(commit.recorded_at), commit.step and escape(commit.step)]
+    lines = ["", "## " + " · ".join(filter(None, title)), "", f"By {escape(commit.actor)}."]
+    if commit.message:
+        lines[-1] += f" “{escape(phrases.clip(commit.message, _SOURCE_CHARS))}”"
+    for source in _sources(commit):
+        lines += "", f"> “{escape(source)}”"
+    lines += "", *map(_event_line, commit.events[:_EVENTS_SHOWN])
+    if (more := len(commit.events) - _EVENTS_SHOWN) > 0:
+        lines.append(f"- and {phrases.count(more, 'more event')}")
+    if not commit.events:
+        lines.append("Nothing changed.")
+    return "\n".join(lines) + "\n"
+
+
+def commit_message(commit: Commit) -> str:
+    """Each of the user's lines starts with a mark, so that none can pass for a trailer."""
+    if commit.message and commit.message.strip():
+        summary = commit.message.strip().splitlines()[0]
+    elif len(commit.writes) == 1:
+        write = commit.writes[0]
+        summary = f"{write.op} {phrases.arrow(write.fact, '*' if write.whole_slot else None)}"
+    else:
+        kinds = Counter(event.kind for event in commit.events)
+        summary = ", ".join(f"{n:,} {kind}" for kind, n in sorted(kinds.items())) or "no change"
+    label = f"[{commit.step}]" if commit.step else f"[#{commit.seq}]"
+    paragraphs = [printable(f"{label} {phrases.clip(summary, 100)}")]
+    for source in _sources(commit):
+        paragraphs.append("\n".join(f"> {printable(line)}" for line in source.splitlines()))
+    paragraphs.append(f"Everwas-Seq: {commit.seq}\nEverwas-Hash: {commit.hash}\n")
+    return "\n\n".join(paragraphs)
+
+
+def _statement(claim: Claim) -> str:
+    value = escape(phrases.value_text(claim))
+    if claim.predicate:
+        return f"**{escape(claim.predicate)}** {value}"
+    return value if claim.object is None else f"→ {value}"
+
+
+def _event_line(event: Event) -> str:
+    subject = f"{escape(event.fact.subject)} " if event.fact.subject else ""
+    parts = [f"{event.kind}: {subject}{_brief_statement(event.fact)}"]
+    if event.periods:
+        parts.append(phrases.periods_text(event.periods))
+    if event.kind == "superseded" and event.by:
+        parts.append(f"by {_brief_statement(event.by)}")
+    elif event.cause != "remember":
+        parts.append(f"cause: {event.cause.replace('_', ' ')}")
+    return "- " + " · ".join([*parts, f"`{event.fact.short_id}`"])
+
+
+def _brief_statement(claim: Claim) -> str:
+    value = escape(phrases.clip(phrases.value_text(claim), 200))
+    return f"**{escape(claim.predicate)}** {value}" if claim.predicate else value
+
+
+def _sources(commit: Commit) -> Iterator[str]:
+    given = (origin.source for origin in (commit, *commit.writes) if origin.source)
+    for source in list(dict.fromkeys(map(as_text, given)))[:_SOURCES_SHOWN]:
+        yield phrases.clip(source, _SOURCE_CHARS)

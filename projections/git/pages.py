@@ -1,0 +1,155 @@
+"""The Markdown pages of an export, as a pure function of the commits so far.
+
+Every page and folder is bounded, and a fact never moves between pages, so the work for one commit
+does not grow with the history.
+"""
+
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ...ledger import phrases
+from ...ledger.heads import Address
+from ...ledger.rules.effects import LOSSES
+from ...ledger.rules.spans import Spans, add, remove
+from ...ledger.times import BEGINNING, brief
+from ...ledger.words import Commit, Event, periods_of, spans_of
+from .markdown import escape, fact_lines, timeline_entry
+
+FOLDERS = ("subjects", "timeline")
+_FACTS_A_PAGE = 200
+_PERIODS_A_FACT = 200
+_PAGES_A_FOLDER = 500
+_TIMELINE_CHARS = 32_000
+
+_Line = tuple[str, datetime, str]  # Sorted by predicate, then by time.
+
+
+@dataclass(eq=False)
+class _Page:
+    path: str
+    title: str
+    lines: dict[str, list[_Line]] = field(default_factory=dict)  # By fact.
+
+    def text(self) -> str:
+        lines = sorted(line for lines in self.lines.values() for line in lines)
+        body = "\n".join(line for *_, line in lines) or "Nothing holds at any time."
+        return f"# {self.title}\n\n{body}\n"
+
+
+class Pages:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._imported_at: datetime | None = None
+        self._facts: dict[str, tuple[_Page, Spans]] = {}
+        self._subjects: dict[str | None, list[_Page]] = {}
+        self._folders: list[list[_Page]] = [[]]
+        self._pages: dict[str, _Page] = {}
+        self._timeline: dict[str, str] = {}
+        self._month, self._part = "", 0
+
+    def add(self, commit: Commit) -> list[str]:
+        """Take in the next commit, and return the paths that it changes."""
+        changed = {self._extend_timeline(commit)}
+        if commit.seq == 1:
+            self._imported_at = commit.imported_at
+            changed.add("index.md")
+        for event in commit.events:
+            if event.fact_id not in self._facts:
+                self._place(event, changed)
+            held = self._facts[event.fact_id][1]
+            (remove if event.kind in LOSSES else add)(held, spans_of(event.periods))
+        for event in {event.fact_id: event for event in commit.events}.values():
+            page, held = self._facts[event.fact_id]
+            if (lines := _lines(event, held)) != page.lines[event.fact_id]:
+                page.lines[event.fact_id] = lines
+                changed.add(page.path)
+        return sorted(changed)
+
+    def paths(self) -> list[str]:
+        return [*map(_index_path, range(len(self._folders))), *self._pages, *self._timeline]
+
+    def text(self, path: str) -> str:
+        if path in self._pages:
+            return self._pages[path].text()
+        if path in self._timeline:
+            return self._timeline[path]
+        return self._index(0 if path == "index.md" else int(path.split("/")[1]) - 1)
+
+    def _place(self, event: Event, changed: set[str]) -> None:
+        subject = event.fact.subject
+        pages = self._subjects.setdefault(subject, [])
+        if not pages or len(pages[-1].lines) >= _FACTS_A_PAGE:
+            if len(self._folders[-1]) >= _PAGES_A_FOLDER:
+                self._folders.append([])
+                changed.add("index.md")
+            folder = len(self._folders) - 1
+            title = "Facts with no subject" if subject is None else escape(subject)
+            title += f" (page {len(pages) + 1})" if pages else ""
+            page = _Page(self._free_path(folder, subject, len(pages) + 1), title)
+            self._pages[page.path] = page
+            self._folders[-1].append(page)
+            pages.append(page)
+            changed |= {page.path, _index_path(folder)}
+        pages[-1].lines[event.fact_id] = []
+        self._facts[event.fact_id] = pages[-1], []
+
+    def _free_path(self, folder: int, subject: str | None, part: int) -> str:
+        """Lower-case ASCII and a digest: safe and distinct on any file system."""
+        letters = unicodedata.normalize("NFKD", subject or "no subject").encode("ascii", "ignore")
+        slug = "-".join(re.findall("[a-z0-9]+", letters.decode().lower()))[:40].strip("-")
+        digest = hashlib.sha256((subject or "").encode()).hexdigest()
+        inside = f"subjects/{folder + 1}" if folder else "subjects"
+        suffix = f"_{part:03}" if part > 1 else ""
+        paths = (f"{inside}/{slug or 'subject'}-{digest[:n]}{suffix}.md" for n in range(6, 65))
+        return next(path for path in paths if path not in self._pages)
+
+    def _extend_timeline(self, commit: Commit) -> str:
+        month = commit.recorded_at.isoformat()[:7]
+        if month != self._month:
+            self._month, self._part = month, 1
+        elif len(self._timeline[self._timeline_path()]) > _TIMELINE_CHARS:
+            self._part += 1
+        path = self._timeline_path()
+        self._timeline[path] = self._timeline.get(path, f"# {month}\n") + timeline_entry(commit)
+        return path
+
+    def _timeline_path(self) -> str:
+        return f"timeline/{self._month}{f'_{self._part:04}' if self._part > 1 else ''}.md"
+
+    def _index(self, folder: int) -> str:
+        pages = sorted(self._folders[folder], key=lambda page: (page.title.casefold(), page.path))
+        links = [f"- [{p.title}]({p.path.rpartition('/')[2] if folder else p.path})" for p in pages]
+        if folder:
+            return "\n".join([f"# Subjects, folder {folder + 1}", "", *links, ""])
+        lines = [
+            f"# {escape(self._address.scope)}",
+            "",
+            "An everwas memory, with one Git commit for each commit of its ledger. A subject's page",
+            "has a line for each period in which a fact holds. The [timeline](timeline) tells who",
+            "changed what, and on what words. `everwas verify DIR` checks all of it against the",
+            "hash chain in `verify/`. Times are UTC.",
+        ]
+        if self._imported_at:
+            lines += "", f"Imported on {brief(self._imported_at)}: earlier times are the file's own."
+        lines += "", "## Subjects", "", *links
+        more = range(1, len(self._folders))
+        lines += (f"- [More subjects, folder {n + 1}]({_index_path(n)})" for n in more)
+        return "\n".join([*lines, ""])
+
+
+def _index_path(folder: int) -> str:
+    return f"subjects/{folder + 1}/index.md" if folder else "index.md"
+
+
+def _lines(event: Event, held: Spans) -> list[_Line]:
+    claim, shown = event.fact, held[-_PERIODS_A_FACT:]
+    predicate = claim.predicate or ""
+    texts = fact_lines(claim, periods_of(shown), event.ending)
+    lines = [(predicate, start, text) for (start, _), text in zip(shown, texts, strict=True)]
+    if earlier := len(held) - len(shown):
+        note = f"- `{claim.short_id}` has {phrases.count(earlier, 'earlier period')}, not listed"
+        lines.append((predicate, BEGINNING, note))
+    return lines

@@ -1,0 +1,37 @@
+"""Checking an export with no database and no Git."""
+
+from os import PathLike
+from pathlib import Path
+
+from ...ledger.verify import Verification, verify_records
+from .chain import chapters, read_address, read_records
+from .pages import FOLDERS, Pages
+
+
+def verify_export(path: str | PathLike[str]) -> Verification:
+    """Check the hash chain in an export's files, and that its Markdown is what the chain says.
+
+    Compare the `hash` of the result with one from a source that you trust.
+    """
+    folder = Path(path)
+    pages = Pages(read_address(folder))
+    found = verify_records(read_records(folder))
+    if not found.ok:
+        return found
+    for chapter in chapters(read_records(folder)):
+        pages.add(chapter.commit)
+    if differing := first_difference(folder, pages):
+        return found.failing(f"{differing} is not what the commits say")
+    present = (page for inside in FOLDERS for page in (folder / inside).rglob("*.md"))
+    if extra := {page.relative_to(folder).as_posix() for page in present} - {*pages.paths()}:
+        return found.failing(f"{min(extra)} comes from no commit")
+    return found
+
+
+def first_difference(folder: Path, pages: Pages) -> str | None:
+    """The first page that is missing from `folder`, or is not as `pages` has it."""
+    for path in pages.paths():
+        file = folder / path
+        if not file.is_file() or file.read_bytes() != pages.text(path).encode():
+            return path
+    return None

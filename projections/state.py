@@ -1,0 +1,123 @@
+"""The state projection: every fact's periods and wording, at every commit."""
+
+from datetime import datetime
+from itertools import groupby, islice
+from typing import Any
+
+from ..ledger.database import Session
+from ..ledger.heads import Head
+from ..ledger.log import END_OF_LOG, HERE, PAGE, event_records
+from ..ledger.records import EventRecord
+from ..ledger.rules.spans import Span, reaching
+from ..ledger.times import FOREVER, stamp
+from ..ledger.values import canonical
+from .checkpoints import Projection
+
+# For each fact: the periods that the events can touch, and its latest wording and ending.
+_CURRENT = f"""
+SELECT wanted.fact, f.wording, f.ending, f.seq, p.*
+FROM jsonb_to_recordset(%(wanted)s::jsonb) wanted (fact uuid, since timestamptz)
+LEFT JOIN LATERAL (
+    SELECT wording, ending::text, seq FROM everwas.state_facts
+    WHERE {HERE} AND fact = wanted.fact ORDER BY seq DESC LIMIT 1) f ON true
+LEFT JOIN LATERAL (
+    SELECT valid_from, valid_to, known_from FROM everwas.state_periods
+    WHERE {HERE} AND fact = wanted.fact AND known_to = {END_OF_LOG} AND valid_to >= wanted.since
+    ORDER BY valid_to) p ON true
+"""
+
+_FORGET = f"""
+DELETE FROM everwas.state_periods WHERE ctid = ANY (ARRAY (
+    SELECT (
+        SELECT ctid FROM everwas.state_periods
+        WHERE {HERE} AND fact = r.fact AND known_to = {END_OF_LOG} AND valid_to = r.valid_to)
+    FROM jsonb_to_recordset(%(stale)s::jsonb) r (fact uuid, valid_to timestamptz)))
+"""
+
+_ADD = """
+WITH periods AS (
+    INSERT INTO everwas.state_periods
+    SELECT %(scope)s, %(branch)s, r.* FROM jsonb_to_recordset(%(periods)s::jsonb) r (
+        slot uuid, fact uuid, known_from bigint, known_to bigint,
+        valid_from timestamptz, valid_to timestamptz)
+)
+INSERT INTO everwas.state_facts
+SELECT %(scope)s, %(branch)s, fact, seq, ending, decode(wording, 'hex')
+FROM jsonb_to_recordset(%(facts)s::jsonb) r (
+    fact uuid, seq bigint, ending everwas.ending, wording text)
+ON CONFLICT (scope, branch, fact, seq) DO UPDATE
+SET ending = excluded.ending, wording = excluded.wording
+"""
+
+
+class _Life:
+    """One fact's rows while a batch of its events is applied."""
+
+    def __init__(self, slot: str, fact: str) -> None:
+        self._key = {"slot": slot, "fact": fact}
+        self.events: list[EventRecord] = []
+        self.shown: tuple[str | None, str | None] | None = None
+        self.stored: dict[Span, int] = {}  # Each period, and since when it is believed.
+
+    def advance(self, stale: list[Any], periods: list[Any], facts: list[Any]) -> None:
+        believed, spans = dict(self.stored), sorted(self.stored)
+        for seq, group in groupby(self.events, key=lambda event: event.seq):
+            events = list(group)
+            since = _since(events)
+            before = set(reaching(spans, since))
+            for event in events:
+                event.apply_to(spans)
+            after = set(reaching(spans, since))
+            for span in before - after:
+                # A commit that spans two batches can take back what it has just added.
+                if (known_from := believed.pop(span)) < seq:
+                    periods.append(self._row(span, known_from, seq))
+            believed.update(dict.fromkeys(after - before, seq))
+            last = events[-1]
+            if self.shown != (last.wording, last.ending):
+                self.shown = last.wording, last.ending
+                facts.append({**self._key, "seq": seq, "wording": last.wording, "ending": last.ending})
+        stale += (self._row(*row, END_OF_LOG) for row in self.stored.items() - believed.items())
+        periods += (self._row(*row, END_OF_LOG) for row in believed.items() - self.stored.items())
+
+    def _row(self, span: Span, known_from: int, known_to: int) -> dict[str, Any]:
+        known = {"known_from": known_from, "known_to": known_to}
+        return {**self._key, **known, "valid_from": stamp(span[0]), "valid_to": stamp(span[1])}
+
+
+def _since(events: list[EventRecord]) -> datetime:
+    return min((event.spans[0][0] for event in events if event.spans), default=FOREVER)
+
+
+def _apply(session: Session, head: Head, start: int, end: int) -> None:
+    events = event_records(session, head, start, end)
+    while batch := list(islice(events, PAGE)):
+        lives: dict[str, _Life] = {}
+        for event in batch:
+            if event.fact not in lives:
+                lives[event.fact] = _Life(event.slot, event.fact)
+            lives[event.fact].events.append(event)
+
+        wanted = [{"fact": f, "since": stamp(_since(life.events))} for f, life in lives.items()]
+        for row in session.rows(_CURRENT, head.params(wanted=canonical(wanted))):
+            fact, wording, ending, seq, valid_from, valid_to, known_from = row
+            if seq is not None:
+                lives[fact].shown = wording, ending
+            if known_from is not None:
+                lives[fact].stored[valid_from, valid_to] = known_from
+
+        stale, periods, facts = [], [], []
+        for life in lives.values():
+            life.advance(stale, periods, facts)
+        if stale:
+            session.rows(_FORGET, head.params(stale=canonical(stale)))
+        if periods or facts:
+            session.rows(_ADD, head.params(periods=canonical(periods), facts=canonical(facts)))
+
+
+def _clear(session: Session, head: Head) -> None:
+    session.rows(f"DELETE FROM everwas.state_periods WHERE {HERE}", head.params())
+    session.rows(f"DELETE FROM everwas.state_facts WHERE {HERE}", head.params())
+
+
+STATE = Projection("state", version=1, apply=_apply, clear=_clear)
