@@ -1,6 +1,7 @@
 """From settings to a database: the server that a URL names, or else the embedded one."""
 
 import re
+from urllib.parse import quote, urlencode
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -21,12 +22,24 @@ class Target:
         if settings.url is not None:
             self._options = _parse(settings.url)
             where = [self._options.get(part) for part in ("host", "port")]
-            self.name = f"{':'.join(map(str, filter(None, where)))}/{self._options.get('dbname', '')}"
+            self.name = (
+                f"{':'.join(map(str, filter(None, where)))}/{self._options.get('dbname', '')}"
+            )
         elif settings.embedded:
             self.embedded = EmbeddedServer(settings)
             self.name = f"embedded, in {settings.home}"
         else:
             raise Unavailable("EVERWAS_URL is not set, and EVERWAS_EMBEDDED forbids the fallback")
+
+    @property
+    def url(self) -> str:
+        """A URL that `psql` takes, less any password."""
+        if self.embedded:
+            return self.embedded.url
+        url = _plain_scheme(str(self._settings.url))
+        given = conninfo_to_dict(url)
+        shown = {name: value for name, value in given.items() if "password" not in name}
+        return url if shown == given else f"postgresql://?{urlencode(shown, quote_via=quote)}"
 
     def connect(self) -> Connection:
         try:
@@ -52,13 +65,18 @@ class Target:
         return server
 
 
+def _plain_scheme(url: str) -> str:
+    """SQLAlchemy's URLs name a driver, which Postgres' own do not."""
+    return re.sub(r"^postgres(ql)?\+\w+://", "postgresql://", url.strip())
+
+
 def _parse(url: object) -> dict[str, object]:
     # The driver's own message would repeat the URL, password and all.
     problem = InvalidInput("the database URL is not like postgresql://user:password@host/database")
     if not isinstance(url, str) or not url.strip():
         raise problem
     try:
-        options = conninfo_to_dict(re.sub(r"^postgres(ql)?\+\w+://", "postgresql://", url.strip()))
+        options = conninfo_to_dict(_plain_scheme(url))
     except (psycopg.Error, ValueError):
         raise problem from None
     # An "@" or "/" in a password pushes the rest of it into the host or port.

@@ -44,7 +44,11 @@ class Ledger:
         server cannot be reached or lacks something.
         """
         settings = Settings.load(
-            url=url, home=home, timezone=timezone, lock_timeout=lock_timeout, idle_timeout=idle_timeout
+            url=url,
+            home=home,
+            timezone=timezone,
+            lock_timeout=lock_timeout,
+            idle_timeout=idle_timeout,
         )
         target = Target(settings)
         database = target.database()

@@ -33,7 +33,9 @@ from .writes import Provenance, Writes, check_keywords
 class Memory(Writes[Receipt]):
     """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
 
-    def __init__(self, database: Database, address: Address, actor: str, calendar: Calendar) -> None:
+    def __init__(
+        self, database: Database, address: Address, actor: str, calendar: Calendar
+    ) -> None:
         self._database = database
         self._address = address
         self._actor = actor
@@ -77,7 +79,12 @@ class Memory(Writes[Receipt]):
         metadata contains it. `status="any"` includes those that do not hold.
         """
         only = Filter.of(
-            subject=subject, predicate=predicate, object=object, type=type, where=where, status=status
+            subject=subject,
+            predicate=predicate,
+            object=object,
+            type=type,
+            where=where,
+            status=status,
         )
         moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
         with self._reading() as at:

@@ -23,7 +23,9 @@ class Transaction(Writes[Claim]):
     `said_at`. One that is refused leaves the others standing.
     """
 
-    def __init__(self, draft: Draft, actor: str, calendar: Calendar, shared: dict[str, Any]) -> None:
+    def __init__(
+        self, draft: Draft, actor: str, calendar: Calendar, shared: dict[str, Any]
+    ) -> None:
         self._draft = draft
         self._actor = actor
         self._calendar = calendar
@@ -48,7 +50,12 @@ class Transaction(Writes[Claim]):
     ) -> list[Fact]:
         """As `Memory.facts`, with this block's own writes included."""
         only = Filter.of(
-            subject=subject, predicate=predicate, object=object, type=type, where=where, status=status
+            subject=subject,
+            predicate=predicate,
+            object=object,
+            type=type,
+            where=where,
+            status=status,
         )
         writer = self._draft.writer
         moment = writer.commit.recorded_at

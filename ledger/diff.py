@@ -136,7 +136,9 @@ def _past_vanished(
         onward = (
             later
             for later in lives.get(last.by, ())
-            if later.kind == "superseded" and later[:2] > last[:2] and common(later.spans, event.spans)
+            if later.kind == "superseded"
+            and later[:2] > last[:2]
+            and common(later.spans, event.spans)
         )
         if (found := next(onward, None)) is None:
             return event

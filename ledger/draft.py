@@ -105,7 +105,9 @@ class Draft:
         session.rollback()
         [first] = read_commits(session, head, seq - 1, seq)
         last = first.writes[-1]
-        fact = None if last.whole_slot else fact_at(session, head, last.fact, seq, first.recorded_at)
+        fact = (
+            None if last.whole_slot else fact_at(session, head, last.fact, seq, first.recorded_at)
+        )
         return Receipt(**vars(first), fact=fact, repeated=True)
 
     def _claim(self, fact: str) -> Claim:

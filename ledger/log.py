@@ -214,7 +214,9 @@ def _hash_order(record: LogRecord) -> tuple[int, int, int]:
     return record.seq, record.n if isinstance(record, WriteRecord) else 0, 0
 
 
-def _pages(session: Session, sql: str, make: Callable[..., R], window: dict[str, Any]) -> Iterator[R]:
+def _pages(
+    session: Session, sql: str, make: Callable[..., R], window: dict[str, Any]
+) -> Iterator[R]:
     """Page by key, so that no cursor stays open and memory stays flat."""
     params = window | {"page": PAGE, "n": 2**31 - 1 if window["n"] is None else window["n"]}
     while True:

@@ -62,7 +62,9 @@ def _rebuild(session: Session, head: Head, slots: set[str]) -> set[str]:
     for fact, ending in session.rows(_ENDINGS, head.params(facts=array(desk.tips))):
         desk.tips[fact].ending = ending
         if wordings[fact]:
-            desk.tips[fact].wording = seal_content(wordings[fact], contents.claims[fact].salt).digest
+            desk.tips[fact].wording = seal_content(
+                wordings[fact], contents.claims[fact].salt
+            ).digest
     session.rows(
         "SELECT everwas.save_tip(%(scope)s, %(branch)s, %(tip)s::jsonb)",
         head.params(tip=canonical(tip.take_changes())),

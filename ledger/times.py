@@ -79,7 +79,9 @@ class Calendar:
             return moment
         local = moment.replace(tzinfo=self.zone)
         if local.utcoffset() != local.replace(fold=1).utcoffset():
-            raise ValueError(f"is skipped or repeated by a clock change in {self.zone}; add an offset")
+            raise ValueError(
+                f"is skipped or repeated by a clock change in {self.zone}; add an offset"
+            )
         return local
 
 

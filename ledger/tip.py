@@ -90,7 +90,9 @@ class Tip:
     def load_surface(self, slot: str, fact: str | None, since: datetime, *, rivals: bool) -> None:
         desk, state = self.desk, self.desk.fold.slot(slot)
         self._surfaces.add(slot)
-        if desk.history.pop(slot, None) is not None:  # The slot is new, so there is nothing to read.
+        if (
+            desk.history.pop(slot, None) is not None
+        ):  # The slot is new, so there is nothing to read.
             return
         params = self._head.params(slot=slot, fact=fact, since=since)
         for row in self._session.rows(_SLOT_SURFACE if rivals else _FACT_SURFACE, params):

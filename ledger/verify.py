@@ -59,7 +59,9 @@ class _Chain:
     def add(self, record: Record) -> None:
         if isinstance(record, ClaimRecord):
             intact = digest(record.salt, record.body) == record.digest
-            self._claims[record.fact] = bytes.fromhex(record.digest + record.slot) if intact else b""
+            self._claims[record.fact] = (
+                bytes.fromhex(record.digest + record.slot) if intact else b""
+            )
         elif isinstance(record, ContentRecord):
             self._contents[record.digest] = digest(record.salt, record.body) == record.digest
         elif isinstance(record, CommitRecord):

@@ -61,7 +61,9 @@ class Claim:
     def of(cls, fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Claim:
         said = identity | wording
         if "text" not in said:
-            said["text"] = triple_text(said.get("subject"), said.get("predicate"), said.get("object"))
+            said["text"] = triple_text(
+                said.get("subject"), said.get("predicate"), said.get("object")
+            )
         return cls(fact, **said)
 
     @property

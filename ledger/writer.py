@@ -146,12 +146,16 @@ class Writer:
         batch, contents = self._pending, self.contents
         if not batch and not self.tip.desk.changed:
             return
-        batch["claims"] += (canonical(c._asdict() | k._asdict()) for c, k in contents.unsaved_claims)
+        batch["claims"] += (
+            canonical(c._asdict() | k._asdict()) for c, k in contents.unsaved_claims
+        )
         batch["contents"] += (canonical(content._asdict()) for content in contents.unsaved_contents)
         arrays = (f'"{table}":[{",".join(lines)}]' for table, lines in batch.items() if lines)
         self.session.rows(
             _APPEND,
-            self.head.params(batch=f"{{{','.join(arrays)}}}", tip=canonical(self.tip.take_changes())),
+            self.head.params(
+                batch=f"{{{','.join(arrays)}}}", tip=canonical(self.tip.take_changes())
+            ),
         )
         for saved in (batch, contents.unsaved_claims, contents.unsaved_contents):
             saved.clear()
@@ -171,7 +175,9 @@ class Writer:
             if desk.tips.get(inherits_from.fact, FactTip()).exclusive:
                 write = write._replace(exclusive=True)
         if missing:
-            tip.load_surface(write.slot, write.fact, since, rivals=write.exclusive or not write.fact)
+            tip.load_surface(
+                write.slot, write.fact, since, rivals=write.exclusive or not write.fact
+            )
         return write
 
     def _decide(

@@ -22,6 +22,12 @@ SELECT current_setting('server_version_num')::integer, current_setting('server_e
        to_regclass('everwas.alembic_version') IS NOT NULL
 """
 _PGVECTOR_ON_OFFER = "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'"
+_UNGUARDED = """
+SELECT name FROM unnest(ARRAY['commits', 'writes', 'events', 'claims', 'contents']) name
+WHERE NOT EXISTS (
+    SELECT FROM pg_trigger WHERE tgrelid = to_regclass('everwas.' || name)
+      AND tgname = 'immutable' AND tgenabled IN ('O', 'A'))
+"""
 _MIGRATION_LOCK = int.from_bytes(b"everwas")
 
 
@@ -49,7 +55,9 @@ class Server:
     @property
     def postgres_problem(self) -> str | None:
         if self.postgres[0] < OLDEST_POSTGRES:
-            return f"the server is Postgres {self.postgres[0]}; {OLDEST_POSTGRES} or later is needed"
+            return (
+                f"the server is Postgres {self.postgres[0]}; {OLDEST_POSTGRES} or later is needed"
+            )
         if self.encoding != "UTF8":
             return f"the database's encoding is {self.encoding}; create it with ENCODING 'UTF8'"
         return None
@@ -85,6 +93,11 @@ class Server:
         schema = None if upgrading and self.behind else self.schema_problem
         if problems := [p for p in (self.postgres_problem, self.pgvector_problem, schema) if p]:
             raise Unavailable("; and ".join(problems))
+
+
+def unguarded_tables(session: Session) -> list[str]:
+    """The immutable tables whose trigger has been dropped or disabled."""
+    return [table for (table,) in session.rows(_UNGUARDED)]
 
 
 def upgrade(connect: Callable[[], psycopg.Connection[Any]]) -> None:

@@ -22,6 +22,13 @@ INSERT INTO everwas.checkpoints AS c VALUES (%(scope)s, %(branch)s, %(name)s, 0,
 ON CONFLICT (scope, branch, projection) DO UPDATE SET seq = c.seq
 RETURNING version, seq
 """
+_LAG = """
+SELECT s.name, sum(b.head - coalesce(c.seq, 0))::bigint
+FROM everwas.scopes s JOIN everwas.branches b USING (scope)
+LEFT JOIN everwas.checkpoints c
+    ON (c.scope, c.branch, c.projection, c.version) = (b.scope, b.branch, %(name)s, %(version)s)
+WHERE b.head > coalesce(c.seq, 0) GROUP BY s.name
+"""
 _SAVE = f"UPDATE everwas.checkpoints SET version = %(version)s, seq = %(seq)s WHERE {_WHICH}"
 
 
@@ -37,6 +44,10 @@ class Projection:
     def position(self, session: Session, head: Head) -> int:
         """The last commit that the projection holds."""
         return session.value(_READ, head.params(name=self.name, version=self.version)) or 0
+
+    def lag(self, session: Session) -> dict[str, int]:
+        """How many commits it is behind, for each scope in which it is."""
+        return dict(session.rows(_LAG, {"name": self.name, "version": self.version}))
 
     def catch_up(self, session: Session, head: Head, seq: int, *, afresh: bool = False) -> None:
         """Return once the projection holds commit `seq`, committing the session as it goes.

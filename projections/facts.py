@@ -132,7 +132,9 @@ def _query(source: _Source, given: frozenset[str], active: bool) -> str:
         {"WHERE wording.body::jsonb @> %(wording)s::jsonb" if "wording" in given else ""}"""
 
 
-def read_facts(session: Session, head: Head, seq: int, moment: datetime, only: Filter) -> list[Fact]:
+def read_facts(
+    session: Session, head: Head, seq: int, moment: datetime, only: Filter
+) -> list[Fact]:
     """The facts known at commit `seq`, with their status at `moment`."""
     STATE.catch_up(session, head, seq)
     return _read(session, _PROJECTED, head.params(seq=seq), moment, only)

@@ -76,7 +76,9 @@ class _Life:
             last = events[-1]
             if self.shown != (last.wording, last.ending):
                 self.shown = last.wording, last.ending
-                facts.append({**self._key, "seq": seq, "wording": last.wording, "ending": last.ending})
+                facts.append(
+                    {**self._key, "seq": seq, "wording": last.wording, "ending": last.ending}
+                )
         stale += (self._row(*row, END_OF_LOG) for row in self.stored.items() - believed.items())
         periods += (self._row(*row, END_OF_LOG) for row in believed.items() - self.stored.items())
 

@@ -29,7 +29,9 @@ class Account:
         try:
             uid = pwd.getpwnam("nobody").pw_uid
         except KeyError:
-            raise Unavailable("root runs Postgres as `nobody`, and there is no such account") from None
+            raise Unavailable(
+                "root runs Postgres as `nobody`, and there is no such account"
+            ) from None
         # With a group of its own, other processes of `nobody` cannot look into it through /proc.
         taken = {group.gr_gid for group in grp.getgrall()}
         return cls(uid, next(gid for gid in range(65_000, 0, -1) if gid not in taken))
@@ -54,7 +56,9 @@ class Account:
         finally:
             os.close(descriptor)
 
-    def run(self, command: Sequence[str | Path], data: str, keep: list[int], log: IO[bytes]) -> bool:
+    def run(
+        self, command: Sequence[str | Path], data: str, keep: list[int], log: IO[bytes]
+    ) -> bool:
         """Run a program on the data folder `data`, away from the caller's environment."""
         try:
             done = subprocess.run(
@@ -71,7 +75,9 @@ class Account:
                 extra_groups=None if self.uid is None else [],
             )
         except PermissionError as error:
-            who = "this account" if self.uid is None else "`nobody`, under which root runs Postgres,"
+            who = (
+                "this account" if self.uid is None else "`nobody`, under which root runs Postgres,"
+            )
             raise Unavailable(
                 f"{who} may not run {command[0]}; set EVERWAS_CACHE to a folder that it can reach"
             ) from error

@@ -53,7 +53,9 @@ async def _download(prefix: Path, specs: list[str], channel: str) -> None:
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+        await rattler.install(
+            records, prefix, cache_dir=downloads / "packages", show_progress=False
+        )
     except Exception as error:  # rattler's exceptions have no common base.
         raise Unavailable(
             f"could not download {', '.join(specs)}: {' '.join(str(error).split())}; "

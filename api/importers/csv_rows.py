@@ -59,7 +59,9 @@ def _find_header(top: list[str], is_field: Callable[[str], bool]) -> tuple[int, 
     width = len(cells(*best))
     for number in range(best[0]):
         if width > 2 and sum(map(bool, cells(number, best[1]))) >= width:
-            raise InvalidInput(f"line {number + 1}: a full row is above the header, line {best[0] + 1}")
+            raise InvalidInput(
+                f"line {number + 1}: a full row is above the header, line {best[0] + 1}"
+            )
     return best
 
 

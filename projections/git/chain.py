@@ -108,7 +108,9 @@ def read_records(folder: Path) -> Iterator[Record]:
                 yield from _parse(lines, (ClaimRecord, ContentRecord))
             with path.open(encoding="utf-8", newline="\n") as lines:
                 for record in map(parse_line, lines):
-                    yield record._replace(hash=stated) if isinstance(record, CommitRecord) else record
+                    yield (
+                        record._replace(hash=stated) if isinstance(record, CommitRecord) else record
+                    )
         except (OSError, ValueError, KeyError, TypeError) as error:
             where = path.relative_to(folder).with_suffix("")
             raise InvalidInput(f"{where} cannot be read: {error}") from error

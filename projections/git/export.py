@@ -62,7 +62,12 @@ def export(session: Session, head: Head, address: Address, seq: int, folder: Pat
 
 
 def _position(
-    repository: Repository, tip: str | None, session: Session, head: Head, address: Address, seq: int
+    repository: Repository,
+    tip: str | None,
+    session: Session,
+    head: Head,
+    address: Address,
+    seq: int,
 ) -> int:
     """How many commits the repository already has, provided that they are the start of ours."""
     folder = repository.folder
@@ -74,7 +79,11 @@ def _position(
         raise _refusal(folder, "is at a Git commit or branch that everwas did not write")
     done = int(trailers[1])
     ours = next(log_records(session, head, done - 1, done), None)
-    if not isinstance(ours, CommitRecord) or ours.hash != trailers[2] or read_address(folder) != address:
+    if (
+        not isinstance(ours, CommitRecord)
+        or ours.hash != trailers[2]
+        or read_address(folder) != address
+    ):
         raise _refusal(folder, "holds the export of another history")
     if done > seq:
         raise _refusal(folder, f"already goes up to #{done}, past #{seq}")

@@ -133,7 +133,10 @@ class Pages:
             "hash chain in `verify/`. Times are UTC.",
         ]
         if self._imported_at:
-            lines += "", f"Imported on {brief(self._imported_at)}: earlier times are the file's own."
+            lines += (
+                "",
+                f"Imported on {brief(self._imported_at)}: earlier times are the file's own.",
+            )
         lines += "", "## Subjects", "", *links
         more = range(1, len(self._folders))
         lines += (f"- [More subjects, folder {n + 1}]({_index_path(n)})" for n in more)

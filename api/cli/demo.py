@@ -1,0 +1,144 @@
+"""`everwas demo`: an agent misreads a message, and the ledger shows how."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+
+from typer import Typer
+
+from ...ledger.errors import Conflict
+from ...ledger.words import Fact
+from ...projections.git.export import Exported
+from ...projections.git.verify import verify_export
+from ..ledger import Ledger
+from ..memory import Memory
+from . import show_blame, show_changes, show_facts
+from .files import exported, verified
+from .terminal import Line, indented, line, show
+
+app = Typer()
+
+_SIGNUP = "I'm Marta. Send my coffee to Lisbon, whole beans, please."
+_TRIP = "I'm in Oslo now, so no rush with this month's bag. Back on the 14th!"
+_SURVEY = "Still grinding my own, thanks. And I've been on the decaf since February."
+_COMPLAINT = "Why did my coffee go to Norway? I was only there for a conference."
+
+
+@app.command()
+def demo() -> None:
+    """Tell a short story, then show its diff, blame, past and export."""
+    with Ledger.open() as ledger:
+        name = _scope_name(ledger)
+        oslo = _tell(ledger, name)
+        memory = ledger.scope(name)
+        scope = f"--scope {name}"
+        _section(
+            "Three agents run a coffee subscription, and share one memory of Marta. Her March "
+            "parcel went to Oslo, and she lives in Lisbon. What changed after she signed up?",
+            f"diff {scope} --from signup --to survey",
+            show_changes.diff(memory.diff("signup", "survey")),
+        )
+        _section(
+            "The inbox agent took a trip for a move. When Marta complained, support retracted "
+            "that. Here is the wrong fact's whole life.",
+            f"blame {scope} {oslo.short_id}",
+            show_blame.blame(memory.blame(oslo)),
+        )
+        for story, as_of in (
+            (
+                "Nothing was overwritten. This is what the agents believed on the day they shipped.",
+                "survey",
+            ),
+            ("And this is what we now know about that same day. Lisbon came back by itself.", None),
+        ):
+            _section(
+                story,
+                f"facts {scope}{f' --as-of {as_of}' if as_of else ''} --valid-at 2025-03-12",
+                show_facts.facts(memory.facts(as_of=as_of, valid_at="2025-03-12")),
+            )
+        done = _export(memory)
+    folder = shlex.quote(str(done.path))
+    _section(
+        "An auditor gets the same history as a Git repository, and can check it with no database.",
+        f"export {folder} {scope}",
+        exported(done),
+    )
+    _section(None, f"verify {folder}", verified(verify_export(done.path)))
+    show(_next_steps(scope, folder))
+
+
+def _tell(ledger: Ledger, scope: str) -> Fact:
+    """Write the story. Its keys make a second telling a repeat that stores nothing."""
+    support, inbox, survey = (
+        ledger.scope(scope, actor=f"{n}-agent") for n in ("support", "inbox", "survey")
+    )
+    with support.commit(step="signup", key="signup", source=_SIGNUP, said_at="2025-01-06") as tx:
+        tx.remember(subject="Marta", predicate="SHIPS_TO", object="Lisbon", exclusive=True)
+        tx.remember(subject="Marta", predicate="GRIND", object="whole beans", exclusive=True)
+    with inbox.commit(step="misread", key="misread", source=_TRIP, said_at="2025-03-09") as tx:
+        oslo = tx.remember(subject="Marta", predicate="SHIPS_TO", object="Oslo", exclusive=True)
+    with survey.commit(step="survey", key="survey", source=_SURVEY, said_at="2025-03-11") as tx:
+        tx.remember(subject="Marta", predicate="GRIND", object="whole beans", exclusive=True)
+        tx.remember(subject="Marta", predicate="DRINKS", object="decaf", valid_from="2025-02-01")
+    support.retract(
+        oslo, step="complaint", key="complaint", source=_COMPLAINT, said_at="2025-03-18"
+    )
+    return support.blame(oslo).fact
+
+
+def _scope_name(ledger: Ledger) -> str:
+    """`demo`, unless a scope of that name holds something else."""
+    for name in _numbered("demo"):
+        memory = ledger.scope(name)
+        if not memory.head() or memory.commits(0, 1)[0].source == _SIGNUP:
+            return name
+    raise AssertionError("unreachable")
+
+
+def _export(memory: Memory) -> Exported:
+    parent = Path() if os.access(".", os.W_OK) else Path(tempfile.mkdtemp())
+    for name in _numbered("everwas-demo"):
+        try:
+            return memory.export(parent / name)
+        except Conflict:
+            continue  # That folder holds something else, and stays as it is.
+    raise AssertionError("unreachable")
+
+
+def _numbered(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}-{number}" for number in count(2))
+
+
+def _program() -> str:
+    """The command as the reader can type it, also from a virtual environment that is not active."""
+    if Path(sys.argv[0]).name != "everwas":
+        return "python -m everwas"
+    on_path = shutil.which("everwas")
+    return (
+        "everwas" if on_path and Path(on_path).samefile(sys.argv[0]) else shlex.quote(sys.argv[0])
+    )
+
+
+def _section(story: str | None, command: str, output: Iterable[Line]) -> None:
+    told = [line((story, "bold blue")), line()] if story else []
+    show([*told, line((f"$ everwas {command}", "dim")), *output, line()])
+
+
+def _next_steps(scope: str, folder: str) -> Iterator[Line]:
+    everwas = _program()
+    yield line(("Try next:", "bold blue"))
+    for command in (
+        f"{everwas} log {scope}",
+        f"{everwas} blame {scope} --search Lisbon",
+        f'{everwas} remember {scope} "Marta is away" --ttl 3d',
+        f"{everwas} diff {scope} --from HEAD~1",
+        f"git -C {folder} log -p subjects",
+        f"{everwas} --help",
+    ):
+        yield indented(2, command)

@@ -1,0 +1,118 @@
+"""The commands that move a history in and out, and that check it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+from rich.console import Console
+from typer import Argument, Exit, Option, Typer
+
+from ...ledger.errors import InvalidInput
+from ...ledger.heads import MAIN
+from ...ledger.importing import Imported
+from ...ledger.phrases import count
+from ...ledger.verify import Verification
+from ...projections.git.export import Exported
+from ...projections.git.verify import verify_export
+from . import options as o
+from .terminal import Line, line, report
+
+app = Typer()
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[Path, Argument(help="JSON Lines, a JSON array or CSV, one write a row.")],
+    scope: o.Scope = None,
+    actor: o.Actor = None,
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None, Option(help="How to read 01/02/2024.", show_default=False)
+    ] = None,
+    encoding: Annotated[
+        str | None, o.text_option(metavar="NAME", about="If not UTF-8, such as cp1252.")
+    ] = None,
+    keep_unknown: Annotated[
+        bool, Option("--keep-unknown", help="Keep unknown fields as metadata.")
+    ] = False,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Load a history file, all or nothing.
+
+    Example: everwas import payroll.csv --scope payroll
+    """
+    with o.writing(scope, branch, actor) as memory, _progress(file) as progress:
+        done = memory.import_file(
+            file, dates=dates, encoding=encoding, keep_unknown=keep_unknown, progress=progress
+        )
+    report(done, as_json, _imported)
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, Argument(help="A new folder, or an earlier export to add to.")],
+    scope: o.Scope = None,
+    as_of: o.AsOf = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Write a scope as a Git repository that people can review.
+
+    Example: everwas export audit --scope payroll --as-of 2026-03-31
+    """
+    with o.reading(scope, branch) as memory:
+        report(memory.export(folder, as_of=as_of), as_json, exported)
+
+
+@app.command()
+def verify(
+    folder: Annotated[
+        Path | None, Argument(help="An export to check instead, with no database.")
+    ] = None,
+    scope: o.Scope = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Check the hash chain of a scope or of an export. Exits with 1 if it is broken."""
+    if folder is None:
+        with o.reading(scope, branch) as memory:
+            found = memory.verify()
+    elif scope is None:
+        found = verify_export(folder)
+    else:
+        raise InvalidInput("give either a folder or --scope, not both")
+    report(found, as_json, verified)
+    if not found.ok:
+        raise Exit(1)
+
+
+def exported(done: Exported) -> Iterator[Line]:
+    added = f"Added {count(done.added, 'Git commit')} to" if done.added else "Nothing to add to"
+    yield line(f"{added} {done.path}, which goes up to #{done.head}.")
+
+
+def verified(found: Verification) -> Iterator[Line]:
+    if found.ok:
+        yield line(
+            ("OK", "bold green"), f"  {count(found.commits, 'commit')}, ending in {found.hash}"
+        )
+    else:
+        yield line(("BROKEN", "bold red"), f"  {found.problem}")
+
+
+def _imported(done: Imported) -> Iterator[Line]:
+    yield line(
+        f"Imported {count(done.writes, 'write')} as {count(done.commits, 'commit')} "
+        f"with {count(done.events, 'event')}. The head is #{done.head}."
+    )
+
+
+@contextmanager
+def _progress(file: Path) -> Iterator[Callable[[int], object]]:
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Importing", total=file.stat().st_size if file.is_file() else None)
+        yield lambda read: bar.update(task, completed=read)

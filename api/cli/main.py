@@ -1,0 +1,64 @@
+"""The `everwas` program. It exits with 0, with 1 for a difference or a broken chain, or with 2."""
+
+import io
+import logging
+import sys
+import traceback
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from ...ledger.errors import Ambiguous, EverwasError
+from . import demo, files, reads, show_facts, upkeep, writes
+from .terminal import complain, show
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for commands in (demo, reads, writes, files, upkeep):
+    app.add_typer(commands.app)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """The memory of a team of AI agents, kept as a ledger in Postgres.
+
+    A POINT is HEAD, HEAD~n, #seq or just the number, a step label, a time or a hash prefix.
+    """
+    if show_version or context.invoked_subcommand is None:
+        print(f"everwas {version('everwas')}" if show_version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        status = app(arguments, prog_name="everwas", standalone_mode=False) or 0
+        sys.stdout.flush()
+    except Ambiguous as error:
+        if "--json" not in arguments:
+            show(show_facts.candidates(error.candidates))
+        complain(str(error))
+    except (EverwasError, OSError) as error:
+        complain(str(error))
+    except typer.TyperException as error:
+        complain(f"{' '.join(error.format_message().split())} See --help.")
+    except Exception as error:  # noqa: BLE001  # Python's own status, 1, would mean "changes".
+        traceback.print_exc()
+        complain(f"this is a bug in everwas: {error!r}")
+    else:
+        return status
+    return 2
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # The libraries' own logs would repeat what an error already says.
+    logging.getLogger().addHandler(logging.NullHandler())
+    logging.getLogger("everwas").addHandler(logging.StreamHandler())
+    logging.getLogger("everwas").setLevel(logging.INFO)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,181 @@
+"""The commands that read."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.heads import MAIN, Scope
+from ...ledger.log import Step
+from ...ledger.times import brief
+from ...ledger.values import excerpt
+from ..ledger import Ledger
+from ..memory import Memory
+from . import options as o
+from . import show_blame, show_changes, show_facts
+from .terminal import Line, line, report, show, table
+
+app = Typer()
+_COMMITS_SHOWN = 50
+
+
+@app.command()
+def scopes(as_json: o.Json = False) -> None:
+    """List the memories in this ledger."""
+    with Ledger.open() as ledger:
+        report(ledger.scopes(), as_json, _scopes)
+
+
+@app.command()
+def steps(scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False) -> None:
+    """List the step labels, with what each step changed."""
+    with o.reading(scope, branch) as memory:
+        report(memory.steps(), as_json, _steps)
+
+
+@app.command()
+def facts(
+    scope: o.Scope = None,
+    as_of: o.AsOf = None,
+    valid_at: Annotated[
+        str | None, o.text_option(metavar="TIME", about="True then. Default: the time of --as-of.")
+    ] = None,
+    subject: o.Subject = None,
+    predicate: o.Predicate = None,
+    value: o.Object = None,
+    object_json: o.ObjectJson = None,
+    kind: o.Type = None,
+    where: Annotated[
+        str | None, o.text_option(metavar="JSON", about="The metadata must contain this.")
+    ] = None,
+    status: Annotated[
+        str, Option(help="active, scheduled, expired, ended, superseded, retracted or any.")
+    ] = "active",
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """List facts, on both clocks.
+
+    Example: everwas facts --as-of 2026-03-10 --valid-at 2026-03-01 --subject Alice
+    """
+    with o.reading(scope, branch) as memory:
+        found = memory.facts(
+            as_of=as_of,
+            valid_at=valid_at,
+            subject=subject,
+            predicate=predicate,
+            object=o.either_object(value, object_json),
+            type=kind,
+            where=o.parse_json(where, "--where"),
+            status=status,
+        )
+    report(found, as_json, show_facts.facts)
+
+
+@app.command()
+def log(
+    scope: o.Scope = None,
+    start: o.Start = None,
+    end: o.End = None,
+    last: Annotated[
+        int | None, Option(min=0, metavar="N", help="Only the last N commits.", show_default=False)
+    ] = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Show every event, commit by commit, oldest first.
+
+    Without --from, --last or --json, it shows the last 50 commits.
+    """
+    abridged = start is None and last is None and not as_json
+    with o.reading(scope, branch) as memory:
+        commits = memory.commits(start, end, last=_COMMITS_SHOWN if abridged else last)
+    if as_json:
+        report([event for commit in commits for event in commit.events], True, list)
+        return
+    show(show_changes.log(commits))
+    if abridged and commits and commits[0].seq > 1:
+        show([line(), line((f"This starts at #{commits[0].seq}; --from 0 shows all.", "dim"))])
+
+
+@app.command()
+def diff(
+    scope: o.Scope = None,
+    start: o.Start = None,
+    end: o.End = None,
+    step: Annotated[
+        str | None,
+        o.text_option(metavar="LABEL", about="From this step's first commit to its last."),
+    ] = None,
+    exit_code: Annotated[
+        bool, Option("--exit-code", help="Exit with 1 if there are changes.")
+    ] = False,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Show what changed between two points.
+
+    Example: everwas diff --from HEAD~3
+    """
+    if step is not None and (start or end):
+        raise InvalidInput("give either --step or --from and --to, not both")
+    with o.reading(scope, branch) as memory:
+        found = memory.diff(start, end) if step is None else memory.diff(*_window_of(memory, step))
+    report(found, as_json, show_changes.diff)
+    if exit_code and found:
+        raise Exit(1)
+
+
+@app.command()
+def blame(
+    fact: Annotated[str, Argument(help="A fact's id, or the start of it; with --search, words.")],
+    search: Annotated[bool, Option("--search", help="Find the fact by words in it.")] = False,
+    scope: o.Scope = None,
+    as_of: o.AsOf = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Tell a fact's life: who said it, on what words, and what replaced it.
+
+    Example: everwas blame --search "reports to Dana"
+    """
+    with o.reading(scope, branch) as memory:
+        life = memory.blame(memory.find(fact, as_of=as_of) if search else fact, as_of=as_of)
+    report(life, as_json, show_blame.blame)
+
+
+def _window_of(memory: Memory, label: str) -> tuple[int, int]:
+    for step in memory.steps():
+        if step.label == label:
+            return step.first_seq - 1, step.last_seq
+    raise NotFound(f"there is no step {excerpt(label)}; `everwas steps` lists them")
+
+
+def _scopes(found: list[Scope]) -> Iterator[Line]:
+    if not found:
+        return iter([line("No scopes yet. Try `everwas demo`.")])
+    rows = [
+        [
+            *((scope.name, "bold"), f"#{scope.head}", (scope.hash[:8], "yellow")),
+            *(brief(scope.updated_at), scope.imported_at and brief(scope.imported_at)),
+        ]
+        for scope in found
+    ]
+    return table(["SCOPE", "HEAD", "HASH", "LAST COMMIT", "IMPORTED"], rows)
+
+
+def _steps(found: list[Step]) -> Iterator[Line]:
+    if not found:
+        return iter([line("No commit has a step label. `everwas log` shows them all.")])
+    rows = [
+        [
+            (step.label, "magenta"),
+            f"#{step.first_seq}" + (f"..#{step.last_seq}" if step.commits > 1 else ""),
+            brief(step.recorded_at),
+            *((f"+{step.created}", "green"), (f"-{step.invalidated}", "red")),
+            *((f"={step.reconfirmed}", "cyan"), ", ".join(step.actors)),
+        ]
+        for step in found
+    ]
+    return table(["STEP", "COMMITS", "RECORDED", "+", "-", "=", "BY"], rows)

@@ -1,0 +1,85 @@
+"""How facts, and the words behind them, look in a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from ...ledger import phrases
+from ...ledger.times import brief
+from ...ledger.values import as_text
+from ...ledger.words import Claim, Commit, Fact, Origin
+from .terminal import Line, Part, indented, line
+
+STATUS_STYLES = {"active": "green", "scheduled": "cyan"}
+_CLAIM_CHARS = 160
+_SOURCE_CHARS = 300
+
+
+def short(text: str, limit: int = _CLAIM_CHARS) -> str:
+    return phrases.clip(" ⏎ ".join(text.splitlines()), limit)
+
+
+def claim_text(claim: Claim) -> str:
+    return phrases.arrow(claim, short(phrases.value_text(claim)))
+
+
+def claim_parts(claim: Claim, style: str = "bold") -> list[Part]:
+    return [(claim_text(claim), style), "  ", (claim.short_id, "yellow")]
+
+
+def successor(old: Claim, new: Claim) -> str:
+    """`new`, less the subject and predicate where they are those of `old`."""
+    same_slot = (old.subject, old.predicate) == (new.subject, new.predicate)
+    return short(phrases.value_text(new), 60) if same_slot else short(claim_text(new), 80)
+
+
+def wording(claim: Claim, indent: int) -> Iterator[Line]:
+    """What a claim says beyond its triple."""
+    if claim.object is not None and (text := phrases.own_text(claim)):
+        yield indented(indent, short(text))
+    if details := phrases.details(claim):
+        yield indented(indent, (short(" · ".join(details)), "dim"))
+
+
+def origin_parts(origin: Origin | Commit) -> list[Part]:
+    step = origin.step and (f"  {origin.step}", "magenta")
+    return [
+        (f"#{origin.seq}", "bold"),
+        step,
+        f"  {origin.actor}",
+        (f"  {brief(origin.recorded_at)}", "dim"),
+    ]
+
+
+def said(origin: Origin | Commit, indent: int, limit: int = _SOURCE_CHARS) -> Iterator[Line]:
+    """The message and the source, and when that was said if it was not when it was recorded."""
+    if origin.message:
+        yield indented(indent, short(origin.message, limit))
+    earlier = isinstance(origin, Origin) and brief(origin.said_at) != brief(origin.recorded_at)
+    when = (
+        (f"said {brief(origin.said_at)}", "dim") if isinstance(origin, Origin) and earlier else None
+    )
+    if origin.source is not None:
+        words = (f"“{short(as_text(origin.source), limit)}”", "italic")
+        yield indented(indent, words, when and "  ", when)
+    elif when:
+        yield indented(indent, when)
+
+
+def facts(found: Sequence[Fact]) -> Iterator[Line]:
+    for fact in found:
+        status = (fact.status, STATUS_STYLES.get(fact.status, "red"))
+        when = phrases.periods_text(fact.periods, most=2) or "at no time"
+        parts = [(claim_text(fact), "bold"), (f"  {when}", "dim")]
+        yield Line(
+            parts if fact.status == "active" else [*parts, "  ", status],
+            [(fact.short_id, "yellow"), "  "],
+        )
+        yield from wording(fact, 10)
+    yield line((phrases.count(len(found), "fact"), "dim"))
+
+
+def candidates(claims: Sequence[Claim], most: int = 25) -> Iterator[Line]:
+    for claim in claims[:most]:
+        status = (f"  {claim.status}", "dim") if isinstance(claim, Fact) else None
+        yield Line([claim_text(claim), status], [(claim.short_id, "yellow"), "  "])
+    if len(claims) > most:
+        yield line((f"and {len(claims) - most:,} more", "dim"))
