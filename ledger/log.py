@@ -11,7 +11,7 @@ from .contents import Contents, Shelf
 from .database import Session
 from .heads import Head
 from .records import CommitRecord, EventRecord, LogRecord, Record, WriteRecord
-from .times import FOREVER
+from .times import BEGINNING, FOREVER
 from .words import Claim, Commit, Event, Write, periods_of
 
 R = TypeVar("R", bound=LogRecord)
@@ -84,7 +84,8 @@ def list_steps(session: Session, head: Head) -> list[Step]:
 
 def event_record(*row: Any) -> EventRecord:
     at = EventRecord._fields.index("spans")
-    return EventRecord(*row[:at], [(span.lower, span.upper) for span in row[at]], *row[at + 1 :])
+    spans = [(span.lower or BEGINNING, span.upper or FOREVER) for span in row[at]]
+    return EventRecord(*row[:at], spans, *row[at + 1 :])
 
 
 def event_records(

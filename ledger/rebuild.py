@@ -50,15 +50,13 @@ def _rebuild(session: Session, head: Head, slots: set[str]) -> set[str]:
             desk.changed[write.slot].add(write.fact)
             fact = desk.tips.setdefault(write.fact, FactTip())
             fact.exclusive |= write.exclusive
+            fact.corrected = bool(desk.fold.slot(write.slot).fact(write.fact).corrected_to)
             wordings[write.fact], fact.worded_at = reword(
                 wordings.get(write.fact, {}),
                 fact.worded_at,
                 contents.value(write.wording) or {},
                 write.said_at,
             )
-    for write in writes:
-        if write.op == "correct" and write.old != write.fact and write.old in desk.tips:
-            desk.tips[write.old].corrected = True
     for fact, ending in session.rows(_ENDINGS, head.params(facts=array(desk.tips))):
         desk.tips[fact].ending = ending
         if wordings[fact]:

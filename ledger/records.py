@@ -125,6 +125,13 @@ def digest(salt: str, body: str) -> str:
     return hmac.digest(bytes.fromhex(salt), body.encode(), "sha256").hex()
 
 
+def is_intact(record: ClaimRecord | ContentRecord) -> bool:
+    try:
+        return digest(record.salt, record.body) == record.digest
+    except ValueError:
+        return False
+
+
 def seal_content(value: Any, salt: str | None = None) -> ContentRecord:
     salt, body = salt or new_id(), canonical(value)
     return ContentRecord(digest(salt, body), salt, body)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import lru_cache
 from typing import Literal
 
 from .errors import InvalidInput
@@ -16,10 +17,11 @@ Time = datetime | date | str
 Duration = timedelta | int | float | str
 DateOrder = Literal["dmy", "mdy"]
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.,]*(?:Z|[+-][\d:]+)?)?", re.ASCII)
+_ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d:?\d\d[\d:.,]*(Z|[+-][\d:]+)?)?", re.ASCII)
 _MONTH = re.compile(r"\d{4}-\d\d", re.ASCII)
 _FOUR_DIGITS = re.compile(r"(?<![\d:+])\d{4}(?!\d)", re.ASCII)
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4})(?!\d)", re.ASCII)
+_NO_SUCH_MONTH = re.compile(r"\d{4}[./-](1[3-9]|[2-9]\d)[./-]", re.ASCII)
 _NAMED_OFFSET = re.compile(r"\b(?:UTC|GMT) ?(?=[+-]\d)")
 
 
@@ -70,8 +72,6 @@ class Calendar:
             )
         day_first = self.order == "dmy" if self.order else first > 12
         day, month = (first, second) if day_first else (second, first)
-        if month > 12:
-            raise ValueError(f"is not a time: there is no month {month}")
         return f"{year}-{month:02}-{day:02}"
 
     def _in_zone(self, moment: datetime) -> datetime:
@@ -91,7 +91,7 @@ _NOT_A_TIME = "is not a time; write it like 2026-03-01 or 2026-03-01T14:30:00Z"
 def _parse_spelled(text: str) -> datetime:
     """Read "15 March 2021" and its kin, refusing whatever dateutil would have to guess."""
     years = _FOUR_DIGITS.findall(text) if len(text) < 100 else []
-    if not years:
+    if not years or _NO_SUCH_MONTH.match(text):
         raise ValueError(_NOT_A_TIME)
     from dateutil import parser
 
@@ -159,6 +159,7 @@ def _seconds(text: str) -> float:
     return sum(float(amount) * _UNIT_SECONDS[unit or bare] for amount, unit in parts)
 
 
+@lru_cache(maxsize=4096)  # A commit spells the same few instants many times over.
 def stamp(moment: datetime) -> str:
     """The one spelling of an instant that is hashed and stored. Postgres reads it too."""
     if moment == FOREVER:

@@ -30,7 +30,8 @@ SELECT (SELECT said_at FROM everwas.tip_slots WHERE {HERE} AND slot = %(slot)s::
 FROM (
     ({_PERIOD} AND {{column}} = %({{column}})s::uuid AND valid_to >= %(since)s ORDER BY valid_to)
     UNION ALL
-    ({_PERIOD} AND fact = %(fact)s::uuid AND valid_to < %(since)s ORDER BY valid_to DESC LIMIT 1)
+    ({_PERIOD} AND fact = %(fact)s::uuid AND valid_to < %(since)s AND plan_until = '-infinity'
+     ORDER BY valid_to DESC LIMIT 1)
     UNION ALL
     SELECT %(fact)s::uuid, NULL, NULL, NULL
 ) p {_TIP}

@@ -18,7 +18,7 @@ from .records import (
     LogRecord,
     Record,
     WriteRecord,
-    digest,
+    is_intact,
     references,
 )
 
@@ -52,18 +52,15 @@ class _Chain:
     def __init__(self) -> None:
         self.sound: CommitRecord | None = None
         self._open: tuple[CommitRecord, CommitHash] | None = None
-        # For each claim and content seen: what it hashes to, or whether it is intact.
-        self._claims: dict[str, bytes] = {}
+        # For each claim seen, its digest and slot if it is intact; for other content, whether it is.
+        self._claims: dict[str, str] = {}
         self._contents: dict[str, bool] = {}
 
     def add(self, record: Record) -> None:
         if isinstance(record, ClaimRecord):
-            intact = digest(record.salt, record.body) == record.digest
-            self._claims[record.fact] = (
-                bytes.fromhex(record.digest + record.slot) if intact else b""
-            )
+            self._claims[record.fact] = record.digest + record.slot if is_intact(record) else ""
         elif isinstance(record, ContentRecord):
-            self._contents[record.digest] = digest(record.salt, record.body) == record.digest
+            self._contents[record.digest] = is_intact(record)
         elif isinstance(record, CommitRecord):
             self.close()
             self._begin(record)
@@ -100,7 +97,7 @@ class _Chain:
         for fact in facts:
             found = self._claims.get(fact)
             if isinstance(record, WriteRecord) and fact == record.fact and found:
-                found = found.hex() == record.claim + record.slot
+                found = found == record.claim + record.slot
             if not found:
                 fault = "missing" if found is None else "altered"
                 raise _Broken(f"commit #{record.seq}: the claim of fact {fact[:8]} is {fault}")

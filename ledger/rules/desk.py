@@ -18,7 +18,7 @@ class FactTip:
     """What is remembered about a fact between writes, besides its periods."""
 
     exclusive: bool = False  # Some write of it was exclusive.
-    corrected: bool = False  # Some `correct` replaced it.
+    corrected: bool = False  # Some `correct` gave its time to another fact.
     ending: Ending | None = None
     wording: str | None = None
     worded_at: dict[str, str] = field(default_factory=dict)
@@ -111,12 +111,10 @@ class Desk:
     def _note(self, write: Write, found: dict[FactState, list[Effect]]) -> None:
         if write.fact and write.op not in ("end", "retract"):
             self.tips.setdefault(write.fact, FactTip()).exclusive |= write.exclusive
-        if write.op == "correct" and write.old != write.fact and write.old in self.tips:
-            self.tips[write.old].corrected = True
-            self.changed[write.slots[-1]].add(write.old)
         for fact, effects in found.items():
             if tip := self.tips.get(fact.id):
                 self.changed[fact.slot.id].add(fact.id)
+                tip.corrected |= bool(fact.corrected_to)
                 tip.ending, up_to = ending(write, fact, effects, tip.ending)
                 if up_to:
                     effects[0] = effects[0]._replace(by=up_to)
@@ -151,7 +149,7 @@ class Desk:
         moved: dict[FactState, Net] = {}
         for fact in (f for slot in sorted(group) for f in self.fold.slot(slot).facts.values()):
             was = before.get(fact.id) or FactState(fact.id, fact.slot)
-            if fact.spans != was.spans or fact.plans != was.plans:
+            if (fact.spans, fact.plans) != (was.spans, was.plans) or fact.corrected_to:
                 net = moved[fact] = Net()
                 net.gain(without(fact.spans, was.spans))
                 net.lose(without(was.spans, fact.spans))

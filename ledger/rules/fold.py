@@ -87,7 +87,6 @@ class Fold:
     def _correct(self, write: Write, fact: FactState, old: FactState) -> None:
         strata = self._take(old, old.spans.copy())
         held = strata.get(BEGINNING, [])
-        old.corrected_to.append((fact, held))
         fact.cut_at.update(old.cut_at)
         order = next(self._orders)
         for buried in old.buried.past(BEGINNING):
@@ -101,6 +100,7 @@ class Fold:
                 fact.covers.add(cover)
             old.covers = type(old.covers)()
         if held:
+            old.corrected_to.append((fact, held))
             self._lay(Cover(next(self._orders), fact, fact, held.copy(), write.exclusive))
         for plan_until, spans in strata.items():
             self._show(fact, spans, plan_until)

@@ -18,6 +18,8 @@ def verify_export(path: str | PathLike[str]) -> Verification:
     found = verify_records(read_records(folder))
     if not found.ok:
         return found
+    if not found.commits:
+        return found.failing("it has no commits")
     for chapter in chapters(read_records(folder)):
         pages.add(chapter.commit)
     if differing := first_difference(folder, pages):

@@ -1,0 +1,107 @@
+"""One embedded Postgres for the whole run. Tests get a scope of their own, or a database."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import NamedTuple
+
+import psycopg
+import pytest
+from hypothesis import settings
+
+from everwas import Ledger
+from everwas.api.cli.main import run
+from everwas.api.connect import Target
+from everwas.api.embedded.server import EmbeddedServer
+from everwas.api.settings import Settings
+from everwas.migrations import schema
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+DATA = os.environ.get("EVERWAS_TEST_DATA")
+ADMIN_URL = os.environ.get("EVERWAS_TEST_URL")
+for name in list(os.environ):
+    if name.startswith("EVERWAS_") and name not in ("EVERWAS_CACHE", "EVERWAS_CONDA_CHANNEL"):
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def make_database(tmp_path_factory):
+    """Creates a database, with the schema unless it is to be `bare`, and returns its URL."""
+    server = EmbeddedServer(Settings.load(home=tmp_path_factory.mktemp("home")))
+    admin_url, made = ADMIN_URL or server.url, []
+    if not ADMIN_URL:
+        server.connect().close()
+
+    def create(template="template0", options=""):
+        made.append(f"everwas_test_{uuid.uuid4().hex}")
+        with psycopg.connect(admin_url, autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {made[-1]} TEMPLATE {template} {options}")
+        return psycopg.conninfo.make_conninfo(admin_url, dbname=made[-1])
+
+    schema.upgrade(Target(Settings.load(url=create())).connect)
+    yield lambda bare=False, options="": create("template0" if bare else made[0], options)
+    if ADMIN_URL:
+        with psycopg.connect(admin_url, autocommit=True) as admin:
+            for database in made:
+                admin.execute(f"DROP DATABASE {database} WITH (FORCE)")
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def url(make_database):
+    return make_database()
+
+
+@pytest.fixture(scope="session")
+def ledger(url):
+    with Ledger.open(url) as opened:
+        yield opened
+
+
+@pytest.fixture
+def scope():
+    return f"scope-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def memory(ledger, scope):
+    return ledger.scope(scope, actor="tester")
+
+
+class Private(NamedTuple):
+    url: str
+    ledger: Ledger
+    sql: psycopg.Connection
+
+
+@pytest.fixture
+def private(make_database):
+    """A database that the test may damage, with a superuser's connection to it."""
+    url = make_database()
+    with Ledger.open(url) as opened, psycopg.connect(url, autocommit=True) as sql:
+        yield Private(url, opened, sql)
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(url, capsys, monkeypatch, tmp_path):
+    """Runs a command in this process, in an empty folder, against the shared database."""
+    monkeypatch.setenv("EVERWAS_URL", url)
+    monkeypatch.chdir(tmp_path)
+    for name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
+        monkeypatch.delenv(name, raising=False)
+    return lambda *arguments: Ran(run(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture
+def data():
+    if not DATA or not Path(DATA).is_dir():
+        pytest.skip("EVERWAS_TEST_DATA does not name the folder with the outside histories")
+    return Path(DATA)

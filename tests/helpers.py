@@ -1,0 +1,83 @@
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+EPOCH = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def day(number):
+    return None if number is None else EPOCH + timedelta(days=number)
+
+
+def days(periods):
+    """Periods as pairs of day numbers, with None for no bound."""
+    return [tuple(bound and (bound - EPOCH).days for bound in period) for period in periods]
+
+
+def timeline(memory, **filters):
+    facts = memory.facts(status="any", **filters)
+    return {fact.object: days(fact.periods) for fact in facts if fact.periods}
+
+
+def objects(facts):
+    return sorted(fact.object for fact in facts)
+
+
+def lives(memory, city, said=None, *, start=None, stop=None, exclusive=True, **more):
+    """Say where Ana lives, with times as day numbers."""
+    return memory.remember(
+        subject="Ana",
+        predicate="LIVES_IN",
+        object=city,
+        exclusive=exclusive,
+        said_at=day(said),
+        valid_from=day(start),
+        valid_to=stop if stop == "forever" else day(stop),
+        **more,
+    )
+
+
+def kinds(commit):
+    return [(event.kind, event.fact.object) for event in commit.events]
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return found
+
+
+def in_processes(count, code, *arguments, env=None):
+    """Run `code` in processes that all pass their imports first. Return what each printed."""
+    prelude = "import sys; from everwas import *; print(flush=True); sys.stdin.read()\n"
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", prelude + code, *map(str, arguments), str(number)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=env,
+        )
+        for number in range(count)
+    ]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.close()
+    printed = []
+    for process in processes:
+        with process:
+            printed.append(process.stdout.read().strip())
+    assert [process.returncode for process in processes] == [0] * count
+    return printed
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Reviewer", "-c", "user.email=reviewer@example.org"]
+    command = ["git", "-C", str(folder), *identity, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
