@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from ..ledger.log import Step, describe, event_records, list_steps, read_commits
 from ..ledger.blame import Blame, blame
 from ..ledger.database import Database
 from ..ledger.diff import Diff, diff
@@ -16,6 +15,7 @@ from ..ledger.draft import drafting
 from ..ledger.errors import Ambiguous, InvalidInput, NotFound
 from ..ledger.heads import Address, read_head
 from ..ledger.importing import Imported, import_rows
+from ..ledger.log import Step, describe, event_records, list_steps, read_commits
 from ..ledger.points import Locator, Point
 from ..ledger.requests import fact_reference, make_envelope, make_request
 from ..ledger.rules.state import Op

@@ -1,4 +1,4 @@
-"""The five writes, shared by `Memory`, where each is a commit, and `Transaction`, where all are one."""
+"""The five writes. On a `Memory` each is a commit, and on a `Transaction` all are one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -29,10 +29,9 @@ def throwaway() -> Iterator[tuple[Ledger, psycopg.Connection]]:
                 Ledger.open(home=home) as ledger,
                 psycopg.connect(server.url, autocommit=True) as sql,
             ):
-                print(
-                    f"{os.cpu_count()} cores, {platform.machine()}, Python "
-                    f"{platform.python_version()}, Postgres {sql.info.parameter_status('server_version')}"
-                )
+                postgres = sql.info.parameter_status("server_version")
+                machine = f"{os.cpu_count()} cores, {platform.machine()}"
+                print(f"{machine}, Python {platform.python_version()}, Postgres {postgres}")
                 yield ledger, sql
         finally:
             server.stop()

@@ -41,13 +41,12 @@ def beside_insert(ledger: Ledger, sql: psycopg.Connection) -> None:
         CALLS * 4,
     )
     for name, median in taken.items():
-        print(
-            f"{name:32} {median * 1000:6.3f} ms  {taken['plain INSERT'] / median:.2f} of INSERT's rate"
-        )
+        share = taken["plain INSERT"] / median
+        print(f"{name:32} {median * 1000:6.3f} ms  {share:.2f} of INSERT's rate")
 
 
 def late_in_a_slot(ledger: Ledger, changes: int, alternating: bool) -> None:
-    """The old slot gets its history one durable call at a time, with no vacuum but Postgres' own."""
+    """The old slot gets its history one durable call at a time, with only autovacuum."""
     name = "two values alternating" if alternating else "new values"
     old = changer(ledger.scope(f"old, {name}"), alternating)
     for _ in range(changes):

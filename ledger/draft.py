@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from .database import Database
+from .blame import fact_at
+from .database import Database, Session
 from .errors import Conflict, InvalidInput
 from .heads import Address, Head
-from .blame import fact_at
 from .log import assemble, read_commits
 from .records import CommitRecord, EventRecord, WriteRecord
 from .requests import Envelope, Request
@@ -42,13 +42,15 @@ class _PeriodsOnDemand(UserList[Period]):
 
 
 class Draft:
-    def __init__(self, database: Database, writer: Writer, envelope: Envelope) -> None:
+    def __init__(
+        self, database: Database, session: Session, address: Address, envelope: Envelope
+    ) -> None:
         self._database = database
         self._envelope = envelope
         self._records: list[WriteRecord | EventRecord] = []
         self._last: WriteRecord | None = None
         self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
-        self.writer = writer
+        self.writer = writer = Writer(session, address, self._records.append)
         self.open = True
         self.receipt: Receipt | None = None
 
@@ -63,11 +65,9 @@ class Draft:
     def add(self, request: Request) -> Claim:
         """Decide one write, and return its fact."""
         self.check_open()
-        write, events = self.writer.write(request)
+        self._last = self.writer.write(request)
         self._note(request)
-        self._records += write, *events
-        self._last = write
-        return self._claim(write.fact)
+        return self._claim(self._last.fact)
 
     def only(self, request: Request) -> None:
         """Add the commit's only write. A repeat is not decided again: by now it might not fit."""
@@ -139,7 +139,7 @@ def _on_demand(database: Database, head: Head, claim: Claim) -> _PeriodsOnDemand
 def drafting(database: Database, address: Address, envelope: Envelope) -> Iterator[Draft]:
     """Hold the scope's lock for the block. The draft gets its receipt once it is durable."""
     with database.writing(address.scope) as session:
-        draft = Draft(database, Writer(session, address), envelope)
+        draft = Draft(database, session, address, envelope)
         try:
             yield draft
         finally:

@@ -67,9 +67,10 @@ class Scope:
 
 
 def read_head(session: Session, address: Address) -> Head:
-    [(scope, branch, *head, now, read_through)] = session.rows(_READ, address._asdict())
+    [row] = session.rows(_READ, address._asdict())
+    scope, branch, *_, now, read_through = row
     if branch is not None:
-        return Head(scope, branch, *head, now, read_through)
+        return Head(*row)
     if address.branch != MAIN:
         raise _no_branch(address)
     return Head(scope, 0, 0, None, BEGINNING, now, read_through or BEGINNING)

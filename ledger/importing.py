@@ -1,5 +1,6 @@
 """Loading a history: many commits in one transaction, with the times that they state."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from .database import Database
 from .errors import InvalidInput, NotFound
 from .heads import Address
+from .records import EventRecord, WriteRecord
 from .requests import Envelope, Request
 from .times import stamp
 from .writer import Writer
@@ -36,10 +38,10 @@ class Imported:
 def import_rows(database: Database, address: Address, rows: Iterable[Row]) -> Imported:
     """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
     rows = iter(rows)
-    writes = events = 0
+    made: Counter[type] = Counter()
     current = None
     with database.writing(address.scope) as session:
-        writer = Writer(session, address)
+        writer = Writer(session, address, lambda record: made.update([type(record)]))
         start = writer.head
         while batch := list(islice(rows, _BATCH)):
             writer.prefetch([row.request for row in batch])
@@ -50,15 +52,16 @@ def import_rows(database: Database, address: Address, rows: Iterable[Row]) -> Im
                             writer.seal()
                         _begin(writer, row, creates_scope=start.seq == 0)
                         current = row.step, row.recorded_at
-                    events += len(writer.write(row.request)[1])
+                    writer.write(row.request)
                 except (InvalidInput, NotFound) as error:
                     raise InvalidInput(f"{row.where}: {error}") from error
-            writes += len(batch)
-        if not writes:
+        if current is None:
             raise InvalidInput("there are no rows to import")
         writer.seal()
         writer.flush()
-    return Imported(writer.head.seq - start.seq, writes, events, writer.head.seq)
+    return Imported(
+        writer.head.seq - start.seq, made[WriteRecord], made[EventRecord], writer.head.seq
+    )
 
 
 def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:

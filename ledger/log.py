@@ -85,7 +85,7 @@ def list_steps(session: Session, head: Head) -> list[Step]:
 def event_record(*row: Any) -> EventRecord:
     at = EventRecord._fields.index("spans")
     spans = [(span.lower or BEGINNING, span.upper or FOREVER) for span in row[at]]
-    return EventRecord(*row[:at], spans, *row[at + 1 :])
+    return EventRecord._make((*row[:at], spans, *row[at + 1 :]))
 
 
 def event_records(

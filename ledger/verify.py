@@ -52,7 +52,7 @@ class _Chain:
     def __init__(self) -> None:
         self.sound: CommitRecord | None = None
         self._open: tuple[CommitRecord, CommitHash] | None = None
-        # For each claim seen, its digest and slot if it is intact; for other content, whether it is.
+        # For a claim, its digest and slot if it is intact. For other content, whether it is.
         self._claims: dict[str, str] = {}
         self._contents: dict[str, bool] = {}
 

@@ -1,7 +1,7 @@
 """Appending to a branch under its scope's lock."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -21,8 +21,8 @@ from .records import (
 )
 from .requests import Envelope, Request
 from .rules.desk import FactTip, digs, reword
-from .rules.effects import Effect
-from .rules.state import FactState, Write
+from .rules.effects import Found
+from .rules.state import Write
 from .times import TICK
 from .tip import Tip
 from .values import canonical
@@ -40,16 +40,23 @@ class Writer:
     """Takes the lock, then makes commits: `begin`, any number of `write`s, `seal`.
 
     Records go to the database in batches, and the last ones on `flush`. They count once the
-    session commits.
+    session commits. Each is also shown to `seen`, in hash order.
     """
 
-    def __init__(self, session: Session, address: Address) -> None:
+    def __init__(
+        self,
+        session: Session,
+        address: Address,
+        seen: Callable[[WriteRecord | EventRecord], object],
+    ) -> None:
         self.session = session
         self.head = lock_head(session, address)
         self.contents = NewContents(session, self.head)
         self.tip = Tip(session, self.head, self.flush)
         self._pending: dict[str, list[str]] = defaultdict(list)
         self._said: dict[str, str | None] = {}
+        self._seen = seen
+        self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
         self._torn = False
 
     def begin(
@@ -73,7 +80,7 @@ class Writer:
         self._hash = CommitHash(self.commit)
         self._writes = self._events = 0
 
-    def write(self, request: Request) -> tuple[WriteRecord, list[EventRecord]]:
+    def write(self, request: Request) -> WriteRecord:
         """Decide one write. If it is refused, the commit is as it was and can go on."""
         self._check_whole()
         said_at, valid_to = request.dates(self.commit.recorded_at)
@@ -109,16 +116,17 @@ class Writer:
         write = self._load(record.for_rules(), inherits_from)
         if write.exclusive != record.exclusive:
             record = record._replace(exclusive=True)
-        events = [self._event(*found) for found in self._decide(write, claim, request)]
-        self._pending["writes"].append(self._hash.add(record))
-        self._pending["events"] += map(self._hash.add, events)
+        self._held.append((record, self._events_of(record, self._decide(write, claim, request))))
+        if not self.tip.desk.waiting:
+            self._release()
         if len(self._pending["writes"]) >= _PENDING_WRITES:
             self.flush()
         self._torn = False
-        return record, events
+        return record
 
     def seal(self, key: str | None = None, fingerprint: str | None = None) -> CommitRecord:
         self._check_whole()
+        self._release()
         commit = self.commit._replace(hash=self._hash.hex())
         self._pending["commits"].append(canonical(fields(commit) | {"hash": commit.hash}))
         if key is not None:
@@ -143,8 +151,9 @@ class Writer:
         self.contents.load(digests=(tip.wording for tip in tips if tip and tip.wording))
 
     def flush(self) -> None:
+        self._release()
         batch, contents = self._pending, self.contents
-        if not batch and not self.tip.desk.changed:
+        if not any(batch.values()) and not self.tip.desk.changed:
             return
         batch["claims"] += (
             canonical(c._asdict() | k._asdict()) for c, k in contents.unsaved_claims
@@ -180,9 +189,7 @@ class Writer:
             )
         return write
 
-    def _decide(
-        self, write: Write, claim: ClaimRecord, request: Request
-    ) -> list[tuple[FactState, Effect]]:
+    def _decide(self, write: Write, claim: ClaimRecord, request: Request) -> Found:
         desk = self.tip.desk
         before = desk.tips.get(claim.fact) or FactTip()
         wording, worded_at = before.wording, before.worded_at
@@ -198,22 +205,39 @@ class Writer:
             desk.tips[claim.fact].wording, desk.tips[claim.fact].worded_at = wording, worded_at
         return found
 
-    def _event(self, fact: FactState, effect: Effect) -> EventRecord:
-        self._events += 1
-        tip = self.tip.desk.tips[fact.id]
-        return EventRecord(
-            seq=self.commit.seq,
-            n=self._events,
-            kind=effect.kind,
-            cause=effect.cause,
-            slot=fact.slot.id,
-            fact=fact.id,
-            spans=effect.spans,
-            write=self._writes,
-            by=effect.by and effect.by.id,
-            wording=tip.wording,
-            ending=tip.ending,
-        )
+    def _events_of(self, write: WriteRecord, found: Found) -> list[EventRecord]:
+        tips = self.tip.desk.tips
+        return [
+            EventRecord(
+                seq=write.seq,
+                n=0,
+                kind=effect.kind,
+                cause=effect.cause,
+                slot=fact.slot.id,
+                fact=fact.id,
+                spans=effect.spans,
+                write=write.n,
+                by=effect.by and effect.by.id,
+                wording=tips[fact.id].wording,
+                ending=tips[fact.id].ending,
+            )
+            for fact, effects in found.items()
+            for effect in effects
+        ]
+
+    def _release(self) -> None:
+        """Number and hash the held writes and their events. They are held while one is waiting."""
+        desk = self.tip.desk
+        settled = {write.n: found for write, found in desk.settle().items()} if desk.waiting else {}
+        for write, events in self._held:
+            self._seen(write)
+            self._pending["writes"].append(self._hash.add(write))
+            for event in events or self._events_of(write, settled.get(write.n, {})):
+                self._events += 1
+                event = event._replace(n=self._events)
+                self._seen(event)
+                self._pending["events"].append(self._hash.add(event))
+        self._held.clear()
 
     def _keep(self, said: Any) -> str | None:
         """Store a source or message, once a commit, under a salt of its own."""

@@ -152,7 +152,7 @@ def _read(
     facts: list[Fact] = []
     for row in session.rows(sql, params | only.params | {"moment": moment}):
         fact, identity, wording, ending, starts, ends = row
-        spans = sorted(zip(starts or (), ends or (), strict=True))
+        spans = sorted(zip(starts, ends, strict=True)) if starts else []
         status = status_at(moment, spans, ending)
         if only.status in (status, "any"):
             claim = Claim.of(fact, json.loads(identity), json.loads(wording or "{}"))

@@ -12,8 +12,8 @@ from helpers import in_processes, lives, objects, wait_for
 from everwas import InvalidInput, Ledger, Locked, Unavailable
 
 OPEN = "memory = Ledger.open(sys.argv[1]).scope(sys.argv[2])\n"
-WAITING = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+WAITING = f"SELECT count(*) {OTHERS} AND wait_event_type = 'Lock'"
 
 
 def test_eight_processes_count_to_eight_hundred(url, memory, scope):

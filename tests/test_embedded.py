@@ -113,15 +113,15 @@ def test_db_url_starts_it_and_db_stop_stops_it(server, cli, monkeypatch):
 
 
 def test_variables_meant_for_another_postgres_do_no_harm(server, monkeypatch):
-    for name, value in dict(
-        PGPORT="1",
-        PGUSER="x",
-        PGDATABASE="x",
-        PGDATA="/x",
-        PGSSLMODE="require",
-        PGOPTIONS="-c nonsense=1",
-        LC_ALL="xx_XX.broken",
-    ).items():
+    for name, value in {
+        "PGPORT": "1",
+        "PGUSER": "x",
+        "PGDATABASE": "x",
+        "PGDATA": "/x",
+        "PGSSLMODE": "require",
+        "PGOPTIONS": "-c nonsense=1",
+        "LC_ALL": "xx_XX.broken",
+    }.items():
         monkeypatch.setenv(name, value)
     with Ledger.open() as ledger:
         assert lives(ledger.scope("s"), "Zürich").seq == 1

@@ -237,9 +237,12 @@ def test_a_commit_from_before_1970_passes_fsck(memory, tmp_path):
 
 
 def test_full_pages_and_folders_go_on_in_new_ones(memory, tmp_path, monkeypatch):
-    for name, limit in dict(
-        _FACTS_A_PAGE=2, _PERIODS_A_FACT=2, _PAGES_A_FOLDER=3, _TIMELINE_CHARS=600
-    ).items():
+    for name, limit in {
+        "_FACTS_A_PAGE": 2,
+        "_PERIODS_A_FACT": 2,
+        "_PAGES_A_FOLDER": 3,
+        "_TIMELINE_CHARS": 600,
+    }.items():
         monkeypatch.setattr(pages, name, limit)
     for n in range(18):
         lives(memory, n % 2 if n < 8 else n, n)

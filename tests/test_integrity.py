@@ -92,7 +92,8 @@ def test_the_hashed_bytes_are_those_that_the_format_page_defines():
     chain.add(EventRecord(1, 1, "asserted", "remember", "5", "f", [(day(0), FOREVER)], 1))
     at = "2020-01-01T00:00:00.000000Z"
     lines = [
-        f'"actor":"Zoë \\"z\\"\\n","format":1,"record":"commit","recorded_at":"{at}","seq":1,"step":"s"',
+        f'"actor":"Zoë \\"z\\"\\n","format":1,"record":"commit",'
+        f'"recorded_at":"{at}","seq":1,"step":"s"',
         '"actor":"a","claim":"c","exclusive":true,"fact":"f","n":1,"op":"remember",'
         f'"record":"write","said_at":"{at}","seq":1,"slot":"5"',
         '"cause":"remember","fact":"f","kind":"asserted","n":1,"record":"event","seq":1,"slot":"5",'

@@ -116,3 +116,19 @@ def test_the_fold_alone_agrees_on_many_more(batch):
         facts = [fact for slot in fold.slots.values() for fact in slot.facts.values()]
         found = {tuple(f.id): as_days(days(periods_of(f.spans))) for f in facts if f.spans}
         assert found == World(history).held(), f"seed {seed}"
+
+
+@pytest.mark.parametrize("seed", range(2000, 2030))
+def test_late_writes_that_are_folded_together_give_the_same_state(memory, seed, monkeypatch):
+    monkeypatch.setattr("everwas.ledger.rules.desk._REFOLD_BUDGET", 0)
+    history, sent, ids = random_history(seed, 36), [], {}
+    for first in range(0, 36, 9):
+        with memory.commit() as tx:
+            for write in history[first : first + 9]:
+                ids[write.fact] = send(tx, write, ids).id
+                write.exclusive |= any(w.exclusive for w in sent if w.fact == write.old)
+                sent.append(write)
+        assert_agrees(memory.facts(status="any"), World(sent))
+        with memory.commit() as tx:
+            assert_agrees(tx.facts(status="any"), World(sent))
+    assert memory.verify().ok

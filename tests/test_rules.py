@@ -237,3 +237,16 @@ def test_a_receipt_shows_all_periods_as_its_commit_left_them(memory):
     lives(memory, "Oslo", 5)
     assert days(done.fact.periods) == [(0, 1), (2, 3), (4, None)]
     assert [done.fact] == memory.facts(as_of=done.seq)
+
+
+def test_a_long_history_sent_newest_first_still_credits_each_write(memory):
+    lives(memory, "first", 0)
+    with memory.commit() as tx:
+        for said in range(600, 0, -1):
+            lives(tx, said % 3, said, source=f"day {said}")
+    asserted = [event for event in tx.result.events if event.kind == "asserted"]
+    assert [(e.source, e.periods[0].valid_from) for e in asserted] == [
+        (f"day {said}", day(said)) for said in range(600, 0, -1)
+    ]
+    assert timeline(memory)[1] == [(said, said + 1) for said in range(1, 600, 3)]
+    assert objects(memory.facts(status="superseded")[1:]) == [1, 2]

@@ -51,7 +51,7 @@ def demo() -> None:
         )
         for story, as_of in (
             (
-                "Nothing was overwritten. This is what the agents believed on the day they shipped.",
+                "Nothing was overwritten. Here is what the agents believed when they shipped.",
                 "survey",
             ),
             ("And this is what we now know about that same day. Lisbon came back by itself.", None),

@@ -14,7 +14,7 @@ from ..ledger import Ledger
 from ..memory import Memory
 from . import options as o
 from . import show_blame, show_changes, show_facts
-from .terminal import Line, line, report, show, table
+from .terminal import Line, line, report, show, show_json, table
 
 app = Typer()
 _COMMITS_SHOWN = 50
@@ -92,7 +92,7 @@ def log(
     with o.reading(scope, branch) as memory:
         commits = memory.commits(start, end, last=_COMMITS_SHOWN if abridged else last)
     if as_json:
-        report([event for commit in commits for event in commit.events], True, list)
+        show_json([event for commit in commits for event in commit.events])
         return
     show(show_changes.log(commits))
     if abridged and commits and commits[0].seq > 1:

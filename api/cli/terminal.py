@@ -60,9 +60,13 @@ def show(lines: Iterable[Line]) -> None:
             margin = Text(" " * margin.cell_len)
 
 
+def show_json(result: object) -> None:
+    sys.stdout.buffer.write(to_json(result).encode())
+
+
 def report(result: T, as_json: bool, render: Callable[[T], Iterable[Line]]) -> None:
     if as_json:
-        sys.stdout.buffer.write(to_json(result).encode())
+        show_json(result)
     else:
         show(render(result))
 

@@ -1,4 +1,4 @@
-"""The embedded server's life: created on first use, shared by all processes, restarted on demand."""
+"""The embedded server: created on first use, shared by all processes, restarted on demand."""
 
 import fcntl
 import hashlib

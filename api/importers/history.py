@@ -30,7 +30,7 @@ FIELDS = sorted({"op", "step", "actor", "recorded_at", "object_json"}.union(*_AR
 _BY_LETTERS = {name.replace("_", ""): name for name in FIELDS}
 
 _LOOKS_LIKE_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"\d]|$))")
-_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
+_BOOLEANS: dict[str, bool] = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
 

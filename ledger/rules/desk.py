@@ -1,16 +1,21 @@
 """Deciding: the events of each new write, given what has been loaded about its slots."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from ..times import BEGINNING, stamp
-from .effects import Effect, ending, gain, losses
+from .effects import Effect, Found, effects_of, ending
 from .fold import Fold
 from .spans import Net, common, without
 from .state import Ending, FactState, Write
+from .together import share_out
+
+# Each late write has its slots folded again, until that has cost a commit this many writes. Its
+# further late writes wait, and are folded together.
+_REFOLD_BUDGET = 20_000
 
 
 @dataclass(slots=True)
@@ -46,7 +51,10 @@ class Desk:
         self.said_at: dict[str, datetime] = {}
         self.history: dict[str, list[Write]] = {}  # The slots that are whole.
         self.changed: dict[str, set[str]] = defaultdict(set)  # Fact ids by slot.
+        self.waiting: dict[Write, bool] = {}  # Late writes, and whether each rewords its fact.
         self._links: dict[str, set[str]] = {}
+        self._stale: set[str] = set()  # The slots whose fold lacks the waiting writes.
+        self._refolded: Counter[int] = Counter()  # Writes folded again, by commit.
 
     def adopt(self, slots: Iterable[str], writes: Iterable[Write] = ()) -> None:
         """Take `slots` whole. `writes` are all of theirs, and link to no slot outside them."""
@@ -77,8 +85,11 @@ class Desk:
             waiting += more
         return group
 
-    def decide(self, write: Write, *, reworded: bool) -> list[tuple[FactState, Effect]] | None:
-        """Apply `write` and return its events, or None if that takes its slots whole."""
+    def decide(self, write: Write, *, reworded: bool) -> Found | None:
+        """Apply `write` and return its events, or None if that takes its slots whole.
+
+        A write that is left `waiting` has no events until `settle`.
+        """
         whole = write.slot in self.history
         # A retraction may bring back time in any linked slot.
         reach = self.linked(write.slots) if write.op == "retract" else write.slots
@@ -87,28 +98,50 @@ class Desk:
             self._file(write)
         elif late or digs(write):
             return None
+        if (late and self._refolded[write.seq] >= _REFOLD_BUDGET) or self._stale.intersection(
+            reach
+        ):
+            self._stale |= self.linked(write.slots)
+            self.waiting[write] = reworded
+            self._note(write, {})
+            return {}
         if late:
             reach = self.linked(write.slots)
             moved = self._move_by_refolding(reach)
+            self._refolded[write.seq] += sum(len(self.history[slot]) for slot in reach)
         else:
             moved = self.fold.apply(write)
             self.said_at.update(dict.fromkeys(reach, write.said_at))
 
         own = self.fold.slot(write.slot).fact(write.fact) if write.fact else None
-        found: dict[FactState, list[Effect]] = {own: []} if own else {}
-        for fact, net in ({own: Net()} | moved if own else moved).items():
-            gained = gain(write, fact, net, late=late, reworded=reworded and fact is own)
-            found[fact] = [gained] if gained else []
-            if net.lost:
-                found[fact] += losses(write, fact, net.lost, own, late=late)
+        found = effects_of(write, own, moved, late=late, reworded=reworded)
         if not whole and any(self._in_doubt(write, *item) for item in found.items()):
             return None
         for slot in reach:
             self.changed.setdefault(slot, set())
         self._note(write, found)
-        return [(fact, effect) for fact, effects in found.items() for effect in effects]
+        return found
 
-    def _note(self, write: Write, found: dict[FactState, list[Effect]]) -> None:
+    def settle(self) -> dict[Write, Found]:
+        """Fold the waiting writes, and return their events."""
+        by_slot: dict[str, list[Write]] = defaultdict(list)
+        for write in self.waiting:
+            by_slot[write.slot].append(write)
+        settled: dict[Write, Found] = {}
+        while self._stale:
+            group = self.linked([self._stale.pop()])
+            self._stale -= group
+            writes = sorted((w for slot in group for w in by_slot[slot]), key=lambda w: w.n)
+            moved = self._move_by_refolding(group)
+            settled |= share_out(self.fold, {w: self.waiting[w] for w in writes}, moved)
+            for slot in group:
+                self.changed.setdefault(slot, set())
+        for write, found in settled.items():
+            self._note(write, found)
+        self.waiting = {}
+        return settled
+
+    def _note(self, write: Write, found: Found) -> None:
         if write.fact and write.op not in ("end", "retract"):
             self.tips.setdefault(write.fact, FactTip()).exclusive |= write.exclusive
         for fact, effects in found.items():

@@ -21,7 +21,23 @@ class Effect(NamedTuple):
     by: FactState | None = None
 
 
-def gain(write: Write, fact: FactState, net: Net, *, late: bool, reworded: bool) -> Effect | None:
+Found = dict[FactState, list[Effect]]
+
+
+def effects_of(
+    write: Write, own: FactState | None, moved: dict[FactState, Net], *, late: bool, reworded: bool
+) -> Found:
+    """The events of `write` for each fact that it touched, its `own` first."""
+    found: Found = {}
+    for fact, net in ({own: Net()} | moved if own else moved).items():
+        gained = _gain(write, fact, net, late=late, reworded=reworded and fact is own)
+        found[fact] = [gained] if gained else []
+        if net.lost:
+            found[fact] += losses(write, fact, net.lost, own, late=late)
+    return found
+
+
+def _gain(write: Write, fact: FactState, net: Net, *, late: bool, reworded: bool) -> Effect | None:
     """The event for what `fact` gained or was told again. Its state is that after `write`."""
     own = fact.id == write.fact
     if own and write.op in ("remember", "supersede") and _held_before(fact, net, write.start):
@@ -75,8 +91,9 @@ def ending(
             as_stated = fact.id == write.fact and end == write.valid_to
             return ("expired", None) if as_stated else _why_ends(fact, end)
     if before is None and not fact.spans:
-        hidden = fact.corrected_to or fact.buried.past(BEGINNING)
-        return "superseded" if hidden else next(reversed(fact.cut_at.values()), "retracted"), None
+        if fact.corrected_to or fact.buried.past(BEGINNING):
+            return "superseded", None
+        return "ended" if "ended" in fact.cut_at.values() else "retracted", None
     return before, None
 
 
@@ -85,7 +102,7 @@ def _why_ends(fact: FactState, end: datetime) -> tuple[Ending, FactState | None]
     _share_out(fact, [(end, end + TICK)], winners)
     if winners:
         return "superseded", next(iter(winners))
-    if any(end_of(buried.spans, end) for buried in fact.buried.past(end)):
+    if any(end_of(buried.spans, end) for buried in fact.buried.past(end, end + TICK)):
         return "superseded", None
     return fact.cut_at.get(end, "expired" if fact.spans else "retracted"), None
 
@@ -105,7 +122,7 @@ def _share_out(fact: FactState, lost: Spans, winners: dict[FactState, Spans]) ->
 
     for winner, spans in fact.corrected_to if lost else ():
         credit(winner, spans)
-    buried_there = fact.buried.past(lost[0][0]) if lost else []
+    buried_there = fact.buried.past(lost[0][0], lost[-1][1]) if lost else []
     for buried in sorted(buried_there, key=lambda buried: -buried.cover.order):
         spans = common(lost, buried.spans)
         for cover in fact.slot.covers.over(spans, buried.cover.order):

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import count
 
 from ..times import BEGINNING, FOREVER
-from .spans import Net, Spans, add, common, end_of, remove, within, without
+from .spans import Net, Spans, add, common, end_of, remove, within
 from .state import Buried, Cover, FactState, SlotState, Write
 
 # Time on its way to or from the surface, by the `valid_from` until which it is a plan. The entry
@@ -109,29 +109,29 @@ class Fold:
         start, end = write.start, write.valid_to or FOREVER
         spares_plans = named is None and write.op == "end" and write.valid_from is None
         ending = "ended" if write.op == "end" else "retracted"
-        for fact in [named] if named else slot.holding.past(start):
+        for fact in [named] if named else slot.holding.past(start, end):
             for plan_until, spans in self._take(fact, [(start, end)]).items():
                 fact.cut_at[start] = ending
                 if spares_plans and plan_until > self._now:
                     self._show(fact, spans, plan_until)
-        for buried in (named or slot).buried.past(start):
+        for buried in (named or slot).buried.past(start, end):
             spared = spares_plans and buried.plan_until > self._now
             if not spared and remove(buried.spans, [(start, end)]):
                 buried.fact.cut_at[start] = ending
         if write.op == "retract":
-            self._lift((named.covers if named else slot.laid).past(start), start, end)
+            self._lift((named.covers if named else slot.laid).past(start, end), start, end)
 
     def _lift(self, covers: list[Cover], start: datetime, end: datetime) -> None:
         """Lift `covers` over a range. What they hid passes to a later cover, or comes back."""
         lifted = [cover for cover in covers if remove(cover.spans, [(start, end)])]
+        seen: dict[object, Spans] = defaultdict(list)
         for cover in sorted(lifted, key=lambda cover: -cover.order):
             for buried in cover.buried:
                 fact, plan_until = buried.fact, buried.plan_until
-                freed = remove(buried.spans, [(start, end)])
-                if plan_until <= self._now:
-                    # Time that the fact holds anyway needs no search. Newest first, this is what
-                    # keeps the retraction of one of two alternating values from being quadratic.
-                    freed = without(freed, fact.spans)
+                # Time already freed from a later cover needs no second search: whatever hides it
+                # there hides it here. Without this, two alternating values would be quadratic.
+                alike = seen[fact, plan_until, buried.order, buried.was]
+                freed = add(alike, remove(buried.spans, [(start, end)]))
                 for later in fact.slot.covers.over(freed, cover.order + 1):
                     if later.hides(buried):
                         hidden = remove(freed, common(freed, later.spans))
@@ -144,7 +144,8 @@ class Fold:
         if not cover.exclusive and cover.old is None:
             return []
         self._file(cover)
-        rivals = cover.fact.slot.holding.past(cover.spans[0][0]) if cover.exclusive else []
+        start, end = cover.spans[0][0], cover.spans[-1][1]
+        rivals = cover.fact.slot.holding.past(start, end) if cover.exclusive else []
         if cover.old and cover.old not in rivals:
             rivals.append(cover.old)
         taken = [(f, self._take(f, cover.spans)) for f in rivals if f is not cover.fact]

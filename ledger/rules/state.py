@@ -8,14 +8,14 @@ lifted, which keeps a write from touching the slot's whole past.
 
 from __future__ import annotations
 
+from bisect import bisect_right, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from heapq import heappop, heappush
-from itertools import count
+from operator import itemgetter
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from ..times import BEGINNING
+from ..times import BEGINNING, FOREVER
 from .spans import Spans
 
 Op = Literal["remember", "supersede", "correct", "end", "retract"]
@@ -55,7 +55,7 @@ class _Spanning(Protocol):
 
 
 T = TypeVar("T", bound=_Spanning)
-_tiebreak = count()
+_end = itemgetter(0)
 
 
 class ByEnd(Generic[T]):
@@ -67,22 +67,26 @@ class ByEnd(Generic[T]):
     __slots__ = ("_filed", "_loose")
 
     def __init__(self) -> None:
-        self._filed: list[tuple[object, int, T]] = []
+        self._filed: list[tuple[datetime, datetime, T]] = []  # End and start when filed, by end.
         self._loose: dict[T, None] = {}
 
     def add(self, item: T) -> None:
         self._loose[item] = None
 
-    def past(self, moment: datetime) -> list[T]:
-        filed, limit = self._filed, BEGINNING - moment
-        while filed and filed[0][0] < limit:  # pyright: ignore[reportOperatorIssue]
-            self._loose[heappop(filed)[2]] = None
+    def past(self, moment: datetime, until: datetime = FOREVER) -> list[T]:
+        """The items that end after `moment` and start before `until`."""
+        filed, at = self._filed, bisect_right(self._filed, moment, key=_end)
+        if overlapping := [entry[2] for entry in filed[at:] if entry[1] < until]:
+            filed[at:] = [entry for entry in filed[at:] if entry[1] >= until]
+            self._loose.update(dict.fromkeys(overlapping))
         found: list[T] = []
         for item in self._loose:
-            if item.spans and item.spans[-1][1] > moment:
-                found.append(item)
-            elif item.spans:
-                heappush(filed, (BEGINNING - item.spans[-1][1], next(_tiebreak), item))
+            if item.spans:
+                start, end = item.spans[0][0], item.spans[-1][1]
+                if end > moment and start < until:
+                    found.append(item)
+                else:
+                    insort(filed, (end, start, item), key=_end)
         self._loose = dict.fromkeys(found)
         return found
 

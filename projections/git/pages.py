@@ -127,10 +127,10 @@ class Pages:
         lines = [
             f"# {escape(self._address.scope)}",
             "",
-            "An everwas memory, with one Git commit for each commit of its ledger. A subject's page",
-            "has a line for each period in which a fact holds. The [timeline](timeline) tells who",
-            "changed what, and on what words. `everwas verify DIR` checks all of it against the",
-            "hash chain in `verify/`. Times are UTC.",
+            "An everwas memory, with one Git commit for each commit of its ledger. A subject's",
+            "page has a line for each period in which a fact holds. The [timeline](timeline)",
+            "tells who changed what, and on what words. `everwas verify DIR` checks all of it",
+            "against the hash chain in `verify/`. Times are UTC.",
         ]
         if self._imported_at:
             lines += (

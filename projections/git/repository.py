@@ -82,7 +82,7 @@ class Repository:
         self._check(arguments[0], process.returncode, errors)
         return output.decode(errors="replace")
 
-    def _start(self, *arguments: str, **streams: Any) -> subprocess.Popen[bytes]:
+    def _start(self, *arguments: str, **streams: Any) -> subprocess.Popen[Any]:
         environment = {name: v for name, v in os.environ.items() if not name.startswith("GIT_")}
         environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "LC_ALL": "C"}
         # With a broken .git of its own, Git would otherwise go on to that of a folder above.
