@@ -108,7 +108,7 @@ def _from_text(name: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if name == "confidence":
-        number = re.fullmatch(r"(\d*[.,]?\d+) ?(%?)", value.strip(), re.ASCII)
+        number = re.fullmatch(r"(\d*[.,]?\d+(?:[eE][+-]?\d+)?) ?(%?)", value.strip(), re.ASCII)
         return float(number[1].replace(",", ".")) / (100 if number[2] else 1) if number else value
     if name in ("metadata", "object_json"):
         try:
