@@ -3,7 +3,7 @@
 What this module exports is the public interface. The modules under it may change.
 """
 
-from .api.ledger import Ledger, Replayed
+from .api.ledger import Ledger
 from .api.memory import Memory
 from .api.transaction import Transaction
 from .ledger.blame import Blame
@@ -22,8 +22,14 @@ from .ledger.importing import Imported
 from .ledger.log import Step
 from .ledger.verify import Verification
 from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
+from .projections.catalog import Lag
 from .projections.git.export import Exported
 from .projections.git.verify import verify_export
+from .projections.search.context import Context
+from .projections.search.embedding import Embedder
+from .projections.search.query import Hit, Hits
+from .projections.search.ranking import Explanation
+from .workers.upkeep import Replayed
 
 __all__ = [
     "Ambiguous",
@@ -32,13 +38,19 @@ __all__ = [
     "Claim",
     "Commit",
     "Conflict",
+    "Context",
     "Diff",
+    "Embedder",
     "Event",
     "EverwasError",
+    "Explanation",
     "Exported",
     "Fact",
+    "Hit",
+    "Hits",
     "Imported",
     "InvalidInput",
+    "Lag",
     "Ledger",
     "Locked",
     "Memory",

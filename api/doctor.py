@@ -1,6 +1,7 @@
 """Is everything in place? Each check says what it found, and what to do if that is not enough."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -11,10 +12,9 @@ from typing import Literal
 from ..ledger.database import Session
 from ..ledger.errors import Unavailable
 from ..ledger.phrases import count
-from ..ledger.values import excerpt
 from ..migrations.schema import Server, unguarded_tables
-from ..projections.state import STATE
-from .connect import Target
+from ..projections.catalog import Lag, unit_of
+from .runtime import Runtime
 from .settings import Settings
 
 
@@ -32,13 +32,13 @@ def examine(settings: Settings) -> list[Check]:
     else:
         checks.append(Check("git", "note", "not installed, and `export` needs it"))
     try:
-        target = Target(settings)
-        with closing(target.database()) as database:
-            server = target.inspect(database)
-            checks += Check("connection", "ok", target.name), *_server(server)
+        with closing(Runtime(settings)) as runtime:
+            server = runtime.target.inspect(runtime.database)
+            checks += Check("connection", "ok", runtime.target.name), *_server(server)
             if not server.schema_problem:
-                with database.session() as session:
-                    checks += _guards(session), _lag(session)
+                with runtime.database.session() as session:
+                    checks += _guards(session), _lag(runtime.catalog.lags(session))
+            checks.append(_redis(settings.redis_url))
     except Unavailable as error:
         checks.append(Check("connection", "failed", str(error)))
     return checks
@@ -62,14 +62,25 @@ def _guards(session: Session) -> Check:
     return _check("immutability", problem, "the database refuses changes to the log")
 
 
-def _lag(session: Session) -> Check:
-    behind = STATE.lag(session)
-    if not behind:
-        return Check("projections", "ok", "no lag")
-    worst = max(behind, key=behind.__getitem__)
-    return Check(
-        "projections",
-        "note",
-        f"state lags by {count(sum(behind.values()), 'commit')} in {count(len(behind), 'scope')}, "
-        f"most in {excerpt(worst)}; the next read catches up",
-    )
+def _lag(lags: list[Lag]) -> Check:
+    if stopped := [lag for lag in lags if lag.stopped]:
+        jobs = count(len(stopped), "job")
+        return Check("projections", "failed", f"{jobs} stopped: {stopped[0].error}; see `status`")
+    behind: Counter[str] = Counter()
+    for lag in lags:
+        behind[lag.projection] += lag.behind
+    said = [f"{name} lags by {count(n, unit_of(name))}" for name, n in behind.items() if n]
+    return Check("projections", "note" if said else "ok", ", ".join(said) or "no lag")
+
+
+def _redis(url: str | None) -> Check:
+    if url is None:
+        return Check("redis", "ok", "not set, so the workers run inside each process")
+    import redis
+
+    try:
+        with redis.Redis.from_url(url, socket_timeout=2, socket_connect_timeout=2) as client:
+            client.ping()
+    except (redis.RedisError, ValueError) as error:
+        return Check("redis", "failed", f"Redis does not answer: {type(error).__name__}")
+    return Check("redis", "ok", "answers")

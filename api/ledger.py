@@ -1,32 +1,28 @@
 """The way in: a handle on one database and all its scopes."""
 
-from dataclasses import dataclass
+import logging
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Self
+from typing import Any, Self
 
-from ..ledger.database import Database
-from ..ledger.errors import NotFound
-from ..ledger.heads import MAIN, Address, Scope, list_scopes, read_head
-from ..ledger.rebuild import rebuild_tip
-from ..ledger.values import check_name, excerpt
-from ..projections.state import STATE
-from .connect import Target
+from ..ledger.heads import MAIN, Address, Scope, list_scopes
+from ..ledger.values import check_name
+from ..projections.catalog import Lag
+from ..projections.search.embedding import Embedder
+from ..workers import jobs, upkeep
 from .memory import Memory
+from .runtime import Runtime
 from .settings import Settings
 
-
-@dataclass(frozen=True)
-class Replayed:
-    scopes: int
-    commits: int
+log = logging.getLogger("everwas")
 
 
 class Ledger:
     """Safe to share between threads, and to keep across a `fork`. Get one from `Ledger.open`."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database = database
-        self._settings = settings
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
 
     @classmethod
     def open(
@@ -37,11 +33,17 @@ class Ledger:
         timezone: str | None = None,
         lock_timeout: float | None = None,
         idle_timeout: float | None = None,
+        redis_url: str | None = None,
+        workers: bool | None = None,
+        embedder: Embedder | str | Sequence[Embedder | str] | None = None,
+        reranker: str | None = None,
+        types: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> Self:
         """Connect to `url`, else to `EVERWAS_URL`, else to the embedded server in `EVERWAS_HOME`.
 
-        The other arguments override the settings of the same name. Raises `Unavailable` if the
-        server cannot be reached or lacks something.
+        The other arguments override the settings of the same name. `embedder` may be a list: the
+        current model, then those whose indexes answer until its own is whole. Raises
+        `Unavailable` if the server cannot be reached or lacks something.
         """
         settings = Settings.load(
             url=url,
@@ -49,15 +51,13 @@ class Ledger:
             timezone=timezone,
             lock_timeout=lock_timeout,
             idle_timeout=idle_timeout,
+            redis_url=redis_url,
+            workers=workers,
+            reranker=reranker,
+            types=types,
         )
-        target = Target(settings)
-        database = target.database()
-        try:
-            target.inspect(database).require()
-        except BaseException:
-            database.close()
-            raise
-        return cls(database, settings)
+        listed: Any = embedder if isinstance(embedder, list | tuple) else [embedder]
+        return cls(Runtime(settings, [] if embedder is None else listed).checked())
 
     def __enter__(self) -> Self:
         return self
@@ -66,38 +66,58 @@ class Ledger:
         self.close()
 
     def close(self) -> None:
-        """Close the connections. The embedded server keeps running."""
-        self._database.close()
+        """Stop this process's workers and close the connections. The embedded server runs on."""
+        self._runtime.close()
 
     def scope(self, name: str, *, actor: str | None = None, branch: str = MAIN) -> Memory:
         """The memory called `name`, written as `actor`. The first write creates it."""
         address = Address(check_name(name, "scope"), check_name(branch, "branch"))
-        actor = check_name(self._settings.actor if actor is None else actor, "actor")
-        return Memory(self._database, address, actor, self._settings.calendar)
+        actor = check_name(self._runtime.settings.actor if actor is None else actor, "actor")
+        return Memory(self._runtime, address, actor)
 
     def scopes(self) -> list[Scope]:
         """Every scope that has a commit, by name."""
         with self._database.session() as session:
             return list_scopes(session)
 
-    def catch_up(self) -> None:
-        """Return when every projection is current, doing the work if nobody else does."""
-        for scope in self.scopes():
-            with self._database.session() as session:
-                head = read_head(session, Address(scope.name))
-                STATE.catch_up(session, head, head.seq)
+    def status(self, scope: str | None = None) -> list[Lag]:
+        """How far behind each projection is, and how it has failed, in one scope or in all."""
+        with self._database.session() as session:
+            return self._runtime.catalog.lags(session, _one_or_all(scope))
 
-    def replay(self, scope: str | None = None) -> Replayed:
-        """Build all that is derived again from the log, for one scope or for all."""
-        names = [found.name for found in self.scopes()] if scope is None else [scope]
-        commits = 0
-        for name in names:
-            address = Address(check_name(name, "scope"))
-            with self._database.session() as session:
-                head = read_head(session, address)
-                if head.seq == 0:
-                    raise NotFound(f"there is no scope {excerpt(name)}")
-                STATE.catch_up(session, head, head.seq, afresh=True)
-            rebuild_tip(self._database, address)
-            commits += head.seq
-        return Replayed(len(names), commits)
+    def retry(self, scope: str | None = None) -> int:
+        """Hand the jobs that have failed back to the workers, and return how many there were."""
+        with self._database.session() as session:
+            resumed = jobs.retry(session, None if scope is None else check_name(scope, "scope"))
+        for name in set(resumed):
+            self._runtime.wake(name, wrote=False)
+        return len(resumed)
+
+    def catch_up(self, scope: str | None = None, *, progress: upkeep.Report | None = None) -> None:
+        """Return when every projection is current, doing the work if nobody else does.
+
+        If the local model cannot be had, that is logged and the vectors stay behind. `progress`
+        is called with a scope, a projection, and how much of how much is done.
+        """
+        catalog = self._runtime.catalog
+        for note in upkeep.catch_up(self._database, catalog, _one_or_all(scope), progress):
+            log.warning("%s", note)
+
+    def replay(
+        self,
+        scope: str | None = None,
+        *,
+        projection: str | None = None,
+        progress: upkeep.Report | None = None,
+    ) -> upkeep.Replayed:
+        """Build `state`, `keywords` or `vectors`, by default all, again from the log.
+
+        The old rows serve until the new ones are whole. After an interruption, the same call
+        finishes what was left.
+        """
+        name = None if scope is None else check_name(scope, "scope")
+        return upkeep.replay(self._database, self._runtime.catalog, name, projection, progress)
+
+
+def _one_or_all(scope: str | None) -> list[str] | None:
+    return None if scope is None else [check_name(scope, "scope")]

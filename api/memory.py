@@ -5,41 +5,42 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 from typing import Any, Unpack, cast
 
 from ..ledger.blame import Blame, blame
-from ..ledger.database import Database
 from ..ledger.diff import Diff, diff
-from ..ledger.draft import drafting
-from ..ledger.errors import Ambiguous, InvalidInput, NotFound
+from ..ledger.draft import Draft, drafting
+from ..ledger.errors import Ambiguous, EverwasError, InvalidInput, NotFound, Unavailable
 from ..ledger.heads import Address, read_head
 from ..ledger.importing import Imported, import_rows
 from ..ledger.log import Step, describe, event_records, list_steps, read_commits
+from ..ledger.messages import Messages, verbatim
 from ..ledger.points import Locator, Point
-from ..ledger.requests import fact_reference, make_envelope, make_request
+from ..ledger.requests import Envelope, fact_reference, make_envelope, make_request
 from ..ledger.rules.state import Op
-from ..ledger.times import Calendar, DateOrder, Time
-from ..ledger.values import check_count, check_words, excerpt
+from ..ledger.times import DateOrder, Time
+from ..ledger.values import check_count, check_json, check_path, check_words, excerpt
 from ..ledger.verify import Verification, verify
 from ..ledger.words import Claim, Commit, Event, Fact, Receipt
 from ..projections.facts import Filter, read_facts
 from ..projections.git.export import Exported, export
+from ..workers.upkeep import catch_up
 from .importers.history import HistoryReader
+from .recall import Recall
+from .runtime import Runtime
 from .transaction import OF_THE_COMMIT, Transaction
 from .writes import Provenance, Writes, check_keywords
 
 
-class Memory(Writes[Receipt]):
+class Memory(Writes[Receipt], Recall):
     """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
 
-    def __init__(
-        self, database: Database, address: Address, actor: str, calendar: Calendar
-    ) -> None:
-        self._database = database
+    def __init__(self, runtime: Runtime, address: Address, actor: str) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
+        self._calendar = runtime.calendar
         self._address = address
         self._actor = actor
-        self._calendar = calendar
 
     def __repr__(self) -> str:
         scope, branch = self._address
@@ -58,8 +59,46 @@ class Memory(Writes[Receipt]):
         shared = {"source": envelope.source, "message": envelope.message}
         if said_at is not None:
             shared["said_at"] = self._calendar.read(said_at, "said_at")
-        with drafting(self._database, self._address, envelope) as draft:
+        with self._drafting(envelope) as draft:
             yield Transaction(draft, self._actor, self._calendar, shared)
+
+    def add(
+        self,
+        messages: Messages,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        extract: str = "verbatim",
+        wait: bool = False,
+        **provenance: Unpack[Provenance],
+    ) -> Receipt:
+        """Keep a conversation as one commit, with a fact for each message that has any text.
+
+        A fact's subject is the speaker, and its metadata is `metadata` with the message's own on
+        top. With `wait`, the call returns when they are embedded too.
+        """
+        check_keywords("add", provenance, Provenance)
+        if extract != "verbatim":
+            raise InvalidInput(f"extract: expected 'verbatim', got {excerpt(extract)}")
+        said_at = provenance.pop("said_at", None)
+        envelope = make_envelope(self._actor, **cast(Any, provenance))
+        shared = {"said_at": said_at, "source": envelope.source, "message": envelope.message}
+        requests = [
+            make_request("remember", self._actor, self._calendar, arguments | shared)
+            for arguments in verbatim(messages, metadata, envelope.key)
+        ]
+        if envelope.source is None:
+            envelope = replace(envelope, source=check_json(messages, "messages"))
+        with self._drafting(envelope) as draft:
+            draft.only(*requests)
+        done = cast(Receipt, draft.receipt)
+        if wait:
+            try:
+                catch_up(self._database, self._runtime.catalog, [self._address.scope], None)
+            except EverwasError as error:
+                raise Unavailable(
+                    f"commit #{done.seq} is stored, but not indexed: {error}"
+                ) from error
+        return done
 
     def facts(
         self,
@@ -169,7 +208,7 @@ class Memory(Writes[Receipt]):
         """Write the history up to `as_of` as a Git repository, or add to an earlier export."""
         with self._reading() as at:
             seq = at.place(as_of, "as_of").seq
-            return export(at.session, at.head, self._address, seq, Path(path))
+            return export(at.session, at.head, self._address, seq, check_path(path))
 
     def import_file(
         self,
@@ -190,8 +229,10 @@ class Memory(Writes[Receipt]):
             raise InvalidInput(f"dates: expected dmy or mdy, got {excerpt(dates)}")
         calendar = replace(self._calendar, order=dates or self._calendar.order)
         reader = HistoryReader(self._actor, calendar, keep_unknown, encoding)
-        with reader.rows(Path(path), progress) as rows:
-            return import_rows(self._database, self._address, rows)
+        with reader.rows(check_path(path), progress) as rows:
+            done = import_rows(self._database, self._address, self._runtime.types, rows)
+        self._runtime.wake(self._address.scope)
+        return done
 
     def _write(self, op: Op, arguments: dict[str, Any]) -> Receipt:
         of_commit = {name: arguments.pop(name, None) for name in OF_THE_COMMIT}
@@ -199,9 +240,15 @@ class Memory(Writes[Receipt]):
         envelope = make_envelope(
             self._actor, message=request.message, source=request.source, **of_commit
         )
-        with drafting(self._database, self._address, envelope) as draft:
+        with self._drafting(envelope) as draft:
             draft.only(request)
         return cast(Receipt, draft.receipt)
+
+    @contextmanager
+    def _drafting(self, envelope: Envelope) -> Iterator[Draft]:
+        with drafting(self._database, self._address, self._runtime.types, envelope) as draft:
+            yield draft
+        self._runtime.wake(self._address.scope)
 
     @contextmanager
     def _reading(self) -> Iterator[Locator]:

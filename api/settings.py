@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 
 import platformdirs
 from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from ..ledger.errors import InvalidInput
 from ..ledger.times import Calendar
+from ..projections.search.terms import LANGUAGES
 
 
 def is_root() -> bool:
@@ -49,11 +50,39 @@ class Settings(BaseSettings):
     dates: Literal["dmy", "mdy"] | None = None
     lock_timeout: float = Field(default=30, gt=0, le=86_400)
     idle_timeout: float = Field(default=60, gt=0, le=86_400)
+    redis_url: str | None = Field(default=None, repr=False)
+    workers: bool = True
+    job_attempts: int = Field(default=8, ge=1)
+    language: str = "english"
+    types: dict[str, dict[str, Any]] = {}
+    embedder: str = "local"
+    reranker: str | None = None
+    openai_url: str = Field(default="https://api.openai.com/v1", repr=False)
+    openai_key: str | None = Field(default=None, repr=False)
+    cohere_url: str = Field(default="https://api.cohere.com", repr=False)
+    cohere_key: str | None = Field(default=None, repr=False)
+
+    @field_validator("language")
+    @classmethod
+    def _known_language(cls, name: str) -> str:
+        if name not in LANGUAGES:
+            raise ValueError(f"there is no stemmer for it; use one of {', '.join(LANGUAGES)}")
+        return name
+
+    @field_validator("redis_url")
+    @classmethod
+    def _redis_scheme(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("it is not like redis://host:port/0")
+        return url
 
     @field_validator("home", "cache")
     @classmethod
     def _absolute(cls, path: Path) -> Path:
-        return path.expanduser().resolve()
+        try:
+            return path.expanduser().resolve()
+        except RuntimeError as error:
+            raise ValueError(str(error)) from None
 
     @field_validator("timezone")
     @classmethod
@@ -70,6 +99,8 @@ class Settings(BaseSettings):
         given = {name: value for name, value in overrides.items() if value is not None}
         try:
             return cls(**given)
+        except SettingsError:
+            raise InvalidInput("EVERWAS_TYPES: is not valid JSON") from None
         except ValidationError as error:
             first = error.errors()[0]
             name = str(first["loc"][0])

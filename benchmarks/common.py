@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import psycopg
 
@@ -16,7 +17,7 @@ from everwas.api.settings import Settings
 
 
 @contextmanager
-def throwaway() -> Iterator[tuple[Ledger, psycopg.Connection]]:
+def throwaway(**options: Any) -> Iterator[tuple[Ledger, psycopg.Connection]]:
     """A ledger on an embedded server of its own, and a plain connection to the same server.
 
     The server's data is under TMPDIR, which should be on a real disk.
@@ -26,7 +27,7 @@ def throwaway() -> Iterator[tuple[Ledger, psycopg.Connection]]:
         server = EmbeddedServer(Settings.load(home=home))
         try:
             with (
-                Ledger.open(home=home) as ledger,
+                Ledger.open(home=home, **options) as ledger,
                 psycopg.connect(server.url, autocommit=True) as sql,
             ):
                 postgres = sql.info.parameter_status("server_version")

@@ -43,7 +43,7 @@ ORDER BY k.n
 _BY_PREFIX = """
 SELECT fact, slot, digest, salt, body FROM everwas.claims
 WHERE scope = %(scope)s AND fact BETWEEN %(low)s::uuid AND %(high)s::uuid
-ORDER BY fact LIMIT 20
+ORDER BY fact LIMIT 100
 """
 
 
@@ -112,7 +112,7 @@ class Contents(Shelf):
             listed = ", ".join(fact[: len(prefix) + 7] for fact in found[:8])
             raise Ambiguous(
                 f"several facts have an id that starts with {prefix}: {listed}"
-                + (", …" if len(found) > 8 else ""),
+                + (" and more" if len(found) > 8 else ""),
                 [self.claim(fact) for fact in found],
             )
         return self.claims[found[0]]

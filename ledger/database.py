@@ -59,7 +59,7 @@ class Session:
         self._cursor = connection.cursor()
         self._begin = begin
         self.idle_ms = idle_ms
-        self._script(begin)
+        self.script(begin)
 
     def rows(self, sql: str, params: Params | None = None) -> list[Any]:
         try:
@@ -74,14 +74,14 @@ class Session:
         return rows[0][0] if rows else None
 
     def commit_and_begin(self) -> None:
-        self._script("COMMIT;" + self._begin)
+        self.script("COMMIT;" + self._begin)
 
     def commit(self) -> None:
         # Postgres answers the COMMIT of a failed transaction with a rollback, and no error.
         if self._cursor.connection.pgconn.transaction_status != TransactionStatus.INTRANS:
             raise Unavailable("the transaction had already failed, so nothing was stored")
         try:
-            self._script("COMMIT")
+            self.script("COMMIT")
         except Unavailable as error:
             raise Unavailable(
                 f"{error}; the commit may or may not have been stored, "
@@ -90,9 +90,10 @@ class Session:
 
     def rollback(self) -> None:
         """Undo all so far. The session goes on in a new transaction."""
-        self._script("ROLLBACK;" + self._begin)
+        self.script("ROLLBACK;" + self._begin)
 
-    def _script(self, sql: str) -> None:
+    def script(self, sql: str) -> None:
+        """Run statements that have no parameters and no result."""
         try:
             self._cursor.execute(cast(LiteralString, sql), prepare=False)
         except psycopg.Error as error:
@@ -124,13 +125,16 @@ class Database:
         self._start_pool()
 
     @contextmanager
-    def session(self, *, snapshot: bool = False) -> Iterator[Session]:
-        """A transaction that commits when the block ends, and rolls back if it raises."""
+    def session(self, *, snapshot: bool = False, queue: bool = True) -> Iterator[Session]:
+        """A transaction that commits when the block ends, and rolls back if it raises.
+
+        A second session of the same thread must not `queue` for a connection behind its first.
+        """
         if self._pid != os.getpid():
             self._start_pool()
         with ExitStack() as stack:
             # The holder of a lock never queues, since those ahead of it may be waiting for it.
-            if not _holdings.locks:
+            if queue and not _holdings.locks:
                 if not self._room.acquire(timeout=self._lock_timeout):
                     raise Locked(f"all {MAX_CONNECTIONS} connections of this Ledger stayed busy")
                 stack.callback(self._room.release)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+from .aging import Types
 from .blame import fact_at
 from .database import Database, Session
 from .errors import Conflict, InvalidInput
@@ -27,15 +28,16 @@ WHERE scope = %(scope)s AND branch = %(branch)s AND key = %(key)s
 class _PeriodsOnDemand(UserList[Period]):
     """A write does not read its fact's whole past, so its receipt does that only when asked to."""
 
-    def __init__(self, read: Callable[[], list[Period]]) -> None:
-        self._read = read
+    def __init__(self, read: Callable[[], list[Period]] | list[Period]) -> None:
+        # UserList makes its slices, sums and copies by calling this with a list.
+        self._read = read if callable(read) else list(read).copy
 
     @cached_property
     def data(self) -> list[Period]:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self._read()
 
-    def __getitem__(self, index):  # noqa: ANN001, ANN204
-        return self.data[index]
+    def __copy__(self) -> list[Period]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return self.data.copy()
 
     def __reduce__(self) -> tuple[type, tuple[list[Period]]]:
         return list, (self.data,)
@@ -43,14 +45,19 @@ class _PeriodsOnDemand(UserList[Period]):
 
 class Draft:
     def __init__(
-        self, database: Database, session: Session, address: Address, envelope: Envelope
+        self,
+        database: Database,
+        session: Session,
+        address: Address,
+        types: Types,
+        envelope: Envelope,
     ) -> None:
         self._database = database
         self._envelope = envelope
         self._records: list[WriteRecord | EventRecord] = []
         self._last: WriteRecord | None = None
         self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
-        self.writer = writer = Writer(session, address, self._records.append)
+        self.writer = writer = Writer(session, address, types, self._records.append)
         self.open = True
         self.receipt: Receipt | None = None
 
@@ -69,12 +76,12 @@ class Draft:
         self._note(request)
         return self._claim(self._last.fact)
 
-    def only(self, request: Request) -> None:
-        """Add the commit's only write. A repeat is not decided again: by now it might not fit."""
-        if self._earlier:
-            self._note(request)
-        else:
-            self.add(request)
+    def only(self, *requests: Request) -> None:
+        """Add all the commit's writes. A repeat is not decided again: by now it might not fit."""
+        if len(requests) > 1 and not self._earlier:
+            self.writer.contents.look_up(request.identity() for request in requests)
+        for request in requests:
+            (self._note if self._earlier else self.add)(request)
 
     def check_open(self) -> None:
         if not self.open:
@@ -136,10 +143,12 @@ def _on_demand(database: Database, head: Head, claim: Claim) -> _PeriodsOnDemand
 
 
 @contextmanager
-def drafting(database: Database, address: Address, envelope: Envelope) -> Iterator[Draft]:
+def drafting(
+    database: Database, address: Address, types: Types, envelope: Envelope
+) -> Iterator[Draft]:
     """Hold the scope's lock for the block. The draft gets its receipt once it is durable."""
     with database.writing(address.scope) as session:
-        draft = Draft(database, session, address, envelope)
+        draft = Draft(database, session, address, types, envelope)
         try:
             yield draft
         finally:

@@ -76,6 +76,11 @@ def read_head(session: Session, address: Address) -> Head:
     return Head(scope, 0, 0, None, BEGINNING, now, read_through or BEGINNING)
 
 
+def head_by_id(session: Session, scope: int) -> Head | None:
+    name = session.value("SELECT name FROM everwas.scopes WHERE scope = %(id)s", {"id": scope})
+    return None if name is None else read_head(session, Address(name))
+
+
 def lock_head(session: Session, address: Address) -> Head:
     """Take the scope's lock until the session's transaction ends."""
     rows = session.rows(

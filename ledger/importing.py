@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
+from .aging import Types
 from .database import Database
 from .errors import InvalidInput, NotFound
 from .heads import Address
@@ -35,13 +36,15 @@ class Imported:
     head: int
 
 
-def import_rows(database: Database, address: Address, rows: Iterable[Row]) -> Imported:
+def import_rows(
+    database: Database, address: Address, types: Types, rows: Iterable[Row]
+) -> Imported:
     """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
     rows = iter(rows)
     made: Counter[type] = Counter()
     current = None
     with database.writing(address.scope) as session:
-        writer = Writer(session, address, lambda record: made.update([type(record)]))
+        writer = Writer(session, address, types, lambda record: made.update([type(record)]))
         start = writer.head
         while batch := list(islice(rows, _BATCH)):
             writer.prefetch([row.request for row in batch])

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from .messages import is_message
 from .times import brief
 from .values import as_text
 from .words import Claim, Period, triple_text
@@ -33,13 +34,26 @@ def own_text(claim: Claim) -> str | None:
     return None if claim.text == made else claim.text
 
 
+def said_in_words(claim: Claim) -> bool:
+    """Whether its text, not its object, is what it says."""
+    return claim.object is None or is_message(claim)
+
+
+def line_text(claim: Claim) -> str:
+    """The text, with its subject in front unless it names that itself."""
+    unnamed = claim.subject and (is_message(claim) or claim.subject not in claim.text)
+    return f"{claim.subject}: {claim.text}" if unnamed else claim.text
+
+
 def value_text(claim: Claim) -> str:
     """What sets a claim apart within its slot."""
-    return f"“{claim.text}”" if claim.object is None else object_text(claim.object)
+    return f"“{claim.text}”" if said_in_words(claim) else object_text(claim.object)
 
 
 def arrow(claim: Claim, value: str | None = None) -> str:
     """`Alice --MANAGES--> Dana`, with as much of that as the claim has."""
+    if is_message(claim):
+        return f"{claim.subject} said {value or value_text(claim)}"
     link = f"--{claim.predicate}-->" if claim.predicate else "-->" if claim.subject else None
     return " ".join(filter(None, [claim.subject, link, value or value_text(claim)]))
 

@@ -93,7 +93,9 @@ class Locator:
         if text in ("HEAD", self._address.branch):
             readings["the head"] = None
         elif back := _BACK.fullmatch(text):
-            readings["a count back from the head"] = head.seq - int(back[1] or 1)
+            if (steps := int(back[1] or 1)) > head.seq and not self._last_of(text):
+                raise NotFound(f"{field}: {text} is before the start; the head is #{head.seq}")
+            readings["a count back from the head"] = head.seq - steps
         elif number and number[1]:
             readings["a commit number"] = int(number[2])
         elif _HASH_PREFIX.fullmatch(text):

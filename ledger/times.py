@@ -20,9 +20,9 @@ DateOrder = Literal["dmy", "mdy"]
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d:?\d\d[\d:.,]*(Z|[+-][\d:]+)?)?", re.ASCII)
 _MONTH = re.compile(r"\d{4}-\d\d", re.ASCII)
 _FOUR_DIGITS = re.compile(r"(?<![\d:+])\d{4}(?!\d)", re.ASCII)
-_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4})(?!\d)", re.ASCII)
+_YEAR_LAST = re.compile(r"(?<![\d:+])(\d\d?)([^\w:]{1,3})(\d\d?)[^\w:]{1,3}(\d{4})(?!\d)", re.ASCII)
 _NO_SUCH_MONTH = re.compile(r"\d{4}[./-](1[3-9]|[2-9]\d)[./-]", re.ASCII)
-_NAMED_OFFSET = re.compile(r"\b(?:UTC|GMT) ?(?=[+-]\d)")
+_NAMED_OFFSET = re.compile(r"(?:\b(?:UTC|GMT)|(?:(?<=:\d\d )|(?<=[AP]M ))[A-Z]{3,5}) ?(?=[+-]\d)")
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 import json
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from .errors import InvalidInput
@@ -72,6 +74,15 @@ def check_words(value: object, field: str) -> str:
 def check_object(value: object) -> Any:
     checked = check_json(value, "object")
     return _nfc(checked).strip() if isinstance(checked, str) else checked
+
+
+def check_path(value: Any) -> Path:
+    try:
+        if b"\0" not in os.fsencode(value):
+            return Path(value)
+    except (TypeError, UnicodeError):
+        pass
+    raise InvalidInput(f"path: {excerpt(value)} is not a path")
 
 
 def check_count(value: object, field: str) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
+from .aging import Aging, Types
 from .contents import NewContents
 from .database import Session
 from .errors import EverwasError
@@ -22,8 +23,9 @@ from .records import (
 from .requests import Envelope, Request
 from .rules.desk import FactTip, digs, reword
 from .rules.effects import Found
+from .rules.spans import end_of
 from .rules.state import Write
-from .times import TICK
+from .times import FOREVER, TICK
 from .tip import Tip
 from .values import canonical
 
@@ -47,6 +49,7 @@ class Writer:
         self,
         session: Session,
         address: Address,
+        types: Types,
         seen: Callable[[WriteRecord | EventRecord], object],
     ) -> None:
         self.session = session
@@ -55,6 +58,7 @@ class Writer:
         self.tip = Tip(session, self.head, self.flush)
         self._pending: dict[str, list[str]] = defaultdict(list)
         self._said: dict[str, str | None] = {}
+        self._types = types
         self._seen = seen
         self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
         self._torn = False
@@ -114,8 +118,9 @@ class Writer:
         )
         inherits_from = named if request.op not in ("end", "retract") else None
         write = self._load(record.for_rules(), inherits_from)
-        if write.exclusive != record.exclusive:
-            record = record._replace(exclusive=True)
+        if write.valid_to is None and (end := self._default_end(write, request)):
+            write = write._replace(valid_to=end)
+        record = record._replace(exclusive=write.exclusive, valid_to=write.valid_to)
         self._held.append((record, self._events_of(record, self._decide(write, claim, request))))
         if not self.tip.desk.waiting:
             self._release()
@@ -188,6 +193,19 @@ class Writer:
                 write.slot, write.fact, since, rivals=write.exclusive or not write.fact
             )
         return write
+
+    def _default_end(self, write: Write, request: Request) -> datetime | None:
+        """The lifetime of the type given, or of the fact's own if this makes it hold again."""
+        if write.fact is None or write.op not in ("remember", "supersede"):
+            return None
+        kind, desk = request.wording.get("type"), self.tip.desk
+        tip = desk.tips.get(write.fact)
+        if kind is None and tip and tip.wording and "type" in tip.worded_at:
+            self.contents.load(digests=[tip.wording])
+            held = end_of(desk.fold.slot(write.slot).fact(write.fact).spans, write.said_at)
+            kind = None if held else self.contents.value(tip.wording)["type"]
+        lifetime = self._types.get(kind or "", Aging()).lifetime
+        return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
 
     def _decide(self, write: Write, claim: ClaimRecord, request: Request) -> Found:
         desk = self.tip.desk

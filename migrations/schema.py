@@ -118,6 +118,10 @@ def upgrade(connect: Callable[[], psycopg.Connection[Any]]) -> None:
         with engine.begin() as connection:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
+            connection.exec_driver_sql(
+                "SELECT set_config('search_path', extnamespace::regnamespace::text, true) "
+                "FROM pg_extension WHERE extname = 'vector'"
+            )
             # IF NOT EXISTS would still ask for the right to create schemas.
             if not connection.exec_driver_sql("SELECT to_regnamespace('everwas')").scalar():
                 connection.exec_driver_sql("CREATE SCHEMA everwas")

@@ -1,12 +1,13 @@
 """Reading facts on both clocks."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
-from ..ledger.database import Session
+from ..ledger.database import Session, array
 from ..ledger.errors import InvalidInput
 from ..ledger.heads import Head
 from ..ledger.identity import name_key, object_key
@@ -15,6 +16,7 @@ from ..ledger.rules.state import Ending
 from ..ledger.times import BEGINNING
 from ..ledger.values import canonical, check_mapping, check_object, check_words, excerpt
 from ..ledger.words import Claim, Fact, periods_of, status_at
+from .builds import Build, still_there
 from .state import STATE
 
 STATUSES = ("active", "scheduled", *get_args(Ending), "any")
@@ -65,21 +67,22 @@ class _Source(NamedTuple):
     shown: str
 
 
+_STATE = "scope = %(scope)s AND build = %(state)s"
 # Periods that are still believed come first and apart, so that a read of the head descends
 # straight to them however many have been replaced.
 _PROJECTED = _Source(
     periods=f"""
         (SELECT fact, valid_from, valid_to FROM everwas.state_periods
-         WHERE {HERE} AND {{0}} AND known_to = {END_OF_LOG} AND known_from <= %(seq)s
+         WHERE {_STATE} AND {{0}} AND known_to = {END_OF_LOG} AND known_from <= %(seq)s
          ORDER BY valid_to)
         UNION ALL
         (SELECT fact, valid_from, valid_to FROM everwas.state_periods
-         WHERE {HERE} AND {{0}} AND known_to > %(seq)s AND known_to < {END_OF_LOG}
+         WHERE {_STATE} AND {{0}} AND known_to > %(seq)s AND known_to < {END_OF_LOG}
            AND known_from <= %(seq)s
          ORDER BY known_to, valid_to)""",
     shown=f"""
         SELECT wording, ending FROM everwas.state_facts
-        WHERE {HERE} AND fact = c.fact AND seq <= %(seq)s ORDER BY seq DESC LIMIT 1""",
+        WHERE {_STATE} AND fact = c.fact AND seq <= %(seq)s ORDER BY seq DESC LIMIT 1""",
 )
 _TIP = _Source(
     periods=f"""
@@ -93,6 +96,7 @@ _TIP = _Source(
 
 _HOLDS = "valid_to > %(moment)s AND valid_from <= %(moment)s"
 _CLAIMS = "SELECT fact, body FROM everwas.claims WHERE scope = %(scope)s"
+_WORDING = "SELECT body FROM everwas.contents WHERE scope = %(scope)s AND digest = shown.wording"
 _KEYS = {
     "subject_key": "subject_key = %(subject_key)s::uuid",
     "predicate_key": "predicate_key = %(predicate_key)s::uuid",
@@ -104,40 +108,80 @@ _THE_SLOT = f"""slot = (
     ORDER BY value_key LIMIT 1)"""
 
 
+def passes(only: Filter) -> str:
+    """The condition that `c`, a fact and a wording, is that fact as shown and matches `only`."""
+    return _passes(frozenset(only.params), only.status)
+
+
 @cache
-def _query(source: _Source, given: frozenset[str], active: bool) -> str:
+def _passes(given: frozenset[str], status: str) -> str:
+    conditions = ["shown.wording IS NOT DISTINCT FROM c.wording"]
+    if keys := " AND ".join(condition for key, condition in _KEYS.items() if key in given):
+        claim = "everwas.claims WHERE scope = %(scope)s AND fact = c.fact"
+        conditions.append(f"(SELECT {keys} FROM {claim})")
+    conditions += _conditions(_PROJECTED, given, status)
+    return (
+        f"EXISTS (SELECT FROM ({_PROJECTED.shown}) shown WHERE {' AND '.join(conditions)} OFFSET 0)"
+    )
+
+
+def _conditions(source: _Source, given: frozenset[str], status: str) -> list[str]:
+    def has_period(condition: str) -> str:
+        return f"EXISTS ({source.periods.format(f'fact = c.fact AND {condition}')} OFFSET 0)"
+
+    holds, lasts = has_period(_HOLDS), has_period("valid_to > %(moment)s")
+    conditions = {"any": [], "active": [holds], "scheduled": [lasts, f"NOT {holds}"]}.get(status)
+    if conditions is None:
+        conditions = [f"coalesce(shown.ending, 'retracted') = '{status}'", f"NOT {lasts}"]
+    if "wording" in given:
+        conditions.insert(0, f"({_WORDING})::jsonb @> %(wording)s::jsonb")
+    return conditions
+
+
+@cache
+def _query(source: _Source, given: frozenset[str], status: str) -> str:
     keys = [key for key in _KEYS if key in given]
-    if active and keys == ["subject_key", "predicate_key"]:
+    if "ids" in given:
+        picked = "SELECT unnest(%(ids)s::uuid[]) AS fact"
+    elif status == "active" and keys == ["subject_key", "predicate_key"]:
         # Start from the periods, since most of a long-lived slot's facts no longer hold.
-        claims = f"""
-            SELECT claim.* FROM ({source.periods.format(f"{_THE_SLOT} AND {_HOLDS}")}) held,
-            LATERAL ({_CLAIMS} AND fact = held.fact LIMIT 1) claim"""
+        picked, status = source.periods.format(f"{_THE_SLOT} AND {_HOLDS}"), "any"
+    else:
+        picked = None
+    if picked:
+        claims = f"""SELECT claim.* FROM ({picked}) picked,
+            LATERAL ({_CLAIMS} AND fact = picked.fact LIMIT 1) claim"""
     else:
         claims = _CLAIMS + "".join(f" AND {_KEYS[key]}" for key in keys)
-        if "subject_key" in keys:
-            claims += " ORDER BY predicate_key, value_key"
-        if active:
-            holds = source.periods.format(f"fact = claim.fact AND {_HOLDS}")
-            claims = f"SELECT * FROM ({claims}) claim WHERE EXISTS ({holds} OFFSET 0)"
+        claims += " ORDER BY predicate_key, value_key" if "subject_key" in keys else ""
     return f"""
-        SELECT c.fact, c.body, wording.body, shown.ending::text, periods.*
-        FROM ({claims} OFFSET 0) c
-        JOIN LATERAL ({source.shown}) shown ON true
-        LEFT JOIN LATERAL (
-            SELECT body FROM everwas.contents
-            WHERE scope = %(scope)s AND digest = shown.wording LIMIT 1) wording ON true
-        JOIN LATERAL (
+        SELECT c.fact, c.body, ({_WORDING}), shown.ending::text, periods.*
+        FROM ({claims} OFFSET 0) c,
+        LATERAL (
+            SELECT * FROM ({source.shown}) shown
+            WHERE {" AND ".join(_conditions(source, given, status)) or "true"} OFFSET 0) shown,
+        LATERAL (
             SELECT array_agg(valid_from), array_agg(valid_to)
-            FROM ({source.periods.format("fact = c.fact")}) p) periods ON true
-        {"WHERE wording.body::jsonb @> %(wording)s::jsonb" if "wording" in given else ""}"""
+            FROM ({source.periods.format("fact = c.fact")}) p) periods"""
 
 
 def read_facts(
     session: Session, head: Head, seq: int, moment: datetime, only: Filter
 ) -> list[Fact]:
     """The facts known at commit `seq`, with their status at `moment`."""
-    STATE.catch_up(session, head, seq)
-    return _read(session, _PROJECTED, head.params(seq=seq), moment, only)
+    while seq:
+        build = STATE.catch_up(session, head, seq)
+        facts = _read(session, _PROJECTED, head.params(state=build.id, seq=seq), moment, only)
+        if still_there(session, head, build):
+            return facts
+    return []
+
+
+def facts_by_id(
+    session: Session, head: Head, build: Build, seq: int, moment: datetime, ids: Iterable[str]
+) -> list[Fact]:
+    only = Filter("any", {"ids": array(ids)})
+    return _read(session, _PROJECTED, head.params(state=build.id, seq=seq), moment, only)
 
 
 def read_tip(session: Session, head: Head, moment: datetime, only: Filter) -> list[Fact]:
@@ -148,15 +192,13 @@ def read_tip(session: Session, head: Head, moment: datetime, only: Filter) -> li
 def _read(
     session: Session, source: _Source, params: dict[str, Any], moment: datetime, only: Filter
 ) -> list[Fact]:
-    sql = _query(source, frozenset(only.params), only.status == "active")
+    sql = _query(source, frozenset(only.params), only.status)
     facts: list[Fact] = []
     for row in session.rows(sql, params | only.params | {"moment": moment}):
         fact, identity, wording, ending, starts, ends = row
         spans = sorted(zip(starts, ends, strict=True)) if starts else []
-        status = status_at(moment, spans, ending)
-        if only.status in (status, "any"):
-            claim = Claim.of(fact, json.loads(identity), json.loads(wording or "{}"))
-            facts.append(claim.at(status, periods_of(spans)))
+        claim = Claim.of(fact, json.loads(identity), json.loads(wording or "{}"))
+        facts.append(claim.at(status_at(moment, spans, ending), periods_of(spans)))
     return sorted(facts, key=_order)
 
 

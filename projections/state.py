@@ -6,12 +6,12 @@ from typing import Any
 
 from ..ledger.database import Session
 from ..ledger.heads import Head
-from ..ledger.log import END_OF_LOG, HERE, PAGE, event_records
+from ..ledger.log import END_OF_LOG, PAGE, event_records
 from ..ledger.records import EventRecord
 from ..ledger.rules.spans import Span, reaching
 from ..ledger.times import FOREVER, stamp
 from ..ledger.values import canonical
-from .checkpoints import Projection
+from .builds import BUILT, Build, LogProjection
 
 # For each fact: the periods that the events can touch, and its latest wording and ending.
 _CURRENT = f"""
@@ -19,10 +19,10 @@ SELECT wanted.fact, f.wording, f.ending, f.seq, p.*
 FROM jsonb_to_recordset(%(wanted)s::jsonb) wanted (fact uuid, since timestamptz)
 LEFT JOIN LATERAL (
     SELECT wording, ending::text, seq FROM everwas.state_facts
-    WHERE {HERE} AND fact = wanted.fact ORDER BY seq DESC LIMIT 1) f ON true
+    WHERE {BUILT} AND fact = wanted.fact ORDER BY seq DESC LIMIT 1) f ON true
 LEFT JOIN LATERAL (
     SELECT valid_from, valid_to, known_from FROM everwas.state_periods
-    WHERE {HERE} AND fact = wanted.fact AND known_to = {END_OF_LOG} AND valid_to >= wanted.since
+    WHERE {BUILT} AND fact = wanted.fact AND known_to = {END_OF_LOG} AND valid_to >= wanted.since
     ORDER BY valid_to) p ON true
 """
 
@@ -30,22 +30,22 @@ _FORGET = f"""
 DELETE FROM everwas.state_periods WHERE ctid = ANY (ARRAY (
     SELECT (
         SELECT ctid FROM everwas.state_periods
-        WHERE {HERE} AND fact = r.fact AND known_to = {END_OF_LOG} AND valid_to = r.valid_to)
+        WHERE {BUILT} AND fact = r.fact AND known_to = {END_OF_LOG} AND valid_to = r.valid_to)
     FROM jsonb_to_recordset(%(stale)s::jsonb) r (fact uuid, valid_to timestamptz)))
 """
 
 _ADD = """
 WITH periods AS (
     INSERT INTO everwas.state_periods
-    SELECT %(scope)s, %(branch)s, r.* FROM jsonb_to_recordset(%(periods)s::jsonb) r (
+    SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(periods)s::jsonb) r (
         slot uuid, fact uuid, known_from bigint, known_to bigint,
         valid_from timestamptz, valid_to timestamptz)
 )
 INSERT INTO everwas.state_facts
-SELECT %(scope)s, %(branch)s, fact, seq, ending, decode(wording, 'hex')
+SELECT %(scope)s, %(build)s, fact, seq, ending, decode(wording, 'hex')
 FROM jsonb_to_recordset(%(facts)s::jsonb) r (
     fact uuid, seq bigint, ending everwas.ending, wording text)
-ON CONFLICT (scope, branch, fact, seq) DO UPDATE
+ON CONFLICT (scope, build, fact, seq) DO UPDATE
 SET ending = excluded.ending, wording = excluded.wording
 """
 
@@ -91,35 +91,40 @@ def _since(events: list[EventRecord]) -> datetime:
     return min((event.spans[0][0] for event in events if event.spans), default=FOREVER)
 
 
-def _apply(session: Session, head: Head, start: int, end: int) -> None:
-    events = event_records(session, head, start, end)
-    while batch := list(islice(events, PAGE)):
-        lives: dict[str, _Life] = {}
-        for event in batch:
-            if event.fact not in lives:
-                lives[event.fact] = _Life(event.slot, event.fact)
-            lives[event.fact].events.append(event)
+class State(LogProjection):
+    name = "state"
+    variant = "1"
+    tables = ("state_periods", "state_facts")
 
-        wanted = [{"fact": f, "since": stamp(_since(life.events))} for f, life in lives.items()]
-        for row in session.rows(_CURRENT, head.params(wanted=canonical(wanted))):
-            fact, wording, ending, seq, valid_from, valid_to, known_from = row
-            if seq is not None:
-                lives[fact].shown = wording, ending
-            if known_from is not None:
-                lives[fact].stored[valid_from, valid_to] = known_from
+    def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
+        events = event_records(session, head, build.checkpoint, end)
+        applied = 0
+        while batch := list(islice(events, PAGE)):
+            applied += len(batch)
+            lives: dict[str, _Life] = {}
+            for event in batch:
+                if event.fact not in lives:
+                    lives[event.fact] = _Life(event.slot, event.fact)
+                lives[event.fact].events.append(event)
 
-        stale, periods, facts = [], [], []
-        for life in lives.values():
-            life.advance(stale, periods, facts)
-        if stale:
-            session.rows(_FORGET, head.params(stale=canonical(stale)))
-        if periods or facts:
-            session.rows(_ADD, head.params(periods=canonical(periods), facts=canonical(facts)))
+            wanted = [{"fact": f, "since": stamp(_since(life.events))} for f, life in lives.items()]
+            for row in session.rows(_CURRENT, build.params(head, wanted=canonical(wanted))):
+                fact, wording, ending, seq, valid_from, valid_to, known_from = row
+                if seq is not None:
+                    lives[fact].shown = wording, ending
+                if known_from is not None:
+                    lives[fact].stored[valid_from, valid_to] = known_from
+
+            stale, periods, facts = [], [], []
+            for life in lives.values():
+                life.advance(stale, periods, facts)
+            if stale:
+                session.rows(_FORGET, build.params(head, stale=canonical(stale)))
+            if periods or facts:
+                session.rows(
+                    _ADD, build.params(head, periods=canonical(periods), facts=canonical(facts))
+                )
+        return applied
 
 
-def _clear(session: Session, head: Head) -> None:
-    session.rows(f"DELETE FROM everwas.state_periods WHERE {HERE}", head.params())
-    session.rows(f"DELETE FROM everwas.state_facts WHERE {HERE}", head.params())
-
-
-STATE = Projection("state", version=1, apply=_apply, clear=_clear)
+STATE = State()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import psycopg
 import pytest
+from hosted import Hosted
 from hypothesis import settings
 
 from everwas import Ledger
@@ -24,6 +25,8 @@ ADMIN_URL = os.environ.get("EVERWAS_TEST_URL")
 for name in list(os.environ):
     if name.startswith("EVERWAS_") and name not in ("EVERWAS_CACHE", "EVERWAS_CONDA_CHANNEL"):
         del os.environ[name]
+# Tests that want background work or a model ask for it.
+os.environ.update(EVERWAS_WORKERS="false", EVERWAS_EMBEDDER="none")
 
 
 @pytest.fixture(scope="session")
@@ -98,6 +101,16 @@ def cli(url, capsys, monkeypatch, tmp_path):
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
         monkeypatch.delenv(name, raising=False)
     return lambda *arguments: Ran(run(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture
+def hosted(monkeypatch):
+    """A local stand-in for hosted models, at which the settings point."""
+    with Hosted() as server:
+        for name in ("OPENAI", "COHERE"):
+            monkeypatch.setenv(f"EVERWAS_{name}_URL", server.url)
+            monkeypatch.setenv(f"EVERWAS_{name}_KEY", "key-hunter2")
+        yield server
 
 
 @pytest.fixture

@@ -138,6 +138,11 @@ def test_reads_print_text_and_json(cli, memory, scope):
         ("export", "out"): "out",
         ("verify", "out"): memory.verify().hash,
         ("doctor",): "pgvector",
+        ("search", "oslo", "--explain", "--also", scope): "Oslo",
+        ("context", "oslo", "--depth", "temporal"): "Bern",
+        ("add", "Hello there"): "Hello there",
+        ("status", "--scope", scope): "keywords",
+        ("retry",): "0",
     }.items():
         text, data = cli(*arguments), cli(*arguments, "--json")
         assert (text.status, data.status) == (0, 0), text.err
@@ -163,6 +168,7 @@ def test_a_long_log_says_what_it_left_out(cli, memory):
         (["facts", "--scope", "no such"], "there is no scope 'no such'"),
         (["verify", "--scope", "no such"], "there is no scope"),
         (["replay", "--scope", "no such"], "there is no scope"),
+        (["end", "--text", "x", "--scope", "no such"], "there is no scope"),
         (["facts", "--branch", "b"], "no branch 'b'"),
         (["facts", "--as-of", "2999-01-01"], "in the future"),
         (["facts", "--where", "{"], "--where"),
@@ -225,6 +231,14 @@ def test_what_people_said_is_never_obeyed_by_the_terminal(cli, ledger, scope):
             assert not any(
                 part in out for part in ("\x1b]", "\x07", "\x9b", "\u202e", "\n+ CREATED forged")
             )
+
+
+def test_output_that_is_cut_off_is_not_a_success(cli, memory):
+    memory.remember("word " * 50_000)
+    command = f"PYTHONUNBUFFERED=1 '{sys.executable}' -m everwas log --json"
+    for script, status in ((f"ulimit -f 8; {command} > out", 2), (f"{command} | head -1", 141)):
+        ran = subprocess.run(["bash", "-o", "pipefail", "-c", script], capture_output=True)
+        assert (ran.returncode, b"Traceback" in ran.stderr) == (status, False)
 
 
 def test_an_import_shows_progress_on_a_terminal_only(cli, tmp_path):

@@ -179,6 +179,35 @@ def test_it_leaves_other_folders_and_histories_alone(story, ledger, scope, tmp_p
     assert git(tmp_path, "rev-list", "--count", "HEAD") == "1\n"
 
 
+@pytest.mark.parametrize("lost", ["index.md", "verify/0000/0000001.commit"])
+def test_a_damaged_export_is_not_called_current(story, tmp_path, lost):
+    story.export(tmp_path)
+    (tmp_path / lost).unlink()
+    git(tmp_path, "commit", "-a", "--amend", "--no-edit")
+    with pytest.raises(Conflict, match=lost):
+        story.export(tmp_path)
+
+
+@pytest.mark.parametrize("before", [0, 1])
+def test_an_export_that_was_cut_short_is_finished_by_the_next(story, tmp_path, monkeypatch, before):
+    def interrupt(*_):
+        page(tmp_path, "no-subject").unlink()
+        raise KeyboardInterrupt
+
+    if before:
+        story.export(tmp_path, as_of=before)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("everwas.projections.git.repository.Repository._arrive", interrupt)
+        story.export(tmp_path)
+    written = page(tmp_path, "ana").read_text()
+    edit(tmp_path)
+    with pytest.raises(Conflict):
+        story.export(tmp_path)
+    page(tmp_path, "ana").write_text(written)
+    assert story.export(tmp_path).head == 3
+    assert (verify_export(tmp_path).ok, git(tmp_path, "status", "--porcelain")) == (True, "")
+
+
 def test_a_reviewers_own_notes_may_stay(story, tmp_path):
     story.export(tmp_path, as_of=1)
     (tmp_path / "notes.txt").write_text("mine")

@@ -162,6 +162,14 @@ def test_files_as_people_save_them_give_the_same_history(ledger, memory, scope, 
         (CSV + "2021-05-01,,,,Zoë,desk,1,,,,one, two", "line 7: 12 cells.*quotes"),
         (CSV + '2021-05-01,,,,Zoë,desk,"open', "line 7: not valid CSV"),
         (CSV.encode("cp1252"), "line 2: byte 0xEB is not UTF-8"),
+        (
+            "Zoë,desk,9,\nsubject,predicate,object,source\nBo,desk,1,x",
+            "line 1: this looks like a row",
+        ),
+        (
+            "op,subject,predicate,object_json\nretract,Zoë,desk,null",
+            "line 2: object_json: .* but null",
+        ),
         (BODY, "not a history file"),
         (b"PK\x03\x04....", "workbook"),
         ("", "no rows"),
@@ -181,6 +189,11 @@ def test_a_fault_after_many_batches_still_stores_nothing(memory, load):
     with pytest.raises(InvalidInput, match="line 4501"):
         load(rows + "{}")
     assert (memory.head(), load(rows).commits, len(memory.facts())) == (0, 45, 4_500)
+
+
+def test_joined_files_each_keep_their_own_header(memory, load):
+    load("subject,predicate,object\nA,p,1\nObject,Subject,Predicate,Type\n2,B,p,t\n")
+    assert [(fact.text, fact.type) for fact in memory.facts()] == [("A p 1", None), ("B p 2", "t")]
 
 
 def test_options_settle_what_is_ambiguous(memory, load):

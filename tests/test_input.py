@@ -166,6 +166,9 @@ LOOP.append(LOOP)
         ("supersede", {"fact": "abc"}, "the new text or object"),
         ("correct", {"fact": "abc", "valid_from": NOON}, "takes no dates"),
         ("facts", {"status": "gone"}, "status"),
+        ("export", {"path": "a\0b"}, "path"),
+        ("import_file", {"path": None}, "path"),
+        ("import_file", {"path": __file__, "encoding": 5}, "encoding"),
         ("log", {"limit": -1}, "limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -215,7 +218,12 @@ def test_the_far_past_and_future_survive_storage(memory):
             "15-Mar-2021 12:00 UTC",
             "15.03.2021 12:00",
         ),
-        *("3/15/2021 12:00", "Mon, 15 Mar 2021 13:00:00 +0100", "2021-03-15 14:00 GMT+2"),
+        *(
+            "3/15/2021 12:00",
+            "Mon, 15 Mar 2021 13:00:00 +0100",
+            "2021-03-15 14:00 GMT+2",
+            "2021-03-15 13:00 CET+1",
+        ),
     ],
 )
 def test_spellings_of_one_time(text):
@@ -226,6 +234,8 @@ def test_spellings_of_one_time(text):
     ("text", "cause"),
     [
         ("01/02/2021", "day first or month first"),
+        ("01 02 2021", "day first or month first"),
+        ("1/2 2021", "day first or month first"),
         ("15/03/21", "not a time"),
         ("March 15", "not a time"),
         ("2021", "not a time"),

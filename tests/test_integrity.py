@@ -11,7 +11,7 @@ from everwas.ledger.times import FOREVER
 
 LOG = ["commits", "writes", "events"]
 TIP = ["tip_slots", "tip_facts", "tip_periods"]
-STATE = ["state_facts", "state_periods", "checkpoints"]
+STATE = ["state_facts", "state_periods"]
 
 
 @pytest.fixture
@@ -25,7 +25,10 @@ def story(private):
 
 
 def dump(sql, table):
-    return sorted(row for (row,) in sql.execute(f"SELECT t::text FROM everwas.{table} t"))
+    return sorted(
+        row
+        for (row,) in sql.execute(f"SELECT (to_jsonb(t) - 'build')::text FROM everwas.{table} t")
+    )
 
 
 def test_the_database_refuses_to_change_the_log_or_its_content(private, story):
@@ -124,10 +127,10 @@ def test_replay_repairs_a_damaged_projection_and_tip(private, story):
 
 def test_a_projection_of_another_version_is_rebuilt_by_the_next_read(private, story):
     right = story.facts(status="any")
-    private.sql.execute("UPDATE everwas.checkpoints SET version = 0; TRUNCATE everwas.state_facts")
+    private.sql.execute("UPDATE everwas.builds SET variant = '0'; TRUNCATE everwas.state_facts")
     assert story.facts(status="any") == right
 
 
 def test_a_read_catches_up_only_as_far_as_it_needs(private, story):
     assert objects(story.facts(as_of=2)) == ["secret Oslo"]
-    assert private.sql.execute("SELECT seq FROM everwas.checkpoints").fetchall() == [(2,)]
+    assert private.sql.execute("SELECT checkpoint FROM everwas.builds").fetchall() == [(2,)]

@@ -16,7 +16,7 @@ from everwas.api.cli.main import app
 from everwas.api.importers.history import FIELDS
 from everwas.api.settings import Settings
 
-SOURCE = ["api", "ledger", "migrations", "projections"]
+SOURCE = ["api", "ledger", "migrations", "projections", "workers"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

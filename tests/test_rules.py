@@ -236,6 +236,7 @@ def test_a_receipt_shows_all_periods_as_its_commit_left_them(memory):
     done = lives(memory, "Bern", 4)
     lives(memory, "Oslo", 5)
     assert days(done.fact.periods) == [(0, 1), (2, 3), (4, None)]
+    assert done.fact.periods.copy() == done.fact.periods[:1] + done.fact.periods[1:]
     assert [done.fact] == memory.facts(as_of=done.seq)
 
 

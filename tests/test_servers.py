@@ -102,6 +102,6 @@ def test_doctor_shows_lag_until_it_is_caught_up(private, cli, monkeypatch):
     lives(private.ledger.scope("s"), "Oslo")
     ran = cli("doctor")
     assert ran.status == 0
-    assert "state lags by 2 commits in 1 scope" in ran.out
+    assert "state lags by 2 commits" in ran.out
     private.ledger.catch_up()
     assert "no lag" in cli("doctor").out

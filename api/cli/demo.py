@@ -32,7 +32,7 @@ _COMPLAINT = "Why did my coffee go to Norway? I was only there for a conference.
 @app.command()
 def demo() -> None:
     """Tell a short story, then show its diff, blame, past and export."""
-    with Ledger.open() as ledger:
+    with Ledger.open(workers=False) as ledger:
         name = _scope_name(ledger)
         oslo = _tell(ledger, name)
         memory = ledger.scope(name)
@@ -138,6 +138,7 @@ def _next_steps(scope: str, folder: str) -> Iterator[Line]:
         f"{everwas} blame {scope} --search Lisbon",
         f'{everwas} remember {scope} "Marta is away" --ttl 3d',
         f"{everwas} diff {scope} --from HEAD~1",
+        f'{everwas} search {scope} "where to send it" --as-of survey',
         f"git -C {folder} log -p subjects",
         f"{everwas} --help",
     ):

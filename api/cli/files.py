@@ -1,11 +1,9 @@
 """The commands that move a history in and out, and that check it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-from rich.console import Console
 from typer import Argument, Exit, Option, Typer
 
 from ...ledger.errors import InvalidInput
@@ -16,7 +14,7 @@ from ...ledger.verify import Verification
 from ...projections.git.export import Exported
 from ...projections.git.verify import verify_export
 from . import options as o
-from .terminal import Line, line, report
+from .terminal import Line, line, progress_bar, report
 
 app = Typer()
 
@@ -42,9 +40,14 @@ def import_file(
 
     Example: everwas import payroll.csv --scope payroll
     """
-    with o.writing(scope, branch, actor) as memory, _progress(file) as progress:
+    with o.writing(scope, branch, actor) as memory, progress_bar() as progress:
+        size = file.stat().st_size if file.is_file() else None
         done = memory.import_file(
-            file, dates=dates, encoding=encoding, keep_unknown=keep_unknown, progress=progress
+            file,
+            dates=dates,
+            encoding=encoding,
+            keep_unknown=keep_unknown,
+            progress=lambda read: progress("Importing", read, size),
         )
     report(done, as_json, _imported)
 
@@ -106,13 +109,3 @@ def _imported(done: Imported) -> Iterator[Line]:
         f"Imported {count(done.writes, 'write')} as {count(done.commits, 'commit')} "
         f"with {count(done.events, 'event')}. The head is #{done.head}."
     )
-
-
-@contextmanager
-def _progress(file: Path) -> Iterator[Callable[[int], object]]:
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Importing", total=file.stat().st_size if file.is_file() else None)
-        yield lambda read: bar.update(task, completed=read)

@@ -1,7 +1,8 @@
 """The `everwas` program. It exits with 0, with 1 for a difference or a broken chain, or with 2."""
 
-import io
 import logging
+import os
+import signal
 import sys
 import traceback
 from importlib.metadata import version
@@ -10,11 +11,11 @@ from typing import Annotated
 import typer
 
 from ...ledger.errors import Ambiguous, EverwasError
-from . import demo, files, reads, show_facts, upkeep, writes
+from . import demo, files, projections, reads, recall, show_facts, upkeep, writes
 from .terminal import complain, show
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (demo, reads, writes, files, upkeep):
+for commands in (demo, reads, recall, writes, files, projections, upkeep):
     app.add_typer(commands.app)
 
 
@@ -37,6 +38,8 @@ def run(arguments: list[str]) -> int:
     try:
         status = app(arguments, prog_name="everwas", standalone_mode=False) or 0
         sys.stdout.flush()
+    except (BrokenPipeError, SystemExit):  # Typer turns a closed pipe into an exit with 1.
+        return 128 + signal.SIGPIPE
     except Ambiguous as error:
         if "--json" not in arguments:
             show(show_facts.candidates(error.candidates))
@@ -54,11 +57,16 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    # Unbuffered, as in many containers, Python would ignore a write that stops short.
+    encoding = sys.stdout.encoding
+    sys.stdout = open(1, "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
     # The libraries' own logs would repeat what an error already says.
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("everwas").addHandler(logging.StreamHandler())
     logging.getLogger("everwas").setLevel(logging.INFO)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try once more at exit, and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)

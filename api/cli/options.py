@@ -2,17 +2,19 @@
 
 import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 from typer import Option
 
-from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.errors import InvalidInput, NotFound, Unavailable
 from ...ledger.values import excerpt
+from ...workers.upkeep import Report
 from ..ledger import Ledger
 from ..memory import Memory
 from ..settings import Settings
+from .terminal import complain, progress_bar
 
 
 def text_option(*names: str, metavar: str, about: str) -> Any:
@@ -44,6 +46,13 @@ Predicate = Annotated[str | None, text_option(metavar="TEXT", about="The relatio
 Object = Annotated[str | None, text_option("--object", metavar="TEXT", about="The value, as text.")]
 ObjectJson = Annotated[str | None, text_option(metavar="JSON", about="The value, as any JSON.")]
 Type = Annotated[str | None, text_option("--type", metavar="TEXT", about="The kind of memory.")]
+ValidAt = Annotated[
+    str | None, text_option(metavar="TIME", about="True then. Default: the time of --as-of.")
+]
+Where = Annotated[str | None, text_option(metavar="JSON", about="The metadata must contain this.")]
+Status = Annotated[
+    str, Option(help="active, scheduled, expired, ended, superseded, retracted or any.")
+]
 
 
 def parse_json(text: str | None, option: str) -> Any:
@@ -63,27 +72,54 @@ def either_object(text: str | None, as_json: str | None) -> Any:
     return value
 
 
+def projection_progress(progress: Callable[[str, int, int | None], None]) -> Report:
+    return lambda scope, projection, done, total: progress(f"{scope}: {projection}", done, total)
+
+
 @contextmanager
-def writing(scope: str | None, branch: str, actor: str | None) -> Iterator[Memory]:
+def opened(*scopes: str | None) -> Iterator[Ledger]:
+    """The ledger, which must have `scopes`, so that a mistyped name does not pass for an empty one.
+
+    A command is over too soon for workers of its own.
+    """
+    with Ledger.open(workers=False) as ledger:
+        for name in scopes:
+            if name is not None and not ledger.scope(name).head():
+                close = difflib.get_close_matches(name, [s.name for s in ledger.scopes()], n=1)
+                hint = f"did you mean {excerpt(close[0])}?" if close else "see `everwas scopes`"
+                raise NotFound(f"there is no scope {excerpt(name)}; {hint}")
+        yield ledger
+
+
+@contextmanager
+def writing(
+    scope: str | None, branch: str, actor: str | None, *, creates: bool = True
+) -> Iterator[Memory]:
     """The memory to write to. It is never guessed."""
     name = Settings.load().scope if scope is None else scope
     if name is None:
         raise InvalidInput("say which memory to write to, with --scope or EVERWAS_SCOPE")
-    with Ledger.open() as ledger:
+    with opened(None if creates else name) as ledger:
         yield ledger.scope(name, actor=actor, branch=branch)
 
 
 @contextmanager
-def reading(scope: str | None, branch: str) -> Iterator[Memory]:
-    """The memory to read. It must exist, so that a mistyped name does not pass for an empty one."""
-    name = Settings.load().scope if scope is None else scope
-    with Ledger.open() as ledger:
-        memory = ledger.scope(_only_scope(ledger) if name is None else name, branch=branch)
-        if name is not None and not memory.head():
-            close = difflib.get_close_matches(name, [s.name for s in ledger.scopes()], n=1)
-            hint = f"did you mean {excerpt(close[0])}?" if close else "`everwas scopes` lists them"
-            raise NotFound(f"there is no scope {excerpt(name)}; {hint}")
-        yield memory
+def reading(
+    scope: str | None, branch: str, also: Sequence[str] = (), *, embedded: bool = False
+) -> Iterator[Memory]:
+    """The memory to read. If it is wanted `embedded` and there is no Redis, that is done here."""
+    settings = Settings.load()
+    name = settings.scope if scope is None else scope
+    with opened(name, *also) as ledger:
+        name = _only_scope(ledger) if name is None else name
+        if embedded and settings.workers and not settings.redis_url:
+            try:
+                with progress_bar() as progress:
+                    for each in (name, *also):
+                        ledger.catch_up(each, progress=projection_progress(progress))
+            except Unavailable as error:
+                complain(f"could not embed: {error}")
+        yield ledger.scope(name, branch=branch)
 
 
 def _only_scope(ledger: Ledger) -> str:

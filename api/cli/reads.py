@@ -1,5 +1,6 @@
 """The commands that read."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -10,20 +11,19 @@ from ...ledger.heads import MAIN, Scope
 from ...ledger.log import Step
 from ...ledger.times import brief
 from ...ledger.values import excerpt
-from ..ledger import Ledger
 from ..memory import Memory
 from . import options as o
 from . import show_blame, show_changes, show_facts
 from .terminal import Line, line, report, show, show_json, table
 
 app = Typer()
-_COMMITS_SHOWN = 50
+_COMMITS_SHOWN, _EVENTS_SHOWN = 50, 200
 
 
 @app.command()
 def scopes(as_json: o.Json = False) -> None:
     """List the memories in this ledger."""
-    with Ledger.open() as ledger:
+    with o.opened() as ledger:
         report(ledger.scopes(), as_json, _scopes)
 
 
@@ -38,20 +38,14 @@ def steps(scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = Fals
 def facts(
     scope: o.Scope = None,
     as_of: o.AsOf = None,
-    valid_at: Annotated[
-        str | None, o.text_option(metavar="TIME", about="True then. Default: the time of --as-of.")
-    ] = None,
+    valid_at: o.ValidAt = None,
     subject: o.Subject = None,
     predicate: o.Predicate = None,
     value: o.Object = None,
     object_json: o.ObjectJson = None,
     kind: o.Type = None,
-    where: Annotated[
-        str | None, o.text_option(metavar="JSON", about="The metadata must contain this.")
-    ] = None,
-    status: Annotated[
-        str, Option(help="active, scheduled, expired, ended, superseded, retracted or any.")
-    ] = "active",
+    where: o.Where = None,
+    status: o.Status = "active",
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
@@ -86,7 +80,7 @@ def log(
 ) -> None:
     """Show every event, commit by commit, oldest first.
 
-    Without --from, --last or --json, it shows the last 50 commits.
+    Without --from, --last or --json, it shows the last 50 commits, or fewer if they are large.
     """
     abridged = start is None and last is None and not as_json
     with o.reading(scope, branch) as memory:
@@ -94,6 +88,8 @@ def log(
     if as_json:
         show_json([event for commit in commits for event in commit.events])
         return
+    while abridged and sum(len(commit.events) for commit in commits[:-1]) > _EVENTS_SHOWN:
+        del commits[0]
     show(show_changes.log(commits))
     if abridged and commits and commits[0].seq > 1:
         show([line(), line((f"This starts at #{commits[0].seq}; --from 0 shows all.", "dim"))])
@@ -140,6 +136,8 @@ def blame(
 
     Example: everwas blame --search "reports to Dana"
     """
+    if not search and not re.fullmatch("[0-9a-fA-F-]+", fact):
+        raise InvalidInput(f"{excerpt(fact)} is not a fact's id; to find it by words, add --search")
     with o.reading(scope, branch) as memory:
         life = memory.blame(memory.find(fact, as_of=as_of) if search else fact, as_of=as_of)
     report(life, as_json, show_blame.blame)

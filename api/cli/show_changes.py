@@ -61,13 +61,20 @@ def effect(change: Change | Event) -> list[Part]:
 
 
 def diff(found: Diff) -> Iterator[Line]:
-    heading = None
+    heading = above = None
     for change in found.changes:
         if heading != _heading_key(change):
             yield from [line()] if heading else []
             yield from _heading(change)
             heading = _heading_key(change)
-        yield from _change(change)
+        # Further periods of the same fact go under its one line.
+        again, above = (
+            above == (heading, change.kind, change.fact),
+            (heading, change.kind, change.fact),
+        )
+        yield from (
+            [indented(MARGIN, *effect(change))] if again and change.periods else _change(change)
+        )
         if change.previous_text:
             yield from text_diff(change.previous_text, change.fact.text, MARGIN)
     if found.supersessions:

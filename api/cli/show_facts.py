@@ -33,7 +33,7 @@ def successor(old: Claim, new: Claim) -> str:
 
 def wording(claim: Claim, indent: int) -> Iterator[Line]:
     """What a claim says beyond its triple."""
-    if claim.object is not None and (text := phrases.own_text(claim)):
+    if not phrases.said_in_words(claim) and (text := phrases.own_text(claim)):
         yield indented(indent, short(text))
     if details := phrases.details(claim):
         yield indented(indent, (short(" · ".join(details)), "dim"))
@@ -64,16 +64,21 @@ def said(origin: Origin | Commit, indent: int, limit: int = _SOURCE_CHARS) -> It
         yield indented(indent, when)
 
 
+def fact_lines(fact: Fact, lead: Sequence[tuple[str, str]] = ()) -> Iterator[Line]:
+    when = phrases.periods_text(fact.periods, most=2) or "at no time"
+    status = (f"  {fact.status}", STATUS_STYLES.get(fact.status, "red"))
+    parts = [
+        (claim_text(fact), "bold"),
+        (f"  {when}", "dim"),
+        None if fact.status == "active" else status,
+    ]
+    yield Line(parts, [*lead, (fact.short_id, "yellow"), "  "])
+    yield from wording(fact, 10 + sum(len(text) for text, _ in lead))
+
+
 def facts(found: Sequence[Fact]) -> Iterator[Line]:
     for fact in found:
-        status = (fact.status, STATUS_STYLES.get(fact.status, "red"))
-        when = phrases.periods_text(fact.periods, most=2) or "at no time"
-        parts = [(claim_text(fact), "bold"), (f"  {when}", "dim")]
-        yield Line(
-            parts if fact.status == "active" else [*parts, "  ", status],
-            [(fact.short_id, "yellow"), "  "],
-        )
-        yield from wording(fact, 10)
+        yield from fact_lines(fact)
     yield line((phrases.count(len(found), "fact"), "dim"))
 
 
@@ -82,4 +87,4 @@ def candidates(claims: Sequence[Claim], most: int = 25) -> Iterator[Line]:
         status = (f"  {claim.status}", "dim") if isinstance(claim, Fact) else None
         yield Line([claim_text(claim), status], [(claim.short_id, "yellow"), "  "])
     if len(claims) > most:
-        yield line((f"and {len(claims) - most:,} more", "dim"))
+        yield line(("and more", "dim"))

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 from rich.cells import cell_len
@@ -71,8 +72,26 @@ def report(result: T, as_json: bool, render: Callable[[T], Iterable[Line]]) -> N
         show(render(result))
 
 
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Shows a label, and how much of how much is done, if standard error is a terminal."""
+    from rich import progress
+
+    console = Console(stderr=True)
+    label = progress.TextColumn("{task.description}", markup=False)
+    columns = label, progress.BarColumn(), progress.TaskProgressColumn()
+    with progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", visible=False)
+        yield lambda text, done, total: bar.update(
+            task, description=printable(text), completed=done, total=total, visible=True
+        )
+
+
 def complain(message: str) -> None:
-    sys.stdout.flush()
+    with suppress(OSError):
+        sys.stdout.flush()
     print(f"everwas: {printable(message)}", file=sys.stderr)
 
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Annotated
 
 from typer import Typer
 
 from ...ledger.errors import InvalidInput, Unavailable
-from ...ledger.phrases import count
 from ..connect import Target
 from ..doctor import Check, examine
 from ..embedded.server import EmbeddedServer
-from ..ledger import Ledger, Replayed
+from ..ledger import Ledger
 from ..settings import Settings
 from . import options as o
 from .terminal import Line, line, report, table
@@ -30,18 +28,6 @@ def doctor(as_json: o.Json = False) -> None:
     report(checks, as_json, _checks)
     if failed := [check.detail for check in checks if check.status == "failed"]:
         raise Unavailable("; and ".join(failed))
-
-
-@app.command()
-def replay(
-    scope: Annotated[
-        str | None, o.text_option("--scope", metavar="NAME", about="The memory. Default: all.")
-    ] = None,
-    as_json: o.Json = False,
-) -> None:
-    """Build the projections again from the log."""
-    with Ledger.open() as ledger:
-        report(ledger.replay(scope), as_json, _replayed)
 
 
 @db.command()
@@ -80,7 +66,3 @@ def stop(as_json: o.Json = False) -> None:
 
 def _checks(checks: list[Check]) -> Iterator[Line]:
     return table([], [[(c.status, _STYLES[c.status]), (c.name, "bold"), c.detail] for c in checks])
-
-
-def _replayed(done: Replayed) -> Iterator[Line]:
-    yield line(f"Replayed {count(done.commits, 'commit')} in {count(done.scopes, 'scope')}.")

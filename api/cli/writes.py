@@ -71,7 +71,7 @@ def _command(name: str, about: str, parameters: dict[str, tuple[Any, Any]]) -> N
             given["object"] = o.either_object(given["object"], given.pop("object_json"))
         if "metadata" in given:
             given["metadata"] = o.parse_json(given["metadata"], "--metadata")
-        with o.writing(scope, branch, actor) as memory:
+        with o.writing(scope, branch, actor, creates=name == "remember") as memory:
             report(getattr(memory, name)(**given), as_json, show_changes.receipt)
 
     # Typer reads a command's options from its signature, and the six share most of theirs.

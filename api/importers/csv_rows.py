@@ -9,20 +9,23 @@ from ...ledger.errors import InvalidInput
 from ...ledger.values import excerpt
 from .text import check_decoded
 
+FieldOf = Callable[[str], str | None]
+
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
 _MAX_CELL_CHARS = 64 << 20
 
 
-def csv_rows(file: TextIO, is_field: Callable[[str], bool]) -> Iterator[tuple[str, dict[str, str]]]:
+def csv_rows(file: TextIO, field_of: FieldOf) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's cells that are not empty, by heading, with the words that place it in an error.
 
-    The header is the first line with the most headings that pass `is_field`.
+    `field_of` tells the field that a heading names. The header is the first line that names two,
+    or else one. Where files were joined, a later header takes over from there.
     """
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
     lines = _checked(file)
     top = list(islice(lines, _HEADER_WITHIN))
-    skipped, separator = _find_header(top, is_field)
+    skipped, separator = _find_header(top, field_of)
     reader = csv.reader(
         chain(top[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True
     )
@@ -31,9 +34,9 @@ def csv_rows(file: TextIO, is_field: Callable[[str], bool]) -> Iterator[tuple[st
     try:
         for cells in reader:
             where, line = f"line {line}", skipped + reader.line_num + 1
-            if not header:
+            if not header or _is_header_again(header, cells, field_of):
                 header = _headings(cells, where)
-            elif any(cell.strip() for cell in cells) and _tidy(cells) != header:
+            elif any(cell.strip() for cell in cells):
                 yield where, _by_heading(header, cells, where)
     except csv.Error as error:
         raise InvalidInput(f"line {line}: not valid CSV, check its quotes: {error}") from None
@@ -45,24 +48,35 @@ def _checked(file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _find_header(top: list[str], is_field: Callable[[str], bool]) -> tuple[int, str]:
+def _find_header(top: list[str], field_of: FieldOf) -> tuple[int, str]:
     def cells(number: int, separator: str) -> list[str]:
         return _tidy([cell.strip().strip('"') for cell in top[number].split(separator)])
 
+    def likeness(choice: tuple[int, str]) -> tuple[int, int, int]:
+        named = sum(field_of(cell) is not None for cell in cells(*choice))
+        return min(named, 2), -choice[0], named
+
     choices = [(number, separator) for number in range(len(top)) for separator in _SEPARATORS]
-    best = max(choices, key=lambda choice: sum(map(is_field, cells(*choice))), default=None)
-    if best is None or not any(map(is_field, cells(*best))):
+    best = max(choices, key=likeness, default=None)
+    if best is None or not likeness(best)[0]:
         raise InvalidInput(
             "this is not a history file: it is neither JSON nor CSV with a header that names "
             "fields such as subject, predicate, object or text"
         )
-    width = len(cells(*best))
+    too_full_for_a_title = 2 if len(cells(*best)) == 2 else 3
     for number in range(best[0]):
-        if width > 2 and sum(map(bool, cells(number, best[1]))) >= width:
+        if sum(map(bool, cells(number, best[1]))) >= too_full_for_a_title:
             raise InvalidInput(
-                f"line {number + 1}: a full row is above the header, line {best[0] + 1}"
+                f"line {number + 1}: this looks like a row, yet the header is line {best[0] + 1}; "
+                "move it below, or remove it"
             )
     return best
+
+
+def _is_header_again(header: list[str], cells: list[str], field_of: FieldOf) -> bool:
+    fields = set(map(field_of, header)) - {None}
+    short = (cell for cell in _tidy(cells) if len(cell) < 40)
+    return len(fields) > 1 and len(fields.intersection(map(field_of, short))) == len(fields)
 
 
 def _tidy(cells: list[str]) -> list[str]:

@@ -49,7 +49,7 @@ class HistoryReader:
             if not beginning.strip() or _LOOKS_LIKE_JSON.match(beginning):
                 found = json_rows(file)
             else:
-                found = csv_rows(file, lambda heading: _field(heading) is not None)
+                found = csv_rows(file, _field)
             yield (self._row(where, given) for where, given in found)
 
     def _row(self, where: str, given: object) -> Row:
@@ -112,9 +112,12 @@ def _from_text(name: str, value: Any) -> Any:
         return float(number[1].replace(",", ".")) / (100 if number[2] else 1) if number else value
     if name in ("metadata", "object_json"):
         try:
-            return json.loads(value)
+            parsed = json.loads(value)
         except (ValueError, RecursionError):
             raise InvalidInput(f"{name}: {excerpt(value)} is not valid JSON") from None
+        if parsed is None and name == "object_json":
+            raise InvalidInput("object_json: an object may be any JSON value but null")
+        return parsed
     return value
 
 

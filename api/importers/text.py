@@ -65,9 +65,9 @@ def open_text(
         name = next((name for mark, name in _MARKS if start.startswith(mark)), encoding or "utf-8")
         try:
             text = io.TextIOWrapper(buffered, name, errors="surrogateescape", newline="")
-        except LookupError:
-            raise InvalidInput(f"encoding: {excerpt(name)} is not one that Python knows") from None
-        beginning = start.decode(name, errors="ignore")
+            beginning = start.decode(name, errors="ignore")
+        except (LookupError, TypeError, ValueError):
+            raise InvalidInput(f"encoding: {excerpt(name)} is not a text encoding") from None
         if "\0" in beginning[:4]:
             raise InvalidInput(f"{path} is not {name} text; if it is UTF-16, give its encoding")
         try:

@@ -3,7 +3,7 @@
 --   heads        scopes, branches              where each history stands, and the writer's lock
 --   the log      commits, writes, events       immutable and hash-chained; ids, dates and digests
 --   content      claims, contents, requests    what people said; only an erasure removes it
---   derived      tip_*, state_*, checkpoints   rebuilt from the log by `everwas replay`
+--   derived      all the others                rebuilt from the log by `everwas replay`
 --
 -- The log has no foreign keys. One function appends to it under the scope's lock, nothing is ever
 -- deleted from it, and `verify` checks every reference.
@@ -199,41 +199,111 @@ CREATE INDEX tip_periods_by_slot ON everwas.tip_periods (scope, branch, slot, va
 
 -- Projections ------------------------------------------------------------------------------------
 
-CREATE TABLE everwas.checkpoints (
+-- A projection's rows belong to a build. A replay fills a second one while the first serves.
+CREATE TABLE everwas.builds (
     scope      integer NOT NULL,
     branch     integer NOT NULL,
+    build      integer GENERATED ALWAYS AS IDENTITY,
     projection text NOT NULL,
-    version    integer NOT NULL,
-    seq        bigint NOT NULL,
-    PRIMARY KEY (scope, branch, projection)
+    variant    text NOT NULL,  -- The version of its code, or its model.
+    serving    boolean NOT NULL,
+    replay     boolean NOT NULL,
+    checkpoint bigint NOT NULL DEFAULT 0,  -- A commit, or for vectors a document.
+    items      bigint NOT NULL DEFAULT 0,
+    dimensions integer,
+    PRIMARY KEY (scope, build),
+    UNIQUE (scope, branch, projection, variant, serving)
+);
+
+-- A row is here while a worker is at the job, with no `error`, and after it has failed.
+CREATE TABLE everwas.jobs (
+    scope      integer NOT NULL,
+    projection text NOT NULL,
+    attempts   integer NOT NULL,
+    error      text,
+    retry_at   timestamptz NOT NULL,
+    PRIMARY KEY (scope, projection)
 );
 
 -- A fact's wording and ending from commit `seq` until its next row.
 CREATE TABLE everwas.state_facts (
     scope   integer NOT NULL,
-    branch  integer NOT NULL,
+    build   integer NOT NULL,
     fact    uuid NOT NULL,
     seq     bigint NOT NULL,
     ending  everwas.ending,
     wording bytea,
-    PRIMARY KEY (scope, branch, fact, seq)
+    PRIMARY KEY (scope, build, fact, seq)
 );
 
 -- One rectangle on the two clocks: valid over [valid_from, valid_to), believed over
 -- [known_from, known_to). While it is still believed, `known_to` is the largest bigint.
 CREATE TABLE everwas.state_periods (
     scope      integer NOT NULL,
-    branch     integer NOT NULL,
+    build      integer NOT NULL,
     slot       uuid NOT NULL,
     fact       uuid NOT NULL,
     known_from bigint NOT NULL,
     known_to   bigint NOT NULL,
     valid_from timestamptz NOT NULL,
     valid_to   timestamptz NOT NULL,
-    PRIMARY KEY (scope, branch, fact, known_to, valid_to)
+    PRIMARY KEY (scope, build, fact, known_to, valid_to)
 );
-CREATE INDEX state_periods_by_slot ON everwas.state_periods (scope, branch, slot, known_to, valid_to)
+CREATE INDEX state_periods_by_slot ON everwas.state_periods (scope, build, slot, known_to, valid_to)
     WHERE slot IS NOT NULL;
+
+-- One wording of one fact, with what the ranking needs to know of it.
+CREATE TABLE everwas.documents (
+    scope        integer NOT NULL,
+    build        integer NOT NULL,
+    doc          integer NOT NULL,
+    seq          bigint NOT NULL,
+    total_length bigint NOT NULL,  -- Of all up to this one, for BM25 as of any commit.
+    length       integer NOT NULL,
+    fact         uuid NOT NULL,
+    wording      bytea,
+    subject      text,
+    type         text,
+    confidence   float8,
+    conversation text,
+    asks         boolean NOT NULL,
+    PRIMARY KEY (scope, build, doc)
+);
+CREATE INDEX documents_by_fact ON everwas.documents (scope, build, fact, seq)
+    WHERE fact IS NOT NULL;
+CREATE INDEX documents_by_seq ON everwas.documents (scope, build, seq, doc)
+    WHERE seq IS NOT NULL;
+
+CREATE TABLE everwas.postings (
+    scope  integer NOT NULL,
+    build  integer NOT NULL,
+    doc    integer NOT NULL,
+    count  integer NOT NULL,
+    length integer NOT NULL,
+    term   text COLLATE "C" NOT NULL,
+    PRIMARY KEY (scope, build, term, doc) INCLUDE (count, length)
+);
+
+CREATE TABLE everwas.confirmations (
+    scope   integer NOT NULL,
+    build   integer NOT NULL,
+    fact    uuid NOT NULL,
+    source  uuid NOT NULL,
+    seq     bigint NOT NULL,
+    n       integer NOT NULL,
+    said_at timestamptz NOT NULL,
+    PRIMARY KEY (scope, build, fact, seq, n)
+);
+
+-- Vectors of any size, each of length 1. A large build gets a partial HNSW index of its own.
+CREATE TABLE everwas.vectors (
+    scope     integer NOT NULL,
+    build     integer NOT NULL,
+    doc       integer NOT NULL,
+    embedding vector NOT NULL,
+    PRIMARY KEY (scope, build, doc)
+);
+ALTER TABLE everwas.vectors ALTER embedding SET STORAGE MAIN;
 
 
 -- Immutability -----------------------------------------------------------------------------------

@@ -18,7 +18,7 @@ from .chain import Chapter, chapters, fixed_files, read_address
 from .markdown import commit_message
 from .pages import Pages
 from .repository import GitCommit, Repository
-from .verify import first_difference
+from .verify import differs, first_difference
 
 _TRAILERS = re.compile(r"\n\nEverwas-Seq: (\d{1,18})\nEverwas-Hash: ([0-9a-f]{64})\n\Z")
 _WAIT_SECONDS = 600
@@ -43,17 +43,18 @@ def export(session: Session, head: Head, address: Address, seq: int, folder: Pat
         if not (folder / ".git").is_dir():
             _require_empty(folder)
             repository.create()
-        tip = repository.tip()
         # Checked before the lock as well, so that not even its file is left in another's folder.
-        _position(repository, tip, session, head, address, seq)
+        if not repository.was_interrupted():
+            _position(repository, repository.tip(), session, head, address, seq)
         with FileLock(folder / ".git" / "everwas.lock", timeout=_WAIT_SECONDS):
+            repository.finish_interrupted()
             tip = repository.tip()
             done = _position(repository, tip, session, head, address, seq)
+            story, pages = chapters(full_records(session, head, 0, seq)), Pages(address)
+            if done:
+                _require_untouched(repository, islice(story, done), pages)
             if done < seq:
-                if modified := repository.modified():
-                    raise _refusal(folder, f"has changes of someone else's in {modified[0]}")
-                story = chapters(full_records(session, head, 0, seq))
-                repository.append(_commits(repository, story, address, done), tip)
+                repository.append(_commits(repository, story, address, pages), tip)
     except Timeout as error:
         raise Locked(f"another export to {folder} is still running") from error
     except OSError as error:
@@ -90,14 +91,20 @@ def _position(
     return done
 
 
-def _commits(
-    repository: Repository, story: Iterator[Chapter], address: Address, done: int
-) -> Iterator[GitCommit]:
-    pages, theirs = Pages(address), repository.untracked()
-    for chapter in islice(story, done):
+def _require_untouched(repository: Repository, story: Iterator[Chapter], pages: Pages) -> None:
+    """Bring `pages` up to the repository's last commit, checking its files on the way."""
+    folder, changed = repository.folder, repository.modified()
+    for chapter in story:
         pages.add(chapter.commit)
-    if done and (path := first_difference(repository.folder, pages)):
-        raise _refusal(repository.folder, f"has changes of someone else's in {path}")
+        changed += (path for path, text in chapter.files().items() if differs(folder / path, text))
+    if path := changed[0] if changed else first_difference(folder, pages):
+        raise _refusal(folder, f"has changes of someone else's in {path}")
+
+
+def _commits(
+    repository: Repository, story: Iterator[Chapter], address: Address, pages: Pages
+) -> Iterator[GitCommit]:
+    theirs = repository.untracked()
     for chapter in story:
         commit = chapter.commit
         files = fixed_files(address) if commit.seq == 1 else {}

@@ -26,7 +26,7 @@ def escape(text: str) -> str:
 def fact_lines(claim: Claim, periods: list[Period], ending: Ending | None) -> list[str]:
     """One line a period, so that `git blame` names the commit behind each."""
     said = [_statement(claim)]
-    if claim.object is not None and (text := phrases.own_text(claim)):
+    if not phrases.said_in_words(claim) and (text := phrases.own_text(claim)):
         said.append(f"“{escape(text)}”")
     whens = [phrases.period_text(period) for period in periods]
     if whens and ending not in (None, "expired"):
@@ -72,7 +72,7 @@ def _statement(claim: Claim) -> str:
     value = escape(phrases.value_text(claim))
     if claim.predicate:
         return f"**{escape(claim.predicate)}** {value}"
-    return value if claim.object is None else f"→ {value}"
+    return value if phrases.said_in_words(claim) else f"→ {value}"
 
 
 def _event_line(event: Event) -> str:

@@ -35,6 +35,9 @@ class Repository:
         """The commit that is checked out, if there is one yet."""
         return self._git("rev-list", "--ignore-missing", "-1", "HEAD", "--").strip() or None
 
+    def was_interrupted(self) -> bool:
+        return bool(self._git("for-each-ref", _INCOMING))
+
     def is_empty(self) -> bool:
         return not self._git("for-each-ref", "refs/heads", "refs/tags", "refs/remotes")
 
@@ -72,6 +75,26 @@ class Repository:
             errors.seek(0)
             self._check("fast-import", process.returncode, errors.read())
         self._git("read-tree", "-m", "-u", *filter(None, [parent]), _INCOMING)
+        self._arrive(parent)
+
+    def finish_interrupted(self) -> None:
+        """Complete a checkout that was cut short, unless someone has changed a file since."""
+        if not self.was_interrupted():
+            return
+        parent = self.tip()
+        if parent and self._git("rev-list", "-1", f"{_INCOMING}..{parent}"):
+            return
+        self._git("read-tree", _INCOMING)
+        changed = ("diff", "--name-only", "--no-ext-diff", "-z")
+        neither = set(self._git(*changed, "--diff-filter=MT").split("\0"))
+        neither &= set(self._git(*changed, parent).split("\0")) if parent else neither
+        if neither - {""}:
+            self._git("read-tree", parent or "--empty")
+        else:
+            self._git("read-tree", "--reset", "-u", _INCOMING)
+            self._arrive(parent)
+
+    def _arrive(self, parent: str | None) -> None:
         self._git("update-ref", BRANCH, _INCOMING, parent or "")
         self._git("symbolic-ref", "HEAD", BRANCH)
         self._git("update-ref", "-d", _INCOMING)

@@ -3,6 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
+from ...ledger.values import check_path
 from ...ledger.verify import Verification, verify_records
 from .chain import chapters, read_address, read_records
 from .pages import FOLDERS, Pages
@@ -13,7 +14,7 @@ def verify_export(path: str | PathLike[str]) -> Verification:
 
     Compare the `hash` of the result with one from a source that you trust.
     """
-    folder = Path(path)
+    folder = check_path(path)
     pages = Pages(read_address(folder))
     found = verify_records(read_records(folder))
     if not found.ok:
@@ -32,8 +33,8 @@ def verify_export(path: str | PathLike[str]) -> Verification:
 
 def first_difference(folder: Path, pages: Pages) -> str | None:
     """The first page that is missing from `folder`, or is not as `pages` has it."""
-    for path in pages.paths():
-        file = folder / path
-        if not file.is_file() or file.read_bytes() != pages.text(path).encode():
-            return path
-    return None
+    return next((path for path in pages.paths() if differs(folder / path, pages.text(path))), None)
+
+
+def differs(file: Path, text: str) -> bool:
+    return not file.is_file() or file.read_bytes() != text.encode()

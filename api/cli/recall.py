@@ -1,0 +1,157 @@
+"""The commands that search, and that keep a conversation."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from ...ledger.errors import InvalidInput
+from ...ledger.heads import MAIN
+from ...projections.search.query import Hit, Hits
+from ..importers.json_rows import json_rows
+from ..importers.text import open_text
+from . import options as o
+from . import show_changes, show_facts
+from .terminal import Line, indented, line, report, show, show_json
+
+app = Typer()
+
+Also = Annotated[
+    list[str] | None, o.text_option(metavar="SCOPE", about="Another scope to search. Repeatable.")
+]
+
+
+@app.command()
+def search(
+    query: Annotated[str, Argument(help="Words, or a question.")],
+    scope: o.Scope = None,
+    also: Also = None,
+    limit: Annotated[int, Option(metavar="N", help="How many hits.")] = 10,
+    mode: Annotated[Literal["hybrid", "keyword", "vector"], Option(help="Match by.")] = "hybrid",
+    as_of: o.AsOf = None,
+    valid_at: o.ValidAt = None,
+    subject: o.Subject = None,
+    predicate: o.Predicate = None,
+    kind: o.Type = None,
+    where: o.Where = None,
+    status: o.Status = "active",
+    reranker: Annotated[
+        str | None, o.text_option(metavar="NAME", about="local, cohere:MODEL, chat:MODEL or none.")
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Find the facts that best match a query, now or as of any past time.
+
+    Example: everwas search "where does Marta live" --as-of 2026-03-10
+    """
+    with o.reading(scope, branch, also or [], embedded=mode != "keyword") as memory:
+        hits = memory.search(
+            query,
+            limit=limit,
+            mode=mode,
+            as_of=as_of,
+            valid_at=valid_at,
+            subject=subject,
+            predicate=predicate,
+            type=kind,
+            where=o.parse_json(where, "--where"),
+            status=status,
+            also=also or [],
+            reranker=reranker,
+        )
+    if as_json:
+        show_json({"hits": hits, "mode": hits.mode, "pending": hits.pending, "notes": hits.notes})
+    else:
+        show(_hits(hits, explain, with_scope=bool(also)))
+
+
+@app.command()
+def context(
+    query: Annotated[str | None, Argument(help="What the prompt is about.")] = None,
+    scope: o.Scope = None,
+    also: Also = None,
+    depth: Annotated[
+        Literal["basic", "wide", "deep", "temporal"], Option(help="How much to look for.")
+    ] = "wide",
+    max_tokens: Annotated[int, Option(metavar="N", help="The budget.")] = 2_000,
+    as_of: o.AsOf = None,
+    valid_at: o.ValidAt = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Print facts as text for a prompt, within a budget."""
+    with o.reading(scope, branch, also or [], embedded=depth != "basic") as memory:
+        found = memory.context(
+            query,
+            depth=depth,
+            max_tokens=max_tokens,
+            as_of=as_of,
+            valid_at=valid_at,
+            also=also or [],
+        )
+    if as_json:
+        show_json({"text": found.text, **vars(found)})
+        return
+    show(line(text) for text in found.splitlines())
+    for note in found.notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+@app.command()
+def add(
+    text: Annotated[str | None, Argument(help="One message from the user.")] = None,
+    file: Annotated[
+        Path | None, o.text_option(metavar="PATH", about="Messages, as a JSON array or JSON Lines.")
+    ] = None,
+    scope: o.Scope = None,
+    actor: o.Actor = None,
+    said_at: Annotated[str | None, o.text_option(metavar="TIME", about="When it was said.")] = None,
+    step: Annotated[str | None, o.text_option(metavar="LABEL", about="A label for it.")] = None,
+    key: Annotated[
+        str | None, o.text_option("--key", metavar="KEY", about="For a safe repeat.")
+    ] = None,
+    metadata: Annotated[
+        str | None, o.text_option(metavar="JSON", about="For each message.")
+    ] = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Keep a conversation word for word, a fact for each message."""
+    if file is None and text is not None:
+        messages = text
+    elif file is not None and text is None:
+        with open_text(file, None, None) as (_, opened):
+            messages = [message for _, message in json_rows(opened)]
+    else:
+        raise InvalidInput("give either a text or --file")
+    with o.writing(scope, branch, actor) as memory:
+        extra = o.parse_json(metadata, "--metadata")
+        done = memory.add(messages, metadata=extra, said_at=said_at, step=step, key=key)
+    report(done, as_json, show_changes.receipt)
+
+
+def _hits(hits: Hits, explain: bool, *, with_scope: bool) -> Iterator[Line]:
+    for hit in hits:
+        yield from show_facts.fact_lines(hit.fact, [(f"{hit.score:5.2f}  ", "cyan")])
+        if with_scope:
+            yield indented(17, (f"in {hit.scope}", "dim"))
+        if explain:
+            yield indented(17, (_why(hit), "dim"))
+    if not hits:
+        yield line("No hits")
+    for note in hits.notes:
+        yield line((f"Note: {note}", "yellow"))
+
+
+def _why(hit: Hit) -> str:
+    why = hit.explanation
+    raw = {"BM25": why.bm25, "cosine": why.cosine}
+    measures = ", ".join(f"{name} {value:.2f}" for name, value in raw.items() if value is not None)
+    text = f"match {why.match:.2f} ({measures})"
+    text = f"({text} + context {why.context:.2f})" if why.context else text
+    text += "".join(f" x {name} {x:.2f}" for name, x in why.factors.items() if round(x, 2) != 1)
+    return text if why.reranked is None else f"reranked, from {text}"

@@ -1,0 +1,1 @@
+"""Embedding models and rerankers: local, hosted, or the user's own."""

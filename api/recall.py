@@ -1,0 +1,179 @@
+"""The part of `Memory` that finds facts by what they are about."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+from ..ledger.blame import blame
+from ..ledger.database import Session
+from ..ledger.errors import InvalidInput
+from ..ledger.heads import Address
+from ..ledger.points import Locator, Place, Point
+from ..ledger.times import Time
+from ..ledger.values import check_count, check_name, check_words, excerpt
+from ..ledger.words import Fact
+from ..projections.facts import Filter, read_facts
+from ..projections.search.context import DEPTHS, Context, Depth, compose, estimate_tokens
+from ..projections.search.index import Index
+from ..projections.search.query import Hits, Reranker, basic_facts
+from ..projections.search.ranking import Mode
+from .runtime import Runtime
+
+T = TypeVar("T")
+
+_MAX_QUERY_CHARS = 10_000
+_MAX_LIMIT = 10_000
+_BASIC_FACTS = 1_000
+
+
+class Recall:
+    _runtime: Runtime
+    _address: Address
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        mode: Mode = "hybrid",
+        as_of: Point | None = None,
+        valid_at: Time | None = None,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        type: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        status: str = "active",
+        also: Sequence[str] = (),
+        reranker: Reranker | str | None = None,
+    ) -> Hits:
+        """The facts that best match `query`, among those that `facts` would give.
+
+        `also` names more scopes to search, as of the same moment. `reranker` overrides the
+        ledger's. If a model is out of reach, the search goes on without it and its `notes` say so.
+        """
+        only = Filter.of(
+            subject=subject,
+            predicate=predicate,
+            object=object,
+            type=type,
+            where=where,
+            status=status,
+        )
+        if mode not in ("hybrid", "keyword", "vector"):
+            raise InvalidInput(f"mode: {excerpt(mode)} is not hybrid, keyword or vector")
+        if check_count(limit, "limit") > _MAX_LIMIT:
+            raise InvalidInput(f"limit: at most {_MAX_LIMIT:,}; `facts` gives them all")
+        text, models = _check_query(query), self._runtime.models
+        rerank = models.default_reranker if reranker is None else models.reranker(reranker)
+        search = self._runtime.searcher.search
+        return self._over(
+            also, as_of, valid_at, only, lambda ix: search(ix, text, mode, limit, rerank)
+        )
+
+    def context(
+        self,
+        query: str | None = None,
+        *,
+        depth: Depth = "wide",
+        max_tokens: int = 2_000,
+        as_of: Point | None = None,
+        valid_at: Time | None = None,
+        also: Sequence[str] = (),
+        count_tokens: Callable[[str], int] = estimate_tokens,
+    ) -> Context:
+        """Text for a prompt, with dates and fact ids, in at most `max_tokens`.
+
+        `basic` has the pinned and profile facts, `wide` adds search hits, `deep` all else about
+        their subjects, and `temporal` what those facts replaced and what is planned.
+        """
+        if depth not in DEPTHS:
+            raise InvalidInput(f"depth: {excerpt(depth)} is not one of {', '.join(DEPTHS)}")
+        check_count(max_tokens, "max_tokens")
+        text = None if depth == "basic" else _check_query(query)
+        runtime, limit = self._runtime, min(max(10, max_tokens // 100), 200)
+
+        def gather(indexes: list[Index]) -> Context:
+            basic = [fact for index in indexes for fact in basic_facts(index, _BASIC_FACTS)]
+            if text is None:
+                return compose((basic, [], [], []), max_tokens, count_tokens, [])
+            reranker = runtime.models.default_reranker
+            hits = runtime.searcher.search(indexes, text, "hybrid", limit, reranker)
+            around = [
+                fact
+                for index in (indexes if depth != "wide" else [])
+                for fact in _around(index, [h.fact for h in hits if h.scope == index.scope], depth)
+            ]
+            related = [fact for fact in around if fact.status == "active"]
+            past = [fact for fact in around if fact.status != "active"]
+            sections = basic, [hit.fact for hit in hits], related, past
+            return compose(sections, max_tokens, count_tokens, hits.notes)
+
+        return self._over(also, as_of, valid_at, Filter.of(), gather)
+
+    def _over(
+        self,
+        also: Sequence[str],
+        as_of: Point | None,
+        valid_at: Time | None,
+        only: Filter,
+        read: Callable[[list[Index]], T],
+    ) -> T:
+        if not isinstance(also, list | tuple):
+            raise InvalidInput(f"also: expected a list of scope names, got {excerpt(also)}")
+        others = dict.fromkeys(check_name(name, "also") for name in also)
+        others.pop(self._address.scope, None)
+        runtime = self._runtime
+        moment = None if valid_at is None else runtime.calendar.read(valid_at, "valid_at")
+        with runtime.database.session() as session:
+            at = Locator(runtime.database, session, self._address, runtime.calendar)
+            place = at.place(as_of, "as_of")
+            points = [(self._address.scope, at, place)]
+            for name in others:
+                other = Locator(runtime.database, session, Address(name), runtime.calendar)
+                then = None if place.moment == at.head.now else place.moment
+                points.append((name, other, other.place(then, "as_of")))
+            while True:
+                indexes = self._indexes(session, points, moment, only)
+                result = read(indexes)
+                if all(index.was_whole() for index in indexes):
+                    break
+        for index in indexes:
+            runtime.wake(index.scope, wrote=False)
+        return result
+
+    def _indexes(
+        self,
+        session: Session,
+        points: list[tuple[str, Locator, Place]],
+        moment: datetime | None,
+        only: Filter,
+    ) -> list[Index]:
+        keywords = self._runtime.catalog.keywords
+        return [
+            Index(session, name, at.head, Place(place.seq, moment or place.moment), only, keywords)
+            for name, at, place in points
+            if place.seq
+        ]
+
+
+def _check_query(query: object) -> str:
+    text = check_words(query, "query")
+    if len(text) > _MAX_QUERY_CHARS:
+        raise InvalidInput(
+            f"query: {len(text):,} characters, and the limit is {_MAX_QUERY_CHARS:,}"
+        )
+    return text
+
+
+def _around(index: Index, found: list[Fact], depth: Depth) -> list[Fact]:
+    """What else there is on the subjects of `found`, and for `temporal`, what they replaced."""
+    session, head, point = index.session, index.head, (index.seq, index.moment)
+    around: list[Fact] = []
+    if depth == "temporal":
+        lives = (blame(session, head, fact.id, *point) for fact in found)
+        around += index.facts({event.fact_id for life in lives for event in life.replaced})
+    for subject in dict.fromkeys(fact.subject for fact in found if fact.subject):
+        only = Filter.of(subject=subject, status="any" if depth == "temporal" else "active")
+        around += reversed(read_facts(session, head, *point, only))
+    return around

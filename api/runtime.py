@@ -1,0 +1,47 @@
+"""All that a `Ledger` and its memories share, wired together from the settings."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from ..ledger.aging import read_types
+from ..projections.catalog import Catalog
+from ..projections.search.embedding import Embedder
+from ..projections.search.query import Searcher
+from ..workers.waker import Waker
+from .connect import Target
+from .models.choose import Models
+from .settings import Settings
+
+
+class Runtime:
+    """Making one touches neither the database nor a model."""
+
+    def __init__(self, settings: Settings, embedders: Sequence[Embedder | str] = ()) -> None:
+        self.settings = settings
+        self.calendar = settings.calendar
+        self.types = read_types(settings.types)
+        self.models = Models(settings, embedders)
+        self.target = Target(settings)
+        self.database = self.target.database()
+        self.catalog = Catalog(settings.language, self.models.embedder, settings.job_attempts)
+        self.searcher = Searcher(
+            settings.language, self.types, self.catalog.vectors, self.models.earlier
+        )
+        self._waker = Waker(self.database, self.catalog, settings.redis_url)
+
+    def checked(self) -> Self:
+        """Itself, once the server is known to be fit."""
+        try:
+            self.target.inspect(self.database).require()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def wake(self, scope: str, *, wrote: bool = True) -> None:
+        if self.settings.redis_url or self.settings.workers:
+            self._waker.wake(scope, wrote=wrote)
+
+    def close(self) -> None:
+        self._waker.close()
+        self.database.close()

@@ -1,0 +1,86 @@
+"""Recall@10 of the turns that answer a question, with default settings and no chat model."""
+
+import argparse
+import gzip
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from statistics import mean
+from typing import Any, NamedTuple
+
+from common import throwaway
+
+MODES = ("keyword", "vector", "hybrid")
+
+
+class Case(NamedTuple):
+    chats: list[tuple[datetime, list[dict[str, Any]]]]
+    questions: list[tuple[str, set[str]]]
+
+
+def locomo(path: Path) -> Iterator[Case]:
+    """Categories 1 to 4, leaving out evidence ids that match no turn."""
+    for sample in json.loads(path.read_text()):
+        talk, chats, ids = sample["conversation"], [], set()
+        for name, turns in talk.items():
+            if isinstance(turns, list):
+                when = datetime.strptime(
+                    f"{talk[f'{name}_date_time']} Z", "%I:%M %p on %d %B, %Y %z"
+                )
+                ids.update(turn["dia_id"] for turn in turns)
+                chats.append((when, list(map(locomo_message, turns))))
+        asked = [q for q in sample["qa"] if q["category"] <= 4 and ids.intersection(q["evidence"])]
+        yield Case(chats, [(q["question"], ids.intersection(q["evidence"])) for q in asked])
+
+
+def locomo_message(turn: dict[str, Any]) -> dict[str, Any]:
+    content = f"{turn['text']} {turn.get('blip_caption', '')}"
+    metadata = {"id": turn["dia_id"]}
+    return {"role": "user", "name": turn["speaker"], "content": content, "metadata": metadata}
+
+
+def longmemeval(path: Path) -> Iterator[Case]:
+    with gzip.open(path, "rt") as lines:
+        for sample in map(json.loads, lines):
+            chats, evidence = [], set()
+            dated = zip(sample["haystack_dates"], sample["haystack_sessions"], strict=True)
+            for c, (date, turns) in enumerate(dated):
+                when = datetime.strptime(date, "%Y/%m/%d (%a) %H:%M").replace(tzinfo=UTC)
+                evidence |= {f"{c}:{t}" for t, turn in enumerate(turns) if turn.get("has_answer")}
+                messages = [
+                    {
+                        "role": turn["role"],
+                        "content": turn["content"],
+                        "metadata": {"id": f"{c}:{t}"},
+                    }
+                    for t, turn in enumerate(turns)
+                ]
+                chats += [(when, messages)] if messages else []
+            yield Case(chats, [(sample["question"], evidence)] if evidence else [])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="LoCoMo's JSON, or LongMemEval as .jsonl.gz")
+    path = parser.parse_args().file
+    shares: dict[str, list[float]] = {mode: [] for mode in MODES}
+    with throwaway() as (ledger, _):
+        for number, case in enumerate((longmemeval if path.suffix == ".gz" else locomo)(path)):
+            memory = ledger.scope(f"case {number}")
+            for when, messages in case.chats:
+                memory.add(messages, extract="verbatim", said_at=when)
+            ledger.catch_up()
+            for question, evidence in case.questions:
+                for mode in MODES:
+                    hits = memory.search(question, mode=mode)
+                    if hits.notes:
+                        raise SystemExit(hits.notes[0])
+                    found = {hit.fact.metadata["id"] for hit in hits}
+                    shares[mode].append(len(found & evidence) / len(evidence))
+    for mode in MODES:
+        print(f"{mode:8} {mean(shares[mode]):.3f} over {len(shares[mode])} questions")
+
+
+if __name__ == "__main__":
+    main()

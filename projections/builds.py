@@ -1,0 +1,183 @@
+"""Builds of a projection, and the one way in which they catch up, whoever asks for it.
+
+A projection's rows belong to a *build*, which has a checkpoint. A replay fills a second build
+while the first serves reads, and then they change places.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from ..ledger.database import Session
+from ..ledger.heads import Head
+from ..ledger.log import HERE
+
+T = TypeVar("T")
+Progress = Callable[[int, int], object]
+
+BUILT = "scope = %(scope)s AND build = %(build)s"
+_COMMITS_AT_ONCE = 500
+
+_COLUMNS = "build, variant, serving, replay, checkpoint, items, dimensions"
+_LIST = f"""
+SELECT {_COLUMNS} FROM everwas.builds WHERE {HERE} AND projection = %(name)s
+ORDER BY variant, serving DESC
+"""
+_CREATE = """
+INSERT INTO everwas.builds AS b (scope, branch, projection, variant, serving, replay)
+VALUES (%(scope)s, %(branch)s, %(name)s, %(variant)s, %(serving)s, %(replay)s)
+ON CONFLICT (scope, branch, projection, variant, serving)
+DO UPDATE SET replay = b.replay OR excluded.replay
+"""
+# Rows and checkpoint commit together, and can be made again, so they need not wait for the disk.
+_PREPARE = """
+SELECT set_config('synchronous_commit', 'off', true),
+       set_config('idle_in_transaction_session_timeout', %(idle_ms)s::text, true),
+       set_config('lock_timeout', '10min', true)
+"""
+_LOCK = f"SELECT {_COLUMNS} FROM everwas.builds WHERE {BUILT} FOR UPDATE"
+_SAVE = f"""
+UPDATE everwas.builds SET checkpoint = %(checkpoint)s, items = %(items)s,
+       dimensions = %(dimensions)s
+WHERE {BUILT}
+"""
+_PROMOTE = f"UPDATE everwas.builds SET serving = true, replay = false WHERE {BUILT}"
+_STILL_THERE = """
+SELECT count(*) FROM everwas.builds WHERE scope = %(scope)s AND build = ANY (%(builds)s::integer[])
+"""
+
+
+class Build(NamedTuple):
+    id: int
+    variant: str
+    serving: bool
+    replay: bool
+    checkpoint: int
+    items: int
+    dimensions: int | None
+
+    def params(self, head: Head, **more: Any) -> dict[str, Any]:
+        return head.params(build=self.id, **more)
+
+
+class Projection(ABC):
+    """`variant` is the version of its code, or its model. Each variant has its own builds."""
+
+    name: str
+    variant: str
+    tables: tuple[str, ...]
+
+    def builds(self, session: Session, head: Head) -> list[Build]:
+        """Those of every variant. Within one, the build that serves comes first."""
+        return [Build(*row) for row in session.rows(_LIST, head.params(name=self.name))]
+
+    def catch_up(
+        self, session: Session, head: Head, goal: int, progress: Progress | None = None
+    ) -> Build:
+        """Return the serving build once it is at `goal`, committing the session on the way."""
+        while not (build := self.step(session, head, goal, progress)):
+            pass
+        return build
+
+    def step(
+        self, session: Session, head: Head, goal: int, progress: Progress | None = None
+    ) -> Build | None:
+        """Do a bounded piece of work, or return the build if none is left."""
+        builds = self.builds(session, head)
+        build = next((build for build in builds if build.variant == self.variant), None)
+        if build is None:
+            self._create(session, head, serving=self._serves_unfinished(builds), replay=False)
+        elif build.serving and build.checkpoint >= goal:
+            return build
+        else:
+            self._work(session, head, build, goal, progress)
+        return None
+
+    def begin_replay(self, session: Session, head: Head) -> None:
+        self._create(session, head, serving=False, replay=True)
+
+    def replay_in_hand(self, session: Session, head: Head) -> Build | None:
+        mine = (build for build in self.builds(session, head) if build.variant == self.variant)
+        return next((build for build in mine if build.replay), None)
+
+    def finish_replay(
+        self, session: Session, head: Head, goal: int, progress: Progress | None = None
+    ) -> Build:
+        while build := self.replay_in_hand(session, head):
+            self._work(session, head, build, goal, progress)
+        return self.catch_up(session, head, goal)
+
+    def goal(self, session: Session, head: Head) -> int:
+        """The checkpoint at which it is current."""
+        return head.seq
+
+    @abstractmethod
+    def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
+        """Add some rows under `_lock`, and return the build as it then is."""
+
+    def _serves_unfinished(self, builds: list[Build]) -> bool:
+        return True
+
+    def _ready(self, session: Session, head: Head, build: Build) -> None:  # noqa: B027
+        """The last touch on a build that has reached its goal."""
+
+    def _clear(self, session: Session, head: Head, build: Build) -> None:
+        for table in ("builds", *self.tables):
+            session.rows(f"DELETE FROM everwas.{table} WHERE {BUILT}", build.params(head))
+
+    def _lock(self, session: Session, head: Head, build: Build) -> Build | None:
+        """The build as it is once it is ours, unless a replay has removed it."""
+        session.rows(_PREPARE, {"idle_ms": session.idle_ms})
+        rows = session.rows(_LOCK, build.params(head))
+        return Build(*rows[0]) if rows else None
+
+    def _create(self, session: Session, head: Head, **flags: bool) -> None:
+        session.rows(_PREPARE, {"idle_ms": session.idle_ms})
+        session.rows(_CREATE, head.params(name=self.name, variant=self.variant, **flags))
+
+    def _work(
+        self, session: Session, head: Head, build: Build, goal: int, progress: Progress | None
+    ) -> None:
+        if build.checkpoint < goal:
+            if advanced := self._advance(session, head, build, goal):
+                session.rows(_SAVE, advanced.params(head, **advanced._asdict()))
+                build = advanced
+            session.commit_and_begin()
+            if progress:
+                progress(build.checkpoint, goal)
+        if build.checkpoint >= goal:
+            self._ready(session, head, build)
+            if not build.serving:
+                self._promote(session, head, build)
+            session.commit_and_begin()
+
+    def _promote(self, session: Session, head: Head, build: Build) -> None:
+        """A replay retires the other variants too. Otherwise they may still have readers."""
+        locked = self._lock(session, head, build)
+        if locked and not locked.serving:
+            for other in self.builds(session, head):
+                if other.id != build.id and (locked.replay or other.variant == self.variant):
+                    self._clear(session, head, other)
+            session.rows(_PROMOTE, build.params(head))
+
+
+class LogProjection(Projection):
+    """A projection whose checkpoint is the last commit that it holds."""
+
+    @abstractmethod
+    def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
+        """Add the commits after the checkpoint up to `end`, and return how many items they gave."""
+
+    def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
+        locked = self._lock(session, head, build)
+        if locked is None or locked.checkpoint >= goal:
+            return locked
+        end = min(goal, locked.checkpoint + _COMMITS_AT_ONCE)
+        added = self._apply(session, head, locked, end)
+        return locked._replace(checkpoint=end, items=locked.items + added)
+
+
+def still_there(session: Session, head: Head, *builds: Build) -> bool:
+    """Readers take no lock, so one that a replay has overtaken finds out here, and reads again."""
+    ids = [build.id for build in builds]
+    return session.value(_STILL_THERE, head.params(builds=ids)) == len(ids)

@@ -1,0 +1,96 @@
+"""The projections that a process keeps, and how far behind each is in each scope."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ..ledger.database import Session
+from .builds import Projection
+from .search.embedding import Embedder
+from .search.keywords import Keywords
+from .search.vectors import Vectors
+from .state import STATE
+
+_PROGRESS = """
+SELECT s.scope, s.name, b.head, p.name, p.variant, coalesce(built.checkpoint, 0),
+       coalesce(built.items, 0), built.serving IS TRUE,
+       EXISTS (SELECT FROM everwas.builds r
+               WHERE (r.scope, r.branch, r.projection) = (s.scope, 0, p.name)
+                 AND r.replay OFFSET 0),
+       coalesce(job.attempts, 0), job.error, job.retry_at, job.retry_at > everwas.clock()
+FROM ({scopes}) s
+JOIN LATERAL (
+    SELECT head FROM everwas.branches WHERE scope = s.scope AND branch = 0 LIMIT 1) b ON b.head > 0
+CROSS JOIN unnest(%(names)s::text[], %(variants)s::text[]) WITH ORDINALITY p (name, variant, n)
+LEFT JOIN LATERAL (
+    SELECT * FROM everwas.builds
+    WHERE (scope, branch, projection, variant) = (s.scope, 0, p.name, p.variant)
+    ORDER BY serving DESC LIMIT 1) built ON true
+LEFT JOIN LATERAL (
+    SELECT * FROM everwas.jobs WHERE scope = s.scope AND projection = p.name LIMIT 1) job ON true
+ORDER BY s.name, p.n
+"""
+_OF_ALL = _PROGRESS.format(scopes="SELECT scope, name FROM everwas.scopes")
+_OF_SOME = _PROGRESS.format(
+    scopes="SELECT scope, name FROM everwas.scopes WHERE name = ANY (%(scopes)s::text[])"
+)
+
+
+@dataclass(frozen=True)
+class Lag:
+    """One projection of one scope. `behind` counts commits, or for vectors, texts.
+
+    `attempts` counts the tries since it last made progress, and `error` is the last one's. Once it
+    is `stopped`, workers leave it alone until `retry`.
+    """
+
+    scope: str
+    projection: str
+    variant: str
+    behind: int
+    current: bool
+    replaying: bool
+    attempts: int
+    error: str | None
+    retry_at: datetime | None
+    stopped: bool
+
+
+def unit_of(projection: str) -> str:
+    return "text" if projection == "vectors" else "commit"
+
+
+class Catalog:
+    def __init__(self, language: str, embedder: Embedder | None, max_attempts: int) -> None:
+        self.keywords = Keywords(language)
+        self.vectors = embedder and Vectors(embedder, self.keywords)
+        self.max_attempts = max_attempts
+        listed = (STATE, self.keywords, self.vectors)
+        self.projections: dict[str, Projection] = {p.name: p for p in listed if p}
+
+    def lags(self, session: Session, scopes: list[str] | None = None) -> list[Lag]:
+        return [lag for lag, _, _ in self._survey(session, scopes)]
+
+    def work_left(
+        self, session: Session, scopes: list[str] | None = None
+    ) -> list[tuple[Lag, int, bool]]:
+        """What is behind and not stopped, with its scope's id and whether it waits to retry."""
+        surveyed = self._survey(session, scopes)
+        return [found for found in surveyed if not (found[0].current or found[0].stopped)]
+
+    def _survey(self, session: Session, scopes: list[str] | None) -> list[tuple[Lag, int, bool]]:
+        variants = [projection.variant for projection in self.projections.values()]
+        params = {"names": list(self.projections), "variants": variants, "scopes": scopes}
+        found: list[tuple[Lag, int, bool]] = []
+        documents, all_documents = 0, False
+        for row in session.rows(_OF_ALL if scopes is None else _OF_SOME, params):
+            scope_id, scope, head, name, variant, checkpoint, items, serving, replaying = row[:9]
+            attempts, error, retry_at, resting = row[9:]
+            behind = max(0, (documents if name == "vectors" else head) - checkpoint)
+            current = serving and not behind and (name != "vectors" or all_documents)
+            if name == "keywords":
+                documents, all_documents = items, current
+            stopped = attempts >= self.max_attempts and not current
+            failures = (0, None, None) if current else (attempts, error, retry_at)
+            lag = Lag(scope, name, variant, behind, current, replaying, *failures, stopped)
+            found.append((lag, scope_id, bool(resting)))
+        return found

@@ -1,0 +1,1 @@
+"""Keyword and vector projections, and the search over them."""

@@ -1,0 +1,97 @@
+"""Facts as text for a prompt, within a budget."""
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import zip_longest
+from typing import Literal, Self
+
+from ...ledger.messages import is_message
+from ...ledger.phrases import clip, line_text
+from ...ledger.values import printable
+from ...ledger.words import Fact, Period
+
+Depth = Literal["basic", "wide", "deep", "temporal"]
+DEPTHS: tuple[Depth, ...] = ("basic", "wide", "deep", "temporal")
+
+_HEADINGS = ("Profile", "Relevant", "Related", "No longer true, or not yet")
+_FACT_CHARS = 1_500
+_PIECE = re.compile(r" ?[A-Za-z]{1,4}|.", re.DOTALL)
+
+
+class Context(str):
+    """Text for a prompt, with the `facts` that it cites and how many were `omitted`."""
+
+    facts: list[Fact]
+    omitted: int
+    notes: list[str]
+
+    @classmethod
+    def of(cls, text: str, facts: list[Fact], omitted: int, notes: list[str]) -> Self:
+        context = cls(text)
+        context.facts, context.omitted, context.notes = facts, omitted, notes
+        return context
+
+    @property
+    def text(self) -> str:
+        return str.__str__(self)
+
+
+def estimate_tokens(text: str) -> int:
+    """Errs high: four letters to a token, and a token for every other byte."""
+    return sum(1 if piece.isascii() else len(piece.encode()) for piece in _PIECE.findall(text))
+
+
+def compose(
+    sections: tuple[list[Fact], list[Fact], list[Fact], list[Fact]],
+    max_tokens: int,
+    count_tokens: Callable[[str], int],
+    notes: list[str],
+) -> Context:
+    """Fill the budget with whole facts, from the basic ones, the hits, the related and the past."""
+    basic, hits, related, past = ([(n, f) for f in facts] for n, facts in enumerate(sections))
+    pinned = [entry for entry in basic if entry[1].metadata.get("pinned") is True]
+    # They take turns, so that a long profile cannot crowd out the answer, nor the rest its past.
+    wanted: dict[str, tuple[int, Fact]] = {}
+    for section, fact in [*pinned, *_in_turns(hits, basic), *_in_turns(past, related)]:
+        wanted.setdefault(fact.id, (section, fact))
+
+    chosen: list[tuple[int, Fact]] = []
+    room, opened = max_tokens, set[int]()
+    for section, fact in wanted.values():
+        heading = "" if section in opened else f"\n{_HEADINGS[section]}:\n"
+        if (cost := count_tokens(f"{heading}{_line(fact)}\n")) <= room:
+            room -= cost
+            opened.add(section)
+            chosen.append((section, fact))
+    # A tokenizer need not count the whole as the sum of its lines.
+    while count_tokens(text := _render(chosen)) > max_tokens and chosen:
+        chosen.pop()
+    cited = [fact for _, fact in sorted(chosen, key=lambda entry: entry[0])]
+    return Context.of(text, cited, len(wanted) - len(chosen), notes)
+
+
+def _in_turns(*lists: list[tuple[int, Fact]]) -> Iterable[tuple[int, Fact]]:
+    return (entry for turn in zip_longest(*lists) for entry in turn if entry)
+
+
+def _render(chosen: list[tuple[int, Fact]]) -> str:
+    blocks = (
+        [f"{heading}:", *(_line(fact) for section, fact in chosen if section == n)]
+        for n, heading in enumerate(_HEADINGS)
+    )
+    return "\n\n".join("\n".join(lines) for lines in blocks if len(lines) > 1)
+
+
+def _line(fact: Fact) -> str:
+    """On one line, so that no fact can pass for a heading or for another fact."""
+    when = [_dates(period, said=is_message(fact)) for period in fact.periods[-3:]]
+    remarks = ", ".join([*when, *([] if fact.status == "active" else [fact.status])])
+    text = printable(" ".join(clip(line_text(fact), _FACT_CHARS).split()))
+    return f"- [{fact.short_id}] {text} ({remarks})"
+
+
+def _dates(period: Period, *, said: bool) -> str:
+    start, end = (bound and bound.date().isoformat() for bound in period)
+    if end:
+        return f"{start} to {end}" if start else f"until {end}"
+    return f"{'said' if said else 'from'} {start}" if start else "always"

@@ -1,0 +1,61 @@
+"""What an embedding model is to everwas, and the checks on what one returns."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from ...ledger.errors import EverwasError, Unavailable
+from ...ledger.values import check_name, excerpt
+
+MAX_DIMENSIONS = 16_000  # pgvector's own limit.
+Vector = list[float]
+
+
+class NoModel(Unavailable):
+    """The local model is not on this machine, and cannot be fetched."""
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """`embed` turns a list of texts into as many vectors, and `load` gets the model ready.
+
+    Vectors are filed under `name` and compared only with others of that name, so give another
+    model another name.
+    """
+
+    name: str
+    embed: Callable[[list[str]], Iterable[Sequence[float]]]
+    load: Callable[[], object] = lambda: None
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "embedder name")
+
+    def vectors(self, texts: list[str], dimensions: int | None = None) -> list[Vector]:
+        """Vectors of length 1, so that their inner product is their cosine."""
+        try:
+            raw = [list(map(float, vector)) for vector in self.embed(texts)]
+        except EverwasError:
+            raise
+        except Exception as error:  # The function is the user's, and may raise anything.
+            raise self._fault(f"failed: {type(error).__name__}: {excerpt(error, 200)}") from error
+        if len(raw) != len(texts):
+            raise self._fault(f"gave {len(raw)} vectors for {len(texts)} texts")
+        unit: list[Vector] = []
+        for vector in raw:
+            expected, norm = dimensions or len(raw[0]), math.hypot(*vector)
+            if len(vector) != expected:
+                raise self._fault(
+                    f"gave {len(vector)} dimensions where its other vectors have {expected}; "
+                    "if the model has changed, replay the vectors"
+                )
+            if not 0 < len(vector) <= MAX_DIMENSIONS or not math.isfinite(norm):
+                raise self._fault("gave a vector that is empty, too long or not finite")
+            unit.append([x / norm for x in vector] if norm else vector)
+        return unit
+
+    def _fault(self, what: str) -> Unavailable:
+        return Unavailable(f"the embedding model {excerpt(self.name)} {what}")
+
+
+def literal(vector: Vector) -> str:
+    return f"[{','.join(['%.7g'] * len(vector)) % tuple(vector)}]"

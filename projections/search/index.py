@@ -1,0 +1,151 @@
+"""One scope's documents at one point, behind one filter: the SQL of search.
+
+Each statement orders documents by score and then walks down that order, checking the filter, until
+it has enough. So a filter never shortens a result.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from ...ledger.database import Session
+from ...ledger.heads import Head
+from ...ledger.points import Place
+from ...ledger.words import Fact
+from ..builds import BUILT, Build, still_there
+from ..facts import Filter, facts_by_id, passes
+from ..state import STATE
+from .keywords import Keywords
+from .vectors import EXACT_UP_TO, indexed_form, reach_pgvector
+
+# BM25's usual constants for short passages.
+_K1, _B = 0.9, 0.4
+
+_KNOWN = f"""
+SELECT doc, total_length FROM everwas.documents
+WHERE {BUILT} AND seq <= %(seq)s ORDER BY seq DESC, doc DESC LIMIT 1
+"""
+_POSTINGS = f"FROM everwas.postings WHERE {BUILT} AND term = q.term AND doc <= %(known)s"
+_FREQUENCIES = f"""
+SELECT q.term, (SELECT count(*) {_POSTINGS}) FROM unnest(%(terms)s::text[]) q (term)
+"""
+# A date is not one of a document's words, so its length does not weigh on it.
+_BM25 = f"""
+SELECT doc, sum(q.weight * CASE WHEN q.term < 'A' AND q.term >= '@' THEN 1 ELSE
+    count * ({_K1} + 1)::float8 / (count + {_K1} * (1 - {_B} + {_B} * length / %(average)s::float8))
+    END) AS score
+FROM (SELECT term COLLATE "C", weight
+      FROM unnest(%(terms)s::text[], %(weights)s::float8[]) given (term, weight)) q,
+     LATERAL (SELECT doc, count, length {_POSTINGS} {{}} OFFSET 0) p
+GROUP BY doc
+"""
+_COSINE = """
+SELECT doc, -(embedding <#> %(vector)s::vector) AS score FROM everwas.vectors
+WHERE scope = %(scope)s AND build = %(vectors)s AND doc <= %(known)s {}
+"""
+_NEAR = """
+SELECT doc, -(embedding <#> %(vector)s::vector) AS score FROM everwas.vectors
+WHERE build = {build:d} AND doc <= %(known)s ORDER BY {stored} <#> {query}
+"""
+_AMONG = "AND doc = ANY (%(docs)s::integer[])"
+_OF_SUBJECT = f"""AND doc = ANY (ARRAY (
+    SELECT d.doc FROM (
+        SELECT fact FROM everwas.claims
+        WHERE scope = %(scope)s AND subject_key = %(subject_key)s::uuid
+        ORDER BY predicate_key) claim,
+    LATERAL (SELECT doc FROM everwas.documents WHERE {BUILT} AND fact = claim.fact ORDER BY seq) d))
+"""
+_DOCUMENT = f"LATERAL (SELECT * FROM everwas.documents WHERE {BUILT} AND doc = s.doc LIMIT 1) c"
+_FIRST = f"SELECT s.doc, s.score FROM ({{}} OFFSET 0) s, {_DOCUMENT} WHERE {{}} LIMIT %(count)s"
+_DESCRIBE = f"""
+SELECT c.doc, c.fact, c.length, c.subject, c.type, c.confidence, c.conversation, c.asks, said.*
+FROM unnest(%(docs)s::integer[]) s (doc), {_DOCUMENT}, LATERAL (
+    SELECT max(said_at), count(DISTINCT source) FROM everwas.confirmations
+    WHERE {BUILT} AND fact = c.fact AND seq <= %(seq)s) said
+WHERE c.doc <= %(known)s AND {{}}
+"""
+
+
+@dataclass(eq=False, slots=True)
+class Candidate:
+    index: "Index"
+    doc: int
+    fact: str
+    length: int
+    subject: str | None
+    type: str | None
+    confidence: float | None
+    conversation: str | None
+    asks: bool
+    confirmed_at: datetime | None
+    sources: int
+    bm25: float | None = None
+    cosine: float | None = None
+
+
+class Index:
+    def __init__(
+        self, session: Session, scope: str, head: Head, at: Place, only: Filter, keywords: Keywords
+    ) -> None:
+        self.session = session
+        self.scope = scope
+        self.head = head
+        self.moment = at.moment
+        self.seq = at.seq
+        self._passes = passes(only)
+        self._state = STATE.catch_up(session, head, at.seq)
+        self._words = keywords.catch_up(session, head, at.seq)
+        self._params = self._words.params(head, state=self._state.id, **at._asdict(), **only.params)
+        self.known, self.total_length = (self._rows(_KNOWN) or [(0, 0)])[0]
+        self._params["known"] = self.known
+        self.vectors: Build | None = None
+
+    def frequencies(self, terms: list[str]) -> dict[str, int]:
+        """How many documents have each term."""
+        return dict(self._rows(_FREQUENCIES, terms=terms))
+
+    def best_by_keyword(self, count: int, **query: Any) -> dict[int, float]:
+        return self._first(_BM25.format("") + " ORDER BY score DESC, doc DESC", count, query)
+
+    def bm25(self, docs: list[int], **query: Any) -> dict[int, float]:
+        return dict(self._rows(_BM25.format(_AMONG), docs=docs, **query)) if docs else {}
+
+    def best_by_vector(self, count: int, vector: str) -> dict[int, float]:
+        if (build := self.vectors) is None:
+            return {}
+        query = {"vector": vector, "vectors": build.id}
+        narrow = _OF_SUBJECT if "subject_key" in self._params else ""
+        if reach_pgvector(self.session, build) and self.known > EXACT_UP_TO and not narrow:
+            stored, asked = (indexed_form(build, v) for v in ("embedding", "%(vector)s::vector"))
+            near = _NEAR.format(build=build.id, stored=stored, query=asked)
+            # A graph search gives up after a while. A short result proves nothing.
+            if len(found := self._first(near, count, query)) == count:
+                return found
+        return self._first(_COSINE.format(narrow) + " ORDER BY score DESC, doc DESC", count, query)
+
+    def cosine(self, docs: list[int], vector: str) -> dict[int, float]:
+        if not docs or self.vectors is None:
+            return {}
+        query = {"docs": docs, "vector": vector, "vectors": self.vectors.id}
+        return dict(self._rows(_COSINE.format(_AMONG), **query))
+
+    def describe(self, docs: Iterable[int]) -> dict[int, Candidate]:
+        """Those of `docs` that pass the filter."""
+        wanted = list(docs)
+        rows = self._rows(_DESCRIBE.format(self._passes), docs=wanted) if wanted else []
+        return {row[0]: Candidate(self, *row) for row in rows}
+
+    def facts(self, ids: Iterable[str]) -> list[Fact]:
+        return facts_by_id(self.session, self.head, self._state, self.seq, self.moment, ids)
+
+    def was_whole(self) -> bool:
+        """Whether no replay took a build away while it was being read."""
+        used = filter(None, (self._state, self._words, self.vectors))
+        return still_there(self.session, self.head, *used)
+
+    def _first(self, ordered: str, count: int, query: dict[str, Any]) -> dict[int, float]:
+        return dict(self._rows(_FIRST.format(ordered, self._passes), count=count, **query))
+
+    def _rows(self, sql: str, **more: Any) -> list[Any]:
+        return self.session.rows(sql, self._params | more)

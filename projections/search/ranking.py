@@ -1,0 +1,123 @@
+"""From a pool of candidates to scores that explain themselves."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from ...ledger.aging import Aging, Types
+from .index import Candidate
+from .terms import terms
+
+Mode = Literal["hybrid", "keyword", "vector"]
+
+_VECTOR_SHARE = 0.43
+# What a message borrows from those around it, by distance. An answer seldom repeats the words of
+# its question, so the message before counts double if it asks one.
+_NEIGHBOURS = {-2: 0.1, -1: 0.3, 1: 0.3, 2: 0.1}
+_CONVERSATION = 0.4
+# A fact that stands alone gets what a message would whose neighbours matched half as well.
+_ALONE = _CONVERSATION + sum(_NEIGHBOURS.values()) / 2
+_NAMED = 1.6
+_SUBSTANCE = 0.2
+_STALEST, _LEAST_CONFIDENT, _BEST_SUPPORTED = 0.8, 0.5, 1.2
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A hit's score is `(match + context)` times each of `factors`, unless it was `reranked`.
+
+    `bm25` and `cosine` are the raw measures behind `match`. `freshness` and `sources` are behind
+    the factors of those names.
+    """
+
+    bm25: float | None
+    cosine: float | None
+    match: float
+    context: float
+    factors: dict[str, float]
+    freshness: float
+    sources: int
+    reranked: float | None = None
+
+    @property
+    def score(self) -> float:
+        if self.reranked is not None:
+            return self.reranked
+        return (self.match + self.context) * math.prod(self.factors.values())
+
+
+@dataclass(frozen=True)
+class Ranker:
+    mode: Mode
+    asked: frozenset[str]  # The query's terms.
+    language: str
+    types: Types
+    average_length: float
+    # The cosine of the last candidate fetched. Models differ in what they give unrelated texts.
+    background: float
+
+    def rank(self, pool: list[Candidate]) -> list[tuple[Candidate, Explanation]]:
+        matches = self._matches(pool)
+        contexts = _contexts(matches) if self.mode == "hybrid" else {}
+        ranked = [(c, self._explain(c, matches[c], contexts.get(c, 0.0))) for c in pool]
+        return sorted(ranked, key=lambda r: (-r[1].score, -(r[0].cosine or 0), -r[0].doc))
+
+    def _matches(self, pool: list[Candidate]) -> dict[Candidate, float]:
+        if self.mode == "keyword":
+            return {c: c.bm25 or 0.0 for c in pool}
+        if self.mode == "vector":
+            return {c: max(c.cosine or 0.0, 0.0) for c in pool}
+        best_bm25 = max((c.bm25 or 0.0 for c in pool), default=0.0) or 1.0
+        best_cosine = max((c.cosine or 0.0 for c in pool), default=0.0)
+        reach = best_cosine - self.background
+
+        def match(c: Candidate) -> float:
+            by_words = (c.bm25 or 0.0) / best_bm25
+            if c.cosine is None:  # Not embedded yet, and none the worse for that.
+                return by_words
+            by_meaning = max(c.cosine - self.background, 0.0) / reach if reach > 1e-6 else 0.0
+            return (1 - _VECTOR_SHARE) * by_words + _VECTOR_SHARE * by_meaning
+
+        return {c: match(c) for c in pool}
+
+    def _explain(self, c: Candidate, match: float, context: float) -> Explanation:
+        aging = self.types.get(c.type or "", Aging())
+        freshness = aging.freshness(c.index.moment - (c.confirmed_at or c.index.moment))
+        factors = {
+            "freshness": _between(_STALEST, 1, freshness),
+            "confidence": _between(
+                _LEAST_CONFIDENT, 1, 1 if c.confidence is None else c.confidence
+            ),
+            "sources": _between(_BEST_SUPPORTED, 1, 1 / max(c.sources, 1)),
+        }
+        if self.mode == "hybrid":
+            subject = terms(c.subject or "", self.language)
+            named = sum(term in self.asked for term in subject) * 2 >= len(subject) > 0
+            factors["named"] = _NAMED if named else 1.0
+            # "Wow, thanks!" is close to everything and answers nothing.
+            share = min(max(c.length, 1) / self.average_length, 2.0) if c.conversation else 1.0
+            factors["substance"] = share**_SUBSTANCE
+        return Explanation(c.bm25, c.cosine, match, context, factors, freshness, c.sources)
+
+
+def _between(at_zero: float, at_one: float, share: float) -> float:
+    return at_zero + (at_one - at_zero) * share
+
+
+def _contexts(matches: dict[Candidate, float]) -> dict[Candidate, float]:
+    conversations: dict[object, dict[int, Candidate]] = defaultdict(dict)
+    for c in matches:
+        if c.conversation:
+            conversations[c.index, c.conversation][c.doc] = c
+    contexts = {c: _ALONE * match for c, match in matches.items()}
+    for messages in conversations.values():
+        best = max(matches[c] for c in messages.values())
+        for doc, c in messages.items():
+            contexts[c] = _CONVERSATION * best
+            for distance, share in _NEIGHBOURS.items():
+                if near := messages.get(doc + distance):
+                    contexts[c] += (
+                        matches[near] * share * (2 if distance == -1 and near.asks else 1)
+                    )
+    return contexts

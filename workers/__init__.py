@@ -1,0 +1,1 @@
+"""Background work: Dramatiq actors that keep the projections current."""

@@ -1,0 +1,93 @@
+"""The Dramatiq actors. A message is a wake-up with one scope's id, and may be lost."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import dramatiq
+import redis
+from dramatiq.brokers.redis import RedisBroker
+from dramatiq.brokers.stub import StubBroker
+
+from ..ledger.database import Database
+from ..ledger.errors import EverwasError, InvalidInput
+from ..projections.catalog import Catalog
+from .jobs import run_slice
+
+_REDIS_SECONDS = 2
+_actor: Any = dramatiq.actor  # Its signature has no place for the options that it takes.
+_UNSENT = (redis.RedisError, dramatiq.DramatiqError, OSError)
+
+log = logging.getLogger("everwas")
+
+
+class Actors:
+    """An actor for each projection, each on a broker of its own: Redis, or one in this process.
+
+    A broker has no middleware. Retries and their limits are in Postgres, where they outlast it.
+    """
+
+    def __init__(self, database: Database, catalog: Catalog, redis_url: str | None) -> None:
+        self._database = database
+        self._catalog = catalog
+        self._workers: list[dramatiq.Worker] = []
+        self.last_worked = 0.0
+        self.may_go_on: Callable[[], bool] = lambda: True
+        self._actors = {
+            name: _actor(
+                lambda scope, name=name: self.work(scope, name),
+                actor_name=name,
+                queue_name=name,
+                broker=_redis_broker(redis_url) if redis_url else StubBroker(middleware=[]),
+            )
+            for name in catalog.projections
+        }
+
+    def send(self, scope: int, name: str) -> bool:
+        """Return whether the broker took the message."""
+        with suppress(*_UNSENT):
+            self._actors[name].send(scope)
+            return True
+        return False
+
+    def work(self, scope: int, name: str) -> None:
+        try:
+            more = run_slice(self._database, self._catalog, scope, name)
+        except EverwasError as error:
+            log.info("%s of scope %s is left for the next sweep: %s", name, scope, error)
+            return
+        finally:
+            self.last_worked = time.monotonic()
+        if more and self.may_go_on():
+            self.send(scope, name)
+
+    def backlog(self) -> bool:
+        """Whether actors in this process have messages waiting that nobody has picked up."""
+        return any(worker.work_queue.qsize() > 0 for worker in self._workers)
+
+    def start(self, threads: int) -> None:
+        """Each queue has its own threads, so a slow model holds up nothing but vectors."""
+        for actor in self._actors.values():
+            worker = dramatiq.Worker(actor.broker, worker_threads=threads, worker_timeout=100)
+            worker.start()
+            self._workers.append(worker)
+
+    def stop(self) -> None:
+        self.may_go_on = lambda: False
+        with suppress(*_UNSENT):
+            for worker in self._workers:
+                worker.stop(timeout=10_000)
+        for actor in self._actors.values():
+            actor.broker.close()
+
+
+def _redis_broker(url: str) -> RedisBroker:
+    try:
+        client = redis.Redis.from_url(
+            url, socket_timeout=_REDIS_SECONDS, socket_connect_timeout=_REDIS_SECONDS
+        )
+    except ValueError:
+        raise InvalidInput("EVERWAS_REDIS_URL is not like redis://host:port/0") from None
+    return RedisBroker(client=client, middleware=[], namespace="everwas")

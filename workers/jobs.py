@@ -1,0 +1,91 @@
+"""A job is one projection of one scope. Postgres knows what is left, and how it has failed."""
+
+import logging
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..ledger.database import Database, Session
+from ..ledger.errors import EverwasError
+from ..ledger.heads import head_by_id
+from ..ledger.values import excerpt
+from ..projections.catalog import Catalog
+
+_SLICE_SECONDS = 1.0
+
+_WHICH = "scope = %(scope)s AND projection = %(name)s"
+_TAKE = """
+SELECT pg_try_advisory_xact_lock(%(kind)s::integer, %(scope)s::integer),
+       set_config('idle_in_transaction_session_timeout', '30min', true)
+"""
+# An attempt is counted before it is made, so that one which kills its worker counts too.
+_ATTEMPT = """
+INSERT INTO everwas.jobs AS j VALUES (%(scope)s, %(name)s, 0, NULL, '-infinity')
+ON CONFLICT (scope, projection) DO UPDATE
+SET attempts = j.attempts + (j.error IS NULL)::integer,
+    error = coalesce(j.error, 'its worker died or lost the database')
+WHERE j.attempts < %(max_attempts)s AND j.retry_at <= everwas.clock()
+RETURNING attempts < %(max_attempts)s
+"""
+_STARTED = f"UPDATE everwas.jobs SET error = NULL WHERE {_WHICH}"
+_FAILED = f"""
+UPDATE everwas.jobs SET attempts = attempts + 1, error = %(error)s,
+       retry_at = everwas.clock() + least(2 ^ least(attempts, 10), 600) * interval '1 second'
+WHERE {_WHICH}
+"""
+_DONE = f"DELETE FROM everwas.jobs WHERE {_WHICH}"
+_RETRY = """
+DELETE FROM everwas.jobs j USING everwas.scopes s
+WHERE s.scope = j.scope AND j.attempts > 0 AND s.name = coalesce(%(name)s, s.name)
+RETURNING s.name
+"""
+
+log = logging.getLogger("everwas")
+
+
+@contextmanager
+def turn(database: Database, scope: int, name: str) -> Iterator[bool]:
+    """Try for the job's lock, which dies with its holder. It only saves doing the work twice."""
+    with database.session(queue=False) as session:
+        kind = zlib.crc32(f"everwas {name}".encode()) >> 1
+        taken = session.value(_TAKE, {"kind": kind, "scope": scope})
+        session.script(
+            "SELECT"
+        )  # Lets go of that statement's snapshot, which would hold up vacuum.
+        yield taken
+
+
+def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bool:
+    """Work for a moment only, so that no scope holds up another. Return whether more is left."""
+    projection = catalog.projections.get(name)
+    job = {"scope": scope, "name": name, "max_attempts": catalog.max_attempts}
+    with turn(database, scope, name) as taken, database.session() as session:
+        head = head_by_id(session, scope) if taken else None
+        if projection is None or head is None or not session.value(_ATTEMPT, job):
+            return False
+        session.rows(_STARTED, job)
+        session.commit_and_begin()
+        try:
+            goal, deadline = projection.goal(session, head), time.monotonic() + _SLICE_SECONDS
+            while (
+                not (done := projection.step(session, head, goal)) and time.monotonic() < deadline
+            ):
+                pass
+        except Exception as error:  # noqa: BLE001  # Whatever it is, it is shown by `status`.
+            said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
+            log.info("%s of scope %d failed: %s", name, scope, said)
+            session.rollback()
+            session.rows(_FAILED, job | {"error": said})
+            return False
+        succeeded(session, scope, name)
+        return not done
+
+
+def succeeded(session: Session, scope: int, name: str) -> None:
+    session.rows(_DONE, {"scope": scope, "name": name})
+
+
+def retry(session: Session, scope: str | None) -> list[str]:
+    """Forget the failures of one scope's jobs or of all, and return the scope of each."""
+    return [name for (name,) in session.rows(_RETRY, {"name": scope})]

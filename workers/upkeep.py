@@ -1,0 +1,113 @@
+"""The same work in the foreground: catching up, and replaying."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..ledger.database import Database
+from ..ledger.errors import InvalidInput, NotFound
+from ..ledger.heads import Address, list_scopes, read_head
+from ..ledger.rebuild import rebuild_tip
+from ..ledger.values import excerpt
+from ..projections.builds import Progress, Projection
+from ..projections.catalog import Catalog
+from ..projections.search.embedding import NoModel
+from .jobs import succeeded, turn
+
+Report = Callable[[str, str, int, int], object]
+_PATIENCE_SECONDS = 5.0
+
+
+@dataclass
+class Replayed:
+    """`indexed` has, for each projection, its events (state), texts (keywords) or vectors."""
+
+    scopes: int = 0
+    commits: int = 0
+    indexed: dict[str, int] = field(default_factory=dict)
+    resumed: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def catch_up(
+    database: Database, catalog: Catalog, scopes: list[str] | None, report: Report | None
+) -> list[str]:
+    """Return, with any notes, once these scopes are current. Stopped jobs are tried as well."""
+    with database.session() as session:
+        lags = [lag for lag in catalog.lags(session, scopes) if not lag.current]
+    notes: list[str] = []
+    for lag in lags:
+        if not (notes and lag.projection == "vectors"):
+            try:
+                _catch_up(database, catalog.projections[lag.projection], lag.scope, report)
+            except NoModel as error:
+                notes.append(f"{error}; search is by keyword until it can be")
+    return notes
+
+
+def _catch_up(
+    database: Database, projection: Projection, scope: str, report: Report | None
+) -> None:
+    progress = _progress(report, scope, projection)
+    with database.session() as session:
+        head = read_head(session, Address(scope))
+        goal = projection.goal(session, head)
+        done, deadline = None, time.monotonic() + _PATIENCE_SECONDS
+        while not done:
+            with turn(database, head.scope, projection.name) as taken:
+                # A worker that keeps its turn may be paused, and doing its work twice is harmless.
+                if taken or time.monotonic() > deadline:
+                    done = projection.catch_up(session, head, goal, progress)
+                    succeeded(session, head.scope, projection.name)
+                else:
+                    time.sleep(0.02)
+
+
+def replay(
+    database: Database, catalog: Catalog, scope: str | None, only: str | None, report: Report | None
+) -> Replayed:
+    """Replace builds by new ones. If an earlier replay of any was cut short, finish that."""
+    if only is not None and only not in catalog.projections:
+        raise InvalidInput(f"projection: {excerpt(only)} is not {' or '.join(catalog.projections)}")
+    projections = [p for name, p in catalog.projections.items() if only in (None, name)]
+    done = Replayed()
+    if catalog.vectors and catalog.vectors in projections:
+        try:
+            catalog.vectors.embedder.load()
+        except NoModel as error:
+            if only:
+                raise
+            projections.remove(catalog.vectors)
+            done.notes.append(f"{error}; the vectors were left as they are")
+
+    with database.session() as session:
+        names = [found.name for found in list_scopes(session)] if scope is None else [scope]
+        heads = {name: read_head(session, Address(name)) for name in names}
+        if scope is not None and not heads[scope].seq:
+            raise NotFound(f"there is no scope {excerpt(scope)}")
+        tasks = [(name, projection) for name in names for projection in projections]
+        unfinished = [(name, p) for name, p in tasks if p.replay_in_hand(session, heads[name])]
+        # All are marked in one transaction, so the marks that remain are the work that remains.
+        for name, projection in [] if unfinished else tasks:
+            projection.begin_replay(session, heads[name])
+
+    tasks = unfinished or tasks
+    for name, projection in tasks:
+        if projection.name == "state":
+            rebuild_tip(database, Address(name))
+        with database.session() as session:
+            head = heads[name] = read_head(session, Address(name))
+            goal = projection.goal(session, head)
+            build = projection.finish_replay(
+                session, head, goal, _progress(report, name, projection)
+            )
+            succeeded(session, head.scope, projection.name)
+        done.indexed[projection.name] = done.indexed.get(projection.name, 0) + build.items
+    touched = {name for name, _ in tasks}
+    done.scopes, done.commits = len(touched), sum(heads[name].seq for name in touched)
+    done.resumed = bool(unfinished)
+    return done
+
+
+def _progress(report: Report | None, scope: str, projection: Projection) -> Progress | None:
+    return report and (lambda done, total: report(scope, projection.name, done, total))

@@ -1,0 +1,102 @@
+"""Telling the actors that a scope has changed, from a thread that no write ever waits for."""
+
+import atexit
+import logging
+import os
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from ..ledger.database import Database
+from ..ledger.errors import EverwasError
+from ..projections.catalog import Catalog
+
+if TYPE_CHECKING:
+    from .actors import Actors
+
+_TICK_SECONDS = 0.2
+# Actors in this process share its processor, so they hold back while it is busy writing.
+_QUIET_SECONDS = 0.3
+_OVERDUE_SECONDS = 30.0
+
+log = logging.getLogger("everwas")
+
+
+class Waker:
+    """With a Redis URL it sends wake-ups there. Without one, it runs the actors in this process."""
+
+    def __init__(self, database: Database, catalog: Catalog, redis_url: str | None) -> None:
+        self._database = database
+        self._catalog = catalog
+        self._redis_url = redis_url
+        self._reset()
+
+    def wake(self, scope: str, *, wrote: bool = True) -> None:
+        if self._pid != os.getpid():
+            self._reset()
+        with self._guard:
+            self._scopes.add(scope)
+            self._last_write = time.monotonic() if wrote else self._last_write
+            if self._thread is None and not self._closing.is_set():
+                self._thread = threading.Thread(target=self._run, name="everwas", daemon=True)
+                self._thread.start()
+                atexit.register(self.close)
+
+    def close(self) -> None:
+        """Finish the slice in hand. What is left waits for a worker, or for the next use."""
+        if self._pid == os.getpid():
+            self._closing.set()
+            if self._thread:
+                atexit.unregister(self.close)
+                self._thread.join(timeout=3 if self._redis_url else 30)
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._guard = threading.Lock()
+        self._closing = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._actors: Actors | None = None
+        self._scopes: set[str] = set()
+        self._last_write = 0.0
+
+    def _quiet(self) -> bool:
+        return time.monotonic() - self._last_write >= _QUIET_SECONDS
+
+    def _run(self) -> None:
+        sent = time.monotonic()
+        while not self._closing.wait(_TICK_SECONDS):
+            if self._redis_url or self._quiet() or time.monotonic() - sent >= _OVERDUE_SECONDS:
+                sent = time.monotonic()
+                self._send()
+        if self._redis_url:
+            self._send()
+        if self._actors:
+            self._actors.stop()
+
+    def _send(self) -> None:
+        if not self._scopes or (self._actors and self._actors.backlog()):
+            return
+        with self._guard:
+            scopes, self._scopes = self._scopes, set()
+        try:
+            actors = self._actors or self._start()
+            with self._database.session() as session:
+                left = self._catalog.work_left(session, list(scopes))
+        except EverwasError as error:
+            log.info("Workers were not woken: %s", error)
+            return
+        for lag, scope, resting in left:
+            if not resting and not actors.send(scope, lag.projection):
+                return  # The workers' sweep will find it.
+        if not self._redis_url:  # This is the only sweep there is.
+            with self._guard:
+                self._scopes.update(lag.scope for lag, _, _ in left)
+
+    def _start(self) -> "Actors":
+        from .actors import Actors
+
+        self._actors = Actors(self._database, self._catalog, self._redis_url)
+        if not self._redis_url:
+            self._actors.may_go_on = self._quiet
+            self._actors.start(threads=1)
+        return self._actors
