@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from common import throwaway
 
-MODES = ("keyword", "vector", "hybrid")
+from everwas import Hit, Memory
 
 
 class Case(NamedTuple):
@@ -60,11 +61,20 @@ def longmemeval(path: Path) -> Iterator[Case]:
             yield Case(chats, [(sample["question"], evidence)] if evidence else [])
 
 
+def top_tens(memory: Memory, question: str) -> dict[str, list[Hit]]:
+    found = {mode: memory.search(question, mode=mode) for mode in ("keyword", "vector", "hybrid")}
+    if notes := found["hybrid"].notes:
+        raise SystemExit(notes[0])
+    # What the other signals add shows against the same candidates in the order of `match` alone.
+    pool = memory.search(question, limit=100)
+    return {**found, "match alone": sorted(pool, key=lambda hit: -hit.explanation.match)[:10]}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="LoCoMo's JSON, or LongMemEval as .jsonl.gz")
     path = parser.parse_args().file
-    shares: dict[str, list[float]] = {mode: [] for mode in MODES}
+    shares: dict[str, list[float]] = defaultdict(list)
     with throwaway() as (ledger, _):
         for number, case in enumerate((longmemeval if path.suffix == ".gz" else locomo)(path)):
             memory = ledger.scope(f"case {number}")
@@ -72,14 +82,11 @@ def main() -> None:
                 memory.add(messages, extract="verbatim", said_at=when)
             ledger.catch_up()
             for question, evidence in case.questions:
-                for mode in MODES:
-                    hits = memory.search(question, mode=mode)
-                    if hits.notes:
-                        raise SystemExit(hits.notes[0])
+                for mode, hits in top_tens(memory, question).items():
                     found = {hit.fact.metadata["id"] for hit in hits}
                     shares[mode].append(len(found & evidence) / len(evidence))
-    for mode in MODES:
-        print(f"{mode:8} {mean(shares[mode]):.3f} over {len(shares[mode])} questions")
+    for mode, each in shares.items():
+        print(f"{mode:12} {mean(each):.3f} over {len(each)} questions")
 
 
 if __name__ == "__main__":
