@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..ledger.database import Database
@@ -38,9 +39,12 @@ class Waker:
             self._scopes.add(scope)
             self._last_write = time.monotonic() if wrote else self._last_write
             if self._thread is None and not self._closing.is_set():
-                self._thread = threading.Thread(target=self._run, name="everwas", daemon=True)
-                self._thread.start()
-                atexit.register(self.close)
+                thread = threading.Thread(target=self._run, name="everwas", daemon=True)
+                # The commit is stored by now, so its call must not fail for want of a thread.
+                with suppress(RuntimeError):
+                    thread.start()
+                    self._thread = thread
+                    atexit.register(self.close)
 
     def close(self) -> None:
         """Finish the slice in hand. What is left waits for a worker, or for the next use."""
