@@ -1,6 +1,5 @@
 """The way in: a handle on one database and all its scopes."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Self
@@ -13,8 +12,6 @@ from ..workers import jobs, upkeep
 from .memory import Memory
 from .runtime import Runtime
 from .settings import Settings
-
-log = logging.getLogger("everwas")
 
 
 class Ledger:
@@ -99,9 +96,7 @@ class Ledger:
         If the local model cannot be had, that is logged and the vectors stay behind. `progress`
         is called with a scope, a projection, and how much of how much is done.
         """
-        catalog = self._runtime.catalog
-        for note in upkeep.catch_up(self._database, catalog, _one_or_all(scope), progress):
-            log.warning("%s", note)
+        upkeep.catch_up(self._database, self._runtime.catalog, _one_or_all(scope), progress)
 
     def replay(
         self,

@@ -19,7 +19,7 @@ from ..projections.search.query import Hits, Reranker, basic_facts
 from ..projections.search.ranking import Mode
 from .runtime import Runtime
 
-T = TypeVar("T")
+T = TypeVar("T", Hits, Context)
 
 _MAX_QUERY_CHARS = 10_000
 _MAX_LIMIT = 10_000
@@ -93,10 +93,12 @@ class Recall:
         text = None if depth == "basic" else _check_query(query)
         runtime, limit = self._runtime, min(max(10, max_tokens // 100), 200)
 
+        zone = runtime.calendar.zone
+
         def gather(indexes: list[Index]) -> Context:
             basic = [fact for index in indexes for fact in basic_facts(index, _BASIC_FACTS)]
             if text is None:
-                return compose((basic, [], [], []), max_tokens, count_tokens, [])
+                return compose((basic, [], [], []), max_tokens, count_tokens, zone, [])
             reranker = runtime.models.default_reranker
             hits = runtime.searcher.search(indexes, text, "hybrid", limit, reranker)
             around = [
@@ -107,7 +109,7 @@ class Recall:
             related = [fact for fact in around if fact.status == "active"]
             past = [fact for fact in around if fact.status != "active"]
             sections = basic, [hit.fact for hit in hits], related, past
-            return compose(sections, max_tokens, count_tokens, hits.notes)
+            return compose(sections, max_tokens, count_tokens, zone, hits.notes)
 
         return self._over(also, as_of, valid_at, Filter.of(), gather)
 
@@ -125,7 +127,7 @@ class Recall:
         others.pop(self._address.scope, None)
         runtime = self._runtime
         moment = None if valid_at is None else runtime.calendar.read(valid_at, "valid_at")
-        with runtime.database.session() as session:
+        with runtime.database.session(lane="models") as session:
             at = Locator(runtime.database, session, self._address, runtime.calendar)
             place = at.place(as_of, "as_of")
             points = [(self._address.scope, at, place)]
@@ -138,6 +140,9 @@ class Recall:
                 result = read(indexes)
                 if all(index.was_whole() for index in indexes):
                     break
+        result.notes += (
+            f"there is no scope {excerpt(n)}" for n, at, _ in points[1:] if not at.head.seq
+        )
         for index in indexes:
             runtime.wake(index.scope, wrote=False)
         return result

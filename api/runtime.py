@@ -6,6 +6,7 @@ from typing import Self
 from ..ledger.aging import read_types
 from ..projections.catalog import Catalog
 from ..projections.search.embedding import Embedder
+from ..projections.search.keywords import Keywords
 from ..projections.search.query import Searcher
 from ..workers.waker import Waker
 from .connect import Target
@@ -23,7 +24,8 @@ class Runtime:
         self.models = Models(settings, embedders)
         self.target = Target(settings)
         self.database = self.target.database()
-        self.catalog = Catalog(settings.language, self.models.embedder, settings.job_attempts)
+        keywords = Keywords(settings.language, self.calendar.zone)
+        self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)
         self.searcher = Searcher(
             settings.language, self.types, self.catalog.vectors, self.models.earlier
         )

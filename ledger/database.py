@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, LiteralString, cast
+from typing import Any, Literal, LiteralString, cast
 
 import psycopg
 from psycopg.abc import Buffer
@@ -20,7 +20,10 @@ from .times import BEGINNING, FOREVER, stamp
 Connection = psycopg.Connection[Any]
 Params = Mapping[str, Any]
 
-MAX_CONNECTIONS = 32
+# How many sessions may be open at once. Those that may wait for a model queue apart, so that they
+# never keep a write waiting.
+Lane = Literal["main", "models"]
+_LANES: dict[Lane, int] = {"main": 32, "models": 16}
 _IDLE_CONNECTIONS = 8
 
 # Every statement here is written for one index. Left to its statistics, which know nothing of a
@@ -125,19 +128,19 @@ class Database:
         self._start_pool()
 
     @contextmanager
-    def session(self, *, snapshot: bool = False, queue: bool = True) -> Iterator[Session]:
+    def session(self, *, snapshot: bool = False, lane: Lane | None = "main") -> Iterator[Session]:
         """A transaction that commits when the block ends, and rolls back if it raises.
 
-        A second session of the same thread must not `queue` for a connection behind its first.
+        A second session of the same thread takes no `lane`, or it might queue behind its first.
         """
         if self._pid != os.getpid():
             self._start_pool()
         with ExitStack() as stack:
             # The holder of a lock never queues, since those ahead of it may be waiting for it.
-            if queue and not _holdings.locks:
-                if not self._room.acquire(timeout=self._lock_timeout):
-                    raise Locked(f"all {MAX_CONNECTIONS} connections of this Ledger stayed busy")
-                stack.callback(self._room.release)
+            if lane and not _holdings.locks:
+                if not self._room[lane].acquire(timeout=self._lock_timeout):
+                    raise Locked(f"all {_LANES[lane]} connections for this work stayed busy")
+                stack.callback(self._room[lane].release)
             pooled = self._checkout()
             stack.callback(self._release, pooled)
             begin = self._begin_snapshot if snapshot else self._begin
@@ -173,7 +176,7 @@ class Database:
     def _start_pool(self) -> None:
         # After a fork the parent's connections are dropped unclosed: they are still the parent's.
         self._pid = os.getpid()
-        self._room = threading.Semaphore(MAX_CONNECTIONS)
+        self._room = {lane: threading.Semaphore(size) for lane, size in _LANES.items()}
         self._pool = QueuePool(
             cast(Any, self._open),
             pool_size=_IDLE_CONNECTIONS,

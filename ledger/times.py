@@ -175,6 +175,13 @@ def unstamp(text: str) -> datetime:
     return datetime.fromisoformat(text)
 
 
+def day_in(zone: tzinfo, moment: datetime) -> date:
+    try:
+        return moment.astimezone(zone).date()
+    except OverflowError:
+        return moment.date()
+
+
 def brief(moment: datetime) -> str:
     """A UTC instant for people: to the second, and only the date at midnight."""
     return moment.isoformat(" ", "seconds")[:19].removesuffix(" 00:00:00")

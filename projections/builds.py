@@ -27,7 +27,7 @@ _CREATE = """
 INSERT INTO everwas.builds AS b (scope, branch, projection, variant, serving, replay)
 VALUES (%(scope)s, %(branch)s, %(name)s, %(variant)s, %(serving)s, %(replay)s)
 ON CONFLICT (scope, branch, projection, variant, serving)
-DO UPDATE SET replay = b.replay OR excluded.replay
+DO UPDATE SET replay = coalesce(excluded.replay, b.replay)
 """
 # Rows and checkpoint commit together, and can be made again, so they need not wait for the disk.
 _PREPARE = """
@@ -41,7 +41,7 @@ UPDATE everwas.builds SET checkpoint = %(checkpoint)s, items = %(items)s,
        dimensions = %(dimensions)s
 WHERE {BUILT}
 """
-_PROMOTE = f"UPDATE everwas.builds SET serving = true, replay = false WHERE {BUILT}"
+_PROMOTE = f"UPDATE everwas.builds SET serving = true, replay = NULL WHERE {BUILT}"
 _STILL_THERE = """
 SELECT count(*) FROM everwas.builds WHERE scope = %(scope)s AND build = ANY (%(builds)s::integer[])
 """
@@ -51,7 +51,7 @@ class Build(NamedTuple):
     id: int
     variant: str
     serving: bool
-    replay: bool
+    replay: str | None
     checkpoint: int
     items: int
     dimensions: int | None
@@ -86,15 +86,15 @@ class Projection(ABC):
         builds = self.builds(session, head)
         build = next((build for build in builds if build.variant == self.variant), None)
         if build is None:
-            self._create(session, head, serving=self._serves_unfinished(builds), replay=False)
+            self._create(session, head, serving=self._serves_unfinished(builds), replay=None)
         elif build.serving and build.checkpoint >= goal:
             return build
         else:
             self._work(session, head, build, goal, progress)
         return None
 
-    def begin_replay(self, session: Session, head: Head) -> None:
-        self._create(session, head, serving=False, replay=True)
+    def begin_replay(self, session: Session, head: Head, call: str) -> None:
+        self._create(session, head, serving=False, replay=call)
 
     def replay_in_hand(self, session: Session, head: Head) -> Build | None:
         mine = (build for build in self.builds(session, head) if build.variant == self.variant)
@@ -131,7 +131,7 @@ class Projection(ABC):
         rows = session.rows(_LOCK, build.params(head))
         return Build(*rows[0]) if rows else None
 
-    def _create(self, session: Session, head: Head, **flags: bool) -> None:
+    def _create(self, session: Session, head: Head, **flags: object) -> None:
         session.rows(_PREPARE, {"idle_ms": session.idle_ms})
         session.rows(_CREATE, head.params(name=self.name, variant=self.variant, **flags))
 

@@ -15,7 +15,7 @@ SELECT s.scope, s.name, b.head, p.name, p.variant, coalesce(built.checkpoint, 0)
        coalesce(built.items, 0), built.serving IS TRUE,
        EXISTS (SELECT FROM everwas.builds r
                WHERE (r.scope, r.branch, r.projection) = (s.scope, 0, p.name)
-                 AND r.replay OFFSET 0),
+                 AND r.replay IS NOT NULL OFFSET 0),
        coalesce(job.attempts, 0), job.error, job.retry_at, job.retry_at > everwas.clock()
 FROM ({scopes}) s
 JOIN LATERAL (
@@ -60,8 +60,8 @@ def unit_of(projection: str) -> str:
 
 
 class Catalog:
-    def __init__(self, language: str, embedder: Embedder | None, max_attempts: int) -> None:
-        self.keywords = Keywords(language)
+    def __init__(self, keywords: Keywords, embedder: Embedder | None, max_attempts: int) -> None:
+        self.keywords = keywords
         self.vectors = embedder and Vectors(embedder, self.keywords)
         self.max_attempts = max_attempts
         listed = (STATE, self.keywords, self.vectors)

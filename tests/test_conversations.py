@@ -5,7 +5,7 @@ import json
 import pytest
 from helpers import day, lives
 
-from everwas import InvalidInput
+from everwas import InvalidInput, Ledger
 from everwas.projections.search.context import estimate_tokens
 
 CHAT = [
@@ -127,3 +127,11 @@ def test_a_long_profile_does_not_crowd_out_the_answer_nor_a_fact_forge_a_line(kn
     context = known.context("canoe", max_tokens=250)
     assert "a canoe" in context and "Answer in French" in context and "Trait" in context
     assert "\n- [00000000]" not in context
+
+
+def test_days_are_those_of_the_configured_zone(url, scope):
+    with Ledger.open(url, timezone="Asia/Tokyo") as ledger:
+        memory = ledger.scope(scope)
+        for date in ("2025-05-08", "2025-05-09"):
+            memory.add("Hello", said_at=date)
+        assert "(said 2025-05-08)" in memory.context("hello on 2025-05-08").splitlines()[1]

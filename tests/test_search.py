@@ -3,6 +3,8 @@
 import json
 import math
 import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -41,6 +43,8 @@ def fill(memory, tmp_path, rows):
         ("zoe", "Zoë was running"),
         ("INV-2024-17", "Paid INV-2024-17"),
         ("user id", "Call getUserId first"),
+        ("http", "Use parseHTTPResponse"),
+        ("Αθηνα", "Αθήνα"),
         ("not vegan", "Al is not vegan"),
         ("the who", "The Who"),
         ("किताब", "यह किताब है"),
@@ -58,6 +62,8 @@ def test_keywords(memory, query, expected):
             "Paid INV-2024-17",
             "Paid 17 INV 2024",
             "Call getUserId first",
+            "Use parseHTTPResponse",
+            "Αθήνα",
             "Al is vegan",
             "Al is not vegan",
             "The Who",
@@ -195,6 +201,7 @@ def test_what_is_not_embedded_yet_is_found_by_keyword_and_counted(ledger, memory
     hits = memory.search("coffee")
     assert (texts(hits)[0], hits.mode, hits.pending) == ("new coffee", "hybrid", 1)
     assert "1 text not embedded yet" in hits.notes[0]
+    assert texts(memory.search("coffee", mode="vector")) == ["new coffee", "old tea"]
     ledger.catch_up(scope)
     assert (memory.search("coffee").pending, memory.search("coffee").notes) == (0, [])
 
@@ -356,3 +363,41 @@ def test_a_reranker_has_the_last_word(url, scope, hosted, reranker):
             assert texts(hits)[0] == "tea"
             assert "the reranker failed" in hits.notes[-1]
             assert "hunter2" not in hits.notes[-1]
+
+
+def test_each_scope_answers_from_its_own_fullest_index(private):
+    first, second, third = (Embedder(name, partial(bag_of_words, seed=name)) for name in "abc")
+    for model in (first, second):
+        with Ledger.open(private.url, embedder=model) as ledger:
+            for name in ("team", "user"):
+                ledger.scope(name).remember(f"{name} tea {model.name}")
+            ledger.catch_up()
+    with Ledger.open(private.url, embedder=[third, second, first]) as ledger:
+        ledger.replay("team")
+        hits = ledger.scope("user").search("tea", mode="vector", also=["team", "typo"])
+    assert (len(hits), hits.pending) == (4, 0)
+    assert all(hit.explanation.cosine > 0 for hit in hits)
+    assert hits.notes == [
+        "the index of 'b' answers until the new one is whole",
+        "there is no scope 'typo'",
+    ]
+
+
+def test_searches_that_wait_for_a_model_keep_no_write_waiting(url, ledger, memory, scope):
+    memory.remember("tea")
+    ledger.catch_up(scope)
+    waiting, go = [], threading.Event()
+    slow = Embedder("bag", lambda texts: waiting.append(1) or (go.wait(60) and bag_of_words(texts)))
+    with Ledger.open(url, embedder=slow) as busy, ThreadPoolExecutor(40) as pool:
+        searches = [pool.submit(busy.scope(scope).search, "tea") for _ in range(40)]
+        wait_for(lambda: len(waiting) >= 16)
+        assert busy.scope(scope).remember("coffee").seq == 2
+        assert not any(search.done() for search in searches)
+        go.set()
+    assert {texts(search.result())[0] for search in searches} == {"tea"}
+
+
+def test_a_name_that_is_also_a_function_word_counts(memory):
+    for who in ("Will", "Bob"):
+        memory.remember(subject=who, predicate="lives_in", object="Rome")
+    assert memory.search("Where does Will live?")[0].fact.subject == "Will"

@@ -253,3 +253,31 @@ def test_an_interrupted_replay_resumes_while_the_old_rows_serve(private, hosted,
         assert (done.resumed, done.indexed, len(hosted.embedded())) == (True, {"vectors": 21}, 11)
         assert ledger.replay().indexed == {"state": 80, "keywords": 41, "vectors": 41}
     assert private.sql.execute("SELECT count(*) FROM everwas.documents").fetchone() == (41,)
+
+
+def test_another_interrupted_replay_does_not_stand_in_for_a_full_one(private):
+    for name in "ab":
+        lives(private.ledger.scope(name), "Bern")
+    with pytest.raises(ZeroDivisionError):
+        private.ledger.replay("a", projection="keywords", progress=lambda *_: 1 / 0)
+    lives(private.ledger.scope("a"), "Oslo")
+    done = private.ledger.replay()
+    assert (done.resumed, done.scopes, done.indexed) == (False, 2, {"state": 4, "keywords": 3})
+
+
+def test_a_child_forked_while_the_model_is_loading_can_search(private):
+    script = f"""
+import os, signal, sys, time, everwas
+ledger = everwas.Ledger.open({private.url!r}, workers=True, embedder="local")
+ledger.scope("s").remember("Bo has a puppy")
+while "fastembed" not in sys.modules:
+    time.sleep(0.001)
+if os.fork() == 0:
+    signal.alarm(60)
+    ledger.scope("t").add("Al has a kitten", wait=True)
+    print(ledger.scope("t").search("cat").mode, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.stdout == b"hybrid\n"

@@ -47,7 +47,7 @@ log = logging.getLogger("everwas")
 @contextmanager
 def turn(database: Database, scope: int, name: str) -> Iterator[bool]:
     """Try for the job's lock, which dies with its holder. It only saves doing the work twice."""
-    with database.session(queue=False) as session:
+    with database.session(lane=None) as session:
         kind = zlib.crc32(f"everwas {name}".encode()) >> 1
         taken = session.value(_TAKE, {"kind": kind, "scope": scope})
         session.script(
@@ -60,7 +60,7 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
     """Work for a moment only, so that no scope holds up another. Return whether more is left."""
     projection = catalog.projections.get(name)
     job = {"scope": scope, "name": name, "max_attempts": catalog.max_attempts}
-    with turn(database, scope, name) as taken, database.session() as session:
+    with turn(database, scope, name) as taken, database.session(lane=None) as session:
         head = head_by_id(session, scope) if taken else None
         if projection is None or head is None or not session.value(_ATTEMPT, job):
             return False

@@ -1,5 +1,6 @@
 """The same work in the foreground: catching up, and replaying."""
 
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from .jobs import succeeded, turn
 Report = Callable[[str, str, int, int], object]
 _PATIENCE_SECONDS = 5.0
 
+log = logging.getLogger("everwas")
+
 
 @dataclass
 class Replayed:
@@ -31,25 +34,25 @@ class Replayed:
 
 def catch_up(
     database: Database, catalog: Catalog, scopes: list[str] | None, report: Report | None
-) -> list[str]:
-    """Return, with any notes, once these scopes are current. Stopped jobs are tried as well."""
+) -> None:
+    """Return once these scopes are current, stopped jobs too, or as current as with no model."""
     with database.session() as session:
         lags = [lag for lag in catalog.lags(session, scopes) if not lag.current]
-    notes: list[str] = []
+    no_model = False
     for lag in lags:
-        if not (notes and lag.projection == "vectors"):
+        if not (no_model and lag.projection == "vectors"):
             try:
                 _catch_up(database, catalog.projections[lag.projection], lag.scope, report)
             except NoModel as error:
-                notes.append(f"{error}; search is by keyword until it can be")
-    return notes
+                log.warning("%s; search is by keyword until it can be", error)
+                no_model = True
 
 
 def _catch_up(
     database: Database, projection: Projection, scope: str, report: Report | None
 ) -> None:
     progress = _progress(report, scope, projection)
-    with database.session() as session:
+    with database.session(lane="models") as session:
         head = read_head(session, Address(scope))
         goal = projection.goal(session, head)
         done, deadline = None, time.monotonic() + _PATIENCE_SECONDS
@@ -66,8 +69,8 @@ def _catch_up(
 def replay(
     database: Database, catalog: Catalog, scope: str | None, only: str | None, report: Report | None
 ) -> Replayed:
-    """Replace builds by new ones. If an earlier replay of any was cut short, finish that."""
-    if only is not None and only not in catalog.projections:
+    """Replace builds by new ones. If the same call was cut short before, finish that one."""
+    if only is not None and only not in list(catalog.projections):
         raise InvalidInput(f"projection: {excerpt(only)} is not {' or '.join(catalog.projections)}")
     projections = [p for name, p in catalog.projections.items() if only in (None, name)]
     done = Replayed()
@@ -85,11 +88,14 @@ def replay(
         heads = {name: read_head(session, Address(name)) for name in names}
         if scope is not None and not heads[scope].seq:
             raise NotFound(f"there is no scope {excerpt(scope)}")
-        tasks = [(name, projection) for name in names for projection in projections]
-        unfinished = [(name, p) for name, p in tasks if p.replay_in_hand(session, heads[name])]
+        # Vectors come last, so that a model that is down holds up nothing else.
+        tasks = [(name, projection) for projection in projections for name in names]
+        call = f"{only or 'all'} of {'all' if scope is None else 'one'}"
+        in_hand = ((name, p, p.replay_in_hand(session, heads[name])) for name, p in tasks)
+        unfinished = [(name, p) for name, p, build in in_hand if build and build.replay == call]
         # All are marked in one transaction, so the marks that remain are the work that remains.
         for name, projection in [] if unfinished else tasks:
-            projection.begin_replay(session, heads[name])
+            projection.begin_replay(session, heads[name], call)
 
     tasks = unfinished or tasks
     for name, projection in tasks:

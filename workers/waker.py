@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ..ledger.database import Database
 from ..ledger.errors import EverwasError
 from ..projections.catalog import Catalog
+from .forking import no_fork
 
 if TYPE_CHECKING:
     from .actors import Actors
@@ -97,7 +98,8 @@ class Waker:
                 self._scopes.update(lag.scope for lag, _, _ in left)
 
     def _start(self) -> "Actors":
-        from .actors import Actors
+        with no_fork():
+            from .actors import Actors
 
         self._actors = Actors(self._database, self._catalog, self._redis_url)
         if not self._redis_url:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from ...ledger.errors import Unavailable
 from ...ledger.values import excerpt
+from ...workers.forking import no_fork
 
 if TYPE_CHECKING:
     import httpx
@@ -68,11 +69,13 @@ class Service:
         )
 
     def _post(self, path: str, body: dict[str, Any], read: Callable[[Any], T]) -> T:
-        import httpx
+        with no_fork():
+            import httpx
 
+            client = self._client
         where = f"{self.place}/{path}"
         try:
-            response = self._client.post(f"{self.url.rstrip('/')}/{path}", json=body)
+            response = client.post(f"{self.url.rstrip('/')}/{path}", json=body)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise Unavailable(f"{where} cannot be reached: {type(error).__name__}") from None
         if not response.is_success:

@@ -11,6 +11,7 @@ from typing import Any
 from ...ledger.errors import Unavailable
 from ...ledger.values import excerpt
 from ...projections.search.embedding import NoModel
+from ...workers.forking import no_fork
 
 _FILES = ["onnx/model.onnx", "config.json", "tokenizer*.json", "special_tokens_map.json"]
 _TEXT_CHARS = 1_000  # About the 256 tokens on which the default model was trained.
@@ -52,7 +53,8 @@ class LocalEmbedding:
                 if self._failed and time.monotonic() < self._failed[0]:
                     raise NoModel(self._failed[1])
                 try:
-                    self._model = self._open()
+                    with no_fork():
+                        self._model = self._open()
                 except Exception as error:  # The hub, ONNX and the tokenizer each have their own.
                     said = f"the model {self._name} cannot be loaded: {excerpt(error, 120)}"
                     self._failed = time.monotonic() + _RETRY_SECONDS, said

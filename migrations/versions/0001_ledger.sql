@@ -207,7 +207,7 @@ CREATE TABLE everwas.builds (
     projection text NOT NULL,
     variant    text NOT NULL,  -- The version of its code, or its model.
     serving    boolean NOT NULL,
-    replay     boolean NOT NULL,
+    replay     text,  -- Which replay asked for it, until it serves.
     checkpoint bigint NOT NULL DEFAULT 0,  -- A commit, or for vectors a document.
     items      bigint NOT NULL DEFAULT 0,
     dimensions integer,

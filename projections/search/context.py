@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import tzinfo
 from itertools import zip_longest
 from typing import Literal, Self
 
 from ...ledger.messages import is_message
 from ...ledger.phrases import clip, line_text
+from ...ledger.times import day_in
 from ...ledger.values import printable
 from ...ledger.words import Fact, Period
 
@@ -45,6 +47,7 @@ def compose(
     sections: tuple[list[Fact], list[Fact], list[Fact], list[Fact]],
     max_tokens: int,
     count_tokens: Callable[[str], int],
+    zone: tzinfo,
     notes: list[str],
 ) -> Context:
     """Fill the budget with whole facts, from the basic ones, the hits, the related and the past."""
@@ -59,12 +62,12 @@ def compose(
     room, opened = max_tokens, set[int]()
     for section, fact in wanted.values():
         heading = "" if section in opened else f"\n{_HEADINGS[section]}:\n"
-        if (cost := count_tokens(f"{heading}{_line(fact)}\n")) <= room:
+        if (cost := count_tokens(f"{heading}{_line(fact, zone)}\n")) <= room:
             room -= cost
             opened.add(section)
             chosen.append((section, fact))
     # A tokenizer need not count the whole as the sum of its lines.
-    while count_tokens(text := _render(chosen)) > max_tokens and chosen:
+    while count_tokens(text := _render(chosen, zone)) > max_tokens and chosen:
         chosen.pop()
     cited = [fact for _, fact in sorted(chosen, key=lambda entry: entry[0])]
     return Context.of(text, cited, len(wanted) - len(chosen), notes)
@@ -74,24 +77,24 @@ def _in_turns(*lists: list[tuple[int, Fact]]) -> Iterable[tuple[int, Fact]]:
     return (entry for turn in zip_longest(*lists) for entry in turn if entry)
 
 
-def _render(chosen: list[tuple[int, Fact]]) -> str:
+def _render(chosen: list[tuple[int, Fact]], zone: tzinfo) -> str:
     blocks = (
-        [f"{heading}:", *(_line(fact) for section, fact in chosen if section == n)]
+        [f"{heading}:", *(_line(fact, zone) for section, fact in chosen if section == n)]
         for n, heading in enumerate(_HEADINGS)
     )
     return "\n\n".join("\n".join(lines) for lines in blocks if len(lines) > 1)
 
 
-def _line(fact: Fact) -> str:
+def _line(fact: Fact, zone: tzinfo) -> str:
     """On one line, so that no fact can pass for a heading or for another fact."""
-    when = [_dates(period, said=is_message(fact)) for period in fact.periods[-3:]]
+    when = [_dates(period, zone, said=is_message(fact)) for period in fact.periods[-3:]]
     remarks = ", ".join([*when, *([] if fact.status == "active" else [fact.status])])
     text = printable(" ".join(clip(line_text(fact), _FACT_CHARS).split()))
     return f"- [{fact.short_id}] {text} ({remarks})"
 
 
-def _dates(period: Period, *, said: bool) -> str:
-    start, end = (bound and bound.date().isoformat() for bound in period)
+def _dates(period: Period, zone: tzinfo, *, said: bool) -> str:
+    start, end = (bound and day_in(zone, bound).isoformat() for bound in period)
     if end:
         return f"{start} to {end}" if start else f"until {end}"
     return f"{'said' if said else 'from'} {start}" if start else "always"

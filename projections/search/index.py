@@ -101,12 +101,18 @@ class Index:
         self._params["known"] = self.known
         self.vectors: Build | None = None
 
+    @property
+    def embedded(self) -> int:
+        """How many of the documents, from the first, have a vector."""
+        return min(self.known, self.vectors.checkpoint) if self.vectors else 0
+
     def frequencies(self, terms: list[str]) -> dict[str, int]:
         """How many documents have each term."""
         return dict(self._rows(_FREQUENCIES, terms=terms))
 
-    def best_by_keyword(self, count: int, **query: Any) -> dict[int, float]:
-        return self._first(_BM25.format("") + " ORDER BY score DESC, doc DESC", count, query)
+    def best_by_keyword(self, count: int, after: int = 0, **query: Any) -> dict[int, float]:
+        ordered = _BM25.format("AND doc > %(after)s") + " ORDER BY score DESC, doc DESC"
+        return self._first(ordered, count, query | {"after": after})
 
     def bm25(self, docs: list[int], **query: Any) -> dict[int, float]:
         return dict(self._rows(_BM25.format(_AMONG), docs=docs, **query)) if docs else {}

@@ -6,6 +6,7 @@ prefix, and any build numbers them alike, which lets the vectors refer to them b
 
 import hashlib
 from collections import Counter
+from datetime import tzinfo
 from itertools import islice
 from typing import Any
 
@@ -15,7 +16,7 @@ from ...ledger.log import describe, event_records
 from ...ledger.messages import is_message
 from ...ledger.phrases import own_text
 from ...ledger.rules.effects import LOSSES
-from ...ledger.times import stamp
+from ...ledger.times import day_in, stamp
 from ...ledger.values import canonical
 from ...ledger.words import Claim, Event, triple_text
 from ..builds import BUILT, Build, LogProjection
@@ -70,9 +71,10 @@ class Keywords(LogProjection):
     name = "keywords"
     tables = ("documents", "postings", "confirmations")
 
-    def __init__(self, language: str) -> None:
+    def __init__(self, language: str, zone: tzinfo) -> None:
         self.language = language
-        self.variant = f"{_VERSION} {language}"
+        self._zone = zone
+        self.variant = f"{_VERSION} {language} {zone}"
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
         count, total = build.items, session.value(_TOTAL, build.params(head)) or 0
@@ -103,7 +105,7 @@ class Keywords(LogProjection):
         counts |= Counter(terms(triple, self.language))
         length = counts.total()
         if message:
-            counts.update(date_terms(event.said_at))
+            counts.update(date_terms(day_in(self._zone, event.said_at)))
             if claim.subject != claim.object["role"]:
                 counts.update(SPEAKER + word[:80] for word in str(claim.subject).casefold().split())
         if claim.type == "profile_fact" or claim.metadata.get("pinned") is True:

@@ -69,25 +69,24 @@ class Searcher:
         known = sum(index.known for index in indexes)
         average = max(sum(index.total_length for index in indexes) / max(known, 1), 1.0)
 
-        vector = None
-        if mode != "keyword":
-            # Who spoke is a signal of its own, and a name would drown the rest of a short query.
-            rest = _NAME.sub(lambda m: "" if frequency[SPEAKER + m[1].casefold()] else m[0], query)
-            about = rest if _NAME.search(rest) else query
-            vector = self._embed(indexes, about, notes)
-        else:
-            self._choose_vectors(indexes)
-        pending = sum(max(0, i.known - (i.vectors.checkpoint if i.vectors else 0)) for i in indexes)
-        used: Mode = mode if vector or not known else "keyword"
-        if vector and pending:
+        # Who spoke is a signal of its own, and a name would drown the rest of a short query.
+        rest = _NAME.sub(lambda m: "" if frequency[SPEAKER + m[1].casefold()] else m[0], query)
+        models = {index: self._choose_vectors(index) for index in indexes}
+        about = rest if _NAME.search(rest) else query
+        vectors = self._embed(models, about, notes) if mode != "keyword" and known else {}
+        pending = known - sum(index.embedded for index in indexes)
+        used: Mode = mode if vectors or not known else "keyword"
+        if vectors and pending:
             notes.append(f"{count(pending, 'text')} not embedded yet; only keywords find those")
 
-        found = [term for term in asked if frequency[term]] if used != "vector" else []
+        found = [term for term in asked if frequency[term]]
         weights = [math.log1p((known - frequency[t] + 0.5) / (frequency[t] + 0.5)) for t in found]
         words = {"terms": found, "weights": weights, "average": average} if found else None
         wanted = max(limit, _RERANKED) if reranker else limit
         size = max(_POOL, 2 * wanted)
-        pool = [c for index in indexes for c in _gather(index, words, vector, size, mode)]
+        pool = [
+            c for index in indexes for c in _gather(index, words, vectors.get(index), size, mode)
+        ]
 
         cosines = sorted((c.cosine for c in pool if c.cosine is not None), reverse=True)
         background = cosines[size - 1] if len(cosines) >= size else 0.0
@@ -99,44 +98,40 @@ class Searcher:
             hits = _rerank(reranker, query, hits, notes)
         return Hits(hits[:limit], used, pending, notes)
 
-    def _choose_vectors(self, indexes: list[Index]) -> Embedder | None:
-        """The configured model, or while its index is not whole, the one before it."""
+    def _choose_vectors(self, index: Index) -> Embedder | None:
+        """The configured model, or while its index is not whole, the fullest one before it."""
         if self.vectors is None:
             return None
-        serving = {
-            index: {
-                b.variant: b for b in self.vectors.builds(index.session, index.head) if b.serving
-            }
-            for index in indexes
-        }
-        embedder = self.vectors.embedder
-        if not any(embedder.name in builds for builds in serving.values()):
-            others = (self.earlier(name) for builds in serving.values() for name in builds)
-            embedder = next(filter(None, others), embedder)
-        for index, builds in serving.items():
-            index.vectors = builds.get(embedder.name)
-        return embedder
+        current = self.vectors.embedder
+        serving = [b for b in self.vectors.builds(index.session, index.head) if b.serving]
+        for build in sorted(serving, key=lambda b: (b.variant != current.name, -b.checkpoint)):
+            if model := current if build.variant == current.name else self.earlier(build.variant):
+                index.vectors = build
+                return model
+        return None
 
-    def _embed(self, indexes: list[Index], query: str, notes: list[str]) -> str | None:
-        embedder = self._choose_vectors(indexes)
-        sizes = [i.vectors.dimensions for i in indexes if i.vectors and i.vectors.dimensions]
-        if embedder is None or self.vectors is None:
-            notes.append("no embedding model is set, so this was a keyword search")
-            return None
-        if not any(index.known for index in indexes):
-            return None
-        if embedder is not self.vectors.embedder:
-            notes.append(
-                f"the index of {excerpt(embedder.name)} answers until the new one is whole"
-            )
-        if not sizes:
-            notes.append("nothing is embedded yet, so this was a keyword search")
-            return None
+    def _embed(
+        self, models: dict[Index, Embedder | None], query: str, notes: list[str]
+    ) -> dict[Index, str]:
+        """The query in the model of each index that has one."""
+        by_model: dict[str, str] = {}
+        vectors: dict[Index, str] = {}
+        reason = "nothing is embedded yet" if self.vectors else "no embedding model is set"
         try:
-            return literal(embedder.vectors([query], sizes[0])[0])
+            for index, model in models.items():
+                if model and index.vectors and index.embedded:
+                    if model.name not in by_model:
+                        by_model[model.name] = literal(
+                            model.vectors([query], index.vectors.dimensions)[0]
+                        )
+                    vectors[index] = by_model[model.name]
         except Unavailable as error:
-            notes.append(f"{error}; this was a keyword search")
-            return None
+            reason, vectors = str(error), {}
+        if not vectors:
+            notes.append(f"{reason}; this was a keyword search")
+        elif self.vectors and (older := by_model.keys() - {self.vectors.variant}):
+            notes.append(f"the index of {excerpt(min(older))} answers until the new one is whole")
+        return vectors
 
 
 def basic_facts(index: Index, most: int) -> list[Fact]:
@@ -148,7 +143,10 @@ def basic_facts(index: Index, most: int) -> list[Fact]:
 def _gather(
     index: Index, words: dict[str, Any] | None, vector: str | None, size: int, mode: Mode
 ) -> list[Candidate]:
-    bm25 = index.best_by_keyword(size, **words) if words else {}
+    # A vector search still finds by keyword what it could not find otherwise.
+    after = index.embedded if mode == "vector" and vector else 0
+    words = words if after < index.known else None
+    bm25 = index.best_by_keyword(size, after, **words) if words else {}
     cosine = index.best_by_vector(size, vector) if vector else {}
     pool = index.describe(bm25.keys() | cosine.keys())
     if mode == "hybrid":
@@ -184,7 +182,7 @@ def _rerank(reranker: Reranker, query: str, hits: list[Hit], notes: list[str]) -
         scores = list(map(float, reranker(query, [line_text(hit.fact) for hit in hits])))
         if len(scores) != len(hits) or not all(map(math.isfinite, scores)):
             raise Unavailable(f"it did not give a number for each of {len(hits)} texts")
-    except EverwasError as error:
+    except (EverwasError, TypeError, ValueError) as error:
         notes.append(f"the reranker failed, so this is the order before it: {error}")
         return hits
     rescored = (

@@ -66,8 +66,6 @@ class Ranker:
     def _matches(self, pool: list[Candidate]) -> dict[Candidate, float]:
         if self.mode == "keyword":
             return {c: c.bm25 or 0.0 for c in pool}
-        if self.mode == "vector":
-            return {c: max(c.cosine or 0.0, 0.0) for c in pool}
         best_bm25 = max((c.bm25 or 0.0 for c in pool), default=0.0) or 1.0
         best_cosine = max((c.cosine or 0.0 for c in pool), default=0.0)
         reach = best_cosine - self.background
@@ -76,6 +74,8 @@ class Ranker:
             by_words = (c.bm25 or 0.0) / best_bm25
             if c.cosine is None:  # Not embedded yet, and none the worse for that.
                 return by_words
+            if self.mode == "vector":
+                return max(c.cosine, 0.0)
             by_meaning = max(c.cosine - self.background, 0.0) / reach if reach > 1e-6 else 0.0
             return (1 - _VECTOR_SHARE) * by_words + _VECTOR_SHARE * by_meaning
 

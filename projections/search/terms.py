@@ -7,7 +7,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date
 
 import Stemmer
 
@@ -21,8 +21,10 @@ _WORD = rf"{_LETTER}+(?:'{_LETTER}+)*(?:\+\+|#(?!\w))?"
 _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)|{_WORD}(?:[-_./:@]{_WORD})*|[\u2600-\u27bf\U0001f300-\U0001faff]"
 )
-_PARTS = re.compile(r"[-_./:@]|(?<=[a-z])(?=[A-Z][a-z])")
-_ACCENT = re.compile("(?<=[A-Za-z])[\u0300-\u036f]+")
+_PARTS = re.compile(r"[-_./:@]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+# The marks on Latin and Greek letters, and the vowel points of Hebrew and Arabic.
+_ACCENT = re.compile("(?<=[A-Za-z\u0391-\u03c9])[\u0300-\u036f]+|[\u0591-\u05bd\u064b-\u0652]")
+_NAME_INSIDE = re.compile(r"(?<=\w )[A-Z][a-z]+")
 
 # They say what sort of question it is, not what it is about. They are indexed all the same, and a
 # query of nothing else finds them.
@@ -53,13 +55,14 @@ def terms(text: str, language: str) -> list[str]:
 
 def query_terms(query: str, language: str) -> list[str]:
     words = list(_words(query))
-    telling = [word for word in words if word not in _ASKING]
+    names = _NAME_INSIDE.findall(query)  # As in "Where does Will live?"
+    telling = [word for word in words if word not in _ASKING or word.title() in names]
     return list(dict.fromkeys([*_stem(telling or words, language), *_dates_named(query.lower())]))
 
 
-def date_terms(moment: datetime) -> list[str]:
+def date_terms(said_on: date) -> list[str]:
     """Terms by which a query that names a day, month or year finds what was said then."""
-    year, month, day = moment.isoformat()[:10].split("-")
+    year, month, day = said_on.isoformat().split("-")
     return [f"@{year}", f"@-{month}", f"@{year}-{month}", f"@-{month}-{day}"]
 
 
