@@ -135,3 +135,10 @@ def test_days_are_those_of_the_configured_zone(url, scope):
         for date in ("2025-05-08", "2025-05-09"):
             memory.add("Hello", said_at=date)
         assert "(said 2025-05-08)" in memory.context("hello on 2025-05-08").splitlines()[1]
+
+
+def test_a_question_in_the_first_person_is_about_what_the_user_said(memory):
+    memory.add(
+        [{"role": role, "content": "Shoes go under the bed"} for role in ("user", "assistant")]
+    )
+    assert memory.search("Where do I keep my shoes?")[0].fact.subject == "user"

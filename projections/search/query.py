@@ -23,6 +23,7 @@ Reranker = Callable[[str, list[str]], Iterable[float]]
 
 _POOL = 60
 _RERANKED = 30
+_FIRST_PERSON = re.compile(r"\b(i|me|my|mine|myself)\b", re.IGNORECASE)
 _NAME = re.compile(r"(\w+)(?:['\u2019]s)?")
 
 
@@ -92,7 +93,8 @@ class Searcher:
         background = cosines[size - 1] if len(cosines) >= size else 0.0
         # Without vectors, a hybrid search still has its other signals.
         style = "hybrid" if mode == "hybrid" else used
-        ranker = Ranker(style, frozenset(asked), self.language, self.types, average, background)
+        oneself = query_terms("user", self.language) if _FIRST_PERSON.search(query) else []
+        ranker = Ranker(style, frozenset(asked + oneself), self.language, self.types, background)
         hits = _hits(indexes, ranker.rank(pool)[:wanted])
         if reranker and hits:
             hits = _rerank(reranker, query, hits, notes)

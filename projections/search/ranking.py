@@ -19,7 +19,7 @@ _CONVERSATION = 0.4
 # A fact that stands alone gets what a message would whose neighbours matched half as well.
 _ALONE = _CONVERSATION + sum(_NEIGHBOURS.values()) / 2
 _NAMED = 1.6
-_SUBSTANCE = 0.2
+_SUBSTANCE, _SUBSTANTIAL_TERMS = 0.2, 30
 _STALEST, _LEAST_CONFIDENT, _BEST_SUPPORTED = 0.8, 0.5, 1.2
 
 
@@ -50,10 +50,9 @@ class Explanation:
 @dataclass(frozen=True)
 class Ranker:
     mode: Mode
-    asked: frozenset[str]  # The query's terms.
+    asked: frozenset[str]  # The terms by which the query may name a subject.
     language: str
     types: Types
-    average_length: float
     # The cosine of the last candidate fetched. Models differ in what they give unrelated texts.
     background: float
 
@@ -96,7 +95,7 @@ class Ranker:
             named = sum(term in self.asked for term in subject) * 2 >= len(subject) > 0
             factors["named"] = _NAMED if named else 1.0
             # "Wow, thanks!" is close to everything and answers nothing.
-            share = min(max(c.length, 1) / self.average_length, 2.0) if c.conversation else 1.0
+            share = min(max(c.length, 1) / _SUBSTANTIAL_TERMS, 1.0) if c.conversation else 1.0
             factors["substance"] = share**_SUBSTANCE
         return Explanation(c.bm25, c.cosine, match, context, factors, freshness, c.sources)
 
