@@ -13,13 +13,14 @@ def main() -> None:
     parser.add_argument("history", type=Path, help="a history file in JSON Lines")
     path = parser.parse_args().history
     lines = path.read_text().splitlines()
-    with throwaway() as (ledger, _), tempfile.TemporaryDirectory() as folder:
+    with throwaway(workers=False) as (ledger, _), tempfile.TemporaryDirectory() as folder:
         memory = ledger.scope("history")
         parsing = min(seconds(lambda: list(map(json.loads, lines))) for _ in range(5))
         for name, work in {
             "import": lambda: memory.import_file(path),
-            "first catch-up": ledger.catch_up,
-            "replay": ledger.replay,
+            "replay state": lambda: ledger.replay(projection="state"),
+            "replay keywords": lambda: ledger.replay(projection="keywords"),
+            "replay vectors": lambda: ledger.replay(projection="vectors"),
             "verify": memory.verify,
             "export": lambda: memory.export(folder),
         }.items():

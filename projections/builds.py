@@ -66,6 +66,7 @@ class Projection(ABC):
     name: str
     variant: str
     tables: tuple[str, ...]
+    needs: tuple["Projection", ...] = ()
 
     def builds(self, session: Session, head: Head) -> list[Build]:
         """Those of every variant. Within one, the build that serves comes first."""

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 from ..ledger.database import Database, Session
 from ..ledger.errors import EverwasError
-from ..ledger.heads import head_by_id
+from ..ledger.heads import Head, head_by_id
 from ..ledger.values import excerpt
+from ..projections.builds import Projection
 from ..projections.catalog import Catalog
 
 _SLICE_SECONDS = 1.0
@@ -67,11 +68,8 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
         session.rows(_STARTED, job)
         session.commit_and_begin()
         try:
-            goal, deadline = projection.goal(session, head), time.monotonic() + _SLICE_SECONDS
-            while (
-                not (done := projection.step(session, head, goal)) and time.monotonic() < deadline
-            ):
-                pass
+            deadline = time.monotonic() + _SLICE_SECONDS
+            done = all(_until(deadline, p, session, head) for p in (*projection.needs, projection))
         except Exception as error:  # noqa: BLE001  # Whatever it is, it is shown by `status`.
             said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
             log.info("%s of scope %d failed: %s", name, scope, said)
@@ -80,6 +78,14 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
             return False
         succeeded(session, scope, name)
         return not done
+
+
+def _until(deadline: float, projection: Projection, session: Session, head: Head) -> bool:
+    goal = projection.goal(session, head)
+    while not projection.step(session, head, goal):
+        if time.monotonic() > deadline:
+            return False
+    return True
 
 
 def succeeded(session: Session, scope: int, name: str) -> None:

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from .actors import Actors
 
 _TICK_SECONDS = 0.2
-# Actors in this process share its processor, so they hold back while it is busy writing.
-_QUIET_SECONDS = 0.3
-_OVERDUE_SECONDS = 30.0
+# Actors in this process share its interpreter, so they sit out a burst of writes, if it ends.
+_BURST_WRITES_A_TICK = 10
+_BURST_SECONDS = 120.0
 
 log = logging.getLogger("everwas")
 
@@ -38,7 +38,7 @@ class Waker:
             self._reset()
         with self._guard:
             self._scopes.add(scope)
-            self._last_write = time.monotonic() if wrote else self._last_write
+            self._writes += wrote
             if self._thread is None and not self._closing.is_set():
                 thread = threading.Thread(target=self._run, name="everwas", daemon=True)
                 # The commit is stored by now, so its call must not fail for want of a thread.
@@ -62,16 +62,17 @@ class Waker:
         self._thread: threading.Thread | None = None
         self._actors: Actors | None = None
         self._scopes: set[str] = set()
-        self._last_write = 0.0
-
-    def _quiet(self) -> bool:
-        return time.monotonic() - self._last_write >= _QUIET_SECONDS
+        self._writes = 0
+        self._holding_back = False
 
     def _run(self) -> None:
-        sent = time.monotonic()
+        calm_at = time.monotonic()
         while not self._closing.wait(_TICK_SECONDS):
-            if self._redis_url or self._quiet() or time.monotonic() - sent >= _OVERDUE_SECONDS:
-                sent = time.monotonic()
+            with self._guard:
+                burst, self._writes = self._writes >= _BURST_WRITES_A_TICK, 0
+            calm_at = calm_at if burst else time.monotonic()
+            self._holding_back = burst and time.monotonic() - calm_at < _BURST_SECONDS
+            if self._redis_url or not self._holding_back:
                 self._send()
         if self._redis_url:
             self._send()
@@ -103,6 +104,6 @@ class Waker:
 
         self._actors = Actors(self._database, self._catalog, self._redis_url)
         if not self._redis_url:
-            self._actors.may_go_on = self._quiet
+            self._actors.may_go_on = lambda: not self._holding_back
             self._actors.start(threads=1)
         return self._actors

@@ -54,6 +54,7 @@ class Vectors(Projection):
     def __init__(self, embedder: Embedder, keywords: Keywords) -> None:
         self.embedder = embedder
         self.variant = embedder.name
+        self.needs = (keywords,)
         self._keywords = keywords
 
     def goal(self, session: Session, head: Head) -> int:
