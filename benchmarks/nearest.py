@@ -104,7 +104,7 @@ def main() -> None:
     rng, model = random.Random(1), Recorded()
     texts = sentences(rng, size, "A {who} {did} a {what} in {where} {when}")
     queries = sentences(rng, QUERIES, "Who {did} the {what} near {where}?")
-    with throwaway(embedder=Embedder("recorded", model)) as (ledger, _):
+    with throwaway(embedder=Embedder("recorded", model), workers=False) as (ledger, _):
         samples = [rng.sample(texts, 100) for _ in range(200)]
         small = [(fill(ledger, f"small {n}", sample), sample) for n, sample in enumerate(samples)]
         large = fill(ledger, "large", texts)

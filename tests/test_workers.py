@@ -281,3 +281,13 @@ os.wait()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert done.stdout == b"hybrid\n"
+
+
+def test_catch_up_beside_a_busy_worker_embeds_nothing_twice(private, hosted, monkeypatch):
+    monkeypatch.setattr("everwas.projections.search.vectors._TEXTS_AT_ONCE", 2)
+    with Ledger.open(private.url, workers=True, embedder="openai:m-32") as ledger:
+        ledger.scope("s").add([{"role": "user", "content": f"message {n}"} for n in range(200)])
+        wait_for(hosted.embedded)
+        ledger.catch_up()
+        assert current(ledger)
+    assert len(hosted.embedded()) == 200

@@ -16,7 +16,7 @@ from ..projections.search.embedding import NoModel
 from .jobs import succeeded, turn
 
 Report = Callable[[str, str, int, int], object]
-_PATIENCE_SECONDS = 5.0
+_PATIENCE_SECONDS = 10.0
 
 log = logging.getLogger("everwas")
 
@@ -55,15 +55,22 @@ def _catch_up(
     with database.session(lane="models") as session:
         head = read_head(session, Address(scope))
         goal = projection.goal(session, head)
-        done, deadline = None, time.monotonic() + _PATIENCE_SECONDS
-        while not done:
+        seen, deadline = None, 0.0
+        while True:
+            # A worker that has the turn is left to it for as long as it gets anywhere.
+            builds = projection.builds(session, head)
+            reached = next((b.checkpoint for b in builds if b.variant == projection.variant), 0)
+            if reached != seen:
+                seen, deadline = reached, time.monotonic() + _PATIENCE_SECONDS
+                if progress:
+                    progress(min(reached, goal), goal)
+            overtaken = reached > goal  # With steady writes, its turn may never end.
             with turn(database, head.scope, projection.name) as taken:
-                # A worker that keeps its turn may be paused, and doing its work twice is harmless.
-                if taken or time.monotonic() > deadline:
-                    done = projection.catch_up(session, head, goal, progress)
+                if taken or overtaken or time.monotonic() > deadline:
+                    projection.catch_up(session, head, goal, progress)
                     succeeded(session, head.scope, projection.name)
-                else:
-                    time.sleep(0.02)
+                    return
+            time.sleep(0.05)
 
 
 def replay(
