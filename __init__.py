@@ -6,7 +6,10 @@ What this module exports is the public interface. The modules under it may chang
 from .api.ledger import Ledger
 from .api.memory import Memory
 from .api.transaction import Transaction
+from .api.undoing import Reverted
 from .ledger.blame import Blame
+from .ledger.branches import Branch, Tag
+from .ledger.clashes import Clash
 from .ledger.diff import Change, Diff, Supersession
 from .ledger.errors import (
     Ambiguous,
@@ -16,10 +19,14 @@ from .ledger.errors import (
     Locked,
     NotFound,
     Unavailable,
+    Unfinished,
 )
 from .ledger.heads import Scope
 from .ledger.importing import Imported
+from .ledger.leases import Lease, Lock
 from .ledger.log import Step
+from .ledger.review import Proposal, Update
+from .ledger.undo import Outcome, Survivor
 from .ledger.verify import Verification
 from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
 from .projections.catalog import Lag
@@ -34,8 +41,10 @@ from .workers.upkeep import Replayed
 __all__ = [
     "Ambiguous",
     "Blame",
+    "Branch",
     "Change",
     "Claim",
+    "Clash",
     "Commit",
     "Conflict",
     "Context",
@@ -51,18 +60,27 @@ __all__ = [
     "Imported",
     "InvalidInput",
     "Lag",
+    "Lease",
     "Ledger",
+    "Lock",
     "Locked",
     "Memory",
     "NotFound",
+    "Outcome",
     "Period",
+    "Proposal",
     "Receipt",
     "Replayed",
+    "Reverted",
     "Scope",
     "Step",
     "Supersession",
+    "Survivor",
+    "Tag",
     "Transaction",
     "Unavailable",
+    "Unfinished",
+    "Update",
     "Verification",
     "Write",
     "verify_export",

@@ -1,17 +1,24 @@
 """The way in: a handle on one database and all its scopes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from os import PathLike
 from typing import Any, Self
 
+from ..ledger.errors import NotFound
 from ..ledger.heads import MAIN, Address, Scope, list_scopes
-from ..ledger.values import check_name
+from ..ledger.leases import Lock, list_locks
+from ..ledger.selection import Selection
+from ..ledger.times import Time
+from ..ledger.values import check_name, excerpt
+from ..ledger.words import Commit
 from ..projections.catalog import Lag
 from ..projections.search.embedding import Embedder
 from ..workers import jobs, upkeep
 from .memory import Memory
 from .runtime import Runtime
 from .settings import Settings
+from .undoing import Reverted, revert_across
 
 
 class Ledger:
@@ -77,6 +84,50 @@ class Ledger:
         with self._database.session() as session:
             return list_scopes(session)
 
+    def locks(self, scope: str | None = None) -> list[Lock]:
+        """The leases that are held now, in one scope or in all."""
+        with self._database.session() as session:
+            return list_locks(session, None if scope is None else check_name(scope, "scope"))
+
+    def commits(
+        self,
+        scopes: str,
+        *,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        last: int | None = None,
+    ) -> dict[str, list[Commit]]:
+        """As `Memory.commits`, for each scope that has any and fits a pattern like `customer/*`."""
+        found = (
+            (name, self.scope(name).commits(by_actor=by_actor, since=since, until=until, last=last))
+            for name in self._matching(scopes)
+        )
+        return {name: commits for name, commits in found if commits}
+
+    def revert(
+        self,
+        scopes: str,
+        *,
+        step: str | None = None,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        label: str | None = None,
+        message: str | None = None,
+        actor: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[str], object] | None = None,
+    ) -> Reverted:
+        """Revert what matches on main in each scope that fits a pattern, with one commit in each.
+
+        The same call again resumes it, and `revert(scopes, step=label)` undoes it. If some scopes
+        fail, the others are still done, and then this raises `Unfinished`.
+        """
+        only = Selection.of(self._runtime.calendar, step, by_actor, since, until)
+        memories = [self.scope(name, actor=actor) for name in self._matching(scopes)]
+        return revert_across(memories, only, label, message, dry_run, progress)
+
     def status(self, scope: str | None = None) -> list[Lag]:
         """How far behind each projection is, and how it has failed, in one scope or in all."""
         with self._database.session() as session:
@@ -112,6 +163,12 @@ class Ledger:
         """
         name = None if scope is None else check_name(scope, "scope")
         return upkeep.replay(self._database, self._runtime.catalog, name, projection, progress)
+
+    def _matching(self, pattern: str) -> list[str]:
+        pattern = check_name(pattern, "scopes")
+        if names := [scope.name for scope in self.scopes() if fnmatchcase(scope.name, pattern)]:
+            return names
+        raise NotFound(f"no scope fits {excerpt(pattern)}")
 
 
 def _one_or_all(scope: str | None) -> list[str] | None:

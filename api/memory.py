@@ -3,44 +3,32 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
 from os import PathLike
 from typing import Any, Unpack, cast
 
-from ..ledger.blame import Blame, blame
-from ..ledger.diff import Diff, diff
-from ..ledger.draft import Draft, drafting
 from ..ledger.errors import Ambiguous, EverwasError, InvalidInput, NotFound, Unavailable
-from ..ledger.heads import Address, read_head
 from ..ledger.importing import Imported, import_rows
-from ..ledger.log import Step, describe, event_records, list_steps, read_commits
 from ..ledger.messages import Messages, verbatim
-from ..ledger.points import Locator, Point
-from ..ledger.requests import Envelope, fact_reference, make_envelope, make_request
+from ..ledger.points import Point
+from ..ledger.requests import make_envelope, make_request
 from ..ledger.rules.state import Op
 from ..ledger.times import DateOrder, Time
-from ..ledger.values import check_count, check_json, check_path, check_words, excerpt
-from ..ledger.verify import Verification, verify
-from ..ledger.words import Claim, Commit, Event, Fact, Receipt
+from ..ledger.values import check_json, check_path, check_words, excerpt
+from ..ledger.words import Fact, Receipt
 from ..projections.facts import Filter, read_facts
 from ..projections.git.export import Exported, export
 from ..workers.upkeep import catch_up
+from .history import History
 from .importers.history import HistoryReader
 from .recall import Recall
-from .runtime import Runtime
+from .teamwork import Teamwork
 from .transaction import OF_THE_COMMIT, Transaction
+from .undoing import Undoing
 from .writes import Provenance, Writes, check_keywords
 
 
-class Memory(Writes[Receipt], Recall):
+class Memory(Writes[Receipt], Recall, History, Undoing, Teamwork):
     """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
-
-    def __init__(self, runtime: Runtime, address: Address, actor: str) -> None:
-        self._runtime = runtime
-        self._database = runtime.database
-        self._calendar = runtime.calendar
-        self._address = address
-        self._actor = actor
 
     def __repr__(self) -> str:
         scope, branch = self._address
@@ -60,7 +48,7 @@ class Memory(Writes[Receipt], Recall):
         if said_at is not None:
             shared["said_at"] = self._calendar.read(said_at, "said_at")
         with self._drafting(envelope) as draft:
-            yield Transaction(draft, self._actor, self._calendar, shared)
+            yield Transaction(draft, self._actor, self._calendar, shared, self._seq_of)
 
     def add(
         self,
@@ -128,7 +116,7 @@ class Memory(Writes[Receipt], Recall):
         moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
         with self._reading() as at:
             place = at.place(as_of, "as_of")
-            return read_facts(at.session, at.head, place.seq, moment or place.moment, only)
+            return read_facts(at.session, place._replace(moment=moment or place.moment), only)
 
     def find(self, words: str, *, as_of: Point | None = None) -> Fact:
         """The one fact, holding or not, that contains all of `words` in any letter case.
@@ -145,64 +133,6 @@ class Memory(Writes[Receipt], Recall):
                 found,
             )
         return found[0]
-
-    def head(self) -> int:
-        """The `seq` of the last commit, or 0."""
-        with self._database.session() as session:
-            return read_head(session, self._address).seq
-
-    def log(
-        self,
-        start: Point | None = None,
-        end: Point | None = None,
-        *,
-        after: Event | tuple[int, int] | None = None,
-        limit: int | None = None,
-    ) -> list[Event]:
-        """The events in `(start, end]`, oldest first.
-
-        To page, pass the last event received, or its `(seq, n)`, as `after`.
-        """
-        limit = None if limit is None else check_count(limit, "limit")
-        seen = _position(after)
-        with self._reading() as at:
-            first, last = at.window(start, end)
-            first, n = seen if seen[0] > first else (first, None)
-            records = list(islice(event_records(at.session, at.head, first, last, n), limit))
-            commits = describe(at.session, at.head, records)
-        return [event for commit in commits for event in commit.events]
-
-    def commits(
-        self, start: Point | None = None, end: Point | None = None, *, last: int | None = None
-    ) -> list[Commit]:
-        """The commits in `(start, end]`, or the `last` few of them, with writes and events."""
-        with self._reading() as at:
-            first, final = at.window(start, end)
-            if last is not None:
-                first = max(first, final - check_count(last, "last"))
-            return read_commits(at.session, at.head, first, final)
-
-    def steps(self) -> list[Step]:
-        """The step labels, in order of first use."""
-        with self._reading() as at:
-            return list_steps(at.session, at.head)
-
-    def diff(self, start: Point | None = None, end: Point | None = None) -> Diff:
-        """What changed in `(start, end]`: by default, from the empty start to the head."""
-        with self._reading() as at:
-            return diff(at.session, at.head, *at.window(start, end))
-
-    def blame(self, fact: Claim | str, *, as_of: Point | None = None) -> Blame:
-        """Who asserted, reconfirmed and retired `fact`, when, and on what words."""
-        prefix = fact_reference(fact)
-        with self._reading() as at:
-            place = at.place(as_of, "as_of")
-            return blame(at.session, at.head, prefix, *place)
-
-    def verify(self) -> Verification:
-        """Recompute the hash chain and every digest, and name the first fault."""
-        with self._database.session(snapshot=True) as session:
-            return verify(session, read_head(session, self._address))
 
     def export(self, path: str | PathLike[str], *, as_of: Point | None = None) -> Exported:
         """Write the history up to `as_of` as a Git repository, or add to an earlier export."""
@@ -225,6 +155,7 @@ class Memory(Writes[Receipt], Recall):
         `keep_unknown`, unknown fields become metadata instead of an error. `progress` is called
         with the number of bytes read so far.
         """
+        self._refuse_if_proposing("import_file")
         if dates not in (None, "dmy", "mdy"):
             raise InvalidInput(f"dates: expected dmy or mdy, got {excerpt(dates)}")
         calendar = replace(self._calendar, order=dates or self._calendar.order)
@@ -236,6 +167,8 @@ class Memory(Writes[Receipt], Recall):
 
     def _write(self, op: Op, arguments: dict[str, Any]) -> Receipt:
         of_commit = {name: arguments.pop(name, None) for name in OF_THE_COMMIT}
+        if (point := arguments.get("unchanged_since")) is not None:
+            arguments["unchanged_since"] = self._seq_of(point)
         request = make_request(op, self._actor, self._calendar, arguments)
         envelope = make_envelope(
             self._actor, message=request.message, source=request.source, **of_commit
@@ -244,25 +177,6 @@ class Memory(Writes[Receipt], Recall):
             draft.only(request)
         return cast(Receipt, draft.receipt)
 
-    @contextmanager
-    def _drafting(self, envelope: Envelope) -> Iterator[Draft]:
-        with drafting(self._database, self._address, self._runtime.types, envelope) as draft:
-            yield draft
-        self._runtime.wake(self._address.scope)
-
-    @contextmanager
-    def _reading(self) -> Iterator[Locator]:
-        with self._database.session() as session:
-            yield Locator(self._database, session, self._address, self._calendar)
-
-
-def _position(after: object) -> tuple[int, int]:
-    match after:
-        case None:
-            return 0, 0
-        case Event():
-            return after.seq, after.n
-        case (seq, n):
-            return check_count(seq, "after"), check_count(n, "after")
-        case _:
-            raise InvalidInput(f"after: expected an event or its (seq, n), got {excerpt(after)}")
+    def _seq_of(self, point: Point) -> int:
+        with self._reading() as at:
+            return at.here(point, "unchanged_since").seq

@@ -14,10 +14,10 @@ from ..ledger.values import check_count, check_name, check_words, excerpt
 from ..ledger.words import Fact
 from ..projections.facts import Filter, read_facts
 from ..projections.search.context import DEPTHS, Context, Depth, compose, estimate_tokens
-from ..projections.search.index import Index
+from ..projections.search.index import Index, open_indexes
 from ..projections.search.query import Hits, Reranker, basic_facts
 from ..projections.search.ranking import Mode
-from .runtime import Runtime
+from .handle import Handle
 
 T = TypeVar("T", Hits, Context)
 
@@ -26,10 +26,7 @@ _MAX_LIMIT = 10_000
 _BASIC_FACTS = 1_000
 
 
-class Recall:
-    _runtime: Runtime
-    _address: Address
-
+class Recall(Handle):
     def search(
         self,
         query: str,
@@ -103,7 +100,7 @@ class Recall:
             hits = runtime.searcher.search(indexes, text, "hybrid", limit, reranker)
             around = [
                 fact
-                for index in (indexes if depth != "wide" else [])
+                for index in ({ix.scope: ix for ix in indexes}.values() if depth != "wide" else [])
                 for fact in _around(index, [h.fact for h in hits if h.scope == index.scope], depth)
             ]
             related = [fact for fact in around if fact.status == "active"]
@@ -130,18 +127,18 @@ class Recall:
         with runtime.database.session(lane="models") as session:
             at = Locator(runtime.database, session, self._address, runtime.calendar)
             place = at.place(as_of, "as_of")
-            points = [(self._address.scope, at, place)]
+            points = [(self._address.scope, place)]
             for name in others:
                 other = Locator(runtime.database, session, Address(name), runtime.calendar)
-                then = None if place.moment == at.head.now else place.moment
-                points.append((name, other, other.place(then, "as_of")))
+                then = None if place.moment == place.head.now else place.moment
+                points.append((name, other.place(then, "as_of")))
             while True:
                 indexes = self._indexes(session, points, moment, only)
                 result = read(indexes)
                 if all(index.was_whole() for index in indexes):
                     break
         result.notes += (
-            f"there is no scope {excerpt(n)}" for n, at, _ in points[1:] if not at.head.seq
+            f"there is no scope {excerpt(n)}" for n, at in points[1:] if not at.head.seq
         )
         for index in indexes:
             runtime.wake(index.scope, wrote=False)
@@ -150,15 +147,18 @@ class Recall:
     def _indexes(
         self,
         session: Session,
-        points: list[tuple[str, Locator, Place]],
+        points: list[tuple[str, Place]],
         moment: datetime | None,
         only: Filter,
     ) -> list[Index]:
         keywords = self._runtime.catalog.keywords
         return [
-            Index(session, name, at.head, Place(place.seq, moment or place.moment), only, keywords)
-            for name, at, place in points
-            if place.seq
+            index
+            for name, at in points
+            if at.seq
+            for index in open_indexes(
+                session, name, at._replace(moment=moment or at.moment), only, keywords
+            )
         ]
 
 
@@ -173,12 +173,12 @@ def _check_query(query: object) -> str:
 
 def _around(index: Index, found: list[Fact], depth: Depth) -> list[Fact]:
     """What else there is on the subjects of `found`, and for `temporal`, what they replaced."""
-    session, head, point = index.session, index.head, (index.seq, index.moment)
+    session, at = index.session, index.at
     around: list[Fact] = []
     if depth == "temporal":
-        lives = (blame(session, head, fact.id, *point) for fact in found)
+        lives = (blame(session, at.head, fact.id, at.seq, at.moment) for fact in found)
         around += index.facts({event.fact_id for life in lives for event in life.replaced})
     for subject in dict.fromkeys(fact.subject for fact in found if fact.subject):
         only = Filter.of(subject=subject, status="any" if depth == "temporal" else "active")
-        around += reversed(read_facts(session, head, *point, only))
+        around += reversed(read_facts(session, at, only))
     return around

@@ -1,11 +1,12 @@
 """What `with memory.commit() as tx` hands out."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..ledger.draft import Draft
 from ..ledger.errors import InvalidInput
+from ..ledger.points import Point
 from ..ledger.requests import make_request
 from ..ledger.rules.state import Op
 from ..ledger.times import Calendar, Time
@@ -24,12 +25,18 @@ class Transaction(Writes[Claim]):
     """
 
     def __init__(
-        self, draft: Draft, actor: str, calendar: Calendar, shared: dict[str, Any]
+        self,
+        draft: Draft,
+        actor: str,
+        calendar: Calendar,
+        shared: dict[str, Any],
+        seq_of: Callable[[Point], int],
     ) -> None:
         self._draft = draft
         self._actor = actor
         self._calendar = calendar
         self._shared = shared
+        self._seq_of = seq_of
         self._turn = threading.Lock()
 
     @property
@@ -64,13 +71,15 @@ class Transaction(Writes[Claim]):
         with self._turn:
             self._draft.check_open()
             writer.flush()
-            return read_tip(writer.session, writer.head, moment, only)
+            return read_tip(self._draft.database, writer.session, writer.head, moment, only)
 
     def _write(self, op: Op, arguments: dict[str, Any]) -> Claim:
         given = {name: value for name, value in arguments.items() if value is not None}
         for name in OF_THE_COMMIT:
             if name in given:
                 raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")
+        if "unchanged_since" in given:
+            given["unchanged_since"] = self._seq_of(given["unchanged_since"])
         request = make_request(op, self._actor, self._calendar, self._shared | given)
         with self._turn:
             return self._draft.add(request)

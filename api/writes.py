@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
 from ..ledger.errors import InvalidInput
+from ..ledger.points import Point
 from ..ledger.rules.state import Op
 from ..ledger.times import Duration, Time
 from ..ledger.words import Claim
@@ -12,8 +13,8 @@ from ..ledger.words import Claim
 Result = TypeVar("Result")
 
 
-class Provenance(TypedDict, total=False):
-    """What any write or commit may carry.
+class Stamp(TypedDict, total=False):
+    """What any commit may carry.
 
     `key` makes it safe to send again: a repeat returns the first commit, and other content under
     the same key is a `Conflict`. So is an `expect_head` that is not the current head.
@@ -22,12 +23,23 @@ class Provenance(TypedDict, total=False):
     step: str | None
     message: str | None
     source: Any
-    said_at: Time | None
     key: str | None
     expect_head: int | None
 
 
-class Details(Provenance, total=False):
+class Provenance(Stamp, total=False):
+    """What a commit of writes may carry."""
+
+    said_at: Time | None
+
+
+class Guarded(Provenance, total=False):
+    """What any write may carry. If its slot has an event after `unchanged_since`, it conflicts."""
+
+    unchanged_since: Point | None
+
+
+class Details(Guarded, total=False):
     """What a new fact may carry besides its text.
 
     `valid_from` defaults to `said_at`, and `valid_to` to forever or to `valid_from + ttl`.
@@ -45,7 +57,7 @@ class Details(Provenance, total=False):
     metadata: Mapping[str, Any] | None
 
 
-class Target(Provenance, total=False):
+class Target(Guarded, total=False):
     """A claim, known or not, in place of a fact. A subject and predicate alone are their slot."""
 
     subject: str | None
@@ -68,9 +80,9 @@ class Writes(ABC, Generic[Result]):
         check_keywords("remember", details, Details)
         return self._write("remember", {"text": text, **details})
 
-    def reconfirm(self, fact: Claim | str, **provenance: Unpack[Provenance]) -> Result:
+    def reconfirm(self, fact: Claim | str, **provenance: Unpack[Guarded]) -> Result:
         """It is still true: a `remember` with no dates, exclusive if an earlier one was."""
-        check_keywords("reconfirm", provenance, Provenance)
+        check_keywords("reconfirm", provenance, Guarded)
         if fact is None:
             raise InvalidInput("fact: reconfirm needs a fact")
         return self._write("remember", {"fact": fact, **provenance})

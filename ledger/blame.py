@@ -1,6 +1,6 @@
 """One fact's life, read from the log alone: blame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import overload
@@ -9,29 +9,31 @@ from .contents import Contents
 from .database import Session, array
 from .errors import NotFound
 from .heads import Head
-from .log import EVENT_COLUMNS, HERE, LATEST_EVENT, WRITE_COLUMNS, describe, event_record
+from .liveness import read_reverts, undone_by
+from .log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along, describe, event_record
 from .records import EventRecord, WriteRecord
 from .rules.spans import Spans
 from .words import Claim, Event, Fact, Write, periods_of, status_at
 
 _EVENTS_OF = f"""
-SELECT {EVENT_COLUMNS} FROM everwas.events
-WHERE {HERE} AND fact = %(fact)s::uuid AND seq <= %(end)s ORDER BY seq, write, n
+SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT {EVENT_COLUMNS} FROM everwas.events
+    WHERE {STRETCH} AND fact = wanted AND seq <= %(end)s ORDER BY seq, write NULLS FIRST, n) e
 """
 _WRITES_OF = f"""
 SELECT {WRITE_COLUMNS} FROM everwas.writes
-WHERE {HERE} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s ORDER BY said_at
+WHERE {STRETCH} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s
+ORDER BY said_at
 """
 _DISPLACED = f"""
 SELECT e.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE {HERE} AND seq = wanted AND by = %(fact)s::uuid AND kind = 'superseded' ORDER BY n) e
+    WHERE {STRETCH} AND seq = wanted AND by = %(fact)s::uuid AND kind = 'superseded' ORDER BY n) e
 """
 _WORDING_AT = f"""
-SELECT wanted, (
+SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT wording FROM everwas.events
-    WHERE {HERE} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT})
-FROM unnest(%(facts)s::uuid[]) wanted
+    WHERE {STRETCH} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT}) e
 """
 
 
@@ -41,6 +43,7 @@ class Blame(Sequence[Event]):
 
     `replaced` holds the events in which other facts lost time to this one, and `idle` the writes
     of this fact that changed nothing about it, such as a late arrival that was already overtaken.
+    `reverted` has the `(seq, n)` of each write among all these that is no longer live.
     """
 
     fact: Fact
@@ -48,6 +51,7 @@ class Blame(Sequence[Event]):
     replaced: list[Event]
     replaced_by: list[Claim]
     idle: list[Write]
+    reverted: list[tuple[int, int]]
 
     def __len__(self) -> int:
         return len(self.events)
@@ -67,11 +71,13 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
     """The life, up to commit `seq`, of the fact whose id starts with `prefix`."""
     contents = Contents(session, head)
     claim = contents.find(prefix)
-    own = _events_of(session, head, claim.fact, seq)
-    params = head.params(fact=claim.fact, slot=claim.slot, end=seq)
-    writes = [WriteRecord(*row) for row in session.rows(_WRITES_OF, params)]
-    params["seqs"] = list({record.seq for record in (*own, *writes)})
-    displaced = [event_record(*row) for row in session.rows(_DISPLACED, params)]
+    own = events_of(session, head, [claim.fact], seq)
+    rows = along(session, head, _WRITES_OF, fact=claim.fact, slot=claim.slot, end=seq)
+    writes = [WriteRecord(*row) for row in rows]
+    seqs = list({record.seq for record in (*own, *writes)})
+    rows = along(session, head, _DISPLACED, fact=claim.fact, seqs=seqs)
+    displaced = [event_record(*row) for row in rows]
+    undone = undone_by(read_reverts(session, head), seq)
 
     commits = describe(session, head, own + displaced, writes)
     events = [event for commit in commits for event in commit.events]
@@ -86,12 +92,13 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
         replaced=[event for event in events if event.fact_id != claim.fact],
         replaced_by=list({event.by.id: event.by for event in mine if event.by}.values()),
         idle=[write for write in said if (write.seq, write.n) not in effective],
+        reverted=[(w.seq, w.n) for c in commits for w in c.writes if undone.has(w.seq, w.n)],
     )
 
 
 def fact_at(session: Session, head: Head, claim: Claim, seq: int, moment: datetime) -> Fact:
     """The fact as commit `seq` left it, with its status at `moment`."""
-    events = _events_of(session, head, claim.id, seq)
+    events = events_of(session, head, [claim.id], seq)
     if events:
         [claim] = claims_at(session, head, [claim.id], seq)
     return _fact(claim, events, moment)
@@ -99,14 +106,16 @@ def fact_at(session: Session, head: Head, claim: Claim, seq: int, moment: dateti
 
 def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[Claim]:
     """These facts as they were worded at commit `seq`."""
-    worded = session.rows(_WORDING_AT, head.params(facts=array(facts), end=seq)) if facts else []
+    worded = dict(along(session, head, _WORDING_AT, facts=array(facts), end=seq) if facts else [])
     contents = Contents(session, head)
-    contents.load(facts, (wording for _, wording in worded if wording))
-    return [contents.claim(fact, wording) for fact, wording in worded]
+    contents.load(facts, filter(None, worded.values()))
+    return [contents.claim(fact, worded.get(fact)) for fact in facts]
 
 
-def _events_of(session: Session, head: Head, fact: str, seq: int) -> list[EventRecord]:
-    return [event_record(*row) for row in session.rows(_EVENTS_OF, head.params(fact=fact, end=seq))]
+def events_of(session: Session, head: Head, facts: Iterable[str], seq: int) -> list[EventRecord]:
+    """The events of `facts` up to commit `seq`, in the order of the log."""
+    rows = along(session, head, _EVENTS_OF, facts=array(facts), end=seq)
+    return sorted((event_record(*row) for row in rows), key=lambda event: (event.seq, event.n))
 
 
 def _fact(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:

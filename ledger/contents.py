@@ -128,6 +128,11 @@ class NewContents(Contents):
         self.unsaved_claims: list[tuple[ClaimRecord, Keys]] = []
         self.unsaved_contents: list[ContentRecord] = []
 
+    def clear(self) -> None:
+        """Free the memory, once all is saved."""
+        for cache in (self.claims, self.contents, self._facts, self._slots):
+            cache.clear()
+
     def look_up(self, identities: Iterable[Identity]) -> set[str]:
         """Fetch in one query whichever of these claims exist, and return their stored slots."""
         wanted = {identity.keys(): identity for identity in identities}

@@ -91,6 +91,10 @@ class Session:
                 "and a write with a `key` is safe to send again"
             ) from error
 
+    def linger(self, limit: str) -> None:
+        """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
+        self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}'")
+
     def rollback(self) -> None:
         """Undo all so far. The session goes on in a new transaction."""
         self.script("ROLLBACK;" + self._begin)
@@ -117,7 +121,7 @@ class Database:
     def __init__(
         self, name: str, connect: Callable[[], Connection], lock_timeout: float, idle_timeout: float
     ) -> None:
-        self._name = name
+        self.name = name
         self._connect = connect
         self._lock_timeout = lock_timeout
         self._idle_ms = max(1, round(idle_timeout * 1000))
@@ -149,7 +153,7 @@ class Database:
             session.commit()
 
     def refuse_self_wait(self, scope: str) -> None:
-        if (os.getpid(), self._name, scope) in _holdings.locks:
+        if (os.getpid(), self.name, scope) in _holdings.locks:
             raise Locked(
                 "this thread has a commit open on the scope and would wait for itself; "
                 "inside `with memory.commit() as tx`, write and read through `tx`"
@@ -159,7 +163,7 @@ class Database:
     def writing(self, scope: str) -> Iterator[Session]:
         """A session that is going to take the lock of `scope`."""
         self.refuse_self_wait(scope)
-        held, locks = (os.getpid(), self._name, scope), _holdings.locks
+        held, locks = (os.getpid(), self.name, scope), _holdings.locks
         with self.session() as session:
             locks.add(held)
             try:

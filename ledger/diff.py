@@ -25,7 +25,11 @@ _KINDS: dict[str, ChangeKind] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Change(Origin):
-    """Time that a fact gained or lost. `previous_text` is set where the change reworded it."""
+    """Time that a fact gained or lost. `previous_text` is set where the change reworded it.
+
+    Between two branches, `only_at_start` marks a change that stands for the absence of one made on
+    the starting side. Its origin is that of the absent change.
+    """
 
     kind: ChangeKind
     fact_id: str
@@ -35,6 +39,7 @@ class Change(Origin):
     cause: Cause
     by: Claim | None
     previous_text: str | None = None
+    only_at_start: bool = False
 
 
 @dataclass(frozen=True)

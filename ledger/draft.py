@@ -1,4 +1,4 @@
-"""One commit in the making: its guards (`key` and `expect_head`), its writes, and its receipt."""
+"""One commit in the making: its guards, its writes, and its receipt."""
 
 import hashlib
 from collections import UserList
@@ -8,16 +8,20 @@ from functools import cached_property
 
 from .aging import Types
 from .blame import fact_at
+from .branches import branch_status, create_branch
 from .database import Database, Session
 from .errors import Conflict, InvalidInput
-from .heads import Address, Head
+from .heads import Address, Head, lock_head
+from .leases import check_leases
 from .log import assemble, read_commits
-from .records import CommitRecord, EventRecord, WriteRecord
+from .records import CommitRecord, EventRecord, WriteRecord, new_id
 from .requests import Envelope, Request
 from .rules.desk import FactTip
 from .values import excerpt
 from .words import Claim, Fact, Period, Receipt, periods_of, status_at
 from .writer import Writer
+
+PROPOSAL = "proposal/"
 
 _EARLIER = """
 SELECT seq, fingerprint FROM everwas.requests
@@ -52,10 +56,15 @@ class Draft:
         types: Types,
         envelope: Envelope,
     ) -> None:
-        self._database = database
+        self.database = database
         self._envelope = envelope
         self._records: list[WriteRecord | EventRecord] = []
         self._last: WriteRecord | None = None
+        self._finished: list[Receipt | None] = []
+        self._proposal = None
+        if envelope.proposed:
+            self._proposal = _open_proposal(session, address, envelope)
+            address = address._replace(branch=self._proposal)
         self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
         self.writer = writer = Writer(session, address, types, self._records.append)
         self.open = True
@@ -67,13 +76,20 @@ class Draft:
         # A repeat comes first, since the commit that it repeats has moved the head.
         if not self._earlier and envelope.expect_head not in (None, head.seq):
             raise Conflict(f"expected the head at #{envelope.expect_head}, but it is #{head.seq}")
+        if self._earlier:  # It is answered even if the branch has been closed since.
+            writer.head = head._replace(closed=None)
         writer.begin(envelope)
+
+    @property
+    def repeats(self) -> bool:
+        return self._earlier is not None
 
     def add(self, request: Request) -> Claim:
         """Decide one write, and return its fact."""
         self.check_open()
-        self._last = self.writer.write(request)
-        self._note(request)
+        unchanged_since = None if self._earlier else request.unchanged_since
+        self._last = self.writer.write(request, unchanged_since)
+        self.note(request.fingerprint)
         return self._claim(self._last.fact)
 
     def only(self, *requests: Request) -> None:
@@ -81,27 +97,40 @@ class Draft:
         if len(requests) > 1 and not self._earlier:
             self.writer.contents.look_up(request.identity() for request in requests)
         for request in requests:
-            (self._note if self._earlier else self.add)(request)
+            if self._earlier:
+                self.note(request.fingerprint)
+            else:
+                self.add(request)
 
     def check_open(self) -> None:
         if not self.open:
             raise InvalidInput("this commit's `with` block has ended; open another")
 
-    def finish(self) -> Receipt | None:
+    def note(self, content: Callable[[], str]) -> None:
+        """Add to what a repeat under the same key must match."""
+        if self._envelope.key:
+            self._fingerprint.update(content().encode())
+
+    def finish(self, *, even_if_empty: bool = False) -> Receipt | None:
+        """Store the commit, all but making it durable. A second call gives the same receipt."""
+        if not self._finished:
+            self._finished.append(self._finish(even_if_empty))
+        return self._finished[0]
+
+    def _finish(self, even_if_empty: bool) -> Receipt | None:
+        writer = self.writer
         if self._earlier:
             return self._repeat(*self._earlier)
-        if self._last is None:
-            self.writer.session.rollback()
+        if self._last is None and not even_if_empty:
+            writer.session.rollback()
             return None
-        commit = self.writer.seal(self._envelope.key, self._fingerprint.hexdigest())
-        self.writer.flush()
-        self.writer.contents.load_for(self._records)
-        [made] = assemble([commit, *self._records], self.writer.contents)
-        return Receipt(**vars(made), fact=self._fact(self._last, commit))
-
-    def _note(self, request: Request) -> None:
-        if self._envelope.key:
-            self._fingerprint.update(request.fingerprint().encode())
+        commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
+        writer.flush()
+        writer.contents.load_for(self._records)
+        [made] = assemble([commit, *self._records], writer.contents)
+        fact = self._last and self._fact(self._last, commit)
+        check_leases(self.database, writer.session, commit.actor)
+        return Receipt(**vars(made), fact=fact or None, proposal=self._proposal)
 
     def _repeat(self, seq: int, fingerprint: str) -> Receipt:
         if fingerprint != self._fingerprint.hexdigest():
@@ -111,11 +140,10 @@ class Draft:
         session, head = self.writer.session, self.writer.head
         session.rollback()
         [first] = read_commits(session, head, seq - 1, seq)
-        last = first.writes[-1]
-        fact = (
-            None if last.whole_slot else fact_at(session, head, last.fact, seq, first.recorded_at)
-        )
-        return Receipt(**vars(first), fact=fact, repeated=True)
+        fact = None
+        if first.writes and not first.merges and not (last := first.writes[-1]).whole_slot:
+            fact = fact_at(session, head, last.fact, seq, first.recorded_at)
+        return Receipt(**vars(first), fact=fact, proposal=self._proposal, repeated=True)
 
     def _claim(self, fact: str) -> Claim:
         wording = self.writer.tip.desk.tips.get(fact, FactTip()).wording
@@ -130,8 +158,19 @@ class Draft:
         ending = tip.desk.tips.get(write.fact, FactTip()).ending
         periods = periods_of(spans)
         if write.fact in tip.cut_short:
-            periods = _on_demand(self._database, self.writer.head, claim)
+            periods = _on_demand(self.database, self.writer.head, claim)
         return claim.at(status_at(commit.recorded_at, spans, ending), periods)
+
+
+def _open_proposal(session: Session, address: Address, envelope: Envelope) -> str:
+    """A proposal is a branch that is made along with its commit. A `key` leads to the same one."""
+    keyed = envelope.key and hashlib.sha256(f"{address.branch} {envelope.key}".encode()).hexdigest()
+    name, parent = PROPOSAL + (keyed or new_id())[:12], lock_head(session, address)
+    if not branch_status(session, parent, name):
+        if parent.closed:
+            raise Conflict(f"this branch was {parent.closed}, and takes no more proposals")
+        create_branch(session, parent, parent.seq, name, envelope.actor, parent.now)
+    return name
 
 
 def _on_demand(database: Database, head: Head, claim: Claim) -> _PeriodsOnDemand:

@@ -25,7 +25,14 @@ class NotFound(EverwasError, LookupError):
 
 
 class Conflict(EverwasError):
-    """The request clashes with what is already there. Nothing was stored."""
+    """The request clashes with what is already there. Nothing was stored.
+
+    For a merge, `conflicts` lists where.
+    """
+
+    def __init__(self, message: str, conflicts: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.conflicts = list(conflicts)
 
 
 class Locked(EverwasError):
@@ -34,3 +41,11 @@ class Locked(EverwasError):
 
 class Unavailable(EverwasError):
     """The database cannot be reached, or is not ready for everwas."""
+
+
+class Unfinished(EverwasError):
+    """Work across many scopes was done in some and not in others. `report` says which."""
+
+    def __init__(self, message: str, report: Any = None) -> None:
+        super().__init__(message)
+        self.report = report

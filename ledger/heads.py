@@ -1,33 +1,39 @@
 """Scopes and branches: where a history stands, for a reader and for the holder of its lock."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from .database import Session
 from .errors import NotFound
+from .records import Closing
 from .times import BEGINNING
 from .values import excerpt
 
 MAIN = "main"
+END_OF_LOG = 2**63 - 1
 
 _READ = """
 SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
-       greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through
+       greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
+       b.ancestors, b.forks, b.has_reverts, b.closed::text
 FROM (VALUES (1)) always
 LEFT JOIN everwas.scopes s ON s.name = %(scope)s
 LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
 """
 
 _LIST = """
-SELECT s.name, b.head, b.hash, first.recorded_at, b.recorded_at, first.imported_at
+SELECT s.name, b.head, b.hash, coalesce(first.recorded_at, other.created_at),
+       CASE WHEN b.head > 0 THEN b.recorded_at ELSE other.created_at END, first.imported_at
 FROM everwas.scopes s
 JOIN everwas.branches b ON b.scope = s.scope AND b.branch = 0
 LEFT JOIN LATERAL (
     SELECT recorded_at, imported_at FROM everwas.commits
     WHERE scope = s.scope AND branch = 0 ORDER BY seq LIMIT 1
 ) first ON true
-WHERE b.head > 0
+LEFT JOIN everwas.branches other ON other.scope = s.scope AND other.branch = 1
+WHERE b.head > 0 OR other.branch = 1
 ORDER BY s.name
 """
 
@@ -49,9 +55,37 @@ class Head(NamedTuple):
     recorded_at: datetime
     now: datetime  # For a writer, the time of its commit.
     read_through: datetime = BEGINNING
+    ancestors: Sequence[int] = ()  # The branches that hold its earlier commits, oldest first.
+    forks: Sequence[int] = ()  # The last commit that it has of each.
+    has_reverts: bool = False
+    closed: Closing | None = None
+    upto: int = END_OF_LOG  # Where this is an ancestor, the last commit that counts.
+
+    @property
+    def forked_at(self) -> int:
+        return self.forks[-1] if self.forks else 0
 
     def params(self, **more: Any) -> dict[str, Any]:
-        return {"scope": self.scope, "branch": self.branch, **more}
+        return {"scope": self.scope, "branch": self.branch, "upto": self.upto, **more}
+
+    def stretches(self, end: int = END_OF_LOG) -> list["Head"]:
+        """The branches that hold its commits up to `end`: each ancestor, and then itself."""
+        found = [
+            self._replace(
+                branch=branch,
+                seq=fork,
+                upto=fork,
+                ancestors=self.ancestors[:n],
+                forks=self.forks[:n],
+            )
+            for n, (branch, fork) in enumerate(zip(self.ancestors, self.forks, strict=True))
+        ]
+        return [head for head in (*found, self) if head.forked_at < max(end, 1)]
+
+    def shared_with(self, other: "Head") -> int:
+        """The last commit that both branches have."""
+        pairs = zip(self.stretches(), other.stretches(), strict=False)
+        return max((min(a.seq, b.seq) for a, b in pairs if a.branch == b.branch), default=0)
 
 
 @dataclass(frozen=True)
@@ -60,7 +94,7 @@ class Scope:
 
     name: str
     head: int
-    hash: str
+    hash: str | None
     created_at: datetime
     updated_at: datetime
     imported_at: datetime | None
@@ -68,7 +102,7 @@ class Scope:
 
 def read_head(session: Session, address: Address) -> Head:
     [row] = session.rows(_READ, address._asdict())
-    scope, branch, *_, now, read_through = row
+    scope, branch, _, _, _, now, read_through = row[:7]
     if branch is not None:
         return Head(*row)
     if address.branch != MAIN:
@@ -76,9 +110,8 @@ def read_head(session: Session, address: Address) -> Head:
     return Head(scope, 0, 0, None, BEGINNING, now, read_through or BEGINNING)
 
 
-def head_by_id(session: Session, scope: int) -> Head | None:
-    name = session.value("SELECT name FROM everwas.scopes WHERE scope = %(id)s", {"id": scope})
-    return None if name is None else read_head(session, Address(name))
+def scope_name(session: Session, scope: int) -> str | None:
+    return session.value("SELECT name FROM everwas.scopes WHERE scope = %(id)s", {"id": scope})
 
 
 def lock_head(session: Session, address: Address) -> Head:

@@ -11,6 +11,7 @@ from .aging import Types
 from .database import Database
 from .errors import InvalidInput, NotFound
 from .heads import Address
+from .leases import check_leases
 from .records import EventRecord, WriteRecord
 from .requests import Envelope, Request
 from .times import stamp
@@ -53,7 +54,7 @@ def import_rows(
                     if current != (row.step, row.recorded_at):
                         if current:
                             writer.seal()
-                        _begin(writer, row, creates_scope=start.seq == 0)
+                        _begin(writer, row, creates_scope=start.seq == start.branch == 0)
                         current = row.step, row.recorded_at
                     writer.write(row.request)
                 except (InvalidInput, NotFound) as error:
@@ -62,6 +63,7 @@ def import_rows(
             raise InvalidInput("there are no rows to import")
         writer.seal()
         writer.flush()
+        check_leases(database, session, writer.commit.actor)
     return Imported(
         writer.head.seq - start.seq, made[WriteRecord], made[EventRecord], writer.head.seq
     )

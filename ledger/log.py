@@ -1,7 +1,7 @@
 """Reading the log: as stored records in hash order, and as commits with their content."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from heapq import merge
 from itertools import islice
@@ -16,14 +16,14 @@ from .words import Claim, Commit, Event, Write, periods_of
 
 R = TypeVar("R", bound=LogRecord)
 
-END_OF_LOG = 2**63 - 1
 PAGE = 2_000
 HERE = "scope = %(scope)s AND branch = %(branch)s"
-LATEST_EVENT = "ORDER BY seq DESC, write DESC, n DESC LIMIT 1"
+STRETCH = f"{HERE} AND seq <= %(upto)s"  # For statements that are run `along` a branch.
+LATEST_EVENT = "ORDER BY seq DESC, write DESC NULLS LAST, n DESC LIMIT 1"
 
 
 def _columns(record: Any) -> str:
-    enums = ("op", "kind", "cause", "ending")
+    enums = ("op", "kind", "cause", "ending", "closes")
     return ", ".join(f"{name}::text" if name in enums else name for name in record._fields)
 
 
@@ -43,11 +43,12 @@ _EVENTS = f"SELECT {EVENT_COLUMNS} FROM everwas.events {_AFTER}"
 
 _COMMITS_AT = f"""
 SELECT c.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
-    SELECT {COMMIT_COLUMNS} FROM everwas.commits WHERE {HERE} AND seq = wanted LIMIT 1) c
+    SELECT {COMMIT_COLUMNS} FROM everwas.commits WHERE {STRETCH} AND seq = wanted LIMIT 1) c
 """
 _WRITES_AT = f"""
 SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at_n), LATERAL (
-    SELECT {WRITE_COLUMNS} FROM everwas.writes WHERE {HERE} AND seq = at_seq AND n = at_n LIMIT 1) w
+    SELECT {WRITE_COLUMNS} FROM everwas.writes
+    WHERE {STRETCH} AND seq = at_seq AND n = at_n LIMIT 1) w
 """
 
 _STEPS = f"""
@@ -58,7 +59,7 @@ FROM everwas.commits c, LATERAL (
            count(*) FILTER (WHERE kind = 'reconfirmed') AS reconfirmed,
            count(*) FILTER (WHERE kind IN ('retracted', 'superseded')) AS lost
     FROM everwas.events WHERE {HERE} AND seq = c.seq) e
-WHERE {HERE} AND step IS NOT NULL
+WHERE {STRETCH} AND step IS NOT NULL
 GROUP BY step ORDER BY min(seq)
 """
 
@@ -79,7 +80,44 @@ class Step:
 
 
 def list_steps(session: Session, head: Head) -> list[Step]:
-    return [Step(*row) for row in session.rows(_STEPS, head.params())]
+    steps: dict[str, Step] = {}
+    for step in (Step(*row) for row in along(session, head, _STEPS)):
+        if earlier := steps.get(step.label):
+            counts = ("commits", "created", "reconfirmed", "invalidated")
+            step = replace(
+                step,
+                first_seq=earlier.first_seq,
+                actors=sorted({*earlier.actors, *step.actors}),
+                **{name: getattr(earlier, name) + getattr(step, name) for name in counts},
+            )
+        steps[step.label] = step
+    return list(steps.values())
+
+
+def along(session: Session, head: Head, sql: str, **params: Any) -> list[Any]:
+    """The rows of `sql` in each stretch of the branch's log, the oldest stretch first."""
+    return [row for part in head.stretches() for row in session.rows(sql, part.params(**params))]
+
+
+def commits_at(session: Session, head: Head, seqs: Iterable[int]) -> list[CommitRecord]:
+    wanted = sorted(seqs)
+    rows = along(session, head, _COMMITS_AT, seqs=wanted) if wanted else []
+    return [CommitRecord(*row) for row in rows]
+
+
+def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -> list[WriteRecord]:
+    if not (wanted := sorted(places)):
+        return []
+    seqs, ns = map(list, zip(*wanted, strict=True))
+    return [WriteRecord(*row) for row in along(session, head, _WRITES_AT, seqs=seqs, ns=ns)]
+
+
+def commit_records(session: Session, head: Head, start: int, end: int) -> Iterator[CommitRecord]:
+    return _pages(session, head, _COMMITS, CommitRecord, start, end)
+
+
+def write_records(session: Session, head: Head, start: int, end: int) -> Iterator[WriteRecord]:
+    return _pages(session, head, _WRITES, WriteRecord, start, end)
 
 
 def event_record(*row: Any) -> EventRecord:
@@ -92,15 +130,14 @@ def event_records(
     session: Session, head: Head, start: int, end: int, after_n: int | None = None
 ) -> Iterator[EventRecord]:
     """The events in `(start, end]`, or from within commit `start` if `after_n` is given."""
-    return _pages(session, _EVENTS, event_record, head.params(seq=start, n=after_n, end=end))
+    return _pages(session, head, _EVENTS, event_record, start, end, after_n)
 
 
 def log_records(session: Session, head: Head, start: int, end: int) -> Iterator[LogRecord]:
     """Every record in `(start, end]`: each commit, then each write followed by its events."""
-    window = head.params(seq=start, n=None, end=end)
     return merge(
-        _pages(session, _COMMITS, CommitRecord, window),
-        _pages(session, _WRITES, WriteRecord, window),
+        commit_records(session, head, start, end),
+        write_records(session, head, start, end),
         event_records(session, head, start, end),
         key=_hash_order,
     )
@@ -131,13 +168,8 @@ def describe(
     records: list[LogRecord] = [*writes]
     have = {(write.seq, write.n) for write in records if isinstance(write, WriteRecord)}
     wanted = {(event.seq, event.write) for event in events if event.write} - have
-    if wanted:
-        seqs, ns = map(list, zip(*wanted, strict=True))
-        rows = session.rows(_WRITES_AT, head.params(seqs=seqs, ns=ns))
-        records += (WriteRecord(*row) for row in rows)
-    records += events
-    if seqs := list({record.seq for record in records}):
-        records += (CommitRecord(*row) for row in session.rows(_COMMITS_AT, head.params(seqs=seqs)))
+    records += [*writes_at(session, head, wanted), *events]
+    records += commits_at(session, head, {record.seq for record in records})
     contents = Contents(session, head)
     contents.load_for(records)
     return assemble(sorted(records, key=_hash_order), contents)
@@ -168,13 +200,8 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
             origin["message"], origin["source"] = value(record.message), value(record.source)
         if isinstance(record, CommitRecord):
             origin.update(seq=record.seq, recorded_at=record.recorded_at, step=record.step)
-            origin.pop("said_at", None)
-            commits.append(
-                Commit(
-                    **origin, hash=record.hash, imported_at=record.imported_at, writes=[], events=[]
-                )
-            )
-            origin["said_at"] = record.recorded_at
+            commits.append(_commit(record, origin))
+            origin.update(said_at=record.recorded_at, merged_by=record.merges and record.actor)
         elif isinstance(record, WriteRecord):
             origin["said_at"] = record.said_at
             old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))
@@ -209,6 +236,22 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
     return commits
 
 
+def _commit(record: CommitRecord, origin: dict[str, Any]) -> Commit:
+    return Commit(
+        **{name: origin[name] for name in ("seq", "recorded_at", "actor", "step")},
+        message=origin["message"],
+        source=origin["source"],
+        hash=record.hash,
+        imported_at=record.imported_at,
+        reverts=[seq for first, last in record.reverts or () for seq in range(first, last + 1)],
+        drops=[(seq, n) for seq, n in record.drops or ()],
+        merges=record.merges,
+        closes=record.closes,
+        writes=[],
+        events=[],
+    )
+
+
 def _hash_order(record: LogRecord) -> tuple[int, int, int]:
     if isinstance(record, EventRecord):
         return record.seq, record.write or 0, record.n
@@ -216,13 +259,21 @@ def _hash_order(record: LogRecord) -> tuple[int, int, int]:
 
 
 def _pages(
-    session: Session, sql: str, make: Callable[..., R], window: dict[str, Any]
+    session: Session,
+    head: Head,
+    sql: str,
+    make: Callable[..., R],
+    start: int,
+    end: int,
+    after_n: int | None = None,
 ) -> Iterator[R]:
     """Page by key, so that no cursor stays open and memory stays flat."""
-    params = window | {"page": PAGE, "n": 2**31 - 1 if window["n"] is None else window["n"]}
-    while True:
-        page = [make(*row) for row in session.rows(sql, params)]
-        yield from page
-        if len(page) < PAGE:
-            return
-        params.update(seq=page[-1].seq, n=getattr(page[-1], "n", 0))
+    n = 2**31 - 1 if after_n is None else after_n
+    for part in (part for part in head.stretches(end) if part.upto >= start):
+        params = part.params(seq=start, n=n, end=min(end, part.upto), page=PAGE)
+        while True:
+            page = [make(*row) for row in session.rows(sql, params)]
+            yield from page
+            if len(page) < PAGE:
+                break
+            params.update(seq=page[-1].seq, n=getattr(page[-1], "n", 0))

@@ -1,13 +1,15 @@
-"""Points: the ways to name a place in a branch's history."""
+"""Points: the ways to name a place in a scope's history."""
 
 import re
 from contextlib import suppress
 from datetime import date, datetime
 from typing import NamedTuple
 
+from .branches import Tag, branch_status, find_tag
 from .database import Database, Session
 from .errors import InvalidInput, NotFound
 from .heads import Address, Head, read_head, settle
+from .log import STRETCH, along, commits_at
 from .times import BEGINNING, Calendar, stamp
 from .values import check_count, check_name, excerpt
 
@@ -17,7 +19,7 @@ _BACK = re.compile(r"HEAD~(\d{0,18})", re.ASCII)
 _NUMBER = re.compile(r"(#?)(\d{1,18})", re.ASCII)
 _HASH_PREFIX = re.compile(r"[0-9a-fA-F]{4,64}")
 
-_COMMITS = "SELECT seq FROM everwas.commits WHERE scope = %(scope)s AND branch = %(branch)s"
+_COMMITS = f"SELECT seq FROM everwas.commits WHERE {STRETCH}"
 _AT_TIME = f"{_COMMITS} AND recorded_at <= %(moment)s ORDER BY recorded_at DESC, seq DESC LIMIT 1"
 _OF_STEP = f"""
 {_COMMITS} AND step = %(step)s AND seq <= %(seq)s ORDER BY recorded_at DESC, seq DESC LIMIT 1
@@ -26,21 +28,30 @@ _BY_HASH = f"""
 {_COMMITS} AND hash BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex')
 ORDER BY hash LIMIT 2
 """
-_TIME_OF = """
-SELECT recorded_at FROM everwas.commits
-WHERE scope = %(scope)s AND branch = %(branch)s AND seq = %(seq)s
-"""
 
 
 class Place(NamedTuple):
-    """A commit, and the moment in the world that a read there looks at by default."""
+    """A commit of a branch, and the moment in the world that a read there looks at by default."""
 
+    head: Head
     seq: int
     moment: datetime
+    step: str | None = None  # The label, if it was named by one.
+
+
+class _Step(NamedTuple):
+    label: str
+    last: int
+
+
+_Target = int | datetime | Address | Tag | _Step
 
 
 class Locator:
-    """Resolves points against one reading of a branch's head."""
+    """Resolves points against one reading of a branch's head.
+
+    A tag or a branch may lead off this branch, so what is read at a place is `place.head`.
+    """
 
     def __init__(
         self, database: Database, session: Session, address: Address, calendar: Calendar
@@ -58,23 +69,53 @@ class Locator:
         elif isinstance(point, date):
             target = self._calendar.read(point, field)
         else:
-            target = None if point is None else check_count(point, field)
-        if target is None:
-            return Place(self.head.seq, self.head.now)
-        return self._at(target, field) if isinstance(target, datetime) else self._of(target, field)
+            target = self._address if point is None else check_count(point, field)
+        match target:
+            case Address():
+                head = self._head_of(target.branch)
+                return Place(head, head.seq, head.now)
+            case Tag():
+                owner = self._head_of(target.branch)
+                shared = target.seq <= self.head.shared_with(owner)
+                return self._of(self.head if shared else owner, target.seq, field)
+            case _Step():
+                return self._of(self.head, target.last, field)._replace(step=target.label)
+            case datetime():
+                return self._at(target, field)
+            case _:
+                return self._of(self.head, target, field)
 
-    def window(self, start: Point | None, end: Point | None) -> tuple[int, int]:
-        """The commits in `(start, end]`, by default all."""
-        first = 0 if start is None else self.place(start, "start").seq
-        last = self.place(end, "end").seq
-        if first > last:
-            raise InvalidInput(f"the start, #{first}, is after the end, #{last}")
+    def here(self, point: Point | None, field: str) -> Place:
+        """As `place`, for a point that must be in this branch's own history."""
+        place = self.place(point, field)
+        if place.seq > self.head.shared_with(place.head):
+            raise InvalidInput(
+                f"{field}: {excerpt(point)} is on another branch, not in this one's history"
+            )
+        return place._replace(head=self.head)
+
+    def ends(self, start: Point | None, end: Point | None) -> tuple[Place, Place]:
+        """By default, the empty start and the head."""
+        first, last = self.place(0 if start is None else start, "start"), self.place(end, "end")
+        if first.seq > last.seq and first.head.branch == last.head.branch:
+            raise InvalidInput(f"the start, #{first.seq}, is after the end, #{last.seq}")
         return first, last
 
-    def _of(self, seq: int, field: str) -> Place:
-        if not 0 <= seq <= self.head.seq:
-            raise NotFound(f"{field}: there is no commit #{seq}; the head is #{self.head.seq}")
-        return Place(seq, self.session.value(_TIME_OF, self.head.params(seq=seq)) or BEGINNING)
+    def window(self, start: Point | None, end: Point | None) -> tuple[Head, int, int]:
+        """The commits that `end` has and `start` has not, as a branch and `(first, last]`."""
+        first, last = self.ends(start, end)
+        return last.head, min(first.seq, last.seq, last.head.shared_with(first.head)), last.seq
+
+    def _head_of(self, branch: str) -> Head:
+        if branch == self._address.branch:
+            return self.head
+        return read_head(self.session, self._address._replace(branch=branch))
+
+    def _of(self, head: Head, seq: int, field: str) -> Place:
+        if not 0 <= seq <= head.seq:
+            raise NotFound(f"{field}: there is no commit #{seq}; the head is #{head.seq}")
+        found = commits_at(self.session, head, [seq] if seq else [])
+        return Place(head, seq, found[0].recorded_at if found else BEGINNING)
 
     def _at(self, moment: datetime, field: str) -> Place:
         if moment > self.head.now:
@@ -85,45 +126,58 @@ class Locator:
         if moment > max(self.head.recorded_at, self.head.read_through):
             self._database.refuse_self_wait(self._address.scope)
             self.head = settle(self.session, self._address, moment)
-        return Place(self.session.value(_AT_TIME, self.head.params(moment=moment)) or 0, moment)
+        return Place(self.head, self._last(_AT_TIME, moment=moment), moment)
 
-    def _interpret(self, text: str, field: str) -> int | datetime | None:
+    def _interpret(self, text: str, field: str) -> _Target:
         head, number = self.head, _NUMBER.fullmatch(text)
-        readings: dict[str, int | datetime | None] = {}
-        if text in ("HEAD", self._address.branch):
-            readings["the head"] = None
+        readings = self._named(text)
+        if text == "HEAD":
+            readings["the head"] = self._address
         elif back := _BACK.fullmatch(text):
-            if (steps := int(back[1] or 1)) > head.seq and not self._last_of(text):
+            if (steps := int(back[1] or 1)) <= head.seq:
+                readings["a count back from the head"] = head.seq - steps
+            elif not readings:
                 raise NotFound(f"{field}: {text} is before the start; the head is #{head.seq}")
-            readings["a count back from the head"] = head.seq - steps
         elif number and number[1]:
             readings["a commit number"] = int(number[2])
-        elif _HASH_PREFIX.fullmatch(text):
-            bounds = head.params(low=text.ljust(64, "0"), high=text.ljust(64, "f"))
-            for (seq,) in self.session.rows(_BY_HASH, bounds):
-                readings[f"the hash of #{seq}"] = seq
-        elif not number:
+        elif not number and not _HASH_PREFIX.fullmatch(text):
             with suppress(InvalidInput):
                 readings["a time"] = self._calendar.read(text, field)
-        if seq := self._last_of(text):
-            readings[f"the step that ends at #{seq}"] = seq
-        elif number and not number[1] and (not readings or int(number[2]) <= head.seq):
+        else:
+            named = bool(readings)
+            bounds = {"low": text.ljust(64, "0"), "high": text.ljust(64, "f")}
+            if _HASH_PREFIX.fullmatch(text):
+                for (seq,) in along(self.session, head, _BY_HASH, **bounds):
+                    readings[f"the hash of #{seq}"] = seq
             # A bare number is a convenience for shells, where "#" starts a comment.
-            readings["a commit number"] = int(number[2])
+            if number and not named and (not readings or int(text) <= head.seq):
+                readings["a commit number"] = int(text)
         if len(readings) > 1:
             raise InvalidInput(
                 f"{field}: {excerpt(text)} could be {' or '.join(readings)}; "
-                "name the commit as #seq, or a step as step:LABEL"
+                "name the commit as #seq, or write step:LABEL, tag:NAME or branch:NAME"
             )
+        kind, colon, name = text.partition(":")
+        if not readings and colon and name and kind in ("step", "tag", "branch"):
+            readings = {k: v for k, v in self._named(name).items() if k.startswith(f"the {kind}")}
         if readings:
             return readings.popitem()[1]
-        if text.startswith("step:") and (seq := self._last_of(text.removeprefix("step:"))):
-            return seq
         if re.match(r"\d+[-/.]\d+[-/.]\d", text):
             self._calendar.read(text, field)  # Says what is wrong with it as a time.
         raise NotFound(
-            f"{field}: {excerpt(text)} is no step, time, hash prefix, #seq, HEAD or HEAD~n here"
+            f"{field}: {excerpt(text)} is no step, tag, branch, time, hash prefix, #seq, "
+            "HEAD or HEAD~n here"
         )
 
-    def _last_of(self, step: str) -> int | None:
-        return self.session.value(_OF_STEP, self.head.params(step=step, seq=self.head.seq))
+    def _named(self, name: str) -> dict[str, _Target]:
+        readings: dict[str, _Target] = {}
+        if name == self._address.branch or branch_status(self.session, self.head, name):
+            readings["the branch"] = self._address._replace(branch=name)
+        if tag := find_tag(self.session, self.head, name):
+            readings[f"the tag of #{tag.seq}"] = tag
+        if seq := self._last(_OF_STEP, step=name, seq=self.head.seq):
+            readings[f"the step that ends at #{seq}"] = _Step(name, seq)
+        return readings
+
+    def _last(self, sql: str, **params: object) -> int:
+        return max((seq for (seq,) in along(self.session, self.head, sql, **params)), default=0)

@@ -10,7 +10,7 @@ import json
 import secrets
 from datetime import datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -22,6 +22,7 @@ from .times import stamp, unstamp
 from .values import canonical
 
 FORMAT = 1
+Closing = Literal["merged", "discarded"]
 
 
 class CommitRecord(NamedTuple):
@@ -34,7 +35,10 @@ class CommitRecord(NamedTuple):
     message: str | None = None
     source: str | None = None
     imported_at: datetime | None = None
-    reverts: list[int] | None = None
+    reverts: list[list[int]] | None = None  # Runs of commits, each as its first and last.
+    drops: list[list[int]] | None = None  # Single writes, each as its `seq` and `n`.
+    merges: str | None = None
+    closes: Closing | None = None
     erases: list[str] | None = None
     hash: str = ""  # Not part of the line.
 
@@ -57,6 +61,11 @@ class WriteRecord(NamedTuple):
     wording: str | None = None
     message: str | None = None
     source: str | None = None
+
+    @property
+    def gives(self) -> bool:
+        """Whether it says that its fact is true, rather than that it is not."""
+        return self.op not in ("end", "retract")
 
     def for_rules(self) -> Write:
         fact = None if self.whole_slot else self.fact

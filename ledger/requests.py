@@ -37,6 +37,7 @@ class Envelope:
     source: Any = None
     key: str | None = None
     expect_head: int | None = None
+    proposed: bool = False
 
     def fingerprint(self) -> str:
         return canonical([self.actor, self.step, self.message, self.source])
@@ -61,6 +62,7 @@ class Request:
     said_at: datetime | None = None
     message: str | None = None
     source: Any = None
+    unchanged_since: int | None = None  # The commit after which its slots must have no event.
 
     def identity(self, named: Identity | None = None) -> Identity:
         """The claim that is written. What is left out is taken from the `named` fact."""
@@ -102,6 +104,7 @@ class Request:
     def fingerprint(self) -> str:
         """The same for a request that is sent again, whenever that is."""
         given = {name: value for name, value in vars(self).items() if value is not None}
+        given.pop("unchanged_since", None)
         for name, value in given.items():
             if isinstance(value, datetime):
                 given[name] = stamp(value)
@@ -163,6 +166,8 @@ def make_request(op: Op, actor: str, calendar: Calendar, arguments: dict[str, An
                 checked[name] = check_string(value, name)
             case "source":
                 checked[name] = check_json(value, name)
+            case "unchanged_since":
+                checked[name] = check_count(value, name)
             case _:
                 raise InvalidInput(f"{op} has no argument {excerpt(name)}")
     request = Request(op, actor, wording=wording, **checked)

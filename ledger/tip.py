@@ -3,14 +3,18 @@
 import json
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
+from .contents import NewContents
 from .database import Session, array
 from .heads import Head
-from .log import HERE, WRITE_COLUMNS
+from .liveness import Undone, read_reverts, undone_by
+from .log import HERE, LATEST_EVENT, STRETCH, along
 from .records import WriteRecord
 from .rules.desk import Desk, FactTip
 from .rules.state import FactState
+from .slots import linked_writes, slots_of, wordings_of
 from .times import BEGINNING, stamp
 
 _Row = tuple[datetime, datetime, datetime]  # plan_until, valid_from, valid_to
@@ -39,20 +43,13 @@ FROM (
 _FACT_SURFACE = _SURFACE.format(column="fact")
 _SLOT_SURFACE = _SURFACE.format(column="slot")
 
-_HISTORY = f"""
-WITH RECURSIVE linked (id) AS (
-    SELECT unnest(%(slots)s::uuid[])
-    UNION
-    SELECT other FROM linked, LATERAL (
-        (SELECT old_slot FROM everwas.writes
-         WHERE {HERE} AND slot = linked.id AND old_slot IS NOT NULL ORDER BY old)
-        UNION ALL
-        (SELECT slot FROM everwas.writes WHERE {HERE} AND old_slot = linked.id ORDER BY said_at)
-    ) link (other)
-)
-SELECT w.* FROM linked, LATERAL (
-    SELECT {WRITE_COLUMNS} FROM everwas.writes
-    WHERE {HERE} AND slot = linked.id ORDER BY said_at) w
+_PRESENT = f"""
+SELECT s.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
+    SELECT slot FROM everwas.tip_slots WHERE {HERE} AND slot = wanted LIMIT 1) s
+"""
+_ENDINGS = f"""
+SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT ending::text FROM everwas.events WHERE {STRETCH} AND fact = wanted {LATEST_EVENT}) e
 """
 
 _WHOLE = f"""
@@ -71,7 +68,10 @@ class Tip:
     `flush` must store everything that is pending, this tip's changes included.
     """
 
-    def __init__(self, session: Session, head: Head, flush: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, head: Head, contents: NewContents, flush: Callable[[], None]
+    ) -> None:
+        self._contents = contents
         self._session = session
         self._head = head
         self._flush = flush
@@ -79,6 +79,17 @@ class Tip:
         self._stored: dict[str, dict[str, set[_Row]]] = {}  # By slot, then fact.
         self._surfaces: set[str] = set()
         self.cut_short: set[str] = set()  # Facts with earlier periods than those loaded.
+
+    @cached_property
+    def undone(self) -> Undone:
+        return undone_by(read_reverts(self._session, self._head))
+
+    def inherited(self, slots: Iterable[str]) -> set[str]:
+        """Those of `slots` that this branch has no tip for, as it has not touched them yet."""
+        if not self._head.ancestors:
+            return set()
+        rows = self._session.rows(_PRESENT, self._head.params(slots=array(slots)))
+        return set(slots) - {slot for (slot,) in rows}
 
     def clear_surfaces(self, among: Iterable[str] | None = None) -> None:
         """A surface was loaded for one write, so another write needs it stored and read anew."""
@@ -107,23 +118,52 @@ class Tip:
                 if end < since:
                     self.cut_short.add(fact_id)
 
-    def load_whole(self, slots: Iterable[str]) -> list[WriteRecord]:
-        """Fold `slots`, and the slots linked to them, from the log. Return the writes read."""
+    def load_whole(self, slots: Iterable[str], *, afresh: bool = False) -> list[WriteRecord]:
+        """Fold `slots`, and the slots linked to them, from the log. Return the writes read.
+
+        With `afresh`, what is stored about their facts is not trusted, and is replaced.
+        """
         self.clear_surfaces()
-        wanted = {slot for slot in slots if slot not in self.desk.history}
+        desk = self.desk
+        wanted = {slot for slot in slots if slot not in desk.history}
         if not wanted:
             return []
-        rows = self._session.rows(_HISTORY, self._head.params(slots=array(wanted)))
-        writes = [WriteRecord(*row) for row in rows]
+        # The link to a slot that is here already can only be a reverted one.
+        read = linked_writes(self._session, self._head, wanted)
+        writes = [write for write in read if write.slot not in desk.history]
+        live = self.undone.live(writes)
+        wanted |= slots_of(writes) - desk.history.keys()
+        desk.adopt(wanted, (write.for_rules() for write in live))
         slot_of = {write.fact: write.slot for write in writes}
-        wanted.update(slot_of.values())
-        self.desk.adopt(wanted, (write.for_rules() for write in writes))
         params = self._head.params(slots=array(wanted), facts=array(slot_of))
         for fact, plan_until, start, end, *tip in self._session.rows(_WHOLE, params):
             self._keep_tip(fact, *tip)
             if end is not None:
                 self._rows(slot_of[fact], fact).add((plan_until, start, end))
+        if stale := wanted if afresh else self.inherited(wanted):
+            facts = {fact: slot for fact, slot in slot_of.items() if slot in stale}
+            self.derive(facts, live)
+            for fact, ending in along(self._session, self._head, _ENDINGS, facts=array(facts)):
+                if fact in desk.tips:
+                    desk.tips[fact].ending = ending
         return writes
+
+    def derive(self, facts: dict[str, str], live: list[WriteRecord]) -> None:
+        """Work out the tips of `facts`, given with their slots, all but their endings."""
+        desk, contents = self.desk, self._contents
+        writes = [write for write in live if write.gives and write.fact in facts]
+        for fact, slot in facts.items():
+            desk.tips.pop(fact, None)
+            desk.changed[slot].add(fact)
+        for write in writes:
+            tip = desk.tips.setdefault(write.fact, FactTip())
+            tip.exclusive |= write.exclusive
+            tip.corrected = bool(desk.fold.slot(write.slot).fact(write.fact).corrected_to)
+        wordings = wordings_of(writes, contents)
+        contents.load(wordings)
+        for fact, (wording, worded_at) in wordings.items():
+            desk.tips[fact].wording = contents.store(wording, contents.claims[fact].salt)
+            desk.tips[fact].worded_at = worded_at
 
     def keep_only(self, slots: Iterable[str]) -> None:
         """Free the memory of all other slots."""
@@ -138,18 +178,32 @@ class Tip:
         facts: list[Any] = []
         stale: list[Any] = []
         fresh: list[Any] = []
+        unsaid: list[str] = []
         for slot, changed in desk.changed.items():
-            slots[slot] = stamp(desk.said_at[slot])
+            slots[slot] = stamp(said_at := desk.said_at.get(slot, BEGINNING))
             for fact in changed:
-                tip = desk.tips[fact]
-                facts.append({"fact": fact} | {name: getattr(tip, name) for name in tip.__slots__})
+                if tip := desk.tips.get(fact):
+                    facts.append({"fact": fact} | {f: getattr(tip, f) for f in tip.__slots__})
+                else:
+                    unsaid.append(fact)
                 stored = self._rows(slot, fact)
-                rows = _rows_of(desk.fold.slot(slot).fact(fact), desk.said_at[slot])
+                rows = _rows_of(desk.fold.slot(slot).fact(fact), said_at)
                 stale += (_period(slot, fact, row) for row in stored - rows)
                 fresh += (_period(slot, fact, row) for row in rows - stored)
                 self._stored[slot][fact] = rows
         desk.changed.clear()
-        return {"slots": slots, "facts": facts, "stale": stale, "fresh": fresh}
+        return {"slots": slots, "facts": facts, "unsaid": unsaid, "stale": stale, "fresh": fresh}
+
+    def outdated(self, slots: Iterable[str]) -> dict[str, str]:
+        """The facts, with their slots, whose stored periods are not those on the desk."""
+        desk = self.desk
+        return {
+            fact: slot
+            for slot in slots
+            for fact in desk.fold.slot(slot).facts.keys() | self._stored.get(slot, {}).keys()
+            if self._rows(slot, fact)
+            != _rows_of(desk.fold.slot(slot).fact(fact), desk.said_at.get(slot, BEGINNING))
+        }
 
     def _keep_tip(self, fact: str, exclusive: bool | None, *rest: Any) -> bool:
         if exclusive is not None and fact not in self.desk.tips:

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from .branches import list_branches
 from .database import Session
 from .errors import InvalidInput
-from .heads import Head
+from .heads import END_OF_LOG, Address, Head, read_head
 from .identity import Identity
-from .log import END_OF_LOG, PAGE, full_records
+from .log import PAGE, commits_at, full_records
 from .records import (
     FORMAT,
     ClaimRecord,
@@ -21,6 +22,7 @@ from .records import (
     is_intact,
     references,
 )
+from .values import excerpt
 
 _CLAIM_KEYS = """
 SELECT fact, body, subject_key, predicate_key, value_key FROM everwas.claims
@@ -49,8 +51,8 @@ class _Broken(Exception):
 
 
 class _Chain:
-    def __init__(self) -> None:
-        self.sound: CommitRecord | None = None
+    def __init__(self, after: CommitRecord | None) -> None:
+        self.sound = after
         self._open: tuple[CommitRecord, CommitHash] | None = None
         # For a claim, its digest and slot if it is intact. For other content, whether it is.
         self._claims: dict[str, str] = {}
@@ -90,6 +92,13 @@ class _Chain:
             raise _Broken(f"commit #{commit.seq} does not follow from the one before it")
         if before and commit.recorded_at < before.recorded_at:
             raise _Broken(f"commit #{commit.seq} is recorded earlier than the one before it")
+        if before and before.closes:
+            raise _Broken(f"commit #{commit.seq} comes after its branch was {before.closes}")
+        runs, writes = commit.reverts or [], commit.drops or []
+        if any(len(pair) != 2 or not 0 < pair[0] < commit.seq for pair in runs + writes) or any(
+            not first <= last < commit.seq for first, last in runs
+        ):
+            raise _Broken(f"commit #{commit.seq} reverts something that did not come before it")
         self._open = commit, CommitHash(commit)
 
     def _check_content(self, record: LogRecord) -> None:
@@ -107,9 +116,9 @@ class _Chain:
                 raise _Broken(f"commit #{record.seq}: content {wanted[:8]} is {fault}")
 
 
-def verify_records(records: Iterable[Record]) -> Verification:
+def verify_records(records: Iterable[Record], after: CommitRecord | None = None) -> Verification:
     """Check records that come in hash order, each after the content that it refers to."""
-    chain, problem = _Chain(), None
+    chain, problem = _Chain(after), None
     try:
         for record in records:
             chain.add(record)
@@ -120,18 +129,28 @@ def verify_records(records: Iterable[Record]) -> Verification:
     return Verification(problem is None, last.seq if last else 0, last and last.hash, problem)
 
 
-def verify(session: Session, head: Head) -> Verification:
-    """Check a branch in the database. The session must be a snapshot."""
-    found = verify_records(full_records(session, head, -1, END_OF_LOG))
-    if not found.ok:
+def verify(session: Session, address: Address) -> Verification:
+    """Check a branch, and for main all the others too. The session must be a snapshot."""
+    head = read_head(session, address)
+    if not (found := _verify_branch(session, head, -1)):
         return found
-    if (found.commits, found.hash) != (head.seq, head.hash):
-        return found.failing(f"the log ends at #{found.commits}, not at its head, #{head.seq}")
+    for branch in list_branches(session, head)[1:] if head.branch == 0 else ():
+        other = read_head(session, address._replace(branch=branch.name))
+        if not (own := _verify_branch(session, other, other.forked_at)):
+            return found.failing(f"branch {excerpt(branch.name)}: {own.problem}")
     after = "0" * 32
     while rows := session.rows(_CLAIM_KEYS, head.params(after=after, page=PAGE)):
         for after, body, *keys in rows:
             if not _filed_rightly(body, keys):
                 return found.failing(f"the claim of fact {after[:8]} is filed under other keys")
+    return found
+
+
+def _verify_branch(session: Session, head: Head, start: int) -> Verification:
+    after = next(iter(commits_at(session, head, [start])), None)
+    found = verify_records(full_records(session, head, start, END_OF_LOG), after)
+    if found.ok and (found.commits, found.hash) != (head.seq, head.hash):
+        return found.failing(f"the log ends at #{found.commits}, not at its head, #{head.seq}")
     return found
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from .records import Closing
 from .rules.effects import Cause, Kind
 from .rules.spans import Spans, end_of
 from .rules.state import Ending, Op
@@ -89,7 +90,7 @@ class Fact(Claim):
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """Who said something, when, and on what words."""
+    """Who said something, when, and on what words. `merged_by` brought it in from a branch."""
 
     seq: int
     recorded_at: datetime
@@ -98,6 +99,7 @@ class Origin:
     step: str | None
     message: str | None
     source: Any = field(hash=False)
+    merged_by: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +143,11 @@ class Event(Origin):
 
 @dataclass(frozen=True, kw_only=True)
 class Commit:
-    """Writes and their events, stored all or nothing."""
+    """Writes and their events, stored all or nothing.
+
+    It `reverts` whole commits, and `drops` single writes, each given as its `(seq, n)`. `merges`
+    names the branch whose writes it carries, and `closes` is set on a branch's last commit.
+    """
 
     seq: int
     hash: str
@@ -151,6 +157,10 @@ class Commit:
     message: str | None
     source: Any = field(hash=False)
     imported_at: datetime | None
+    reverts: list[int] = field(hash=False)
+    drops: list[tuple[int, int]] = field(hash=False)
+    merges: str | None
+    closes: Closing | None
     writes: list[Write] = field(hash=False)
     events: list[Event] = field(hash=False)
 
@@ -160,7 +170,9 @@ class Receipt(Commit):
     """The commit that a write made, or that an earlier one made under the same `key`.
 
     `fact` is the fact of the last write as the commit left it, or None for a whole slot.
+    `proposal` names the branch that holds the commit, if it was only proposed.
     """
 
     fact: Fact | None
+    proposal: str | None = None
     repeated: bool = field(default=False, compare=False)

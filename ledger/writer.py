@@ -8,7 +8,7 @@ from typing import Any
 from .aging import Aging, Types
 from .contents import NewContents
 from .database import Session
-from .errors import EverwasError
+from .errors import Conflict, EverwasError
 from .heads import Address, lock_head
 from .records import (
     FORMAT,
@@ -25,6 +25,7 @@ from .rules.desk import FactTip, digs, reword
 from .rules.effects import Found
 from .rules.spans import end_of
 from .rules.state import Write
+from .slots import expect_unchanged, slots_of
 from .times import FOREVER, TICK
 from .tip import Tip
 from .values import canonical
@@ -49,16 +50,16 @@ class Writer:
         self,
         session: Session,
         address: Address,
-        types: Types,
-        seen: Callable[[WriteRecord | EventRecord], object],
+        types: Types | None = None,
+        seen: Callable[[WriteRecord | EventRecord], object] = lambda record: None,
     ) -> None:
         self.session = session
         self.head = lock_head(session, address)
         self.contents = NewContents(session, self.head)
-        self.tip = Tip(session, self.head, self.flush)
+        self.tip = Tip(session, self.head, self.contents, self.flush)
         self._pending: dict[str, list[str]] = defaultdict(list)
         self._said: dict[str, str | None] = {}
-        self._types = types
+        self._types = types or {}
         self._seen = seen
         self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
         self._torn = False
@@ -69,6 +70,8 @@ class Writer:
         recorded_at: datetime | None = None,
         imported_at: datetime | None = None,
     ) -> None:
+        if self.head.closed:
+            raise Conflict(f"this branch was {self.head.closed}, and takes no more commits")
         self._said.clear()
         self.commit = CommitRecord(
             seq=self.head.seq + 1,
@@ -84,12 +87,20 @@ class Writer:
         self._hash = CommitHash(self.commit)
         self._writes = self._events = 0
 
-    def write(self, request: Request) -> WriteRecord:
+    def mark(self, **fields: Any) -> None:
+        """Say what the commit reverts, merges or closes, before anything is added to it."""
+        self.commit = self.commit._replace(**fields)
+        self._hash = CommitHash(self.commit)
+
+    def write(self, request: Request, unchanged_since: int | None = None) -> WriteRecord:
         """Decide one write. If it is refused, the commit is as it was and can go on."""
         self._check_whole()
         said_at, valid_to = request.dates(self.commit.recorded_at)
         named = self.contents.find(request.named) if request.named else None
         identity = request.identity(named and self.contents.identity(named.fact))
+        if unchanged_since is not None:
+            slots = self.contents.look_up([identity]) | ({named.slot} if named else set())
+            expect_unchanged(self.session, self.head, slots, unchanged_since)
         claim, new_slot = self.contents.claim_for(identity)
 
         self._torn = True
@@ -121,13 +132,27 @@ class Writer:
         if write.valid_to is None and (end := self._default_end(write, request)):
             write = write._replace(valid_to=end)
         record = record._replace(exclusive=write.exclusive, valid_to=write.valid_to)
-        self._held.append((record, self._events_of(record, self._decide(write, claim, request))))
-        if not self.tip.desk.waiting:
-            self._release()
-        if len(self._pending["writes"]) >= _PENDING_WRITES:
-            self.flush()
+        self._decide(record, request.given_wording())
         self._torn = False
         return record
+
+    def carry(self, writes: Sequence[WriteRecord]) -> None:
+        """Add writes from another commit, just as they were said there."""
+        for first in range(0, len(writes), _PENDING_WRITES):
+            batch = writes[first : first + _PENDING_WRITES]
+            self.contents.load_for(batch)
+            self.prefetch_slots(slots_of(batch))
+            for write in batch:
+                self._writes += 1
+                record = write._replace(seq=self.commit.seq, n=self._writes)
+                self._decide(record, self.contents.value(write.wording) or {})
+
+    def add_event(self, event: EventRecord) -> None:
+        """Number and hash an event. Those that no write caused must come before the first write."""
+        self._events += 1
+        event = event._replace(n=self._events)
+        self._seen(event)
+        self._pending["events"].append(self._hash.add(event))
 
     def seal(self, key: str | None = None, fingerprint: str | None = None) -> CommitRecord:
         self._check_whole()
@@ -138,7 +163,11 @@ class Writer:
             request = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
             self._pending["requests"].append(canonical(request))
         self.head = self.head._replace(
-            seq=commit.seq, hash=commit.hash, recorded_at=commit.recorded_at
+            seq=commit.seq,
+            hash=commit.hash,
+            recorded_at=commit.recorded_at,
+            has_reverts=self.head.has_reverts or bool(commit.reverts or commit.drops),
+            closed=commit.closes,
         )
         return commit
 
@@ -146,8 +175,11 @@ class Writer:
         """Read in a few queries what these writes will need, and let go of what they will not."""
         self.flush()
         self._said.clear()
-        self.contents = NewContents(self.session, self.head)
+        self.contents.clear()
         slots = self.contents.look_up(r.identity() for r in requests if not r.named)
+        self.prefetch_slots(slots)
+
+    def prefetch_slots(self, slots: set[str]) -> None:
         desk = self.tip.desk
         if sum(map(len, desk.history.values())) > _FOLDED_WRITES:
             self.tip.keep_only(slots)
@@ -179,7 +211,8 @@ class Writer:
         tip, desk = self.tip, self.tip.desk
         tip.clear_surfaces(among=write.slots)
         missing = [slot for slot in write.slots if slot not in desk.history]
-        if missing and (digs(write) or any(desk.history.get(slot) for slot in write.slots)):
+        beside = any(desk.history.get(slot) for slot in write.slots)
+        if missing and (digs(write) or beside or tip.inherited(missing)):
             tip.load_whole(missing)
             missing = []
         since = min(write.start, write.said_at)
@@ -207,11 +240,11 @@ class Writer:
         lifetime = self._types.get(kind or "", Aging()).lifetime
         return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
 
-    def _decide(self, write: Write, claim: ClaimRecord, request: Request) -> Found:
-        desk = self.tip.desk
+    def _decide(self, record: WriteRecord, given: dict[str, Any]) -> None:
+        desk, write, claim = self.tip.desk, record.for_rules(), self.contents.claims[record.fact]
         before = desk.tips.get(claim.fact) or FactTip()
         wording, worded_at = before.wording, before.worded_at
-        if given := request.given_wording():
+        if given:
             self.contents.load(digests=[wording] if wording else [])
             current = self.contents.value(wording) or {}
             merged, worded_at = reword(current, worded_at, given, write.said_at)
@@ -221,7 +254,11 @@ class Writer:
             self.tip.load_whole(write.slots)
         if given:
             desk.tips[claim.fact].wording, desk.tips[claim.fact].worded_at = wording, worded_at
-        return found
+        self._held.append((record, self._events_of(record, found)))
+        if not desk.waiting:
+            self._release()
+        if len(self._pending["writes"]) >= _PENDING_WRITES:
+            self.flush()
 
     def _events_of(self, write: WriteRecord, found: Found) -> list[EventRecord]:
         tips = self.tip.desk.tips
@@ -251,10 +288,7 @@ class Writer:
             self._seen(write)
             self._pending["writes"].append(self._hash.add(write))
             for event in events or self._events_of(write, settled.get(write.n, {})):
-                self._events += 1
-                event = event._replace(n=self._events)
-                self._seen(event)
-                self._pending["events"].append(self._hash.add(event))
+                self.add_event(event)
         self._held.clear()
 
     def _keep(self, said: Any) -> str | None:

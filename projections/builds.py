@@ -24,8 +24,8 @@ SELECT {_COLUMNS} FROM everwas.builds WHERE {HERE} AND projection = %(name)s
 ORDER BY variant, serving DESC
 """
 _CREATE = """
-INSERT INTO everwas.builds AS b (scope, branch, projection, variant, serving, replay)
-VALUES (%(scope)s, %(branch)s, %(name)s, %(variant)s, %(serving)s, %(replay)s)
+INSERT INTO everwas.builds AS b (scope, branch, projection, variant, serving, replay, checkpoint)
+VALUES (%(scope)s, %(branch)s, %(name)s, %(variant)s, %(serving)s, %(replay)s, %(start)s)
 ON CONFLICT (scope, branch, projection, variant, serving)
 DO UPDATE SET replay = coalesce(excluded.replay, b.replay)
 """
@@ -58,6 +58,18 @@ class Build(NamedTuple):
 
     def params(self, head: Head, **more: Any) -> dict[str, Any]:
         return head.params(build=self.id, **more)
+
+
+class Layers(NamedTuple):
+    """A branch and then its ancestors, each with its build and the last commit that counts."""
+
+    heads: list[Head]
+    builds: list[Build]
+    ends: list[int]
+
+    @property
+    def ids(self) -> list[int]:
+        return [build.id for build in self.builds]
 
 
 class Projection(ABC):
@@ -116,6 +128,14 @@ class Projection(ABC):
     def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
         """Add some rows under `_lock`, and return the build as it then is."""
 
+    def drop(self, session: Session, head: Head) -> None:
+        for build in self.builds(session, head):
+            if self._lock(session, head, build):
+                self._clear(session, head, build)
+
+    def _start(self, head: Head) -> int:
+        return 0
+
     def _serves_unfinished(self, builds: list[Build]) -> bool:
         return True
 
@@ -134,7 +154,8 @@ class Projection(ABC):
 
     def _create(self, session: Session, head: Head, **flags: object) -> None:
         session.rows(_PREPARE, {"idle_ms": session.idle_ms})
-        session.rows(_CREATE, head.params(name=self.name, variant=self.variant, **flags))
+        which = {"name": self.name, "variant": self.variant, "start": self._start(head)}
+        session.rows(_CREATE, head.params(**which, **flags))
 
     def _work(
         self, session: Session, head: Head, build: Build, goal: int, progress: Progress | None
@@ -164,6 +185,16 @@ class Projection(ABC):
 
 class LogProjection(Projection):
     """A projection whose checkpoint is the last commit that it holds."""
+
+    def layers(self, session: Session, head: Head, seq: int) -> "Layers":
+        """The builds that make up the branch as of commit `seq`, once they have caught up."""
+        parts = head.stretches(seq)[::-1]
+        ends = [min(seq, part.upto) for part in parts]
+        builds = [self.catch_up(session, part, end) for part, end in zip(parts, ends, strict=True)]
+        return Layers(parts, builds, ends)
+
+    def _start(self, head: Head) -> int:
+        return head.forked_at
 
     @abstractmethod
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:

@@ -10,24 +10,31 @@ from .search.keywords import Keywords
 from .search.vectors import Vectors
 from .state import STATE
 
-_PROGRESS = """
-SELECT s.scope, s.name, b.head, p.name, p.variant, coalesce(built.checkpoint, 0),
+# Workers keep up the open branches, and those that an open one is read on top of.
+_KEPT = """
+SELECT * FROM everwas.branches b WHERE b.scope = s.scope AND b.head > b.forked_at AND (
+    b.closed IS NULL OR b.branch IN (
+        SELECT unnest(ancestors) FROM everwas.branches WHERE scope = s.scope AND closed IS NULL))
+OFFSET 0
+"""
+_PROGRESS = f"""
+SELECT s.scope, s.name, b.name, b.head, p.name, p.variant,
+       coalesce(built.checkpoint, CASE WHEN p.name = 'vectors' THEN 0 ELSE b.forked_at END),
        coalesce(built.items, 0), built.serving IS TRUE,
        EXISTS (SELECT FROM everwas.builds r
-               WHERE (r.scope, r.branch, r.projection) = (s.scope, 0, p.name)
+               WHERE (r.scope, r.branch, r.projection) = (s.scope, b.branch, p.name)
                  AND r.replay IS NOT NULL OFFSET 0),
        coalesce(job.attempts, 0), job.error, job.retry_at, job.retry_at > everwas.clock()
-FROM ({scopes}) s
-JOIN LATERAL (
-    SELECT head FROM everwas.branches WHERE scope = s.scope AND branch = 0 LIMIT 1) b ON b.head > 0
+FROM ({{scopes}}) s
+CROSS JOIN LATERAL ({_KEPT}) b
 CROSS JOIN unnest(%(names)s::text[], %(variants)s::text[]) WITH ORDINALITY p (name, variant, n)
 LEFT JOIN LATERAL (
     SELECT * FROM everwas.builds
-    WHERE (scope, branch, projection, variant) = (s.scope, 0, p.name, p.variant)
+    WHERE (scope, branch, projection, variant) = (s.scope, b.branch, p.name, p.variant)
     ORDER BY serving DESC LIMIT 1) built ON true
 LEFT JOIN LATERAL (
     SELECT * FROM everwas.jobs WHERE scope = s.scope AND projection = p.name LIMIT 1) job ON true
-ORDER BY s.name, p.n
+ORDER BY s.name, b.branch, p.n
 """
 _OF_ALL = _PROGRESS.format(scopes="SELECT scope, name FROM everwas.scopes")
 _OF_SOME = _PROGRESS.format(
@@ -37,13 +44,14 @@ _OF_SOME = _PROGRESS.format(
 
 @dataclass(frozen=True)
 class Lag:
-    """One projection of one scope. `behind` counts commits, or for vectors, texts.
+    """One projection of one branch. `behind` counts commits, or for vectors, texts.
 
     `attempts` counts the tries since it last made progress, and `error` is the last one's. Once it
     is `stopped`, workers leave it alone until `retry`.
     """
 
     scope: str
+    branch: str
     projection: str
     variant: str
     behind: int
@@ -73,9 +81,12 @@ class Catalog:
     def work_left(
         self, session: Session, scopes: list[str] | None = None
     ) -> list[tuple[Lag, int, bool]]:
-        """What is behind and not stopped, with its scope's id and whether it waits to retry."""
-        surveyed = self._survey(session, scopes)
-        return [found for found in surveyed if not (found[0].current or found[0].stopped)]
+        """What is behind and not stopped, with its scope's id and whether it waits to retry.
+
+        A job covers all the branches of its scope, so one of them stands for the rest.
+        """
+        left = (f for f in self._survey(session, scopes) if not (f[0].current or f[0].stopped))
+        return list({(found[1], found[0].projection): found for found in left}.values())
 
     def _survey(self, session: Session, scopes: list[str] | None) -> list[tuple[Lag, int, bool]]:
         variants = [projection.variant for projection in self.projections.values()]
@@ -83,14 +94,14 @@ class Catalog:
         found: list[tuple[Lag, int, bool]] = []
         documents, all_documents = 0, False
         for row in session.rows(_OF_ALL if scopes is None else _OF_SOME, params):
-            scope_id, scope, head, name, variant, checkpoint, items, serving, replaying = row[:9]
-            attempts, error, retry_at, resting = row[9:]
+            scope_id, scope, branch, head, name, variant, checkpoint, items = row[:8]
+            serving, replaying, attempts, error, retry_at, resting = row[8:]
             behind = max(0, (documents if name == "vectors" else head) - checkpoint)
             current = serving and not behind and (name != "vectors" or all_documents)
             if name == "keywords":
                 documents, all_documents = items, current
             stopped = attempts >= self.max_attempts and not current
             failures = (0, None, None) if current else (attempts, error, retry_at)
-            lag = Lag(scope, name, variant, behind, current, replaying, *failures, stopped)
+            lag = Lag(scope, branch, name, variant, behind, current, replaying, *failures, stopped)
             found.append((lag, scope_id, bool(resting)))
         return found

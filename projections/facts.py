@@ -7,16 +7,17 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
-from ..ledger.database import Session, array
+from ..ledger.database import Database, Session, array
 from ..ledger.errors import InvalidInput
-from ..ledger.heads import Head
+from ..ledger.heads import END_OF_LOG, Head
 from ..ledger.identity import name_key, object_key
-from ..ledger.log import END_OF_LOG, HERE, LATEST_EVENT
+from ..ledger.log import HERE, LATEST_EVENT, event_records
+from ..ledger.points import Place
 from ..ledger.rules.state import Ending
 from ..ledger.times import BEGINNING
 from ..ledger.values import canonical, check_mapping, check_object, check_words, excerpt
 from ..ledger.words import Claim, Fact, periods_of, status_at
-from .builds import Build, still_there
+from .builds import still_there
 from .state import STATE
 
 STATUSES = ("active", "scheduled", *get_args(Ending), "any")
@@ -61,37 +62,51 @@ class Filter:
 
 
 class _Source(NamedTuple):
-    """Where periods and wordings are read from. `periods` takes a condition, and may repeat it."""
+    """Where periods and wordings are read from.
+
+    `periods` takes a condition, and may repeat it. `in_slot` is that, for a whole slot.
+    """
 
     periods: str
     shown: str
+    in_slot: str
 
 
-_STATE = "scope = %(scope)s AND build = %(state)s"
-# Periods that are still believed come first and apart, so that a read of the head descends
-# straight to them however many have been replaced.
-_PROJECTED = _Source(
-    periods=f"""
-        (SELECT fact, valid_from, valid_to FROM everwas.state_periods
-         WHERE {_STATE} AND {{0}} AND known_to = {END_OF_LOG} AND known_from <= %(seq)s
-         ORDER BY valid_to)
+def _periods(build: str, seq: str) -> str:
+    # Periods that are still believed come first and apart, so that a read of the head descends
+    # straight to them however many have been replaced.
+    rows = f"""SELECT fact, valid_from, valid_to FROM everwas.state_periods
+        WHERE scope = %(scope)s AND build = {build} AND {{0}} AND known_from <= {seq}"""
+    return f"""
+        ({rows} AND known_to = {END_OF_LOG} ORDER BY valid_to)
         UNION ALL
-        (SELECT fact, valid_from, valid_to FROM everwas.state_periods
-         WHERE {_STATE} AND {{0}} AND known_to > %(seq)s AND known_to < {END_OF_LOG}
-           AND known_from <= %(seq)s
-         ORDER BY known_to, valid_to)""",
-    shown=f"""
-        SELECT wording, ending FROM everwas.state_facts
-        WHERE {_STATE} AND fact = c.fact AND seq <= %(seq)s ORDER BY seq DESC LIMIT 1""",
+        ({rows} AND known_to > {seq} AND known_to < {END_OF_LOG} ORDER BY known_to, valid_to)"""
+
+
+def _shown(build: str, seq: str) -> str:
+    return f"""SELECT wording, ending FROM everwas.state_facts
+        WHERE scope = %(scope)s AND build = {build} AND fact = c.fact AND seq <= {seq}
+        ORDER BY seq DESC LIMIT 1"""
+
+
+_OF_ONE_BUILD = _periods("%(state)s", "%(seq)s")
+_PROJECTED = _Source(_OF_ONE_BUILD, _shown("%(state)s", "%(seq)s"), _OF_ONE_BUILD)
+
+# On a branch, a fact is read from the first layer that has it.
+_LAYERS = "unnest(%(states)s::integer[], %(ends)s::bigint[]) layer (build, upto)"
+_LAYERED = _Source(
+    periods=_periods("shown.build", "shown.upto"),
+    shown=f"SELECT * FROM {_LAYERS}, LATERAL ({_shown('layer.build', 'layer.upto')}) f LIMIT 1",
+    in_slot=f"""SELECT DISTINCT fact
+        FROM {_LAYERS}, LATERAL ({_periods("layer.build", "layer.upto")}) p""",
 )
+
+_OF_TIP = f"""SELECT fact, valid_from, valid_to FROM everwas.tip_periods
+    WHERE {HERE} AND {{0}} AND plan_until = '-infinity' ORDER BY valid_to"""
 _TIP = _Source(
-    periods=f"""
-        SELECT fact, valid_from, valid_to FROM everwas.tip_periods
-        WHERE {HERE} AND {{0}} AND plan_until = '-infinity' ORDER BY valid_to""",
-    shown=f"""
-        SELECT wording, ending FROM everwas.tip_facts WHERE {HERE} AND fact = c.fact
-          AND (SELECT true FROM everwas.events WHERE {HERE} AND fact = c.fact {LATEST_EVENT})
-        LIMIT 1""",
+    _OF_TIP,
+    f"SELECT wording, ending FROM everwas.events WHERE {HERE} AND fact = c.fact {LATEST_EVENT}",
+    _OF_TIP,
 )
 
 _HOLDS = "valid_to > %(moment)s AND valid_from <= %(moment)s"
@@ -108,21 +123,41 @@ _THE_SLOT = f"""slot = (
     ORDER BY value_key LIMIT 1)"""
 
 
-def passes(only: Filter) -> str:
-    """The condition that `c`, a fact and a wording, is that fact as shown and matches `only`."""
-    return _passes(frozenset(only.params), only.status)
+class View:
+    """The state of a branch as of one commit. Making one catches the projection up."""
+
+    def __init__(self, session: Session, head: Head, seq: int) -> None:
+        self._session = session
+        self._head = head
+        layers = STATE.layers(session, head, seq)
+        self.builds = layers.builds
+        self.params = {
+            "state": layers.ids[0],
+            "seq": seq,
+            "states": layers.ids,
+            "ends": layers.ends,
+        }
+        self._source = _LAYERED if len(self.builds) > 1 else _PROJECTED
+
+    def passes(self, only: Filter) -> str:
+        """The condition that `c`, a fact and a wording, is that fact as shown and fits `only`."""
+        return _passes(self._source, frozenset(only.params), only.status)
+
+    def facts(self, moment: datetime, only: Filter) -> list[Fact]:
+        return _read(self._session, self._source, self._head.params(**self.params), moment, only)
+
+    def by_id(self, moment: datetime, ids: Iterable[str]) -> list[Fact]:
+        return self.facts(moment, Filter("any", {"ids": array(ids)}))
 
 
 @cache
-def _passes(given: frozenset[str], status: str) -> str:
+def _passes(source: _Source, given: frozenset[str], status: str) -> str:
     conditions = ["shown.wording IS NOT DISTINCT FROM c.wording"]
     if keys := " AND ".join(condition for key, condition in _KEYS.items() if key in given):
         claim = "everwas.claims WHERE scope = %(scope)s AND fact = c.fact"
         conditions.append(f"(SELECT {keys} FROM {claim})")
-    conditions += _conditions(_PROJECTED, given, status)
-    return (
-        f"EXISTS (SELECT FROM ({_PROJECTED.shown}) shown WHERE {' AND '.join(conditions)} OFFSET 0)"
-    )
+    conditions += _conditions(source, given, status)
+    return f"EXISTS (SELECT FROM ({source.shown}) shown WHERE {' AND '.join(conditions)} OFFSET 0)"
 
 
 def _conditions(source: _Source, given: frozenset[str], status: str) -> list[str]:
@@ -145,7 +180,8 @@ def _query(source: _Source, given: frozenset[str], status: str) -> str:
         picked = "SELECT unnest(%(ids)s::uuid[]) AS fact"
     elif status == "active" and keys == ["subject_key", "predicate_key"]:
         # Start from the periods, since most of a long-lived slot's facts no longer hold.
-        picked, status = source.periods.format(f"{_THE_SLOT} AND {_HOLDS}"), "any"
+        picked = source.in_slot.format(f"{_THE_SLOT} AND {_HOLDS}")
+        status = status if source is _LAYERED else "any"
     else:
         picked = None
     if picked:
@@ -165,28 +201,30 @@ def _query(source: _Source, given: frozenset[str], status: str) -> str:
             FROM ({source.periods.format("fact = c.fact")}) p) periods"""
 
 
-def read_facts(
-    session: Session, head: Head, seq: int, moment: datetime, only: Filter
-) -> list[Fact]:
-    """The facts known at commit `seq`, with their status at `moment`."""
-    while seq:
-        build = STATE.catch_up(session, head, seq)
-        facts = _read(session, _PROJECTED, head.params(state=build.id, seq=seq), moment, only)
-        if still_there(session, head, build):
+def read_facts(session: Session, at: Place, only: Filter) -> list[Fact]:
+    """The facts known at a commit, with their status at the place's moment."""
+    while at.seq:
+        view = View(session, at.head, at.seq)
+        facts = view.facts(at.moment, only)
+        if still_there(session, at.head, *view.builds):
             return facts
     return []
 
 
-def facts_by_id(
-    session: Session, head: Head, build: Build, seq: int, moment: datetime, ids: Iterable[str]
+def read_tip(
+    database: Database, session: Session, head: Head, moment: datetime, only: Filter
 ) -> list[Fact]:
-    only = Filter("any", {"ids": array(ids)})
-    return _read(session, _PROJECTED, head.params(state=build.id, seq=seq), moment, only)
-
-
-def read_tip(session: Session, head: Head, moment: datetime, only: Filter) -> list[Fact]:
     """The facts as the holder of the scope's lock has left them so far."""
-    return _read(session, _TIP, head.params(), moment, only)
+    facts = _read(session, _TIP, head.params(), moment, only)
+    if not head.ancestors:
+        return facts
+    # This tip has only the slots that were touched, so what the open commit has left alone comes
+    # from the projection. That may have to commit, and so needs a session of its own.
+    changed = {event.fact for event in event_records(session, head, head.seq, END_OF_LOG)}
+    with database.session(lane=None) as other:
+        stored = read_facts(other, Place(head, head.seq, moment), only)
+    facts = [f for f in facts if f.id in changed] + [f for f in stored if f.id not in changed]
+    return sorted(facts, key=_order)
 
 
 def _read(

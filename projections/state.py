@@ -1,14 +1,18 @@
-"""The state projection: every fact's periods and wording, at every commit."""
+"""The state projection: every fact's periods and wording, at every commit.
+
+A branch's build takes over a fact, with all its periods, at the first commit that changes it there.
+"""
 
 from datetime import datetime
 from itertools import groupby, islice
 from typing import Any
 
+from ..ledger.blame import events_of
 from ..ledger.database import Session
-from ..ledger.heads import Head
-from ..ledger.log import END_OF_LOG, PAGE, event_records
+from ..ledger.heads import END_OF_LOG, Head
+from ..ledger.log import PAGE, event_records
 from ..ledger.records import EventRecord
-from ..ledger.rules.spans import Span, reaching
+from ..ledger.rules.spans import Span, Spans, reaching
 from ..ledger.times import FOREVER, stamp
 from ..ledger.values import canonical
 from .builds import BUILT, Build, LogProjection
@@ -58,9 +62,11 @@ class _Life:
         self.events: list[EventRecord] = []
         self.shown: tuple[str | None, str | None] | None = None
         self.stored: dict[Span, int] = {}  # Each period, and since when it is believed.
+        self.inherited: Spans = []
 
     def advance(self, stale: list[Any], periods: list[Any], facts: list[Any]) -> None:
-        believed, spans = dict(self.stored), sorted(self.stored)
+        believed = self.stored | dict.fromkeys(self.inherited, self.events[0].seq)
+        spans = sorted(believed)
         for seq, group in groupby(self.events, key=lambda event: event.seq):
             events = list(group)
             since = _since(events)
@@ -114,6 +120,11 @@ class State(LogProjection):
                     lives[fact].shown = wording, ending
                 if known_from is not None:
                     lives[fact].stored[valid_from, valid_to] = known_from
+
+            if head.ancestors:
+                fresh = (fact for fact, life in lives.items() if life.shown is None)
+                for event in events_of(session, head, fresh, head.forked_at):
+                    event.apply_to(lives[event.fact].inherited)
 
             stale, periods, facts = [], [], []
             for life in lives.values():

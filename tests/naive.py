@@ -141,3 +141,37 @@ def random_history(seed, length):
             known.append(write.fact)
         writes.append(write)
     return writes
+
+
+@dataclass
+class Line:
+    """A branch, as its commits: each has its writes, and the commits or writes that it reverts."""
+
+    commits: list = field(default_factory=list)
+
+    def add(self, writes=(), reverts=()):
+        self.commits.append((list(writes), set(reverts)))
+
+    def dead(self, upto=None):
+        dead = set()
+        for seq, (_, reverts) in reversed(list(enumerate(self.commits[:upto], 1))):
+            if seq not in dead:
+                dead |= reverts
+        return dead
+
+    def live(self, upto=None, after=0):
+        dead = self.dead(upto)
+        return [
+            write
+            for seq, (writes, _) in enumerate(self.commits[:upto], 1)
+            for n, write in enumerate(writes, 1)
+            if seq > after and not {seq, (seq, n)} & dead
+        ]
+
+    def merge(self, other, fork):
+        """Take in all that `other` has done since commit `fork`, as one commit."""
+        dead = other.dead()
+        own = [c for seq, c in enumerate(other.commits, 1) if seq > fork and seq not in dead]
+        undone = (what for _, reverts in own for what in reverts)
+        shared = [w for w in undone if (w if isinstance(w, int) else w[0]) <= fork]
+        self.add(other.live(after=fork), shared)

@@ -48,7 +48,7 @@ def test_a_point_that_fits_two_readings_is_refused(memory):
     first = lives(memory, "Bern")
     for label in ("2020-05-01", first.hash[:8], "HEAD~1", "#1"):
         lives(memory, label, step=label)
-        with pytest.raises(InvalidInput, match=r"could be .* or the step"):
+        with pytest.raises(InvalidInput, match=r"could be the step .* or "):
             memory.facts(as_of=label)
         assert objects(memory.facts(as_of=f"step:{label}")) == [label]
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ..ledger.database import Database, Session
 from ..ledger.errors import EverwasError
-from ..ledger.heads import Head, head_by_id
+from ..ledger.heads import Address, Head, read_head, scope_name
 from ..ledger.values import excerpt
 from ..projections.builds import Projection
 from ..projections.catalog import Catalog
@@ -16,10 +16,7 @@ from ..projections.catalog import Catalog
 _SLICE_SECONDS = 1.0
 
 _WHICH = "scope = %(scope)s AND projection = %(name)s"
-_TAKE = """
-SELECT pg_try_advisory_xact_lock(%(kind)s::integer, %(scope)s::integer),
-       set_config('idle_in_transaction_session_timeout', '30min', true)
-"""
+_TAKE = "SELECT pg_try_advisory_xact_lock(%(kind)s::integer, %(scope)s::integer)"
 # An attempt is counted before it is made, so that one which kills its worker counts too.
 _ATTEMPT = """
 INSERT INTO everwas.jobs AS j VALUES (%(scope)s, %(name)s, 0, NULL, '-infinity')
@@ -51,9 +48,7 @@ def turn(database: Database, scope: int, name: str) -> Iterator[bool]:
     with database.session(lane=None) as session:
         kind = zlib.crc32(f"everwas {name}".encode()) >> 1
         taken = session.value(_TAKE, {"kind": kind, "scope": scope})
-        session.script(
-            "SELECT"
-        )  # Lets go of that statement's snapshot, which would hold up vacuum.
+        session.linger("30min")
         yield taken
 
 
@@ -62,14 +57,19 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
     projection = catalog.projections.get(name)
     job = {"scope": scope, "name": name, "max_attempts": catalog.max_attempts}
     with turn(database, scope, name) as taken, database.session(lane=None) as session:
-        head = head_by_id(session, scope) if taken else None
-        if projection is None or head is None or not session.value(_ATTEMPT, job):
+        called = scope_name(session, scope) if taken else None
+        if projection is None or called is None or not session.value(_ATTEMPT, job):
             return False
         session.rows(_STARTED, job)
         session.commit_and_begin()
         try:
             deadline = time.monotonic() + _SLICE_SECONDS
-            done = all(_until(deadline, p, session, head) for p in (*projection.needs, projection))
+            done = all(
+                _until(deadline, needed, session, read_head(session, Address(called, lag.branch)))
+                for lag in catalog.lags(session, [called])
+                if lag.projection == name and not lag.current
+                for needed in (*projection.needs, projection)
+            )
         except Exception as error:  # noqa: BLE001  # Whatever it is, it is shown by `status`.
             said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
             log.info("%s of scope %d failed: %s", name, scope, said)

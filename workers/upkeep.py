@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from ..ledger.database import Database
+from ..ledger.branches import list_branches
+from ..ledger.database import Database, Session
 from ..ledger.errors import InvalidInput, NotFound
-from ..ledger.heads import Address, list_scopes, read_head
+from ..ledger.heads import Address, Head, read_head
 from ..ledger.rebuild import rebuild_tip
 from ..ledger.values import excerpt
 from ..projections.builds import Progress, Projection
@@ -42,18 +43,19 @@ def catch_up(
     for lag in lags:
         if not (no_model and lag.projection == "vectors"):
             try:
-                _catch_up(database, catalog.projections[lag.projection], lag.scope, report)
+                address = Address(lag.scope, lag.branch)
+                _catch_up(database, catalog.projections[lag.projection], address, report)
             except NoModel as error:
                 log.warning("%s; search is by keyword until it can be", error)
                 no_model = True
 
 
 def _catch_up(
-    database: Database, projection: Projection, scope: str, report: Report | None
+    database: Database, projection: Projection, address: Address, report: Report | None
 ) -> None:
-    progress = _progress(report, scope, projection)
+    progress = _progress(report, address.scope, projection)
     with database.session(lane="models") as session:
-        head = read_head(session, Address(scope))
+        head = read_head(session, address)
         goal = projection.goal(session, head)
         seen, deadline = None, 0.0
         while True:
@@ -91,10 +93,14 @@ def replay(
             done.notes.append(f"{error}; the vectors were left as they are")
 
     with database.session() as session:
-        names = [found.name for found in list_scopes(session)] if scope is None else [scope]
-        heads = {name: read_head(session, Address(name)) for name in names}
-        if scope is not None and not heads[scope].seq:
+        lags = catalog.lags(session, None if scope is None else [scope])
+        names = dict.fromkeys(Address(lag.scope, lag.branch) for lag in lags)
+        heads = {name: read_head(session, name) for name in names}
+        if scope is not None and not heads:
             raise NotFound(f"there is no scope {excerpt(scope)}")
+        for idle in _not_kept(session, heads):
+            for projection in projections:
+                projection.drop(session, idle)
         # Vectors come last, so that a model that is down holds up nothing else.
         tasks = [(name, projection) for projection in projections for name in names]
         call = f"{only or 'all'} of {'all' if scope is None else 'one'}"
@@ -107,19 +113,28 @@ def replay(
     tasks = unfinished or tasks
     for name, projection in tasks:
         if projection.name == "state":
-            rebuild_tip(database, Address(name))
+            rebuild_tip(database, name)
         with database.session() as session:
-            head = heads[name] = read_head(session, Address(name))
+            head = heads[name] = read_head(session, name)
             goal = projection.goal(session, head)
             build = projection.finish_replay(
-                session, head, goal, _progress(report, name, projection)
+                session, head, goal, _progress(report, name.scope, projection)
             )
             succeeded(session, head.scope, projection.name)
         done.indexed[projection.name] = done.indexed.get(projection.name, 0) + build.items
     touched = {name for name, _ in tasks}
-    done.scopes, done.commits = len(touched), sum(heads[name].seq for name in touched)
+    done.scopes = len({name.scope for name in touched})
+    done.commits = sum(heads[name].seq - heads[name].forked_at for name in touched)
     done.resumed = bool(unfinished)
     return done
+
+
+def _not_kept(session: Session, kept: dict[Address, Head]) -> Iterator[Head]:
+    """The other branches of these scopes. A read of one builds what it needs."""
+    for scope, head in {address.scope: head for address, head in kept.items()}.items():
+        for branch in list_branches(session, head):
+            if (address := Address(scope, branch.name)) not in kept:
+                yield read_head(session, address)
 
 
 def _progress(report: Report | None, scope: str, projection: Projection) -> Progress | None:

@@ -72,6 +72,29 @@ def losses(
     return sorted(found, key=lambda effect: effect.spans[0])
 
 
+def effects_of_revert(fact: FactState, net: Net, *, reworded: bool) -> list[Effect]:
+    """The events for what `fact` gained and lost when writes were taken out or put back."""
+    rest = net.lost.copy()
+    winners: dict[FactState, Spans] = {}
+    _share_out(fact, rest, winners)
+    lost = [Effect("superseded", spans, "revert", by) for by, spans in winners.items()]
+    lost += [Effect("retracted", rest, "revert")] if rest else []
+    lost.sort(key=lambda effect: effect.spans[0])
+    if net.gained:
+        return [Effect("asserted", net.gained, "revert"), *lost]
+    return [Effect("reconfirmed", [], "revert")] if reworded and fact.spans and not lost else lost
+
+
+def ending_from_fold(fact: FactState) -> Ending | None:
+    """Why the last period of `fact` ends, where no one write can be asked."""
+    if fact.spans:
+        end = fact.spans[-1][1]
+        return None if end == FOREVER else _why_ends(fact, end)[0]
+    if fact.corrected_to or fact.buried.past(BEGINNING):
+        return "superseded"
+    return "ended" if "ended" in fact.cut_at.values() else "retracted"
+
+
 def ending(
     write: Write, fact: FactState, effects: list[Effect], before: Ending | None
 ) -> tuple[Ending | None, FactState | None]:
@@ -91,9 +114,7 @@ def ending(
             as_stated = fact.id == write.fact and end == write.valid_to
             return ("expired", None) if as_stated else _why_ends(fact, end)
     if before is None and not fact.spans:
-        if fact.corrected_to or fact.buried.past(BEGINNING):
-            return "superseded", None
-        return "ended" if "ended" in fact.cut_at.values() else "retracted", None
+        return ending_from_fold(fact), None
     return before, None
 
 

@@ -3,14 +3,16 @@
 from bisect import bisect_left, bisect_right
 from datetime import datetime
 from operator import itemgetter
+from typing import TypeVar
 
 Span = tuple[datetime, datetime]
 Spans = list[Span]
+T = TypeVar("T", datetime, int)  # Runs of commits are kept in the same way.
 
 _start, _end = itemgetter(0), itemgetter(1)
 
 
-def within(spans: Spans, start: datetime, end: datetime) -> Spans:
+def within(spans: list[tuple[T, T]], start: T, end: T) -> list[tuple[T, T]]:
     """The part of `spans` that lies in `[start, end)`."""
     found = spans[bisect_right(spans, start, key=_end) : bisect_left(spans, end, key=_start)]
     if found:
@@ -24,9 +26,9 @@ def reaching(spans: Spans, moment: datetime) -> Spans:
     return spans[bisect_left(spans, moment, key=_end) :]
 
 
-def add(spans: Spans, more: Spans) -> Spans:
+def add(spans: list[tuple[T, T]], more: list[tuple[T, T]]) -> list[tuple[T, T]]:
     """Add `more` to `spans` in place, and return the time that is new."""
-    gained: Spans = []
+    gained: list[tuple[T, T]] = []
     for start, end in more:
         first, last = bisect_left(spans, start, key=_end), bisect_right(spans, end, key=_start)
         reached = start
@@ -41,9 +43,9 @@ def add(spans: Spans, more: Spans) -> Spans:
     return gained
 
 
-def remove(spans: Spans, less: Spans) -> Spans:
+def remove(spans: list[tuple[T, T]], less: list[tuple[T, T]]) -> list[tuple[T, T]]:
     """Take `less` out of `spans` in place, and return the time that was there."""
-    lost: Spans = []
+    lost: list[tuple[T, T]] = []
     for start, end in less:
         first, last = bisect_right(spans, start, key=_end), bisect_left(spans, end, key=_start)
         if first < last:
@@ -53,18 +55,18 @@ def remove(spans: Spans, less: Spans) -> Spans:
     return lost
 
 
-def common(one: Spans, other: Spans) -> Spans:
+def common(one: list[tuple[T, T]], other: list[tuple[T, T]]) -> list[tuple[T, T]]:
     few, many = (one, other) if len(one) <= len(other) else (other, one)
     return [part for start, end in few for part in within(many, start, end)]
 
 
-def without(spans: Spans, less: Spans) -> Spans:
+def without(spans: list[tuple[T, T]], less: list[tuple[T, T]]) -> list[tuple[T, T]]:
     rest = spans.copy()
     remove(rest, common(spans, less))
     return rest
 
 
-def end_of(spans: Spans, moment: datetime) -> datetime | None:
+def end_of(spans: list[tuple[T, T]], moment: T) -> T | None:
     """Where the span that holds `moment` ends, or None if no span holds it."""
     at = bisect_right(spans, moment, key=_end)
     return spans[at][1] if at < len(spans) and spans[at][0] <= moment else None

@@ -1,6 +1,6 @@
 -- Every key starts with the scope. The tables fall into four groups:
 --
---   heads        scopes, branches              where each history stands, and the writer's lock
+--   heads        scopes, branches, tags        where each history stands, and the writer's lock
 --   the log      commits, writes, events       immutable and hash-chained; ids, dates and digests
 --   content      claims, contents, requests    what people said; only an erasure removes it
 --   derived      all the others                rebuilt from the log by `everwas replay`
@@ -18,6 +18,7 @@ CREATE TYPE everwas.kind AS ENUM ('asserted', 'reconfirmed', 'retracted', 'super
 CREATE TYPE everwas.cause AS ENUM (
     'remember', 'supersede', 'correct', 'end', 'retract', 'late_arrival', 'revert'
 );
+CREATE TYPE everwas.closing AS ENUM ('merged', 'discarded');
 CREATE TYPE everwas.ending AS ENUM ('expired', 'ended', 'superseded', 'retracted');
 
 
@@ -30,18 +31,49 @@ CREATE TABLE everwas.scopes (
     read_through timestamptz NOT NULL DEFAULT '-infinity'
 );
 
+-- A branch stores only its own commits, which are numbered on from `forked_at`. The earlier ones
+-- are those of its `ancestors`, oldest first, each up to the matching entry of `forks`.
 CREATE TABLE everwas.branches (
     scope       integer NOT NULL REFERENCES everwas.scopes,
     branch      integer NOT NULL,
     name        text COLLATE "C" NOT NULL,
     parent      integer,
-    forked_at   bigint,
+    forked_at   bigint NOT NULL DEFAULT 0,
+    ancestors   integer[] NOT NULL DEFAULT '{}',
+    forks       bigint[] NOT NULL DEFAULT '{}',
+    created_by  text,
+    created_at  timestamptz,
     head        bigint NOT NULL DEFAULT 0,
     hash        bytea,
     recorded_at timestamptz NOT NULL DEFAULT '-infinity',
+    has_reverts boolean NOT NULL DEFAULT false,  -- If not, every write is live.
+    closed      everwas.closing,
     PRIMARY KEY (scope, branch),
     UNIQUE (scope, name),
     FOREIGN KEY (scope, parent) REFERENCES everwas.branches
+);
+
+CREATE TABLE everwas.tags (
+    scope      integer NOT NULL,
+    name       text COLLATE "C" NOT NULL,
+    branch     integer NOT NULL,
+    seq        bigint NOT NULL,
+    created_by text NOT NULL,
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (scope, name),
+    FOREIGN KEY (scope, branch) REFERENCES everwas.branches
+);
+
+-- A lease stands until it expires, and while its holder keeps the advisory lock on `token`.
+CREATE TABLE everwas.leases (
+    scope_name  text COLLATE "C" NOT NULL,
+    name        text COLLATE "C" NOT NULL,
+    token       bigint NOT NULL,
+    actor       text NOT NULL,
+    process     text NOT NULL,
+    acquired_at timestamptz NOT NULL,
+    expires_at  timestamptz NOT NULL,
+    PRIMARY KEY (scope_name, name)
 );
 
 
@@ -60,10 +92,15 @@ CREATE TABLE everwas.commits (
     step        text COLLATE "C",
     message     bytea,
     source      bytea,
-    reverts     bigint[],
+    reverts     bigint[][],  -- Runs of commits, each as its first and last.
+    drops       bigint[][],  -- Single writes that it reverts, each as its seq and n.
+    merges      text,        -- The name of a branch.
+    closes      everwas.closing,
     erases      bytea[],
     PRIMARY KEY (scope, branch, seq)
 );
+CREATE INDEX commits_that_undo ON everwas.commits (scope, branch, recorded_at DESC, seq DESC)
+    WHERE reverts IS NOT NULL OR drops IS NOT NULL;
 CREATE INDEX commits_by_time ON everwas.commits (scope, branch, recorded_at, seq)
     WHERE recorded_at IS NOT NULL;
 CREATE INDEX commits_by_hash ON everwas.commits (scope, branch, hash)
@@ -117,7 +154,7 @@ CREATE TABLE everwas.events (
     wording bytea,
     PRIMARY KEY (scope, branch, seq, n)
 );
-CREATE INDEX events_by_fact ON everwas.events (scope, branch, fact, seq, write, n)
+CREATE INDEX events_by_fact ON everwas.events (scope, branch, fact, seq, write NULLS FIRST, n)
     WHERE fact IS NOT NULL;
 
 
@@ -162,6 +199,8 @@ CREATE TABLE everwas.requests (
 
 -- The tip: what a writer needs in order to decide, kept in the writer's own transaction -----------
 
+-- A branch with ancestors has rows only for the slots that it has touched.
+
 CREATE TABLE everwas.tip_slots (
     scope   integer NOT NULL,
     branch  integer NOT NULL,
@@ -200,6 +239,7 @@ CREATE INDEX tip_periods_by_slot ON everwas.tip_periods (scope, branch, slot, va
 -- Projections ------------------------------------------------------------------------------------
 
 -- A projection's rows belong to a build. A replay fills a second one while the first serves.
+-- A branch's builds hold only what its own commits add, and are read on top of its ancestors'.
 CREATE TABLE everwas.builds (
     scope      integer NOT NULL,
     branch     integer NOT NULL,
@@ -290,9 +330,9 @@ CREATE TABLE everwas.confirmations (
     fact    uuid NOT NULL,
     source  uuid NOT NULL,
     seq     bigint NOT NULL,
-    n       integer NOT NULL,
+    write   integer NOT NULL,
     said_at timestamptz NOT NULL,
-    PRIMARY KEY (scope, build, fact, seq, n)
+    PRIMARY KEY (scope, build, fact, seq, write)
 );
 
 -- Vectors of any size, each of length 1. A large build gets a partial HNSW index of its own.
@@ -335,6 +375,8 @@ CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.writes
     FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.events
     FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
+CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.tags
+    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR TRUNCATE ON everwas.claims
     FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR TRUNCATE ON everwas.contents
@@ -375,7 +417,8 @@ END $$;
 -- statements because one that waited for a lock would still see the head from before the wait.
 CREATE FUNCTION everwas.open_head(scope_name text, branch_name text, idle_ms integer)
 RETURNS TABLE (scope integer, branch integer, head bigint, hash bytea,
-               recorded_at timestamptz, now timestamptz)
+               recorded_at timestamptz, now timestamptz, read_through timestamptz,
+               ancestors integer[], forks bigint[], has_reverts boolean, closed text)
 LANGUAGE plpgsql AS $$
 DECLARE
     locked everwas.scopes := everwas.lock_scope(scope_name, idle_ms);
@@ -384,7 +427,8 @@ BEGIN
         RETURN QUERY
         SELECT b.scope, b.branch, b.head, b.hash, b.recorded_at,
                greatest(everwas.clock(),
-                        greatest(b.recorded_at, locked.read_through) + interval '1 microsecond')
+                        greatest(b.recorded_at, locked.read_through) + interval '1 microsecond'),
+               locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text
         FROM everwas.branches b WHERE b.scope = locked.scope AND b.name = branch_name;
         EXIT WHEN FOUND OR branch_name <> 'main';
         INSERT INTO everwas.branches (scope, branch, name) VALUES (locked.scope, 0, 'main');
@@ -458,16 +502,21 @@ BEGIN
     IF batch ? 'commits' THEN
         INSERT INTO everwas.commits
         SELECT in_scope, in_branch, seq, recorded_at, imported_at, format, decode(hash, 'hex'),
-               decode(parent, 'hex'), actor, step, decode(message, 'hex'), decode(source, 'hex')
+               decode(parent, 'hex'), actor, step, decode(message, 'hex'), decode(source, 'hex'),
+               reverts, drops, merges, closes
         FROM jsonb_to_recordset(batch -> 'commits') AS r (
             seq bigint, recorded_at timestamptz, imported_at timestamptz, format smallint,
-            hash text, parent text, actor text, step text, message text, source text);
+            hash text, parent text, actor text, step text, message text, source text,
+            reverts bigint[], drops bigint[], merges text, closes everwas.closing);
 
         UPDATE everwas.branches b
         SET head = (batch #>> '{commits,-1,seq}')::bigint,
             hash = decode(batch #>> '{commits,-1,hash}', 'hex'),
-            recorded_at = (batch #>> '{commits,-1,recorded_at}')::timestamptz
-        WHERE b.scope = in_scope AND b.branch = in_branch
+            recorded_at = (batch #>> '{commits,-1,recorded_at}')::timestamptz,
+            closed = (batch #>> '{commits,-1,closes}')::everwas.closing,
+            has_reverts = b.has_reverts
+                OR batch @? '$.commits[*].reverts' OR batch @? '$.commits[*].drops'
+        WHERE b.scope = in_scope AND b.branch = in_branch AND b.closed IS NULL
           AND b.head + 1 = (batch #>> '{commits,0,seq}')::bigint
           AND b.hash IS NOT DISTINCT FROM decode(batch #>> '{commits,0,parent}', 'hex')
           AND b.recorded_at <= (batch #>> '{commits,0,recorded_at}')::timestamptz;
@@ -481,6 +530,7 @@ CREATE FUNCTION everwas.save_tip(in_scope integer, in_branch integer, tip jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     stale record;
+    unsaid uuid;
 BEGIN
     INSERT INTO everwas.tip_slots
     SELECT in_scope, in_branch, key::uuid, value::timestamptz FROM jsonb_each_text(tip -> 'slots')
@@ -496,6 +546,10 @@ BEGIN
         wording = excluded.wording, worded_at = excluded.worded_at;
 
     -- Row by row, since a join could be planned as a scan of the whole scope.
+    FOR unsaid IN SELECT jsonb_array_elements_text(tip -> 'unsaid') LOOP
+        DELETE FROM everwas.tip_facts WHERE (scope, branch, fact) = (in_scope, in_branch, unsaid);
+    END LOOP;
+
     FOR stale IN
         SELECT * FROM jsonb_to_recordset(tip -> 'stale') AS r (
             fact uuid, plan_until timestamptz, valid_to timestamptz)

@@ -1,4 +1,4 @@
-"""One scope's documents at one point, behind one filter: the SQL of search.
+"""The documents of one build at one point, behind one filter: the SQL of search.
 
 Each statement orders documents by score and then walks down that order, checking the filter, until
 it has enough. So a filter never shortens a result.
@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ...ledger.database import Session
-from ...ledger.heads import Head
+from ...ledger.database import Session, array
+from ...ledger.liveness import read_reverts, undone_by
 from ...ledger.points import Place
 from ...ledger.words import Fact
-from ..builds import BUILT, Build, still_there
-from ..facts import Filter, facts_by_id, passes
-from ..state import STATE
+from ..builds import BUILT, Build, Layers, still_there
+from ..facts import Filter, View
 from .keywords import Keywords
 from .vectors import EXACT_UP_TO, indexed_form, reach_pgvector
 
@@ -24,7 +23,7 @@ _K1, _B = 0.9, 0.4
 
 _KNOWN = f"""
 SELECT doc, total_length FROM everwas.documents
-WHERE {BUILT} AND seq <= %(seq)s ORDER BY seq DESC, doc DESC LIMIT 1
+WHERE {BUILT} AND seq <= %(end)s ORDER BY seq DESC, doc DESC LIMIT 1
 """
 _POSTINGS = f"FROM everwas.postings WHERE {BUILT} AND term = q.term AND doc <= %(known)s"
 _FREQUENCIES = f"""
@@ -61,8 +60,13 @@ _FIRST = f"SELECT s.doc, s.score FROM ({{}} OFFSET 0) s, {_DOCUMENT} WHERE {{}} 
 _DESCRIBE = f"""
 SELECT c.doc, c.fact, c.length, c.subject, c.type, c.confidence, c.conversation, c.asks, said.*
 FROM unnest(%(docs)s::integer[]) s (doc), {_DOCUMENT}, LATERAL (
-    SELECT max(said_at), count(DISTINCT source) FROM everwas.confirmations
-    WHERE {BUILT} AND fact = c.fact AND seq <= %(seq)s) said
+    SELECT max(said_at), count(DISTINCT source)
+    FROM unnest(%(words)s::integer[], %(ends)s::bigint[]) layer (build, upto), LATERAL (
+        SELECT * FROM everwas.confirmations
+        WHERE scope = %(scope)s AND build = layer.build AND fact = c.fact AND seq <= layer.upto
+        OFFSET 0) said
+    WHERE NOT seq <@ %(reverted)s::int8multirange
+      AND seq || ' ' || write <> ALL (%(dropped)s::text[])) said
 WHERE c.doc <= %(known)s AND {{}}
 """
 
@@ -84,19 +88,42 @@ class Candidate:
     cosine: float | None = None
 
 
+def open_indexes(
+    session: Session, scope: str, at: Place, only: Filter, keywords: Keywords
+) -> list["Index"]:
+    """One for the branch and one for each ancestor, all filtered by the branch's state."""
+    view, words = View(session, at.head, at.seq), keywords.layers(session, at.head, at.seq)
+    undone = undone_by(read_reverts(session, at.head), at.seq)
+    shared = view.params | only.params | {"moment": at.moment, "words": words.ids}
+    shared["reverted"] = array(f"[{first},{stop})" for first, stop in undone.commits)
+    shared["dropped"] = [f"{seq} {n}" for seq, n in undone.writes]
+    return [
+        Index(session, scope, at, view, view.passes(only), shared, words, layer)
+        for layer in range(len(words.builds))
+    ]
+
+
 class Index:
     def __init__(
-        self, session: Session, scope: str, head: Head, at: Place, only: Filter, keywords: Keywords
+        self,
+        session: Session,
+        scope: str,
+        at: Place,
+        view: View,
+        passes: str,
+        params: dict[str, Any],
+        words: Layers,
+        layer: int,
     ) -> None:
         self.session = session
         self.scope = scope
-        self.head = head
+        self.at = at
+        self.head = words.heads[layer]
         self.moment = at.moment
-        self.seq = at.seq
-        self._passes = passes(only)
-        self._state = STATE.catch_up(session, head, at.seq)
-        self._words = keywords.catch_up(session, head, at.seq)
-        self._params = self._words.params(head, state=self._state.id, **at._asdict(), **only.params)
+        self._view = view
+        self._passes = passes
+        self._words = words.builds[layer]
+        self._params = self._words.params(self.head, **params, end=words.ends[layer])
         self.known, self.total_length = (self._rows(_KNOWN) or [(0, 0)])[0]
         self._params["known"] = self.known
         self.vectors: Build | None = None
@@ -143,11 +170,11 @@ class Index:
         return {row[0]: Candidate(self, *row) for row in rows}
 
     def facts(self, ids: Iterable[str]) -> list[Fact]:
-        return facts_by_id(self.session, self.head, self._state, self.seq, self.moment, ids)
+        return self._view.by_id(self.moment, ids)
 
     def was_whole(self) -> bool:
         """Whether no replay took a build away while it was being read."""
-        used = filter(None, (self._state, self._words, self.vectors))
+        used = filter(None, (*self._view.builds, self._words, self.vectors))
         return still_there(self.session, self.head, *used)
 
     def _first(self, ordered: str, count: int, query: dict[str, Any]) -> dict[int, float]:

@@ -2,6 +2,7 @@
 
 Documents are numbered in the order of the log. So the documents known at a past commit are a
 prefix, and any build numbers them alike, which lets the vectors refer to them by number.
+A branch's build has only the wordings that its ancestors did not have at the fork.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from datetime import tzinfo
 from itertools import islice
 from typing import Any
 
+from ...ledger.blame import events_of
 from ...ledger.database import Session, array
 from ...ledger.heads import Head
 from ...ledger.log import describe, event_records
@@ -50,7 +52,7 @@ WITH documents AS (
 )
 INSERT INTO everwas.confirmations
 SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(confirmations)s::jsonb) r (
-    fact uuid, source uuid, seq bigint, n integer, said_at timestamptz)
+    fact uuid, source uuid, seq bigint, write integer, said_at timestamptz)
 """
 
 
@@ -80,8 +82,11 @@ class Keywords(LogProjection):
         count, total = build.items, session.value(_TOTAL, build.params(head)) or 0
         records = event_records(session, head, build.checkpoint, end)
         while batch := list(islice(records, _EVENTS_AT_ONCE)):
-            facts = array({record.fact for record in batch})
-            known = set(session.rows(_KNOWN, build.params(head, facts=facts)))
+            facts = {record.fact for record in batch}
+            known = set(session.rows(_KNOWN, build.params(head, facts=array(facts))))
+            if head.ancestors:
+                inherited = events_of(session, head, facts, head.forked_at)
+                known.update((event.fact, event.wording) for event in inherited)
             events = (event for commit in describe(session, head, batch) for event in commit.events)
             documents: list[dict[str, Any]] = []
             confirmations: list[dict[str, Any]] = []
@@ -127,5 +132,5 @@ def _confirmation(event: Event) -> dict[str, Any]:
     """The same words are one source whoever relays them. With no source, the actor is one."""
     origin = ["actor", event.actor] if event.source is None else ["source", event.source]
     source = hashlib.sha256(canonical(origin).encode()).hexdigest()[:32]
-    when = {"seq": event.seq, "n": event.n, "said_at": stamp(event.said_at)}
+    when = {"seq": event.seq, "write": event.write, "said_at": stamp(event.said_at)}
     return {"fact": event.fact_id, "source": source, **when}

@@ -1,0 +1,45 @@
+"""What all the parts of a `Memory` share: where it points, and how it reads and writes there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
+from ..ledger.draft import Draft, drafting
+from ..ledger.errors import InvalidInput
+from ..ledger.heads import Address
+from ..ledger.points import Locator
+from ..ledger.requests import Envelope
+from .runtime import Runtime
+
+
+class Handle:
+    def __init__(self, runtime: Runtime, address: Address, actor: str) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
+        self._calendar = runtime.calendar
+        self._address = address
+        self._actor = actor
+        self._proposing = False
+
+    def _on(self, branch: str) -> Self:
+        other = copy(self)
+        other._address = self._address._replace(branch=branch)
+        return other
+
+    def _refuse_if_proposing(self, call: str) -> None:
+        if self._proposing:
+            raise InvalidInput(f"{call}: this memory only proposes changes")
+
+    @contextmanager
+    def _drafting(self, envelope: Envelope) -> Iterator[Draft]:
+        envelope = replace(envelope, proposed=True) if self._proposing else envelope
+        with drafting(self._database, self._address, self._runtime.types, envelope) as draft:
+            yield draft
+        self._runtime.wake(self._address.scope)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Locator]:
+        with self._database.session() as session:
+            yield Locator(self._database, session, self._address, self._calendar)

@@ -1,0 +1,164 @@
+"""The part of `Memory` that answers from the log: what changed, when, and because of whom."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from ..ledger.bisecting import first_failing, first_holding
+from ..ledger.blame import Blame, blame
+from ..ledger.compare import compare
+from ..ledger.diff import Diff
+from ..ledger.errors import InvalidInput
+from ..ledger.heads import read_head
+from ..ledger.liveness import Runs, Undone, runs_of
+from ..ledger.log import Step, describe, event_records, list_steps, read_commits
+from ..ledger.points import Point
+from ..ledger.records import EventRecord
+from ..ledger.requests import fact_reference
+from ..ledger.rules.spans import add, within
+from ..ledger.selection import Selection
+from ..ledger.times import Time
+from ..ledger.values import check_count, excerpt
+from ..ledger.verify import Verification, verify
+from ..ledger.words import Claim, Commit, Event
+from .handle import Handle
+
+
+class History(Handle):
+    def head(self) -> int:
+        """The `seq` of the last commit, or 0."""
+        with self._database.session() as session:
+            return read_head(session, self._address).seq
+
+    def log(
+        self,
+        start: Point | None = None,
+        end: Point | None = None,
+        *,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        after: Event | tuple[int, int] | None = None,
+        limit: int | None = None,
+    ) -> list[Event]:
+        """The events in `(start, end]`, oldest first, or only those of an actor or a time window.
+
+        To page, pass the last event received, or its `(seq, n)`, as `after`.
+        """
+        only = Selection.of(self._calendar, None, by_actor, since, until)
+        limit = None if limit is None else check_count(limit, "limit")
+        seen = _position(after)
+        with self._reading() as at:
+            head, first, last = at.window(start, end)
+            picked = only.pick(at.session, head) if only else None
+
+            def records() -> Iterator[EventRecord]:
+                for begin, stop in _runs(picked, max(first, seen[0] - 1), last):
+                    since_seq, n = seen if seen[0] == begin else (begin - 1, None)
+                    for event in event_records(at.session, head, since_seq, stop - 1, n):
+                        if picked is None or picked.has(event.seq, event.write or 0):
+                            yield event
+
+            commits = describe(at.session, head, list(islice(records(), limit)))
+        return [event for commit in commits for event in commit.events]
+
+    def commits(
+        self,
+        start: Point | None = None,
+        end: Point | None = None,
+        *,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        last: int | None = None,
+    ) -> list[Commit]:
+        """The commits in `(start, end]`, or the `last` few of them, with writes and events."""
+        only = Selection.of(self._calendar, None, by_actor, since, until)
+        left = None if last is None else check_count(last, "last")
+        found: list[list[Commit]] = []
+        with self._reading() as at:
+            head, first, final = at.window(start, end)
+            picked = only.pick(at.session, head) if only else None
+            for begin, stop in reversed(_runs(picked, first, final)):
+                if left is not None:
+                    begin = max(begin, stop - left)
+                    left -= stop - begin
+                if begin < stop:
+                    found.append(read_commits(at.session, head, begin - 1, stop - 1))
+        return [commit for run in reversed(found) for commit in run]
+
+    def steps(self) -> list[Step]:
+        """The step labels, in order of first use."""
+        with self._reading() as at:
+            return list_steps(at.session, at.head)
+
+    def diff(self, start: Point | None = None, end: Point | None = None) -> Diff:
+        """What changed in `(start, end]`: by default, from the empty start to the head.
+
+        The two may be on different branches, as in `diff("main", "experiment")`.
+        """
+        with self._reading() as at:
+            return compare(at.session, *at.ends(start, end))
+
+    def blame(self, fact: Claim | str, *, as_of: Point | None = None) -> Blame:
+        """Who asserted, reconfirmed and retired `fact`, when, and on what words."""
+        prefix = fact_reference(fact)
+        with self._reading() as at:
+            place = at.place(as_of, "as_of")
+            return blame(at.session, place.head, prefix, place.seq, place.moment)
+
+    def bisect(
+        self,
+        sought: Claim | str | Callable[[int], object],
+        start: Point | None = None,
+        end: Point | None = None,
+        *,
+        valid_at: Time | None = None,
+    ) -> Commit:
+        """The first commit in `(start, end]` after which a fact holds, or a test fails.
+
+        A fact holds if it does at `valid_at`, or without that at any time. A test is given a `seq`
+        to use as `as_of`, and must return true at `start` and false at `end`.
+        """
+        moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
+        with self._reading() as at:
+            head, first, last = at.window(start, end)
+        if callable(sought):
+            if moment or head.branch != at.head.branch:
+                raise InvalidInput("bisect: a test takes no valid_at, and no end on another branch")
+            seq = first_failing(sought, first, last)
+        else:
+            with self._database.session() as session:
+                seq = first_holding(session, head, fact_reference(sought), first, last, moment)
+        with self._database.session() as session:
+            return read_commits(session, head, seq - 1, seq)[0]
+
+    def verify(self) -> Verification:
+        """Recompute the hash chain and every digest, and name the first fault.
+
+        On main, this covers all the scope's branches.
+        """
+        with self._database.session(snapshot=True) as session:
+            return verify(session, self._address)
+
+
+def _runs(picked: Undone | None, start: int, end: int) -> Runs:
+    """The commits in `(start, end]` of which anything was picked."""
+    if start >= end:
+        return []
+    if picked is None:
+        return [(start + 1, end + 1)]
+    runs = runs_of(seq for seq, _ in picked.writes)
+    add(runs, picked.commits)
+    return within(runs, start + 1, end + 1)
+
+
+def _position(after: object) -> tuple[int, int]:
+    match after:
+        case None:
+            return 0, 0
+        case Event():
+            return after.seq, after.n
+        case (seq, n):
+            return check_count(seq, "after"), check_count(n, "after")
+        case _:
+            raise InvalidInput(f"after: expected an event or its (seq, n), got {excerpt(after)}")

@@ -1,0 +1,148 @@
+"""The part of `Memory` that takes commits back, and the same across many scopes."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack, cast
+
+from ..ledger.draft import Draft
+from ..ledger.errors import EverwasError, InvalidInput, NotFound, Unfinished
+from ..ledger.liveness import Undone, read_reverts, runs_of, undone_by
+from ..ledger.phrases import count
+from ..ledger.points import Point
+from ..ledger.requests import Envelope, make_envelope
+from ..ledger.rules.spans import common, without
+from ..ledger.selection import Selection
+from ..ledger.times import Time
+from ..ledger.undo import Outcome, conclude, revert
+from ..ledger.values import check_name, excerpt
+from .handle import Handle
+from .writes import Stamp, check_keywords
+
+
+@dataclass
+class Reverted:
+    """A revert across scopes. Each of its commits has `label` as its step.
+
+    `already` lists the scopes in which all that matched was undone before, and `failed` has the
+    error of each scope that could not be done.
+    """
+
+    label: str
+    dry_run: bool
+    scopes: dict[str, Outcome] = field(default_factory=dict)
+    already: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+
+
+class Undoing(Handle):
+    def revert(
+        self,
+        *points: Point,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        dry_run: bool = False,
+        **stamp: Unpack[Stamp],
+    ) -> Outcome:
+        """Make the state what it would be had these commits never happened, in a new commit.
+
+        A step label stands for all its commits. `by_actor`, `since` and `until` narrow the points,
+        or with none given, the whole history. What others also said stays.
+        """
+        check_keywords("revert", stamp, Stamp)
+        only = Selection.of(self._calendar, None, by_actor, since, until)
+        if not points and not only:
+            raise InvalidInput("revert: give commits, a step, an actor or a time window")
+        with self._reading() as at:
+            places = [at.here(point, "revert") for point in points]
+        if not all(place.seq for place in places):
+            raise InvalidInput("revert: #0 is the empty start, not a commit")
+
+        def choose(draft: Draft) -> Undone:
+            session, head = draft.writer.session, draft.writer.head
+            named = Undone(runs_of(place.seq for place in places if not place.step))
+            for step in {place.step for place in places if place.step}:
+                named.include(Selection(step).pick(session, head))
+            picked = only.pick(session, head) if only else named
+            if points:
+                writes = {write for write in picked.writes if named.has(*write)}
+                picked = Undone(common(picked.commits, named.commits), writes)
+            if not picked:
+                raise NotFound("revert: no commit matches, so nothing was changed")
+            return picked
+
+        asked = f"revert {points!r} {only.fingerprint()}"
+        return self._undo(make_envelope(self._actor, **cast(Any, stamp)), asked, choose, dry_run)
+
+    def restore(self, point: Point, *, dry_run: bool = False, **stamp: Unpack[Stamp]) -> Outcome:
+        """Revert all commits after `point`, which brings back the state there."""
+        check_keywords("restore", stamp, Stamp)
+        if point is None:
+            raise InvalidInput("restore: give the point to go back to")
+        with self._reading() as at:
+            seq = at.here(point, "restore").seq
+
+        def choose(draft: Draft) -> Undone:
+            head = draft.writer.head.seq
+            return Undone([(seq + 1, head + 1)] if seq < head else [])
+
+        envelope = make_envelope(self._actor, **cast(Any, stamp))
+        return self._undo(envelope, f"restore {point!r}", choose, dry_run)
+
+    def _undo(
+        self, envelope: Envelope, asked: str, choose: Callable[[Draft], Undone], dry_run: bool
+    ) -> Outcome:
+        with self._drafting(envelope) as draft:
+            draft.note(lambda: asked)
+            survivors = [] if draft.repeats else revert(draft.writer, choose(draft))
+            return conclude(draft, survivors, dry_run=bool(dry_run))
+
+
+def revert_across(
+    memories: Iterable[Undoing],
+    only: Selection,
+    label: str | None,
+    message: str | None,
+    dry_run: bool,
+    progress: Callable[[str], object] | None,
+) -> Reverted:
+    """Nothing is kept between runs: what is left to do is whatever matches and is still live."""
+    if not only:
+        raise InvalidInput("revert: give a step, an actor or a time window")
+    if label is None:
+        label = "revert-" + hashlib.sha256(only.fingerprint().encode()).hexdigest()[:8]
+    if check_name(label, "label") == only.step:
+        raise InvalidInput(f"label: {excerpt(label)} is the step that is being reverted")
+    done = Reverted(label, bool(dry_run))
+
+    def choose(draft: Draft) -> Undone:
+        return only.pick(draft.writer.session, draft.writer.head, but_step=label)
+
+    for memory in memories:
+        scope = memory._address.scope
+        envelope = replace(make_envelope(memory._actor, message=message), step=label)
+        try:
+            with memory._reading() as at:
+                picked = only.pick(at.session, at.head, but_step=label)
+                dead = undone_by(read_reverts(at.session, at.head))
+            if without(picked.commits, dead.commits) or not all(
+                dead.has(*w) for w in picked.writes
+            ):
+                done.scopes[scope] = memory._undo(envelope, "", choose, dry_run)
+            elif picked:
+                done.already.append(scope)
+        except EverwasError as error:
+            done.failed[scope] = str(error)
+        if progress:
+            progress(scope)
+    if done.failed:
+        scope, error = next(iter(done.failed.items()))
+        raise Unfinished(
+            f"{count(len(done.scopes), 'scope')} done and {len(done.failed):,} not, such as "
+            f"{excerpt(scope)}: {error}; the same call again takes up the rest",
+            done,
+        )
+    if not done.scopes and not done.already:
+        raise NotFound("revert: no commit matches in any of these scopes, so nothing was changed")
+    return done

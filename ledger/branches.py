@@ -1,0 +1,170 @@
+"""Named places and named lines of history: tags and branches."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from .database import Session
+from .errors import Conflict, InvalidInput
+from .heads import Head
+from .log import commits_at
+from .times import BEGINNING
+from .values import check_name, excerpt
+
+_BRANCHES = """
+SELECT b.name, (SELECT name FROM everwas.branches WHERE scope = b.scope AND branch = b.parent),
+       b.forked_at, b.head, b.hash, coalesce(b.closed::text, 'open'), b.created_by, b.created_at
+FROM everwas.branches b WHERE b.scope = %(scope)s ORDER BY b.branch
+"""
+_TAGS = """
+SELECT t.name, (SELECT name FROM everwas.branches WHERE scope = t.scope AND branch = t.branch),
+       t.seq, t.created_by, t.created_at
+FROM everwas.tags t WHERE t.scope = %(scope)s
+"""
+_BRANCH_CALLED = """
+SELECT coalesce(closed::text, 'open') FROM everwas.branches
+WHERE scope = %(scope)s AND name = %(name)s
+"""
+_RENAME = "UPDATE everwas.branches SET name = %(to)s WHERE scope = %(scope)s AND name = %(name)s"
+_FORK = """
+INSERT INTO everwas.branches (
+    scope, branch, name, parent, forked_at, ancestors, forks, created_by, created_at,
+    head, hash, recorded_at, has_reverts)
+SELECT %(scope)s, max(branch) + 1, %(name)s, %(branch)s, %(seq)s, %(ancestors)s::integer[],
+       %(forks)s::bigint[], %(actor)s, %(at)s, %(seq)s, decode(%(hash)s, 'hex'), %(recorded_at)s,
+       %(has_reverts)s
+FROM everwas.branches WHERE scope = %(scope)s
+"""
+_TAG = """
+INSERT INTO everwas.tags VALUES (%(scope)s, %(name)s, %(branch)s, %(seq)s, %(actor)s, %(at)s)
+"""
+_OPEN_CHILD = """
+SELECT name FROM everwas.branches
+WHERE scope = %(scope)s AND parent = %(branch)s AND closed IS NULL LIMIT 1
+"""
+_PARENT = """
+SELECT p.name FROM everwas.branches b JOIN everwas.branches p
+  ON p.scope = b.scope AND p.branch = b.parent
+WHERE b.scope = %(scope)s AND b.branch = %(branch)s
+"""
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One line of a scope's history. Its own commits are those after `forked_at`."""
+
+    name: str
+    parent: str | None
+    forked_at: int
+    head: int
+    hash: str | None
+    status: Literal["open", "merged", "discarded"]
+    created_by: str | None
+    created_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Tag:
+    """A name for commit `seq` of `branch`, for good."""
+
+    name: str
+    branch: str
+    seq: int
+    created_by: str
+    created_at: datetime
+
+
+def check_label(value: object) -> str:
+    """The name of a new tag or branch, which must not read as another kind of point."""
+    name = check_name(value, "name")
+    if name == "HEAD" or name.isdecimal() or name.startswith("#") or "~" in name or ":" in name:
+        raise InvalidInput(
+            f"name: {excerpt(name)} cannot name a tag or branch; avoid HEAD, a bare number, "
+            "a leading #, and the characters ~ and :"
+        )
+    return name
+
+
+def list_branches(session: Session, head: Head) -> list[Branch]:
+    """Parents come before their children."""
+    return [Branch(*row) for row in session.rows(_BRANCHES, head.params())]
+
+
+def list_tags(session: Session, head: Head) -> list[Tag]:
+    tags = (Tag(*row) for row in session.rows(_TAGS, head.params()))
+    return sorted(tags, key=lambda tag: (tag.seq, tag.created_at, tag.name))
+
+
+def find_tag(session: Session, head: Head, name: str) -> Tag | None:
+    rows = session.rows(f"{_TAGS} AND t.name = %(name)s", head.params(name=name))
+    return Tag(*rows[0]) if rows else None
+
+
+def branch_status(session: Session, head: Head, name: str) -> str | None:
+    return session.value(_BRANCH_CALLED, head.params(name=name))
+
+
+def parent_of(session: Session, head: Head) -> str | None:
+    return session.value(_PARENT, head.params())
+
+
+def refuse_open_children(session: Session, head: Head, name: str) -> None:
+    if child := session.value(_OPEN_CHILD, head.params()):
+        raise Conflict(
+            f"branch {excerpt(name)} has an open branch of its own, {excerpt(child)}; "
+            "merge or discard that first"
+        )
+
+
+# The rest need the scope's lock.
+
+
+def create_tag(session: Session, head: Head, seq: int, name: str, actor: str, at: datetime) -> None:
+    """Tagging the same commit again changes nothing."""
+    owner = head.stretches(seq)[-1].branch if seq else 0
+    if known := find_tag(session, head, name):
+        named = "SELECT name FROM everwas.branches WHERE scope = %(scope)s AND branch = %(branch)s"
+        if (known.branch, known.seq) == (session.value(named, head.params(branch=owner)), seq):
+            return
+        raise Conflict(f"tag {excerpt(name)} names #{known.seq} already, and tags never move")
+    if branch_status(session, head, name):
+        raise Conflict(f"{excerpt(name)} is the name of a branch")
+    session.rows(_TAG, head.params(name=name, branch=owner, seq=seq, actor=actor, at=at))
+
+
+def create_branch(
+    session: Session, parent: Head, seq: int, name: str, actor: str, at: datetime
+) -> None:
+    """This adds one row, whatever the size of the scope. A closed branch gives up its name."""
+    if find_tag(session, parent, name):
+        raise Conflict(f"{excerpt(name)} is the name of a tag")
+    if (status := branch_status(session, parent, name)) == "open":
+        raise Conflict(f"there is a branch {excerpt(name)} already")
+    if status:
+        rename_branch(session, parent, name, spare_name(session, parent, name))
+    stretches = parent.stretches(seq) if seq else []
+    last = next(iter(commits_at(session, parent, [seq])), None)
+    session.rows(
+        _FORK,
+        parent.params(
+            name=name,
+            seq=seq,
+            ancestors=[part.branch for part in stretches],
+            forks=[min(part.upto, seq) for part in stretches],
+            actor=actor,
+            at=at,
+            hash=last and last.hash,
+            recorded_at=last.recorded_at if last else BEGINNING,
+            has_reverts=parent.has_reverts,
+        ),
+    )
+
+
+def spare_name(session: Session, head: Head, name: str) -> str:
+    """`name~1`, or the next such name that is free. Users cannot choose these."""
+    taken = {branch.name for branch in list_branches(session, head)}
+    return next(f"{name}~{n}" for n in range(1, len(taken) + 2) if f"{name}~{n}" not in taken)
+
+
+def rename_branch(session: Session, head: Head, name: str, to: str) -> None:
+    session.rows(_RENAME, head.params(name=name, to=to))

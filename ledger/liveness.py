@@ -1,0 +1,83 @@
+"""Which writes count. A commit is live unless a later live commit reverts it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .database import Session
+from .heads import Head
+from .log import STRETCH, along, write_records, writes_at
+from .records import WriteRecord
+from .rules.spans import add, end_of, without
+
+Runs = list[tuple[int, int]]  # Of commits, half-open.
+
+_UNDOING = f"""
+SELECT seq, reverts, drops FROM everwas.commits
+WHERE {STRETCH} AND (reverts IS NOT NULL OR drops IS NOT NULL) ORDER BY recorded_at DESC, seq DESC
+"""
+
+
+def runs_of(seqs: Iterable[int]) -> Runs:
+    runs: Runs = []
+    add(runs, [(seq, seq + 1) for seq in sorted(seqs)])
+    return runs
+
+
+@dataclass
+class Undone:
+    """Whole commits, and single writes by their `(seq, n)`."""
+
+    commits: Runs = field(default_factory=list)
+    writes: set[tuple[int, int]] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.commits or self.writes)
+
+    def has(self, seq: int, n: int = 0) -> bool:
+        return end_of(self.commits, seq) is not None or (seq, n) in self.writes
+
+    def live(self, writes: Iterable[WriteRecord]) -> list[WriteRecord]:
+        return [w for w in writes if not self.has(w.seq, w.n)] if self else list(writes)
+
+    def include(self, more: "Undone") -> None:
+        add(self.commits, more.commits)
+        self.writes |= more.writes
+
+    def marks(self) -> dict[str, list[list[int]] | None]:
+        """The fields of a commit that undoes this."""
+        return {
+            "reverts": [[first, stop - 1] for first, stop in self.commits] or None,
+            "drops": [list(write) for write in sorted(self.writes)] or None,
+        }
+
+
+class Revert(NamedTuple):
+    """A commit that undoes something."""
+
+    seq: int
+    undoes: Undone
+
+
+def read_reverts(session: Session, head: Head) -> list[Revert]:
+    return [
+        Revert(seq, Undone([(a, b + 1) for a, b in reverts or ()], set(map(tuple, drops or ()))))
+        for seq, reverts, drops in (along(session, head, _UNDOING) if head.has_reverts else ())
+    ]
+
+
+def undone_by(reverts: Iterable[Revert], end: int | None = None) -> Undone:
+    """All that is not live once commit `end`, by default the last, has been made."""
+    dead = Undone()
+    for seq, undoes in sorted(reverts, key=lambda revert: -revert.seq):
+        if (end is None or seq <= end) and not dead.has(seq):
+            dead.include(undoes)
+    return dead
+
+
+def flipped(session: Session, head: Head, one: Undone, other: Undone) -> list[WriteRecord]:
+    """The writes that are live by one of the two, and not by the other."""
+    runs = without(one.commits, other.commits) + without(other.commits, one.commits)
+    found = {w for first, stop in runs for w in write_records(session, head, first - 1, stop - 1)}
+    found.update(writes_at(session, head, one.writes ^ other.writes))
+    return sorted(w for w in found if one.has(w.seq, w.n) != other.has(w.seq, w.n))

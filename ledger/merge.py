@@ -1,0 +1,171 @@
+"""Merging a branch into its parent, and closing branches."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, get_args
+
+from .branches import parent_of, refuse_open_children
+from .clashes import Clash, Sides, clash_in, tangles
+from .contents import Contents
+from .database import Session
+from .errors import Conflict, InvalidInput
+from .heads import Address, Head, read_head
+from .liveness import Revert, Undone, flipped, read_reverts, runs_of, undone_by
+from .log import write_records
+from .phrases import arrow, clip, count
+from .rebuild import drop_tip
+from .records import Closing, WriteRecord
+from .requests import Envelope
+from .rules.spans import remove, within
+from .slots import linked_writes, slots_of
+from .undo import Survivor, revert
+from .values import excerpt
+from .writer import Writer
+
+Resolve = Literal["ours", "theirs", "latest"]
+
+
+@dataclass
+class Plan:
+    """What a merge commit undoes in the parent, and the writes that it carries there."""
+
+    undoes: Undone
+    writes: set[WriteRecord]
+    clashes: list[tuple[Clash, Sides]] = field(default_factory=list)
+
+
+def check_resolve(resolve: object) -> Resolve | None:
+    for choice in (None, *get_args(Resolve)):
+        if resolve == choice:
+            return choice
+    raise InvalidInput(f"resolve: {excerpt(resolve)} is not ours, theirs or latest")
+
+
+def merge(
+    writer: Writer, into: Address, name: str, resolve: Resolve | None, envelope: Envelope
+) -> list[Survivor]:
+    """Make the open commit the merge of branch `name`, and close that."""
+    session, source = writer.session, into._replace(branch=name)
+    theirs = _closable(session, source)
+    if (parent := parent_of(session, theirs)) != into.branch:
+        raise InvalidInput(f"branch {excerpt(name)} merges into its parent, {excerpt(parent)}")
+    plan = plan_merge(session, writer.head, theirs, writer.commit.recorded_at)
+    if plan.clashes and resolve is None:
+        raise _conflict(name, [clash for clash, _ in plan.clashes])
+    if resolve in ("ours", "theirs"):
+        for _, sides in plan.clashes:
+            _choose(plan, sides, sides.ours if resolve == "ours" else sides.theirs, writer)
+
+    writer.mark(merges=name)
+    survivors = revert(writer, plan.undoes) if plan.undoes else []
+    writer.carry(sorted(plan.writes, key=_order))
+    close(session, source, "merged", Envelope(envelope.actor, message=envelope.message))
+    return survivors
+
+
+def close(session: Session, address: Address, how: Closing, envelope: Envelope) -> None:
+    """A branch ends with an empty commit, which says who closed it, when and why."""
+    writer = Writer(session, address)
+    _closable(session, address)
+    writer.begin(envelope)
+    writer.mark(closes=how)
+    writer.seal()
+    writer.flush()
+    drop_tip(session, writer.head)
+
+
+def plan_merge(session: Session, ours: Head, theirs: Head, now: datetime) -> Plan:
+    fork = theirs.forked_at
+    our_reverts, their_reverts = read_reverts(session, ours), read_reverts(session, theirs)
+    at_fork = undone_by(their_reverts, fork)
+    our_dead, their_dead = undone_by(our_reverts), undone_by(their_reverts)
+
+    # Its reverts of its own commits need no carrying: their writes are simply left behind.
+    undoes = Undone()
+    for seq, more in their_reverts:
+        if seq > fork and not their_dead.has(seq):
+            undoes.include(
+                Undone(within(more.commits, 1, fork + 1), {w for w in more.writes if w[0] <= fork})
+            )
+    own = their_dead.live(write_records(session, theirs, fork, theirs.seq))
+    plan = Plan(undoes, {_as_carried(write) for write in own})
+    if ours.seq == fork:
+        return plan
+
+    touched = slots_of(own) | slots_of(flipped(session, theirs, at_fork, their_dead))
+    writes = linked_writes(session, ours, touched)
+    shared = [write for write in writes if write.seq <= fork]
+    merged_dead = undone_by([*our_reverts, Revert(ours.seq + 1, undoes)])
+    sides = Sides(
+        base=set(at_fork.live(shared)),
+        ours=set(our_dead.live(writes)),
+        theirs=set(their_dead.live(shared)) | plan.writes,
+        merged=set(merged_dead.live(writes)) | plan.writes,
+    )
+    contents = Contents(session, ours)
+    found = ((clash_in(part, contents, now), part) for part in tangles(sides))
+    plan.clashes = sorted(
+        ((clash, part) for clash, part in found if clash), key=lambda pair: arrow(pair[0].ours[0])
+    )
+    return plan
+
+
+# Both sides number their commits on from the fork. So that the branch's writes can be told from
+# the parent's, and fold after them as they will once carried, they are numbered from here.
+_CARRIED = 2**62
+
+
+def _as_carried(write: WriteRecord) -> WriteRecord:
+    return write._replace(seq=write.seq + _CARRIED)
+
+
+def _order(write: WriteRecord) -> tuple[int, int]:
+    return write.seq, write.n
+
+
+def _choose(plan: Plan, sides: Sides, wanted: set[WriteRecord], writer: Writer) -> None:
+    """Leave exactly the `wanted` writes live among those of one clash."""
+    for write in sides.merged - wanted:
+        if write in plan.writes:
+            plan.writes.remove(write)
+        else:
+            plan.undoes.writes.add(_order(write))
+    for write in wanted - sides.merged:
+        if write in sides.ours and _spare(plan.undoes, write, writer):
+            continue
+        plan.writes.add(write)  # The parent has reverted it, so it is said again.
+
+
+def _spare(undoes: Undone, write: WriteRecord, writer: Writer) -> bool:
+    """Take one write out of `undoes`, and return whether that is enough to keep it live."""
+    undoes.writes.discard(_order(write))
+    reverts = read_reverts(writer.session, writer.head)
+    if not any(seq == write.seq for seq, _ in reverts) and remove(
+        undoes.commits, runs_of([write.seq])
+    ):
+        fellows = write_records(writer.session, writer.head, write.seq - 1, write.seq)
+        undoes.writes.update(_order(fellow) for fellow in fellows if fellow != write)
+    return not undone_by([*reverts, Revert(writer.commit.seq, undoes)]).has(*_order(write))
+
+
+def _closable(session: Session, address: Address) -> Head:
+    head, name = read_head(session, address), excerpt(address.branch)
+    if head.branch == 0:
+        raise InvalidInput("main has no parent, so it cannot be merged or discarded")
+    if head.closed:
+        raise Conflict(f"branch {name} was {head.closed} already")
+    refuse_open_children(session, head, address.branch)
+    return head
+
+
+def _conflict(name: str, clashes: list[Clash]) -> Conflict:
+    def named(clash: Clash) -> str:
+        return " / ".join(clip(arrow(fact), 60) for fact in clash.ours[:3])
+
+    more = f"; and {len(clashes) - 3:,} more" if len(clashes) > 3 else ""
+    listed = " ".join("; ".join(map(named, clashes[:3])).split())
+    return Conflict(
+        f"{excerpt(name)} and its parent have {count(len(clashes), 'conflict')}: {listed}{more}; "
+        "resolve with ours, theirs or latest",
+        clashes,
+    )

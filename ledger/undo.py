@@ -1,0 +1,125 @@
+"""Reverting: folding slots again without some of their writes, and recording the difference."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from .diff import Diff, diff
+from .draft import Draft
+from .liveness import Revert, Undone, flipped, read_reverts, undone_by
+from .records import EventRecord, WriteRecord
+from .rules.desk import FactTip
+from .rules.effects import effects_of_revert, ending_from_fold
+from .rules.spans import Net, common
+from .slots import slots_of
+from .times import FOREVER
+from .words import Fact, Receipt, periods_of, status_at
+from .writer import Writer
+
+_SLOTS_AT_ONCE = 2_000
+
+
+@dataclass(frozen=True)
+class Survivor:
+    """A fact that a reverted write gave, and that stays because `actors` said it too."""
+
+    fact: Fact
+    actors: list[str] = field(hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome(Receipt):
+    """The commit that a revert, restore or merge made, or in a `dry_run` would have made."""
+
+    diff: Diff = field(hash=False)
+    survivors: list[Survivor] = field(hash=False)
+    dry_run: bool
+
+
+def conclude(draft: Draft, survivors: list[Survivor], *, dry_run: bool) -> Outcome:
+    """Finish the commit. A dry run is the real thing, rolled back."""
+    receipt, session = draft.finish(even_if_empty=True), draft.writer.session
+    assert receipt is not None
+    changes = diff(session, draft.writer.head, receipt.seq - 1, receipt.seq)
+    if dry_run:
+        session.rollback()
+    return Outcome(**vars(receipt), diff=changes, survivors=survivors, dry_run=dry_run)
+
+
+def revert(writer: Writer, undoes: Undone) -> list[Survivor]:
+    """Make the open commit, which must be empty so far, undo these commits and writes."""
+    writer.mark(**undoes.marks())
+    session, head, tip = writer.session, writer.head, writer.tip
+    reverts = read_reverts(session, head)
+    before, after = undone_by(reverts), undone_by([*reverts, Revert(writer.commit.seq, undoes)])
+    tip.undone = before
+    turned: dict[str, list[WriteRecord]] = defaultdict(list)
+    for write in flipped(session, head, before, after):
+        turned[write.slot].append(write)
+
+    survivors: list[Survivor] = []
+    slots, done = list(turned), set[str]()
+    for first in range(0, len(slots), _SLOTS_AT_ONCE):
+        batch = set(slots[first : first + _SLOTS_AT_ONCE]) - done
+        tip.keep_only(())
+        writes = tip.load_whole(batch)
+        group = slots_of(writes)
+        done |= group
+        own = [write for slot in group for write in turned.get(slot, ())]
+        live = after.live(writes)
+        _refold(writer, group, live, own)
+        gone = [write for write in own if write.gives and after.has(write.seq, write.n)]
+        survivors += _survivors(writer, gone, live)
+    tip.undone = after
+    return survivors
+
+
+def _refold(
+    writer: Writer, slots: set[str], live: list[WriteRecord], turned: list[WriteRecord]
+) -> None:
+    tip, desk = writer.tip, writer.tip.desk
+    moved = desk.replace(slots, (write.for_rules() for write in live))
+    facts = {write.fact: write.slot for write in turned} | tip.outdated(slots)
+    facts |= {fact.id: fact.slot.id for fact in moved}
+    facts |= {write.old: write.old_slot or write.slot for write in turned if write.old}
+    was = {fact: desk.tips.get(fact, FactTip()) for fact in facts}
+    tip.derive(facts, live)
+    for fact_id, slot in facts.items():
+        fact, before, now = desk.fold.slot(slot).fact(fact_id), was[fact_id], desk.tips.get(fact_id)
+        # A fact that nobody says any more is still shown in the words that it last had.
+        wording = (now or before).wording
+        effects = effects_of_revert(
+            fact, moved.get(fact, Net()), reworded=wording != before.wording
+        )
+        ending = ending_from_fold(fact) if effects else before.ending
+        if now:
+            now.ending = ending
+        for kind, spans, cause, by in effects:
+            writer.add_event(
+                EventRecord(
+                    *(writer.commit.seq, 0, kind, cause, slot, fact_id, spans),
+                    by=by and by.id,
+                    wording=wording,
+                    ending=ending,
+                )
+            )
+
+
+def _survivors(writer: Writer, gone: list[WriteRecord], live: list[WriteRecord]) -> list[Survivor]:
+    desk = writer.tip.desk
+    staying = {
+        write.fact: spans
+        for write in gone
+        if (spans := desk.fold.slot(write.slot).fact(write.fact).spans)
+        and common(spans, [(write.for_rules().start, write.valid_to or FOREVER)])
+    }
+    actors: dict[str, set[str]] = defaultdict(set)
+    for write in live:
+        if write.gives and write.fact in staying:
+            actors[write.fact].add(write.actor)
+    writer.contents.load(staying, filter(None, (desk.tips[fact].wording for fact in staying)))
+    found: list[Survivor] = []
+    for fact, spans in staying.items():
+        status = status_at(writer.commit.recorded_at, spans, desk.tips[fact].ending)
+        claim = writer.contents.claim(fact, desk.tips[fact].wording)
+        found.append(Survivor(claim.at(status, periods_of(spans)), sorted(actors[fact])))
+    return found
