@@ -31,6 +31,9 @@ from .ledger.verify import Verification
 from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
 from .projections.catalog import Lag
 from .projections.git.export import Exported
+from .projections.git.mirror import Mirror
+from .projections.git.pull import Pulled
+from .projections.git.remote import Pushed
 from .projections.git.verify import verify_export
 from .projections.search.context import Context
 from .projections.search.embedding import Embedder
@@ -65,10 +68,13 @@ __all__ = [
     "Lock",
     "Locked",
     "Memory",
+    "Mirror",
     "NotFound",
     "Outcome",
     "Period",
     "Proposal",
+    "Pulled",
+    "Pushed",
     "Receipt",
     "Replayed",
     "Reverted",

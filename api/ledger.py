@@ -13,6 +13,8 @@ from ..ledger.times import Time
 from ..ledger.values import check_name, excerpt
 from ..ledger.words import Commit
 from ..projections.catalog import Lag
+from ..projections.git.pull import Pulled, clone
+from ..projections.git.remote import Remote, locate
 from ..projections.search.embedding import Embedder
 from ..workers import jobs, upkeep
 from .memory import Memory
@@ -84,6 +86,15 @@ class Ledger:
         with self._database.session() as session:
             return list_scopes(session)
 
+    def clone(self, source: Remote, *, scope: str | None = None) -> Pulled:
+        """Rebuild a scope from an export's folder or Git URL, with the same ids, times and hashes.
+
+        It keeps its name unless `scope` gives another. A second clone adds only what is new.
+        """
+        done = clone(self._database, scope, self._runtime.settings.actor, locate(source))
+        self._runtime.wake(done.scope)
+        return done
+
     def locks(self, scope: str | None = None) -> list[Lock]:
         """The leases that are held now, in one scope or in all."""
         with self._database.session() as session:
@@ -142,12 +153,13 @@ class Ledger:
         return len(resumed)
 
     def catch_up(self, scope: str | None = None, *, progress: upkeep.Report | None = None) -> None:
-        """Return when every projection is current, doing the work if nobody else does.
+        """Return when every projection and mirror is current, doing the work if nobody else does.
 
         If the local model cannot be had, that is logged and the vectors stay behind. `progress`
         is called with a scope, a projection, and how much of how much is done.
         """
         upkeep.catch_up(self._database, self._runtime.catalog, _one_or_all(scope), progress)
+        upkeep.catch_up_mirrors(self._database, self._runtime.catalog, _one_or_all(scope))
 
     def replay(
         self,

@@ -16,18 +16,18 @@ from ..ledger.times import DateOrder, Time
 from ..ledger.values import check_json, check_path, check_words, excerpt
 from ..ledger.words import Fact, Receipt
 from ..projections.facts import Filter, read_facts
-from ..projections.git.export import Exported, export
 from ..workers.upkeep import catch_up
 from .history import History
 from .importers.history import HistoryReader
 from .recall import Recall
+from .sharing import Sharing
 from .teamwork import Teamwork
 from .transaction import OF_THE_COMMIT, Transaction
 from .undoing import Undoing
 from .writes import Provenance, Writes, check_keywords
 
 
-class Memory(Writes[Receipt], Recall, History, Undoing, Teamwork):
+class Memory(Writes[Receipt], Recall, History, Undoing, Teamwork, Sharing):
     """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
 
     def __repr__(self) -> str:
@@ -133,12 +133,6 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Teamwork):
                 found,
             )
         return found[0]
-
-    def export(self, path: str | PathLike[str], *, as_of: Point | None = None) -> Exported:
-        """Write the history up to `as_of` as a Git repository, or add to an earlier export."""
-        with self._reading() as at:
-            seq = at.place(as_of, "as_of").seq
-            return export(at.session, at.head, self._address, seq, check_path(path))
 
     def import_file(
         self,

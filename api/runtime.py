@@ -24,6 +24,7 @@ class Runtime:
         self.models = Models(settings, embedders)
         self.target = Target(settings)
         self.database = self.target.database()
+        self.database.leases = [lease.model_dump() for lease in settings.leases]
         keywords = Keywords(settings.language, self.calendar.zone)
         self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)
         self.searcher = Searcher(

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import platformdirs
-from pydantic import Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from ..ledger.errors import InvalidInput
@@ -36,6 +36,12 @@ def _default_actor() -> str:
         return "unknown"
 
 
+class _Lease(BaseModel):
+    scope: str
+    name: str
+    token: int = Field(ge=0, lt=2**63)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="EVERWAS_", env_ignore_empty=True, frozen=True)
 
@@ -50,6 +56,7 @@ class Settings(BaseSettings):
     dates: Literal["dmy", "mdy"] | None = None
     lock_timeout: float = Field(default=30, gt=0, le=86_400)
     idle_timeout: float = Field(default=60, gt=0, le=86_400)
+    leases: list[_Lease] = []
     redis_url: str | None = Field(default=None, repr=False)
     workers: bool = True
     job_attempts: int = Field(default=8, ge=1)

@@ -54,6 +54,8 @@ class Undoing(Handle):
         only = Selection.of(self._calendar, None, by_actor, since, until)
         if not points and not only:
             raise InvalidInput("revert: give commits, a step, an actor or a time window")
+        if None in points:
+            raise InvalidInput("revert: None is not a point")
         with self._reading() as at:
             places = [at.here(point, "revert") for point in points]
         if not all(place.seq for place in places):

@@ -1,13 +1,14 @@
 """Named places and named lines of history: tags and branches."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from .database import Session
 from .errors import Conflict, InvalidInput
-from .heads import Head
-from .log import commits_at
+from .heads import MAIN, Head
+from .log import HERE, commits_at, hash_at
 from .times import BEGINNING
 from .values import check_name, excerpt
 
@@ -18,7 +19,7 @@ FROM everwas.branches b WHERE b.scope = %(scope)s ORDER BY b.branch
 """
 _TAGS = """
 SELECT t.name, (SELECT name FROM everwas.branches WHERE scope = t.scope AND branch = t.branch),
-       t.seq, t.created_by, t.created_at
+       t.seq, t.hash, t.created_by, t.created_at
 FROM everwas.tags t WHERE t.scope = %(scope)s
 """
 _BRANCH_CALLED = """
@@ -36,7 +37,8 @@ SELECT %(scope)s, max(branch) + 1, %(name)s, %(branch)s, %(seq)s, %(ancestors)s:
 FROM everwas.branches WHERE scope = %(scope)s
 """
 _TAG = """
-INSERT INTO everwas.tags VALUES (%(scope)s, %(name)s, %(branch)s, %(seq)s, %(actor)s, %(at)s)
+INSERT INTO everwas.tags
+VALUES (%(scope)s, %(name)s, %(branch)s, %(seq)s, decode(%(hash)s, 'hex'), %(actor)s, %(at)s)
 """
 _OPEN_CHILD = """
 SELECT name FROM everwas.branches
@@ -70,6 +72,7 @@ class Tag:
     name: str
     branch: str
     seq: int
+    hash: str | None
     created_by: str
     created_at: datetime
 
@@ -104,6 +107,10 @@ def branch_status(session: Session, head: Head, name: str) -> str | None:
     return session.value(_BRANCH_CALLED, head.params(name=name))
 
 
+def branch_name(session: Session, head: Head) -> str:
+    return session.value(f"SELECT name FROM everwas.branches WHERE {HERE}", head.params()) or MAIN
+
+
 def parent_of(session: Session, head: Head) -> str | None:
     return session.value(_PARENT, head.params())
 
@@ -122,14 +129,16 @@ def refuse_open_children(session: Session, head: Head, name: str) -> None:
 def create_tag(session: Session, head: Head, seq: int, name: str, actor: str, at: datetime) -> None:
     """Tagging the same commit again changes nothing."""
     owner = head.stretches(seq)[-1].branch if seq else 0
+    named = hash_at(session, head, seq)
     if known := find_tag(session, head, name):
-        named = "SELECT name FROM everwas.branches WHERE scope = %(scope)s AND branch = %(branch)s"
-        if (known.branch, known.seq) == (session.value(named, head.params(branch=owner)), seq):
+        if known.hash == named:
             return
         raise Conflict(f"tag {excerpt(name)} names #{known.seq} already, and tags never move")
     if branch_status(session, head, name):
         raise Conflict(f"{excerpt(name)} is the name of a branch")
-    session.rows(_TAG, head.params(name=name, branch=owner, seq=seq, actor=actor, at=at))
+    session.rows(
+        _TAG, head.params(name=name, branch=owner, seq=seq, hash=named, actor=actor, at=at)
+    )
 
 
 def create_branch(
@@ -162,7 +171,12 @@ def create_branch(
 
 def spare_name(session: Session, head: Head, name: str) -> str:
     """`name~1`, or the next such name that is free. Users cannot choose these."""
-    taken = {branch.name for branch in list_branches(session, head)}
+    taken = {each.name for each in (*list_branches(session, head), *list_tags(session, head))}
+    return next_name(name, taken)
+
+
+def next_name(name: str, taken: Collection[str]) -> str:
+    name = name.partition("~")[0]
     return next(f"{name}~{n}" for n in range(1, len(taken) + 2) if f"{name}~{n}" not in taken)
 
 

@@ -1,14 +1,23 @@
 """The erasable half of the ledger: claims, wordings, sources and messages."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .database import Session, array
 from .errors import Ambiguous, NotFound, Unavailable
 from .heads import Head
 from .identity import Identity, Keys
-from .records import ClaimRecord, ContentRecord, LogRecord, new_id, references, seal_content
+from .records import (
+    ClaimRecord,
+    ContentRecord,
+    LogRecord,
+    WriteRecord,
+    new_id,
+    references,
+    seal_content,
+)
+from .twins import own_twin
 from .words import Claim
 
 _LOAD = """
@@ -29,7 +38,9 @@ SELECT c.fact,
            SELECT slot FROM everwas.claims
            WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
            ORDER BY value_key LIMIT 1)),
-       c.digest, c.salt, c.body
+       c.digest, c.salt, c.body,
+       (SELECT slots FROM everwas.twins
+        WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate)
 FROM unnest(%(subjects)s::uuid[], %(predicates)s::uuid[], %(values)s::uuid[])
      WITH ORDINALITY k (subject, predicate, value, n)
 LEFT JOIN LATERAL (
@@ -154,6 +165,32 @@ class NewContents(Contents):
         self.unsaved_claims.append((claim, keys))
         return claim, slot is None
 
+    def known(self, identity: Identity) -> ClaimRecord | None:
+        self.look_up([identity])
+        return self._facts[identity.keys()]
+
+    def translate(self, writes: Sequence[WriteRecord]) -> list[WriteRecord]:
+        """Writes from another branch, in the ids that this one uses. Only twins change."""
+        self.load(fact for write in writes for fact in references(write)[0])
+        identities = {f: self.identity(f) for write in writes for f in references(write)[0]}
+        self.look_up(identities.values())
+        own = {fact: self.claim_for(identity)[0] for fact, identity in identities.items()}
+
+        def translated(write: WriteRecord) -> WriteRecord:
+            claim, old = own[write.fact], own.get(write.old or "")
+            if claim.fact != write.fact:
+                self.load(digests=filter(None, [write.wording]))
+                write = write._replace(wording=self.store(self.value(write.wording), claim.salt))
+            return write._replace(
+                fact=claim.fact,
+                slot=claim.slot,
+                claim=claim.digest,
+                old=old and old.fact,
+                old_slot=old.slot if old and old.slot != claim.slot else None,
+            )
+
+        return [translated(write) for write in writes]
+
     def store(self, value: Any, salt: str) -> str | None:
         """Keep `value`, and return the digest by which the log refers to it."""
         if value is None:
@@ -175,8 +212,11 @@ class NewContents(Contents):
         subjects, predicates, values = map(array, zip(*wanted, strict=True))
         params = self._head.params(subjects=subjects, predicates=predicates, values=values)
         for keys, row in zip(wanted, self._session.rows(_LOOK_UP, params), strict=True):
-            self._facts[keys] = claim = ClaimRecord(*row) if row[0] else None
+            claim, slot = ClaimRecord(*row[:5]) if row[0] else None, row[1]
+            if (twins := row[5]) is not None:
+                claim, slot = own_twin(self._session, self._head, keys, twins)
+            self._facts[keys] = claim
             if claim:
                 self.put(claim)
-            if row[1]:
-                self._slots[keys[:2]] = row[1]
+            if slot:
+                self._slots[keys[:2]] = slot

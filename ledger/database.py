@@ -122,6 +122,7 @@ class Database:
         self, name: str, connect: Callable[[], Connection], lock_timeout: float, idle_timeout: float
     ) -> None:
         self.name = name
+        self.leases: list[dict[str, Any]] = []  # Held for this process by its parent.
         self._connect = connect
         self._lock_timeout = lock_timeout
         self._idle_ms = max(1, round(idle_timeout * 1000))

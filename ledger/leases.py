@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from .database import Database, Session
 from .errors import EverwasError, InvalidInput, Locked
@@ -69,7 +70,6 @@ class Lease:
         self, database: Database, scope: str, name: str, actor: str, ttl: Duration
     ) -> None:
         self._database = database
-        self._scope = scope
         self._actor = actor
         self._ttl = _check_ttl(ttl)
         self._key = {"scope": scope, "name": name, "token": secrets.randbits(63)}
@@ -80,7 +80,7 @@ class Lease:
         params = self._key | {"ttl": self._ttl if ttl is None else _check_ttl(ttl)}
         with self._database.session() as session:
             if (expires_at := session.value(_RENEW, params)) is None:
-                raise self._lost()
+                raise _lost(self.name)
         self.expires_at = expires_at
 
     def _take(self, holding: ExitStack) -> bool:
@@ -95,12 +95,6 @@ class Lease:
             alive.linger("0")
         self.expires_at = expires_at
         return True
-
-    def _lost(self) -> Locked:
-        return Locked(
-            f"the lease on {excerpt(self.name)} has run out or was lost, so nothing was stored; "
-            "take the lock and read again"
-        )
 
 
 _held: ContextVar[tuple[Lease, ...]] = ContextVar("everwas_leases", default=())
@@ -133,10 +127,15 @@ def check_leases(database: Database, session: Session, actor: str) -> None:
     Where a thread has taken a lock again after it ran out, the actor's own lease counts.
     """
     mine = (lease for lease in _held.get() if lease._database.name == database.name)
-    ranked = sorted(mine, key=lambda lease: lease._actor == actor)
-    for lease in {(lease._scope, lease.name): lease for lease in ranked}.values():
-        if not session.value(_CHECK, lease._key):
-            raise lease._lost()
+    keys = [*database.leases, *(x._key for x in sorted(mine, key=lambda x: x._actor == actor))]
+    for key in {(key["scope"], key["name"]): key for key in keys}.values():
+        if not session.value(_CHECK, key):
+            raise _lost(key["name"])
+
+
+def held_leases(database: Database) -> list[dict[str, Any]]:
+    """What a child process needs in order to commit under the same leases."""
+    return [*database.leases, *(lease._key for lease in _held.get())]
 
 
 def list_locks(session: Session, scope: str | None) -> list[Lock]:
@@ -147,6 +146,13 @@ def _check_ttl(ttl: Duration) -> timedelta:
     if (duration := read_duration(ttl, "ttl")) > _LONGEST:
         raise InvalidInput("ttl: a lease lasts a year at most")
     return duration
+
+
+def _lost(name: str) -> Locked:
+    return Locked(
+        f"the lease on {excerpt(name)} has run out or was lost, so nothing was stored; "
+        "take the lock and read again"
+    )
 
 
 def _busy(database: Database, scope: str, name: str) -> Locked:

@@ -105,6 +105,10 @@ def commits_at(session: Session, head: Head, seqs: Iterable[int]) -> list[Commit
     return [CommitRecord(*row) for row in rows]
 
 
+def hash_at(session: Session, head: Head, seq: int) -> str | None:
+    return next((commit.hash for commit in commits_at(session, head, [seq])), None)
+
+
 def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -> list[WriteRecord]:
     if not (wanted := sorted(places)):
         return []

@@ -1,12 +1,11 @@
 """Merging a branch into its parent, and closing branches."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Literal, get_args
 
 from .branches import parent_of, refuse_open_children
 from .clashes import Clash, Sides, clash_in, tangles
-from .contents import Contents
+from .contents import NewContents
 from .database import Session
 from .errors import Conflict, InvalidInput
 from .heads import Address, Head, read_head
@@ -49,7 +48,7 @@ def merge(
     theirs = _closable(session, source)
     if (parent := parent_of(session, theirs)) != into.branch:
         raise InvalidInput(f"branch {excerpt(name)} merges into its parent, {excerpt(parent)}")
-    plan = plan_merge(session, writer.head, theirs, writer.commit.recorded_at)
+    plan = plan_merge(session, writer.contents, writer.head, theirs)
     if plan.clashes and resolve is None:
         raise _conflict(name, [clash for clash, _ in plan.clashes])
     if resolve in ("ours", "theirs"):
@@ -74,7 +73,7 @@ def close(session: Session, address: Address, how: Closing, envelope: Envelope) 
     drop_tip(session, writer.head)
 
 
-def plan_merge(session: Session, ours: Head, theirs: Head, now: datetime) -> Plan:
+def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head) -> Plan:
     fork = theirs.forked_at
     our_reverts, their_reverts = read_reverts(session, ours), read_reverts(session, theirs)
     at_fork = undone_by(their_reverts, fork)
@@ -87,7 +86,7 @@ def plan_merge(session: Session, ours: Head, theirs: Head, now: datetime) -> Pla
             undoes.include(
                 Undone(within(more.commits, 1, fork + 1), {w for w in more.writes if w[0] <= fork})
             )
-    own = their_dead.live(write_records(session, theirs, fork, theirs.seq))
+    own = contents.translate(their_dead.live(write_records(session, theirs, fork, theirs.seq)))
     plan = Plan(undoes, {_as_carried(write) for write in own})
     if ours.seq == fork:
         return plan
@@ -102,8 +101,7 @@ def plan_merge(session: Session, ours: Head, theirs: Head, now: datetime) -> Pla
         theirs=set(their_dead.live(shared)) | plan.writes,
         merged=set(merged_dead.live(writes)) | plan.writes,
     )
-    contents = Contents(session, ours)
-    found = ((clash_in(part, contents, now), part) for part in tangles(sides))
+    found = ((clash_in(part, contents, ours.now), part) for part in tangles(sides))
     plan.clashes = sorted(
         ((clash, part) for clash, part in found if clash), key=lambda pair: arrow(pair[0].ours[0])
     )

@@ -7,7 +7,7 @@ from typing import Any
 from .messages import is_message
 from .times import brief
 from .values import as_text
-from .words import Claim, Period, triple_text
+from .words import Claim, Commit, Period, triple_text
 
 
 def count(number: int, noun: str) -> str:
@@ -19,8 +19,8 @@ def clip(text: str, limit: int) -> str:
 
 
 def object_text(value: Any) -> str:
-    """An object as written, with quotes only on a string that would pass for another value."""
-    if isinstance(value, str) and value:
+    """An object as written, with quotes only on a string that would pass for something else."""
+    if isinstance(value, str) and value and value == value.strip() and value[0] != "“":
         try:
             json.loads(value)
         except (ValueError, RecursionError):
@@ -75,3 +75,22 @@ def periods_text(periods: Sequence[Period], most: int = 3) -> str:
     shown = ", ".join(map(period_text, periods[-most:]))
     earlier = len(periods) - most
     return f"{shown} (and {count(earlier, 'earlier period')})" if earlier > 0 else shown
+
+
+def act(commit: Commit) -> str | None:
+    """What a commit does to other commits, such as `reverts #4, #7..#9`."""
+    runs: list[list[int]] = []
+    for seq in commit.reverts:
+        if runs and runs[-1][-1] == seq - 1:
+            runs[-1][1:] = [seq]
+        else:
+            runs.append([seq])
+    undone = ["..".join(f"#{seq}" for seq in run) for run in runs]
+    undone += (f"part of #{seq}" for seq in dict.fromkeys(seq for seq, _ in commit.drops))
+    more = f" and {len(undone) - 6:,} more" if len(undone) > 6 else ""
+    acts = [
+        commit.merges and f"merges {commit.merges}",
+        undone and f"reverts {', '.join(undone[:6])}{more}",
+        commit.closes and f"closes the branch as {commit.closes}",
+    ]
+    return ", and ".join(said for said in acts if said) or None

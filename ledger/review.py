@@ -6,10 +6,11 @@ from typing import Literal
 
 from .branches import Branch, list_branches
 from .clashes import Clash
+from .contents import NewContents
 from .database import Session
 from .diff import Change, diff
 from .draft import PROPOSAL
-from .errors import Ambiguous, NotFound
+from .errors import InvalidInput, NotFound
 from .heads import Address, read_head
 from .log import read_commits
 from .merge import plan_merge
@@ -62,7 +63,7 @@ def find_proposal(session: Session, address: Address, name: str) -> Branch:
     found = [branch for branch in found if branch.name == prefix] or found
     if len(found) > 1:
         names = [branch.name for branch in found]
-        raise Ambiguous(f"{excerpt(name)} fits several proposals: {', '.join(names[:5])}", names)
+        raise InvalidInput(f"{excerpt(name)} fits several proposals: {', '.join(names[:5])}")
     if not found:
         raise NotFound(f"there is no proposal {excerpt(name)} for {excerpt(address.branch)}")
     return found[0]
@@ -75,7 +76,8 @@ def read_proposal(session: Session, address: Address, branch: Branch) -> Proposa
     new, updates = _grouped(diff(session, head, head.forked_at, head.seq).changes)
     conflicts: list[Clash] = []
     if not head.closed:
-        plan = plan_merge(session, read_head(session, address), head, head.now)
+        parent = read_head(session, address)
+        plan = plan_merge(session, NewContents(session, parent), parent, head)
         conflicts = [clash for clash, _ in plan.clashes]
     status = _STATUS[head.closed or "open"]
     proposal = Proposal(

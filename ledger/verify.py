@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .branches import list_branches
+from .branches import list_branches, list_tags
 from .database import Session
 from .errors import InvalidInput
 from .heads import END_OF_LOG, Address, Head, read_head
 from .identity import Identity
-from .log import PAGE, commits_at, full_records
+from .log import PAGE, commits_at, full_records, hash_at
 from .records import (
     FORMAT,
     ClaimRecord,
@@ -138,6 +138,10 @@ def verify(session: Session, address: Address) -> Verification:
         other = read_head(session, address._replace(branch=branch.name))
         if not (own := _verify_branch(session, other, other.forked_at)):
             return found.failing(f"branch {excerpt(branch.name)}: {own.problem}")
+    for tag in list_tags(session, head) if head.branch == 0 else ():
+        owner = read_head(session, address._replace(branch=tag.branch))
+        if hash_at(session, owner, tag.seq) != tag.hash:
+            return found.failing(f"tag {excerpt(tag.name)} has been moved")
     after = "0" * 32
     while rows := session.rows(_CLAIM_KEYS, head.params(after=after, page=PAGE)):
         for after, body, *keys in rows:

@@ -97,7 +97,11 @@ class Writer:
         self._check_whole()
         said_at, valid_to = request.dates(self.commit.recorded_at)
         named = self.contents.find(request.named) if request.named else None
-        identity = request.identity(named and self.contents.identity(named.fact))
+        meant = named and self.contents.identity(named.fact)
+        identity = request.identity(meant)
+        if meant:  # The id may be that of a twin on another branch.
+            self.contents.look_up([meant, identity])
+            named = self.contents.claim_for(meant)[0]
         if unchanged_since is not None:
             slots = self.contents.look_up([identity]) | ({named.slot} if named else set())
             expect_unchanged(self.session, self.head, slots, unchanged_since)

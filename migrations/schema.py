@@ -24,9 +24,9 @@ SELECT current_setting('server_version_num')::integer, current_setting('server_e
 _PGVECTOR_ON_OFFER = "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'"
 _UNGUARDED = """
 SELECT name FROM unnest(ARRAY['commits', 'writes', 'events', 'tags', 'claims', 'contents']) name
-WHERE NOT EXISTS (
-    SELECT FROM pg_trigger WHERE tgrelid = to_regclass('everwas.' || name)
-      AND tgname = 'immutable' AND tgenabled IN ('O', 'A'))
+WHERE 2 > (
+    SELECT count(*) FROM pg_trigger WHERE tgrelid = to_regclass('everwas.' || name)
+      AND tgname IN ('immutable', 'unchanging', 'erasable') AND tgenabled IN ('O', 'A'))
 """
 _MIGRATION_LOCK = int.from_bytes(b"everwas")
 

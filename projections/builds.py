@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from ..ledger.database import Session
+from ..ledger.errors import Unavailable
 from ..ledger.heads import Head
 from ..ledger.log import HERE
 
@@ -41,6 +42,7 @@ UPDATE everwas.builds SET checkpoint = %(checkpoint)s, items = %(items)s,
        dimensions = %(dimensions)s
 WHERE {BUILT}
 """
+_HEAD = f"SELECT head FROM everwas.branches WHERE {HERE}"
 _PROMOTE = f"UPDATE everwas.builds SET serving = true, replay = NULL WHERE {BUILT}"
 _STILL_THERE = """
 SELECT count(*) FROM everwas.builds WHERE scope = %(scope)s AND build = ANY (%(builds)s::integer[])
@@ -205,8 +207,14 @@ class LogProjection(Projection):
         if locked is None or locked.checkpoint >= goal:
             return locked
         end = min(goal, locked.checkpoint + _COMMITS_AT_ONCE)
+        if end > session.value(_HEAD, head.params()):
+            raise rewound()
         added = self._apply(session, head, locked, end)
         return locked._replace(checkpoint=end, items=locked.items + added)
+
+
+def rewound() -> Unavailable:
+    return Unavailable("a pull has just moved this branch's last commits aside; try again")
 
 
 def still_there(session: Session, head: Head, *builds: Build) -> bool:

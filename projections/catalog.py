@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ..ledger.database import Session
+from ..ledger.heads import MAIN
 from .builds import Projection
+from .git.mirror import ACTIVITY, MIRROR
 from .search.embedding import Embedder
 from .search.keywords import Keywords
 from .search.vectors import Vectors
@@ -35,6 +37,13 @@ LEFT JOIN LATERAL (
 LEFT JOIN LATERAL (
     SELECT * FROM everwas.jobs WHERE scope = s.scope AND projection = p.name LIMIT 1) job ON true
 ORDER BY s.name, b.branch, p.n
+"""
+_MIRRORS = f"""
+SELECT s.scope, s.name, {ACTIVITY} - m.checkpoint, coalesce(job.attempts, 0), job.error,
+       job.retry_at, greatest(job.retry_at, m.rest_until) > everwas.clock()
+FROM everwas.mirrors m JOIN everwas.scopes s USING (scope)
+LEFT JOIN everwas.jobs job ON job.scope = m.scope AND job.projection = '{MIRROR}'
+WHERE %(scopes)s::text[] IS NULL OR s.name = ANY (%(scopes)s::text[])
 """
 _OF_ALL = _PROGRESS.format(scopes="SELECT scope, name FROM everwas.scopes")
 _OF_SOME = _PROGRESS.format(
@@ -74,6 +83,7 @@ class Catalog:
         self.max_attempts = max_attempts
         listed = (STATE, self.keywords, self.vectors)
         self.projections: dict[str, Projection] = {p.name: p for p in listed if p}
+        self.jobs = (*self.projections, MIRROR)
 
     def lags(self, session: Session, scopes: list[str] | None = None) -> list[Lag]:
         return [lag for lag, _, _ in self._survey(session, scopes)]
@@ -104,4 +114,9 @@ class Catalog:
             failures = (0, None, None) if current else (attempts, error, retry_at)
             lag = Lag(scope, branch, name, variant, behind, current, replaying, *failures, stopped)
             found.append((lag, scope_id, bool(resting)))
-        return found
+        for scope_id, scope, behind, *failures, resting in session.rows(_MIRRORS, params):
+            attempts, error, retry_at = failures if behind else (0, None, None)
+            failed = attempts, error, retry_at, attempts >= self.max_attempts
+            lag = Lag(scope, MAIN, MIRROR, "git", behind, not behind, False, *failed)
+            found.append((lag, scope_id, resting))
+        return sorted(found, key=lambda each: each[0].scope)

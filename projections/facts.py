@@ -117,10 +117,10 @@ _KEYS = {
     "predicate_key": "predicate_key = %(predicate_key)s::uuid",
     "value_key": "value_key BETWEEN %(value_key)s::uuid AND %(value_key)s::uuid",
 }
-_THE_SLOT = f"""slot = (
-    SELECT slot FROM everwas.claims
-    WHERE scope = %(scope)s AND {_KEYS["subject_key"]} AND {_KEYS["predicate_key"]}
-    ORDER BY value_key LIMIT 1)"""
+_SLOT_KEYS = f"scope = %(scope)s AND {_KEYS['subject_key']} AND {_KEYS['predicate_key']}"
+_THE_SLOT = f"""unnest(coalesce(
+    (SELECT slots FROM everwas.twins WHERE {_SLOT_KEYS}),
+    ARRAY (SELECT slot FROM everwas.claims WHERE {_SLOT_KEYS} ORDER BY value_key LIMIT 1))) asked"""
 
 
 class View:
@@ -180,7 +180,8 @@ def _query(source: _Source, given: frozenset[str], status: str) -> str:
         picked = "SELECT unnest(%(ids)s::uuid[]) AS fact"
     elif status == "active" and keys == ["subject_key", "predicate_key"]:
         # Start from the periods, since most of a long-lived slot's facts no longer hold.
-        picked = source.in_slot.format(f"{_THE_SLOT} AND {_HOLDS}")
+        holding = source.in_slot.format(f"slot = asked AND {_HOLDS}")
+        picked = f"SELECT fact FROM {_THE_SLOT}, LATERAL ({holding}) holding"
         status = status if source is _LAYERED else "any"
     else:
         picked = None

@@ -197,7 +197,7 @@ def test_an_export_that_was_cut_short_is_finished_by_the_next(story, tmp_path, m
     if before:
         story.export(tmp_path, as_of=before)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("everwas.projections.git.repository.Repository._arrive", interrupt)
+        patch.setattr("everwas.projections.git.checkout.Checkout._arrive", interrupt)
         story.export(tmp_path)
     written = page(tmp_path, "ana").read_text()
     edit(tmp_path)

@@ -16,7 +16,7 @@ def held(facts):
 
 def shown(memory, **point):
     facts = memory.facts(status="any", valid_at=day(60), **point)
-    return [(f.id, f.text, f.periods) for f in facts if f.periods]
+    return [(f.id, f.text, f.periods, f.status) for f in facts if f.periods]
 
 
 class Team:

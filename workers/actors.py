@@ -42,7 +42,7 @@ class Actors:
                 queue_name=name,
                 broker=_redis_broker(redis_url) if redis_url else StubBroker(middleware=[]),
             )
-            for name in catalog.projections
+            for name in catalog.jobs
         }
 
     def send(self, scope: int, name: str) -> bool:

@@ -12,6 +12,7 @@ from ..ledger.heads import Address, Head, read_head, scope_name
 from ..ledger.values import excerpt
 from ..projections.builds import Projection
 from ..projections.catalog import Catalog
+from ..projections.git.mirror import MIRROR, update_mirror
 
 _SLICE_SECONDS = 1.0
 
@@ -54,22 +55,17 @@ def turn(database: Database, scope: int, name: str) -> Iterator[bool]:
 
 def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bool:
     """Work for a moment only, so that no scope holds up another. Return whether more is left."""
-    projection = catalog.projections.get(name)
     job = {"scope": scope, "name": name, "max_attempts": catalog.max_attempts}
     with turn(database, scope, name) as taken, database.session(lane=None) as session:
         called = scope_name(session, scope) if taken else None
-        if projection is None or called is None or not session.value(_ATTEMPT, job):
+        if name not in catalog.jobs or called is None or not session.value(_ATTEMPT, job):
             return False
         session.rows(_STARTED, job)
         session.commit_and_begin()
         try:
-            deadline = time.monotonic() + _SLICE_SECONDS
-            done = all(
-                _until(deadline, needed, session, read_head(session, Address(called, lag.branch)))
-                for lag in catalog.lags(session, [called])
-                if lag.projection == name and not lag.current
-                for needed in (*projection.needs, projection)
-            )
+            if name == MIRROR:
+                update_mirror(database, session, called, read_head(session, Address(called)))
+            done = name == MIRROR or _work(session, catalog, called, catalog.projections[name])
         except Exception as error:  # noqa: BLE001  # Whatever it is, it is shown by `status`.
             said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
             log.info("%s of scope %d failed: %s", name, scope, said)
@@ -78,6 +74,16 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
             return False
         succeeded(session, scope, name)
         return not done
+
+
+def _work(session: Session, catalog: Catalog, scope: str, projection: Projection) -> bool:
+    deadline = time.monotonic() + _SLICE_SECONDS
+    return all(
+        _until(deadline, needed, session, read_head(session, Address(scope, lag.branch)))
+        for lag in catalog.lags(session, [scope])
+        if lag.projection == projection.name and not lag.current
+        for needed in (*projection.needs, projection)
+    )
 
 
 def _until(deadline: float, projection: Projection, session: Session, head: Head) -> bool:

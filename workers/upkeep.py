@@ -13,6 +13,7 @@ from ..ledger.rebuild import rebuild_tip
 from ..ledger.values import excerpt
 from ..projections.builds import Progress, Projection
 from ..projections.catalog import Catalog
+from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.search.embedding import NoModel
 from .jobs import succeeded, turn
 
@@ -40,7 +41,7 @@ def catch_up(
     with database.session() as session:
         lags = [lag for lag in catalog.lags(session, scopes) if not lag.current]
     no_model = False
-    for lag in lags:
+    for lag in (lag for lag in lags if lag.projection != MIRROR):
         if not (no_model and lag.projection == "vectors"):
             try:
                 address = Address(lag.scope, lag.branch)
@@ -48,6 +49,21 @@ def catch_up(
             except NoModel as error:
                 log.warning("%s; search is by keyword until it can be", error)
                 no_model = True
+
+
+def catch_up_mirrors(database: Database, catalog: Catalog, scopes: list[str] | None) -> None:
+    with database.session() as session:
+        lags = [lag for lag in catalog.lags(session, scopes) if lag.projection == MIRROR]
+    for lag in (lag for lag in lags if not lag.current):
+        with database.session() as session:
+            head = read_head(session, Address(lag.scope))
+        while True:
+            with turn(database, head.scope, MIRROR) as taken, database.session() as session:
+                if taken:
+                    update_mirror(database, session, lag.scope, head)
+                    succeeded(session, head.scope, MIRROR)
+                    break
+            time.sleep(0.05)
 
 
 def _catch_up(

@@ -10,12 +10,30 @@ from typing import Annotated
 
 import typer
 
-from ...ledger.errors import Ambiguous, EverwasError
-from . import demo, files, projections, reads, recall, show_facts, upkeep, writes
+from ...ledger.errors import Ambiguous, Conflict, EverwasError
+from . import (
+    branches,
+    demo,
+    files,
+    locks,
+    projections,
+    reads,
+    recall,
+    review,
+    sharing,
+    show_facts,
+    show_teamwork,
+    undo,
+    upkeep,
+    writes,
+)
 from .terminal import complain, show
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (demo, reads, recall, writes, files, projections, upkeep):
+for commands in (
+    *(demo, reads, recall, writes, undo, branches, review, locks),
+    *(files, sharing, projections, upkeep),
+):
     app.add_typer(commands.app)
 
 
@@ -26,7 +44,8 @@ def _top(
 ) -> None:
     """The memory of a team of AI agents, kept as a ledger in Postgres.
 
-    A POINT is HEAD, HEAD~n, #seq or just the number, a step label, a time or a hash prefix.
+    A POINT is HEAD, HEAD~n, #seq or just the number, a tag, a branch, a step label, a time or a
+    hash prefix.
     """
     if show_version or context.invoked_subcommand is None:
         print(f"everwas {version('everwas')}" if show_version else context.get_help())
@@ -43,6 +62,10 @@ def run(arguments: list[str]) -> int:
     except Ambiguous as error:
         if "--json" not in arguments:
             show(show_facts.candidates(error.candidates))
+        complain(str(error))
+    except Conflict as error:
+        if "--json" not in arguments:
+            show(show_teamwork.clashes(error.conflicts))
         complain(str(error))
     except (EverwasError, OSError) as error:
         complain(str(error))

@@ -4,11 +4,12 @@ import difflib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from ...ledger.errors import InvalidInput, NotFound, Unavailable
+from ...ledger.heads import MAIN
 from ...ledger.values import excerpt
 from ...workers.upkeep import Report
 from ..ledger import Ledger
@@ -34,6 +35,29 @@ Actor = Annotated[
     text_option(metavar="NAME", about="Who writes. Default: EVERWAS_ACTOR, or your login."),
 ]
 AsOf = Annotated[str | None, text_option(metavar="POINT", about="As known then. Default: now.")]
+At = Annotated[str | None, text_option(metavar="POINT", about="Where. Default: HEAD.")]
+Scopes = Annotated[
+    str | None,
+    text_option(metavar="PATTERN", about="Every scope that fits, as in 'customer/*'."),
+]
+ByActor = Annotated[str | None, text_option(metavar="NAME", about="Only what this actor wrote.")]
+Since = Annotated[
+    str | None, text_option(metavar="TIME", about="Only what was recorded from then.")
+]
+Until = Annotated[str | None, text_option(metavar="TIME", about="Only what was recorded by then.")]
+Message = Annotated[str | None, text_option(metavar="TEXT", about="Why.")]
+Step = Annotated[str | None, text_option(metavar="LABEL", about="A label for the commit.")]
+Key = Annotated[
+    str | None, text_option("--key", metavar="KEY", about="Makes it safe to send again.")
+]
+ExpectHead = Annotated[
+    int | None, text_option(metavar="SEQ", about="Fail unless this is the head.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and store nothing.")]
+Resolve = Annotated[
+    Literal["ours", "theirs", "latest"] | None,
+    Option(help="Which side to keep where the two conflict.", show_default=False),
+]
 Start = Annotated[
     str | None,
     text_option("--from", metavar="POINT", about="After this. Default: the empty start."),
@@ -84,7 +108,7 @@ def opened(*scopes: str | None) -> Iterator[Ledger]:
     """
     with Ledger.open(workers=False) as ledger:
         for name in scopes:
-            if name is not None and not ledger.scope(name).head():
+            if name is not None and not _exists(ledger.scope(name)):
                 close = difflib.get_close_matches(name, [s.name for s in ledger.scopes()], n=1)
                 hint = f"did you mean {excerpt(close[0])}?" if close else "see `everwas scopes`"
                 raise NotFound(f"there is no scope {excerpt(name)}; {hint}")
@@ -120,6 +144,15 @@ def reading(
             except Unavailable as error:
                 complain(f"could not embed: {error}")
         yield ledger.scope(name, branch=branch)
+
+
+def one_way_to_name_scopes(scope: str | None, branch: str) -> None:
+    if scope is not None or branch != MAIN:
+        raise InvalidInput("--scopes covers main in each scope, and takes no --scope or --branch")
+
+
+def _exists(memory: Memory) -> bool:
+    return bool(memory.head()) or len(memory.branches(closed=True)) > 1
 
 
 def _only_scope(ledger: Ledger) -> str:

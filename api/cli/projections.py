@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Option, Typer
 
+from ...ledger.heads import MAIN
 from ...ledger.phrases import count
 from ...ledger.times import brief
 from ...projections.catalog import Lag, unit_of
@@ -80,7 +81,7 @@ def replay(
 
 def _status(lags: list[Lag]) -> Iterator[Line]:
     rows = [
-        [(lag.scope, "bold"), lag.projection, _behind(lag), _state(lag)]
+        [(lag.scope + _on_branch(lag), "bold"), lag.projection, _behind(lag), _state(lag)]
         for lag in lags
         if not lag.current or lag.replaying
     ]
@@ -90,6 +91,10 @@ def _status(lags: list[Lag]) -> Iterator[Line]:
     yield line(f"{current:,} of {count(len(lags), 'projection')} current.")
     if any(lag.stopped for lag in lags):
         yield line("Mend the cause, then run `everwas retry`.")
+
+
+def _on_branch(lag: Lag) -> str:
+    return "" if lag.branch == MAIN else f" ({lag.branch})"
 
 
 def _behind(lag: Lag) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -11,6 +11,7 @@ from ...ledger.heads import MAIN, Scope
 from ...ledger.log import Step
 from ...ledger.times import brief
 from ...ledger.values import excerpt
+from ...ledger.words import Commit, Event
 from ..memory import Memory
 from . import options as o
 from . import show_blame, show_changes, show_facts
@@ -75,18 +76,36 @@ def log(
     last: Annotated[
         int | None, Option(min=0, metavar="N", help="Only the last N commits.", show_default=False)
     ] = None,
+    by_actor: o.ByActor = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    scopes: o.Scopes = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
     """Show every event, commit by commit, oldest first.
 
-    Without --from, --last or --json, it shows the last 50 commits, or fewer if they are large.
+    Given nothing to narrow it, it shows the last 50 commits, or fewer if they are large.
+
+    Example: everwas log --scopes 'customer/*' --by-actor agent-7 --since '2026-03-02 14:00'
     """
-    abridged = start is None and last is None and not as_json
+    only: dict[str, Any] = {"by_actor": by_actor, "since": since, "until": until}
+    if scopes is not None:
+        o.one_way_to_name_scopes(scope, branch)
+        if start is not None or end is not None:
+            raise InvalidInput("with --scopes, give the window as --since and --until")
+        with o.opened() as ledger:
+            found = ledger.commits(scopes, last=last, **only)
+        if as_json:
+            show_json({name: _events(commits, by_actor) for name, commits in found.items()})
+        else:
+            show(show_changes.logs(found))
+        return
+    abridged = start is None and last is None and not as_json and not any(only.values())
     with o.reading(scope, branch) as memory:
-        commits = memory.commits(start, end, last=_COMMITS_SHOWN if abridged else last)
+        commits = memory.commits(start, end, last=_COMMITS_SHOWN if abridged else last, **only)
     if as_json:
-        show_json([event for commit in commits for event in commit.events])
+        show_json(_events(commits, by_actor))
         return
     while abridged and sum(len(commit.events) for commit in commits[:-1]) > _EVENTS_SHOWN:
         del commits[0]
@@ -143,6 +162,11 @@ def blame(
     report(life, as_json, show_blame.blame)
 
 
+def _events(commits: list[Commit], actor: str | None) -> list[Event]:
+    events = (event for commit in commits for event in commit.events)
+    return [event for event in events if actor in (None, event.actor, event.merged_by)]
+
+
 def _window_of(memory: Memory, label: str) -> tuple[int, int]:
     for step in memory.steps():
         if step.label == label:
@@ -155,7 +179,7 @@ def _scopes(found: list[Scope]) -> Iterator[Line]:
         return iter([line("No scopes yet. Try `everwas demo`.")])
     rows = [
         [
-            *((scope.name, "bold"), f"#{scope.head}", (scope.hash[:8], "yellow")),
+            *((scope.name, "bold"), f"#{scope.head}", ((scope.hash or "")[:8], "yellow")),
             *(brief(scope.updated_at), scope.imported_at and brief(scope.imported_at)),
         ]
         for scope in found

@@ -31,7 +31,8 @@ def blame(life: Blame) -> Iterator[Line]:
         lead = (
             mark(entry.kind) if isinstance(entry, Event) else [("· NO CHANGE".ljust(MARGIN), "dim")]
         )
-        yield Line(origin_parts(entry), lead)
+        reverted = ("  since reverted", "bold red") if _place(entry) in life.reverted else None
+        yield Line([*origin_parts(entry), reverted], lead)
         yield from said(entry, MARGIN, _SOURCE_CHARS)
         if isinstance(entry, Write):
             yield indented(MARGIN, request_text(entry))

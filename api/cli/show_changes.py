@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...ledger import phrases
 from ...ledger.diff import Change, Diff, Supersession
@@ -45,8 +45,11 @@ def effect(change: Change | Event) -> list[Part]:
     """The time that a change gained or lost, and why."""
     when = phrases.periods_text(change.periods)
     other = change.by and f"{successor(change.fact, change.by)} ({change.by.short_id})"
-    if change.kind == "reconfirmed":
-        notes = [when and f"now also {when}", "reworded" if change.cause == "correct" else None]
+    if isinstance(change, Change) and change.only_at_start:
+        notes = [when, "as this commit is only on the starting side"]
+    elif change.kind == "reconfirmed":
+        reworded = {"correct": "reworded", "revert": "reworded by a revert"}.get(change.cause)
+        notes = [when and f"now also {when}", reworded]
     elif MARKS[change.kind][0] == "+":
         notes = [when + (f", up to {other}" if other else ""), _GAIN_REASONS.get(change.cause)]
     elif other and change.cause not in ("end", "retract"):
@@ -60,9 +63,9 @@ def effect(change: Change | Event) -> list[Part]:
     return [text, (" · retroactive", "bold yellow") if change.retroactive else None] if text else []
 
 
-def diff(found: Diff) -> Iterator[Line]:
+def changes(listed: Sequence[Change]) -> Iterator[Line]:
     heading = above = None
-    for change in found.changes:
+    for change in listed:
         if heading != _heading_key(change):
             yield from [line()] if heading else []
             yield from _heading(change)
@@ -77,6 +80,10 @@ def diff(found: Diff) -> Iterator[Line]:
         )
         if change.previous_text:
             yield from text_diff(change.previous_text, change.fact.text, MARGIN)
+
+
+def diff(found: Diff) -> Iterator[Line]:
+    yield from changes(found.changes)
     if found.supersessions:
         yield from (line(), line(("SUPERSESSIONS", "bold")))
         for replaced in found.supersessions:
@@ -105,6 +112,11 @@ def commit(made: Commit) -> Iterator[Line]:
     for event in made.events:
         events[event.write].append(event)
     heading = None
+    if (act := phrases.act(made)) or not made.writes:
+        yield from _heading(made, made.hash)
+        yield indented(2, (act or "changes nothing", "bold"))
+        for event in events[None]:
+            yield from _change(event)
     for write in made.writes:
         if heading != _heading_key(write):
             yield from _heading(write, made.hash)
@@ -123,10 +135,21 @@ def log(commits: Sequence[Commit]) -> Iterator[Line]:
         yield line("No commits")
 
 
+def logs(found: Mapping[str, Sequence[Commit]]) -> Iterator[Line]:
+    for scope, commits in found.items():
+        yield from (line((scope, "bold underline")), *log(commits), line())
+    total = phrases.count(sum(map(len, found.values())), "commit")
+    yield line((f"{total} in {phrases.count(len(found), 'scope')}", "bold"))
+
+
 def receipt(made: Receipt) -> Iterator[Line]:
     yield from commit(made)
     if made.repeated:
         yield line(("Already stored under this key; nothing was added.", "dim"))
+    if made.proposal:
+        yield line(
+            "Proposed as ", (made.proposal, "bold"), "; `everwas proposals` lists those open."
+        )
 
 
 def request_text(write: Write) -> str:
@@ -160,7 +183,7 @@ def _heading_key(origin: Origin) -> tuple[object, ...]:
     return origin.seq, origin.actor, origin.said_at, origin.message, origin.source
 
 
-def _heading(origin: Origin, commit_hash: str = "") -> Iterator[Line]:
+def _heading(origin: Origin | Commit, commit_hash: str = "") -> Iterator[Line]:
     yield line(*origin_parts(origin), (f"  {commit_hash[:8]}", "dim"))
     yield from said(origin, 2)
 

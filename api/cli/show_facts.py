@@ -41,10 +41,12 @@ def wording(claim: Claim, indent: int) -> Iterator[Line]:
 
 def origin_parts(origin: Origin | Commit) -> list[Part]:
     step = origin.step and (f"  {origin.step}", "magenta")
+    merger = origin.merged_by if isinstance(origin, Origin) else None
     return [
         (f"#{origin.seq}", "bold"),
         step,
         f"  {origin.actor}",
+        merger and f", merged by {merger}",
         (f"  {brief(origin.recorded_at)}", "dim"),
     ]
 

@@ -51,13 +51,12 @@ _COMMON = {
     "actor": (o.Actor, None),
     "source": _text("TEXT", "The words that caused this."),
     "said_at": _text("TIME", "When they were said. Default: now."),
-    "step": _text("LABEL", "A label for the commit."),
-    "message": _text("TEXT", "Why."),
-    "key": _text("KEY", "Makes it safe to send again."),
-    "expect_head": (
-        Annotated[int | None, Option(metavar="SEQ", help="Fail unless this is the head.")],
-        None,
-    ),
+    "step": (o.Step, None),
+    "message": (o.Message, None),
+    "key": (o.Key, None),
+    "expect_head": (o.ExpectHead, None),
+    "unchanged_since": _text("POINT", "Fail if its slot has changed since."),
+    "propose": (Annotated[bool, Option("--propose", help="Leave it for review.")], False),
     "branch": (o.Branch, MAIN),
     "as_json": (o.Json, False),
 }
@@ -72,6 +71,7 @@ def _command(name: str, about: str, parameters: dict[str, tuple[Any, Any]]) -> N
         if "metadata" in given:
             given["metadata"] = o.parse_json(given["metadata"], "--metadata")
         with o.writing(scope, branch, actor, creates=name == "remember") as memory:
+            memory = memory.proposing() if given.pop("propose") else memory
             report(getattr(memory, name)(**given), as_json, show_changes.receipt)
 
     # Typer reads a command's options from its signature, and the six share most of theirs.

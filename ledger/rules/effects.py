@@ -92,7 +92,7 @@ def ending_from_fold(fact: FactState) -> Ending | None:
         return None if end == FOREVER else _why_ends(fact, end)[0]
     if fact.corrected_to or fact.buried.past(BEGINNING):
         return "superseded"
-    return "ended" if "ended" in fact.cut_at.values() else "retracted"
+    return fact.cut_at[min(fact.cut_at)] if fact.cut_at else "retracted"
 
 
 def ending(

@@ -1,4 +1,4 @@
-"""The log, its content, the writer's tip and the state projection."""
+"""The log, its content, the writer's tip and the projections."""
 
 from pathlib import Path
 
@@ -9,5 +9,6 @@ down_revision = None
 
 
 def upgrade() -> None:
-    script = Path(__file__).with_suffix(".sql").read_text(encoding="utf-8")
-    op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})
+    for part in ("0001_tables.sql", "0001_functions.sql"):
+        script = Path(__file__).with_name(part).read_text(encoding="utf-8")
+        op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})

@@ -5,8 +5,9 @@ erasable content that the commit is the first to use.
 """
 
 import hashlib
+import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,9 +46,13 @@ class Chapter(NamedTuple):
         seq, hashed = self.commit.seq, "".join(map(line, self.records))
         if hashlib.sha256(hashed.encode()).hexdigest() != self.commit.hash:
             raise Unavailable(f"commit #{seq} does not match its hash; run verify")
-        stem = f"verify/{seq // 1000:04}/{seq:07}"
+        stem = stem_of(seq)
         content = canonical({"hash": self.commit.hash}) + "\n" + "".join(map(line, self.content))
         return {f"{stem}.commit": hashed, f"{stem}.content": content}
+
+
+def stem_of(seq: int) -> str:
+    return f"verify/{seq // 1000:04}/{seq:07}"
 
 
 def fixed_files(address: Address) -> dict[str, str]:
@@ -87,33 +92,56 @@ def chapters(records: Iterable[Record]) -> Iterator[Chapter]:
         yield chapter()
 
 
-def read_address(folder: Path) -> Address:
+class Files(NamedTuple):
+    """The files of an export, in a folder or in a Git commit. `paths` are those under `verify/`."""
+
+    name: str
+    paths: Iterable[str]
+    read: Callable[[str], bytes | None]
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Files":
+        def read(path: str) -> bytes | None:
+            try:
+                return (folder / path).read_bytes()
+            except OSError:
+                return None
+
+        found = (folder / "verify").glob("*/*.commit")
+        return cls(str(folder), [path.relative_to(folder).as_posix() for path in found], read)
+
+
+def read_address(files: Files) -> Address:
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = json.loads(files.read(MANIFEST) or b"")
         found = manifest["format"], Address(str(manifest["scope"]), str(manifest["branch"]))
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InvalidInput(f"{folder} is not an everwas export: cannot read {MANIFEST}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise InvalidInput(
+            f"{files.name} is not an everwas export: cannot read {MANIFEST}"
+        ) from error
     if found[0] != FORMAT:
-        raise InvalidInput(f"{folder} has format {found[0]}, which needs a newer everwas")
+        raise InvalidInput(f"{files.name} has format {found[0]}, which needs a newer everwas")
     return found[1]
 
 
-def read_records(folder: Path) -> Iterator[Record]:
+def read_records(files: Files) -> Iterator[Record]:
     """The records of an export's files, in the order that the database gives them."""
-    paths = (folder / "verify").glob("*/*.commit")
-    for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
+    stems = (path.removesuffix(".commit") for path in files.paths if path.endswith(".commit"))
+    for stem in sorted(stems, key=lambda stem: (len(stem), stem)):
         try:
-            with path.with_suffix(".content").open(encoding="utf-8", newline="\n") as lines:
-                stated = str(json.loads(next(lines, ""))["hash"])
-                yield from _parse(lines, (ClaimRecord, ContentRecord))
-            with path.open(encoding="utf-8", newline="\n") as lines:
-                for record in map(parse_line, lines):
-                    yield (
-                        record._replace(hash=stated) if isinstance(record, CommitRecord) else record
-                    )
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            where = path.relative_to(folder).with_suffix("")
-            raise InvalidInput(f"{where} cannot be read: {error}") from error
+            lines = _lines(files, f"{stem}.content")
+            stated = str(json.loads(next(lines, ""))["hash"])
+            yield from _parse(lines, (ClaimRecord, ContentRecord))
+            for record in map(parse_line, _lines(files, f"{stem}.commit")):
+                yield record._replace(hash=stated) if isinstance(record, CommitRecord) else record
+        except (ValueError, KeyError, TypeError) as error:
+            raise InvalidInput(f"{stem} cannot be read: {error}") from error
+
+
+def _lines(files: Files, path: str) -> Iterator[str]:
+    if (content := files.read(path)) is None:
+        raise InvalidInput(f"{path} is missing")
+    return (line.decode() for line in io.BytesIO(content))
 
 
 def _parse(lines: Iterable[str], kinds: tuple[type, ...]) -> Iterator[Record]:

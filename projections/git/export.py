@@ -1,26 +1,21 @@
-"""Writing a branch to a Git repository, or adding to an earlier export of it."""
+"""Writing a scope to a folder as a Git repository, or adding to an earlier export there."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
 
-from ...ledger.database import Session
+from ...ledger.database import Database, Session
 from ...ledger.errors import Conflict, InvalidInput, Locked, NotFound
-from ...ledger.heads import Address, Head
-from ...ledger.log import full_records, log_records
-from ...ledger.records import CommitRecord
+from ...ledger.heads import MAIN, Address, read_head
 from ...ledger.values import excerpt
-from .chain import Chapter, chapters, fixed_files, read_address
-from .markdown import commit_message
+from .chain import Chapter
+from .checkout import Checkout
 from .pages import Pages
-from .repository import GitCommit, Repository
-from .verify import differs, first_difference
+from .publish import Publisher, Refused
+from .repository import MAIN_REF
+from .verify import differs
 
-_TRAILERS = re.compile(r"\n\nEverwas-Seq: (\d{1,18})\nEverwas-Hash: ([0-9a-f]{64})\n\Z")
 _WAIT_SECONDS = 600
 
 
@@ -33,92 +28,75 @@ class Exported:
     added: int
 
 
-def export(session: Session, head: Head, address: Address, seq: int, folder: Path) -> Exported:
-    if seq == 0:
-        when = " at that point" if head.seq else ""
-        raise NotFound(f"scope {excerpt(address.scope)} has no commits to export{when}")
-    repository = Repository(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / ".git").is_dir():
+def export(database: Database, address: Address, seq: int | None, folder: Path) -> Exported:
+    """Main as it is now comes with its tags and branches. Any other point comes alone."""
+    with database.session(snapshot=True, lane="models") as session:
+        head = read_head(session, address).seq
+        if not (end := head if seq is None else seq):
+            when = " at that point" if head else ""
+            raise NotFound(f"scope {excerpt(address.scope)} has no commits to export{when}")
+        try:
+            whole = seq is None and address.branch == MAIN
+            return Exported(folder, end, _export(session, address, end, Checkout(folder), whole))
+        except Refused as refusal:
+            advice = "" if "pull first" in str(refusal) else ", so export to a new folder"
+            raise Conflict(f"{folder} {refusal}; nothing was changed{advice}") from None
+        except Timeout as error:
+            raise Locked(f"another export to {folder} is still running") from error
+        except OSError as error:
+            raise InvalidInput(f"cannot export to {folder}: {error.strerror}") from error
+
+
+def _export(session: Session, address: Address, seq: int, checkout: Checkout, whole: bool) -> int:
+    folder = checkout.folder
+
+    def begin() -> Publisher:
+        if checkout.tip() is None:
             _require_empty(folder)
-            repository.create()
-        # Checked before the lock as well, so that not even its file is left in another's folder.
-        if not repository.was_interrupted():
-            _position(repository, repository.tip(), session, head, address, seq)
-        with FileLock(folder / ".git" / "everwas.lock", timeout=_WAIT_SECONDS):
-            repository.finish_interrupted()
-            tip = repository.tip()
-            done = _position(repository, tip, session, head, address, seq)
-            story, pages = chapters(full_records(session, head, 0, seq)), Pages(address)
-            if done:
-                _require_untouched(repository, islice(story, done), pages)
-            if done < seq:
-                repository.append(_commits(repository, story, address, pages), tip)
-    except Timeout as error:
-        raise Locked(f"another export to {folder} is still running") from error
-    except OSError as error:
-        raise InvalidInput(f"cannot export to {folder}: {error.strerror}") from error
-    return Exported(folder, seq, seq - done)
+        elif not checkout.on_main():
+            raise Refused("is at a Git commit or branch that everwas did not write")
+        return Publisher(session, address, seq, checkout, whole=whole)
 
-
-def _position(
-    repository: Repository,
-    tip: str | None,
-    session: Session,
-    head: Head,
-    address: Address,
-    seq: int,
-) -> int:
-    """How many commits the repository already has, provided that they are the start of ours."""
-    folder = repository.folder
-    if tip is None and repository.is_empty():
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / ".git").is_dir():
         _require_empty(folder)
-        return 0
-    trailers = tip and repository.on_main() and _TRAILERS.search(repository.message())
-    if not trailers:
-        raise _refusal(folder, "is at a Git commit or branch that everwas did not write")
-    done = int(trailers[1])
-    ours = next(log_records(session, head, done - 1, done), None)
-    if (
-        not isinstance(ours, CommitRecord)
-        or ours.hash != trailers[2]
-        or read_address(folder) != address
-    ):
-        raise _refusal(folder, "holds the export of another history")
-    if done > seq:
-        raise _refusal(folder, f"already goes up to #{done}, past #{seq}")
-    return done
+        checkout.create()
+    # Checked before the lock as well, so that not even its file is left in another's folder.
+    if not (folder / ".git" / "everwas.lock").exists() and not checkout.was_interrupted():
+        begin()
+    with FileLock(folder / ".git" / "everwas.lock", timeout=_WAIT_SECONDS):
+        checkout.finish_interrupted()
+        publisher = begin()
+        _guard_files(checkout, publisher)
+        published = publisher.publish()
+        moves = dict(published.moves)
+        if (main := moves.pop(MAIN_REF, None)) and main[1]:
+            checkout.advance(main[0], main[1])
+        checkout.move_refs(moves)
+    return published.added
 
 
-def _require_untouched(repository: Repository, story: Iterator[Chapter], pages: Pages) -> None:
-    """Bring `pages` up to the repository's last commit, checking its files on the way."""
-    folder, changed = repository.folder, repository.modified()
-    for chapter in story:
-        pages.add(chapter.commit)
-        changed += (path for path, text in chapter.files().items() if differs(folder / path, text))
-    if path := changed[0] if changed else first_difference(folder, pages):
-        raise _refusal(folder, f"has changes of someone else's in {path}")
+def _guard_files(checkout: Checkout, publisher: Publisher) -> None:
+    folder, theirs, pulled = checkout.folder, checkout.untracked(), set(publisher.edited)
+    if publisher.done and (modified := checkout.modified()):
+        raise Refused(f"has changes of someone else's in {modified[0]}")
 
+    def require_untouched(chapter: Chapter, pages: Pages) -> None:
+        files = chapter.files()
+        if chapter.commit.seq == publisher.done:
+            files |= {path: pages.text(path) for path in pages.paths() if path not in pulled}
+        for path, text in files.items():
+            if differs(folder / path, text):
+                raise Refused(f"has changes of someone else's in {path}")
 
-def _commits(
-    repository: Repository, story: Iterator[Chapter], address: Address, pages: Pages
-) -> Iterator[GitCommit]:
-    theirs = repository.untracked()
-    for chapter in story:
-        commit = chapter.commit
-        files = fixed_files(address) if commit.seq == 1 else {}
-        files |= {path: pages.text(path) for path in pages.add(commit)} | chapter.files()
-        for path in files if theirs else ():
+    def require_room(paths: list[str]) -> None:
+        for path in paths if theirs else ():
             if in_the_way := theirs & {path, *map(str, PurePosixPath(path).parents)}:
-                raise _refusal(repository.folder, f"has someone else's {in_the_way.pop()}")
-        yield GitCommit(commit.actor, commit.recorded_at, commit_message(commit), files)
+                raise Refused(f"has someone else's {in_the_way.pop()}")
+
+    publisher.on_old, publisher.on_new = require_untouched, require_room
 
 
 def _require_empty(folder: Path) -> None:
     if any(entry.name != ".git" or not entry.is_dir() for entry in folder.iterdir()):
-        raise _refusal(folder, "is not empty, and is not an everwas export")
-
-
-def _refusal(folder: Path, reason: str) -> Conflict:
-    return Conflict(f"{folder} {reason}; nothing was changed, so export to a new folder")
+        raise Refused("is not empty, and is not an everwas export")

@@ -40,6 +40,10 @@ def timeline_entry(commit: Commit) -> str:
     lines = ["", "## " + " · ".join(filter(None, title)), "", f"By {escape(commit.actor)}."]
     if commit.message:
         lines[-1] += f" “{escape(phrases.clip(commit.message, _SOURCE_CHARS))}”"
+    if act := phrases.act(commit):
+        lines += "", f"This {escape(act)}."
+    if others := sorted({write.actor for write in commit.writes} - {commit.actor}):
+        lines += "", f"With writes by {escape(phrases.clip(', '.join(others), _SOURCE_CHARS))}."
     for source in _sources(commit):
         lines += "", f"> “{escape(source)}”"
     lines += "", *map(_event_line, commit.events[:_EVENTS_SHOWN])
@@ -54,6 +58,8 @@ def commit_message(commit: Commit) -> str:
     """Each of the user's lines starts with a mark, so that none can pass for a trailer."""
     if commit.message and commit.message.strip():
         summary = commit.message.strip().splitlines()[0]
+    elif act := phrases.act(commit):
+        summary = act
     elif len(commit.writes) == 1:
         write = commit.writes[0]
         summary = f"{write.op} {phrases.arrow(write.fact, '*' if write.whole_slot else None)}"

@@ -7,7 +7,10 @@ does not grow with the history.
 import hashlib
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections import ChainMap
+from collections.abc import MutableMapping
+from copy import copy
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from ...ledger import phrases
@@ -18,6 +21,8 @@ from ...ledger.times import BEGINNING, brief
 from ...ledger.words import Commit, Event, periods_of, spans_of
 from .markdown import escape, fact_lines, timeline_entry
 
+NO_SUBJECT = "Facts with no subject"
+NOTHING = "Nothing holds at any time."
 FOLDERS = ("subjects", "timeline")
 _FACTS_A_PAGE = 200
 _PERIODS_A_FACT = 200
@@ -35,7 +40,7 @@ class _Page:
 
     def text(self) -> str:
         lines = sorted(line for lines in self.lines.values() for line in lines)
-        body = "\n".join(line for *_, line in lines) or "Nothing holds at any time."
+        body = "\n".join(line for *_, line in lines) or NOTHING
         return f"# {self.title}\n\n{body}\n"
 
 
@@ -43,12 +48,24 @@ class Pages:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._imported_at: datetime | None = None
-        self._facts: dict[str, tuple[_Page, Spans]] = {}
-        self._subjects: dict[str | None, list[_Page]] = {}
-        self._folders: list[list[_Page]] = [[]]
-        self._pages: dict[str, _Page] = {}
-        self._timeline: dict[str, str] = {}
+        self._facts: MutableMapping[str, tuple[str, Spans]] = {}
+        self._subjects: MutableMapping[str | None, tuple[str, ...]] = {}
+        self._folders: list[tuple[str, ...]] = [()]
+        self._pages: MutableMapping[str, _Page] = {}
+        self._timeline: MutableMapping[str, str] = {}
         self._month, self._part = "", 0
+        self._own: set[str] | None = None  # In a fork, the facts and pages that it has copied.
+
+    def fork(self) -> "Pages":
+        """Pages that go on from these and leave them alone. They last until these are added to."""
+        other = copy(self)
+        other._facts, other._pages = ChainMap({}, self._facts), ChainMap({}, self._pages)
+        other._subjects, other._timeline = (
+            ChainMap({}, self._subjects),
+            ChainMap({}, self._timeline),
+        )
+        other._folders, other._own = self._folders.copy(), set()
+        return other
 
     def add(self, commit: Commit) -> list[str]:
         """Take in the next commit, and return the paths that it changes."""
@@ -59,13 +76,15 @@ class Pages:
         for event in commit.events:
             if event.fact_id not in self._facts:
                 self._place(event, changed)
-            held = self._facts[event.fact_id][1]
+            path, held = self._facts[event.fact_id]
+            if self._first_touch(event.fact_id):
+                self._facts[event.fact_id] = path, (held := held.copy())
             (remove if event.kind in LOSSES else add)(held, spans_of(event.periods))
         for event in {event.fact_id: event for event in commit.events}.values():
-            page, held = self._facts[event.fact_id]
-            if (lines := _lines(event, held)) != page.lines[event.fact_id]:
-                page.lines[event.fact_id] = lines
-                changed.add(page.path)
+            path, held = self._facts[event.fact_id]
+            if (lines := _lines(event, held)) != self._pages[path].lines[event.fact_id]:
+                self._to_change(path).lines[event.fact_id] = lines
+                changed.add(path)
         return sorted(changed)
 
     def paths(self) -> list[str]:
@@ -78,22 +97,33 @@ class Pages:
             return self._timeline[path]
         return self._index(0 if path == "index.md" else int(path.split("/")[1]) - 1)
 
+    def _first_touch(self, key: str) -> bool:
+        if self._own is None or key in self._own:
+            return False
+        self._own.add(key)
+        return True
+
+    def _to_change(self, path: str) -> _Page:
+        if self._first_touch(path):
+            self._pages[path] = replace(self._pages[path], lines=self._pages[path].lines.copy())
+        return self._pages[path]
+
     def _place(self, event: Event, changed: set[str]) -> None:
         subject = event.fact.subject
-        pages = self._subjects.setdefault(subject, [])
-        if not pages or len(pages[-1].lines) >= _FACTS_A_PAGE:
+        pages = self._subjects.get(subject, ())
+        if not pages or len(self._pages[pages[-1]].lines) >= _FACTS_A_PAGE:
             if len(self._folders[-1]) >= _PAGES_A_FOLDER:
-                self._folders.append([])
+                self._folders.append(())
                 changed.add("index.md")
             folder = len(self._folders) - 1
-            title = "Facts with no subject" if subject is None else escape(subject)
+            title = NO_SUBJECT if subject is None else escape(subject)
             title += f" (page {len(pages) + 1})" if pages else ""
             page = _Page(self._free_path(folder, subject, len(pages) + 1), title)
             self._pages[page.path] = page
-            self._folders[-1].append(page)
-            pages.append(page)
+            self._folders[-1] += (page.path,)
+            self._subjects[subject] = pages = (*pages, page.path)
             changed |= {page.path, _index_path(folder)}
-        pages[-1].lines[event.fact_id] = []
+        self._to_change(pages[-1]).lines[event.fact_id] = []
         self._facts[event.fact_id] = pages[-1], []
 
     def _free_path(self, folder: int, subject: str | None, part: int) -> str:
@@ -120,7 +150,8 @@ class Pages:
         return f"timeline/{self._month}{f'_{self._part:04}' if self._part > 1 else ''}.md"
 
     def _index(self, folder: int) -> str:
-        pages = sorted(self._folders[folder], key=lambda page: (page.title.casefold(), page.path))
+        listed = (self._pages[path] for path in self._folders[folder])
+        pages = sorted(listed, key=lambda page: (page.title.casefold(), page.path))
         links = [f"- [{p.title}]({p.path.rpartition('/')[2] if folder else p.path})" for p in pages]
         if folder:
             return "\n".join([f"# Subjects, folder {folder + 1}", "", *links, ""])
@@ -141,6 +172,11 @@ class Pages:
         more = range(1, len(self._folders))
         lines += (f"- [More subjects, folder {n + 1}]({_index_path(n)})" for n in more)
         return "\n".join([*lines, ""])
+
+
+def is_ours(path: str) -> bool:
+    """Whether an export writes at `path`. People may keep what they like elsewhere."""
+    return path.split("/")[0] in (*FOLDERS, "verify", "index.md", ".gitattributes")
 
 
 def _index_path(folder: int) -> str:

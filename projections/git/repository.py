@@ -1,113 +1,176 @@
-"""The `git` program, run so that nobody's configuration or hooks change what it writes."""
+"""A Git repository's objects and refs, through a `git` that nobody's configuration can change."""
 
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from ...ledger.errors import Unavailable
 from ...ledger.values import printable
 
-BRANCH = "refs/heads/main"
-_INCOMING = "refs/everwas/incoming"
+MAIN_REF = "refs/heads/main"
+INCOMING = "refs/everwas/incoming"
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.attributesFile=/dev/null")
+_TRAILERS = re.compile(r"\n\nEverwas-Seq: (\d{1,18})\nEverwas-Hash: ([0-9a-f]{64})\n\Z")
+_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 class GitCommit(NamedTuple):
+    """A commit to be made. A file that is None is deleted."""
+
     author: str
     time: datetime
     message: str
-    files: dict[str, str]
+    files: Mapping[str, str | None]
+
+
+class Logged(NamedTuple):
+    """A commit that is there. `seq` and `hash` are set if everwas made it from a ledger commit."""
+
+    id: str
+    author: str
+    message: str
+    seq: int | None
+    hash: str | None
+
+
+class Import:
+    """Commits on their way into a repository. Each is known by a mark until all are in."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._count = 0
+        self.ids: dict[str, str] = {}
+
+    def commit(self, commit: GitCommit, parents: Sequence[str]) -> str:
+        self._count += 1
+        # Git has no dates before 1970, and angle brackets would end the name.
+        when = f"{max(0, int(commit.time.timestamp()))} +0000"
+        name = re.sub("[<>]", "_", printable(commit.author)).strip()
+        write = self._stream.write
+        write(b"" if parents else f"reset {INCOMING}-work\n".encode())
+        write(f"commit {INCOMING}-work\nmark :{self._count}\n".encode())
+        write(f"author {name} <> {when}\ncommitter everwas <> {when}\n".encode())
+        write(_data(commit.message))
+        for n, parent in enumerate(parents):
+            write(f"{'merge' if n else 'from'} {parent}\n".encode())
+        for path, text in commit.files.items():
+            quoted = '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
+            write(
+                f"D {quoted}\n".encode()
+                if text is None
+                else f"M 100644 inline {quoted}\n".encode() + _data(text)
+            )
+        return f":{self._count}"
 
 
 class Repository:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def create(self) -> None:
-        self._git("init", "--quiet", "--template=")
+    def create(self, *, bare: bool = False) -> None:
+        self.git("init", "--quiet", "--template=", *["--bare"] * bare)
 
-    def tip(self) -> str | None:
-        """The commit that is checked out, if there is one yet."""
-        return self._git("rev-list", "--ignore-missing", "-1", "HEAD", "--").strip() or None
+    def refs(self) -> dict[str, str]:
+        listed = self.git("for-each-ref", "--format=%(refname) %(objectname)").split("\n")
+        return {name: target for name, _, target in (e.rpartition(" ") for e in listed if e)}
 
-    def was_interrupted(self) -> bool:
-        return bool(self._git("for-each-ref", _INCOMING))
+    def history(self, tip: str | None) -> list[Logged]:
+        """The line of first parents that ends in `tip`, oldest first."""
+        if tip is None:
+            return []
+        form = "--format=%H%x00%an%x00%cn <%ce>%x00%B"
+        listed = self.git("log", "-z", "--first-parent", "--no-show-signature", form, tip, "--")
+        parts = listed.split("\0")
+        found: list[Logged] = []
+        for commit, author, committer, message in zip(*[iter(parts)] * 4, strict=False):
+            ours = _TRAILERS.search(message) if committer == "everwas <>" else None
+            found.append(Logged(commit, author, message, ours and int(ours[1]), ours and ours[2]))
+        return found[::-1]
 
-    def is_empty(self) -> bool:
-        return not self._git("for-each-ref", "refs/heads", "refs/tags", "refs/remotes")
+    def paths(self, commit: str, folder: str) -> list[str]:
+        return _split(self.git("ls-tree", "-r", "-z", "--name-only", commit, "--", folder))
 
-    def on_main(self) -> bool:
-        return self._git("rev-parse", "--symbolic-full-name", "HEAD").strip() == BRANCH
+    def changed(self, before: str, after: str) -> list[str]:
+        return _split(self.git("diff-tree", "-r", "-z", "--name-only", before, after, "--"))
 
-    def message(self) -> str:
-        return self._git("cat-file", "commit", "HEAD")
+    @contextmanager
+    def reading(self) -> Iterator[Callable[[str, str], bytes | None]]:
+        """Gives a function from a commit and a path to that file's bytes, if there is one."""
+        with self.start("cat-file", "--batch", stdout=subprocess.PIPE) as process:
+            asks, answers = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
 
-    def modified(self) -> list[str]:
-        status = self._git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
-        return [entry[3:] for entry in status.split("\0") if entry]
+            def read(commit: str, path: str) -> bytes | None:
+                if "\n" in path:
+                    return None
+                asks.write(os.fsencode(f"{commit}:{path}\n"))
+                asks.flush()
+                header = re.fullmatch(rb"[0-9a-f]+ (\w+) (\d+)\n", answers.readline())
+                content = header and answers.read(int(header[2]) + 1)[:-1]
+                return content if header and header[1] == b"blob" else None
 
-    def untracked(self) -> set[str]:
-        """Ignored files too, which Git itself would overwrite without a word."""
-        listed = self._git("ls-files", "-z", "--others").split("\0")
-        return {path.rstrip("/") for path in listed if path}
+            yield read
 
-    def append(self, commits: Iterable[GitCommit], parent: str | None) -> None:
-        """Add `commits` and check them out. If producing them raises, nothing changes."""
-        with (
-            tempfile.TemporaryFile() as errors,
-            self._start("fast-import", "--quiet", "--done", "--force", stderr=errors) as process,
-        ):
-            try:
-                for chunk in _stream(commits, parent):
-                    process.stdin.write(chunk)  # pyright: ignore[reportOptionalMemberAccess]
-            except BrokenPipeError:
-                pass  # Git has given up, and says why below.
-            except BaseException:
-                process.kill()
-                raise
-            finally:
-                process.communicate()
+    @contextmanager
+    def importing(self) -> Iterator[Import]:
+        """No ref moves, so if the block raises, nothing has changed."""
+        with tempfile.TemporaryFile() as errors, tempfile.NamedTemporaryFile() as marks:
+            command = "fast-import", "--quiet", "--done", "--force", f"--export-marks={marks.name}"
+            with self.start(*command, stderr=errors) as process:
+                stream = cast(IO[bytes], process.stdin)
+                commits = Import(stream)
+                try:
+                    with suppress(BrokenPipeError):  # Git has given up, and says why below.
+                        yield commits
+                        stream.write(f"reset {INCOMING}-work\n\ndone\n".encode())
+                except BaseException:
+                    process.kill()
+                    raise
+                finally:
+                    process.communicate()
             errors.seek(0)
             self._check("fast-import", process.returncode, errors.read())
-        self._git("read-tree", "-m", "-u", *filter(None, [parent]), _INCOMING)
-        self._arrive(parent)
+            commits.ids = dict(line.split() for line in Path(marks.name).read_text().splitlines())
 
-    def finish_interrupted(self) -> None:
-        """Complete a checkout that was cut short, unless someone has changed a file since."""
-        if not self.was_interrupted():
-            return
-        parent = self.tip()
-        if parent and self._git("rev-list", "-1", f"{_INCOMING}..{parent}"):
-            return
-        self._git("read-tree", _INCOMING)
-        changed = ("diff", "--name-only", "--no-ext-diff", "-z")
-        neither = set(self._git(*changed, "--diff-filter=MT").split("\0"))
-        neither &= set(self._git(*changed, parent).split("\0")) if parent else neither
-        if neither - {""}:
-            self._git("read-tree", parent or "--empty")
-        else:
-            self._git("read-tree", "--reset", "-u", _INCOMING)
-            self._arrive(parent)
+    def move_refs(self, moves: Mapping[str, tuple[str | None, str | None]]) -> None:
+        """Move each ref from one commit to another, all or none. None is no ref."""
+        lines = (
+            f"delete {ref} {old}"
+            if new is None
+            else f"update {ref} {new} {old}"
+            if old
+            else f"create {ref} {new}"
+            for ref, (old, new) in moves.items()
+        )
+        self.git("update-ref", "--stdin", given="".join(f"{line}\n" for line in lines))
 
-    def _arrive(self, parent: str | None) -> None:
-        self._git("update-ref", BRANCH, _INCOMING, parent or "")
-        self._git("symbolic-ref", "HEAD", BRANCH)
-        self._git("update-ref", "-d", _INCOMING)
-
-    def _git(self, *arguments: str) -> str:
-        with self._start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            output, errors = process.communicate()
+    def git(self, *arguments: str, given: str = "", as_user: bool = False) -> str:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with self.start(*arguments, as_user=as_user, **pipes) as process:
+            output, errors = process.communicate(given.encode())
         self._check(arguments[0], process.returncode, errors)
-        return output.decode(errors="replace")
+        return output.decode(errors="surrogateescape")
 
-    def _start(self, *arguments: str, **streams: Any) -> subprocess.Popen[Any]:
-        environment = {name: v for name, v in os.environ.items() if not name.startswith("GIT_")}
-        environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "LC_ALL": "C"}
+    def start(
+        self, *arguments: str, as_user: bool = False, **streams: Any
+    ) -> subprocess.Popen[Any]:
+        """Reaching a remote is done `as_user`, since it needs their keys, helpers and proxies."""
+        kept = (
+            ("GIT_SSH", "GIT_ASKPASS", "GIT_SSL", "GIT_CONFIG", "GIT_TERMINAL") if as_user else ()
+        )
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(kept)
+        }
+        environment |= {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+        if not as_user:
+            environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
         # With a broken .git of its own, Git would otherwise go on to that of a folder above.
         environment["GIT_CEILING_DIRECTORIES"] = str(self.folder.resolve().parent)
         command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
@@ -116,25 +179,22 @@ class Repository:
                 command, cwd=self.folder, env=environment, stdin=subprocess.PIPE, **streams
             )
         except FileNotFoundError as error:
-            raise Unavailable("an export needs the git program, which is not installed") from error
+            raise Unavailable("this needs the git program, which is not installed") from error
 
     def _check(self, command: str, status: int, errors: bytes) -> None:
         if status:
-            said = errors.decode(errors="replace").strip().splitlines() or [f"status {status}"]
-            raise Unavailable(f"git {command} failed in {self.folder}: {printable(said[0])}")
+            lines = errors.decode(errors="replace").strip().splitlines() or [f"status {status}"]
+            said = next((x for x in lines if x.startswith(("fatal", "error", " !"))), lines[0])
+            where = "" if command in ("fetch", "push", "ls-remote") else f" in {self.folder}"
+            raise Unavailable(f"git {command} failed{where}: {printable(without_password(said))}")
 
 
-def _stream(commits: Iterable[GitCommit], parent: str | None) -> Iterator[bytes]:
-    yield f"reset {_INCOMING}\n{f'from {parent}' if parent else ''}\n".encode()
-    for commit in commits:
-        # Git has no dates before 1970, and angle brackets would end the name.
-        when = f"{max(0, int(commit.time.timestamp()))} +0000"
-        name = re.sub("[<>]", "_", printable(commit.author)).strip()
-        yield f"commit {_INCOMING}\nauthor {name} <> {when}\ncommitter everwas <> {when}\n".encode()
-        yield _data(commit.message)
-        for path, text in commit.files.items():
-            yield f"M 100644 inline {path}\n".encode() + _data(text)
-    yield b"done\n"
+def without_password(text: str) -> str:
+    return _PASSWORD.sub("", text)
+
+
+def _split(listed: str) -> list[str]:
+    return [path for path in listed.split("\0") if path]
 
 
 def _data(text: str) -> bytes:

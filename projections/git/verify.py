@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...ledger.values import check_path
 from ...ledger.verify import Verification, verify_records
-from .chain import chapters, read_address, read_records
+from .chain import Files, chapters, read_address, read_records
 from .pages import FOLDERS, Pages
 
 
@@ -15,13 +15,14 @@ def verify_export(path: str | PathLike[str]) -> Verification:
     Compare the `hash` of the result with one from a source that you trust.
     """
     folder = check_path(path)
-    pages = Pages(read_address(folder))
-    found = verify_records(read_records(folder))
+    files = Files.in_folder(folder)
+    pages = Pages(read_address(files))
+    found = verify_records(read_records(files))
     if not found.ok:
         return found
     if not found.commits:
         return found.failing("it has no commits")
-    for chapter in chapters(read_records(folder)):
+    for chapter in chapters(read_records(files)):
         pages.add(chapter.commit)
     if differing := first_difference(folder, pages):
         return found.failing(f"{differing} is not what the commits say")

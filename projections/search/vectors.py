@@ -4,7 +4,7 @@ from ...ledger.contents import Contents
 from ...ledger.database import Session
 from ...ledger.heads import Head
 from ...ledger.values import canonical
-from ..builds import BUILT, Build, Projection
+from ..builds import BUILT, Build, Projection, rewound
 from .embedding import Embedder, literal
 from .keywords import Keywords, meaning
 
@@ -67,6 +67,8 @@ class Vectors(Projection):
         documents = self._keywords.catch_up(session, head, head.seq)
         window = {"after": build.checkpoint, "goal": goal, "count": _TEXTS_AT_ONCE}
         if not (rows := session.rows(_NEXT, documents.params(head, **window))):
+            if documents.items < goal:
+                raise rewound()
             return None  # The documents' build has just been replaced.
         contents = Contents(session, head)
         contents.load((row[1] for row in rows), (row[2] for row in rows if row[2]))
@@ -77,6 +79,8 @@ class Vectors(Projection):
         locked = self._lock(session, head, build)
         if locked is None or locked.checkpoint != build.checkpoint:
             return None
+        if rows != session.rows(_NEXT, documents.params(head, **window)):
+            return None  # These numbers now belong to other documents.
         reach_pgvector(session, build)
         by_doc = {str(row[0]): literal(vector) for row, vector in zip(rows, vectors, strict=True)}
         session.rows(_ADD, build.params(head, vectors=canonical(by_doc)))

@@ -58,6 +58,7 @@ CREATE TABLE everwas.tags (
     name       text COLLATE "C" NOT NULL,
     branch     integer NOT NULL,
     seq        bigint NOT NULL,
+    hash       bytea,
     created_by text NOT NULL,
     created_at timestamptz NOT NULL,
     PRIMARY KEY (scope, name),
@@ -176,8 +177,18 @@ CREATE TABLE everwas.claims (
     body          text NOT NULL,
     PRIMARY KEY (scope, fact)
 );
-CREATE UNIQUE INDEX claims_by_keys ON everwas.claims (scope, subject_key, predicate_key, value_key)
+CREATE INDEX claims_by_keys ON everwas.claims (scope, subject_key, predicate_key, value_key)
     WHERE subject_key IS NOT NULL;
+
+-- Within one database the scope's lock gives each claim and slot one id. A pull can bring in a
+-- second, for something that another database came to on its own, and that is noted here.
+CREATE TABLE everwas.twins (
+    scope         integer NOT NULL,
+    subject_key   uuid NOT NULL,
+    predicate_key uuid NOT NULL,
+    slots         uuid[] NOT NULL,
+    PRIMARY KEY (scope, subject_key, predicate_key)
+);
 
 CREATE TABLE everwas.contents (
     scope  integer NOT NULL,
@@ -265,6 +276,14 @@ CREATE TABLE everwas.jobs (
     PRIMARY KEY (scope, projection)
 );
 
+CREATE TABLE everwas.mirrors (
+    scope       integer PRIMARY KEY,
+    target      text NOT NULL,
+    checkpoint  bigint NOT NULL DEFAULT 0,  -- Counts the commits, branches and tags that it has.
+    mirrored_at timestamptz,
+    rest_until  timestamptz NOT NULL DEFAULT '-infinity'
+);
+
 -- A fact's wording and ending from commit `seq` until its next row.
 CREATE TABLE everwas.state_facts (
     scope   integer NOT NULL,
@@ -344,222 +363,3 @@ CREATE TABLE everwas.vectors (
     PRIMARY KEY (scope, build, doc)
 );
 ALTER TABLE everwas.vectors ALTER embedding SET STORAGE MAIN;
-
-
--- Immutability -----------------------------------------------------------------------------------
-
-CREATE FUNCTION everwas.refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE restrict_violation USING
-        MESSAGE = format('everwas.%s is immutable: %s is refused', TG_TABLE_NAME, TG_OP),
-        HINT = 'Record a new write instead.';
-END $$;
-
-CREATE FUNCTION everwas.refuse_unrecorded_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    IF EXISTS (
-        SELECT scope, digest FROM gone
-        EXCEPT
-        SELECT scope, unnest(erases) FROM everwas.commits
-        WHERE scope IN (SELECT scope FROM gone) AND erases IS NOT NULL
-    ) THEN
-        RAISE restrict_violation USING MESSAGE = format(
-            'everwas.%s may only lose rows that a commit lists as erased', TG_TABLE_NAME);
-    END IF;
-    RETURN NULL;
-END $$;
-
-CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.commits
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
-CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.writes
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
-CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.events
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
-CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.tags
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
-CREATE TRIGGER immutable BEFORE UPDATE OR TRUNCATE ON everwas.claims
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
-CREATE TRIGGER immutable BEFORE UPDATE OR TRUNCATE ON everwas.contents
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
-CREATE TRIGGER erasable AFTER DELETE ON everwas.claims REFERENCING OLD TABLE AS gone
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
-CREATE TRIGGER erasable AFTER DELETE ON everwas.contents REFERENCING OLD TABLE AS gone
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
-
-
--- Order ------------------------------------------------------------------------------------------
-
--- The ledger's only clock. now() would be the start of the transaction, which is before the lock.
-CREATE FUNCTION everwas.clock() RETURNS timestamptz LANGUAGE sql VOLATILE
-    AS 'SELECT clock_timestamp()';
-
--- Wait for the scope's writer, if there is one, and keep others out until the transaction ends.
--- A scope that does not exist gets its row here, so that its first writer is waited for too.
-CREATE FUNCTION everwas.lock_scope(scope_name text, idle_ms integer)
-RETURNS everwas.scopes LANGUAGE plpgsql AS $$
-DECLARE
-    locked everwas.scopes;
-BEGIN
-    PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'on', true);
-    END IF;
-    LOOP
-        SELECT * INTO locked FROM everwas.scopes WHERE name = scope_name FOR NO KEY UPDATE;
-        IF FOUND THEN
-            RETURN locked;
-        END IF;
-        INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
-    END LOOP;
-END $$;
-
--- Lock the scope, then read the branch's head and the time of its next commit. These are separate
--- statements because one that waited for a lock would still see the head from before the wait.
-CREATE FUNCTION everwas.open_head(scope_name text, branch_name text, idle_ms integer)
-RETURNS TABLE (scope integer, branch integer, head bigint, hash bytea,
-               recorded_at timestamptz, now timestamptz, read_through timestamptz,
-               ancestors integer[], forks bigint[], has_reverts boolean, closed text)
-LANGUAGE plpgsql AS $$
-DECLARE
-    locked everwas.scopes := everwas.lock_scope(scope_name, idle_ms);
-BEGIN
-    LOOP
-        RETURN QUERY
-        SELECT b.scope, b.branch, b.head, b.hash, b.recorded_at,
-               greatest(everwas.clock(),
-                        greatest(b.recorded_at, locked.read_through) + interval '1 microsecond'),
-               locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text
-        FROM everwas.branches b WHERE b.scope = locked.scope AND b.name = branch_name;
-        EXIT WHEN FOUND OR branch_name <> 'main';
-        INSERT INTO everwas.branches (scope, branch, name) VALUES (locked.scope, 0, 'main');
-    END LOOP;
-END $$;
-
--- Make the past up to `moment` final: no writer is in flight, and none will be stamped in it.
-CREATE FUNCTION everwas.settle(scope_name text, moment timestamptz, idle_ms integer)
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    locked everwas.scopes := everwas.lock_scope(scope_name, idle_ms);
-BEGIN
-    UPDATE everwas.scopes SET read_through = greatest(read_through, moment, everwas.clock())
-    WHERE scope = locked.scope;
-END $$;
-
-
--- Appending --------------------------------------------------------------------------------------
-
--- `batch` holds arrays of records under the names of their tables. Those of the log are the very
--- lines that were hashed. The caller holds the scope's lock.
-CREATE FUNCTION everwas.append(in_scope integer, in_branch integer, batch jsonb)
-RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF batch ? 'claims' THEN
-        INSERT INTO everwas.claims
-        SELECT in_scope, fact, slot, subject_key, predicate_key, value_key,
-               decode(digest, 'hex'), decode(salt, 'hex'), body
-        FROM jsonb_to_recordset(batch -> 'claims') AS r (
-            fact uuid, slot uuid, subject_key uuid, predicate_key uuid, value_key uuid,
-            digest text, salt text, body text);
-    END IF;
-
-    IF batch ? 'contents' THEN
-        INSERT INTO everwas.contents
-        SELECT in_scope, decode(digest, 'hex'), decode(salt, 'hex'), body
-        FROM jsonb_to_recordset(batch -> 'contents') AS r (digest text, salt text, body text)
-        ON CONFLICT DO NOTHING;  -- A fact may return to a wording that it had before.
-    END IF;
-
-    IF batch ? 'writes' THEN
-        INSERT INTO everwas.writes
-        SELECT in_scope, in_branch, seq, n, op, said_at, valid_from, valid_to, slot, fact, old,
-               old_slot, whole_slot IS TRUE, exclusive IS TRUE, decode(claim, 'hex'),
-               decode(wording, 'hex'), actor, decode(message, 'hex'), decode(source, 'hex')
-        FROM jsonb_to_recordset(batch -> 'writes') AS r (
-            seq bigint, n integer, op everwas.op, said_at timestamptz, valid_from timestamptz,
-            valid_to timestamptz, slot uuid, fact uuid, old uuid, old_slot uuid,
-            whole_slot boolean, exclusive boolean, claim text, wording text, actor text,
-            message text, source text);
-    END IF;
-
-    IF batch ? 'events' THEN
-        INSERT INTO everwas.events
-        SELECT in_scope, in_branch, seq, n, write, kind, cause, ending, slot, fact, by,
-               (SELECT coalesce(range_agg(tstzrange((span ->> 0)::timestamptz,
-                                                    (span ->> 1)::timestamptz)), '{}')
-                FROM jsonb_array_elements(spans) span),
-               decode(wording, 'hex')
-        FROM jsonb_to_recordset(batch -> 'events') AS r (
-            seq bigint, n integer, write integer, kind everwas.kind, cause everwas.cause,
-            ending everwas.ending, slot uuid, fact uuid, by uuid, spans jsonb, wording text);
-    END IF;
-
-    IF batch ? 'requests' THEN
-        INSERT INTO everwas.requests
-        SELECT in_scope, in_branch, key, seq, decode(fingerprint, 'hex')
-        FROM jsonb_to_recordset(batch -> 'requests') AS r (key text, seq bigint, fingerprint text);
-    END IF;
-
-    IF batch ? 'commits' THEN
-        INSERT INTO everwas.commits
-        SELECT in_scope, in_branch, seq, recorded_at, imported_at, format, decode(hash, 'hex'),
-               decode(parent, 'hex'), actor, step, decode(message, 'hex'), decode(source, 'hex'),
-               reverts, drops, merges, closes
-        FROM jsonb_to_recordset(batch -> 'commits') AS r (
-            seq bigint, recorded_at timestamptz, imported_at timestamptz, format smallint,
-            hash text, parent text, actor text, step text, message text, source text,
-            reverts bigint[], drops bigint[], merges text, closes everwas.closing);
-
-        UPDATE everwas.branches b
-        SET head = (batch #>> '{commits,-1,seq}')::bigint,
-            hash = decode(batch #>> '{commits,-1,hash}', 'hex'),
-            recorded_at = (batch #>> '{commits,-1,recorded_at}')::timestamptz,
-            closed = (batch #>> '{commits,-1,closes}')::everwas.closing,
-            has_reverts = b.has_reverts
-                OR batch @? '$.commits[*].reverts' OR batch @? '$.commits[*].drops'
-        WHERE b.scope = in_scope AND b.branch = in_branch AND b.closed IS NULL
-          AND b.head + 1 = (batch #>> '{commits,0,seq}')::bigint
-          AND b.hash IS NOT DISTINCT FROM decode(batch #>> '{commits,0,parent}', 'hex')
-          AND b.recorded_at <= (batch #>> '{commits,0,recorded_at}')::timestamptz;
-        IF NOT FOUND THEN
-            RAISE check_violation USING MESSAGE = 'the commit does not continue from the head';
-        END IF;
-    END IF;
-END $$;
-
-CREATE FUNCTION everwas.save_tip(in_scope integer, in_branch integer, tip jsonb)
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    stale record;
-    unsaid uuid;
-BEGIN
-    INSERT INTO everwas.tip_slots
-    SELECT in_scope, in_branch, key::uuid, value::timestamptz FROM jsonb_each_text(tip -> 'slots')
-    ON CONFLICT (scope, branch, slot) DO UPDATE SET said_at = excluded.said_at;
-
-    INSERT INTO everwas.tip_facts
-    SELECT in_scope, in_branch, fact, exclusive, corrected, ending, decode(wording, 'hex'), worded_at
-    FROM jsonb_to_recordset(tip -> 'facts') AS r (
-        fact uuid, exclusive boolean, corrected boolean, ending everwas.ending, wording text,
-        worded_at jsonb)
-    ON CONFLICT (scope, branch, fact) DO UPDATE
-    SET exclusive = excluded.exclusive, corrected = excluded.corrected, ending = excluded.ending,
-        wording = excluded.wording, worded_at = excluded.worded_at;
-
-    -- Row by row, since a join could be planned as a scan of the whole scope.
-    FOR unsaid IN SELECT jsonb_array_elements_text(tip -> 'unsaid') LOOP
-        DELETE FROM everwas.tip_facts WHERE (scope, branch, fact) = (in_scope, in_branch, unsaid);
-    END LOOP;
-
-    FOR stale IN
-        SELECT * FROM jsonb_to_recordset(tip -> 'stale') AS r (
-            fact uuid, plan_until timestamptz, valid_to timestamptz)
-    LOOP
-        DELETE FROM everwas.tip_periods
-        WHERE (scope, branch, fact, valid_to, plan_until)
-            = (in_scope, in_branch, stale.fact, stale.valid_to, stale.plan_until);
-    END LOOP;
-
-    INSERT INTO everwas.tip_periods
-    SELECT in_scope, in_branch, r.* FROM jsonb_to_recordset(tip -> 'fresh') AS r (
-        slot uuid, fact uuid, plan_until timestamptz, valid_from timestamptz, valid_to timestamptz);
-END $$;

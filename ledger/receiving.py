@@ -1,0 +1,120 @@
+"""Taking in commits that another database made, as they are, under the scope's lock."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+
+from .branches import create_branch, list_branches
+from .contents import Contents
+from .database import Session
+from .errors import InvalidInput
+from .heads import Address, Head, lock_head, read_head
+from .identity import Identity
+from .log import HERE, commits_at
+from .rebuild import remake_tip
+from .records import ClaimRecord, CommitRecord, ContentRecord, Record, WriteRecord, fields
+from .requests import MAX_SKEW
+from .times import BEGINNING
+from .twins import note_twins
+from .values import canonical
+
+DIVERGED = "diverged/"
+_RECORDS_AT_ONCE = 4_000
+_SLOTS_TRACKED = 100_000
+
+_APPEND = "SELECT everwas.append(%(scope)s, %(branch)s, %(batch)s::jsonb)"
+_SET_HEAD = f"""
+UPDATE everwas.branches
+SET head = %(seq)s, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)s,
+    closed = %(closed)s::everwas.closing
+WHERE {HERE}
+"""
+_MOVE = f"UPDATE everwas.{{}} SET branch = %(aside)s WHERE {HERE} AND seq > %(seq)s"
+_REGRAFT = f"""
+UPDATE everwas.branches
+SET ancestors = %(ancestors)s::integer[], forks = %(forks)s::bigint[],
+    parent = CASE parent WHEN %(old)s THEN %(aside)s ELSE parent END
+WHERE {HERE}
+"""
+
+
+def receive(session: Session, address: Address, records: Iterable[Record]) -> int:
+    """Append verified records that continue from the head, and return how many commits they are."""
+    head = lock_head(session, address)
+    slots: set[str] | None = set()
+    batch: list[Record] = []
+    for record in records:
+        if isinstance(record, CommitRecord):
+            if record.recorded_at - head.now > MAX_SKEW:
+                raise InvalidInput(f"commit #{record.seq} is dated in the future; check the clocks")
+            slots = None if record.reverts or record.drops else slots
+        elif isinstance(record, WriteRecord) and slots is not None:
+            slots.add(record.slot)
+            slots = None if len(slots) > _SLOTS_TRACKED else slots
+        batch.append(record)
+        if len(batch) >= _RECORDS_AT_ONCE:
+            _append(session, head, batch)
+    _append(session, head, batch)
+    if added := read_head(session, address).seq - head.seq:
+        remake_tip(session, address, slots)
+    return added
+
+
+def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
+    """Move the commits after `fork` to a new branch, tags and all, and return its name."""
+    head = lock_head(session, address)
+    name = f"{DIVERGED}{str(head.hash)[:8]}"
+    others = [address._replace(branch=branch.name) for branch in list_branches(session, head)]
+    create_branch(session, head, fork, name, actor, head.now)
+    aside = read_head(session, address._replace(branch=name))
+    session.rows(_SET_HEAD, aside.params(**_standing(head)))
+    last = next(iter(commits_at(session, head, [fork])), None)
+    back = {"hash": last and last.hash, "recorded_at": last.recorded_at if last else BEGINNING}
+    session.rows(_SET_HEAD, head.params(seq=fork, closed=None, **back))
+    for table in ("commits", "writes", "events", "requests", "tags"):
+        session.rows(_MOVE.format(table), head.params(aside=aside.branch, seq=fork))
+
+    for other in (read_head(session, each) for each in others):
+        line = list(zip(other.ancestors, other.forks, strict=True))
+        for n, (ancestor, upto) in enumerate(line):
+            if ancestor == head.branch and upto > fork:
+                ancestors = [*aside.ancestors, aside.branch, *other.ancestors[n + 1 :]]
+                moved = {"ancestors": ancestors, "forks": [*aside.forks, *other.forks[n:]]}
+                session.rows(_REGRAFT, other.params(old=head.branch, aside=aside.branch, **moved))
+    remake_tip(session, address, None)
+    remake_tip(session, address._replace(branch=name), None)
+    return name
+
+
+def _standing(head: Head) -> dict[str, object]:
+    return {name: getattr(head, name) for name in ("seq", "hash", "recorded_at", "closed")}
+
+
+def _append(session: Session, head: Head, records: list[Record]) -> None:
+    rows: dict[str, list[object]] = defaultdict(list)
+    claims = {record.fact: record for record in records if isinstance(record, ClaimRecord)}
+    stored = Contents(session, head)
+    stored.load(claims)
+    if any(claims[fact] != claim for fact, claim in stored.claims.items()):
+        raise InvalidInput("an incoming fact has the id of a different fact in this scope")
+    new = [(c, _identity(c)) for fact, c in claims.items() if fact not in stored.claims]
+    note_twins(session, head, new)
+    rows["claims"] += (claim._asdict() | identity.keys()._asdict() for claim, identity in new)
+    for record in records:
+        if isinstance(record, ContentRecord):
+            rows["contents"].append(record._asdict())
+        elif isinstance(record, CommitRecord):
+            rows["commits"].append(fields(record) | {"hash": record.hash})
+        elif not isinstance(record, ClaimRecord):
+            rows["writes" if isinstance(record, WriteRecord) else "events"].append(fields(record))
+    session.rows(_APPEND, head.params(batch=canonical(rows)))
+    records.clear()
+
+
+def _identity(claim: ClaimRecord) -> Identity:
+    try:
+        identity = Identity(**json.loads(claim.body))
+        identity.keys()
+    except (ValueError, TypeError, AttributeError):
+        raise InvalidInput(f"the claim of fact {claim.fact[:8]} cannot be read") from None
+    return identity

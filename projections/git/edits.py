@@ -1,0 +1,114 @@
+"""Recording the Git commits in which people edited an export's pages."""
+
+from collections import Counter
+
+from ...ledger.aging import Types
+from ...ledger.branches import create_branch
+from ...ledger.database import Session
+from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.heads import Address, lock_head
+from ...ledger.merge import Resolve, merge
+from ...ledger.requests import Envelope, Request
+from ...ledger.values import MAX_NAME_CHARS, printable
+from ...ledger.writer import Writer
+from .intake import Source
+from .lines import Line, numbered, read_line
+from .meaning import requests_for
+from .pages import is_ours
+from .publish import edits_on_top, step_of
+from .repository import Logged
+
+
+def record_edits(
+    session: Session, scope: str, types: Types, source: Source, resolve: Resolve | None
+) -> list[str]:
+    """Make a ledger commit of each, by its author, and return notes on what was left out.
+
+    If the ledger has moved on since the pages were written, they are made on a branch from back
+    then, which is merged. So a clash is found, and settled, as any other.
+    """
+    main = address = Address(scope)
+    head = lock_head(session, main)
+    first, seq = edits_on_top(session, head, source.story)
+    if not first or not _touched(source, source.story[first - 1], source.story[-1]):
+        return []
+    before, tip = source.story[first - 1], source.story[-1]
+    if seq < head.seq:
+        address = Address(scope, f"git/{tip.id[:12]}")
+        create_branch(session, head, seq, address.branch, _envelope(tip).actor, head.now)
+
+    notes: list[str] = []
+    for commit in source.story[first:]:
+        if not (paths := _touched(source, before, commit)):
+            continue
+        writer, envelope = Writer(session, address, types), _envelope(commit)
+        try:
+            lines = _lines(source, before, commit, paths)
+            asked = list(requests_for(writer, envelope.actor, *lines, skip_stale=resolve == "ours"))
+        except InvalidInput:
+            if commit is tip:
+                raise
+            continue  # It is taken together with the next, which may mend it.
+        _commit(writer, envelope, asked)
+        others = (printable(path) for path in paths if not _is_subject(path))
+        notes += (f"{path} is not a subject's page, so its edit is not kept" for path in others)
+        before = commit
+    if address != main:
+        writer = Writer(session, main, types)
+        writer.begin(_envelope(before))
+        merge(writer, main, address.branch, resolve, _envelope(before))
+        writer.seal()
+        writer.flush()
+    return notes
+
+
+def _commit(writer: Writer, envelope: Envelope, asked: list[tuple[str, Request]]) -> None:
+    writer.begin(envelope)
+    for where, request in asked:
+        try:
+            writer.write(request)
+        except (InvalidInput, NotFound) as error:
+            raise InvalidInput(f"{where}: {error}") from error
+    writer.seal()
+    writer.flush()
+
+
+def _envelope(commit: Logged) -> Envelope:
+    author = printable(commit.author)[:MAX_NAME_CHARS].strip() or "unknown"
+    message = commit.message.encode(errors="replace").decode().strip()
+    return Envelope(author, step_of(commit), message or None)
+
+
+def _touched(source: Source, before: Logged, after: Logged) -> list[str]:
+    changed = source.repository.changed(before.id, after.id) if source.repository else []
+    return list(filter(is_ours, changed))
+
+
+def _lines(
+    source: Source, before: Logged, after: Logged, paths: list[str]
+) -> tuple[list[Line], list[Line]]:
+    """Those that were removed, and those that were added."""
+    for path in paths:
+        if path.startswith("verify/"):
+            raise InvalidInput(f"{printable(path)}: the chain cannot be edited; put it back")
+    old, new = (
+        [x for path in filter(_is_subject, paths) for x in numbered(path, source.read(at.id, path))]
+        for at in (before, after)
+    )
+    return _only_in(old, new), _only_in(new, old)
+
+
+def _is_subject(path: str) -> bool:
+    return path.startswith("subjects/") and path.endswith(".md") and not path.endswith("/index.md")
+
+
+def _only_in(
+    lines: list[tuple[str | None, str, str]], others: list[tuple[str | None, str, str]]
+) -> list[Line]:
+    spare = Counter((subject, text) for subject, _, text in others)
+    found: list[Line] = []
+    for subject, where, text in lines:
+        spare[subject, text] -= 1
+        if spare[subject, text] < 0:
+            found.append(read_line(subject, where, text))
+    return found

@@ -1,0 +1,229 @@
+"""Making the Git commits that a repository lacks. The caller moves its refs."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ...ledger.branches import Branch, Tag, list_branches, list_tags, next_name
+from ...ledger.database import Session
+from ...ledger.errors import Conflict
+from ...ledger.heads import MAIN, Address, Head, read_head
+from ...ledger.log import full_records, hash_at
+from ...ledger.selection import Selection
+from ...ledger.times import BEGINNING
+from ...ledger.values import excerpt, printable
+from .chain import Chapter, Files, chapters, fixed_files, read_address
+from .markdown import commit_message
+from .pages import Pages, is_ours
+from .register import FILE, REGISTER_REF, Register, by_identity, identity, read_register
+from .repository import MAIN_REF, GitCommit, Import, Logged, Repository
+
+
+class Refused(Conflict):
+    """Its message says what is wrong with the repository, for the caller to complete."""
+
+
+@dataclass(frozen=True)
+class Published:
+    moves: dict[str, tuple[str | None, str | None]]  # Each ref's commit before and after.
+    added: int
+
+
+def step_of(commit: Logged) -> str:
+    """The step label under which the ledger records a person's Git commit."""
+    return f"git:{commit.id[:12]}"
+
+
+def edits_on_top(session: Session, head: Head, story: list[Logged]) -> tuple[int, int]:
+    """Where in `story` the commits begin that the ledger lacks, and the `seq` that they edit."""
+    for n in reversed(range(len(story))):
+        if seq := story[n].seq:
+            return n + 1, seq
+        if pulled := Selection(step_of(story[n])).pick(session, head).commits:
+            return n + 1, pulled[-1][1] - 1
+    return 0, 0
+
+
+class Publisher:
+    """Checks that the repository holds the start of the ledger's history, and then continues it.
+
+    With `whole`, the scope's other branches and its tags come too.
+    """
+
+    def __init__(
+        self, session: Session, address: Address, seq: int, repository: Repository, *, whole: bool
+    ) -> None:
+        self._session = session
+        self._address = self._shown_as = address
+        self._seq = seq
+        self._repository = repository
+        self._whole = whole
+        self._head = read_head(session, address)
+        self._refs = repository.refs()
+        self._story = repository.history(self._refs.get(MAIN_REF))
+        self._ids: dict[str | None, str] = {c.hash: c.id for c in self._story if c.hash}
+        self._added = 0
+        self.edited: list[str] = []  # Pages that people have changed on top of the last commit.
+        self.done = self._position()
+        # What to do with each commit that is there already, and with the files of each new one.
+        self.on_old: Callable[[Chapter, Pages], object] = lambda chapter, pages: None
+        self.on_new: Callable[[list[str]], object] = lambda paths: None
+
+    def publish(self) -> Published:
+        session, head = self._session, self._head
+        before = read_register(self._repository, self._refs) if self._whole else Register()
+        branches = list_branches(session, head)[1:] if self._whole else []
+        tags = _named_as_before(list_tags(session, head), before) if self._whole else []
+        heads = {
+            b.name: read_head(session, self._address._replace(branch=b.name)) for b in branches
+        }
+        self._check_register(before, branches, heads, tags)
+        forks = self._forks(before, heads, [*branches, *tags])
+
+        with self._repository.importing() as commits:
+            tip = self._story[-1].id if self._story else None
+            tip = self._walk(commits, head, Pages(self._shown_as), tip, forks)
+        named = {each.hash for each in (*branches, *tags) if each.hash}
+        ids = {h: commits.ids.get(self._ids[h], self._ids[h]) for h in sorted(named)}
+        after = Register(branches, tags, ids)
+        moves = {MAIN_REF: (self._refs.get(MAIN_REF), commits.ids.get(tip, tip))}
+        if after != before:
+            moves |= self._register(before, after)
+        return Published({ref: m for ref, m in moves.items() if m[0] != m[1]}, self._added)
+
+    def _position(self) -> int:
+        session, head, story = self._session, self._head, self._story
+        last = next((commit for commit in reversed(story) if commit.seq), None)
+        if last is None or last.seq is None:
+            if story or self._refs.keys() - {ref for ref in self._refs if "/everwas/" in ref}:
+                raise Refused("has Git commits that everwas did not write")
+            return 0
+        with self._repository.reading() as read:
+            self._shown_as = read_address(Files("the repository", [], partial(read, last.id)))
+        same_start = hash_at(session, head, 1) in self._ids
+        if not same_start or self._shown_as.branch != self._address.branch:
+            raise Refused("holds the export of another history")
+        if hash_at(session, head, last.seq) != last.hash:
+            raise Refused("has commits that this ledger has not; pull first")
+        if last.seq > self._seq:
+            raise Refused(f"already goes up to #{last.seq}, past #{self._seq}")
+        settled, pulled_at = edits_on_top(session, head, story)
+        changed = self._repository.changed
+        if pending := list(filter(is_ours, changed(story[settled - 1].id, story[-1].id))):
+            raise Refused(
+                f"has edits that are not in the ledger, as in {printable(pending[0])}; pull first"
+            )
+        if pulled_at > self._seq:
+            raise Refused(f"has edits that the ledger took in as #{pulled_at}, past #{self._seq}")
+        self.edited = list(filter(is_ours, changed(last.id, story[-1].id)))
+        return last.seq
+
+    def _check_register(
+        self, before: Register, branches: list[Branch], heads: dict[str, Head], tags: list[Tag]
+    ) -> None:
+        ours, our_tags = by_identity(branches), by_identity(tags)
+        for theirs in before.branches:
+            own = ours.get(identity(theirs))
+            if not own or hash_at(self._session, heads[own.name], theirs.head) != theirs.hash:
+                raise Refused(f"is ahead on the branch {excerpt(theirs.name)}; pull first")
+        for tag in before.tags:
+            if identity(tag) not in our_tags:
+                raise Refused(
+                    f"has a tag that this ledger has not, {excerpt(tag.name)}; pull first"
+                )
+
+    def _forks(
+        self, before: Register, heads: dict[str, Head], named: list[Branch | Tag]
+    ) -> dict[tuple[int, int], list[Head]]:
+        """The branches to walk, by the branch and commit that each goes on from."""
+        self._ids.update(before.commits.items())
+        wanted: set[int] = set()
+        for each in named:
+            if each.hash and each.hash not in self._ids:
+                line = heads.get(each.name if isinstance(each, Branch) else each.branch)
+                wanted.update(part.branch for part in (line.stretches() if line else ()))
+        walked = [head for head in heads.values() if head.branch in wanted]
+        for branch in before.branches:
+            if branch.hash and any(heads.get(branch.name) is head for head in walked):
+                story = self._repository.history(before.commits.get(branch.hash))
+                self._ids.update((commit.hash, commit.id) for commit in story if commit.hash)
+        forks: dict[tuple[int, int], list[Head]] = defaultdict(list)
+        for head in walked:
+            forks[head.ancestors[-1] if head.ancestors else 0, head.forked_at].append(head)
+        return forks
+
+    def _walk(
+        self,
+        commits: Import,
+        head: Head,
+        pages: Pages,
+        tip: str | None,
+        forks: dict[tuple[int, int], list[Head]],
+    ) -> str:
+        """Go through a branch's commits, adding those that are missing on top of `tip`."""
+        trunk = head is self._head
+        start, end = (0, self._seq) if trunk else (head.forked_at, head.seq)
+        for child in forks[head.branch, 0]:
+            self._walk(commits, child, pages.fork(), None, forks)
+        for chapter in chapters(full_records(self._session, head, start, end)):
+            commit = chapter.commit
+            changed = pages.add(commit)
+            if commit.hash not in self._ids:
+                files: dict[str, str | None] = {}
+                if trunk and self.edited:  # People's edits give way to the ledger's own wording.
+                    files = dict.fromkeys(self.edited) | fixed_files(self._shown_as)
+                    changed += {*self.edited} & {*pages.paths()}
+                    self.edited = []
+                files |= fixed_files(self._shown_as) if commit.seq == 1 else {}
+                files |= {path: pages.text(path) for path in changed} | chapter.files()
+                if trunk:
+                    self.on_new(list(files))
+                made = GitCommit(commit.actor, commit.recorded_at, commit_message(commit), files)
+                tip = self._ids[commit.hash] = commits.commit(made, [tip] if tip else [])
+                self._added += 1
+            elif trunk:
+                self.on_old(chapter, pages)
+            else:
+                tip = self._ids[commit.hash]
+            for child in forks[head.branch, commit.seq]:
+                self._walk(commits, child, pages.fork(), self._ids[commit.hash], forks)
+        return tip or ""
+
+    def _register(
+        self, before: Register, after: Register
+    ) -> dict[str, tuple[str | None, str | None]]:
+        was, now, refs = before.refs(), after.refs(), self._refs
+        moves = {
+            ref: (refs.get(ref), now.get(ref))
+            for ref in sorted(was.keys() | now.keys())
+            if was.get(ref) != now.get(ref)
+        }
+        for ref, (present, wanted) in moves.items():
+            if present not in (None, was.get(ref), wanted):
+                raise Refused(f"has someone else's {ref}")
+        tips = sorted({*after.commits.values()} - {*before.commits.values()})
+        time = max(each.created_at or BEGINNING for each in (*after.branches, *after.tags))
+        made = GitCommit(
+            "everwas", time, f"The branches and tags beside {MAIN}\n", {FILE: after.text()}
+        )
+        with self._repository.importing() as commits:
+            # A first parent passes on its files, and a register has none but its own.
+            first = refs.get(REGISTER_REF) or commits.commit(made._replace(files={}), [])
+            mark = commits.commit(made, [first, *tips])
+        return moves | {REGISTER_REF: (refs.get(REGISTER_REF), commits.ids[mark])}
+
+
+def _named_as_before(tags: list[Tag], before: Register) -> list[Tag]:
+    """Where two databases have given one name to two commits, the first to publish keeps it."""
+    known = by_identity(before.tags)
+    taken = {tag.name for tag in before.tags}
+    named: list[Tag] = []
+    for tag in tags:
+        if identity(tag) in known:
+            name = known[identity(tag)].name
+        else:
+            name = next_name(tag.name, taken) if tag.name in taken else tag.name
+        taken.add(name)
+        named.append(replace(tag, name=name))
+    return sorted(named, key=lambda tag: (tag.created_at, tag.name))

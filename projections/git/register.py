@@ -1,0 +1,82 @@
+"""The register of an export's branches and tags, which has a Git branch of its own.
+
+Git refs cannot hold every name, nor who made a branch and where, and a closed branch has no ref.
+So the register says all that, and its commits have the branches' tips as parents, to keep them.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from ...ledger.branches import Branch, Tag
+from ...ledger.errors import InvalidInput
+from .repository import Repository
+
+REGISTER_REF = "refs/heads/everwas/register"
+FILE = "register.json"
+_FOLDERS = ("proposal", "diverged", "everwas")
+
+Named = TypeVar("Named", Branch, Tag)
+
+
+@dataclass
+class Register:
+    """Main is not among the `branches`. `commits` gives the Git commit for a ledger hash."""
+
+    branches: list[Branch] = field(default_factory=list)
+    tags: list[Tag] = field(default_factory=list)
+    commits: dict[str, str] = field(default_factory=dict)
+
+    def text(self) -> str:
+        return TypeAdapter(Register).dump_json(self, indent=1).decode() + "\n"
+
+    def refs(self) -> dict[str, str]:
+        named = [("heads", branch) for branch in self.branches if branch.status == "open"]
+        return {
+            f"refs/{kind}/{ref_name(each.name)}": self.commits[each.hash]
+            for kind, each in (*named, *(("tags", tag) for tag in self.tags))
+            if each.hash in self.commits and each.hash is not None
+        }
+
+
+def identity(each: Branch | Tag) -> tuple[datetime | None, str | None]:
+    """What a branch or tag is known by in every database, since its name may have to give way."""
+    return each.created_at, each.created_by
+
+
+def by_identity(listed: Iterable[Named]) -> dict[tuple[datetime | None, str | None], Named]:
+    return {identity(each): each for each in listed}
+
+
+def read_register(repository: Repository, refs: dict[str, str]) -> Register:
+    commit = refs.get(REGISTER_REF) or refs.get(REGISTER_REF.replace("heads", "remotes/origin"))
+    if commit is None:
+        return Register()
+    with repository.reading() as read:
+        text = read(commit, FILE) or b""
+    try:
+        register = TypeAdapter(Register).validate_json(text, strict=True)
+    except ValidationError:
+        raise InvalidInput(f"{FILE}, on the branch everwas/register, cannot be read") from None
+    times = (each.created_at for each in (*register.branches, *register.tags))
+    if not all(at and at.tzinfo for at in times) or not all(
+        re.fullmatch("[0-9a-f]{40,64}", commit) for commit in register.commits.values()
+    ):
+        raise InvalidInput(f"{FILE}, on the branch everwas/register, has a faulty entry")
+    return register
+
+
+def ref_name(name: str) -> str:
+    """`name`, with whatever Git or a file system would take amiss spelled as `%XX`."""
+    folder, slash, rest = name.partition("/")
+    prefix, rest = (folder + slash, rest) if rest and folder in _FOLDERS[:2] else ("", name)
+    amiss = r"[^A-Za-z0-9_.-]|^[.-]|\.(?=\.|$|lock$)" + ("|^." if rest in _FOLDERS else "")
+    safe = re.sub(amiss, lambda m: "".join(f"%{byte:02X}" for byte in m[0].encode()), rest)
+    if len(safe) > 120:
+        safe = f"{safe[:100]}%{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return prefix + safe

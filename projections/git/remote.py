@@ -1,0 +1,86 @@
+"""Reaching a Git remote: a scratch copy of it to read or add to, and pushing."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from ...ledger.database import Database
+from ...ledger.errors import Conflict, InvalidInput, NotFound, Unavailable
+from ...ledger.heads import Address, read_head
+from ...ledger.values import check_path, excerpt
+from .publish import Publisher, Refused
+from .repository import Repository, without_password
+
+Remote = str | PathLike[str]
+
+_URL = re.compile(r"(?:file|git|https?|ssh)://|[\w.][\w.@-]*:(?!:)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Pushed:
+    """Main in `remote` now ends at commit `head`, after `added` new Git commits on any branch."""
+
+    remote: str
+    head: int
+    added: int
+
+
+def locate(remote: Remote) -> str | Path:
+    """A URL that Git knows, or else an absolute path."""
+    path = check_path(remote)
+    if isinstance(remote, str) and _URL.match(remote) and ("://" in remote or not path.exists()):
+        return remote
+    if isinstance(remote, str) and not remote.strip():
+        raise InvalidInput("give a folder or a Git URL")
+    return path.absolute()
+
+
+def is_bare(folder: Path) -> bool:
+    return (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+
+
+@contextmanager
+def fetched(remote: str | Path) -> Iterator[Repository]:
+    with tempfile.TemporaryDirectory(prefix="everwas-") as scratch:
+        copy = Repository(Path(scratch))
+        copy.create(bare=True)
+        everything = "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"
+        options = "--quiet", "--no-auto-gc", "--update-head-ok", "--no-recurse-submodules"
+        if copy.git("ls-remote", "--heads", "--tags", "--", str(remote), as_user=True):
+            copy.git("fetch", *options, "--", str(remote), *everything, as_user=True)
+        yield copy
+
+
+def push(database: Database, scope: str, remote: str | Path) -> Pushed:
+    """The remote takes all of it or none, and only if nobody has pushed in the meantime."""
+    shown, address = without_password(str(remote)), Address(scope)
+    if isinstance(remote, Path) and not is_bare(remote):
+        raise InvalidInput(
+            f"{remote} is not a bare Git repository; make one with `git init --bare -b main`, "
+            "or write to a folder with export"
+        )
+    with fetched(remote) as copy:
+        with database.session(snapshot=True, lane="models") as session:
+            if not (head := read_head(session, address).seq):
+                raise NotFound(f"scope {excerpt(scope)} has no commits to push")
+            try:
+                published = Publisher(session, address, head, copy, whole=True).publish()
+            except Refused as refusal:
+                raise Conflict(f"{shown} {refusal}; nothing was pushed") from None
+        if moves := published.moves:
+            leases = (f"--force-with-lease={ref}:{old or ''}" for ref, (old, _) in moves.items())
+            specs = (f"{new or ''}:{ref}" for ref, (_, new) in moves.items())
+            options = "--quiet", "--atomic", "--no-follow-tags", "--no-signed"
+            try:
+                copy.git("push", *options, *leases, "--", str(remote), *specs, as_user=True)
+            except Unavailable as error:
+                listed = copy.git("ls-remote", "--", str(remote), as_user=True).split()
+                now = dict(zip(listed[1::2], listed[::2], strict=True))
+                if all(now.get(ref) == old for ref, (old, _) in moves.items()):
+                    raise
+                raise Conflict(f"{shown} has just been pushed to; pull first") from error
+    return Pushed(shown, head, published.added)
