@@ -1,6 +1,7 @@
 """Merging a branch into its parent, and closing branches."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal, get_args
 
 from .branches import parent_of, refuse_open_children
@@ -128,10 +129,15 @@ def _choose(plan: Plan, sides: Sides, wanted: set[WriteRecord], writer: Writer) 
             plan.writes.remove(write)
         else:
             plan.undoes.writes.add(_order(write))
-    for write in wanted - sides.merged:
-        if write in sides.ours and _spare(plan.undoes, write, writer):
-            continue
-        plan.writes.add(write)  # The parent has reverted it, so it is said again.
+    # What the parent has reverted is said again. That puts it last among the writes of its
+    # instant, so those that came after it are said again too.
+    again: set[datetime] = set()
+    for write in sorted(wanted - plan.writes, key=_order):
+        live = write in sides.merged or (write in sides.ours and _spare(plan.undoes, write, writer))
+        if not live or write.said_at in again:
+            again.add(write.said_at)
+            plan.writes.add(write)
+            plan.undoes.writes.add(_order(write))
 
 
 def _spare(undoes: Undone, write: WriteRecord, writer: Writer) -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 
 from .contents import NewContents
 from .database import Session, array
-from .heads import Head
+from .heads import END_OF_LOG, Head
 from .liveness import Undone, read_reverts, undone_by
 from .log import HERE, LATEST_EVENT, STRETCH, along
 from .records import WriteRecord
 from .rules.desk import Desk, FactTip
-from .rules.state import FactState
+from .rules.spans import Net, without
+from .rules.state import Ending, FactState
 from .slots import linked_writes, slots_of, wordings_of
 from .times import BEGINNING, stamp
 
@@ -49,7 +50,8 @@ SELECT s.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
 """
 _ENDINGS = f"""
 SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
-    SELECT ending::text FROM everwas.events WHERE {STRETCH} AND fact = wanted {LATEST_EVENT}) e
+    SELECT ending::text FROM everwas.events WHERE {STRETCH} AND fact = wanted AND seq <= %(end)s
+    {LATEST_EVENT}) e
 """
 
 _WHOLE = f"""
@@ -143,10 +145,14 @@ class Tip:
         if stale := wanted if afresh else self.inherited(wanted):
             facts = {fact: slot for fact, slot in slot_of.items() if slot in stale}
             self.derive(facts, live)
-            for fact, ending in along(self._session, self._head, _ENDINGS, facts=array(facts)):
+            for fact, ending in self.endings(facts, END_OF_LOG).items():
                 if fact in desk.tips:
                     desk.tips[fact].ending = ending
         return writes
+
+    def endings(self, facts: Iterable[str], seq: int) -> dict[str, Ending | None]:
+        """As the log had them at commit `seq`, for the facts that it had by then."""
+        return dict(along(self._session, self._head, _ENDINGS, facts=array(facts), end=seq))
 
     def derive(self, facts: dict[str, str], live: list[WriteRecord]) -> None:
         """Work out the tips of `facts`, given with their slots, all but their endings."""
@@ -194,16 +200,22 @@ class Tip:
         desk.changed.clear()
         return {"slots": slots, "facts": facts, "unsaid": unsaid, "stale": stale, "fresh": fresh}
 
-    def outdated(self, slots: Iterable[str]) -> dict[str, str]:
-        """The facts, with their slots, whose stored periods are not those on the desk."""
+    def outdated(self, slots: Iterable[str]) -> dict[FactState, Net]:
+        """The facts whose stored rows do not fit their fold, with what each gains and loses."""
         desk = self.desk
-        return {
-            fact: slot
-            for slot in slots
-            for fact in desk.fold.slot(slot).facts.keys() | self._stored.get(slot, {}).keys()
-            if self._rows(slot, fact)
-            != _rows_of(desk.fold.slot(slot).fact(fact), desk.said_at.get(slot, BEGINNING))
-        }
+        found: dict[FactState, Net] = {}
+        for slot in slots:
+            desk.changed.setdefault(slot, set())
+            state, said_at = desk.fold.slot(slot), desk.said_at.get(slot, BEGINNING)
+            for fact in map(state.fact, [*state.facts, *self._stored.get(slot, ())]):
+                rows, corrected = self._rows(slot, fact.id), bool(fact.corrected_to)
+                tip = desk.tips.get(fact.id)
+                if rows != _rows_of(fact, said_at) or (tip and tip.corrected != corrected):
+                    was = sorted((start, end) for plan, start, end in rows if plan == BEGINNING)
+                    net = found[fact] = Net()
+                    net.gain(without(fact.spans, was))
+                    net.lose(without(was, fact.spans))
+        return found
 
     def _keep_tip(self, fact: str, exclusive: bool | None, *rest: Any) -> bool:
         if exclusive is not None and fact not in self.desk.tips:

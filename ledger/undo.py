@@ -51,38 +51,51 @@ def revert(writer: Writer, undoes: Undone) -> list[Survivor]:
     session, head, tip = writer.session, writer.head, writer.tip
     reverts = read_reverts(session, head)
     before, after = undone_by(reverts), undone_by([*reverts, Revert(writer.commit.seq, undoes)])
-    tip.undone = before
     turned: dict[str, list[WriteRecord]] = defaultdict(list)
     for write in flipped(session, head, before, after):
         turned[write.slot].append(write)
+
+    # Undoing the last commits, and nothing else, goes back to a state that the log has seen.
+    [(first, stop), *_] = undoes.commits or [(0, 0)]
+    back_to = first - 1 if stop == head.seq + 1 and not undoes.writes else 0
 
     survivors: list[Survivor] = []
     slots, done = list(turned), set[str]()
     for first in range(0, len(slots), _SLOTS_AT_ONCE):
         batch = set(slots[first : first + _SLOTS_AT_ONCE]) - done
+        # The tip has the state before, once a branch has made its own from what it inherits.
         tip.keep_only(())
+        tip.undone = before
+        tip.load_whole(tip.inherited(batch))
+        tip.keep_only(())
+        tip.undone = after
         writes = tip.load_whole(batch)
         group = slots_of(writes)
         done |= group
         own = [write for slot in group for write in turned.get(slot, ())]
         live = after.live(writes)
-        _refold(writer, group, live, own)
+        _record(writer, group, live, own, back_to)
         gone = [write for write in own if write.gives and after.has(write.seq, write.n)]
         survivors += _survivors(writer, gone, live)
     tip.undone = after
     return survivors
 
 
-def _refold(
-    writer: Writer, slots: set[str], live: list[WriteRecord], turned: list[WriteRecord]
+def _record(
+    writer: Writer,
+    slots: set[str],
+    live: list[WriteRecord],
+    turned: list[WriteRecord],
+    back_to: int,
 ) -> None:
     tip, desk = writer.tip, writer.tip.desk
-    moved = desk.replace(slots, (write.for_rules() for write in live))
-    facts = {write.fact: write.slot for write in turned} | tip.outdated(slots)
+    moved = tip.outdated(sorted(slots))
+    facts = {write.fact: write.slot for write in turned}
     facts |= {fact.id: fact.slot.id for fact in moved}
     facts |= {write.old: write.old_slot or write.slot for write in turned if write.old}
     was = {fact: desk.tips.get(fact, FactTip()) for fact in facts}
     tip.derive(facts, live)
+    known = tip.endings(facts, back_to) if back_to else {}
     for fact_id, slot in facts.items():
         fact, before, now = desk.fold.slot(slot).fact(fact_id), was[fact_id], desk.tips.get(fact_id)
         # A fact that nobody says any more is still shown in the words that it last had.
@@ -90,7 +103,7 @@ def _refold(
         effects = effects_of_revert(
             fact, moved.get(fact, Net()), reworded=wording != before.wording
         )
-        ending = ending_from_fold(fact) if effects else before.ending
+        ending = known.get(fact_id, ending_from_fold(fact)) if effects else before.ending
         if now:
             now.ending = ending
         for kind, spans, cause, by in effects:

@@ -183,7 +183,8 @@ def test_it_leaves_other_folders_and_histories_alone(story, ledger, scope, tmp_p
 def test_a_damaged_export_is_not_called_current(story, tmp_path, lost):
     story.export(tmp_path)
     (tmp_path / lost).unlink()
-    git(tmp_path, "commit", "-a", "--amend", "--no-edit")
+    as_everwas = "-c", "user.name=everwas", "-c", "user.email="
+    git(tmp_path, *as_everwas, "commit", "-a", "--amend", "--no-edit")
     with pytest.raises(Conflict, match=lost):
         story.export(tmp_path)
 

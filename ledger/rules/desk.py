@@ -67,16 +67,6 @@ class Desk:
             waiting -= group
             self._refold(group)
 
-    def replace(self, slots: set[str], writes: Iterable[Write]) -> dict[FactState, Net]:
-        """Give `slots` other writes, and return what each fact gains and loses by that."""
-        before = self._facts(slots)
-        for slot in slots:
-            self._links.pop(slot, None)
-            self.said_at.pop(slot, None)
-            self.changed.setdefault(slot, set())
-        self.adopt(slots, writes)
-        return self._moved(before, slots)
-
     def forget(self, slots: Iterable[str]) -> None:
         for slot in slots:
             if state := self.fold.slots.pop(slot, None):
@@ -187,18 +177,10 @@ class Desk:
             self.said_at.update(dict.fromkeys(group, max(writes).said_at))
 
     def _move_by_refolding(self, group: set[str]) -> dict[FactState, Net]:
-        before = self._facts(group)
+        before = {f.id: f for slot in group for f in self.fold.slot(slot).facts.values()}
         self._refold(group)
-        return self._moved(before, group)
-
-    def _facts(self, slots: set[str]) -> dict[str, FactState]:
-        return {f.id: f for slot in sorted(slots) for f in self.fold.slot(slot).facts.values()}
-
-    def _moved(self, before: dict[str, FactState], slots: set[str]) -> dict[FactState, Net]:
-        for was in before.values():
-            self.fold.slot(was.slot.id).fact(was.id)  # Its only write may be gone.
         moved: dict[FactState, Net] = {}
-        for fact in self._facts(slots).values():
+        for fact in (f for slot in sorted(group) for f in self.fold.slot(slot).facts.values()):
             was = before.get(fact.id) or FactState(fact.id, fact.slot)
             if (fact.spans, fact.plans) != (was.spans, was.plans) or fact.corrected_to:
                 net = moved[fact] = Net()
