@@ -42,6 +42,7 @@ def wording(claim: Claim, indent: int) -> Iterator[Line]:
 def origin_parts(origin: Origin | Commit) -> list[Part]:
     step = origin.step and (f"  {origin.step}", "magenta")
     merger = origin.merged_by if isinstance(origin, Origin) else None
+    merger = None if merger == origin.actor else merger
     return [
         (f"#{origin.seq}", "bold"),
         step,
