@@ -3,6 +3,9 @@
 What this module exports is the public interface. The modules under it may change.
 """
 
+from .api.adding import Added
+from .api.importers.entries import Skipped
+from .api.importers.loading import StoreImport
 from .api.ledger import Ledger
 from .api.memory import Memory
 from .api.transaction import Transaction
@@ -26,8 +29,10 @@ from .ledger.importing import Imported
 from .ledger.leases import Lease, Lock
 from .ledger.log import Step
 from .ledger.review import Proposal, Update
+from .ledger.sources import Extraction, Rejected
 from .ledger.undo import Outcome, Survivor
 from .ledger.verify import Verification
+from .ledger.vocabulary import Predicate
 from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
 from .projections.catalog import Lag
 from .projections.git.export import Exported
@@ -42,6 +47,7 @@ from .projections.search.ranking import Explanation
 from .workers.upkeep import Replayed
 
 __all__ = [
+    "Added",
     "Ambiguous",
     "Blame",
     "Branch",
@@ -57,6 +63,7 @@ __all__ = [
     "EverwasError",
     "Explanation",
     "Exported",
+    "Extraction",
     "Fact",
     "Hit",
     "Hits",
@@ -72,14 +79,18 @@ __all__ = [
     "NotFound",
     "Outcome",
     "Period",
+    "Predicate",
     "Proposal",
     "Pulled",
     "Pushed",
     "Receipt",
+    "Rejected",
     "Replayed",
     "Reverted",
     "Scope",
+    "Skipped",
     "Step",
+    "StoreImport",
     "Supersession",
     "Survivor",
     "Tag",

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from os import PathLike
 from typing import Any, Self
 
-from ..ledger.errors import NotFound
+from ..ledger.errors import InvalidInput, NotFound
 from ..ledger.heads import MAIN, Address, Scope, list_scopes
 from ..ledger.leases import Lock, list_locks
 from ..ledger.selection import Selection
@@ -17,6 +17,9 @@ from ..projections.git.pull import Pulled, clone
 from ..projections.git.remote import Remote, locate
 from ..projections.search.embedding import Embedder
 from ..workers import jobs, upkeep
+from ..workers.extraction import jobs as extraction
+from .importers.loading import Loader, StoreImport
+from .importers.recognise import recognise
 from .memory import Memory
 from .runtime import Runtime
 from .settings import Settings
@@ -43,6 +46,7 @@ class Ledger:
         workers: bool | None = None,
         embedder: Embedder | str | Sequence[Embedder | str] | None = None,
         reranker: str | None = None,
+        extractor: str | None = None,
         types: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> Self:
         """Connect to `url`, else to `EVERWAS_URL`, else to the embedded server in `EVERWAS_HOME`.
@@ -60,6 +64,7 @@ class Ledger:
             redis_url=redis_url,
             workers=workers,
             reranker=reranker,
+            extractor=extractor,
             types=types,
         )
         listed: Any = embedder if isinstance(embedder, list | tuple) else [embedder]
@@ -94,6 +99,33 @@ class Ledger:
         done = clone(self._database, scope, self._runtime.settings.actor, locate(source))
         self._runtime.wake(done.scope)
         return done
+
+    def import_store(
+        self,
+        source: str | PathLike[str],
+        *,
+        scope: str | None = None,
+        actor: str | None = None,
+        history: str | PathLike[str] | None = None,
+        table: str | None = None,
+        extract: bool = False,
+        progress: Callable[[int], object] | None = None,
+    ) -> StoreImport:
+        """Move in another store's memories or an export of conversations, or what is new there.
+
+        Each user or group gets a scope: under `scope`, or in place of `{}` in it. `history` and
+        `table` are mem0's. With `extract`, conversations are also queued for the chat model.
+        """
+        if (store := recognise(source, history, table)) is None:
+            raise InvalidInput(
+                f"{source} is no store that everwas knows; for a history file, use import_file"
+            )
+        if extract and not (store.has_conversations and self._runtime.extractor.model):
+            raise InvalidInput("extract: this is for conversations, and needs EVERWAS_EXTRACTOR")
+        scope, actor = (name and check_name(name, "scope or actor") for name in (scope, actor))
+        return Loader(
+            self._runtime, store, scope or None, actor, bool(extract), progress=progress
+        ).load()
 
     def locks(self, scope: str | None = None) -> list[Lock]:
         """The leases that are held now, in one scope or in all."""
@@ -147,17 +179,21 @@ class Ledger:
     def retry(self, scope: str | None = None) -> int:
         """Hand the jobs that have failed back to the workers, and return how many there were."""
         with self._database.session() as session:
-            resumed = jobs.retry(session, None if scope is None else check_name(scope, "scope"))
+            which = None if scope is None else check_name(scope, "scope")
+            resumed = jobs.retry(session, which) + extraction.retry(session, which)
         for name in set(resumed):
             self._runtime.wake(name, wrote=False)
         return len(resumed)
 
     def catch_up(self, scope: str | None = None, *, progress: upkeep.Report | None = None) -> None:
-        """Return when every projection and mirror is current, doing the work if nobody else does.
+        """Return when no background work is left, doing it if nobody else does.
 
         If the local model cannot be had, that is logged and the vectors stay behind. `progress`
         is called with a scope, a projection, and how much of how much is done.
         """
+        upkeep.catch_up_extractions(
+            self._runtime.extractor, self._runtime.catalog, _one_or_all(scope)
+        )
         upkeep.catch_up(self._database, self._runtime.catalog, _one_or_all(scope), progress)
         upkeep.catch_up_mirrors(self._database, self._runtime.catalog, _one_or_all(scope))
 

@@ -1,33 +1,35 @@
 """One branch of one scope, as one actor reads and writes it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Unpack, cast
 
-from ..ledger.errors import Ambiguous, EverwasError, InvalidInput, NotFound, Unavailable
+from ..ledger import vocabulary
+from ..ledger.errors import Ambiguous, InvalidInput, NotFound
+from ..ledger.heads import MAIN
 from ..ledger.importing import Imported, import_rows
-from ..ledger.messages import Messages, verbatim
+from ..ledger.phrases import own_text
 from ..ledger.points import Point
-from ..ledger.requests import make_envelope, make_request
+from ..ledger.requests import Envelope, make_envelope, make_request
 from ..ledger.rules.state import Op
 from ..ledger.times import DateOrder, Time
-from ..ledger.values import check_json, check_path, check_words, excerpt
-from ..ledger.words import Fact, Receipt
+from ..ledger.values import check_path, check_words, excerpt
+from ..ledger.vocabulary import Predicate, vocabulary_of
+from ..ledger.words import Fact, Receipt, spans_of
 from ..projections.facts import Filter, read_facts
-from ..workers.upkeep import catch_up
+from .adding import Adding
 from .history import History
 from .importers.history import HistoryReader
 from .recall import Recall
 from .sharing import Sharing
-from .teamwork import Teamwork
 from .transaction import OF_THE_COMMIT, Transaction
 from .undoing import Undoing
 from .writes import Provenance, Writes, check_keywords
 
 
-class Memory(Writes[Receipt], Recall, History, Undoing, Teamwork, Sharing):
+class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding):
     """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
 
     def __repr__(self) -> str:
@@ -50,43 +52,51 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Teamwork, Sharing):
         with self._drafting(envelope) as draft:
             yield Transaction(draft, self._actor, self._calendar, shared, self._seq_of)
 
-    def add(
+    def declare(
         self,
-        messages: Messages,
+        predicate: str,
         *,
-        metadata: Mapping[str, Any] | None = None,
-        extract: str = "verbatim",
-        wait: bool = False,
-        **provenance: Unpack[Provenance],
+        exclusive: bool,
+        aliases: Sequence[str] = (),
+        description: str | None = None,
     ) -> Receipt:
-        """Keep a conversation as one commit, with a fact for each message that has any text.
+        """Fix a predicate's spelling for all the scope's writers, and whether it has one value.
 
-        A fact's subject is the speaker, and its metadata is `metadata` with the message's own on
-        top. With `wait`, the call returns when they are embedded too.
+        Facts under its other spellings are corrected to this one, in the same commit.
         """
-        check_keywords("add", provenance, Provenance)
-        if extract != "verbatim":
-            raise InvalidInput(f"extract: expected 'verbatim', got {excerpt(extract)}")
-        said_at = provenance.pop("said_at", None)
-        envelope = make_envelope(self._actor, **cast(Any, provenance))
-        shared = {"said_at": said_at, "source": envelope.source, "message": envelope.message}
-        requests = [
-            make_request("remember", self._actor, self._calendar, arguments | shared)
-            for arguments in verbatim(messages, metadata, envelope.key)
-        ]
-        if envelope.source is None:
-            envelope = replace(envelope, source=check_json(messages, "messages"))
+        self._refuse_if_proposing("declare")
+        if self._address.branch != MAIN:
+            raise InvalidInput("declare: this covers the whole scope, so call it on main")
+        declared = Predicate.of(predicate, exclusive, aliases, description)
+        envelope = Envelope(self._actor, vocabulary.STEP, basis={"declares": vars(declared)})
         with self._drafting(envelope) as draft:
-            draft.only(*requests)
-        done = cast(Receipt, draft.receipt)
-        if wait:
-            try:
-                catch_up(self._database, self._runtime.catalog, [self._address.scope], None)
-            except EverwasError as error:
-                raise Unavailable(
-                    f"commit #{done.seq} is stored, but not indexed: {error}"
-                ) from error
-        return done
+            head = draft.writer.head
+            after = vocabulary_of(head).with_one_more(declared)
+            draft.writer.head = head._replace(vocabulary=None)
+            tx = Transaction(draft, self._actor, self._calendar, {}, self._seq_of)
+            for fact in sorted(tx.facts(status="any"), key=lambda f: spans_of(f.periods)):
+                if (
+                    fact.periods
+                    and fact.predicate != declared.name
+                    and after.find(fact.predicate) is declared
+                ):
+                    wording = {
+                        name: getattr(fact, name) for name in ("object", "type", "confidence")
+                    }
+                    tx.correct(
+                        fact,
+                        own_text(fact),
+                        predicate=declared.name,
+                        metadata=fact.metadata or None,
+                        **wording,
+                    )
+            draft.finish(even_if_empty=True)
+        return cast(Receipt, draft.receipt)
+
+    def predicates(self) -> list[Predicate]:
+        """Those that the scope has declared."""
+        with self._reading() as at:
+            return list(vocabulary_of(at.head).predicates)
 
     def facts(
         self,

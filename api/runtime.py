@@ -8,6 +8,7 @@ from ..projections.catalog import Catalog
 from ..projections.search.embedding import Embedder
 from ..projections.search.keywords import Keywords
 from ..projections.search.query import Searcher
+from ..workers.extraction.extractor import Extractor
 from ..workers.waker import Waker
 from .connect import Target
 from .models.choose import Models
@@ -30,7 +31,11 @@ class Runtime:
         self.searcher = Searcher(
             settings.language, self.types, self.catalog.vectors, self.models.earlier
         )
-        self._waker = Waker(self.database, self.catalog, settings.redis_url)
+        self.extractor = Extractor(
+            *(self.database, self.models.chat, settings.extractor, settings.extract_chars),
+            *(self.calendar, self.types, keywords, self.searcher),
+        )
+        self._waker = Waker(self.extractor, self.catalog, settings.redis_url)
 
     def checked(self) -> Self:
         """Itself, once the server is known to be fit."""

@@ -64,6 +64,9 @@ class Settings(BaseSettings):
     types: dict[str, dict[str, Any]] = {}
     embedder: str = "local"
     reranker: str | None = None
+    extractor: str | None = None
+    extract_chars: int = Field(default=4_000, ge=200)
+    model_timeout: float = Field(default=120, gt=0, le=3_600)
     openai_url: str = Field(default="https://api.openai.com/v1", repr=False)
     openai_key: str | None = Field(default=None, repr=False)
     cohere_url: str = Field(default="https://api.cohere.com", repr=False)

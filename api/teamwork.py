@@ -1,5 +1,6 @@
 """The part of `Memory` for working beside others: locks, tags, branches and review."""
 
+import re
 from contextlib import AbstractContextManager
 from typing import Any, Self, Unpack, cast
 
@@ -29,7 +30,7 @@ class Teamwork(Handle):
         run out, a commit made within the block raises `Locked`.
         """
         seconds = self._runtime.settings.lock_timeout if wait is None else 0.0
-        if wait and wait != "0":
+        if wait and not re.fullmatch(r"0+(\.0*)? ?[a-z]*", str(wait)):
             seconds = read_duration(wait, "wait").total_seconds()
         scope = self._address.scope
         return leasing(self._database, scope, check_name(name, "name"), self._actor, ttl, seconds)

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack, cast
 
+from ..ledger.branches import list_branches
+from ..ledger.database import Session
 from ..ledger.draft import Draft
 from ..ledger.errors import EverwasError, InvalidInput, NotFound, Unfinished
+from ..ledger.heads import Address, Head, read_head
 from ..ledger.liveness import Undone, read_reverts, runs_of, undone_by
 from ..ledger.phrases import count
 from ..ledger.points import Point
 from ..ledger.requests import Envelope, make_envelope
-from ..ledger.rules.spans import common, without
+from ..ledger.rules.spans import common
 from ..ledger.selection import Selection
 from ..ledger.times import Time
 from ..ledger.undo import Outcome, conclude, revert
@@ -25,7 +28,8 @@ class Reverted:
     """A revert across scopes. Each of its commits has `label` as its step.
 
     `already` lists the scopes in which all that matched was undone before, and `failed` has the
-    error of each scope that could not be done.
+    error of each scope that could not be done. `branches` has the open branches and proposals, by
+    scope, that were left alone though they have something that matches.
     """
 
     label: str
@@ -33,6 +37,7 @@ class Reverted:
     scopes: dict[str, Outcome] = field(default_factory=dict)
     already: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
+    branches: dict[str, list[str]] = field(default_factory=dict)
 
 
 class Undoing(Handle):
@@ -66,9 +71,11 @@ class Undoing(Handle):
             named = Undone(runs_of(place.seq for place in places if not place.step))
             for step in {place.step for place in places if place.step}:
                 named.include(Selection(step).pick(session, head))
-            picked = only.pick(session, head) if only else named
+            picked = only.pick(session, head, to_undo=True) if only else named
             if points:
-                writes = {write for write in picked.writes if named.has(*write)}
+                writes = {
+                    w for w in picked.writes | named.writes if named.has(*w) and picked.has(*w)
+                }
                 picked = Undone(common(picked.commits, named.commits), writes)
             if not picked:
                 raise NotFound("revert: no commit matches, so nothing was changed")
@@ -101,6 +108,10 @@ class Undoing(Handle):
             return conclude(draft, survivors, dry_run=bool(dry_run))
 
 
+def _still_live(session: Session, head: Head, picked: Undone) -> bool:
+    return not undone_by(read_reverts(session, head)).covers(picked)
+
+
 def revert_across(
     memories: Iterable[Undoing],
     only: Selection,
@@ -119,7 +130,7 @@ def revert_across(
     done = Reverted(label, bool(dry_run))
 
     def choose(draft: Draft) -> Undone:
-        return only.pick(draft.writer.session, draft.writer.head, but_step=label)
+        return only.pick(draft.writer.session, draft.writer.head, to_undo=True, but_step=label)
 
     for memory in memories:
         scope = memory._address.scope
@@ -127,10 +138,15 @@ def revert_across(
         try:
             with memory._reading() as at:
                 picked = only.pick(at.session, at.head, but_step=label)
-                dead = undone_by(read_reverts(at.session, at.head))
-            if without(picked.commits, dead.commits) or not all(
-                dead.has(*w) for w in picked.writes
-            ):
+                live = _still_live(at.session, at.head, picked)
+                for branch in list_branches(at.session, at.head)[1:]:
+                    if branch.status == "open":
+                        head = read_head(at.session, Address(scope, branch.name))
+                        if _still_live(
+                            at.session, head, only.pick(at.session, head, but_step=label)
+                        ):
+                            done.branches.setdefault(scope, []).append(branch.name)
+            if live:
                 done.scopes[scope] = memory._undo(envelope, "", choose, dry_run)
             elif picked:
                 done.already.append(scope)
@@ -145,6 +161,6 @@ def revert_across(
             f"{excerpt(scope)}: {error}; the same call again takes up the rest",
             done,
         )
-    if not done.scopes and not done.already:
+    if not (done.scopes or done.already or done.branches):
         raise NotFound("revert: no commit matches in any of these scopes, so nothing was changed")
     return done

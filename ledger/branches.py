@@ -40,15 +40,6 @@ _TAG = """
 INSERT INTO everwas.tags
 VALUES (%(scope)s, %(name)s, %(branch)s, %(seq)s, decode(%(hash)s, 'hex'), %(actor)s, %(at)s)
 """
-_OPEN_CHILD = """
-SELECT name FROM everwas.branches
-WHERE scope = %(scope)s AND parent = %(branch)s AND closed IS NULL LIMIT 1
-"""
-_PARENT = """
-SELECT p.name FROM everwas.branches b JOIN everwas.branches p
-  ON p.scope = b.scope AND p.branch = b.parent
-WHERE b.scope = %(scope)s AND b.branch = %(branch)s
-"""
 
 
 @dataclass(frozen=True)
@@ -111,16 +102,15 @@ def branch_name(session: Session, head: Head) -> str:
     return session.value(f"SELECT name FROM everwas.branches WHERE {HERE}", head.params()) or MAIN
 
 
-def parent_of(session: Session, head: Head) -> str | None:
-    return session.value(_PARENT, head.params())
-
-
-def refuse_open_children(session: Session, head: Head, name: str) -> None:
-    if child := session.value(_OPEN_CHILD, head.params()):
-        raise Conflict(
-            f"branch {excerpt(name)} has an open branch of its own, {excerpt(child)}; "
-            "merge or discard that first"
-        )
+def closed_above(branches: list[Branch], name: str) -> tuple[list[Branch], str | None]:
+    """A branch's closed parents, nearest first, and the open one above them that it merges into."""
+    by_name = {branch.name: branch for branch in branches}
+    closed: list[Branch] = []
+    parent = by_name[name].parent
+    while parent and by_name[parent].status != "open":
+        closed.append(by_name[parent])
+        parent = by_name[parent].parent
+    return closed, parent
 
 
 # The rest need the scope's lock.
@@ -151,6 +141,8 @@ def create_branch(
         raise Conflict(f"there is a branch {excerpt(name)} already")
     if status:
         rename_branch(session, parent, name, spare_name(session, parent, name))
+    if any(commit.closes for commit in commits_at(session, parent, [seq])):
+        seq -= 1  # Nothing may follow that commit, and it changes nothing.
     stretches = parent.stretches(seq) if seq else []
     last = next(iter(commits_at(session, parent, [seq])), None)
     session.rows(

@@ -37,7 +37,7 @@ class Sides(NamedTuple):
 
 
 def tangles(sides: Sides) -> Iterator[Sides]:
-    """Split the writes into groups that cannot affect each other, and give those both changed."""
+    """Split the writes into groups that cannot affect each other, and give those in doubt."""
     changed = (sides.base ^ sides.ours) | (sides.base ^ sides.theirs)
     writes = set[WriteRecord]().union(*sides)
     one_valued = {w.slot for w in writes if w.exclusive or (w.whole_slot and w in changed)}
@@ -65,7 +65,8 @@ def tangles(sides: Sides) -> Iterator[Sides]:
     for group in groups.values():
         group = group.union(*(sweeping[slot] for slot in {write.slot for write in group}))
         part = Sides(*(side & group for side in sides))
-        if part.ours != part.base != part.theirs:
+        one_sided = part.base in (part.ours, part.theirs)
+        if not one_sided or part.merged != (part.theirs if part.ours == part.base else part.ours):
             yield part
 
 
@@ -82,17 +83,22 @@ def clash_in(sides: Sides, contents: Contents, now: datetime) -> Clash | None:
     exclusive &= {slot_of[fact] for fact in by_us} & {slot_of[fact] for fact in by_them}
     # The same thing, said at two moments, differs only in the time between them.
     moments = [write.said_at for write in ours_made | theirs_made]
-    between = [(min(moments), max(moments))] if min(moments) < max(moments) else []
+    between = [(min(moments), max(moments))] if len(set(moments)) > 1 else []
 
     def clashes(fact: str) -> bool:
         if slot_of[fact] in exclusive:
             return ours.get(fact) != theirs.get(fact)
         if fact in by_us and fact in by_them:
-            return not _alike(ours.get(fact), theirs.get(fact), between)
+            heirs = [
+                {w.fact for w in made if w.old == fact != w.fact}
+                for made in (ours_made, theirs_made)
+            ]
+            rivals = all(heirs) and heirs[0] != heirs[1]
+            return rivals or not _alike(ours.get(fact), theirs.get(fact), between)
         # What only one side changed must come through the other side's writes unharmed.
         return merged.get(fact) != (ours if fact in by_us else theirs).get(fact)
 
-    facts = sorted(filter(clashes, by_us | by_them))
+    facts = sorted(filter(clashes, by_us | by_them | _differing(base, merged)))
     if not facts:
         return None
     contents.load(facts)
@@ -100,7 +106,10 @@ def clash_in(sides: Sides, contents: Contents, now: datetime) -> Clash | None:
     def shown(held: _Held, other: _Held) -> list[Fact]:
         found: list[Fact] = []
         for fact in facts:
-            spans, wording = held.get(fact) or ([], (other.get(fact) or base[fact])[1])
+            spans, wording = held.get(fact) or (
+                [],
+                (other.get(fact) or base.get(fact) or merged[fact])[1],
+            )
             claim = Claim.of(fact, contents.identity(fact).body(), wording)
             status = status_at(now, spans, "ended" if spans else "retracted")
             found.append(claim.at(status, periods_of(spans)))

@@ -1,7 +1,7 @@
 """The erasable half of the ledger: claims, wordings, sources and messages."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .database import Session, array
@@ -136,6 +136,8 @@ class NewContents(Contents):
         super().__init__(session, head)
         self._facts: dict[Keys, ClaimRecord | None] = {}
         self._slots: dict[tuple[str, str], str] = {}
+        # Random, but for a throwaway import, whose ids must be the same each time.
+        self.id_for: Callable[[Keys], str] = lambda keys: new_id()
         self.unsaved_claims: list[tuple[ClaimRecord, Keys]] = []
         self.unsaved_contents: list[ContentRecord] = []
 
@@ -159,7 +161,7 @@ class NewContents(Contents):
         if known := self._facts[keys]:
             return known, False
         slot = self._slot(keys, identity)
-        claim = ClaimRecord(new_id(), slot or new_id(), *seal_content(identity.body()))
+        claim = ClaimRecord(self.id_for(keys), slot or new_id(), *seal_content(identity.body()))
         self._facts[keys] = self.claims[claim.fact] = claim
         self._slots[keys[:2]] = claim.slot
         self.unsaved_claims.append((claim, keys))

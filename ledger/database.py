@@ -153,6 +153,9 @@ class Database:
             yield session
             session.commit()
 
+    def is_writing(self) -> bool:
+        return any(held[:2] == (os.getpid(), self.name) for held in _holdings.locks)
+
     def refuse_self_wait(self, scope: str) -> None:
         if (os.getpid(), self.name, scope) in _holdings.locks:
             raise Locked(

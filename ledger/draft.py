@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+from . import vocabulary
 from .aging import Types
 from .blame import fact_at
 from .branches import branch_status, create_branch
@@ -126,6 +127,8 @@ class Draft:
             return None
         commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
         writer.flush()
+        if commit.reverts or commit.step == vocabulary.STEP:
+            vocabulary.refresh(writer.session, writer.head)
         writer.contents.load_for(self._records)
         [made] = assemble([commit, *self._records], writer.contents)
         fact = self._last and self._fact(self._last, commit)

@@ -1,7 +1,8 @@
 """Scopes and branches: where a history stands, for a reader and for the holder of its lock."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ END_OF_LOG = 2**63 - 1
 _READ = """
 SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
        greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
-       b.ancestors, b.forks, b.has_reverts, b.closed::text
+       b.ancestors, b.forks, b.has_reverts, b.closed::text, s.vocabulary
 FROM (VALUES (1)) always
 LEFT JOIN everwas.scopes s ON s.name = %(scope)s
 LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
@@ -25,11 +26,12 @@ LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
 
 _LIST = """
 SELECT s.name, b.head, b.hash, coalesce(first.recorded_at, other.created_at),
-       CASE WHEN b.head > 0 THEN b.recorded_at ELSE other.created_at END, first.imported_at
+       CASE WHEN b.head > 0 THEN b.recorded_at ELSE other.created_at END, first.imported_at,
+       (SELECT body FROM everwas.contents WHERE scope = s.scope AND digest = first.basis)
 FROM everwas.scopes s
 JOIN everwas.branches b ON b.scope = s.scope AND b.branch = 0
 LEFT JOIN LATERAL (
-    SELECT recorded_at, imported_at FROM everwas.commits
+    SELECT recorded_at, imported_at, basis FROM everwas.commits
     WHERE scope = s.scope AND branch = 0 ORDER BY seq LIMIT 1
 ) first ON true
 LEFT JOIN everwas.branches other ON other.scope = s.scope AND other.branch = 1
@@ -59,6 +61,7 @@ class Head(NamedTuple):
     forks: Sequence[int] = ()  # The last commit that it has of each.
     has_reverts: bool = False
     closed: Closing | None = None
+    vocabulary: str | None = None
     upto: int = END_OF_LOG  # Where this is an ancestor, the last commit that counts.
 
     @property
@@ -90,7 +93,10 @@ class Head(NamedTuple):
 
 @dataclass(frozen=True)
 class Scope:
-    """A scope and the head of its main branch. `imported_at` is set if an import created it."""
+    """A scope and the head of its main branch. `imported_at` is set if an import created it.
+
+    If that was from another store, `imported_from` names it, and `cannot_tell` says what it lacked.
+    """
 
     name: str
     head: int
@@ -98,6 +104,8 @@ class Scope:
     created_at: datetime
     updated_at: datetime
     imported_at: datetime | None
+    imported_from: str | None
+    cannot_tell: list[str] = field(hash=False)
 
 
 def read_head(session: Session, address: Address) -> Head:
@@ -136,7 +144,11 @@ def settle(session: Session, address: Address, moment: datetime) -> Head:
 
 
 def list_scopes(session: Session) -> list[Scope]:
-    return [Scope(*row) for row in session.rows(_LIST)]
+    rows = ((row, json.loads(basis or "{}")) for *row, basis in session.rows(_LIST))
+    return [
+        Scope(*row, imported_from=basis.get("store"), cannot_tell=basis.get("cannot_tell", []))
+        for row, basis in rows
+    ]
 
 
 def _no_branch(address: Address) -> NotFound:

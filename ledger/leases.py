@@ -104,6 +104,8 @@ _held: ContextVar[tuple[Lease, ...]] = ContextVar("everwas_leases", default=())
 def leasing(
     database: Database, scope: str, name: str, actor: str, ttl: Duration, wait: float
 ) -> Iterator[Lease]:
+    if database.is_writing():
+        raise Locked("take the lock before opening a commit, so that it lasts until that is stored")
     lease, holding, pid = Lease(database, scope, name, actor, ttl), ExitStack(), os.getpid()
     deadline, outer = time.monotonic() + wait, _held.get()
     try:

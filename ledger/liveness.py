@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .database import Session
+from .database import Session, array
 from .heads import Head
 from .log import STRETCH, along, write_records, writes_at
 from .records import WriteRecord
@@ -37,12 +37,18 @@ class Undone:
     def has(self, seq: int, n: int = 0) -> bool:
         return end_of(self.commits, seq) is not None or (seq, n) in self.writes
 
+    def covers(self, other: "Undone") -> bool:
+        return not without(other.commits, self.commits) and all(self.has(*w) for w in other.writes)
+
     def live(self, writes: Iterable[WriteRecord]) -> list[WriteRecord]:
         return [w for w in writes if not self.has(w.seq, w.n)] if self else list(writes)
 
     def include(self, more: "Undone") -> None:
         add(self.commits, more.commits)
         self.writes |= more.writes
+
+    def multirange(self) -> str:
+        return array(f"[{first},{stop})" for first, stop in self.commits)
 
     def marks(self) -> dict[str, list[list[int]] | None]:
         """The fields of a commit that undoes this."""

@@ -51,6 +51,13 @@ SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at
     WHERE {STRETCH} AND seq = at_seq AND n = at_n LIMIT 1) w
 """
 
+_ANYWHERE = """
+SELECT true FROM everwas.branches b, LATERAL (
+    SELECT FROM everwas.commits WHERE scope = b.scope AND branch = b.branch
+      AND hash BETWEEN decode(%(hash)s, 'hex') AND decode(%(hash)s, 'hex') ORDER BY hash LIMIT 1) c
+WHERE b.scope = %(scope)s LIMIT 1
+"""
+
 _STEPS = f"""
 SELECT step, min(seq), max(seq), count(*), max(recorded_at), array_agg(DISTINCT actor),
        sum(e.asserted)::bigint, sum(e.reconfirmed)::bigint, sum(e.lost)::bigint
@@ -107,6 +114,11 @@ def commits_at(session: Session, head: Head, seqs: Iterable[int]) -> list[Commit
 
 def hash_at(session: Session, head: Head, seq: int) -> str | None:
     return next((commit.hash for commit in commits_at(session, head, [seq])), None)
+
+
+def is_stored(session: Session, head: Head, commit_hash: str | None) -> bool:
+    """Whether any of the scope's branches has this commit."""
+    return bool(session.value(_ANYWHERE, head.params(hash=commit_hash)))
 
 
 def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -> list[WriteRecord]:
@@ -202,12 +214,17 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
         if not isinstance(record, EventRecord):
             origin["actor"] = record.actor
             origin["message"], origin["source"] = value(record.message), value(record.source)
+            basis = value(record.basis) if isinstance(record, WriteRecord) else None
+            origin.update(
+                {name: (basis or {}).get(name) for name in ("quote", "model", "inferred")}
+            )
         if isinstance(record, CommitRecord):
             origin.update(seq=record.seq, recorded_at=record.recorded_at, step=record.step)
-            commits.append(_commit(record, origin))
+            commits.append(_commit(record, origin, value(record.basis)))
             origin.update(said_at=record.recorded_at, merged_by=record.merges and record.actor)
+            origin["actor"] = ", ".join(record.reverters or [record.actor])
         elif isinstance(record, WriteRecord):
-            origin["said_at"] = record.said_at
+            origin.update(said_at=record.said_at, step=record.step or commits[-1].step)
             old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))
             write = Write(
                 **origin,
@@ -240,11 +257,12 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
     return commits
 
 
-def _commit(record: CommitRecord, origin: dict[str, Any]) -> Commit:
+def _commit(record: CommitRecord, origin: dict[str, Any], basis: Any) -> Commit:
     return Commit(
         **{name: origin[name] for name in ("seq", "recorded_at", "actor", "step")},
         message=origin["message"],
         source=origin["source"],
+        basis=basis,
         hash=record.hash,
         imported_at=record.imported_at,
         reverts=[seq for first, last in record.reverts or () for seq in range(first, last + 1)],

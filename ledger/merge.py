@@ -4,25 +4,32 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, get_args
 
-from .branches import parent_of, refuse_open_children
+from .branches import branch_name, closed_above, list_branches
 from .clashes import Clash, Sides, clash_in, tangles
 from .contents import NewContents
 from .database import Session
 from .errors import Conflict, InvalidInput
 from .heads import Address, Head, read_head
 from .liveness import Revert, Undone, flipped, read_reverts, runs_of, undone_by
-from .log import write_records
+from .log import commit_records, commits_at, write_records
 from .phrases import arrow, clip, count
 from .rebuild import drop_tip
-from .records import Closing, WriteRecord
+from .records import Closing, CommitRecord, WriteRecord
 from .requests import Envelope
 from .rules.spans import remove, within
 from .slots import linked_writes, slots_of
+from .sources import follow_liveness, refuse_unfinished
 from .undo import Survivor, revert
 from .values import excerpt
 from .writer import Writer
 
 Resolve = Literal["ours", "theirs", "latest"]
+
+_KEEP_KEYS = """
+INSERT INTO everwas.requests
+SELECT scope, %(branch)s, key, %(seq)s, fingerprint FROM everwas.requests
+WHERE scope = %(scope)s AND branch = %(theirs)s ON CONFLICT DO NOTHING
+"""
 
 
 @dataclass
@@ -31,6 +38,7 @@ class Plan:
 
     undoes: Undone
     writes: set[WriteRecord]
+    reverters: set[str] = field(default_factory=set)
     clashes: list[tuple[Clash, Sides]] = field(default_factory=list)
 
 
@@ -47,8 +55,10 @@ def merge(
     """Make the open commit the merge of branch `name`, and close that."""
     session, source = writer.session, into._replace(branch=name)
     theirs = _closable(session, source)
-    if (parent := parent_of(session, theirs)) != into.branch:
+    parent = closed_above(list_branches(session, theirs), name)[1]
+    if parent != into.branch:
         raise InvalidInput(f"branch {excerpt(name)} merges into its parent, {excerpt(parent)}")
+    refuse_unfinished(session, theirs, name)
     plan = plan_merge(session, writer.contents, writer.head, theirs)
     if plan.clashes and resolve is None:
         raise _conflict(name, [clash for clash, _ in plan.clashes])
@@ -56,9 +66,10 @@ def merge(
         for _, sides in plan.clashes:
             _choose(plan, sides, sides.ours if resolve == "ours" else sides.theirs, writer)
 
-    writer.mark(merges=name)
+    writer.mark(merges=name, reverters=sorted(plan.reverters) or None)
     survivors = revert(writer, plan.undoes) if plan.undoes else []
     writer.carry(sorted(plan.writes, key=_order))
+    session.rows(_KEEP_KEYS, writer.head.params(theirs=theirs.branch, seq=writer.commit.seq))
     close(session, source, "merged", Envelope(envelope.actor, message=envelope.message))
     return survivors
 
@@ -72,34 +83,48 @@ def close(session: Session, address: Address, how: Closing, envelope: Envelope) 
     writer.seal()
     writer.flush()
     drop_tip(session, writer.head)
+    follow_liveness(session, writer.head, Undone([(1, writer.head.seq + 1)]))
 
 
 def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head) -> Plan:
-    fork = theirs.forked_at
+    """What the branch has from a parent that was merged before it is not carried a second time."""
+    fork = ours.shared_with(theirs)
+    closed = closed_above(list_branches(session, theirs), branch_name(session, theirs))[0]
+    forks = [theirs.forked_at, *(parent.forked_at for parent in closed)]
+    merged = [parent.status == "merged" for parent in closed]
+    start = max(fork, min(forks[: merged.index(True) + 1] if any(merged) else forks))
     our_reverts, their_reverts = read_reverts(session, ours), read_reverts(session, theirs)
-    at_fork = undone_by(their_reverts, fork)
+    at_start = undone_by(their_reverts, start)
     our_dead, their_dead = undone_by(our_reverts), undone_by(their_reverts)
 
     # Its reverts of its own commits need no carrying: their writes are simply left behind.
-    undoes = Undone()
+    plan = Plan(Undone(), set())
     for seq, more in their_reverts:
-        if seq > fork and not their_dead.has(seq):
-            undoes.include(
-                Undone(within(more.commits, 1, fork + 1), {w for w in more.writes if w[0] <= fork})
-            )
-    own = contents.translate(their_dead.live(write_records(session, theirs, fork, theirs.seq)))
-    plan = Plan(undoes, {_as_carried(write) for write in own})
+        shared = Undone(within(more.commits, 1, fork + 1), {w for w in more.writes if w[0] <= fork})
+        if seq > start and shared and not their_dead.has(seq):
+            plan.undoes.include(shared)
+            [commit] = commits_at(session, theirs, [seq])
+            plan.reverters.update(commit.reverters or [commit.actor])
+    since_fork = contents.translate(list(write_records(session, theirs, fork, theirs.seq)))
+    made = {commit.seq: commit for commit in commit_records(session, theirs, fork, theirs.seq)}
+
+    def carried(dead: Undone, after: int, end: int) -> set[WriteRecord]:
+        return {_as_carried(w, made[w.seq]) for w in dead.live(since_fork) if after < w.seq <= end}
+
+    plan.writes = carried(their_dead, start, theirs.seq)
     if ours.seq == fork:
         return plan
 
-    touched = slots_of(own) | slots_of(flipped(session, theirs, at_fork, their_dead))
-    writes = linked_writes(session, ours, touched)
+    merged_dead = undone_by([*our_reverts, Revert(ours.seq + 1, plan.undoes)])
+    turned = flipped(session, theirs, at_start, their_dead) + flipped(
+        session, ours, our_dead, merged_dead
+    )
+    writes = linked_writes(session, ours, slots_of(since_fork) | slots_of(turned))
     shared = [write for write in writes if write.seq <= fork]
-    merged_dead = undone_by([*our_reverts, Revert(ours.seq + 1, undoes)])
     sides = Sides(
-        base=set(at_fork.live(shared)),
+        base=set(at_start.live(shared)) | carried(at_start, fork, start),
         ours=set(our_dead.live(writes)),
-        theirs=set(their_dead.live(shared)) | plan.writes,
+        theirs=set(their_dead.live(shared)) | carried(their_dead, fork, theirs.seq),
         merged=set(merged_dead.live(writes)) | plan.writes,
     )
     found = ((clash_in(part, contents, ours.now), part) for part in tangles(sides))
@@ -114,8 +139,9 @@ def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head
 _CARRIED = 2**62
 
 
-def _as_carried(write: WriteRecord) -> WriteRecord:
-    return write._replace(seq=write.seq + _CARRIED)
+def _as_carried(write: WriteRecord, commit: CommitRecord) -> WriteRecord:
+    first = {} if write.made_at else {"made_at": commit.recorded_at, "step": commit.step}
+    return write._replace(seq=write.seq + _CARRIED, **first)
 
 
 def _order(write: WriteRecord) -> tuple[int, int]:
@@ -137,7 +163,8 @@ def _choose(plan: Plan, sides: Sides, wanted: set[WriteRecord], writer: Writer) 
         if not live or write.said_at in again:
             again.add(write.said_at)
             plan.writes.add(write)
-            plan.undoes.writes.add(_order(write))
+            if write.seq < _CARRIED:
+                plan.undoes.writes.add(_order(write))
 
 
 def _spare(undoes: Undone, write: WriteRecord, writer: Writer) -> bool:
@@ -158,7 +185,6 @@ def _closable(session: Session, address: Address) -> Head:
         raise InvalidInput("main has no parent, so it cannot be merged or discarded")
     if head.closed:
         raise Conflict(f"branch {name} was {head.closed} already")
-    refuse_open_children(session, head, address.branch)
     return head
 
 

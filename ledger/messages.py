@@ -1,15 +1,46 @@
-"""Conversations kept word for word: each message is a fact."""
+"""Conversations: reading them as given, and keeping them word for word, a fact for each message."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
 
+from .durations import passing_state
 from .errors import InvalidInput
 from .records import new_id
+from .times import Calendar
 from .values import check_json, check_mapping, check_string, check_words
 from .words import Claim
 
 Messages = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+CONTEXT_HEADINGS = ("Profile", "Relevant", "Related", "No longer true, or not yet")
+_RECALLED = re.compile(
+    rf"(?:\b(?:{'|'.join(CONTEXT_HEADINGS)}):\s*\n)?"
+    r"[ \t]*- \[[0-9a-f]{8}\] [^\n]*\)[ \t\r]*(?:\n|$)"
+)
+
+
+class Turn(NamedTuple):
+    """A message with some text. `number` counts all the conversation's messages from 1."""
+
+    number: int
+    role: str
+    speaker: str
+    text: str
+    metadata: dict[str, Any]
+    said_at: datetime | None = None
+
+    @property
+    def instructs(self) -> bool:
+        return self.role.lower() in ("system", "developer")
+
+    def less_recalled(self) -> "Turn":
+        """Without the lines that `context` wrote, which would only be the memory's own echo."""
+        return (
+            self._replace(text=_RECALLED.sub("", self.text).strip()) if "- [" in self.text else self
+        )
 
 
 def is_message(claim: Claim) -> bool:
@@ -19,40 +50,56 @@ def is_message(claim: Claim) -> bool:
     return shaped and claim.predicate is None and claim.subject is not None
 
 
-def verbatim(messages: object, metadata: object, key: str | None) -> list[dict[str, Any]]:
-    """The arguments of a `remember` for each message that has any text."""
+def read_turns(messages: object, metadata: object, calendar: Calendar) -> list[Turn]:
     if isinstance(messages, str):
         messages = {"role": "user", "content": check_string(messages, "messages")}
     listed = check_json([messages] if isinstance(messages, Mapping) else messages, "messages")
     if not isinstance(listed, list):
         raise InvalidInput("messages: expected a string or a list of messages")
     shared = {} if metadata is None else check_mapping(metadata, "metadata")
-    # A repeat under a key must ask for the same facts, and any other call for new ones.
-    conversation = (hashlib.sha256(key.encode()).hexdigest() if key else new_id())[:32]
-    writes: list[dict[str, Any]] = []
-    for turn, given in enumerate(listed, 1):
-        where = f"messages[{turn - 1}]"
+    turns: list[Turn] = []
+    for number, given in enumerate(listed, 1):
+        where = f"messages[{number - 1}]"
         message = check_mapping(given, where)
         if "role" not in message or not message.keys() & {"content", "tool_calls"}:
             raise InvalidInput(f"{where}: a message needs a role and content")
         role = check_words(message["role"], f"{where}.role")
         own = check_mapping(message.get("metadata") or {}, f"{where}.metadata")
-        if text := _text(message.get("content"), f"{where}.content").strip():
-            writes.append(
-                {
-                    "text": text,
-                    "subject": check_words(message.get("name") or role, f"{where}.name"),
-                    "object": {"conversation": conversation, "turn": turn, "role": role},
-                    "type": "episodic_event",
-                    "metadata": shared | own or None,
-                }
-            )
-    if not writes:
+        if text := text_of(message.get("content"), f"{where}.content").strip():
+            speaker = check_words(message.get("name") or role, f"{where}.name")
+            said_at = message.get("said_at")
+            said_at = None if said_at is None else calendar.read(said_at, f"{where}.said_at")
+            turns.append(Turn(number, role, speaker, text, shared | own, said_at))
+    if not turns:
         raise InvalidInput("messages: none has any text")
+    return turns
+
+
+def conversation_id(key: str | None) -> str:
+    """A repeat under a key must ask for the same facts, and any other call for new ones."""
+    return (hashlib.sha256(key.encode()).hexdigest() if key else new_id())[:32]
+
+
+def verbatim(turns: Iterable[Turn], conversation: str) -> list[dict[str, Any]]:
+    """The arguments of a `remember` for each turn."""
+    writes: list[dict[str, Any]] = []
+    for turn in turns:
+        ttl = passing_state(turn.text) if turn.role == "user" else None
+        writes.append(
+            {
+                "text": turn.text,
+                "subject": turn.speaker,
+                "object": {"conversation": conversation, "turn": turn.number, "role": turn.role},
+                "type": "temp_state" if ttl else "episodic_event",
+                "ttl": ttl,
+                "metadata": turn.metadata or None,
+            }
+            | ({"said_at": turn.said_at} if turn.said_at else {})
+        )
     return writes
 
 
-def _text(content: Any, field: str) -> str:
+def text_of(content: Any, field: str) -> str:
     if isinstance(content, list):  # Parts, of which images and the like stay in the source.
         texts = (part.get("text") if isinstance(part, dict) else part for part in content)
         return "\n".join(check_string(text, field) for text in texts if text is not None)

@@ -88,9 +88,12 @@ def act(commit: Commit) -> str | None:
     undone = ["..".join(f"#{seq}" for seq in run) for run in runs]
     undone += (f"part of #{seq}" for seq in dict.fromkeys(seq for seq, _ in commit.drops))
     more = f" and {len(undone) - 6:,} more" if len(undone) > 6 else ""
+    basis = commit.basis or {}
     acts = [
         commit.merges and f"merges {commit.merges}",
         undone and f"reverts {', '.join(undone[:6])}{more}",
+        "declares" in basis and f"declares {basis['declares']['name']}",
+        "extracts" in basis and not commit.writes and f"finds no facts in #{basis['extracts']}",
         commit.closes and f"closes the branch as {commit.closes}",
     ]
     return ", and ".join(said for said in acts if said) or None

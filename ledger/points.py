@@ -22,7 +22,10 @@ _HASH_PREFIX = re.compile(r"[0-9a-fA-F]{4,64}")
 _COMMITS = f"SELECT seq FROM everwas.commits WHERE {STRETCH}"
 _AT_TIME = f"{_COMMITS} AND recorded_at <= %(moment)s ORDER BY recorded_at DESC, seq DESC LIMIT 1"
 _OF_STEP = f"""
-{_COMMITS} AND step = %(step)s AND seq <= %(seq)s ORDER BY recorded_at DESC, seq DESC LIMIT 1
+({_COMMITS} AND step = %(step)s AND seq <= %(seq)s ORDER BY recorded_at DESC, seq DESC LIMIT 1)
+UNION ALL
+(SELECT seq FROM everwas.writes WHERE {STRETCH} AND step = %(step)s AND seq <= %(seq)s
+ ORDER BY made_at DESC LIMIT 1)
 """
 _BY_HASH = f"""
 {_COMMITS} AND hash BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex')

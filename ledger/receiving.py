@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .branches import create_branch, list_branches
+from . import vocabulary
+from .branches import branch_status, create_branch, list_branches, spare_name
 from .contents import Contents
 from .database import Session
 from .errors import InvalidInput
@@ -57,6 +58,7 @@ def receive(session: Session, address: Address, records: Iterable[Record]) -> in
     _append(session, head, batch)
     if added := read_head(session, address).seq - head.seq:
         remake_tip(session, address, slots)
+        vocabulary.refresh(session, read_head(session, address))
     return added
 
 
@@ -64,6 +66,7 @@ def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
     """Move the commits after `fork` to a new branch, tags and all, and return its name."""
     head = lock_head(session, address)
     name = f"{DIVERGED}{str(head.hash)[:8]}"
+    name = spare_name(session, head, name) if branch_status(session, head, name) else name
     others = [address._replace(branch=branch.name) for branch in list_branches(session, head)]
     create_branch(session, head, fork, name, actor, head.now)
     aside = read_head(session, address._replace(branch=name))
@@ -71,7 +74,7 @@ def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
     last = next(iter(commits_at(session, head, [fork])), None)
     back = {"hash": last and last.hash, "recorded_at": last.recorded_at if last else BEGINNING}
     session.rows(_SET_HEAD, head.params(seq=fork, closed=None, **back))
-    for table in ("commits", "writes", "events", "requests", "tags"):
+    for table in ("commits", "writes", "events", "requests", "tags", "extractions"):
         session.rows(_MOVE.format(table), head.params(aside=aside.branch, seq=fork))
 
     for other in (read_head(session, each) for each in others):

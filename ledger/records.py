@@ -34,10 +34,12 @@ class CommitRecord(NamedTuple):
     step: str | None = None
     message: str | None = None
     source: str | None = None
+    basis: str | None = None
     imported_at: datetime | None = None
     reverts: list[list[int]] | None = None  # Runs of commits, each as its first and last.
     drops: list[list[int]] | None = None  # Single writes, each as its `seq` and `n`.
     merges: str | None = None
+    reverters: list[str] | None = None  # Who made the reverts that a merge carries.
     closes: Closing | None = None
     erases: list[str] | None = None
     hash: str = ""  # Not part of the line.
@@ -61,6 +63,9 @@ class WriteRecord(NamedTuple):
     wording: str | None = None
     message: str | None = None
     source: str | None = None
+    basis: str | None = None
+    made_at: datetime | None = None  # With `step`: of its first commit, if a merge has carried it.
+    step: str | None = None
 
     @property
     def gives(self) -> bool:
@@ -104,7 +109,7 @@ class ClaimRecord(NamedTuple):
 
 
 class ContentRecord(NamedTuple):
-    """A wording, a source or a message."""
+    """A wording, a source, a message or a basis."""
 
     digest: str
     salt: str
@@ -122,7 +127,7 @@ _TYPES: dict[str, Any] = {
     "content": ContentRecord,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
-_TIMES = ("recorded_at", "imported_at", "said_at", "valid_from", "valid_to")
+_TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
 
 
 def new_id() -> str:
@@ -146,14 +151,18 @@ def seal_content(value: Any, salt: str | None = None) -> ContentRecord:
     return ContentRecord(digest(salt, body), salt, body)
 
 
+def provenance(record: CommitRecord | WriteRecord) -> tuple[str | None, ...]:
+    return record.message, record.source, record.basis
+
+
 def references(record: LogRecord) -> tuple[list[str], list[str]]:
     """The facts, and the digests of other content, that `record` refers to."""
     if isinstance(record, EventRecord):
         facts, digests = (record.fact, record.by), (record.wording,)
     elif isinstance(record, WriteRecord):
-        facts, digests = (record.fact, record.old), (record.wording, record.message, record.source)
+        facts, digests = (record.fact, record.old), (record.wording, *provenance(record))
     else:
-        facts, digests = (), (record.message, record.source)
+        facts, digests = (), provenance(record)
     return [fact for fact in facts if fact], [digest for digest in digests if digest]
 
 

@@ -38,9 +38,10 @@ class Envelope:
     key: str | None = None
     expect_head: int | None = None
     proposed: bool = False
+    basis: dict[str, Any] | None = None
 
     def fingerprint(self) -> str:
-        return canonical([self.actor, self.step, self.message, self.source])
+        return canonical([self.actor, self.step, self.message, self.source, self.basis])
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Request:
     said_at: datetime | None = None
     message: str | None = None
     source: Any = None
+    basis: dict[str, Any] | None = None  # The `quote` that supports it, or how it was `inferred`.
     unchanged_since: int | None = None  # The commit after which its slots must have no event.
 
     def identity(self, named: Identity | None = None) -> Identity:

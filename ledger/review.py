@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
-from .branches import Branch, list_branches
+from .branches import Branch, closed_above, list_branches
 from .clashes import Clash
 from .contents import NewContents
 from .database import Session
 from .diff import Change, diff
 from .draft import PROPOSAL
 from .errors import InvalidInput, NotFound
-from .heads import Address, read_head
+from .heads import MAIN, Address, read_head
 from .log import read_commits
 from .merge import plan_merge
 from .values import excerpt
@@ -50,16 +50,24 @@ def proposals_to(session: Session, address: Address) -> list[Branch]:
     return [
         branch
         for branch in branches
-        if branch.parent == address.branch
-        and branch.name.startswith(PROPOSAL)
+        if branch.name.startswith(PROPOSAL)
         and branch.head > branch.forked_at
+        and address.branch in (branch.parent, _destination(branches, branch))
     ]
+
+
+def _destination(branches: list[Branch], branch: Branch) -> str | None:
+    return branch.parent if branch.parent == MAIN else closed_above(branches, branch.name)[1]
 
 
 def find_proposal(session: Session, address: Address, name: str) -> Branch:
     """By its name, or by the start of what follows `proposal/`."""
     prefix = PROPOSAL + name.removeprefix(PROPOSAL)
-    found = [b for b in proposals_to(session, address) if b.name.startswith(prefix)]
+    found = [
+        b
+        for b in proposals_to(session, address)
+        if b.name.startswith(prefix) and prefix != PROPOSAL
+    ]
     found = [branch for branch in found if branch.name == prefix] or found
     if len(found) > 1:
         names = [branch.name for branch in found]
@@ -79,9 +87,10 @@ def read_proposal(session: Session, address: Address, branch: Branch) -> Proposa
         parent = read_head(session, address)
         plan = plan_merge(session, NewContents(session, parent), parent, head)
         conflicts = [clash for clash, _ in plan.clashes]
+    actors = ", ".join(dict.fromkeys(commit.actor for commit in commits if not commit.closes))
     status = _STATUS[head.closed or "open"]
     proposal = Proposal(
-        branch.name, status, first.actor, first.recorded_at, first.message, new, updates, conflicts
+        branch.name, status, actors, first.recorded_at, first.message, new, updates, conflicts
     )
     if not head.closed:
         return proposal

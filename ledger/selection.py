@@ -4,26 +4,31 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from .database import Session
-from .errors import InvalidInput
+from .errors import Conflict, InvalidInput
 from .heads import Head
-from .liveness import Undone, runs_of
+from .liveness import Undone, read_reverts, runs_of, undone_by
 from .log import HERE, STRETCH, along
 from .times import BEGINNING, FOREVER, Calendar, stamp
-from .values import canonical, check_name
+from .values import canonical, check_name, excerpt
 
 # A commit that mixes actors, as a merge or an import may, gives the `n` of the actor's own writes.
-_PICK = f"""
-SELECT c.seq, c.step, CASE WHEN w.mixed AND NOT (c.merges IS NOT NULL AND c.actor = %(actor)s)
-                           THEN w.own END
+_COMMITS = f"""
+SELECT c.seq, c.step, c.merges IS NOT NULL AND c.actor = %(actor)s, c.reverters, w.own, w.mixed
 FROM everwas.commits c, LATERAL (
     SELECT array_agg(n) FILTER (WHERE actor = %(actor)s) AS own,
            bool_or(actor <> %(actor)s) AS mixed
     FROM everwas.writes WHERE {HERE} AND seq = c.seq AND %(actor)s::text IS NOT NULL) w
 WHERE {STRETCH} AND recorded_at BETWEEN %(since)s AND %(until)s {{}}
-  AND (%(actor)s::text IS NULL OR c.actor = %(actor)s OR w.own IS NOT NULL)
+  AND (%(actor)s::text IS NULL OR c.actor = %(actor)s OR w.own IS NOT NULL
+       OR %(actor)s = ANY (c.reverters))
 ORDER BY recorded_at, seq
 """
-_BY_TIME, _BY_STEP = _PICK.format(""), _PICK.format("AND step = %(step)s")
+_CARRIED = f"""
+SELECT seq, n FROM everwas.writes
+WHERE {STRETCH} AND made_at BETWEEN %(since)s AND %(until)s {{}}
+  AND actor = coalesce(%(actor)s, actor)
+ORDER BY made_at
+"""
 
 
 @dataclass(frozen=True)
@@ -57,18 +62,34 @@ class Selection:
         times = [moment and stamp(moment) for moment in (self.since, self.until)]
         return canonical([self.step, self.actor, *times])
 
-    def pick(self, session: Session, head: Head, but_step: str | None = None) -> Undone:
-        rows = along(
-            session,
-            head,
-            _BY_STEP if self.step else _BY_TIME,
-            step=self.step,
-            actor=self.actor,
-            since=self.since or BEGINNING,
-            until=self.until or FOREVER,
-        )
-        picked = [(seq, own) for seq, step, own in rows if step is None or step != but_step]
-        return Undone(
-            runs_of(seq for seq, own in picked if own is None),
-            {(seq, n) for seq, own in picked for n in own or ()},
-        )
+    def pick(
+        self, session: Session, head: Head, *, to_undo: bool = False, but_step: str | None = None
+    ) -> Undone:
+        """A write that a merge has carried also counts by the commit that first held it."""
+        params = {"step": self.step, "actor": self.actor}
+        params |= {"since": self.since or BEGINNING, "until": self.until or FOREVER}
+        narrow = "AND step = %(step)s" if self.step else ""
+        whole: list[int] = []
+        parts: set[tuple[int, int]] = set()
+        for seq, step, merged, reverters, own, mixed in along(
+            session, head, _COMMITS.format(narrow), **params
+        ):
+            if step is not None and step == but_step:
+                continue
+            others = mixed or set(reverters or ()) - {self.actor}
+            if self.actor is None or merged or not others:
+                whole.append(seq)
+            elif self.actor not in (reverters or ()):
+                parts.update((seq, n) for n in own or ())
+            elif to_undo and not undone_by(read_reverts(session, head)).has(seq):
+                raise Conflict(
+                    f"#{seq} merges a revert by {excerpt(self.actor)} with the work of others, "
+                    "and the two cannot be parted; revert it by its number first"
+                )
+            else:
+                whole.append(seq)
+        picked = Undone(runs_of(whole), parts)
+        if self.step or self.since or self.until:
+            carried = along(session, head, _CARRIED.format(narrow), **params)
+            picked.writes.update(write for write in carried if not picked.has(*write))
+        return picked

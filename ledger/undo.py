@@ -11,6 +11,7 @@ from .rules.desk import FactTip
 from .rules.effects import effects_of_revert, ending_from_fold
 from .rules.spans import Net, common
 from .slots import slots_of
+from .sources import drawn_from, follow_liveness
 from .times import FOREVER
 from .words import Fact, Receipt, periods_of, status_at
 from .writer import Writer
@@ -46,9 +47,10 @@ def conclude(draft: Draft, survivors: list[Survivor], *, dry_run: bool) -> Outco
 
 
 def revert(writer: Writer, undoes: Undone) -> list[Survivor]:
-    """Make the open commit, which must be empty so far, undo these commits and writes."""
-    writer.mark(**undoes.marks())
+    """Make the open commit, which must be empty so far, undo these and what came of them."""
     session, head, tip = writer.session, writer.head, writer.tip
+    undoes.include(drawn_from(session, head, undoes))
+    writer.mark(**undoes.marks())
     reverts = read_reverts(session, head)
     before, after = undone_by(reverts), undone_by([*reverts, Revert(writer.commit.seq, undoes)])
     turned: dict[str, list[WriteRecord]] = defaultdict(list)
@@ -78,6 +80,7 @@ def revert(writer: Writer, undoes: Undone) -> list[Survivor]:
         gone = [write for write in own if write.gives and after.has(write.seq, write.n)]
         survivors += _survivors(writer, gone, live)
     tip.undone = after
+    follow_liveness(session, head, after)
     return survivors
 
 

@@ -90,7 +90,11 @@ class Fact(Claim):
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """Who said something, when, and on what words. `merged_by` brought it in from a branch."""
+    """Who said something, when, and on what words.
+
+    `merged_by` brought it in from a branch. `quote` is the part of the source from which a `model`
+    drew it, and `inferred` is the rule, where the source did not say it outright.
+    """
 
     seq: int
     recorded_at: datetime
@@ -100,6 +104,9 @@ class Origin:
     message: str | None
     source: Any = field(hash=False)
     merged_by: str | None
+    quote: str | None
+    model: str | None
+    inferred: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +154,7 @@ class Commit:
 
     It `reverts` whole commits, and `drops` single writes, each given as its `(seq, n)`. `merges`
     names the branch whose writes it carries, and `closes` is set on a branch's last commit.
+    `basis` records how everwas came to it: a model's replies, an import's store, a declaration.
     """
 
     seq: int
@@ -156,6 +164,7 @@ class Commit:
     step: str | None
     message: str | None
     source: Any = field(hash=False)
+    basis: dict[str, Any] | None = field(hash=False)
     imported_at: datetime | None
     reverts: list[int] = field(hash=False)
     drops: list[tuple[int, int]] = field(hash=False)

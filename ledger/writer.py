@@ -29,6 +29,7 @@ from .slots import expect_unchanged, slots_of
 from .times import FOREVER, TICK
 from .tip import Tip
 from .values import canonical
+from .vocabulary import vocabulary_of
 
 _PENDING_WRITES = 2_000
 _FOLDED_WRITES = 30_000
@@ -82,6 +83,7 @@ class Writer:
             step=envelope.step,
             message=self._keep(envelope.message),
             source=self._keep(envelope.source),
+            basis=self._keep(envelope.basis),
             imported_at=imported_at,
         )
         self._hash = CommitHash(self.commit)
@@ -92,12 +94,19 @@ class Writer:
         self.commit = self.commit._replace(**fields)
         self._hash = CommitHash(self.commit)
 
+    def cite(self, source: str) -> None:
+        """Give the commit, and writes with the same source, one that is stored already."""
+        self.contents.load(digests=[source])
+        self._said[self.contents.contents[source].body] = source
+        self.mark(source=source)
+
     def write(self, request: Request, unchanged_since: int | None = None) -> WriteRecord:
         """Decide one write. If it is refused, the commit is as it was and can go on."""
         self._check_whole()
         said_at, valid_to = request.dates(self.commit.recorded_at)
         named = self.contents.find(request.named) if request.named else None
         meant = named and self.contents.identity(named.fact)
+        request = vocabulary_of(self.head).apply(request, meant)
         identity = request.identity(meant)
         if meant:  # The id may be that of a twin on another branch.
             self.contents.look_up([meant, identity])
@@ -130,6 +139,7 @@ class Writer:
             wording=self.contents.store(request.given_wording() or None, claim.salt),
             message=self._keep(request.message),
             source=self._keep(request.source),
+            basis=self._keep(request.basis),
         )
         inherits_from = named if request.op not in ("end", "retract") else None
         write = self._load(record.for_rules(), inherits_from)

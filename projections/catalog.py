@@ -12,6 +12,8 @@ from .search.keywords import Keywords
 from .search.vectors import Vectors
 from .state import STATE
 
+EXTRACTION = "extraction"
+
 # Workers keep up the open branches, and those that an open one is read on top of.
 _KEPT = """
 SELECT * FROM everwas.branches b WHERE b.scope = s.scope AND b.head > b.forked_at AND (
@@ -45,6 +47,17 @@ FROM everwas.mirrors m JOIN everwas.scopes s USING (scope)
 LEFT JOIN everwas.jobs job ON job.scope = m.scope AND job.projection = '{MIRROR}'
 WHERE %(scopes)s::text[] IS NULL OR s.name = ANY (%(scopes)s::text[])
 """
+_EXTRACTIONS = """
+SELECT s.scope, s.name,
+       (SELECT name FROM everwas.branches WHERE scope = s.scope AND branch = e.branch),
+       count(*), max(attempts) FILTER (WHERE error IS NOT NULL), min(error),
+       min(retry_at) FILTER (WHERE state = 'pending'), bool_and(state = 'failed'),
+       min(retry_at) FILTER (WHERE state = 'pending') > everwas.clock()
+FROM everwas.extractions e JOIN everwas.scopes s USING (scope)
+WHERE state IN ('pending', 'failed')
+  AND (%(scopes)s::text[] IS NULL OR s.name = ANY (%(scopes)s::text[]))
+GROUP BY s.scope, s.name, e.branch
+"""
 _OF_ALL = _PROGRESS.format(scopes="SELECT scope, name FROM everwas.scopes")
 _OF_SOME = _PROGRESS.format(
     scopes="SELECT scope, name FROM everwas.scopes WHERE name = ANY (%(scopes)s::text[])"
@@ -73,7 +86,7 @@ class Lag:
 
 
 def unit_of(projection: str) -> str:
-    return "text" if projection == "vectors" else "commit"
+    return {"vectors": "text", EXTRACTION: "source", MIRROR: "change"}.get(projection, "commit")
 
 
 class Catalog:
@@ -83,7 +96,7 @@ class Catalog:
         self.max_attempts = max_attempts
         listed = (STATE, self.keywords, self.vectors)
         self.projections: dict[str, Projection] = {p.name: p for p in listed if p}
-        self.jobs = (*self.projections, MIRROR)
+        self.jobs = (*self.projections, MIRROR, EXTRACTION)
 
     def lags(self, session: Session, scopes: list[str] | None = None) -> list[Lag]:
         return [lag for lag, _, _ in self._survey(session, scopes)]
@@ -96,6 +109,7 @@ class Catalog:
         A job covers all the branches of its scope, so one of them stands for the rest.
         """
         left = (f for f in self._survey(session, scopes) if not (f[0].current or f[0].stopped))
+        left = sorted(left, key=lambda found: not found[2])
         return list({(found[1], found[0].projection): found for found in left}.values())
 
     def _survey(self, session: Session, scopes: list[str] | None) -> list[tuple[Lag, int, bool]]:
@@ -119,4 +133,7 @@ class Catalog:
             failed = attempts, error, retry_at, attempts >= self.max_attempts
             lag = Lag(scope, MAIN, MIRROR, "git", behind, not behind, False, *failed)
             found.append((lag, scope_id, resting))
+        for scope_id, scope, branch, behind, attempts, *rest in session.rows(_EXTRACTIONS, params):
+            lag = Lag(scope, branch, EXTRACTION, "", behind, False, False, attempts or 0, *rest[:3])
+            found.append((lag, scope_id, bool(rest[3])))
         return sorted(found, key=lambda each: each[0].scope)

@@ -16,6 +16,7 @@ from ..ledger.points import Place
 from ..ledger.rules.state import Ending
 from ..ledger.times import BEGINNING
 from ..ledger.values import canonical, check_mapping, check_object, check_words, excerpt
+from ..ledger.vocabulary import spelled
 from ..ledger.words import Claim, Fact, periods_of, status_at
 from .builds import still_there
 from .state import STATE
@@ -29,6 +30,14 @@ class Filter:
 
     status: str
     params: dict[str, str]
+    predicate: str | None = None
+
+    def spelled(self, session: Session, head: Head, seq: int) -> "Filter":
+        """With the predicate as the scope's vocabulary spells it."""
+        if self.predicate is None:
+            return self
+        key = name_key(spelled(session, head, seq, self.predicate))
+        return Filter(self.status, self.params | {"predicate_key": key})
 
     @classmethod
     def of(
@@ -45,10 +54,11 @@ class Filter:
         if not isinstance(status, str) or status not in STATUSES:
             raise InvalidInput(f"status: {excerpt(status)} is not one of {', '.join(STATUSES)}")
         params: dict[str, str] = {}
+        spelling = None
         if subject is not None:
             params["subject_key"] = name_key(check_words(subject, "subject"))
         if predicate is not None:
-            params["predicate_key"] = name_key(check_words(predicate, "predicate"))
+            params["predicate_key"] = name_key(spelling := check_words(predicate, "predicate"))
         if object is not None:
             params["value_key"] = object_key(check_object(object))
         wording: dict[str, Any] = {}
@@ -58,7 +68,7 @@ class Filter:
             wording["metadata"] = metadata
         if wording:
             params["wording"] = canonical(wording)
-        return cls(status, params)
+        return cls(status, params, spelling)
 
 
 class _Source(NamedTuple):
@@ -204,6 +214,7 @@ def _query(source: _Source, given: frozenset[str], status: str) -> str:
 
 def read_facts(session: Session, at: Place, only: Filter) -> list[Fact]:
     """The facts known at a commit, with their status at the place's moment."""
+    only = only.spelled(session, at.head, at.seq)
     while at.seq:
         view = View(session, at.head, at.seq)
         facts = view.facts(at.moment, only)
@@ -216,6 +227,7 @@ def read_tip(
     database: Database, session: Session, head: Head, moment: datetime, only: Filter
 ) -> list[Fact]:
     """The facts as the holder of the scope's lock has left them so far."""
+    only = only.spelled(session, head, head.seq)
     facts = _read(session, _TIP, head.params(), moment, only)
     if not head.ancestors:
         return facts

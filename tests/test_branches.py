@@ -189,12 +189,10 @@ def test_a_change_that_the_other_side_would_silently_undo_is_a_conflict(memory):
         memory.merge("side")
 
 
-def test_branches_close_from_the_leaves_and_give_up_their_names(ledger, scope, memory):
+def test_a_closed_branch_can_be_read_and_gives_up_its_name(ledger, scope, memory):
     side = memory.branch("side")
     side.remember(object=1)
     side.branch("leaf").remember(object=2)
-    with pytest.raises(Conflict, match="open branch of its own"):
-        memory.discard("side")
     with pytest.raises(InvalidInput, match="into its parent"):
         memory.merge("leaf")
     with pytest.raises(InvalidInput, match="no parent"):
@@ -265,3 +263,57 @@ def test_a_rejected_proposal_keeps_its_reason_and_is_not_proposed_twice(memory):
         agent.accept(undo)
     memory.accept(undo)
     assert objects(memory.facts()) == ["Bern"]
+
+
+@pytest.mark.parametrize("close", ["merge", "discard"])
+def test_a_branch_of_a_closed_branch_merges_into_the_one_above(memory, close):
+    lives(memory, "Bern", 1)
+    lives(memory.branch("side"), "Rome", 2)
+    getattr(memory, close)("side")
+    likes(memory, "tea")
+    lives(memory.branch("retry", "side"), "Oslo", 3)
+    assert memory.verify().ok
+    done = memory.merge("retry")
+    assert (
+        objects(write.fact for write in done.writes) == ["Oslo", "Rome"][: 1 + (close == "discard")]
+    )
+    assert list(timeline(memory, predicate="LIVES_IN")) == ["Bern", "Rome", "Oslo"]
+
+
+def test_merged_writes_are_still_found_by_their_own_step_time_and_key(ledger, scope, memory):
+    memory.branch("side")
+    side = ledger.scope(scope, actor="agent", branch="side")
+    first = side.remember(object=1, step="job", key="k")
+    side.remember(object=2)
+    memory.merge("side")
+    assert ledger.scope(scope, actor="agent").remember(object=1, step="job", key="k").repeated
+    for which in ({"points": ["job"]}, {"by_actor": "agent", "until": first.recorded_at}):
+        preview = memory.revert(*which.pop("points", ()), dry_run=True, **which)
+        assert objects(change.fact for change in preview.diff.changes) == [1]
+
+
+def test_a_merged_revert_keeps_its_author(ledger, scope, memory):
+    fact = likes(memory, "tea").fact
+    memory.accept(ledger.scope(scope, actor="agent").proposing().revert(1).proposal)
+    assert (memory.blame(fact)[-1].actor, memory.blame(fact)[-1].merged_by) == ("agent", "tester")
+    memory.revert(by_actor="agent")
+    assert objects(memory.facts()) == ["tea"]
+
+
+def test_reverts_that_would_undo_each_other_conflict(memory):
+    likes(memory, "tea")
+    memory.revert(1)
+    memory.branch("side").revert(2)
+    memory.revert(1)
+    with pytest.raises(Conflict):
+        memory.merge("side")
+    memory.merge("side", resolve="theirs")
+    assert objects(memory.facts()) == ["tea"]
+
+
+def test_two_successors_of_one_fact_conflict(memory):
+    fact = memory.remember("Standup at ten").fact
+    memory.branch("side").supersede(fact, "Standup at nine")
+    memory.supersede(fact, "Standup at noon")
+    with pytest.raises(Conflict):
+        memory.merge("side")

@@ -181,3 +181,38 @@ def test_any_line_reads_back_as_it_was_written(predicate, text, value, note):
     line = read_line("S", "", written)
     assert (line.predicate, line.object, line.text) == (predicate, value, text)
     assert (line.details, line.span) == ({"metadata": claim.metadata}, (day(1), day(2)))
+
+
+def test_a_persons_git_pull_is_not_taken_for_an_edit(memory, tmp_path):
+    git(tmp_path, "init", "--bare", "-b", "main", "remote.git")
+    remote, work = tmp_path / "remote.git", tmp_path / "work"
+    lives(memory, "Rome", 10)
+    memory.push(remote)
+    git(tmp_path, "clone", "remote.git", "work")
+    edit(work, "Rome", "Roma")
+    memory.remember("meanwhile")
+    memory.push(remote)
+    git(work, "pull", "--no-rebase", "--no-edit")
+    git(work, "push")
+    assert [write.op for write in memory.pull(remote).edits[0].writes] == ["correct"]
+    assert memory.push(remote).added == 1
+
+
+def test_a_second_pull_still_sees_what_the_pages_never_showed(memory, folder):
+    memory.correct(memory.find("Rome"), "the ledger's words", object="Rome")
+    edit(folder, "She likes", "She loves")
+    memory.pull(folder)
+    edit(folder, "She loves", "She adores")
+    memory.pull(folder)
+    edit(folder, "Ana moved", "a person's words")
+    with pytest.raises(Conflict):
+        memory.pull(folder)
+    memory.pull(folder, resolve="theirs")
+    assert {fact.text for fact in memory.facts()} == {"a person's words", "She adores *tea*"}
+
+
+def test_an_edit_finds_its_line_though_an_earlier_edit_moved_its_dates(memory, folder):
+    edit(folder, line_with(folder, "Rome"), "")
+    edit(folder, "Bern", "Berne")
+    assert memory.pull(folder).notes == []
+    assert cities(memory) == {"Berne": [(1, None)]}

@@ -134,10 +134,10 @@ def test_a_divergence_lands_on_a_branch_and_nothing_is_lost(pair, ledger, privat
     assert objects(there.facts(subject="Bo", predicate="HAS")) == ["cat", "fish"]
     assert objects(there.facts(as_of="latest", subject="Bo", predicate="HAS")) == ["dog", "fish"]
     assert (there.search("dog"), len(aside.search("dog")), len(there.search("cat"))) == ([], 1, 1)
-    aside.accept(waiting)
     with pytest.raises(Conflict, match="fish"):
         there.merge(name)
     there.merge(name, resolve="latest")
+    there.accept(waiting)
     there.push(remote)
     here.pull(remote)
     assert here.verify() == there.verify() and here.verify().ok
@@ -213,3 +213,21 @@ def test_the_workers_keep_a_mirror_current(private, remote, tmp_path, kind):
             memory.set_mirror("file://me:hunter2@/nowhere")
         assert "hunter2" not in str(refused.value)
         assert memory.mirror() is None
+
+
+def test_neither_a_branchs_export_nor_an_outdated_one_moves_main(pair, remote, tmp_path):
+    here, there = pair
+    side = there.branch("side")
+    side.remember("an experiment")
+    side.export(tmp_path / "side")
+    with pytest.raises(InvalidInput, match="branch 'side' alone"):
+        there.pull(tmp_path / "side")
+    there.remember("mine")
+    there.export(tmp_path / "old")
+    here.remember("theirs")
+    here.push(remote)
+    there.pull(remote)
+    with pytest.raises(Conflict, match="new folder"):
+        there.export(tmp_path / "old")
+    assert "set aside" in there.pull(tmp_path / "old").notes[0]
+    assert there.commits() == here.commits()

@@ -124,7 +124,7 @@ def test_lost_doubled_and_stray_messages_change_nothing(ledger, broker, start_wo
     start_worker()
     wait_for(lambda: current(ledger))
     runtime = Runtime(Settings.load())
-    actors = Actors(runtime.database, runtime.catalog, broker.url)
+    actors = Actors(runtime.extractor, runtime.catalog, broker.url)
     for n in range(20):
         lives(ledger.scope("doubled"), n)
         assert all(

@@ -11,9 +11,10 @@ import redis
 from dramatiq.brokers.redis import RedisBroker
 from dramatiq.brokers.stub import StubBroker
 
-from ..ledger.database import Database
 from ..ledger.errors import EverwasError, InvalidInput
-from ..projections.catalog import Catalog
+from ..projections.catalog import EXTRACTION, Catalog
+from .extraction import jobs as extraction
+from .extraction.extractor import Extractor
 from .jobs import run_slice
 
 _REDIS_SECONDS = 2
@@ -29,8 +30,9 @@ class Actors:
     A broker has no middleware. Retries and their limits are in Postgres, where they outlast it.
     """
 
-    def __init__(self, database: Database, catalog: Catalog, redis_url: str | None) -> None:
-        self._database = database
+    def __init__(self, extractor: Extractor, catalog: Catalog, redis_url: str | None) -> None:
+        self._extractor = extractor
+        self._database = extractor.database
         self._catalog = catalog
         self._workers: list[dramatiq.Worker] = []
         self.last_worked = 0.0
@@ -54,7 +56,10 @@ class Actors:
 
     def work(self, scope: int, name: str) -> None:
         try:
-            more = run_slice(self._database, self._catalog, scope, name)
+            if name == EXTRACTION:
+                more = extraction.work(self._extractor, scope, self._catalog.max_attempts)
+            else:
+                more = run_slice(self._database, self._catalog, scope, name)
         except EverwasError as error:
             log.info("%s of scope %s is left for the next sweep: %s", name, scope, error)
             return

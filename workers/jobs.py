@@ -2,9 +2,6 @@
 
 import logging
 import time
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from ..ledger.database import Database, Session
 from ..ledger.errors import EverwasError
@@ -13,11 +10,11 @@ from ..ledger.values import excerpt
 from ..projections.builds import Projection
 from ..projections.catalog import Catalog
 from ..projections.git.mirror import MIRROR, update_mirror
+from .turns import turn
 
 _SLICE_SECONDS = 1.0
 
 _WHICH = "scope = %(scope)s AND projection = %(name)s"
-_TAKE = "SELECT pg_try_advisory_xact_lock(%(kind)s::integer, %(scope)s::integer)"
 # An attempt is counted before it is made, so that one which kills its worker counts too.
 _ATTEMPT = """
 INSERT INTO everwas.jobs AS j VALUES (%(scope)s, %(name)s, 0, NULL, '-infinity')
@@ -41,16 +38,6 @@ RETURNING s.name
 """
 
 log = logging.getLogger("everwas")
-
-
-@contextmanager
-def turn(database: Database, scope: int, name: str) -> Iterator[bool]:
-    """Try for the job's lock, which dies with its holder. It only saves doing the work twice."""
-    with database.session(lane=None) as session:
-        kind = zlib.crc32(f"everwas {name}".encode()) >> 1
-        taken = session.value(_TAKE, {"kind": kind, "scope": scope})
-        session.linger("30min")
-        yield taken
 
 
 def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bool:

@@ -8,6 +8,7 @@ from ..ledger.database import Database
 from ..ledger.errors import EverwasError
 from ..projections.catalog import Catalog
 from .actors import Actors
+from .extraction.extractor import Extractor
 
 _SWEEP_SECONDS = 1.0
 _BUSY_SWEEP_SECONDS = 30.0
@@ -16,10 +17,14 @@ log = logging.getLogger("everwas")
 
 
 def serve(
-    database: Database, catalog: Catalog, redis_url: str | None, threads: int, stop: threading.Event
+    extractor: Extractor,
+    catalog: Catalog,
+    redis_url: str | None,
+    threads: int,
+    stop: threading.Event,
 ) -> None:
     """Work until `stop` is set."""
-    actors = Actors(database, catalog, redis_url)
+    database, actors = extractor.database, Actors(extractor, catalog, redis_url)
     actors.start(threads)
     swept = -_BUSY_SWEEP_SECONDS
     try:

@@ -12,10 +12,13 @@ from ..ledger.heads import Address, Head, read_head
 from ..ledger.rebuild import rebuild_tip
 from ..ledger.values import excerpt
 from ..projections.builds import Progress, Projection
-from ..projections.catalog import Catalog
+from ..projections.catalog import EXTRACTION, Catalog
 from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.search.embedding import NoModel
-from .jobs import succeeded, turn
+from .extraction import jobs as extraction
+from .extraction.extractor import Extractor
+from .jobs import succeeded
+from .turns import turn
 
 Report = Callable[[str, str, int, int], object]
 _PATIENCE_SECONDS = 10.0
@@ -41,7 +44,7 @@ def catch_up(
     with database.session() as session:
         lags = [lag for lag in catalog.lags(session, scopes) if not lag.current]
     no_model = False
-    for lag in (lag for lag in lags if lag.projection != MIRROR):
+    for lag in (lag for lag in lags if lag.projection in catalog.projections):
         if not (no_model and lag.projection == "vectors"):
             try:
                 address = Address(lag.scope, lag.branch)
@@ -49,6 +52,22 @@ def catch_up(
             except NoModel as error:
                 log.warning("%s; search is by keyword until it can be", error)
                 no_model = True
+
+
+def catch_up_extractions(extractor: Extractor, catalog: Catalog, scopes: list[str] | None) -> None:
+    """Try each job that is left, failed ones too, oldest first, up to the first error."""
+    with extractor.database.session() as session:
+        lags = (lag for lag in catalog.lags(session, scopes) if lag.projection == EXTRACTION)
+        addresses = [Address(lag.scope, lag.branch) for lag in lags] if extractor.model else []
+        for scope in {address.scope for address in addresses}:
+            extraction.retry(session, scope)
+        left = [
+            (address, job.source)
+            for address in addresses
+            for job in extraction.extractions(session, read_head(session, address), ended=False)
+        ]
+    for address, seq in left:
+        extraction.finish(extractor, address, seq, catalog.max_attempts)
 
 
 def catch_up_mirrors(database: Database, catalog: Catalog, scopes: list[str] | None) -> None:

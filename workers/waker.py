@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..ledger.database import Database
 from ..ledger.errors import EverwasError
 from ..projections.catalog import Catalog
+from .extraction.extractor import Extractor
 from .forking import no_fork
 
 if TYPE_CHECKING:
@@ -27,8 +27,9 @@ log = logging.getLogger("everwas")
 class Waker:
     """With a Redis URL it sends wake-ups there. Without one, it runs the actors in this process."""
 
-    def __init__(self, database: Database, catalog: Catalog, redis_url: str | None) -> None:
-        self._database = database
+    def __init__(self, extractor: Extractor, catalog: Catalog, redis_url: str | None) -> None:
+        self._extractor = extractor
+        self._database = extractor.database
         self._catalog = catalog
         self._redis_url = redis_url
         self._reset()
@@ -102,7 +103,7 @@ class Waker:
         with no_fork():
             from .actors import Actors
 
-        self._actors = Actors(self._database, self._catalog, self._redis_url)
+        self._actors = Actors(self._extractor, self._catalog, self._redis_url)
         if not self._redis_url:
             self._actors.may_go_on = lambda: not self._holding_back
             self._actors.start(threads=1)

@@ -1,8 +1,9 @@
 """The commands that move a history in and out, and that check it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option, Typer
 
@@ -13,15 +14,19 @@ from ...ledger.phrases import count
 from ...ledger.verify import Verification
 from ...projections.git.export import Exported
 from ...projections.git.verify import verify_export
+from ..importers.loading import StoreImport
+from ..importers.recognise import recognise
+from ..settings import Settings
 from . import options as o
-from .terminal import Line, line, progress_bar, report
+from .terminal import Line, indented, line, progress_bar, report
 
 app = Typer()
+_LISTED = 20
 
 
 @app.command("import")
 def import_file(
-    file: Annotated[Path, Argument(help="JSON Lines, a JSON array or CSV, one write a row.")],
+    source: Annotated[str, Argument(help="A history file, another store, or an export of chats.")],
     scope: o.Scope = None,
     actor: o.Actor = None,
     dates: Annotated[
@@ -33,13 +38,42 @@ def import_file(
     keep_unknown: Annotated[
         bool, Option("--keep-unknown", help="Keep unknown fields as metadata.")
     ] = False,
+    history: o.History = None,
+    table: Annotated[
+        str | None, o.text_option(metavar="NAME", about="mem0's, in Postgres.")
+    ] = None,
+    extract: Annotated[
+        bool, Option("--extract", help="Also queue conversations for the chat model.")
+    ] = False,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
-    """Load a history file, all or nothing.
+    """Load a history file, or move in from mem0, Graphiti, ChatGPT and others.
+
+    The format is told from the content. Another store is only read, and may be imported again for
+    what is new.
 
     Example: everwas import payroll.csv --scope payroll
     """
+    if store := recognise(source, history, table):
+        if branch != MAIN or dates or encoding or keep_unknown:
+            raise InvalidInput(f"this is {store.name}; that option is only for history files")
+        given: dict[str, Any] = {
+            "history": history,
+            "table": table,
+            "extract": extract,
+            "actor": actor,
+        }
+        given["scope"] = scope if store.has_owners or scope else Settings.load().scope
+        with o.opened() as ledger, progress_bar() as progress:
+            moved = ledger.import_store(
+                source, progress=lambda n: progress("Reading", n, None), **given
+            )
+        report(moved, as_json, _moved_in)
+        return
+    if extract:
+        raise InvalidInput("--extract is for conversations, and this is a history file")
+    file = Path(source)
     with o.writing(scope, branch, actor) as memory, progress_bar() as progress:
         size = file.stat().st_size if file.is_file() else None
         done = memory.import_file(
@@ -109,3 +143,27 @@ def _imported(done: Imported) -> Iterator[Line]:
         f"Imported {count(done.writes, 'write')} as {count(done.commits, 'commit')} "
         f"with {count(done.events, 'event')}. The head is #{done.head}."
     )
+
+
+def _moved_in(done: StoreImport) -> Iterator[Line]:
+    yield line(
+        (f"From {done.store}: {count(done.imported, 'record')} imported", "bold"),
+        f", {done.already:,} already there, {len(done.skipped):,} skipped.",
+    )
+    for scope, commits in list(done.scopes.items())[:_LISTED]:
+        yield indented(2, (scope, "bold"), f"  {count(commits, 'new commit')}")
+    if (more := len(done.scopes) - _LISTED) > 0:
+        yield indented(2, f"and {count(more, 'more scope')}")
+    reasons: dict[str, list[str]] = defaultdict(list)
+    for skipped in done.skipped:
+        reasons[skipped.reason].append(skipped.record)
+    sections = {
+        "Skipped (--json lists each)": [
+            f"{len(r):,}  {why}, as with {r[0]}" for why, r in reasons.items()
+        ],
+        "Inferred": [f"{times:,}  {rule}" for rule, times in done.inferred.items()],
+        "Not known": done.cannot_tell,
+    }
+    for heading, entries in sections.items():
+        yield from [line((heading, "yellow"))] if entries else []
+        yield from (indented(2, entry) for entry in entries[:_LISTED])

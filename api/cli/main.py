@@ -13,6 +13,7 @@ import typer
 from ...ledger.errors import Ambiguous, Conflict, EverwasError
 from . import (
     branches,
+    conversations,
     demo,
     files,
     locks,
@@ -27,11 +28,11 @@ from . import (
     upkeep,
     writes,
 )
-from .terminal import complain, show
+from .terminal import complain, show, show_json
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for commands in (
-    *(demo, reads, recall, writes, undo, branches, review, locks),
+    *(demo, reads, recall, writes, conversations, undo, branches, review, locks),
     *(files, sharing, projections, upkeep),
 ):
     app.add_typer(commands.app)
@@ -66,9 +67,13 @@ def run(arguments: list[str]) -> int:
     except Conflict as error:
         if "--json" not in arguments:
             show(show_teamwork.clashes(error.conflicts))
+        elif error.conflicts:
+            show_json({"conflicts": error.conflicts})
         complain(str(error))
-    except (EverwasError, OSError) as error:
+    except EverwasError as error:
         complain(str(error))
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except typer.TyperException as error:
         complain(f"{' '.join(error.format_message().split())} See --help.")
     except Exception as error:  # noqa: BLE001  # Python's own status, 1, would mean "changes".

@@ -58,6 +58,7 @@ Resolve = Annotated[
     Literal["ours", "theirs", "latest"] | None,
     Option(help="Which side to keep where the two conflict.", show_default=False),
 ]
+History = Annotated[str | None, text_option(metavar="FILE", about="mem0's history database.")]
 Start = Annotated[
     str | None,
     text_option("--from", metavar="POINT", about="After this. Default: the empty start."),
@@ -135,7 +136,7 @@ def reading(
     settings = Settings.load()
     name = settings.scope if scope is None else scope
     with opened(name, *also) as ledger:
-        name = _only_scope(ledger) if name is None else name
+        name = only_scope(ledger) if name is None else name
         if embedded and settings.workers and not settings.redis_url:
             try:
                 with progress_bar() as progress:
@@ -155,7 +156,7 @@ def _exists(memory: Memory) -> bool:
     return bool(memory.head()) or len(memory.branches(closed=True)) > 1
 
 
-def _only_scope(ledger: Ledger) -> str:
+def only_scope(ledger: Ledger) -> str:
     names = [scope.name for scope in ledger.scopes()]
     if not names:
         raise NotFound("the ledger has no scopes yet; try `everwas demo`")

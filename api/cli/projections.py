@@ -40,7 +40,7 @@ def worker(
         url = runtime.settings.redis_url
         names = ", ".join(runtime.catalog.projections)
         log.info("Keeping %s current, %s", names, "through Redis" if url else "with no Redis")
-        serve(runtime.database, runtime.catalog, url, threads, stop)
+        serve(runtime.extractor, runtime.catalog, url, threads, stop)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
@@ -11,10 +12,11 @@ from ...ledger.heads import MAIN, Scope
 from ...ledger.log import Step
 from ...ledger.times import brief
 from ...ledger.values import excerpt
-from ...ledger.words import Commit, Event
+from ...ledger.words import Commit, Event, spans_of
 from ..memory import Memory
 from . import options as o
-from . import show_blame, show_changes, show_facts
+from . import show_blame, show_changes, show_facts, targets
+from .targets import Target
 from .terminal import Line, line, report, show, show_json, table
 
 app = Typer()
@@ -22,16 +24,22 @@ _COMMITS_SHOWN, _EVENTS_SHOWN = 50, 200
 
 
 @app.command()
-def scopes(as_json: o.Json = False) -> None:
+def scopes(target: Target = None, history: o.History = None, as_json: o.Json = False) -> None:
     """List the memories in this ledger."""
-    with o.opened() as ledger:
+    with targets.opened(target, history) as ledger:
         report(ledger.scopes(), as_json, _scopes)
 
 
 @app.command()
-def steps(scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False) -> None:
+def steps(
+    scope: o.Scope = None,
+    branch: o.Branch = MAIN,
+    target: Target = None,
+    history: o.History = None,
+    as_json: o.Json = False,
+) -> None:
     """List the step labels, with what each step changed."""
-    with o.reading(scope, branch) as memory:
+    with targets.reading(scope, branch, target, history) as memory:
         report(memory.steps(), as_json, _steps)
 
 
@@ -127,6 +135,8 @@ def diff(
         bool, Option("--exit-code", help="Exit with 1 if there are changes.")
     ] = False,
     branch: o.Branch = MAIN,
+    target: Target = None,
+    history: o.History = None,
     as_json: o.Json = False,
 ) -> None:
     """Show what changed between two points.
@@ -135,7 +145,7 @@ def diff(
     """
     if step is not None and (start or end):
         raise InvalidInput("give either --step or --from and --to, not both")
-    with o.reading(scope, branch) as memory:
+    with targets.reading(scope, branch, target, history) as memory:
         found = memory.diff(start, end) if step is None else memory.diff(*_window_of(memory, step))
     report(found, as_json, show_changes.diff)
     if exit_code and found:
@@ -149,6 +159,8 @@ def blame(
     scope: o.Scope = None,
     as_of: o.AsOf = None,
     branch: o.Branch = MAIN,
+    target: Target = None,
+    history: o.History = None,
     as_json: o.Json = False,
 ) -> None:
     """Tell a fact's life: who said it, on what words, and what replaced it.
@@ -157,7 +169,10 @@ def blame(
     """
     if not search and not re.fullmatch("[0-9a-fA-F-]+", fact):
         raise InvalidInput(f"{excerpt(fact)} is not a fact's id; to find it by words, add --search")
-    with o.reading(scope, branch) as memory:
+    with targets.reading(scope, branch, target, history) as memory:
+        for key in ("mem0_id", "graphiti_id") if target and not search else ():
+            own = memory.facts(where={key: fact}, status="any", as_of=as_of)
+            fact = max(own, key=lambda each: spans_of(each.periods)[-1:]).id if own else fact
         life = memory.blame(memory.find(fact, as_of=as_of) if search else fact, as_of=as_of)
     report(life, as_json, show_blame.blame)
 
@@ -180,11 +195,18 @@ def _scopes(found: list[Scope]) -> Iterator[Line]:
     rows = [
         [
             *((scope.name, "bold"), f"#{scope.head}", ((scope.hash or "")[:8], "yellow")),
-            *(brief(scope.updated_at), scope.imported_at and brief(scope.imported_at)),
+            *(brief(scope.updated_at), _imported(scope)),
         ]
         for scope in found
     ]
-    return table(["SCOPE", "HEAD", "HASH", "LAST COMMIT", "IMPORTED"], rows)
+    notes = dict.fromkeys(note for scope in found for note in scope.cannot_tell)
+    listed = table(["SCOPE", "HEAD", "HASH", "LAST COMMIT", "IMPORTED"], rows)
+    return chain(listed, (line((f"Note: {note}.", "dim")) for note in notes))
+
+
+def _imported(scope: Scope) -> str | None:
+    store = f" from {scope.imported_from}" if scope.imported_from else ""
+    return scope.imported_at and brief(scope.imported_at) + store
 
 
 def _steps(found: list[Step]) -> Iterator[Line]:

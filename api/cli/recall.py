@@ -1,20 +1,16 @@
-"""The commands that search, and that keep a conversation."""
+"""The commands that search."""
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from ...ledger.errors import InvalidInput
 from ...ledger.heads import MAIN
 from ...projections.search.query import Hit, Hits
-from ..importers.json_rows import json_rows
-from ..importers.text import open_text
 from . import options as o
-from . import show_changes, show_facts
-from .terminal import Line, indented, line, report, show, show_json
+from . import show_facts
+from .terminal import Line, indented, line, show, show_json
 
 app = Typer()
 
@@ -99,39 +95,6 @@ def context(
     show(line(text) for text in found.splitlines())
     for note in found.notes:
         print(f"Note: {note}", file=sys.stderr)
-
-
-@app.command()
-def add(
-    text: Annotated[str | None, Argument(help="One message from the user.")] = None,
-    file: Annotated[
-        Path | None, o.text_option(metavar="PATH", about="Messages, as a JSON array or JSON Lines.")
-    ] = None,
-    scope: o.Scope = None,
-    actor: o.Actor = None,
-    said_at: Annotated[str | None, o.text_option(metavar="TIME", about="When it was said.")] = None,
-    step: Annotated[str | None, o.text_option(metavar="LABEL", about="A label for it.")] = None,
-    key: Annotated[
-        str | None, o.text_option("--key", metavar="KEY", about="For a safe repeat.")
-    ] = None,
-    metadata: Annotated[
-        str | None, o.text_option(metavar="JSON", about="For each message.")
-    ] = None,
-    branch: o.Branch = MAIN,
-    as_json: o.Json = False,
-) -> None:
-    """Keep a conversation word for word, a fact for each message."""
-    if file is None and text is not None:
-        messages = text
-    elif file is not None and text is None:
-        with open_text(file, None, None) as (_, opened):
-            messages = [message for _, message in json_rows(opened)]
-    else:
-        raise InvalidInput("give either a text or --file")
-    with o.writing(scope, branch, actor) as memory:
-        extra = o.parse_json(metadata, "--metadata")
-        done = memory.add(messages, metadata=extra, said_at=said_at, step=step, key=key)
-    report(done, as_json, show_changes.receipt)
 
 
 def _hits(hits: Hits, explain: bool, *, with_scope: bool) -> Iterator[Line]:

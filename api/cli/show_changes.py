@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ...ledger import phrases
 from ...ledger.diff import Change, Diff, Supersession
@@ -60,15 +61,23 @@ def effect(change: Change | Event) -> list[Part]:
     else:
         notes = [when, _LOSS_REASONS.get(change.cause, "displaced")]
     text = " · ".join(filter(None, notes))
-    return [text, (" · retroactive", "bold yellow") if change.retroactive else None] if text else []
+    marks = [
+        change.retroactive and "retroactive",
+        change.inferred and f"inferred: {change.inferred}",
+    ]
+    flagged = " · ".join(mark for mark in marks if mark)
+    return (
+        [text, " · " if text and flagged else None, (flagged, "bold yellow")]
+        if text or flagged
+        else []
+    )
 
 
 def changes(listed: Sequence[Change]) -> Iterator[Line]:
     heading = above = None
     for change in listed:
         if heading != _heading_key(change):
-            yield from [line()] if heading else []
-            yield from _heading(change)
+            yield from _next_heading(change, heading, [line()])
             heading = _heading_key(change)
         # Further periods of the same fact go under its one line.
         again, above = (
@@ -114,12 +123,14 @@ def commit(made: Commit) -> Iterator[Line]:
     heading = None
     if (act := phrases.act(made)) or not made.writes:
         yield from _heading(made, made.hash)
-        yield indented(2, (act or "changes nothing", "bold"))
+        yield indented(
+            2, (act or ("changes nothing" if made.source is None else "stores this source"), "bold")
+        )
         for event in events[None]:
             yield from _change(event)
     for write in made.writes:
         if heading != _heading_key(write):
-            yield from _heading(write, made.hash)
+            yield from _next_heading(write, heading, [], made.hash)
             heading = _heading_key(write)
         for event in events[write.n]:
             yield from _change(event)
@@ -180,7 +191,17 @@ def long_text_diff(old: Claim, new: Claim, indent: int) -> Iterator[Line]:
 
 
 def _heading_key(origin: Origin) -> tuple[object, ...]:
-    return origin.seq, origin.actor, origin.said_at, origin.message, origin.source
+    return origin.seq, origin.actor, origin.said_at, origin.message, origin.source, origin.quote
+
+
+def _next_heading(
+    origin: Origin, above: tuple[object, ...] | None, gap: list[Line], commit_hash: str = ""
+) -> Iterator[Line]:
+    if above and above[:2] == _heading_key(origin)[:2] and origin.quote:
+        yield from said(replace(origin, message=None), 2)
+    else:
+        yield from gap if above else []
+        yield from _heading(origin, commit_hash)
 
 
 def _heading(origin: Origin | Commit, commit_hash: str = "") -> Iterator[Line]:

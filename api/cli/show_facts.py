@@ -1,6 +1,7 @@
 """How facts, and the words behind them, look in a terminal."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ...ledger import phrases
 from ...ledger.times import brief
@@ -60,11 +61,25 @@ def said(origin: Origin | Commit, indent: int, limit: int = _SOURCE_CHARS) -> It
     when = (
         (f"said {brief(origin.said_at)}", "dim") if isinstance(origin, Origin) and earlier else None
     )
+    quote = origin.quote if isinstance(origin, Origin) else None
     if origin.source is not None:
-        words = (f"“{short(as_text(origin.source), limit)}”", "italic")
-        yield indented(indent, words, when and "  ", when)
+        words = (f"“{short(quote or _spoken(origin.source), limit)}”", "italic")
+        model = (
+            (f"  read by {origin.model}", "dim") if isinstance(origin, Origin) and quote else None
+        )
+        yield indented(indent, words, when and "  ", when, model)
     elif when:
         yield indented(indent, when)
+
+
+def _spoken(source: object) -> str:
+    """A conversation as lines of speech, and anything else as it is."""
+    listed: Any = source if isinstance(source, list) else [source]
+    if listed and all(
+        isinstance(m, dict) and isinstance(m.get("content"), str) and "role" in m for m in listed
+    ):
+        return "\n".join(f"{m.get('name') or m['role']}: {m['content']}" for m in listed)
+    return as_text(source)
 
 
 def fact_lines(fact: Fact, lead: Sequence[tuple[str, str]] = ()) -> Iterator[Line]:

@@ -55,6 +55,8 @@ def reverted(done: Reverted) -> Iterator[Line]:
             )
     for scope, error in done.failed.items():
         yield line(("FAILED ", "bold red"), f"{scope}: {error}")
+    for scope, names in done.branches.items():
+        yield line(("LEFT ALONE ", "bold yellow"), f"{scope} has matches on {', '.join(names)} too")
     staying = sum(len(each.survivors) for each in done.scopes.values())
     counts = [
         f"{'Would revert' if done.dry_run else 'Reverted'} in {phrases.count(len(rows), 'scope')}",

@@ -20,8 +20,9 @@ class Models:
 
     def __init__(self, settings: Settings, embedders: Sequence[Embedder | str]) -> None:
         self._folder = settings.cache / "models"
-        self._openai = Service(settings.openai_url, settings.openai_key)
-        self._cohere = Service(settings.cohere_url, settings.cohere_key)
+        self._openai = Service(settings.openai_url, settings.openai_key, settings.model_timeout)
+        self.chat = self._openai.chat
+        self._cohere = Service(settings.cohere_url, settings.cohere_key, settings.model_timeout)
         given = [self._embedder(each) for each in embedders or [settings.embedder]]
         self.embedder = given[0]
         self._given = {embedder.name: embedder for embedder in given if embedder}

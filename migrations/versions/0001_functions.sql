@@ -98,7 +98,8 @@ END $$;
 CREATE FUNCTION everwas.open_head(scope_name text, branch_name text, idle_ms integer)
 RETURNS TABLE (scope integer, branch integer, head bigint, hash bytea,
                recorded_at timestamptz, now timestamptz, read_through timestamptz,
-               ancestors integer[], forks bigint[], has_reverts boolean, closed text)
+               ancestors integer[], forks bigint[], has_reverts boolean, closed text,
+               vocabulary text)
 LANGUAGE plpgsql AS $$
 DECLARE
     locked everwas.scopes := everwas.lock_scope(scope_name, idle_ms);
@@ -108,7 +109,8 @@ BEGIN
         SELECT b.scope, b.branch, b.head, b.hash, b.recorded_at,
                greatest(everwas.clock(),
                         greatest(b.recorded_at, locked.read_through) + interval '1 microsecond'),
-               locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text
+               locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text,
+               locked.vocabulary
         FROM everwas.branches b WHERE b.scope = locked.scope AND b.name = branch_name;
         EXIT WHEN FOUND OR branch_name <> 'main';
         INSERT INTO everwas.branches (scope, branch, name) VALUES (locked.scope, 0, 'main');
@@ -153,12 +155,13 @@ BEGIN
         INSERT INTO everwas.writes
         SELECT in_scope, in_branch, seq, n, op, said_at, valid_from, valid_to, slot, fact, old,
                old_slot, whole_slot IS TRUE, exclusive IS TRUE, decode(claim, 'hex'),
-               decode(wording, 'hex'), actor, decode(message, 'hex'), decode(source, 'hex')
+               decode(wording, 'hex'), actor, decode(message, 'hex'), decode(source, 'hex'),
+               decode(basis, 'hex'), made_at, step
         FROM jsonb_to_recordset(batch -> 'writes') AS r (
             seq bigint, n integer, op everwas.op, said_at timestamptz, valid_from timestamptz,
             valid_to timestamptz, slot uuid, fact uuid, old uuid, old_slot uuid,
             whole_slot boolean, exclusive boolean, claim text, wording text, actor text,
-            message text, source text);
+            message text, source text, basis text, made_at timestamptz, step text);
     END IF;
 
     IF batch ? 'events' THEN
@@ -176,18 +179,21 @@ BEGIN
     IF batch ? 'requests' THEN
         INSERT INTO everwas.requests
         SELECT in_scope, in_branch, key, seq, decode(fingerprint, 'hex')
-        FROM jsonb_to_recordset(batch -> 'requests') AS r (key text, seq bigint, fingerprint text);
+        FROM jsonb_to_recordset(batch -> 'requests') AS r (key text, seq bigint, fingerprint text)
+        ON CONFLICT (scope, branch, key) DO UPDATE SET fingerprint = excluded.fingerprint
+        WHERE requests.seq = excluded.seq;  -- A merge's own key goes before its branch's.
     END IF;
 
     IF batch ? 'commits' THEN
         INSERT INTO everwas.commits
         SELECT in_scope, in_branch, seq, recorded_at, imported_at, format, decode(hash, 'hex'),
                decode(parent, 'hex'), actor, step, decode(message, 'hex'), decode(source, 'hex'),
-               reverts, drops, merges, closes
+               decode(basis, 'hex'), reverts, drops, merges, reverters, closes
         FROM jsonb_to_recordset(batch -> 'commits') AS r (
             seq bigint, recorded_at timestamptz, imported_at timestamptz, format smallint,
-            hash text, parent text, actor text, step text, message text, source text,
-            reverts bigint[], drops bigint[], merges text, closes everwas.closing);
+            hash text, parent text, actor text, step text, message text, source text, basis text,
+            reverts bigint[], drops bigint[], merges text, reverters text[],
+            closes everwas.closing);
 
         UPDATE everwas.branches b
         SET head = (batch #>> '{commits,-1,seq}')::bigint,

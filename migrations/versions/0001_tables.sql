@@ -28,7 +28,8 @@ CREATE TABLE everwas.scopes (
     scope        integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name         text COLLATE "C" NOT NULL UNIQUE,
     -- Someone has been told what was known up to here, so every new commit is stamped later.
-    read_through timestamptz NOT NULL DEFAULT '-infinity'
+    read_through timestamptz NOT NULL DEFAULT '-infinity',
+    vocabulary   text  -- JSON: what main's live commits declare, kept here for every writer.
 );
 
 -- A branch stores only its own commits, which are numbered on from `forked_at`. The earlier ones
@@ -93,9 +94,11 @@ CREATE TABLE everwas.commits (
     step        text COLLATE "C",
     message     bytea,
     source      bytea,
+    basis       bytea,
     reverts     bigint[][],  -- Runs of commits, each as its first and last.
     drops       bigint[][],  -- Single writes that it reverts, each as its seq and n.
     merges      text,        -- The name of a branch.
+    reverters   text[],      -- Who made the reverts that it carries from there.
     closes      everwas.closing,
     erases      bytea[],
     PRIMARY KEY (scope, branch, seq)
@@ -130,8 +133,16 @@ CREATE TABLE everwas.writes (
     actor      text NOT NULL,
     message    bytea,
     source     bytea,
+    basis      bytea,
+    -- For a write that a merge has carried: the time and step of the commit that first held it.
+    made_at    timestamptz,
+    step       text COLLATE "C",
     PRIMARY KEY (scope, branch, seq, n)
 );
+CREATE INDEX writes_by_making ON everwas.writes (scope, branch, made_at) WHERE made_at IS NOT NULL;
+CREATE INDEX writes_by_step ON everwas.writes (scope, branch, step, made_at) WHERE step IS NOT NULL;
+CREATE INDEX writes_drawn_from ON everwas.writes (scope, branch, source, said_at)
+    WHERE basis IS NOT NULL;
 CREATE INDEX writes_by_slot ON everwas.writes (scope, branch, slot, said_at)
     WHERE slot IS NOT NULL;
 CREATE INDEX writes_by_old_slot ON everwas.writes (scope, branch, old_slot, said_at)
@@ -275,6 +286,22 @@ CREATE TABLE everwas.jobs (
     retry_at   timestamptz NOT NULL,
     PRIMARY KEY (scope, projection)
 );
+
+-- The source in commit `seq` is to be turned into facts, or has been.
+CREATE TABLE everwas.extractions (
+    scope    integer NOT NULL,
+    branch   integer NOT NULL,
+    seq      bigint NOT NULL,
+    state    text NOT NULL CHECK (state IN ('pending', 'failed', 'cancelled', 'done')),
+    model    text,  -- NULL is that of whoever does the work.
+    attempts integer NOT NULL DEFAULT 0,
+    error    text,
+    retry_at timestamptz NOT NULL,
+    result   bigint,
+    PRIMARY KEY (scope, branch, seq)
+);
+CREATE INDEX extractions_left ON everwas.extractions (scope, retry_at)
+    WHERE state IN ('pending', 'failed');
 
 CREATE TABLE everwas.mirrors (
     scope       integer PRIMARY KEY,

@@ -25,6 +25,7 @@ from ...ledger.records import (
     Record,
     line,
     parse_line,
+    provenance,
     references,
 )
 from ...ledger.values import canonical
@@ -61,7 +62,7 @@ def fixed_files(address: Address) -> dict[str, str]:
 
 
 def chapters(records: Iterable[Record]) -> Iterator[Chapter]:
-    shelf, brought = Shelf(), set[str]()
+    shelf, brought, spent = Shelf(), set[str](), set[str]()
     pending: list[LogRecord] = []
 
     def chapter() -> Chapter:
@@ -72,16 +73,16 @@ def chapters(records: Iterable[Record]) -> Iterator[Chapter]:
                 if key not in brought:
                     brought.add(key)
                     content.append(shelf.claims.get(key) or shelf.contents[key])
-        # Sources can be large, and each belongs to one commit.
-        for record in pending:
-            if not isinstance(record, EventRecord):
-                for digest in filter(None, (record.source, record.message)):
-                    shelf.contents.pop(digest, None)
-                    brought.discard(digest)
+        spent.update(_sources(pending))
+        brought.difference_update(_sources(pending))
         return Chapter(commit, pending, content)
 
     for record in records:
         if isinstance(record, ClaimRecord | ContentRecord):
+            # Sources can be large, and new content brings again those that are still needed.
+            for digest in spent - _sources(pending) if spent else ():
+                shelf.contents.pop(digest, None)
+            spent.clear()
             shelf.put(record)
             continue
         if isinstance(record, CommitRecord) and pending:
@@ -90,6 +91,11 @@ def chapters(records: Iterable[Record]) -> Iterator[Chapter]:
         pending.append(record)
     if pending:
         yield chapter()
+
+
+def _sources(records: list[LogRecord]) -> set[str]:
+    said = (record for record in records if not isinstance(record, EventRecord))
+    return {digest for record in said for digest in provenance(record) if digest}
 
 
 class Files(NamedTuple):

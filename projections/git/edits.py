@@ -5,8 +5,9 @@ from collections import Counter
 from ...ledger.aging import Types
 from ...ledger.branches import create_branch
 from ...ledger.database import Session
-from ...ledger.errors import InvalidInput, NotFound
-from ...ledger.heads import Address, lock_head
+from ...ledger.errors import Conflict, InvalidInput, NotFound
+from ...ledger.heads import Address, lock_head, read_head
+from ...ledger.log import commits_at, hash_at
 from ...ledger.merge import Resolve, merge
 from ...ledger.requests import Envelope, Request
 from ...ledger.values import MAX_NAME_CHARS, printable
@@ -33,23 +34,36 @@ def record_edits(
     if not first or not _touched(source, source.story[first - 1], source.story[-1]):
         return []
     before, tip = source.story[first - 1], source.story[-1]
-    if seq < head.seq:
+    exported = next(commit for commit in reversed(source.story) if commit.seq)
+    if hash_at(session, head, exported.seq or 0) != exported.hash:
+        raise Conflict("these edits are to commits that were set aside; make them in a new export")
+    # The pages show the export and the edits so far, and nothing that those were merged with.
+    [base] = commits_at(session, head, [seq])
+    parent = head
+    if base.merges and not source.story[first - 1].seq:
+        parent = read_head(session, Address(scope, base.merges))
+        seq = parent.seq
+    if parent is not head or seq < head.seq:
         address = Address(scope, f"git/{tip.id[:12]}")
-        create_branch(session, head, seq, address.branch, _envelope(tip).actor, head.now)
+        create_branch(session, parent, seq, address.branch, _envelope(tip).actor, head.now)
 
     notes: list[str] = []
+    unread: list[str] = []  # The authors of commits that are taken together with a later one.
     for commit in source.story[first:]:
         if not (paths := _touched(source, before, commit)):
             continue
         writer, envelope = Writer(session, address, types), _envelope(commit)
+        authors = ", ".join(dict.fromkeys([*unread, envelope.actor]))[:MAX_NAME_CHARS]
         try:
             lines = _lines(source, before, commit, paths)
-            asked = list(requests_for(writer, envelope.actor, *lines, skip_stale=resolve == "ours"))
+            asked = list(requests_for(writer, authors, *lines, notes))
         except InvalidInput:
             if commit is tip:
                 raise
-            continue  # It is taken together with the next, which may mend it.
+            unread.append(envelope.actor)  # The next may mend it.
+            continue
         _commit(writer, envelope, asked)
+        unread.clear()
         others = (printable(path) for path in paths if not _is_subject(path))
         notes += (f"{path} is not a subject's page, so its edit is not kept" for path in others)
         before = commit

@@ -12,15 +12,15 @@ from ...ledger.branches import Branch
 from ...ledger.database import Session
 from ...ledger.errors import Conflict, InvalidInput
 from ...ledger.heads import MAIN, Address, Head, lock_head
-from ...ledger.log import commit_records, commits_at, hash_at
-from ...ledger.receiving import receive, set_aside
+from ...ledger.log import commit_records, commits_at, hash_at, is_stored
+from ...ledger.receiving import DIVERGED, receive, set_aside
 from ...ledger.records import CommitRecord, Record
-from ...ledger.values import check_name, excerpt
+from ...ledger.values import check_name, excerpt, printable
 from ...ledger.verify import verify_records
 from ..rewind import rewind
 from .chain import Files, read_address, read_records, stem_of
 from .checkout import Checkout
-from .register import Register, by_identity, identity, read_register
+from .register import REGISTER_REF, Register, by_identity, identity, read_register, register_commit
 from .remote import fetched, is_bare
 from .repository import MAIN_REF, Logged, Repository, without_password
 
@@ -60,7 +60,8 @@ def opened(where: str | Path) -> Iterator[Source]:
         elif (where / ".git").exists():
             repository = checkout = Checkout(where)
         else:
-            yield Source(Files.in_folder(where))
+            note = "it is no Git repository, so only main's commits were read, and no edits"
+            yield Source(Files.in_folder(where), notes=[note])
             return
         refs, read = repository.refs(), stack.enter_context(repository.reading())
         if not (tip := refs.get(MAIN_REF) or refs.get("refs/remotes/origin/main")):
@@ -68,6 +69,7 @@ def opened(where: str | Path) -> Iterator[Source]:
         main = Files(name, repository.paths(tip, "verify"), partial(read, tip))
         source = Source(main, repository, read, repository.history(tip))
         source.register = read_register(repository, refs)
+        source.notes += _unread(refs, source.register)
         if checkout and checkout.tip() != tip and MAIN_REF in refs:
             source.notes.append("only the branch main was read, and another is checked out")
         elif checkout and checkout.tip() == tip:
@@ -79,6 +81,14 @@ def opened(where: str | Path) -> Iterator[Source]:
                     f"changes that are not committed were not read, as in {loose[0]}"
                 )
         yield source
+
+
+def _unread(refs: dict[str, str], register: Register) -> Iterator[str]:
+    ours = register.refs() | {ref: refs.get(ref) for ref in (MAIN_REF, REGISTER_REF)}
+    named = (ref for ref in refs if ref.startswith(("refs/heads/", "refs/tags/")))
+    if others := [ref.split("/", 2)[2] for ref in named if ours.get(ref) != refs[ref]]:
+        why = "edits count on main only" if register_commit(refs) else "everwas/register is missing"
+        yield f"{printable(', '.join(others[:5]))} in Git was not read, as {why}"
 
 
 class Intake:
@@ -97,7 +107,12 @@ class Intake:
 
     def take(self) -> Taken:
         session, register = self._session, self._source.register
-        read_address(self._source.main)
+        exported = read_address(self._source.main).branch
+        if exported != MAIN and (self._diverge or self._head(MAIN).seq):
+            raise InvalidInput(
+                f"this is an export of the branch {excerpt(exported)} alone, which can only be "
+                "cloned as a new scope"
+            )
         self._take_chain(MAIN, self._source.main, 0)
         main = self._head(MAIN)
         if main.closed:
@@ -159,7 +174,7 @@ class Intake:
         if not status and not branches.find_tag(session, main, name):
             return name
         spare = branches.spare_name(session, main, name)
-        if status and "~" not in name and name != MAIN:
+        if status and "~" not in name and name != MAIN and not name.startswith(DIVERGED):
             branches.rename_branch(session, main, name, spare)
             self._names = {k: spare if v == name else v for k, v in self._names.items()}
             if status == "open":
@@ -189,9 +204,16 @@ class Intake:
                 raise Conflict(
                     f"scope {excerpt(self._scope)} has another history; choose another name"
                 )
+            if is_stored(session, head, found.hash):
+                self._note(f"{files.name} ends in commits that were set aside here before")
+                return found.hash
             if not self._diverge:
                 raise Conflict(f"scope {excerpt(self._scope)} has commits of its own; use pull")
-            self._taken.diverged.append(set_aside(session, address, shared, self._actor))
+            aside = set_aside(session, address, shared, self._actor)
+            if head.closed:
+                self._note(f"{excerpt(name)} was {head.closed} here, and went another way there")
+            else:
+                self._taken.diverged.append(aside)
             rewind(session, head, shared)
         new = {f"{stem_of(seq)}.commit" for seq in range(shared + 1, found.commits + 1)}
         self._taken.commits += receive(session, address, read_records(files._replace(paths=new)))

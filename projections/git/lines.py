@@ -12,7 +12,7 @@ from ...ledger.values import excerpt, printable
 from .pages import NO_SUBJECT, NOTHING
 
 _ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|[!-/:-@\[-`{-~])|&middot;")
-_PREDICATE = re.compile(r"\*\*((?:\\.|[^*\\])+)\*\*\s*(.*)")
+_PREDICATE = re.compile(r"\*\*((?:\\.|[^*\\])+)\*\*\s+(.*)")
 _WHEN = re.compile(
     r"(?:at all times|until (?P<until>.+?)|from (?P<start>.+?)(?: (?:to|until) (?P<end>.+?))?)"
     r"(?:, then \w+)?"
@@ -131,7 +131,7 @@ def _quoted(text: str, pairs: str) -> str | None:
 
 def _value(text: str) -> Any:
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
         return text
     return text if value is None else value

@@ -90,6 +90,8 @@ def _event_line(event: Event) -> str:
         parts.append(f"by {_brief_statement(event.by)}")
     elif event.cause != "remember":
         parts.append(f"cause: {event.cause.replace('_', ' ')}")
+    if event.inferred:
+        parts.append(f"inferred: {escape(event.inferred)}")
     return "- " + " · ".join([*parts, f"`{event.fact.short_id}`"])
 
 
@@ -99,6 +101,7 @@ def _brief_statement(claim: Claim) -> str:
 
 
 def _sources(commit: Commit) -> Iterator[str]:
-    given = (origin.source for origin in (commit, *commit.writes) if origin.source)
+    quotes = [write.quote for write in commit.writes if write.quote]
+    given = quotes or (origin.source for origin in (commit, *commit.writes) if origin.source)
     for source in list(dict.fromkeys(map(as_text, given)))[:_SOURCES_SHOWN]:
         yield phrases.clip(source, _SOURCE_CHARS)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ...ledger.errors import Ambiguous, Conflict, InvalidInput, NotFound
+from ...ledger.errors import Ambiguous, InvalidInput, NotFound
 from ...ledger.identity import Identity
 from ...ledger.messages import is_message
 from ...ledger.requests import Request, make_request
-from ...ledger.rules.spans import Span, Spans, add, without
+from ...ledger.rules.spans import Span, Spans, add, common, without
 from ...ledger.rules.state import Op
 from ...ledger.times import BEGINNING, FOREVER, Calendar
-from ...ledger.values import check_object, check_words
+from ...ledger.values import as_text, canonical, check_object, check_words
 from ...ledger.words import Claim, periods_of
 from ...ledger.writer import Writer
 from .lines import Line, read_line
@@ -32,23 +32,20 @@ class _Edit:
 
 
 def requests_for(
-    writer: Writer, actor: str, removed: list[Line], added: list[Line], *, skip_stale: bool
+    writer: Writer, actor: str, removed: list[Line], added: list[Line], notes: list[str]
 ) -> Iterator[tuple[str, Request]]:
     """Each write with the place of its line. All are worked out before the first is made."""
     edits: dict[str, _Edit] = {}
     by_mark: dict[str | None, _Edit] = {}
-    stale: set[str | None] = set()
     for line in removed:
         if found := _find(writer, line):
             edit = edits.setdefault(found[0].claim.id, found[0])
             edit.removed.append((line, found[1]))
             by_mark[line.statement] = by_mark[line.id or line.statement] = edit
-        elif skip_stale:
-            stale.add(line.id or line.statement)
         else:
-            raise Conflict(f"{line.where}: the ledger no longer says what this line did")
+            notes.append(f"{line.where}, as it was, had already stopped holding")
     new: list[Line] = []
-    for line in (line for line in added if not stale & {line.id, line.statement}):
+    for line in added:
         edit = by_mark.get(line.statement) or by_mark.get(line.id)
         (edit.added if edit else new).append(line)
 
@@ -86,11 +83,12 @@ def _find(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
         contents.load(digests=filter(None, [known.wording]))
         claim = contents.claim(record.fact, known.wording)
         spans = tip.desk.fold.slot(record.slot).fact(record.fact).spans.copy()
-        for span in reversed(spans):
-            if line.span in (None, _as_shown(span)):
-                shown = read_line(claim.subject, "", fact_lines(claim, periods_of([span]), None)[0])
-                if shown.statement == line.statement:
-                    return _Edit(claim, spans, known.exclusive, [], []), span
+        # An earlier edit may have moved the period's ends, without the page showing it.
+        same = [span for span in spans if line.span in (None, _as_shown(span))]
+        for span in (same or [s for s in spans if line.span and common([s], [line.span])])[-1:]:
+            shown = read_line(claim.subject, "", fact_lines(claim, periods_of([span]), None)[0])
+            if shown.statement == line.statement:
+                return _Edit(claim, spans, known.exclusive, [], []), span
     return None
 
 
@@ -117,6 +115,14 @@ def _writes(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
                     f"{line.where}: to drop a subject or predicate, remove the id too"
                 )
             said = _claim(line) | ({"object": claim.object} if is_message(claim) else {})
+            # A text that was left as it is would go on naming the old value.
+            if (
+                None not in (line.object, old.object)
+                and line.object != old.object
+                and line.text == old.text
+                and as_text(old.object) in (old.text or "")
+            ):
+                said["text"] = None
             yield line, "correct", {"fact": claim} | said | line.details
             target = said if said["object"] is None else said | {"text": None}
         elif changed := _reworded(old, line):
@@ -125,11 +131,11 @@ def _writes(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
 
     wanted = _wanted(heir, edit, gone)
     line = heir[0] if heir else old
-    for start, end in without(gone, wanted):
+    if wholly := gone == edit.spans and not wanted:
+        yield line, "retract", target
+    for start, end in [] if wholly else without(gone, wanted):
         if end == edit.spans[-1][1] and wanted and wanted[-1][1] == start:
             yield line, "end", target | {"at": start}
-        elif [(start, end)] == edit.spans and not wanted:
-            yield line, "retract", target
         else:
             yield line, "retract", target | _dates((start, end))
     for span in without(wanted, edit.spans):
@@ -142,8 +148,8 @@ def _writes(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
 
 def _wanted(lines: list[Line], edit: _Edit, gone: Spans) -> Spans:
     """The time that `lines` ask for. Pages leave out parts of a second, which are put back."""
-    starts = {_as_shown(span)[0]: span[0] for _, span in edit.removed}
-    ends = {_as_shown(span)[1]: span[1] for _, span in edit.removed}
+    starts = {(line.span or _as_shown(span))[0]: span[0] for line, span in edit.removed}
+    ends = {(line.span or _as_shown(span))[1]: span[1] for line, span in edit.removed}
     wanted: Spans = []
     for line in lines:
         if line.span is None:
@@ -161,7 +167,9 @@ def _reworded(old: Line, new: Line) -> dict[str, Any]:
     for name, value in was.items():
         if value is not None and now.get(name) is None:
             raise InvalidInput(f"{new.where}: a fact's {name} can be changed, but not taken away")
-    return {name: value for name, value in now.items() if value != was.get(name)}
+    return {
+        name: value for name, value in now.items() if canonical(value) != canonical(was.get(name))
+    }
 
 
 def _claim(line: Line) -> dict[str, Any]:

@@ -9,14 +9,22 @@ from ...ledger.branches import Branch, Tag, list_branches, list_tags, next_name
 from ...ledger.database import Session
 from ...ledger.errors import Conflict
 from ...ledger.heads import MAIN, Address, Head, read_head
-from ...ledger.log import full_records, hash_at
+from ...ledger.log import full_records, hash_at, is_stored
 from ...ledger.selection import Selection
 from ...ledger.times import BEGINNING
 from ...ledger.values import excerpt, printable
 from .chain import Chapter, Files, chapters, fixed_files, read_address
 from .markdown import commit_message
 from .pages import Pages, is_ours
-from .register import FILE, REGISTER_REF, Register, by_identity, identity, read_register
+from .register import (
+    FILE,
+    REGISTER_REF,
+    Register,
+    by_identity,
+    identity,
+    read_register,
+    register_commit,
+)
 from .repository import MAIN_REF, GitCommit, Import, Logged, Repository
 
 
@@ -105,6 +113,8 @@ class Publisher:
         if not same_start or self._shown_as.branch != self._address.branch:
             raise Refused("holds the export of another history")
         if hash_at(session, head, last.seq) != last.hash:
+            if is_stored(session, head, last.hash):
+                raise Refused("ends in commits that a pull has since moved to another branch")
             raise Refused("has commits that this ledger has not; pull first")
         if last.seq > self._seq:
             raise Refused(f"already goes up to #{last.seq}, past #{self._seq}")
@@ -209,7 +219,7 @@ class Publisher:
         )
         with self._repository.importing() as commits:
             # A first parent passes on its files, and a register has none but its own.
-            first = refs.get(REGISTER_REF) or commits.commit(made._replace(files={}), [])
+            first = register_commit(refs) or commits.commit(made._replace(files={}), [])
             mark = commits.commit(made, [first, *tips])
         return moves | {REGISTER_REF: (refs.get(REGISTER_REF), commits.ids[mark])}
 

@@ -18,6 +18,7 @@ from ...ledger.errors import InvalidInput
 from .repository import Repository
 
 REGISTER_REF = "refs/heads/everwas/register"
+ORIGINS_REGISTER = "refs/remotes/origin/everwas/register"  # Where a `git clone` has it.
 FILE = "register.json"
 _FOLDERS = ("proposal", "diverged", "everwas")
 
@@ -53,9 +54,12 @@ def by_identity(listed: Iterable[Named]) -> dict[tuple[datetime | None, str | No
     return {identity(each): each for each in listed}
 
 
+def register_commit(refs: dict[str, str]) -> str | None:
+    return refs.get(REGISTER_REF) or refs.get(ORIGINS_REGISTER)
+
+
 def read_register(repository: Repository, refs: dict[str, str]) -> Register:
-    commit = refs.get(REGISTER_REF) or refs.get(REGISTER_REF.replace("heads", "remotes/origin"))
-    if commit is None:
+    if (commit := register_commit(refs)) is None:
         return Register()
     with repository.reading() as read:
         text = read(commit, FILE) or b""

@@ -49,6 +49,7 @@ def fetched(remote: str | Path) -> Iterator[Repository]:
         copy = Repository(Path(scratch))
         copy.create(bare=True)
         everything = "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"
+        everything += ("refs/remotes/origin/everwas/*:refs/remotes/origin/everwas/*",)
         options = "--quiet", "--no-auto-gc", "--update-head-ok", "--no-recurse-submodules"
         if copy.git("ls-remote", "--heads", "--tags", "--", str(remote), as_user=True):
             copy.git("fetch", *options, "--", str(remote), *everything, as_user=True)

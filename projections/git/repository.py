@@ -81,17 +81,29 @@ class Repository:
         return {name: target for name, _, target in (e.rpartition(" ") for e in listed if e)}
 
     def history(self, tip: str | None) -> list[Logged]:
-        """The line of first parents that ends in `tip`, oldest first."""
+        """A line of parents that ends in `tip`, oldest first.
+
+        At a merge it follows the side with the later ledger commit, so that what a person's `git
+        pull` brought in is not taken for their edit.
+        """
         if tip is None:
             return []
-        form = "--format=%H%x00%an%x00%cn <%ce>%x00%B"
-        listed = self.git("log", "-z", "--first-parent", "--no-show-signature", form, tip, "--")
-        parts = listed.split("\0")
-        found: list[Logged] = []
-        for commit, author, committer, message in zip(*[iter(parts)] * 4, strict=False):
+        form = "--format=%H%x00%P%x00%an%x00%cn <%ce>%x00%B"
+        order = "--topo-order", "--reverse", "--no-show-signature"
+        parts = self.git("log", "-z", *order, form, tip, "--").split("\0")
+        found: dict[str, tuple[Logged, str | None]] = {}
+        reached: dict[str | None, int] = {}
+        for commit, parents, author, committer, message in zip(*[iter(parts)] * 5, strict=False):
             ours = _TRAILERS.search(message) if committer == "everwas <>" else None
-            found.append(Logged(commit, author, message, ours and int(ours[1]), ours and ours[2]))
-        return found[::-1]
+            parent = max(parents.split(), key=lambda each: reached.get(each, 0), default=None)
+            logged = Logged(commit, author, message, ours and int(ours[1]), ours and ours[2])
+            found[commit], reached[commit] = (logged, parent), logged.seq or reached.get(parent, 0)
+        story: list[Logged] = []
+        at = next(reversed(found), None)
+        while at in found:
+            story.append(found[at][0])
+            at = found[at][1]
+        return story[::-1]
 
     def paths(self, commit: str, folder: str) -> list[str]:
         return _split(self.git("ls-tree", "-r", "-z", "--name-only", commit, "--", folder))

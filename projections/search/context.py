@@ -6,7 +6,7 @@ from datetime import tzinfo
 from itertools import zip_longest
 from typing import Literal, Self
 
-from ...ledger.messages import is_message
+from ...ledger.messages import CONTEXT_HEADINGS, is_message
 from ...ledger.phrases import clip, line_text
 from ...ledger.times import day_in
 from ...ledger.values import printable
@@ -15,7 +15,6 @@ from ...ledger.words import Fact, Period
 Depth = Literal["basic", "wide", "deep", "temporal"]
 DEPTHS: tuple[Depth, ...] = ("basic", "wide", "deep", "temporal")
 
-_HEADINGS = ("Profile", "Relevant", "Related", "No longer true, or not yet")
 _FACT_CHARS = 1_500
 _PIECE = re.compile(r" ?[A-Za-z]{1,4}|.", re.DOTALL)
 
@@ -61,7 +60,7 @@ def compose(
     chosen: list[tuple[int, Fact]] = []
     room, opened = max_tokens, set[int]()
     for section, fact in wanted.values():
-        heading = "" if section in opened else f"\n{_HEADINGS[section]}:\n"
+        heading = "" if section in opened else f"\n{CONTEXT_HEADINGS[section]}:\n"
         if (cost := count_tokens(f"{heading}{_line(fact, zone)}\n")) <= room:
             room -= cost
             opened.add(section)
@@ -80,7 +79,7 @@ def _in_turns(*lists: list[tuple[int, Fact]]) -> Iterable[tuple[int, Fact]]:
 def _render(chosen: list[tuple[int, Fact]], zone: tzinfo) -> str:
     blocks = (
         [f"{heading}:", *(_line(fact, zone) for section, fact in chosen if section == n)]
-        for n, heading in enumerate(_HEADINGS)
+        for n, heading in enumerate(CONTEXT_HEADINGS)
     )
     return "\n\n".join("\n".join(lines) for lines in blocks if len(lines) > 1)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ...ledger.database import Session, array
+from ...ledger.database import Session
 from ...ledger.liveness import read_reverts, undone_by
 from ...ledger.points import Place
 from ...ledger.words import Fact
@@ -93,9 +93,10 @@ def open_indexes(
 ) -> list["Index"]:
     """One for the branch and one for each ancestor, all filtered by the branch's state."""
     view, words = View(session, at.head, at.seq), keywords.layers(session, at.head, at.seq)
+    only = only.spelled(session, at.head, at.seq)
     undone = undone_by(read_reverts(session, at.head), at.seq)
     shared = view.params | only.params | {"moment": at.moment, "words": words.ids}
-    shared["reverted"] = array(f"[{first},{stop})" for first, stop in undone.commits)
+    shared["reverted"] = undone.multirange()
     shared["dropped"] = [f"{seq} {n}" for seq, n in undone.writes]
     return [
         Index(session, scope, at, view, view.passes(only), shared, words, layer)

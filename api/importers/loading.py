@@ -1,0 +1,253 @@
+"""Loading another store's entries: in order of time, a transaction a scope, and each one once."""
+
+import hashlib
+import json
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from ...ledger import sources
+from ...ledger.errors import InvalidInput
+from ...ledger.heads import Address, read_head
+from ...ledger.leases import check_leases
+from ...ledger.log import HERE
+from ...ledger.points import Place
+from ...ledger.requests import Envelope, Request, make_envelope, make_request
+from ...ledger.times import FOREVER, stamp
+from ...ledger.values import MAX_NAME_CHARS, check_name, excerpt, printable
+from ...ledger.vocabulary import vocabulary_of
+from ...ledger.words import Fact
+from ...ledger.writer import Writer
+from ...projections.facts import Filter, read_facts
+from ..runtime import Runtime
+from .entries import Entry, Said, Skipped, Store
+from .sqlite import scratch
+
+_ENTRIES_AT_ONCE = 200
+
+_KNOWN = f"""
+SELECT key FROM unnest(%(keys)s::text[]) wanted, LATERAL (
+    SELECT key FROM everwas.requests WHERE {HERE} AND key = wanted COLLATE "C" LIMIT 1) r
+"""
+_FIRST_FROM = (
+    f"SELECT key FROM everwas.requests WHERE {HERE} AND key >= %(key)s ORDER BY key LIMIT 1"
+)
+_WITH_KEY = """
+SELECT s.name FROM everwas.scopes s, LATERAL (
+    SELECT FROM everwas.requests
+    WHERE scope = s.scope AND branch = 0 AND key BETWEEN %(key)s AND %(key)s || '~' LIMIT 1) r
+"""
+
+
+@dataclass
+class StoreImport:
+    """Each record of the store is `imported`, was so `already`, or is `skipped` with a reason.
+
+    `scopes` has the commits that each scope gained, and `inferred` how often each rule was used.
+    """
+
+    store: str
+    cannot_tell: list[str]
+    scopes: dict[str, int] = field(default_factory=dict)
+    imported: int = 0
+    already: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+    inferred: dict[str, int] = field(default_factory=dict)
+
+
+def _digest(text: str | None) -> str:
+    return hashlib.sha256((text or "").encode(errors="surrogatepass")).hexdigest()
+
+
+@dataclass
+class Loader:
+    """A key is the store's name, a digest of the entry's own key, and its owner."""
+
+    runtime: Runtime
+    store: Store
+    scope: str | None
+    actor: str | None
+    extract: bool = False
+    throwaway: bool = False
+    progress: Callable[[int], object] | None = None
+
+    def load(self) -> StoreImport:
+        if self.scope is None and not self.store.has_owners:
+            raise InvalidInput(
+                f"scope: this is {self.store.name}, which has no users; name a scope"
+            )
+        report = StoreImport(self.store.name, self.store.cannot_tell)
+        with scratch("CREATE TABLE entries (owner BLOB, at TEXT, entry BLOB)") as spool:
+            owners: dict[str | None, int] = {}
+            for count, found in enumerate(self.store.read(self), 1):
+                if isinstance(found, Skipped):
+                    report.skipped.append(found)
+                else:
+                    row = owners.setdefault(found.owner, len(owners)), stamp(found.at or FOREVER)
+                    spool.execute(
+                        "INSERT INTO entries VALUES (?, ?, ?)", (*row, pickle.dumps(found))
+                    )
+                if self.progress:
+                    self.progress(count)
+            spool.execute("CREATE INDEX ordered ON entries (owner, at)")
+            named = [owner for owner in owners if owner is not None]
+            scopes = {owner: self._scope_of(owner, alone=named == [owner]) for owner in owners}
+            for owner, n in owners.items():
+                rows = spool.execute(
+                    "SELECT entry FROM entries WHERE owner = ? ORDER BY at, rowid", [n]
+                )
+                self._load(scopes[owner], (pickle.loads(entry) for (entry,) in rows), report)
+        return report
+
+    def facts(self, owner: str | None, where: dict[str, Any]) -> list[Fact]:
+        address = Address(self._scope_of(owner, alone=False))
+        with self.runtime.database.session() as session:
+            head = read_head(session, address)
+            only = Filter.of(where=where, status="any")
+            return read_facts(session, Place(head, head.seq, head.now), only)
+
+    def owner_with(self, key: str) -> str | None:
+        """The owner under whom an entry with this key was imported before."""
+        with self.runtime.database.session() as session:
+            prefix = f"{self.store.name} {_digest(key)[:32]} "
+            for (name,) in session.rows(_WITH_KEY, {"key": prefix}):
+                head = read_head(session, Address(name))
+                stored = session.value(_FIRST_FROM, head.params(key=prefix))
+                owner = json.loads(stored.removeprefix(prefix))
+                if owner is not None and self._scope_of(owner, alone=False) == name:
+                    return owner
+        return None
+
+    def _key(self, entry: Entry) -> str:
+        return f"{self.store.name} {_digest(entry.key)[:32]} {json.dumps(entry.owner)}"
+
+    def _scope_of(self, owner: str | None, *, alone: bool) -> str:
+        """A store's only owner gets the scope that was named, and keeps it when others turn up."""
+        if not self.store.has_owners:
+            return str(self.scope)
+        name = f"{self.store.name} (no owner)" if owner is None else printable(owner)
+        if self.scope is None:
+            return check_name(name, "owner")
+        if "{}" in self.scope:
+            return check_name(self.scope.replace("{}", name), "scope")
+        beneath = check_name(f"{self.scope}/{name}", "scope")
+        with self.runtime.database.session() as session:
+            head, prefix = read_head(session, Address(self.scope)), f"{self.store.name} "
+            first = session.value(_FIRST_FROM, head.params(key=prefix)) or ""
+            if first.startswith(prefix):
+                return self.scope if first[len(prefix) + 33 :] == json.dumps(owner) else beneath
+            return self.scope if alone and not read_head(session, Address(beneath)).seq else beneath
+
+    def _load(self, scope: str, entries: Iterator[Entry], report: StoreImport) -> None:
+        runtime, inferred = self.runtime, Counter(report.inferred)
+        with runtime.database.writing(scope) as session:
+            writer = Writer(session, Address(scope), runtime.types)
+            start = writer.head
+            if self.throwaway:
+                writer.contents.id_for = lambda keys: _digest(" ".join(keys))[:32]
+            while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
+                writer.flush()
+                keys = [self._key(entry) for entry in batch]
+                known = {key for (key,) in session.rows(_KNOWN, start.params(keys=keys))}
+                ready: list[tuple[Entry, Envelope, list[tuple[Said, Request]]]] = []
+                for entry, key in zip(batch, keys, strict=True):
+                    if key in known:
+                        report.already += entry.records
+                    elif checked := self._check(entry, start.now, report):
+                        known.add(key)
+                        ready.append((entry, *checked))
+                writer.prefetch([request for *_, writes in ready for _, request in writes])
+                for entry, envelope, writes in ready:
+                    new = [(said, r) for said, r in writes if not (said.once and _has(writer, r))]
+                    report.already += len(writes) - len(new)
+                    report.imported += entry.records - (len(writes) - len(new))
+                    if new or not writes:
+                        self._commit(writer, entry, envelope, new, creates=start.seq == 0)
+                        inferred.update(said.inferred for said, _ in new if said.inferred)
+            writer.flush()
+            check_leases(runtime.database, session, self.actor or "")
+        report.scopes[scope] = report.scopes.get(scope, 0) + writer.head.seq - start.seq
+        report.inferred = dict(inferred)
+        runtime.wake(scope)
+
+    def _check(
+        self, entry: Entry, now: datetime, report: StoreImport
+    ) -> tuple[Envelope, list[tuple[Said, Request]]] | None:
+        """An entry with anything that cannot be stored is skipped whole."""
+        actor = _label(entry.actor) or self.actor or self.store.name
+        writes: list[tuple[Said, Request]] = []
+
+        def checked(said: Said) -> Request:
+            arguments = {
+                "said_at": entry.at,
+                "source": entry.source,
+                "message": entry.message,
+            } | said.arguments
+            request = make_request(
+                said.op if said.old is None else "remember", actor, self.runtime.calendar, arguments
+            )
+            said_at = min(request.said_at or now, entry.at or now, now)
+            basis = {"inferred": said.inferred} if said.inferred else None
+            request = replace(request, said_at=said_at, basis=basis)
+            request.dates(now)
+            return request
+
+        try:
+            envelope = make_envelope(
+                actor, step=_label(entry.step), source=entry.source, message=entry.message
+            )
+            writes += ((said, checked(said)) for said in entry.writes)
+        except InvalidInput as error:
+            report.skipped += [Skipped(excerpt(entry.key, 120).strip("'"), str(error))] * max(
+                entry.records, 1
+            )
+            return None
+        return envelope, writes
+
+    def _commit(
+        self,
+        writer: Writer,
+        entry: Entry,
+        envelope: Envelope,
+        writes: list[tuple[Said, Request]],
+        *,
+        creates: bool,
+    ) -> None:
+        head = writer.head
+        stated = max(min(entry.at, head.now), head.recorded_at) if creates and entry.at else None
+        basis: dict[str, Any] = {"store": self.store.name}
+        if head.seq == 0:
+            basis["cannot_tell"] = self.store.cannot_tell
+        writer.begin(replace(envelope, basis=basis), stated, head.now if creates else None)
+        for said, request in writes:
+            if said.old is not None and (old := self._known(writer, said.old)):
+                request = replace(request, op=said.op, named=old)
+            writer.write(request)
+        commit = writer.seal(self._key(entry), _digest(None))
+        if self.extract:
+            sources.queue(writer.session, head, commit.seq, self.runtime.extractor.model)
+
+    def _known(self, writer: Writer, claim: dict[str, Any]) -> str | None:
+        try:
+            request = make_request("remember", "", self.runtime.calendar, claim)
+        except InvalidInput:
+            return None  # It could not be stored either, and was reported then.
+        found = writer.contents.known(vocabulary_of(writer.head).apply(request, None).identity())
+        return found and found.fact
+
+
+def _has(writer: Writer, request: Request) -> bool:
+    claim = writer.contents.known(request.identity())
+    tip = claim and writer.tip.desk.tips.get(claim.fact)
+    if not claim or not tip:
+        return False
+    writer.contents.load(digests=filter(None, [tip.wording]))
+    return writer.contents.claim(claim.fact, tip.wording).text == request.text
+
+
+def _label(name: str | None) -> str | None:
+    return printable(str(name)).strip()[:MAX_NAME_CHARS] or None if name else None

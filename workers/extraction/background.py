@@ -1,0 +1,53 @@
+"""What the model is shown of the memory: related facts, and the names that are in use."""
+
+from collections import Counter
+
+from ...ledger.contents import Contents
+from ...ledger.database import Session
+from ...ledger.heads import Head
+from ...ledger.log import STRETCH, along
+from ...ledger.messages import is_message
+from ...ledger.points import Place
+from ...ledger.words import Claim
+from ...projections.facts import Filter, read_facts
+from ...projections.search.index import open_indexes
+from ...projections.search.keywords import Keywords
+from ...projections.search.query import Searcher, basic_facts
+
+FACTS_SHOWN = 30
+_NAMES_SHOWN = 40
+
+_LATEST = f"SELECT fact FROM everwas.writes WHERE {STRETCH} ORDER BY seq DESC, n DESC LIMIT 500"
+
+
+def related_facts(
+    session: Session, head: Head, text: str, keywords: Keywords, searcher: Searcher
+) -> list[Claim]:
+    """Search hits, and then profile facts, which a message may overturn without naming them."""
+    at = Place(head, head.seq, head.now)
+    while True:
+        indexes = open_indexes(session, "", at, Filter.of(), keywords)
+        if sum(index.known for index in indexes) <= FACTS_SHOWN:
+            found = read_facts(session, at, Filter.of())
+        else:
+            hits = searcher.search(indexes, text, "hybrid", 4 * FACTS_SHOWN, None)
+            found = [hit.fact for hit in hits if not is_message(hit.fact)][: FACTS_SHOWN - 10]
+            found += (fact for index in indexes for fact in basic_facts(index, FACTS_SHOWN))
+        if all(index.was_whole() for index in indexes):
+            kept = {fact.id: fact for fact in found if not is_message(fact)}
+            return list[Claim](kept.values())[:FACTS_SHOWN]
+
+
+def names_in_use(session: Session, head: Head) -> tuple[list[str], list[str]]:
+    """The commonest subjects and predicates of the latest writes."""
+    contents = Contents(session, head)
+    contents.load(fact for (fact,) in along(session, head, _LATEST))
+    claims = [contents.claim(fact) for fact in sorted(contents.claims)]
+    subjects = Counter(c.subject for c in claims if c.subject and not is_message(c))
+    predicates = Counter(claim.predicate for claim in claims if claim.predicate)
+
+    def commonest(names: Counter[str]) -> list[str]:
+        short = (name for name in names if len(name) <= 80)
+        return sorted(short, key=lambda name: (-names[name], name))[:_NAMES_SHOWN]
+
+    return commonest(subjects), commonest(predicates)
