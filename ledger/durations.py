@@ -19,10 +19,8 @@ _LENGTH = re.compile(
     rf"(?P<parts>{_PART}(?:,? (?:and )?(?=\d){_PART})?)(?P<half> and a half)?"
 )
 _STATE = re.compile(r"\b(?:am|is|are|will|going to|starts?|begins?|leaves?)\b|\w'(?:m|re|s|ll)\b")
-_PAST = re.compile(
-    r"\b(?:was|were|had|been|did|ago|since|used to|went|spent|took|last(?= \w+\b))\b"
-    r"|\b(?:i|we|he|she|they|have|has|\w+'ve) (?:once |also |only )?\w+[^e\W]ed\b"
-)
+_PAST = re.compile(r"\b(?:was|were|had|been|did|ago|since|used to|went|spent|took|last)\b")
+_ENDS_IN_ED = re.compile(r"\b\w{2,}[^e\W]ed\b")
 _NOT_PLAIN = re.compile(
     r"[?\n]|[.!;] +\S|\b(?:not|never|if|would|could|every|each|per|usually|always|often|daily|"
     r"weekly|first|an? (?:day|night|week))\b|n't\b"
@@ -41,7 +39,10 @@ def length_in(phrase: str) -> timedelta | None:
 
 
 def speaks_of_past(text: str) -> bool:
-    return bool(_PAST.search(_plain(text)))
+    """As "she lived there" does, and "the lab is closed" does not."""
+    plain = _plain(text)
+    verb = _ENDS_IN_ED.search(plain)
+    return bool(_PAST.search(plain) or (verb and not _STATE.search(plain[: verb.start()])))
 
 
 def passing_state(text: str) -> timedelta | None:
@@ -51,7 +52,7 @@ def passing_state(text: str) -> timedelta | None:
         return None
     [found] = lengths
     rest = plain[: found.start()] + plain[found.end() :]
-    if not _STATE.search(plain[: found.start()]) or _NOT_PLAIN.search(rest) or _PAST.search(plain):
+    if not _STATE.search(plain[: found.start()]) or _NOT_PLAIN.search(rest) or speaks_of_past(text):
         return None
     # "I am married for 3 years" and "it is the best in 3 years" look back.
     return None if "year" in found["parts"] and not found["ahead"] else _length(found)

@@ -17,12 +17,17 @@ def bag_of_words(texts, size=64, seed=""):
 
 
 class Hosted(ThreadingHTTPServer):
-    """Embedding a text with `poison` in it fails, and so does all while `gate` is not set."""
+    """Embedding a text with `poison` in it fails, and so does all while `gate` is not set.
+
+    The chat model works through `script`, and repeats its last entry: a list of items, a text, an
+    HTTP status, a whole choice, or a function from the question to one of those.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.poison, self.reply = [], None, None
+        self.script = [[]]
         self.gate = threading.Event()
         self.gate.set()
 
@@ -38,6 +43,11 @@ class Hosted(ThreadingHTTPServer):
     def handle_error(self, *_):
         """A killed worker hangs up."""
 
+    def questions(self):
+        return [
+            json.loads(b["messages"][1]["content"]) for _, b in self.requests if "messages" in b
+        ]
+
     def embedded(self):
         return [text for _, body in self.requests for text in body.get("input", [])]
 
@@ -49,6 +59,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.gate.wait(60)
         status, reply = self.answer(body, self.headers.get("Authorization"))
         self.send_response(status)
+        self.send_header("Retry-After", "0")
         self.end_headers()
         self.wfile.write(json.dumps(self.server.reply or reply).encode())
 
@@ -66,10 +77,22 @@ class Handler(BaseHTTPRequestHandler):
                 {"index": n, "relevance_score": len(t)} for n, t in enumerate(body["documents"])
             ]
             return 200, {"results": scored[::-1]}
-        passages = json.loads(body["messages"][1]["content"])["passages"].values()
+        question = json.loads(body["messages"][1]["content"])
+        if "known" in question:
+            return self.follow_script(question)
+        passages = question["passages"].values()
         scores = json.dumps({"scores": [len(text) for text in passages]})
         content = f'<think>Like {{"scores": [1]}}?</think>\n```json\n{scores}\n```'
         return 200, {"choices": [{"message": {"content": content}}]}
+
+    def follow_script(self, question):
+        script = self.server.script
+        entry = script.pop(0) if len(script) > 1 else script[0]
+        entry = entry(question) if callable(entry) else entry
+        if isinstance(entry, int):
+            return entry, {"error": "response_format is not supported" if entry == 400 else "no"}
+        text = json.dumps({"items": entry}) if isinstance(entry, list) else entry
+        return 200, {"choices": [{"message": {"content": text}} if isinstance(text, str) else text]}
 
     def log_message(self, *_):
         pass

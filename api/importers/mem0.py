@@ -190,9 +190,8 @@ class _Story:
             entry = self._entry(
                 owner, memory, key, at, old, None if event == "DELETE" else new, payload
             )
-            last = self._last_text(memory) == new == payload.get("data") and self._is_last(
-                memory, row
-            )
+            # The row that leaves a memory as it is now accounts for that record too.
+            last = bool(new) and new == payload.get("data") and self._latest(memory) == row
             yield entry._replace(actor=edit.get("actor_id") or entry.actor, records=1 + last)
 
     def unrecorded(self) -> Found:
@@ -253,9 +252,6 @@ class _Story:
     def _latest(self, memory: str) -> str | None:
         rows = "SELECT row FROM edits WHERE id = ? ORDER BY at DESC, rowid DESC LIMIT 1"
         return next((row for (row,) in self._spool.execute(rows, [ascii(memory)])), None)
-
-    def _is_last(self, memory: str, row: str) -> bool:
-        return self._latest(memory) == row
 
     def _last_text(self, memory: str) -> str | None:
         return json.loads(self._latest(memory) or "{}").get("new_memory")

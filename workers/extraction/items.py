@@ -66,6 +66,11 @@ class Checker:
                 )
             else:
                 arguments |= self._claim(given, named, turn, question)
+                sure = given.get("confidence", 0)
+                if type(sure) not in (int, float) or not 0 <= sure <= 1:
+                    caveats.append(
+                        f"kept without its confidence, {excerpt(arguments.pop('confidence'))}"
+                    )
         request = make_request(op, self.actor, self.calendar, arguments)
         basis = {"quote": quote, "model": self.model}
         return Proposed(item, replace(request, basis=basis), named, caveats)
