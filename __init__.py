@@ -3,7 +3,10 @@
 What this module exports is the public interface. The modules under it may change.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from .api.adding import Added
+from .api.asynchronous import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
 from .api.importers.entries import Skipped
 from .api.importers.loading import StoreImport
 from .api.ledger import Ledger
@@ -30,6 +33,7 @@ from .ledger.leases import Lease, Lock
 from .ledger.log import Step
 from .ledger.review import Proposal, Update
 from .ledger.sources import Extraction, Rejected
+from .ledger.tokens import Token
 from .ledger.undo import Outcome, Survivor
 from .ledger.verify import Verification
 from .ledger.vocabulary import Predicate
@@ -46,9 +50,16 @@ from .projections.search.query import Hit, Hits
 from .projections.search.ranking import Explanation
 from .workers.upkeep import Replayed
 
+if TYPE_CHECKING:
+    from .api.langgraph_store import LangGraphStore as LangGraphStore
+
 __all__ = [
     "Added",
     "Ambiguous",
+    "AsyncLease",
+    "AsyncLedger",
+    "AsyncMemory",
+    "AsyncTransaction",
     "Blame",
     "Branch",
     "Change",
@@ -94,6 +105,7 @@ __all__ = [
     "Supersession",
     "Survivor",
     "Tag",
+    "Token",
     "Transaction",
     "Unavailable",
     "Unfinished",
@@ -102,3 +114,14 @@ __all__ = [
     "Write",
     "verify_export",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`LangGraphStore` needs an extra, so it is imported only when it is asked for."""
+    if name != "LangGraphStore":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        from .api.langgraph_store import LangGraphStore
+    except ModuleNotFoundError as error:
+        raise ImportError("LangGraphStore needs: pip install 'everwas[langgraph]'") from error
+    return LangGraphStore

@@ -9,7 +9,7 @@ from typing import Self
 from ..ledger.draft import Draft, drafting
 from ..ledger.errors import InvalidInput
 from ..ledger.heads import Address
-from ..ledger.points import Locator
+from ..ledger.points import Locator, Point
 from ..ledger.requests import Envelope
 from .runtime import Runtime
 
@@ -27,6 +27,10 @@ class Handle:
         other = copy(self)
         other._address = self._address._replace(branch=branch)
         return other
+
+    def _seq_of(self, point: Point | None, field: str = "unchanged_since") -> int:
+        with self._reading() as at:
+            return at.here(point, field).seq
 
     def _refuse_if_proposing(self, call: str) -> None:
         if self._proposing:

@@ -1,13 +1,15 @@
 """The part of `Memory` that answers from the log: what changed, when, and because of whom."""
 
+import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 
 from ..ledger.bisecting import first_failing, first_holding
 from ..ledger.blame import Blame, blame
+from ..ledger.branches import list_branches
 from ..ledger.compare import compare
 from ..ledger.diff import Diff
-from ..ledger.errors import InvalidInput
+from ..ledger.errors import Conflict, InvalidInput
 from ..ledger.heads import read_head
 from ..ledger.liveness import Runs, Undone, runs_of
 from ..ledger.log import Step, describe, event_records, list_steps, read_commits
@@ -21,6 +23,8 @@ from ..ledger.values import check_count, excerpt
 from ..ledger.verify import Verification, verify
 from ..ledger.words import Claim, Commit, Event
 from .handle import Handle
+
+POLL_SECONDS = 0.2
 
 
 class History(Handle):
@@ -85,6 +89,42 @@ class History(Handle):
                 if begin < stop:
                     found.append(read_commits(at.session, head, begin - 1, stop - 1))
         return [commit for run in reversed(found) for commit in run]
+
+    def follow(self, after: Point | None = None, *, idle: float | None = None) -> Iterator[Commit]:
+        """Each commit after a point, by default the head, as it is made.
+
+        It ends once none has come for `idle` seconds. To resume, pass the last `seq` seen.
+        """
+
+        def commits(seen: int) -> Iterator[Commit]:
+            heard = time.monotonic()
+            while True:
+                if fresh := self._next_commits(seen):
+                    yield from fresh
+                    seen, heard = fresh[-1].seq, time.monotonic()
+                elif idle is not None and time.monotonic() - heard >= idle:
+                    return
+                else:
+                    time.sleep(POLL_SECONDS)
+
+        return commits(self._seq_of(after, "after"))
+
+    def _exists(self) -> bool:
+        with self._reading() as at:
+            return bool(at.head.seq) or len(list_branches(at.session, at.head)) > 1
+
+    def _next_commits(self, seen: int) -> list[Commit]:
+        with self._database.session() as session:
+            head = read_head(session, self._address)
+            if head.seq < seen:
+                raise Conflict(
+                    f"a pull has moved #{seen} to another branch; the head is #{head.seq}"
+                )
+            return (
+                read_commits(session, head, seen, min(head.seq, seen + 20))
+                if head.seq > seen
+                else []
+            )
 
     def steps(self) -> list[Step]:
         """The step labels, in order of first use."""

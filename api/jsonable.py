@@ -10,14 +10,24 @@ from typing import Any
 
 from ..ledger.times import stamp
 from ..ledger.words import Period
+from ..projections.search.context import Context
+from ..projections.search.query import Hits
 
 # JSON leaves these as they are, and a terminal would obey them.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def to_json(result: object) -> str:
-    text = json.dumps(_plain(result), ensure_ascii=False, indent=2)
+def to_json(result: object, indent: int | None = 2) -> str:
+    text = json.dumps(_plain(result), ensure_ascii=False, indent=indent)
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
+
+
+def search_fields(hits: Hits) -> dict[str, Any]:
+    return {"hits": hits, **vars(hits)}
+
+
+def context_fields(context: Context) -> dict[str, Any]:
+    return {"text": context.text, **vars(context)}
 
 
 def _plain(value: Any) -> Any:

@@ -10,6 +10,7 @@ from ..ledger.heads import MAIN, Address, Scope, list_scopes
 from ..ledger.leases import Lock, list_locks
 from ..ledger.selection import Selection
 from ..ledger.times import Time
+from ..ledger.tokens import Rights, Token, create_token, list_tokens, revoke_token
 from ..ledger.values import check_name, excerpt
 from ..ledger.words import Commit
 from ..projections.catalog import Lag
@@ -170,6 +171,21 @@ class Ledger:
         only = Selection.of(self._runtime.calendar, step, by_actor, since, until)
         memories = [self.scope(name, actor=actor) for name in self._matching(scopes)]
         return revert_across(memories, only, label, message, dry_run, progress)
+
+    def create_token(self, actor: str, *, scopes: Sequence[str], rights: Rights) -> Token:
+        """A token for the server, with its `secret`. From the first on, every request needs one."""
+        with self._database.session() as session:
+            return create_token(session, actor, scopes, rights)
+
+    def tokens(self) -> list[Token]:
+        """All that were ever made, oldest first."""
+        with self._database.session() as session:
+            return list_tokens(session)
+
+    def revoke_token(self, token: str) -> Token:
+        """Refuse a token, given by its id, from its next request on."""
+        with self._database.session() as session:
+            return revoke_token(session, token)
 
     def status(self, scope: str | None = None) -> list[Lag]:
         """How far behind each projection is, and how it has failed, in one scope or in all."""

@@ -180,7 +180,3 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding):
         with self._drafting(envelope) as draft:
             draft.only(request)
         return cast(Receipt, draft.receipt)
-
-    def _seq_of(self, point: Point) -> int:
-        with self._reading() as at:
-            return at.here(point, "unchanged_since").seq

@@ -143,6 +143,9 @@ class Teamwork(Handle):
         """Discard a proposal, with the reason as `message`."""
         self.discard(self._proposal_branch(name), message=message)
 
+    def _branch_called(self, name: str) -> Branch:
+        return next(branch for branch in self.branches(closed=True) if branch.name == name)
+
     def _proposal_branch(self, name: str) -> str:
         with self._database.session() as session:
             return review.find_proposal(session, self._address, check_name(name, "proposal")).name

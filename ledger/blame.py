@@ -90,7 +90,7 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
         fact=_fact((mine or said)[-1].fact, own, moment),
         events=mine,
         replaced=[event for event in events if event.fact_id != claim.fact],
-        replaced_by=list({event.by.id: event.by for event in mine if event.by}.values()),
+        replaced_by=claims_at(session, head, list({e.by.id: None for e in mine if e.by}), seq),
         idle=[write for write in said if (write.seq, write.n) not in effective],
         reverted=[(w.seq, w.n) for c in commits for w in c.writes if undone.has(w.seq, w.n)],
     )

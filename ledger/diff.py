@@ -15,7 +15,7 @@ from .rules.spans import Net, Spans, add, common, remove, without
 from .words import Claim, Event, Origin, Period
 
 ChangeKind = Literal["created", "invalidated", "reconfirmed"]
-_KINDS: dict[str, ChangeKind] = {
+CHANGE_KINDS: dict[str, ChangeKind] = {
     "asserted": "created",
     "reconfirmed": "reconfirmed",
     "retracted": "invalidated",
@@ -77,14 +77,26 @@ class Diff:
 
 
 def diff(session: Session, head: Head, start: int, end: int) -> Diff:
+    return describe_diff(session, head, start, end, lasting_events(session, head, start, end))
+
+
+def lasting_events(session: Session, head: Head, start: int, end: int) -> list[EventRecord]:
+    """The events that a diff shows, in the order of the log. This reads no content."""
     lives: dict[str, list[EventRecord]] = defaultdict(list)
     for record in event_records(session, head, start, end):
         lives[record.fact].append(record)
     shown = {fact: kept for fact, life in lives.items() if (kept := _lasting(life))}
-    records = [_past_vanished(record, lives, shown) for life in shown.values() for record in life]
+    records = (_past_vanished(record, lives, shown) for life in shown.values() for record in life)
+    return sorted(records, key=lambda record: record[:2])
+
+
+def describe_diff(
+    session: Session, head: Head, start: int, end: int, records: list[EventRecord]
+) -> Diff:
     events = [event for commit in describe(session, head, records) for event in commit.events]
 
-    reconfirmed = [fact for fact, life in shown.items() if life[0].kind == "reconfirmed"]
+    firsts = {record.fact: record for record in reversed(records)}
+    reconfirmed = [fact for fact, first in firsts.items() if first.kind == "reconfirmed"]
     texts = {claim.id: claim.text for claim in claims_at(session, head, reconfirmed, start)}
     changes: list[Change] = []
     for event in events:
@@ -154,7 +166,7 @@ def _past_vanished(
 def _change(event: Event, previous_text: str | None) -> Change:
     change = Change(
         **{name: getattr(event, name) for name in Origin.__dataclass_fields__},
-        kind=_KINDS[event.kind],
+        kind=CHANGE_KINDS[event.kind],
         fact_id=event.fact_id,
         fact=event.fact,
         periods=event.periods,

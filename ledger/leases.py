@@ -104,23 +104,36 @@ _held: ContextVar[tuple[Lease, ...]] = ContextVar("everwas_leases", default=())
 def leasing(
     database: Database, scope: str, name: str, actor: str, ttl: Duration, wait: float
 ) -> Iterator[Lease]:
-    if database.is_writing():
-        raise Locked("take the lock before opening a commit, so that it lasts until that is stored")
+    refuse_inside_commit(database)
     lease, holding, pid = Lease(database, scope, name, actor, ttl), ExitStack(), os.getpid()
-    deadline, outer = time.monotonic() + wait, _held.get()
+    deadline = time.monotonic() + wait
     try:
         while not lease._take(holding):
             if (left := deadline - time.monotonic()) <= 0:
                 raise _busy(database, scope, name)
             time.sleep(min(left, random.uniform(0.01, 0.06)))
-        _held.set((*outer, lease))
-        yield lease
+        with bound(lease):
+            yield lease
     finally:
-        _held.set(tuple(held for held in _held.get() if held is not lease))
         if pid == os.getpid():
             # If the server is out of reach, the lease is free already: its connection is gone.
             with suppress(EverwasError), holding, database.session() as session:
                 session.rows(_RELEASE, lease._key)
+
+
+@contextmanager
+def bound(lease: Lease) -> Iterator[None]:
+    """Make this context's commits depend on `lease`."""
+    _held.set((*_held.get(), lease))
+    try:
+        yield
+    finally:
+        _held.set(tuple(held for held in _held.get() if held is not lease))
+
+
+def refuse_inside_commit(database: Database) -> None:
+    if database.is_writing():
+        raise Locked("take the lock before opening a commit, so that it lasts until that is stored")
 
 
 def check_leases(database: Database, session: Session, actor: str) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import psycopg
 import pytest
+from helpers import serving
 from hosted import Hosted
 from hypothesis import settings
 
@@ -23,7 +24,8 @@ settings.load_profile("seeded")
 DATA = os.environ.get("EVERWAS_TEST_DATA")
 ADMIN_URL = os.environ.get("EVERWAS_TEST_URL")
 for name in list(os.environ):
-    if name.startswith("EVERWAS_") and name not in ("EVERWAS_CACHE", "EVERWAS_CONDA_CHANNEL"):
+    kept = ("EVERWAS_CACHE", "EVERWAS_CONDA_CHANNEL", "EVERWAS_TEST_")
+    if name.startswith("EVERWAS_") and not name.startswith(kept):
         del os.environ[name]
 # Tests that want background work or a model ask for it.
 os.environ.update(EVERWAS_WORKERS="false", EVERWAS_EMBEDDER="none")
@@ -87,6 +89,12 @@ def private(make_database):
         yield Private(url, opened, sql)
 
 
+class Served(NamedTuple):
+    url: str
+    ledger: Ledger
+    address: str
+
+
 class Ran(NamedTuple):
     status: int
     out: str
@@ -101,6 +109,14 @@ def cli(url, capsys, monkeypatch, tmp_path):
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
         monkeypatch.delenv(name, raising=False)
     return lambda *arguments: Ran(run(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture(scope="module")
+def served(make_database):
+    """`everwas serve` on a database of the test file's own."""
+    url = make_database()
+    with Ledger.open(url) as opened, serving(url) as address:
+        yield Served(url, opened, address)
 
 
 @pytest.fixture

@@ -1,6 +1,9 @@
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -81,3 +84,22 @@ def git(folder, *arguments):
     identity = ["-c", "user.name=Reviewer", "-c", "user.email=reviewer@example.org"]
     command = ["git", "-C", str(folder), *identity, *arguments]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@contextmanager
+def serving(url, *arguments):
+    """Runs `everwas serve` on a free port, and gives its address."""
+    command = [sys.executable, "-m", "everwas", "serve", "--port", "0", *map(str, arguments)]
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stderr=log, env=os.environ | {"EVERWAS_URL": url})
+
+        def said():
+            return os.pread(log.fileno(), 1 << 16, 0).decode()
+
+        try:
+            wait_for(lambda: "Serving on" in said() or process.poll() is not None)
+            assert process.poll() is None, said()
+            yield said().partition("Serving on ")[2].split()[0]
+        finally:
+            process.terminate()
+            assert process.wait(30) == 0, said()

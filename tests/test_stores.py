@@ -50,7 +50,7 @@ def test_mem0_with_its_history_and_then_what_is_new(ledger, stores):
     ana = ledger.scope("ana")
     ended = ana.blame(ana.find("Riga"))[-1]
     assert (ended.by.text, "overwrote" in ended.inferred) == ("Lives in Ghent", True)
-    assert {"mem0_id", "topic"} <= ended.by.metadata.keys()
+    assert {"mem0_id", "topic"} <= ana.blame(ended.fact).replaced_by[0].metadata.keys()
     assert ledger.scope("bo").log()[0].actor == "coach"
     assert "no steps" in ledger.scopes()[0].cannot_tell[0]
     assert ledger.import_store(stores / "mem0-late").imported == 0

@@ -8,7 +8,6 @@ from typer import Argument, Option, Typer
 from ...ledger.branches import Branch, Tag
 from ...ledger.heads import MAIN
 from ...ledger.times import brief
-from ..memory import Memory
 from . import options as o
 from . import show_teamwork
 from .terminal import Line, line, report, table
@@ -52,7 +51,7 @@ def branch(
 ) -> None:
     """Start a branch. Other commands work on it with --branch."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        made = _called(memory.branch(name, at), name)
+        made = memory.branch(name, at)._branch_called(name)
     said = f"Branch {made.name} starts after #{made.forked_at} of {made.parent}."
     report(made, as_json, lambda _: [line(said)])
 
@@ -107,11 +106,7 @@ def discard(
     """Close a branch without merging it. It can still be read."""
     with o.writing(scope, MAIN, actor, creates=False) as memory:
         memory.discard(name, message=message)
-        report(_called(memory, name), as_json, lambda _: [line(f"Discarded {name}.")])
-
-
-def _called(memory: Memory, name: str) -> Branch:
-    return next(branch for branch in memory.branches(closed=True) if branch.name == name)
+        report(memory._branch_called(name), as_json, lambda _: [line(f"Discarded {name}.")])
 
 
 def _tags(found: list[Tag]) -> Iterator[Line]:

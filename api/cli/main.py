@@ -21,6 +21,7 @@ from . import (
     reads,
     recall,
     review,
+    serving,
     sharing,
     show_facts,
     show_teamwork,
@@ -33,7 +34,7 @@ from .terminal import complain, show, show_json
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for commands in (
     *(demo, reads, recall, writes, conversations, undo, branches, review, locks),
-    *(files, sharing, projections, upkeep),
+    *(files, sharing, serving, projections, upkeep),
 ):
     app.add_typer(commands.app)
 

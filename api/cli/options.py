@@ -1,7 +1,6 @@
 """The options that commands share, and the memory that they lead to."""
 
 import difflib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal
@@ -12,6 +11,8 @@ from ...ledger.errors import InvalidInput, NotFound, Unavailable
 from ...ledger.heads import MAIN
 from ...ledger.values import excerpt
 from ...workers.upkeep import Report
+from ..arguments import either_object as either_object
+from ..arguments import parse_json as parse_json
 from ..ledger import Ledger
 from ..memory import Memory
 from ..settings import Settings
@@ -80,23 +81,6 @@ Status = Annotated[
 ]
 
 
-def parse_json(text: str | None, option: str) -> Any:
-    try:
-        return None if text is None else json.loads(text)
-    except (ValueError, RecursionError):
-        raise InvalidInput(f"{option}: {excerpt(text)} is not valid JSON") from None
-
-
-def either_object(text: str | None, as_json: str | None) -> Any:
-    if as_json is None:
-        return text
-    if text is not None:
-        raise InvalidInput("give either --object or --object-json, not both")
-    if (value := parse_json(as_json, "--object-json")) is None:
-        raise InvalidInput("--object-json: an object may be any JSON value but null")
-    return value
-
-
 def projection_progress(progress: Callable[[str, int, int | None], None]) -> Report:
     return lambda scope, projection, done, total: progress(f"{scope}: {projection}", done, total)
 
@@ -109,7 +93,7 @@ def opened(*scopes: str | None) -> Iterator[Ledger]:
     """
     with Ledger.open(workers=False) as ledger:
         for name in scopes:
-            if name is not None and not _exists(ledger.scope(name)):
+            if name is not None and not ledger.scope(name)._exists():
                 close = difflib.get_close_matches(name, [s.name for s in ledger.scopes()], n=1)
                 hint = f"did you mean {excerpt(close[0])}?" if close else "see `everwas scopes`"
                 raise NotFound(f"there is no scope {excerpt(name)}; {hint}")
@@ -150,10 +134,6 @@ def reading(
 def one_way_to_name_scopes(scope: str | None, branch: str) -> None:
     if scope is not None or branch != MAIN:
         raise InvalidInput("--scopes covers main in each scope, and takes no --scope or --branch")
-
-
-def _exists(memory: Memory) -> bool:
-    return bool(memory.head()) or len(memory.branches(closed=True)) > 1
 
 
 def only_scope(ledger: Ledger) -> str:

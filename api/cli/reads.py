@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.errors import InvalidInput
 from ...ledger.heads import MAIN, Scope
 from ...ledger.log import Step
 from ...ledger.times import brief
 from ...ledger.values import excerpt
 from ...ledger.words import Commit, Event, spans_of
-from ..memory import Memory
+from ..arguments import window
 from . import options as o
 from . import show_blame, show_changes, show_facts, targets
 from .targets import Target
@@ -143,10 +143,8 @@ def diff(
 
     Example: everwas diff --from HEAD~3
     """
-    if step is not None and (start or end):
-        raise InvalidInput("give either --step or --from and --to, not both")
     with targets.reading(scope, branch, target, history) as memory:
-        found = memory.diff(start, end) if step is None else memory.diff(*_window_of(memory, step))
+        found = memory.diff(*window(memory, start, end, step))
     report(found, as_json, show_changes.diff)
     if exit_code and found:
         raise Exit(1)
@@ -180,13 +178,6 @@ def blame(
 def _events(commits: list[Commit], actor: str | None) -> list[Event]:
     events = (event for commit in commits for event in commit.events)
     return [event for event in events if actor in (None, event.actor, event.merged_by)]
-
-
-def _window_of(memory: Memory, label: str) -> tuple[int, int]:
-    for step in memory.steps():
-        if step.label == label:
-            return step.first_seq - 1, step.last_seq
-    raise NotFound(f"there is no step {excerpt(label)}; `everwas steps` lists them")
 
 
 def _scopes(found: list[Scope]) -> Iterator[Line]:

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 
 from ...ledger.heads import MAIN
 from ...projections.search.query import Hit, Hits
+from ..jsonable import context_fields, search_fields
 from . import options as o
 from . import show_facts
 from .terminal import Line, indented, line, show, show_json
@@ -60,7 +61,7 @@ def search(
             reranker=reranker,
         )
     if as_json:
-        show_json({"hits": hits, "mode": hits.mode, "pending": hits.pending, "notes": hits.notes})
+        show_json(search_fields(hits))
     else:
         show(_hits(hits, explain, with_scope=bool(also)))
 
@@ -90,7 +91,7 @@ def context(
             also=also or [],
         )
     if as_json:
-        show_json({"text": found.text, **vars(found)})
+        show_json(context_fields(found))
         return
     show(line(text) for text in found.splitlines())
     for note in found.notes:

@@ -10,6 +10,7 @@ from ...ledger.heads import MAIN
 from ...ledger.phrases import count
 from ...ledger.values import excerpt
 from ..embedded.server import EmbeddedServer
+from ..importers.entries import Store
 from ..importers.loading import Loader
 from ..importers.recognise import recognise
 from ..ledger import Ledger
@@ -35,6 +36,12 @@ def opened(target: str | None, history: str | None) -> Iterator[Ledger]:
         with o.opened() as ledger:
             yield ledger
         return
+    with throwaway(target, history) as (ledger, _):
+        yield ledger
+
+
+@contextmanager
+def throwaway(target: str, history: str | None) -> Iterator[tuple[Ledger, Store]]:
     if (store := recognise(target, history)) is None:
         raise InvalidInput(f"--target: {target} is no store that everwas knows")
     own = {"url": None, "redis_url": None, "workers": False, "embedder": "none", "leases": []}
@@ -49,7 +56,7 @@ def opened(target: str | None, history: str | None) -> Iterator[Ledger]:
                 ]
                 for note in [*store.cannot_tell, *(skipped if report.skipped else ())]:
                     complain(f"note: {note}")
-                yield Ledger(runtime)
+                yield Ledger(runtime), store
         finally:
             EmbeddedServer(settings).stop()
 

@@ -66,6 +66,17 @@ CREATE TABLE everwas.tags (
     FOREIGN KEY (scope, branch) REFERENCES everwas.branches
 );
 
+-- Only the SHA-256 of a token is kept. A revoked one stays, so that a server stays closed.
+CREATE TABLE everwas.tokens (
+    id         text COLLATE "C" PRIMARY KEY,
+    digest     bytea NOT NULL,
+    actor      text NOT NULL,
+    scopes     text[] NOT NULL,
+    rights     text NOT NULL CHECK (rights IN ('read', 'propose', 'write', 'admin')),
+    created_at timestamptz NOT NULL,
+    revoked_at timestamptz
+);
+
 -- A lease stands until it expires, and while its holder keeps the advisory lock on `token`.
 CREATE TABLE everwas.leases (
     scope_name  text COLLATE "C" NOT NULL,

@@ -1,0 +1,72 @@
+"""Who is calling a server, and the memory that they may have. HTTP and MCP both ask here."""
+
+from dataclasses import dataclass
+
+from ..ledger.errors import EverwasError
+from ..ledger.heads import MAIN
+from ..ledger.tokens import Rights, Token, any_tokens, find_token
+from ..ledger.values import excerpt
+from .ledger import Ledger
+from .memory import Memory
+
+
+class Unauthenticated(EverwasError):
+    """A token is needed, and none that stands was given."""
+
+
+class Forbidden(EverwasError):
+    """The token does not reach that far."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """With no `token`, the caller is this machine's own user, and may do anything."""
+
+    ledger: Ledger
+    token: Token | None
+
+    @classmethod
+    def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
+        scheme, _, secret = (authorization or "").partition(" ")
+        with ledger._database.session() as session:
+            token = find_token(session, secret.strip()) if scheme.lower() == "bearer" else None
+            if token is None and (authorization or any_tokens(session)):
+                raise Unauthenticated(
+                    "send a token that is not revoked, as `Authorization: Bearer …`"
+                )
+        return cls(ledger, token)
+
+    def covers(self, scope: str) -> bool:
+        return self.token is None or self.token.covers(scope)
+
+    def require(self, rights: Rights, *scopes: str) -> None:
+        if self.token and not self.token.has(rights):
+            raise Forbidden(
+                f"this takes the right to {rights}, and the token's is to {self.token.rights}"
+            )
+        for scope in scopes:
+            if not self.covers(scope):
+                raise Forbidden(f"the token is not for the scope {excerpt(scope)}")
+
+    def actor(self, asked: str | None) -> str | None:
+        if self.token and asked not in (None, self.token.actor):
+            raise Forbidden(f"the token writes as {excerpt(self.token.actor)} only")
+        return self.token.actor if self.token else asked
+
+    def memory(
+        self,
+        rights: Rights,
+        scope: str,
+        branch: str = MAIN,
+        actor: str | None = None,
+        *,
+        propose: bool = False,
+    ) -> Memory:
+        """Whatever a token that may not write does with it is only proposed."""
+        self.require(rights, scope)
+        memory = self.ledger.scope(scope, actor=self.actor(actor), branch=branch)
+        return (
+            memory.proposing()
+            if propose or (self.token and not self.token.has("write"))
+            else memory
+        )

@@ -1,0 +1,153 @@
+"""The server: the HTTP API, MCP and the web view, behind one guard."""
+
+import re
+import time
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ...ledger import errors
+from ...ledger.values import printable
+from ..access import Caller, Forbidden, Unauthenticated
+from ..ledger import Ledger
+from ..mcp_tools import over_http
+from . import feed, health, reads, views, writes
+from .common import Target, answer
+
+_WEB = Path(__file__).with_name("web")
+_LOOPBACK = re.compile(r"localhost|127(?:\.\d{1,3}){3}|::1|\[::1\]")
+_STATUS = {
+    errors.InvalidInput: 400,
+    Unauthenticated: 401,
+    Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Unfinished: 409,
+    errors.Locked: 423,
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    return bool(_LOOPBACK.fullmatch(host))
+
+
+def create_app(
+    ledger: Ledger, hosts: Collection[str] | None = (), targets: Sequence[Target] = ()
+) -> FastAPI:
+    """`hosts` are the names that it answers to besides loopback's. None is any."""
+    tools = over_http(ledger)
+    # The guard below checks Host and Origin, for this too.
+    unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    mcp = tools.streamable_http_app(
+        json_response=True, stateless_http=True, transport_security=unchecked
+    )
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with tools.session_manager.run():
+            yield
+
+    app = FastAPI(
+        title="everwas",
+        version=version("everwas"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+    )
+    app.state.ledger, app.state.targets = ledger, targets
+    app.state.request_times = health.request_times()
+    for part in (reads, feed, writes, views, health):
+        app.include_router(part.routes)
+    app.router.routes.append(Route("/mcp", _Authenticated(mcp, ledger), methods=["POST"]))
+    for path, page in (("/", "index.html"), ("/docs", "docs.html")):
+        app.add_route(path, lambda _, page=page: FileResponse(_WEB / page), include_in_schema=False)
+    app.mount("/web", StaticFiles(directory=_WEB))
+    for kind in (errors.EverwasError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, lambda _, error: _problem(error))
+    app.add_middleware(_Guard, hosts=hosts)
+    return app
+
+
+def _problem(error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        said = f"{'.'.join(map(str, first['loc'][1:])) or 'body'}: {first['msg']}"
+        return answer({"error": "InvalidInput", "message": printable(said)}, status=422)
+    if isinstance(error, HTTPException):
+        name = "NotFound" if error.status_code == 404 else "InvalidInput"
+        return answer({"error": name, "message": error.detail}, error.headers, error.status_code)
+    status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 503)
+    details = {
+        name: v
+        for name in ("candidates", "conflicts", "report")
+        if (v := getattr(error, name, None))
+    }
+    challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return answer(
+        {"error": type(error).__name__, "message": str(error)} | details, challenge, status
+    )
+
+
+class _Authenticated:
+    def __init__(self, app: ASGIApp, ledger: Ledger) -> None:
+        self._app = app
+        self._ledger = ledger
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await run_in_threadpool(Caller.of, self._ledger, Headers(scope=scope).get("Authorization"))
+        await self._app(scope, receive, send)
+
+
+class _Guard:
+    """Keeps other sites' pages away from a server on loopback, and times each request."""
+
+    def __init__(self, app: ASGIApp, hosts: Collection[str] | None) -> None:
+        self._app = app
+        self._hosts = hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, times = time.perf_counter(), scope["app"].state.request_times
+
+        async def sending(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+                route = getattr(scope.get("route"), "path", "other")
+                method = scope["method"] if scope["method"] in ("GET", "POST") else "other"
+                times.labels(method, route, message["status"]).observe(time.perf_counter() - began)
+            await send(message)
+
+        refusal = self._refusal(Headers(scope=scope))
+        await (_problem(Forbidden(refusal)) if refusal else self._app)(scope, receive, sending)
+        return None
+
+    def _refusal(self, headers: Headers) -> str | None:
+        host, origin = headers.get("Host", "").lower(), headers.get("Origin")
+        name = re.sub(r":\d+$", "", host)
+        if self._hosts is None:
+            return None
+        if not is_loopback(name) and name not in self._hosts:
+            return "this server does not answer to that Host; see --allow-host"
+        if origin is not None and origin.lower().partition("://")[2] != host:
+            return "requests from other sites' pages are refused"
+        return None

@@ -1,0 +1,111 @@
+"""The routes that write. Each body has the arguments of the Python call of the same name."""
+
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Response
+
+from ...ledger.errors import InvalidInput
+from ...ledger.selection import Selection
+from ..access import Forbidden
+from ..memory import Memory
+from ..undoing import revert_across
+from . import bodies as b
+from .common import Admin, Calling, Proposer, Writer, answer, router
+
+routes = router("Writing")
+Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes it safe to resend.")]
+
+
+def _keyed(body: b.Stamped, key: str | None) -> dict[str, Any]:
+    if key is not None and body.key not in (None, key):
+        raise InvalidInput("key: the header and the body give different ones")
+    return body.given() | ({} if key is None else {"key": key})
+
+
+def _route(name: str, shape: type[b.Stamped], who: Any) -> None:
+    def route(memory: Memory, body: b.Stamped, key: Key = None) -> Response:
+        return answer(getattr(memory, name)(**_keyed(body, key)))
+
+    route.__annotations__ |= {"memory": who, "body": shape}
+    about = (getattr(Memory, name).__doc__ or "").partition("\n")[0]
+    routes.post(f"/{name}", name=name, description=about)(route)
+
+
+for _shape in (b.Remember, b.Reconfirm, b.Supersede, b.Correct, b.End, b.Retract, b.Add, b.Restore):
+    _route(_shape.__name__.lower(), _shape, Proposer)
+_route("merge", b.Merge, Writer)
+_route("accept", b.Accept, Writer)
+
+
+@routes.post("/commit")
+def commit(memory: Proposer, body: b.Commit, key: Key = None) -> Response:
+    """Several writes, all or nothing."""
+    given = _keyed(body, key)
+    writes: list[b.OneOfMany] = given.pop("writes")
+    with memory.commit(**given) as tx:
+        for n, write in enumerate(writes):
+            arguments = write.given()
+            op = arguments.pop("op")
+            if op in ("reconfirm", "supersede", "correct") and "fact" not in arguments:
+                raise InvalidInput(f"writes[{n}]: {op} needs a fact")
+            try:
+                getattr(tx, op)(**arguments)
+            except InvalidInput as error:
+                raise InvalidInput(f"writes[{n}]: {error}") from None
+    return answer(tx.result)
+
+
+@routes.post("/revert")
+def revert(memory: Proposer, body: b.Revert, key: Key = None) -> Response:
+    """Undo commits, a step, or what an actor wrote in a window."""
+    given = _keyed(body, key)
+    return answer(memory.revert(*given.pop("points"), **given))
+
+
+@routes.post("/revert-scopes")
+def revert_scopes(
+    caller: Calling,
+    scopes: Annotated[str, Query(description="A pattern, such as `customer/*`.")],
+    body: b.RevertScopes,
+    actor: str | None = None,
+) -> Response:
+    """Revert in each scope that fits a pattern. The token must reach them all."""
+    caller.require("admin")
+    ledger, names = caller.ledger, caller.ledger._matching(scopes)
+    if not all(map(caller.covers, names)):
+        raise Forbidden("the pattern fits scopes that the token is not for")
+    only = Selection.of(ledger._runtime.calendar, body.step, body.by_actor, body.since, body.until)
+    memories = [caller.memory("admin", name, actor=actor) for name in names]
+    return answer(revert_across(memories, only, body.label, body.message, body.dry_run, None))
+
+
+@routes.post("/tag")
+def tag(memory: Writer, body: b.Named) -> Response:
+    """Give a commit a name that never moves."""
+    return answer(memory.tag(body.name, body.at))
+
+
+@routes.post("/branch")
+def branch(memory: Writer, body: b.Named) -> Response:
+    """Start a branch."""
+    return answer(memory.branch(body.name, body.at)._branch_called(body.name))
+
+
+@routes.post("/discard")
+def discard(memory: Writer, body: b.Close) -> Response:
+    """Close a branch without merging it."""
+    memory.discard(body.name, message=body.message)
+    return answer(memory._branch_called(body.name))
+
+
+@routes.post("/reject")
+def reject(memory: Writer, body: b.Close) -> Response:
+    """Turn a proposal down."""
+    memory.reject(body.name, message=body.message)
+    return answer(memory.proposal(body.name))
+
+
+@routes.post("/declare")
+def declare(memory: Admin, body: b.Declare) -> Response:
+    """Add a predicate to the scope's vocabulary."""
+    return answer(memory.declare(**body.given()))

@@ -1,0 +1,170 @@
+"""The HTTP API, on a real server with no tokens."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from helpers import lives, objects
+
+HOME = {"subject": "Ana", "predicate": "LIVES_IN", "exclusive": True}
+
+
+@pytest.fixture
+def ledger(served):
+    return served.ledger
+
+
+@pytest.fixture
+def api(served, scope):
+    class Client(httpx.Client):
+        def read(self, route, **parameters):
+            return self.get(f"/v1/{route}", params={"scope": scope} | parameters)
+
+        def write(self, route, query=(), headers=None, **body):
+            return self.post(
+                f"/v1/{route}", params={"scope": scope, **dict(query)}, json=body, headers=headers
+            )
+
+    with Client(base_url=served.address, trust_env=False, timeout=30) as client:
+        yield client
+
+
+def test_reads_give_the_very_bytes_of_the_command_line(
+    api, memory, scope, served, cli, monkeypatch
+):
+    monkeypatch.setenv("EVERWAS_URL", served.url)
+    lives(memory, "Zürich \u202e<b>", 1, step="a", source={"k": 1e22}, type="profile_fact")
+    fact = lives(memory, "Rome", 2, step="b").fact.id
+    memory.tag("v1")
+    name = memory.proposing().remember("maybe").proposal
+    for route, arguments, parameters in [
+        ("diff", ["--from", 1, "--to", "v1"], {"from": 1, "to": "v1"}),
+        ("diff", ["--step", "a"], {"step": "a"}),
+        ("facts", ["--status", "any"], {"status": "any"}),
+        ("blame", [fact[:8]], {"fact": fact[:8]}),
+        ("search", ["Ana", "--as-of", 1], {"query": "Ana", "as_of": 1}),
+        ("context", ["Ana"], {"query": "Ana"}),
+        ("review", [name], {"name": name}),
+        *((route, [], {}) for route in ("log", "steps", "tags", "branches", "proposals", "verify")),
+    ]:
+        printed = cli(route, *arguments, "--scope", scope, "--json").out
+        assert api.read(route, **parameters).content == printed.encode() != b"[]\n", route
+
+
+def test_writes_undo_branches_and_review(api, memory):
+    bern = api.write("remember", {"actor": "ada"}, object="Bern", **HOME).json()
+    assert (bern["seq"], bern["actor"]) == (1, "ada")
+    api.write("supersede", fact=bern["fact"]["id"], object="Rome")
+    assert api.write("revert", points=[2], dry_run=True).json()["dry_run"]
+    api.write("restore", point=1)
+    api.write("branch", name="side")
+    api.write("commit", {"branch": "side"}, writes=[{"object": 1}, {"object": "Oslo", **HOME}])
+    name = api.write("remember", {"propose": True}, object="Kyiv", **HOME).json()["proposal"]
+    assert api.write("merge", name="side").json()["merges"] == "side"
+    refused = api.write("accept", name=name)
+    assert (refused.status_code, len(refused.json()["conflicts"])) == (409, 1)
+    api.write("accept", name=name, resolve="theirs")
+    assert objects(memory.facts(subject="Ana")) == ["Kyiv"]
+    assert api.write("add", messages="Hello").json()["notes"]
+
+
+def test_errors_are_typed_and_store_nothing(api, memory):
+    memory.remember("x")
+    for answer, status, name in [
+        (api.write("remember"), 400, "InvalidInput"),
+        (api.write("remember", text="a\0"), 400, "InvalidInput"),
+        (api.write("remember", txet="a"), 422, "InvalidInput"),
+        (api.write("commit", writes=[{"text": "fine"}, {"op": "correct"}]), 400, "InvalidInput"),
+        (api.write("remember", text="y", expect_head=0), 409, "Conflict"),
+        (api.read("facts", asof="1"), 400, "InvalidInput"),
+        (api.read("facts", as_of="nowhere"), 404, "NotFound"),
+        (api.read("diff", scope="no such scope"), 404, "NotFound"),
+        (api.read("facts", store="/etc"), 404, "NotFound"),
+        (api.get("/v1/export"), 404, "NotFound"),
+    ]:
+        assert (answer.status_code, answer.json()["error"]) == (status, name), answer.text
+    assert memory.head() == 1
+
+
+def test_an_idempotency_key_stores_once(api, memory):
+    sent = [api.write("remember", headers={"Idempotency-Key": "k"}, text=text) for text in "aab"]
+    assert [answer.status_code for answer in sent] == [200, 200, 409]
+    assert (sent[1].json()["repeated"], memory.head()) == (True, 1)
+
+
+@pytest.mark.parametrize("route", ["facts", "log"])
+def test_pages_are_stable_while_others_write(api, memory, route):
+    for n in range(10, 17):
+        memory.remember(object=n)
+    answer, seen = api.read(route, limit=3, **({"to": 7} if route == "log" else {})), []
+    while True:
+        seen += (item.get("fact", item)["object"] for item in answer.json())
+        memory.end(object=10 + len(seen) % 7)
+        if "next" not in answer.links:
+            break
+        answer = api.get(answer.links["next"]["url"])
+    assert seen == list(range(10, 17))
+
+
+def test_the_feed_follows_and_resumes(api, memory, scope):
+    def commits(lines):
+        return (json.loads(line[6:])["seq"] for line in lines if line.startswith("data: "))
+
+    memory.remember("before")
+    following = memory.follow(idle=0)
+    with api.stream("GET", "/v1/changes", params={"scope": scope}) as stream:
+        lines = stream.iter_lines()
+        assert next(lines) == "id: 1"
+        memory.remember("one\n\ndata: two")
+        assert next(commits(lines)) == 2
+    memory.remember("missed")
+    resumed = api.get(
+        "/v1/changes", params={"scope": scope, "idle": 0}, headers={"Last-Event-ID": "2"}
+    )
+    assert list(commits(resumed.text.split("\n"))) == [3]
+    assert [commit.seq for commit in following] == [2, 3]
+
+
+def test_other_sites_are_kept_out(api, served):
+    for path in ("/v1/scopes", "/", "/mcp"):
+        for headers in (
+            {"Host": "rebound.example"},
+            {"Origin": "http://other.example"},
+            {"Origin": "null"},
+        ):
+            assert api.get(path, headers=headers).status_code == 403
+    assert api.get("/v1/scopes", headers={"Origin": served.address}).status_code == 200
+    assert "default-src 'self'" in api.get("/").headers["Content-Security-Policy"]
+
+
+def test_health_and_metrics(api, memory):
+    memory.remember("x")
+    api.read("head")
+    assert api.get("/health").json() == {"ok": True}
+    metrics = api.get("/metrics").text
+    assert 'everwas_request_seconds_count{method="GET",route="/v1/head",status="200"}' in metrics
+    assert 'everwas_behind{projection="keywords"}' in metrics
+
+
+def test_beyond_loopback_it_does_not_start_without_tokens(cli):
+    done = cli("serve", "--host", "0.0.0.0")
+    assert (done.status, "token" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("fixed", [False, True], ids=["any scope", "a scope that exists"])
+def test_schemathesis_finds_no_server_error(served, memory, scope, tmp_path, fixed):
+    lives(memory, "Bern", step="a")
+    (tmp_path / "schemathesis.toml").write_text(
+        f'[parameters]\nscope = "{scope}"\nbranch = "main"' * fixed
+    )
+    command = [
+        *(Path(sys.executable).with_name("schemathesis"), "run", f"{served.address}/openapi.json"),
+        *("--checks", "not_a_server_error", "--phases", "fuzzing", "--seed", "1"),
+        *("--max-examples", "15" if fixed else "5", "--exclude-path", "/v1/changes"),
+        *("--suppress-health-check", "all", "--generation-database", "none"),
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:]
