@@ -9,7 +9,7 @@ import { drawScrubber } from "./scrubber.js";
 import { clip, gitWords, word } from "./words.js";
 
 const VIEWS = { changes: changesView, search: recallView, review: reviewView };
-const ELSEWHERE = Object.fromEntries(["branch", "from", "to", "fact", "offset", "against", "subject", "as_of"].map((name) => [name, null]));
+const ELSEWHERE = Object.fromEntries(["branch", "from", "to", "fact", "on", "offset", "against", "subject", "as_of"].map((name) => [name, null]));
 const LATEST_EVENTS = 40;
 const live = h("span", { class: "live", role: "status" }, "offline");
 const shown = new Map();
@@ -124,7 +124,7 @@ async function draw(mine) {
       if (["from", "to"].includes(active)) byId(active).focus();
       return drawn;
     }),
-    paint("list", [{ ...at, fact: null }, state, view === "review" && names], () => VIEWS[view](state)).then(markChosen),
+    paint("list", [{ ...at, fact: null, on: null }, state, view === "review" && names], () => VIEWS[view](state)).then(markChosen),
     showDetail(at.fact, where),
   ]);
 }
@@ -139,7 +139,7 @@ function markChosen() {
 async function showDetail(fact, where) {
   const detail = byId("detail"), wasHidden = detail.hidden;
   if (fact && wasHidden) opener = document.activeElement;
-  await paint("detail", [where, fact], () => fact && detailView(fact));
+  await paint("detail", [where, fact, place().on], () => fact && detailView(fact, place().on));
   detail.hidden = !place().fact;
   if (wasHidden !== detail.hidden) (detail.hidden ? opener : detail)?.focus({ preventScroll: true });
 }
@@ -158,7 +158,7 @@ async function render() {
 
 addEventListener("keydown", (event) => {
   if (byId("dialog").open || event.metaKey || event.ctrlKey || event.altKey) return;
-  if (event.key === "Escape" && place().fact) go({ fact: null });
+  if (event.key === "Escape" && place().fact) go({ fact: null, on: null });
   if (event.target.matches("input:not([type=range]), select")) return;
   const rows = [...byId("list").querySelectorAll(".row")], step = { j: 1, k: -1 }[event.key];
   if (step) rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();

@@ -1,19 +1,19 @@
 // The diff, commit by commit, and undoing behind a preview.
 import { byId, empty, failure, fill, h } from "./dom.js";
 import { go, link, place, post, read } from "./place.js";
-import { byline, cause, claim, clip, count, periods, sourceOf, word } from "./words.js";
+import { byline, cause, claim, clip, count, periods, sourceOf, valueOf, word } from "./words.js";
 
 const PAGE = 100;
 
-export function row(kind, fact, notes, was) {
+export function row(kind, fact, notes, was, on = null) {
   const chosen = place().fact === fact.id;
-  return link({ fact: fact.id }, { class: `row ${kind}`, "data-key": `${kind} ${fact.id}`, "aria-current": chosen && "true" },
+  return link({ fact: fact.id, on }, { class: `row ${kind}`, "data-key": `${kind} ${fact.id}`, "aria-current": chosen && "true" },
     h("span", { class: "badge" }, kind === "active" ? fact.status : word(kind)),
     h("span", {}, claim(fact, was), h("span", { class: "notes" }, notes)));
 }
 
-/** A fact that took the place of others is one row, with them. */
-export function changeRows(changes) {
+/** A fact that took the place of others is one row, with them. `on` is their branch, if another. */
+export function changeRows(changes, on) {
   const gained = new Set(changes.filter((c) => c.kind !== "invalidated").map((c) => c.fact_id));
   const absorbed = (c) => c.kind === "invalidated" && gained.has(c.by?.id);
   return changes.filter((c) => !absorbed(c)).map((change) => {
@@ -22,12 +22,13 @@ export function changeRows(changes) {
     const back = change.kind === "created" && ["revert", "retract"].includes(change.cause);
     const notes = [
       periods(change.periods), cause(change.cause), change.previous_text && `was “${clip(change.previous_text, 120)}”`,
+      change.kind === "invalidated" && change.by && `replaced by ${clip(valueOf(change.by), 60)}`,
       change.only_at_start && "only on the other side",
     ].filter(Boolean).join(" · ");
     return row(was.length || change.previous_text ? "updated" : back ? "restored" : change.kind, change.fact, [
       notes, change.retroactive && h("span", { class: "chip warn" }, word("retroactive")),
       change.inferred && h("span", { class: "chip warn" }, `inferred: ${change.inferred}`),
-    ], was);
+    ], was, on);
   });
 }
 
@@ -57,7 +58,7 @@ export async function changesView({ from, to, rights, parent }) {
   const turn = (text, at) => link({ offset: at || null }, { class: "button" }, text);
   return [
     h("div", { class: "bar summary" },
-      Object.entries(page.counts).map(([kind, n]) => h("span", { class: `tally ${kind}` }, h("b", {}, n.toLocaleString("en")), " ", word(kind))),
+      Object.entries(page.counts).map(([kind, n]) => h("span", { class: `tally ${kind}` }, h("b", {}, n.toLocaleString("en")), " ", n === 1 ? word(kind) : word(kind).replace("memory", "memories"))),
       h("span", { class: "push" }),
       parent && link({ against: against ? null : parent }, { class: "button" }, against ? "Show the window" : `Compare with ${parent}`)),
     total ? groups(page.changes, (c) => `${c.seq} ${c.actor} ${c.only_at_start}`).map((group) => commitCard(group, rights !== "read"))

@@ -1,7 +1,7 @@
 // One fact: its blame, its slot on both clocks, and what surrounds its subject.
 import { h } from "./dom.js";
 import { clocks, graph } from "./pictures.js";
-import { link, read } from "./place.js";
+import { get, here, link } from "./place.js";
 import { asText, byline, cause, claim, clip, count, periods, sourceOf, valueOf, word } from "./words.js";
 
 const EVENTS = 60;
@@ -20,7 +20,8 @@ function moment(event, life) {
     life.replaced.filter(same).slice(0, 10).map((old) => other("Took the place of", old.fact)));
 }
 
-export async function detailView(id) {
+export async function detailView(id, on) {
+  const read = (path, parameters) => get(path, { ...here(), ...(on && { branch: on }), ...parameters });
   const life = await read("blame", { fact: id }), { fact } = life, { subject } = fact;
   const around = (filter) => (subject ? read("facts", { ...filter, limit: 40 }) : []);
   const [slot, outgoing, incoming] = await Promise.all([read("view/clocks", { fact: id }), around({ subject }), around({ object: subject })]);
@@ -28,7 +29,7 @@ export async function detailView(id) {
   const details = { type: fact.type, confidence: fact.confidence, ...fact.metadata };
   return [
     h("div", { class: "bar" }, h("code", { class: "dim" }, fact.id.slice(0, 8)), h("span", { class: `chip ${fact.status}` }, fact.status),
-      h("span", { class: "push" }), link({ fact: null }, { class: "button quiet", "aria-label": "Close" }, "✕")),
+      h("span", { class: "push" }), link({ fact: null, on: null }, { class: "button quiet", "aria-label": "Close" }, "✕")),
     h("h2", {}, claim(fact)),
     fact.text !== made && (fact.text !== valueOf(fact) || fact.text.length > 300) && h("p", {}, clip(fact.text, 4000)),
     h("p", { class: "dim" }, periods(fact.periods) || "Holds at no time."),

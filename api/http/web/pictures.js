@@ -28,13 +28,13 @@ export function clocks({ facts, rectangles }, chosen) {
     return toFact(fact,
       svg("title", {}, `${clip(valueOf(fact), 200)}: true ${periods([valid])}; believed ${periods([{ valid_from: from, valid_to: to }])}`),
       svg("rect", { class: `hue${hue}${id === chosen ? " chosen" : ""}`, x: x1, y: top, width, height }),
-      width > 34 && height > 15 && svg("text", { x: x1 + 6, y: top + height / 2 + 4 }, clip(valueOf(fact), Math.floor(width / 7) - 1)));
+      width > 34 && height > 15 && svg("text", { x: x1 + 6, y: top + height / 2 + 4 }, clip(valueOf(fact), Math.floor(width / 7.5) - 1)));
   });
   return svg("svg", { class: "picture clocks", viewBox: `0 0 ${WIDTH} 228`, role: "group", "aria-label": "When each value was true, against when that was believed" },
     boxes,
     x.ticks.map((time) => svg("text", { class: "tick", x: x.at(time), y: bottom + 15 }, label(time, x.ticks))),
     y.ticks.map((time) => svg("text", { class: "tick", x: left - 6, y: y.at(time) + 3, "text-anchor": "end" }, svg("title", {}, when(time)), label(time, y.ticks))),
-    svg("text", { class: "tick name", x: WIDTH, y: 225, "text-anchor": "end" }, "true in the world →"),
+    svg("text", { class: "tick name", x: WIDTH, y: 225, "text-anchor": "end" }, "true in the world → (in order, not to scale)"),
     svg("text", { class: "tick name", x: 0, y: 11 }, "↑ believed"));
 }
 
@@ -42,7 +42,7 @@ export function graph(subject, outgoing, incoming, chosen) {
   const out = outgoing.filter((fact) => !isMessage(fact)).slice(0, 12), into = incoming.slice(0, 6);
   const height = Math.max(out.length, into.length, 1) * 34 + 6, middle = into.length ? 190 : 54;
   const node = (x, y, text, style, most) => {
-    const shown = clip(text, most), width = shown.length * 6.6 + 16;
+    const shown = clip(text, most), width = shown.length * (style === "centre" ? 7.6 : 6.6) + 16;
     return svg("g", { class: `node ${style}` }, svg("rect", { x, y: y - 12, width, height: 24, rx: 12 }), svg("text", { x: x + width / 2, y: y + 4, "text-anchor": "middle" }, shown));
   };
   const edge = (fact, n, all, inward) => {
@@ -54,5 +54,5 @@ export function graph(subject, outgoing, incoming, chosen) {
   };
   return svg("svg", { class: "picture graph", viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": `What holds about ${subject}` },
     out.map((fact, n) => edge(fact, n, out, false)), into.map((fact, n) => edge(fact, n, into, true)),
-    node(Math.max(1, middle - Math.min(subject.length, 13) * 3.3 - 8), height / 2, subject, "centre", 13));
+    node(Math.max(1, middle - Math.min(subject.length, 13) * 3.8 - 8), height / 2, subject, "centre", 13));
 }

@@ -22,8 +22,8 @@ function card(proposal, mayDecide) {
   return h("section", { class: "card" },
     h("div", { class: "bar" }, h("span", { class: "byline" }, h("b", {}, proposal.actor), h("span", { class: "dim" }, `${when(proposal.proposed_at)} · ${name}`))),
     proposal.message && h("p", {}, clip(proposal.message, 300)), first && sourceOf(first),
-    proposal.new.length > 0 && [h("h3", {}, "New memories"), changeRows(proposal.new)],
-    updates.length > 0 && [h("h3", {}, "Updates"), changeRows(updates)],
+    proposal.new.length > 0 && [h("h3", {}, "New memories"), changeRows(proposal.new, name)],
+    updates.length > 0 && [h("h3", {}, "Updates"), changeRows(updates, name)],
     conflicts.length > 0 && [h("p", { class: "failure" }, "The memory has changed here since this was proposed."), conflicts.map(clash)],
     problem,
     status !== "open" ? h("p", { class: "dim" }, `${status} by ${proposal.decided_by}, ${when(proposal.decided_at)}`, proposal.reason && `: ${proposal.reason}`)

@@ -11,10 +11,11 @@ export function drawScrubber(element, bars, from, to) {
   const drawn = bars.map((bar, n) => {
     const start = bars[n - 1]?.seq ?? 0, width = bar.seq - start;
     const height = 6 + (94 * Math.log1p(total(bar))) / most;
+    const thick = Math.min(width * 0.76, head / 70);
     let top = 100;
     const parts = ["created", "reconfirmed", "invalidated"].map((kind) => {
       const part = total(bar) ? (height * bar[kind]) / total(bar) : 6 * (kind === "reconfirmed");
-      return svg("rect", { class: kind, x: start + width * 0.12, width: width * 0.76, y: (top -= part), height: part });
+      return svg("rect", { class: kind, x: start + (width - thick) / 2, width: thick, y: (top -= part), height: part });
     });
     return svg("g", { onclick: () => go({ from: start, to: bar.seq === head ? null : bar.seq }) },
       svg("title", {}, `#${bar.seq} ${bar.step ?? ""} ${when(bar.recorded_at)}: ${count(total(bar), "event")}`),

@@ -8,7 +8,7 @@ const WORDS = {
   retracted: ["withdrawn", "retracted"], reconfirmed: ["said again", "reconfirmed"],
   restored: ["back again", "created"],
   retroactive: ["backdated", "retroactive"], revert: ["Undo", "Revert"], restore: ["Go back to here", "Restore"],
-  commit: ["change", "commit"], merged: ["accepted by", "merged by"],
+  commit: ["moment", "commit"], merged: ["accepted by", "merged by"],
 };
 const CAUSES = { end: "ended", retract: "never was true", correct: "corrected", revert: "by an undo", late_arrival: "by late news" };
 
