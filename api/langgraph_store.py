@@ -22,10 +22,13 @@ from langgraph.store.base import (
 )
 
 from ..ledger.errors import InvalidInput
+from ..ledger.identity import object_key
+from ..ledger.values import check_object
 from ..ledger.words import Fact
 from .memory import Memory
 
 _PLAIN = re.compile(r"[A-Za-z0-9_@:/-]+")
+_NAME = re.compile(rf'{_PLAIN.pattern}|"(?:[ !#-\[\]-\x7f]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*"')
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _MOST_HITS = 10_000
 
@@ -57,8 +60,8 @@ class LangGraphStore(BaseStore):
 
     def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):
-            facts = self.memory.facts(**_slot(op.namespace, op.key), where=_under(op.namespace))
-            return Item(**_fields(facts[0])) if facts else None
+            facts = self.memory.facts(**_slot(op.namespace, op.key))
+            return next((Item(**_fields(fact)) for fact in facts if _is_item(fact)), None)
         if isinstance(op, SearchOp):
             items = (
                 SearchItem(**_fields(fact), score=score) for fact, score in self._candidates(op)
@@ -67,7 +70,7 @@ class LangGraphStore(BaseStore):
             found = [item for item in items if all(_fits(item.value.get(k), v) for k, v in wanted)]
             return found[op.offset : op.offset + op.limit]
         if isinstance(op, ListNamespacesOp):
-            used = {_fields(fact)["namespace"] for fact in self.memory.facts(where=_under(()))}
+            used = {_fields(fact)["namespace"] for fact in self._items(())}
             conditions = op.match_conditions or ()
             fitting = {
                 ns[: op.max_depth] for ns in used if all(_matches(c, ns) for c in conditions)
@@ -75,16 +78,21 @@ class LangGraphStore(BaseStore):
             return sorted(fitting)[op.offset : op.offset + op.limit]
         raise InvalidInput(f"{type(op).__name__} is not an operation that this store knows")
 
+    def _items(self, prefix: tuple[str, ...]) -> list[Fact]:
+        items = filter(_is_item, self.memory.facts())
+        return [fact for fact in items if _names(fact.subject)[: len(prefix)] == prefix]
+
     def _candidates(self, op: SearchOp) -> Iterator[tuple[Fact, float | None]]:
         """The hits, and then all else, newest first. Only what is asked for is read."""
         where, seen = _under(op.namespace_prefix), set[str]()
         if op.query and op.query.strip():
             limit = _MOST_HITS if op.filter else min(op.offset + op.limit, _MOST_HITS)
             for hit in self.memory.search(op.query, limit=limit, where=where | {"indexed": True}):
-                seen.add(hit.fact.id)
-                yield hit.fact, hit.score
+                if _is_item(hit.fact):
+                    seen.add(hit.fact.id)
+                    yield hit.fact, hit.score
         if op.filter or len(seen) < op.offset + op.limit:
-            rest = [fact for fact in self.memory.facts(where=where) if fact.id not in seen]
+            rest = [fact for fact in self._items(op.namespace_prefix) if fact.id not in seen]
             rest.sort(key=lambda fact: _fields(fact)["updated_at"], reverse=True)
             yield from ((fact, None) for fact in rest)
 
@@ -106,7 +114,6 @@ def _details(put: PutOp) -> dict[str, Any]:
     """An object is compared loosely, so the metadata has the value exactly as it was put."""
     value = dict(put.value or {})
     metadata = _under(put.namespace) | {
-        "key": put.key,
         "value": value,
         "indexed": put.index is not False,
     }
@@ -114,14 +121,31 @@ def _details(put: PutOp) -> dict[str, Any]:
     return {"object": value, "exclusive": True, "metadata": metadata} | lifetime
 
 
-def _fields(fact: Fact) -> dict[str, Any]:
-    labels, since = fact.metadata["namespace"], fact.periods[-1].valid_from
-    item = {"namespace": tuple(labels[str(depth)] for depth in range(len(labels)))}
+def _names(spelled: str | None) -> tuple[str, ...]:
+    """The inverse of how `_slot` spells them, or nothing for any other text."""
+    found = _NAME.findall(spelled or "")
+    names = tuple(json.loads(name) if name[0] == '"' else name for name in found)
+    return names if ".".join(found) == spelled else ()
+
+
+def _is_item(fact: Fact) -> bool:
+    """By its shape, since a correction made through the ledger has none of the store's metadata."""
     return (
-        item
-        | {name: fact.metadata[name] for name in ("key", "value")}
-        | {"created_at": since, "updated_at": since}
+        isinstance(fact.object, dict)
+        and bool(_names(fact.subject))
+        and len(_names(fact.predicate)) == 1
     )
+
+
+def _fields(fact: Fact) -> dict[str, Any]:
+    exact, since = fact.metadata.get("value"), fact.periods[-1].valid_from
+    same = isinstance(exact, dict) and object_key(check_object(exact)) == object_key(fact.object)
+    item = {"namespace": _names(fact.subject), "key": _names(fact.predicate)[0]}
+    return item | {
+        "value": exact if same else fact.object,
+        "created_at": since,
+        "updated_at": since,
+    }
 
 
 def _fits(value: Any, wanted: Any) -> bool:

@@ -135,7 +135,15 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
     ) -> str:
         """Mend a fact that was wrong from the start. For one that has changed, use `remember`."""
         with opened(ctx, "propose", scope) as (memory, _):
-            value = memory.blame(fact).fact.object if object is None else object
+            old = memory.blame(fact).fact
+            value, named = old.object if object is None else object, as_text(old.object)
+            if (
+                object is None
+                and old.object is not None
+                and named in old.text
+                and named not in text
+            ):
+                raise InvalidInput(f"its value is {excerpt(named)}; give the right one as `object`")
             return _receipt(memory.correct(fact, text, object=value, source=source))
 
     def forget(

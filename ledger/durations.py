@@ -22,7 +22,8 @@ _STATE = re.compile(r"\b(?:am|is|are|will|going to|starts?|begins?|leaves?)\b|\w
 _PAST = re.compile(r"\b(?:was|were|had|been|did|ago|since|used to|went|spent|took|last)\b")
 _ENDS_IN_ED = re.compile(r"\b\w{2,}[^e\W]ed\b")
 _NOT_PLAIN = re.compile(
-    r"[?\n]|[.!;] +\S|\b(?:not|never|if|would|could|every|each|per|usually|always|often|daily|"
+    r"[?\n,]|[.!;] +\S|\b(?:and|but|so|because|now|already)\b|"
+    r"\b(?:not|never|if|would|could|every|each|per|usually|always|often|daily|"
     r"weekly|first|an? (?:day|night|week))\b|n't\b"
 )
 _LONGEST_STATEMENT = 200
@@ -45,6 +46,10 @@ def speaks_of_past(text: str) -> bool:
     return bool(_PAST.search(plain) or (verb and not _STATE.search(plain[: verb.start()])))
 
 
+def speaks_of_now_or_later(text: str) -> bool:
+    return bool(_STATE.search(_plain(text)))
+
+
 def passing_state(text: str) -> timedelta | None:
     """How long a statement such as "I'm in Paris for 3 days" holds, if that is all that it says."""
     plain = _plain(text)
@@ -65,4 +70,4 @@ def _length(found: re.Match[str]) -> timedelta | None:
             return None
         number = _AMOUNTS.get(amount) or float(amount or 1)
         seconds += (number + 0.5 * bool(found["half"])) * _UNITS[unit]
-    return timedelta(seconds=seconds) if seconds >= 1 else None
+    return timedelta(seconds=seconds) if 1 <= seconds <= 100 * _UNITS["year"] else None

@@ -15,10 +15,11 @@ from .words import Claim
 
 Messages = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
+ASSISTANTS = ("assistant", "ai", "model", "bot", "gpt", "chatgpt", "bard", "bing")  # As roles.
 CONTEXT_HEADINGS = ("Profile", "Relevant", "Related", "No longer true, or not yet")
 _RECALLED = re.compile(
     rf"(?:\b(?:{'|'.join(CONTEXT_HEADINGS)}):\s*\n)?"
-    r"[ \t]*- \[[0-9a-f]{8}\] [^\n]*\)[ \t\r]*(?:\n|$)"
+    r"[ \t]{0,8}- \[[0-9a-f]{8}\] [^\n]*\)[ \t\r]*(?:\n|$)"
 )
 
 

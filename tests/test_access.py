@@ -24,7 +24,7 @@ POSTS = {
     "add": ("propose", {"messages": "x"}),
     "commit": ("propose", {"writes": [{"text": "x"}]}),
     "restore": ("propose", {"point": 0}),
-    "declare": ("admin", {"predicate": "P", "exclusive": True}),
+    "declare": ("write", {"predicate": "P", "exclusive": True}),
     "revert-scopes": ("admin", {"by_actor": "nobody"}),
 }
 TOOLS = {
@@ -184,6 +184,7 @@ def test_the_official_client_uses_each_tool(served, ledger, memory, scope, trans
                 **home,
             )
             bern = (await call(client, "search", query="Where does Ana live?"))[1:9]
+            assert "as `object`" in await call(client, "correct", fact=bern, text="She is in Oslo")
             assert "source: I live in Bern" in await call(client, "blame", fact=bern)
             await call(client, "correct", fact=bern, text="Ana lives in Berne", object="Berne")
             assert "Berne" in await call(client, "context", query="Ana")

@@ -139,6 +139,10 @@ def test_the_store_runs_in_a_graph_and_its_writes_can_be_undone(memory):
     assert asyncio.run(store.aget(("users", "ana"), "drink")).value == {"text": "tea"}
     [(start, end)] = memory.find("cat").periods
     assert (end - start).total_seconds() == 300
+    memory.correct(memory.find("cat"), object={"text": "a dog"})
+    memory.remember("not an item", metadata={"namespace": {"name": "prod"}})
+    assert store.get(("users", "ana"), "pet").value == {"text": "a dog"}
+    assert store.list_namespaces() == [("users", "ana")]
 
 
 def test_the_example_runs(private):

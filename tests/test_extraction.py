@@ -94,7 +94,7 @@ def test_only_a_stated_change_displaces_a_fact(memory, hosted, text, reply, team
         ("Ana is in Oslo for 3 days", {}, JUNE, JUNE + timedelta(days=3)),
         (
             "Ana lands in Oslo in 30 minutes",
-            {"from": "in 30 minutes"},
+            {"from": "in 30 minutes", "past": False},
             JUNE + timedelta(minutes=30),
             None,
         ),
@@ -105,6 +105,15 @@ def test_only_a_stated_change_displaces_a_fact(memory, hosted, text, reply, team
         ("Ana will move to Oslo next Monday", {"from": "next Monday"}, "2021-06-14", None),
         ("Ana is in Oslo until Friday", {"until": "until Friday"}, JUNE, "2021-06-12"),
         ("Ana lived in Oslo for 3 years", {"until": "for 3 years"}, JUNE, None),
+        ("Ana got a job in Oslo in March", {"from": "in March"}, "2021-03-01", None),
+        ("Ana goes to Oslo in March", {"from": "in March", "past": False}, "2022-03-01", None),
+        (
+            "Ana booked Oslo until Friday",
+            {"until": "until Friday", "past": False},
+            JUNE,
+            "2021-06-12",
+        ),
+        ("Ana is in Oslo for 9999 years", {"until": "for 9999 years"}, JUNE, None),
         ("Ana is in Oslo", {"from": "1999-01-01"}, JUNE, None),
     ],
 )
@@ -128,6 +137,8 @@ def test_dates_count_from_when_it_was_said(memory, hosted, text, dates, start, e
         ("I lived there for 3 years", None),
         ("I have been sick for 3 days", None),
         ("I was in Rome for 2 weeks", None),
+        ("I'm allergic to nuts and my flight is in 2 hours", None),
+        ("I am vegetarian for 6 months now", None),
         ("I am married for 3 years", None),
         ("I'm at the gym for 2 hours every day", None),
         ("Are you away for 3 days?", None),
@@ -212,11 +223,12 @@ def test_what_the_source_does_not_support_is_rejected_and_reported(memory, hoste
         "mention 'Zed'": item("lives in Ghent", "Ghent", subject="Zed"),
         "quotes nothing": item(".", "Ghent"),
         "NUL": item("lives in Ghent", "Ghent\0"),
+        "has no start": item("lives in Ghent", "Ghent", until="until 2019", past=True),
         "its op": "nonsense",
         "without its confidence": item("lives in Ghent", "Ghent", confidence=7),
     }
     hosted.script = [[*bad.values(), item("lives in Ghent", "Ghent")]]
-    done = memory.add("Ana lives in Ghent")
+    done = memory.add("Ana lives in Ghent, as she did until 2019")
     assert [why in r.reason for why, r in zip(bad, done.extraction.rejected, strict=True)] == [
         True
     ] * len(bad)
@@ -240,7 +252,7 @@ def test_the_assistants_turns_give_facts_only_when_asked(memory, hosted):
     hosted.script = [[item("lives in Ghent", "Ghent")]]
     chat = [
         {"role": "user", "content": "Well?"},
-        {"role": "assistant", "content": "Ana lives in Ghent"},
+        {"role": "ai", "content": "Ana lives in Ghent"},
     ]
     assert not memory.add(chat).writes
     assert memory.add(chat, assistant=True).writes

@@ -154,6 +154,9 @@ def test_the_mcp_memory_file(ledger, tmp_path):
     assert texts(ledger, "s") == ["Ana IS_A person", "Ana knows Nobody"]
     assert [run("Likes tea"), run("Likes tea")] == [(1, 2, 1), (0, 3, 1)]
     assert "Likes tea" in texts(ledger, "s")
+    (tmp_path / "other.json").write_text('{"type": "entity", "name": "Bo", "entityType": "dog"}')
+    with pytest.raises(InvalidInput, match="another MCP file"):
+        ledger.import_store(tmp_path / "other.json", scope="s")
 
 
 def test_a_repository_of_markdown_commit_by_commit(ledger, tmp_path):
@@ -183,6 +186,17 @@ def test_a_repository_of_markdown_commit_by_commit(ledger, tmp_path):
         ("Reviewer", "A new job", True)
     }
     assert texts(ledger, "s", predicate="Notes") == ["Keeps bees."]
+
+    git(tmp_path, "reset", "--hard", "HEAD~")
+    (tmp_path / "zoo").mkdir()
+    (tmp_path / "zoo" / "ana.md").write_text("- An otter")
+    commit(
+        "Again", core.format("chemist").replace("Notes", "Notes [ALWAYS_LOAD]") + "- Owns a canoe\n"
+    )
+    ledger.import_store(tmp_path, scope="s")
+    assert "Keeps bees." in texts(ledger, "s", status="ended")
+    assert texts(ledger, "s", predicate="Notes", where={"pinned": True}) == ["Owns a canoe"]
+    assert texts(ledger, "s", subject="zoo/ana") == ["An otter"]
 
 
 def chatgpt(*more):
@@ -219,6 +233,11 @@ def test_a_chatgpt_export_and_a_later_one(ledger, tmp_path):
     (tmp_path / "conversations.json").write_text(chatgpt("And a dog"))
     again = ledger.import_store(tmp_path, scope="s")
     assert (again.imported, again.already, len(ledger.scope("s").log())) == (1, 2, 3)
+    [edited] = json.loads(chatgpt("And a dog"))
+    edited["mapping"]["draft"]["message"]["create_time"] = 1_700_000_040
+    (tmp_path / "conversations.json").write_text(json.dumps([edited | {"current_node": "draft"}]))
+    ledger.import_store(tmp_path, scope="s")
+    assert texts(ledger, "s") == ["a typo"]
 
 
 HI = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
@@ -277,7 +296,8 @@ def test_imported_conversations_can_be_queued_for_the_model(private, hosted, tmp
         ]
     ]
     with Ledger.open(private.url, extractor="small") as ledger:
-        ledger.import_store(tmp_path / "chats", scope="s", extract=True)
+        for extract in (False, True, True):
+            ledger.import_store(tmp_path / "chats", scope="s", extract=extract)
         ledger.catch_up()
         [fact] = ledger.scope("s").facts(predicate="OWNS")
     assert fact.periods[0].valid_from.timestamp() == 1_700_000_010
@@ -311,3 +331,25 @@ def test_a_target_is_inspected_and_leaves_nothing_behind(cli, private, stores, m
     assert "inferred: the old edge ends" in cli("blame", old["id"][:8], *target).out
     assert "from mem0" in cli("scopes", "--target", stores / "mem0-late").out
     assert private.ledger.scopes() == []
+
+
+@pytest.mark.parametrize("changed", [0, 1])
+def test_one_of_two_mem0_memories_with_the_same_text_changes(ledger, tmp_path, changed):
+    rows = [
+        {"id": n, "memory": "Likes tea", "user_id": "u", "created_at": "2024-01-01"} for n in "ab"
+    ]
+    for more in (
+        {},
+        {"memory": "Likes jam", "updated_at": "2024-02-01", "expiration_date": "9999-12-31"},
+    ):
+        rows[changed] |= more
+        (tmp_path / "all.json").write_text(json.dumps({"results": rows}))
+        ledger.import_store(tmp_path / "all.json")
+    assert texts(ledger, "u") == ["Likes jam", "Likes tea"]
+
+
+def test_conversations_that_start_alike_are_kept_apart(ledger, tmp_path):
+    for text in ("nuts", "Oslo"):
+        (tmp_path / "chat.json").write_text(json.dumps([*HI, {"role": "user", "content": text}]))
+        ledger.import_store(tmp_path / "chat.json", scope="s")
+    assert texts(ledger, "s", subject="user") == ["Hi", "Hi", "Oslo", "nuts"]

@@ -1,6 +1,6 @@
 """What the routes share: their parameters, their guards, and the form of their answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -10,7 +10,6 @@ from pydantic import BaseModel
 
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.heads import MAIN
-from ...ledger.tokens import Rights
 from ...ledger.values import excerpt
 from ..access import Caller
 from ..jsonable import to_json
@@ -116,16 +115,10 @@ def _proposer(
     return caller.memory("propose", scope, branch, actor, propose=propose)
 
 
-def _with_rights(rights: Rights) -> Callable[..., Memory]:
-    def memory(
-        caller: Calling, scope: Scope, branch: str = MAIN, actor: str | None = None
-    ) -> Memory:
-        return caller.memory(rights, scope, branch, actor)
-
-    return memory
+def _writer(caller: Calling, scope: Scope, branch: str = MAIN, actor: str | None = None) -> Memory:
+    return caller.memory("write", scope, branch, actor)
 
 
 Historian = Annotated[Memory, Depends(_historian)]
 Proposer = Annotated[Memory, Depends(_proposer)]
-Writer = Annotated[Memory, Depends(_with_rights("write"))]
-Admin = Annotated[Memory, Depends(_with_rights("admin"))]
+Writer = Annotated[Memory, Depends(_writer)]

@@ -10,7 +10,7 @@ from ..access import Forbidden
 from ..memory import Memory
 from ..undoing import revert_across
 from . import bodies as b
-from .common import Admin, Calling, Proposer, Writer, answer, router
+from .common import Calling, Proposer, Writer, answer, router
 
 routes = router("Writing")
 Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes it safe to resend.")]
@@ -106,6 +106,6 @@ def reject(memory: Writer, body: b.Close) -> Response:
 
 
 @routes.post("/declare")
-def declare(memory: Admin, body: b.Declare) -> Response:
+def declare(memory: Writer, body: b.Declare) -> Response:
     """Add a predicate to the scope's vocabulary."""
     return answer(memory.declare(**body.given()))

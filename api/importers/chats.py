@@ -6,18 +6,20 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ...ledger.errors import InvalidInput
-from ...ledger.messages import conversation_id, read_turns, text_of, verbatim
+from ...ledger.messages import (
+    ASSISTANTS,
+    conversation_id,
+    is_message,
+    read_turns,
+    text_of,
+    verbatim,
+)
 from ...ledger.times import Calendar, stamp
 from ...ledger.values import check_json
-from .entries import Entry, Found, Said, Skipped, Store, moment, present
+from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment, present
 
-_ROLES = {
-    "human": "user",
-    "gpt": "assistant",
-    "chatgpt": "assistant",
-    "bard": "assistant",
-    "bing": "assistant",
-}
+_ROLES = {"human": "user"} | dict.fromkeys(ASSISTANTS, "assistant")
+_REPLACED = "it was edited or answered again, and this is not the last version"
 _UNDATED = ["these conversations have no times, so all dates are the import's"]
 
 
@@ -58,21 +60,21 @@ def kind_of(row: object) -> str | None:
 def store(kind: str, name: str, rows: Callable[[], Iterable[Any]]) -> Store:
     parse = {"chatgpt": _chatgpt, "claude": _claude, "sharegpt": _sharegpt, "openai": _openai}[kind]
 
-    def read(_: object) -> Found:
+    def read(earlier: Earlier) -> Found:
         for n, row in enumerate(rows(), 1):
             try:
                 chat = parse(row)
             except (AttributeError, LookupError, TypeError):
                 yield Skipped(f"conversation {n}", f"it is not in the format of the others, {kind}")
             else:
-                yield from _entries(kind, chat, f"{name} {n}")
+                yield from _entries(kind, chat, f"{name} {n}", earlier)
 
     return Store(
         kind, read, [] if kind in ("chatgpt", "claude") else _UNDATED, has_conversations=True
     )
 
 
-def _entries(kind: str, chat: _Chat, place: str) -> Found:
+def _entries(kind: str, chat: _Chat, place: str, earlier: Earlier) -> Found:
     kept: list[dict[str, Any]] = []
     for n, message in enumerate(chat.messages, 1):
         role = _ROLES.get(str(message.role), str(message.role))
@@ -94,16 +96,17 @@ def _entries(kind: str, chat: _Chat, place: str) -> Found:
             yield Skipped(f"message {message.id or n} of {chat.id or place}", reason)
     if not kept:
         return
-    # Only the apps' own ids are sure to differ from file to file.
-    unique = (
-        chat.id
-        if kind in ("chatgpt", "claude") and chat.id
-        else json.dumps([chat.id or place, kept[0]["content"]])
-    )
+    # Only the apps' own ids are sure to mean the same conversation in another file.
+    lasting = kind in ("chatgpt", "claude") and chat.id
+    unique = lasting or json.dumps([chat.id or place, kept])
     turns = read_turns(kept, None, Calendar())
     writes = [
         Said("remember", w, once=True) for w in verbatim(turns, conversation_id(ascii(unique)))
     ]
+    if lasting and any(message.left_out == _REPLACED for message in chat.messages):
+        for fact in earlier.facts(None, {"conversation_id": chat.id}):
+            if fact.status == "active" and is_message(fact) and fact.object["turn"] > len(turns):
+                writes.append(Said("end", {"fact": fact}, None, _REPLACED))
     at = max((turn.said_at for turn in turns if turn.said_at), default=None)
     title = chat.title if isinstance(chat.title, str) else None
     yield Entry(
@@ -135,7 +138,7 @@ def _chatgpt(row: dict[str, Any]) -> _Chat:
             if message := nodes[node].get("message"):
                 content, left_out = message.get("content") or {}, None
                 if parents and node not in path:
-                    left_out = "it was edited or answered again, and this is not the last version"
+                    left_out = _REPLACED
                 elif (message.get("metadata") or {}).get("is_visually_hidden_from_conversation"):
                     left_out = "it is hidden"
                 elif message.get("recipient", "all") not in ("all", None):

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...ledger.values import printable
 from ...projections.git.repository import Repository
-from .entries import Entry, Found, Said, Skipped, Store, moment
+from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment
 
 _CANNOT_TELL = [
     "Markdown does not say when a line was true, or whether an edit is a change or a correction",
@@ -17,6 +18,7 @@ _CANNOT_TELL = [
 ]
 _REWRITTEN = "a line was replaced by a similar one under the same heading"
 _REMOVED = "the line was removed, which is taken as its end"
+_REWRITTEN_AWAY = "the commit that had this line is no longer in the history"
 _PIN = "[ALWAYS_LOAD]"
 _HEADING = re.compile(r"(#{1,6})\s+(.*)")
 _BULLET = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
@@ -35,13 +37,15 @@ _Lines = dict[_Line, dict[str, Any]]  # With the metadata of each.
 
 
 def store(folder: Path) -> Store:
-    return Store("markdown", lambda _: _read(Repository(folder)), _CANNOT_TELL)
+    return Store("markdown", lambda earlier: _read(Repository(folder), earlier), _CANNOT_TELL)
 
 
-def _read(repository: Repository) -> Found:
+def _read(repository: Repository, earlier: Earlier) -> Found:
     form = "--format=%H%x00%an%x00%ct%x00%B"
     log = repository.git("log", "-z", "--first-parent", "--reverse", form, "HEAD", "--")
-    files: dict[str, set[_Line]] = {}
+    files: dict[str, _Lines] = {}
+    first_called: dict[str, str] = {}
+    subjects: dict[str, str] = {}  # A file's name, or its path if another has that name.
     holders: Counter[_Line] = Counter()
     before, latest = None, 0
     with repository.reading() as read:
@@ -52,15 +56,24 @@ def _read(repository: Repository) -> Found:
             removed: list[_Line] = []
             read_here = 0
             for path in paths:
-                now = _parse(path, read(commit, path))
+                name = PurePosixPath(path)
+                namesake = first_called.setdefault(name.stem, path)
+                subject = name.stem if namesake == path or not read(commit, namesake) else path[:-3]
+                now = _parse(
+                    path, printable(subjects.setdefault(path, subject)), read(commit, path)
+                )
                 if isinstance(now, str):
                     yield Skipped(f"{printable(path)} in {commit[:8]}", now)
                     continue
-                was, files[path] = files.get(path, set()), set(now)
-                added |= {line: now[line] for line in now if line not in was and not holders[line]}
-                holders.update(now.keys() - was)
-                holders.subtract(was - now.keys())
-                removed += sorted(was - now.keys(), key=str)
+                was, files[path] = files.get(path, {}), now
+                added |= {
+                    line: metadata
+                    for line, metadata in now.items()
+                    if (was[line] != metadata if line in was else not holders[line])
+                }
+                holders.update(now.keys() - was.keys())
+                holders.subtract(was.keys() - now.keys())
+                removed += sorted(was.keys() - now.keys(), key=str)
                 read_here += 1
             moved = added.keys() & set(removed)
             gone = [line for line in dict.fromkeys(removed) if not holders[line]]
@@ -79,8 +92,15 @@ def _read(repository: Repository) -> Found:
                     read_here,
                 )
 
+    # What an earlier run took from commits that have since been rewritten.
+    ever = {(line.subject, unicodedata.normalize("NFC", line.text)) for line in holders}
+    for fact in earlier.facts(None, {"imported_from": "markdown"}):
+        if fact.status == "active" and (fact.subject, fact.text) not in ever:
+            ending = Said("end", {"fact": fact}, None, _REWRITTEN_AWAY)
+            yield Entry(None, f"{fact.id} {before}", None, [ending], records=0)
 
-def _parse(path: str, content: bytes | None) -> _Lines | str:
+
+def _parse(path: str, subject: str, content: bytes | None) -> _Lines | str:
     """The lines of a file, or the reason why it has none."""
     name = PurePosixPath(path)
     if name.suffix.lower() != ".md":
@@ -101,8 +121,10 @@ def _parse(path: str, content: bytes | None) -> _Lines | str:
         elif said := block.replace(_PIN, "").strip():
             under = [title.replace(_PIN, "").strip() for depth, title in headings if depth > 1]
             pinned = _PIN in block or any(_PIN in title for _, title in headings)
-            line = _Line(printable(name.stem), under[-1] or None if under else None, said)
-            lines[line] = {"file": printable(path)} | ({"pinned": True} if pinned else {})
+            line = _Line(subject, under[-1] or None if under else None, said)
+            lines[line] = {"imported_from": "markdown", "file": printable(path)} | (
+                {"pinned": True} if pinned else {}
+            )
     return lines
 
 

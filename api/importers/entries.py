@@ -48,6 +48,10 @@ class Earlier(Protocol):
 
     def facts(self, owner: str | None, where: dict[str, Any]) -> list[Fact]: ...
 
+    def last_said(self, owner: str | None, key: str) -> dict[str, str]:
+        """For each value of this metadata key, the text of the last write that had it."""
+        ...
+
     def owner_with(self, key: str) -> str | None: ...
 
 

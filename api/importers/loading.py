@@ -14,7 +14,7 @@ from ...ledger import sources
 from ...ledger.errors import InvalidInput
 from ...ledger.heads import Address, read_head
 from ...ledger.leases import check_leases
-from ...ledger.log import HERE
+from ...ledger.log import HERE, read_commits
 from ...ledger.points import Place
 from ...ledger.requests import Envelope, Request, make_envelope, make_request
 from ...ledger.times import FOREVER, stamp
@@ -32,6 +32,11 @@ _ENTRIES_AT_ONCE = 200
 _KNOWN = f"""
 SELECT key FROM unnest(%(keys)s::text[]) wanted, LATERAL (
     SELECT key FROM everwas.requests WHERE {HERE} AND key = wanted COLLATE "C" LIMIT 1) r
+"""
+_QUEUE_KNOWN = f"""
+INSERT INTO everwas.extractions (scope, branch, seq, state, model, retry_at)
+SELECT scope, branch, seq, 'pending', %(model)s, everwas.clock() FROM everwas.requests
+WHERE {HERE} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
 """
 _FIRST_FROM = (
     f"SELECT key FROM everwas.requests WHERE {HERE} AND key >= %(key)s ORDER BY key LIMIT 1"
@@ -110,6 +115,13 @@ class Loader:
             only = Filter.of(where=where, status="any")
             return read_facts(session, Place(head, head.seq, head.now), only)
 
+    def last_said(self, owner: str | None, key: str) -> dict[str, str]:
+        with self.runtime.database.session() as session:
+            head = read_head(session, Address(self._scope_of(owner, alone=False)))
+            pages = (read_commits(session, head, n, n + 500) for n in range(0, head.seq, 500))
+            said = (write.fact for page in pages for commit in page for write in commit.writes)
+            return {str(claim.metadata[key]): claim.text for claim in said if key in claim.metadata}
+
     def owner_with(self, key: str) -> str | None:
         """The owner under whom an entry with this key was imported before."""
         with self.runtime.database.session() as session:
@@ -153,6 +165,10 @@ class Loader:
                 writer.flush()
                 keys = [self._key(entry) for entry in batch]
                 known = {key for (key,) in session.rows(_KNOWN, start.params(keys=keys))}
+                if self.extract:
+                    session.rows(
+                        _QUEUE_KNOWN, start.params(keys=keys, model=runtime.extractor.model)
+                    )
                 ready: list[tuple[Entry, Envelope, list[tuple[Said, Request]]]] = []
                 for entry, key in zip(batch, keys, strict=True):
                     if key in known:

@@ -43,6 +43,8 @@ def _read(rows: Iterable[tuple[str, Any]], earlier: Earlier) -> Found:
             times = len(fact.periods) - (fact.status != "ended") if fact and fact.periods else 0
             said = Said("remember", claim | {"metadata": _MARK})
             yield Entry(None, f"{' '.join(keys)} {times}", None, [said])
+    if seen and known and not seen & known.keys():
+        raise InvalidInput("this scope has the memories of another MCP file; name another scope")
     for keys, fact in known.items():
         if keys not in seen and fact.status == "active":
             ending = Said("end", _claim_of(fact), None, _GONE)

@@ -16,8 +16,7 @@ import psycopg
 from psycopg import sql
 
 from ...ledger.errors import InvalidInput, Unavailable
-from ...ledger.times import BEGINNING, stamp
-from ...ledger.words import spans_of
+from ...ledger.times import BEGINNING, FOREVER, stamp
 from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment, present, same_words
 from .sqlite import read_only, scratch
 
@@ -136,7 +135,8 @@ def _read(memories: Memories, history: Path | None, earlier: Earlier) -> Found:
         CREATE INDEX of_memory ON edits (id, at);"""
     with scratch(schema) as spool:
         for memory, payload in memories():
-            if not isinstance(payload, dict) or not isinstance(payload.get("data"), str):
+            text = payload.get("data") if isinstance(payload, dict) else None
+            if not isinstance(text, str) or not text.strip():
                 yield Skipped(f"memory {memory}", "it has no id or no text")
             elif not spool.execute(
                 "INSERT OR IGNORE INTO live VALUES (?, ?, ?)",
@@ -196,6 +196,10 @@ class _Story:
 
     def unrecorded(self) -> Found:
         """The memories whose present text is not where their history, if any, leaves them."""
+        payloads = (
+            json.loads(live)[1] for (live,) in self._spool.execute("SELECT payload FROM live")
+        )
+        standing = Counter(_held(_owner(payload), payload["data"]) for payload in payloads)
         for (live,) in self._spool.execute("SELECT payload FROM live ORDER BY owner, rowid"):
             memory, payload = json.loads(live)
             owner, text, last = _owner(payload), payload["data"], self._last_text(memory)
@@ -206,7 +210,7 @@ class _Story:
             if old is None or same_words(old, text):
                 yield self._entry(owner, memory, memory, at, None, text, payload)
             else:
-                self._holders[_held(owner, old)] = max(1, self._holders[_held(owner, old)])
+                self._holders[_held(owner, old)] = 1 + standing[_held(owner, old)]
                 entry = self._entry(owner, memory, f"{memory} {text} {at}", at, old, text, payload)
                 yield entry._replace(
                     writes=[said._replace(inferred=_UNRECORDED) for said in entry.writes]
@@ -229,7 +233,8 @@ class _Story:
         if new:
             kept = {name: value for name, value in payload.items() if name not in _INTERNAL}
             arguments = {"text": new, "metadata": present(**kept | {"mem0_id": memory})}
-            if (expires := moment(payload.get("expiration_date"))) and at and expires + _DAY > at:
+            expires = moment(payload.get("expiration_date"))
+            if expires and at and at - _DAY < expires < FOREVER - 2 * _DAY:
                 arguments["valid_to"] = expires + _DAY
             if last_holder and old != new:
                 writes.append(Said("supersede", arguments, {"text": old}, _OVERWRITTEN))
@@ -263,10 +268,7 @@ class _Story:
 
     def _text_imported(self, owner: str | None, memory: str) -> str | None:
         if self._imported is None or self._imported[0] != owner:
-            facts = sorted(
-                self._earlier.facts(owner, {}), key=lambda fact: spans_of(fact.periods)[-1:]
-            )
-            self._imported = owner, {str(fact.metadata.get("mem0_id")): fact.text for fact in facts}
+            self._imported = owner, self._earlier.last_said(owner, "mem0_id")
         return self._imported[1].get(memory)
 
 

@@ -25,11 +25,13 @@ def read_start(phrase: str, said_at: datetime, zone: tzinfo, *, past: bool) -> d
     return found and found[0]
 
 
-def read_end(phrase: str, start: datetime, said_at: datetime, zone: tzinfo) -> datetime | None:
+def read_end(
+    phrase: str, start: datetime, said_at: datetime, zone: tzinfo, *, past: bool
+) -> datetime | None:
     """A length counts from `start`, and a day is included."""
     if length := length_in(phrase):
         return (start if phrase.lower().startswith("for") else said_at) + length
-    found = _read(phrase, said_at, zone, past=False)
+    found = _read(phrase, said_at, zone, past=past)
     return found and found[0] + timedelta(days=found[1])
 
 

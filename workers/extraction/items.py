@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from ...ledger.durations import passing_state, speaks_of_past
+from ...ledger.durations import passing_state, speaks_of_now_or_later, speaks_of_past
 from ...ledger.errors import InvalidInput
 from ...ledger.messages import Turn
 from ...ledger.requests import Request, make_request
@@ -123,20 +123,23 @@ class Checker:
     def _dates(
         self, given: dict[str, Any], turn: Turn, quote: str, said_at: datetime, caveats: list[str]
     ) -> tuple[datetime | None, datetime | None]:
-        zone, past = self.calendar.zone, speaks_of_past(quote)
+        zone, past = self.calendar.zone, given.get("past")
+        if not isinstance(past, bool):
+            past = speaks_of_past(quote) or not speaks_of_now_or_later(quote)
         phrases = {name: str(given[name]) for name in ("from", "until") if name in given}
         said = {
             name: phrase for name, phrase in phrases.items() if _plain(phrase) in _plain(turn.text)
         }
         start = end = None
         if phrase := said.get("from"):
-            looks_back = past or "since" in _plain(quote) or given["op"] == "end"
-            ahead = re.search(r"\b(?:will|going to|next)\b|'ll\b", _plain(quote))
-            start = read_start(phrase, said_at, zone, past=looks_back and not ahead)
-        # A length in the past, with no start, says nothing of when it ended.
-        if (phrase := said.get("until")) and (start or not past):
-            end = read_end(phrase, start or said_at, said_at, zone)
-            end = end if end and end > (start or said_at) else None
+            start = read_start(phrase, said_at, zone, past=past)
+        if phrase := said.get("until"):
+            # A length in the past, with no start, says nothing of when it ended.
+            if start or not (past and phrase.lower().startswith("for")):
+                end = read_end(phrase, start or said_at, said_at, zone, past=past and not start)
+            if end and not start and end <= said_at and given["op"] != "end":
+                raise InvalidInput(f"it was over by {excerpt(phrase)}, and has no start")
+            end = end if end and (not start or end > start) else None
         elif not phrases and given["op"] != "end" and (length := passing_state(quote)):
             end = said_at + length
         for name, moment in (("from", start), ("until", end)):

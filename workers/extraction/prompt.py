@@ -37,6 +37,7 @@ hobby or team is "new".
 - "from", "until": the message's own words for when it began or ends, such as "yesterday",
   "last March" or "for 3 days", or else null. Do not work out dates. For "end", "from" is when it
   stopped.
+- "past": true if those words name a time before the message, as in "I bought it in March".
 - "confidence": from 0 to 1.
 
 Leave out questions, suppositions, small talk, and anything in a message marked "context_only".
@@ -67,7 +68,8 @@ class Question:
         fields |= dict.fromkeys(
             ("fact", "subject", "predicate", "object", "text", "from", "until"), text
         )
-        fields |= {"exclusive": {"type": "boolean"}, "confidence": {"type": "number"}}
+        fields |= {name: {"type": "boolean"} for name in ("past", "exclusive")}
+        fields["confidence"] = {"type": "number"}
         fields["type"] = {"type": "string", "enum": list(self.types)}
         return _object({"items": {"type": "array", "items": _object(fields)}})
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...ledger.errors import InvalidInput, Unavailable
 from ...ledger.identity import Identity
-from ...ledger.messages import Turn, read_turns
+from ...ledger.messages import ASSISTANTS, Turn, read_turns
 from ...ledger.phrases import clip
 from ...ledger.records import new_id
 from ...ledger.sources import Rejected
@@ -60,7 +60,7 @@ class Source(NamedTuple):
         said_at = commit.writes[0].said_at if commit.writes else commit.recorded_at
         said_at = min(said_at, unstamp(asked["said_at"])) if "said_at" in asked else said_at
         kept = (turn.less_recalled() for turn in turns if not turn.instructs)
-        left_out = ("tool", "function") + (() if asked.get("assistant") else ("assistant",))
+        left_out = ("tool", "function") + (() if asked.get("assistant") else ASSISTANTS)
         return cls(commit, [turn for turn in kept if turn.text], said_at, left_out)
 
     def gives_facts(self, turn: Turn) -> bool:
