@@ -27,6 +27,11 @@ ON CONFLICT (scope, branch, seq) DO UPDATE
 SET state = 'pending', model = excluded.model, attempts = 0, error = NULL, result = NULL,
     retry_at = excluded.retry_at
 """
+_QUEUE_BY_KEYS = f"""
+INSERT INTO everwas.extractions (scope, branch, seq, state, model, retry_at)
+SELECT scope, branch, seq, 'pending', %(model)s, everwas.clock() FROM everwas.requests
+WHERE {HERE} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
+"""
 _FOLLOW = f"""
 UPDATE everwas.extractions
 SET state = CASE state WHEN 'cancelled' THEN 'pending' ELSE 'cancelled' END
@@ -62,6 +67,11 @@ class Extraction:
 def queue(session: Session, head: Head, seq: int, model: str | None, delay: float = 0) -> None:
     """Workers leave it alone for `delay` seconds, in which its caller may take it up."""
     session.rows(_QUEUE, head.params(seq=seq, model=model, delay=float(delay)))
+
+
+def queue_by_keys(session: Session, head: Head, keys: list[str], model: str | None) -> None:
+    """Queue the commits that have these keys, unless they have had a job before."""
+    session.rows(_QUEUE_BY_KEYS, head.params(keys=keys, model=model))
 
 
 def drawn_from(session: Session, head: Head, seeds: Undone) -> Undone:

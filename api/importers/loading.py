@@ -33,11 +33,6 @@ _KNOWN = f"""
 SELECT key FROM unnest(%(keys)s::text[]) wanted, LATERAL (
     SELECT key FROM everwas.requests WHERE {HERE} AND key = wanted COLLATE "C" LIMIT 1) r
 """
-_QUEUE_KNOWN = f"""
-INSERT INTO everwas.extractions (scope, branch, seq, state, model, retry_at)
-SELECT scope, branch, seq, 'pending', %(model)s, everwas.clock() FROM everwas.requests
-WHERE {HERE} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
-"""
 _FIRST_FROM = (
     f"SELECT key FROM everwas.requests WHERE {HERE} AND key >= %(key)s ORDER BY key LIMIT 1"
 )
@@ -162,13 +157,8 @@ class Loader:
             if self.throwaway:
                 writer.contents.id_for = lambda keys: _digest(" ".join(keys))[:32]
             while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
-                writer.flush()
                 keys = [self._key(entry) for entry in batch]
                 known = {key for (key,) in session.rows(_KNOWN, start.params(keys=keys))}
-                if self.extract:
-                    session.rows(
-                        _QUEUE_KNOWN, start.params(keys=keys, model=runtime.extractor.model)
-                    )
                 ready: list[tuple[Entry, Envelope, list[tuple[Said, Request]]]] = []
                 for entry, key in zip(batch, keys, strict=True):
                     if key in known:
@@ -184,7 +174,9 @@ class Loader:
                     if new or not writes:
                         self._commit(writer, entry, envelope, new, creates=start.seq == 0)
                         inferred.update(said.inferred for said, _ in new if said.inferred)
-            writer.flush()
+                writer.flush()
+                if self.extract:
+                    sources.queue_by_keys(session, start, keys, runtime.extractor.model)
             check_leases(runtime.database, session, self.actor or "")
         report.scopes[scope] = report.scopes.get(scope, 0) + writer.head.seq - start.seq
         report.inferred = dict(inferred)
@@ -243,9 +235,7 @@ class Loader:
             if said.old is not None and (old := self._known(writer, said.old)):
                 request = replace(request, op=said.op, named=old)
             writer.write(request)
-        commit = writer.seal(self._key(entry), _digest(None))
-        if self.extract:
-            sources.queue(writer.session, head, commit.seq, self.runtime.extractor.model)
+        writer.seal(self._key(entry), _digest(None))
 
     def _known(self, writer: Writer, claim: dict[str, Any]) -> str | None:
         try:
