@@ -60,6 +60,9 @@ class Settings(BaseSettings):
     redis_url: str | None = Field(default=None, repr=False)
     workers: bool = True
     job_attempts: int = Field(default=8, ge=1)
+    backup_dir: Path | None = None
+    backup_hours: float = Field(default=24, gt=0, le=8_784)
+    backups_kept: int = Field(default=7, ge=1)
     language: str = "english"
     types: dict[str, dict[str, Any]] = {}
     embedder: str = "local"
