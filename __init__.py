@@ -7,14 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from .api.adding import Added
 from .api.asynchronous import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
+from .api.erasing import Erased
 from .api.importers.entries import Skipped
 from .api.importers.loading import StoreImport
 from .api.ledger import Ledger
 from .api.memory import Memory
 from .api.transaction import Transaction
 from .api.undoing import Reverted
+from .ledger.backups import Backup
 from .ledger.blame import Blame
 from .ledger.branches import Branch, Tag
+from .ledger.chain import Verification
+from .ledger.checkpoints import Anchor, Checkpoint
 from .ledger.clashes import Clash
 from .ledger.diff import Change, Diff, Supersession
 from .ledger.errors import (
@@ -35,9 +39,9 @@ from .ledger.review import Proposal, Update
 from .ledger.sources import Extraction, Rejected
 from .ledger.tokens import Token
 from .ledger.undo import Outcome, Survivor
-from .ledger.verify import Verification
 from .ledger.vocabulary import Predicate
 from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
+from .projections.audit import Audit
 from .projections.catalog import Lag
 from .projections.git.export import Exported
 from .projections.git.mirror import Mirror
@@ -56,13 +60,17 @@ if TYPE_CHECKING:
 __all__ = [
     "Added",
     "Ambiguous",
+    "Anchor",
     "AsyncLease",
     "AsyncLedger",
     "AsyncMemory",
     "AsyncTransaction",
+    "Audit",
+    "Backup",
     "Blame",
     "Branch",
     "Change",
+    "Checkpoint",
     "Claim",
     "Clash",
     "Commit",
@@ -70,6 +78,7 @@ __all__ = [
     "Context",
     "Diff",
     "Embedder",
+    "Erased",
     "Event",
     "EverwasError",
     "Explanation",

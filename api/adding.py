@@ -177,7 +177,7 @@ class Adding(Teamwork):
         runtime, job = self._runtime, None
         with self._database.session() as session:
             job = next(jobs.extractions(session, read_head(session, self._address), seq), None)
-        if inline and job and job.state not in ("done", "cancelled"):
+        if inline and job and job.state not in ("done", "cancelled", "erased"):
             job = jobs.finish(runtime.extractor, self._address, seq, runtime.catalog.max_attempts)
             runtime.wake(self._address.scope)
         shown = (job and job.result) or seq

@@ -6,7 +6,8 @@ from itertools import islice
 
 from ..ledger.bisecting import first_failing, first_holding
 from ..ledger.blame import Blame, blame
-from ..ledger.branches import list_branches
+from ..ledger.branches import has_history
+from ..ledger.chain import Verification
 from ..ledger.compare import compare
 from ..ledger.diff import Diff
 from ..ledger.errors import Conflict, InvalidInput
@@ -20,8 +21,8 @@ from ..ledger.rules.spans import add, within
 from ..ledger.selection import Selection
 from ..ledger.times import Time
 from ..ledger.values import check_count, excerpt
-from ..ledger.verify import Verification, verify
 from ..ledger.words import Claim, Commit, Event
+from ..projections.audit import Against, verify_scope
 from .handle import Handle
 
 POLL_SECONDS = 0.2
@@ -111,7 +112,7 @@ class History(Handle):
 
     def _exists(self) -> bool:
         with self._reading() as at:
-            return bool(at.head.seq) or len(list_branches(at.session, at.head)) > 1
+            return has_history(at.session, at.head)
 
     def _next_commits(self, seen: int) -> list[Commit]:
         with self._database.session() as session:
@@ -172,13 +173,14 @@ class History(Handle):
         with self._database.session() as session:
             return read_commits(session, head, seq - 1, seq)[0]
 
-    def verify(self) -> Verification:
-        """Recompute the hash chain and every digest, and name the first fault.
+    def verify(self, *, against: Against | None = None) -> Verification:
+        """Recompute the hash chain, every digest and the projections, and name the first fault.
 
-        On main, this covers all the scope's branches.
+        On main, this covers all the scope's branches. The history must also go on from that in
+        `against`: a checkpoint or its file, or an export.
         """
-        with self._database.session(snapshot=True) as session:
-            return verify(session, self._address)
+        projections = self._runtime.catalog.projections.values()
+        return verify_scope(self._database, self._address, projections, against)
 
 
 def _runs(picked: Undone | None, start: int, end: int) -> Runs:

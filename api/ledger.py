@@ -5,14 +5,18 @@ from fnmatch import fnmatchcase
 from os import PathLike
 from typing import Any, Self
 
+from ..ledger.backups import Backup, Progress, take_backup
+from ..ledger.checkpoints import Checkpoint, take_checkpoint
 from ..ledger.errors import InvalidInput, NotFound
 from ..ledger.heads import MAIN, Address, Scope, list_scopes
 from ..ledger.leases import Lock, list_locks
+from ..ledger.loading import load_backup
 from ..ledger.selection import Selection
 from ..ledger.times import Time
 from ..ledger.tokens import Rights, Token, create_token, list_tokens, revoke_token
-from ..ledger.values import check_name, excerpt
+from ..ledger.values import check_name, check_path, excerpt
 from ..ledger.words import Commit
+from ..projections.audit import Against, Audit, verify_all
 from ..projections.catalog import Lag
 from ..projections.git.pull import Pulled, clone
 from ..projections.git.remote import Remote, locate
@@ -127,6 +131,36 @@ class Ledger:
         return Loader(
             self._runtime, store, scope or None, actor, bool(extract), progress=progress
         ).load()
+
+    def backup(self, path: str | PathLike[str], *, progress: Progress | None = None) -> Backup:
+        """Write the whole ledger, as of one moment, to a new file or into a folder.
+
+        Writers go on. `progress` is called with a scope, and how many of how many are done.
+        """
+        return take_backup(self._database, check_path(path), progress)
+
+    def load(
+        self,
+        path: str | PathLike[str],
+        *,
+        scope: str | None = None,
+        progress: Progress | None = None,
+    ) -> Backup:
+        """Bring in a backup, or one `scope` of it, all or nothing. No scope may be here already."""
+        only = None if scope is None else check_name(scope, "scope")
+        done = load_backup(self._database, check_path(path), only, progress)
+        for name in done.scopes:
+            self._runtime.wake(name, wrote=False)
+        return done
+
+    def checkpoint(self) -> Checkpoint:
+        """The head of every branch and tag, to keep elsewhere and `verify` against later."""
+        with self._database.session(snapshot=True) as session:
+            return take_checkpoint(session)
+
+    def verify(self, *, against: Against | None = None) -> Audit:
+        """As `Memory.verify`, for every scope, and for any that only `against` still has."""
+        return verify_all(self._database, self._runtime.catalog.projections.values(), against)
 
     def locks(self, scope: str | None = None) -> list[Lock]:
         """The leases that are held now, in one scope or in all."""

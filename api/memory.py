@@ -20,6 +20,7 @@ from ..ledger.vocabulary import Predicate, vocabulary_of
 from ..ledger.words import Fact, Receipt, spans_of
 from ..projections.facts import Filter, read_facts
 from .adding import Adding
+from .erasing import Erasing
 from .history import History
 from .importers.history import HistoryReader
 from .recall import Recall
@@ -29,7 +30,7 @@ from .undoing import Undoing
 from .writes import Provenance, Writes, check_keywords
 
 
-class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding):
+class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing):
     """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
 
     def __repr__(self) -> str:

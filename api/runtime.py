@@ -1,6 +1,7 @@
 """All that a `Ledger` and its memories share, wired together from the settings."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Self
 
 from ..ledger.aging import read_types
@@ -8,6 +9,7 @@ from ..projections.catalog import Catalog
 from ..projections.search.embedding import Embedder
 from ..projections.search.keywords import Keywords
 from ..projections.search.query import Searcher
+from ..workers.backups import Schedule
 from ..workers.extraction.extractor import Extractor
 from ..workers.waker import Waker
 from .connect import Target
@@ -35,6 +37,8 @@ class Runtime:
             *(self.database, self.models.chat, settings.extractor, settings.extract_chars),
             *(self.calendar, self.types, keywords, self.searcher),
         )
+        every, kept = timedelta(hours=settings.backup_hours), settings.backups_kept
+        self.backups = settings.backup_dir and Schedule(settings.backup_dir, every, kept)
         self._waker = Waker(self.extractor, self.catalog, settings.redis_url)
 
     def checked(self) -> Self:

@@ -8,6 +8,7 @@ from typing import Any, Unpack, cast
 from ..ledger.branches import list_branches
 from ..ledger.database import Session
 from ..ledger.draft import Draft
+from ..ledger.erasure import only_erasures
 from ..ledger.errors import EverwasError, InvalidInput, NotFound, Unfinished
 from ..ledger.heads import Address, Head, read_head
 from ..ledger.liveness import Undone, read_reverts, runs_of, undone_by
@@ -79,6 +80,8 @@ class Undoing(Handle):
                 picked = Undone(common(picked.commits, named.commits), writes)
             if not picked:
                 raise NotFound("revert: no commit matches, so nothing was changed")
+            if only_erasures(session, head, picked):
+                raise InvalidInput("revert: that is an erasure, and nothing undoes one")
             return picked
 
         asked = f"revert {points!r} {only.fingerprint()}"

@@ -84,6 +84,11 @@ def list_branches(session: Session, head: Head) -> list[Branch]:
     return [Branch(*row) for row in session.rows(_BRANCHES, head.params())]
 
 
+def has_history(session: Session, head: Head) -> bool:
+    """Whether the scope has a commit or a branch, and so can be said to exist."""
+    return bool(head.seq) or len(list_branches(session, head)) > 1
+
+
 def list_tags(session: Session, head: Head) -> list[Tag]:
     tags = (Tag(*row) for row in session.rows(_TAGS, head.params()))
     return sorted(tags, key=lambda tag: (tag.seq, tag.created_at, tag.name))

@@ -110,7 +110,9 @@ def clash_in(sides: Sides, contents: Contents, now: datetime) -> Clash | None:
                 [],
                 (other.get(fact) or base.get(fact) or merged[fact])[1],
             )
-            claim = Claim.of(fact, contents.identity(fact).body(), wording)
+            claim = contents.claim(fact)
+            if not claim.erased:
+                claim = Claim.of(fact, contents.identity(fact).body(), wording)
             status = status_at(now, spans, "ended" if spans else "retracted")
             found.append(claim.at(status, periods_of(spans)))
         return found

@@ -1,7 +1,7 @@
 """The erasable half of the ledger: claims, wordings, sources and messages."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from .database import Session, array
@@ -12,13 +12,15 @@ from .records import (
     ClaimRecord,
     ContentRecord,
     LogRecord,
+    Said,
+    Tombstone,
     WriteRecord,
     new_id,
     references,
     seal_content,
 )
 from .twins import own_twin
-from .words import Claim
+from .words import Claim, ErasedClaim
 
 _LOAD = """
 SELECT c.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
@@ -56,32 +58,54 @@ SELECT fact, slot, digest, salt, body FROM everwas.claims
 WHERE scope = %(scope)s AND fact BETWEEN %(low)s::uuid AND %(high)s::uuid
 ORDER BY fact LIMIT 100
 """
+_ERASED = """
+SELECT e.* FROM unnest(%(ids)s::text[]) wanted, LATERAL (
+    SELECT id FROM everwas.erased WHERE scope = %(scope)s AND id = decode(wanted, 'hex') LIMIT 1) e
+"""
+_ERASED_BY_PREFIX = """
+SELECT true FROM everwas.erased WHERE scope = %(scope)s AND length(id) = 16
+  AND id BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex') LIMIT 1
+"""
+
+
+def erased_among(session: Session, head: Head, ids: Iterable[str]) -> set[str]:
+    """Those of these fact ids and digests that have been erased."""
+    return {found for (found,) in session.rows(_ERASED, head.params(ids=array(ids)))}
 
 
 class Shelf:
-    """Content in memory, by fact id and by digest."""
+    """Content in memory, by fact id and by digest. Erased content reads as None."""
 
     def __init__(self) -> None:
-        self.claims: dict[str, ClaimRecord] = {}
-        self.contents: dict[str, ContentRecord] = {}
+        self.claims: MutableMapping[str, ClaimRecord] = {}
+        self.contents: MutableMapping[str, ContentRecord] = {}
+        self.erased: set[str] = set()
 
-    def put(self, record: ClaimRecord | ContentRecord) -> None:
+    def put(self, record: Said) -> None:
         if isinstance(record, ClaimRecord):
             self.claims[record.fact] = record
-        else:
+        elif isinstance(record, ContentRecord):
             self.contents[record.digest] = record
+        else:
+            self.erased.add(record.id)
+
+    def record(self, key: str) -> Said:
+        """The claim of a fact, or the content with a digest."""
+        return Tombstone(key) if key in self.erased else self.claims.get(key) or self.contents[key]
 
     def value(self, digest: str | None) -> Any:
-        return None if digest is None else _read(self.contents, digest)
+        return None if digest is None or digest in self.erased else _read(self.contents, digest)
 
     def identity(self, fact: str) -> Identity:
         return Identity(**_read(self.claims, fact))
 
     def claim(self, fact: str, wording: str | None = None) -> Claim:
+        if fact in self.erased:
+            return ErasedClaim(fact)
         return Claim.of(fact, _read(self.claims, fact), self.value(wording) or {})
 
 
-def _read(records: dict[str, Any], key: str) -> Any:
+def _read(records: Mapping[str, Any], key: str) -> Any:
     if key not in records:
         raise Unavailable(f"the log refers to content {key[:8]}, which is missing; run verify")
     return json.loads(records[key].body)
@@ -96,12 +120,14 @@ class Contents(Shelf):
         self._head = head
 
     def load(self, facts: Iterable[str] = (), digests: Iterable[str] = ()) -> None:
-        facts = {fact for fact in facts if fact not in self.claims}
-        digests = {digest for digest in digests if digest not in self.contents}
+        facts = {fact for fact in facts if fact not in self.claims} - self.erased
+        digests = {digest for digest in digests if digest not in self.contents} - self.erased
         if facts or digests:
             wanted = {"scope": self._head.scope, "facts": array(facts), "digests": array(digests)}
-            for row in self._session.rows(_LOAD, wanted):
+            for row in (rows := self._session.rows(_LOAD, wanted)):
                 self.put(ClaimRecord(*row) if row[0] else ContentRecord(*row[2:]))
+            if len(rows) < len(facts) + len(digests):
+                self.erased |= erased_among(self._session, self._head, facts | digests)
 
     def load_for(self, records: Iterable[LogRecord]) -> None:
         wanted = [references(record) for record in records]
@@ -109,14 +135,16 @@ class Contents(Shelf):
 
     def find(self, prefix: str) -> ClaimRecord:
         """The one fact whose id starts with `prefix`."""
+        bounds = self._head.params(low=prefix.ljust(32, "0"), high=prefix.ljust(32, "f"))
         if prefix in self.claims:
             ids = {prefix}
         else:
-            bounds = self._head.params(low=prefix.ljust(32, "0"), high=prefix.ljust(32, "f"))
             for row in self._session.rows(_BY_PREFIX, bounds):
                 self.put(ClaimRecord(*row))
             ids = {fact for fact in self.claims if fact.startswith(prefix)}
         found = sorted(fact for fact in ids if not self.identity(fact).whole_slot)
+        if not found and self._session.value(_ERASED_BY_PREFIX, bounds):
+            raise NotFound(f"fact {prefix} has been erased")
         if not found:
             raise NotFound(f"no fact in this scope has an id that starts with {prefix}")
         if len(found) > 1:
@@ -173,22 +201,23 @@ class NewContents(Contents):
 
     def translate(self, writes: Sequence[WriteRecord]) -> list[WriteRecord]:
         """Writes from another branch, in the ids that this one uses. Only twins change."""
-        self.load(fact for write in writes for fact in references(write)[0])
-        identities = {f: self.identity(f) for write in writes for f in references(write)[0]}
+        facts = {fact for write in writes for fact in references(write)[0]}
+        self.load(facts)
+        identities = {fact: self.identity(fact) for fact in facts - self.erased}
         self.look_up(identities.values())
         own = {fact: self.claim_for(identity)[0] for fact, identity in identities.items()}
+        # An erased fact has no twin to be known by, but follows the others of its slot.
+        slots = {self.claims[fact].slot: claim.slot for fact, claim in own.items()}
 
         def translated(write: WriteRecord) -> WriteRecord:
-            claim, old = own[write.fact], own.get(write.old or "")
-            if claim.fact != write.fact:
+            if (claim := own.get(write.fact)) and claim.fact != write.fact:
                 self.load(digests=filter(None, [write.wording]))
-                write = write._replace(wording=self.store(self.value(write.wording), claim.salt))
+                wording = self.store(self.value(write.wording), claim.salt)
+                write = write._replace(fact=claim.fact, claim=claim.digest, wording=wording)
+            old = own[write.old].fact if write.old in own else write.old
+            slot, old_slot = (slots.get(s, s) for s in (write.slot, write.old_slot or write.slot))
             return write._replace(
-                fact=claim.fact,
-                slot=claim.slot,
-                claim=claim.digest,
-                old=old and old.fact,
-                old_slot=old.slot if old and old.slot != claim.slot else None,
+                slot=slot, old=old, old_slot=old_slot if old_slot != slot else None
             )
 
         return [translated(write) for write in writes]

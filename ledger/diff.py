@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Literal
 
 from .blame import claims_at
+from .contents import erased_among
 from .database import Session
 from .heads import Head
 from .log import describe, event_records
@@ -85,8 +86,10 @@ def lasting_events(session: Session, head: Head, start: int, end: int) -> list[E
     lives: dict[str, list[EventRecord]] = defaultdict(list)
     for record in event_records(session, head, start, end):
         lives[record.fact].append(record)
-    shown = {fact: kept for fact, life in lives.items() if (kept := _lasting(life))}
-    records = (_past_vanished(record, lives, shown) for life in shown.values() for record in life)
+    shown = {fact: lasting for fact, life in lives.items() if (lasting := _lasting(life))}
+    hidden = erased_among(session, head, shown)
+    kept = (record for fact, life in shown.items() if fact not in hidden for record in life)
+    records = (_past_vanished(record, lives, shown) for record in kept)
     return sorted(records, key=lambda record: record[:2])
 
 

@@ -73,7 +73,7 @@ class Draft:
 
         head, key = writer.head, envelope.key
         found = writer.session.rows(_EARLIER, head.params(key=key)) if key else []
-        self._earlier: tuple[int, str] | None = found[0] if found else None
+        self._earlier: tuple[int, str | None] | None = found[0] if found else None
         # A repeat comes first, since the commit that it repeats has moved the head.
         if not self._earlier and envelope.expect_head not in (None, head.seq):
             raise Conflict(f"expected the head at #{envelope.expect_head}, but it is #{head.seq}")
@@ -135,7 +135,12 @@ class Draft:
         check_leases(self.database, writer.session, commit.actor)
         return Receipt(**vars(made), fact=fact or None, proposal=self._proposal)
 
-    def _repeat(self, seq: int, fingerprint: str) -> Receipt:
+    def _repeat(self, seq: int, fingerprint: str | None) -> Receipt:
+        if fingerprint is None:
+            raise Conflict(
+                f"key {excerpt(self._envelope.key)} was used by commit #{seq}, "
+                "and what that said has been erased"
+            )
         if fingerprint != self._fingerprint.hexdigest():
             raise Conflict(
                 f"key {excerpt(self._envelope.key)} was used by commit #{seq} for other content"

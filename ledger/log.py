@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from .contents import Contents, Shelf
 from .database import Session
 from .heads import Head
-from .records import CommitRecord, EventRecord, LogRecord, Record, WriteRecord
+from .records import CommitRecord, EventRecord, LogRecord, Record, Tombstone, WriteRecord
 from .times import BEGINNING, FOREVER
-from .words import Claim, Commit, Event, Write, periods_of
+from .words import ERASED, Claim, Commit, Event, Write, periods_of
 
 R = TypeVar("R", bound=LogRecord)
 
@@ -167,6 +167,7 @@ def full_records(session: Session, head: Head, start: int, end: int) -> Iterator
         contents.load_for(batch)
         yield from contents.claims.values()
         yield from contents.contents.values()
+        yield from map(Tombstone, sorted(contents.erased))
         yield from batch
 
 
@@ -200,7 +201,7 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
 
     def value(digest: str | None) -> Any:
         if digest not in values:
-            values[digest] = shelf.value(digest)
+            values[digest] = ERASED if digest in shelf.erased else shelf.value(digest)
         return values[digest]
 
     def claim(fact: str, wording: str | None) -> Claim:
@@ -214,13 +215,14 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
         if not isinstance(record, EventRecord):
             origin["actor"] = record.actor
             origin["message"], origin["source"] = value(record.message), value(record.source)
-            basis = value(record.basis) if isinstance(record, WriteRecord) else None
+            basis = shelf.value(record.basis) if isinstance(record, WriteRecord) else None
             origin.update(
                 {name: (basis or {}).get(name) for name in ("quote", "model", "inferred")}
             )
         if isinstance(record, CommitRecord):
             origin.update(seq=record.seq, recorded_at=record.recorded_at, step=record.step)
-            commits.append(_commit(record, origin, value(record.basis)))
+            basis = {"erased": True} if record.basis in shelf.erased else value(record.basis)
+            commits.append(_commit(record, origin, basis))
             origin.update(said_at=record.recorded_at, merged_by=record.merges and record.actor)
             origin["actor"] = ", ".join(record.reverters or [record.actor])
         elif isinstance(record, WriteRecord):
@@ -269,6 +271,7 @@ def _commit(record: CommitRecord, origin: dict[str, Any], basis: Any) -> Commit:
         drops=[(seq, n) for seq, n in record.drops or ()],
         merges=record.merges,
         closes=record.closes,
+        erases=record.erases or [],
         writes=[],
         events=[],
     )

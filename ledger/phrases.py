@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .messages import is_message
+from .records import is_id
 from .times import brief
 from .values import as_text
 from .words import Claim, Commit, Period, triple_text
@@ -47,6 +48,8 @@ def line_text(claim: Claim) -> str:
 
 def value_text(claim: Claim) -> str:
     """What sets a claim apart within its slot."""
+    if claim.erased:
+        return claim.text
     return f"“{claim.text}”" if said_in_words(claim) else object_text(claim.object)
 
 
@@ -77,6 +80,11 @@ def periods_text(periods: Sequence[Period], most: int = 3) -> str:
     return f"{shown} (and {count(earlier, 'earlier period')})" if earlier > 0 else shown
 
 
+def erased_text(ids: Sequence[str]) -> str:
+    claims = sum(map(is_id, ids))
+    return f"{count(claims, 'claim')} and {count(len(ids) - claims, 'other text')}"
+
+
 def act(commit: Commit) -> str | None:
     """What a commit does to other commits, such as `reverts #4, #7..#9`."""
     runs: list[list[int]] = []
@@ -94,6 +102,7 @@ def act(commit: Commit) -> str | None:
         undone and f"reverts {', '.join(undone[:6])}{more}",
         "declares" in basis and f"declares {basis['declares']['name']}",
         "extracts" in basis and not commit.writes and f"finds no facts in #{basis['extracts']}",
+        commit.erases and f"erases {erased_text(commit.erases)}",
         commit.closes and f"closes the branch as {commit.closes}",
     ]
     return ", and ".join(said for said in acts if said) or None

@@ -1,18 +1,29 @@
-"""Rebuilding the writer's tip from the log."""
+"""Rebuilding the writer's tip from the log, and checking it against that."""
 
 from itertools import islice
 
+from .contents import NewContents
 from .database import Database, Session
 from .heads import Address, Head, lock_head
 from .log import HERE
+from .tip import Tip
 from .writer import Writer
 
 _SLOTS_AT_ONCE = 500
 _FIRST = "0" * 32
 
 _NEXT_SLOTS = f"""
-SELECT DISTINCT slot FROM everwas.writes
+SELECT DISTINCT slot FROM everwas.{{}}
 WHERE {HERE} AND slot > %(after)s::uuid ORDER BY slot LIMIT %(count)s
+"""
+_DROP_STRAYS = f"""
+DELETE FROM everwas.{{}} WHERE {HERE}
+  AND (fact IN (SELECT fact FROM everwas.writes WHERE {HERE})) IS NOT TRUE
+"""
+_STRAY = f"""
+SELECT fact FROM everwas.tip_periods WHERE {HERE}
+UNION SELECT fact FROM everwas.tip_facts WHERE {HERE}
+EXCEPT SELECT fact FROM everwas.writes WHERE scope = %(scope)s LIMIT 1
 """
 
 
@@ -45,13 +56,32 @@ def _rebuild_next(session: Session, address: Address, after: str, done: set[str]
     if writer.head.ancestors or writer.head.closed:
         drop_tip(session, writer.head)
         return None
-    rows = session.rows(_NEXT_SLOTS, writer.head.params(after=after, count=_SLOTS_AT_ONCE))
-    slots = {slot for (slot,) in rows}
+    for table in ("tip_periods", "tip_facts") if after == _FIRST else ():
+        session.rows(_DROP_STRAYS.format(table), writer.head.params())
+    slots = _next_slots(session, writer.head, "writes", after)
     # Linked slots come along with the first of them, and need no second turn.
     writer.tip.load_whole(slots - done, afresh=True)
     done |= writer.tip.desk.history.keys() - slots
     writer.flush()
     return max(slots, default=None)
+
+
+def _next_slots(session: Session, head: Head, table: str, after: str) -> set[str]:
+    rows = session.rows(_NEXT_SLOTS.format(table), head.params(after=after, count=_SLOTS_AT_ONCE))
+    return {slot for (slot,) in rows}
+
+
+def wrong_in_tip(session: Session, head: Head) -> str | None:
+    """The id of a fact or slot that the writer would have wrong."""
+    if head.closed:
+        return None
+    after, table = _FIRST, "tip_slots" if head.ancestors else "writes"
+    while slots := _next_slots(session, head, table, after):
+        tip = Tip(session, head, NewContents(session, head), lambda: None)
+        if wrong := tip.first_wrong(slots):
+            return wrong
+        after = max(slots)
+    return session.value(_STRAY, head.params())
 
 
 def drop_tip(session: Session, head: Head) -> None:

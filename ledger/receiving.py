@@ -4,16 +4,25 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from . import vocabulary
+from . import erasure, vocabulary
 from .branches import branch_status, create_branch, list_branches, spare_name
-from .contents import Contents
+from .contents import Contents, erased_among
 from .database import Session
 from .errors import InvalidInput
 from .heads import Address, Head, lock_head, read_head
 from .identity import Identity
 from .log import HERE, commits_at
 from .rebuild import remake_tip
-from .records import ClaimRecord, CommitRecord, ContentRecord, Record, WriteRecord, fields
+from .records import (
+    ClaimRecord,
+    CommitRecord,
+    ContentRecord,
+    EventRecord,
+    Record,
+    Tombstone,
+    WriteRecord,
+    fields,
+)
 from .requests import MAX_SKEW
 from .times import BEGINNING
 from .twins import note_twins
@@ -96,19 +105,23 @@ def _standing(head: Head) -> dict[str, object]:
 def _append(session: Session, head: Head, records: list[Record]) -> None:
     rows: dict[str, list[object]] = defaultdict(list)
     claims = {record.fact: record for record in records if isinstance(record, ClaimRecord)}
+    if tombstones := [record.id for record in records if isinstance(record, Tombstone)]:
+        erasure.mark(session, head, tombstones)
     stored = Contents(session, head)
     stored.load(claims)
+    digests = (record.digest for record in records if isinstance(record, ContentRecord))
+    gone = stored.erased | erased_among(session, head, digests)  # Nothing brings these back.
     if any(claims[fact] != claim for fact, claim in stored.claims.items()):
         raise InvalidInput("an incoming fact has the id of a different fact in this scope")
-    new = [(c, _identity(c)) for fact, c in claims.items() if fact not in stored.claims]
+    new = [(c, _identity(c)) for f, c in claims.items() if f not in stored.claims and f not in gone]
     note_twins(session, head, new)
     rows["claims"] += (claim._asdict() | identity.keys()._asdict() for claim, identity in new)
     for record in records:
         if isinstance(record, ContentRecord):
-            rows["contents"].append(record._asdict())
+            rows["contents"] += [] if record.digest in gone else [record._asdict()]
         elif isinstance(record, CommitRecord):
             rows["commits"].append(fields(record) | {"hash": record.hash})
-        elif not isinstance(record, ClaimRecord):
+        elif isinstance(record, WriteRecord | EventRecord):
             rows["writes" if isinstance(record, WriteRecord) else "events"].append(fields(record))
     session.rows(_APPEND, head.params(batch=canonical(rows)))
     records.clear()

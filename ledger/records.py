@@ -41,7 +41,7 @@ class CommitRecord(NamedTuple):
     merges: str | None = None
     reverters: list[str] | None = None  # Who made the reverts that a merge carries.
     closes: Closing | None = None
-    erases: list[str] | None = None
+    erases: list[str] | None = None  # Ids of facts, and digests of other content.
     hash: str = ""  # Not part of the line.
 
 
@@ -116,8 +116,15 @@ class ContentRecord(NamedTuple):
     body: str
 
 
+class Tombstone(NamedTuple):
+    """Stands in for the claim of a fact, or for the content with a digest, that was erased."""
+
+    id: str
+
+
 LogRecord = CommitRecord | WriteRecord | EventRecord
-Record = LogRecord | ClaimRecord | ContentRecord
+Said = ClaimRecord | ContentRecord | Tombstone
+Record = LogRecord | Said
 
 _TYPES: dict[str, Any] = {
     "commit": CommitRecord,
@@ -125,6 +132,7 @@ _TYPES: dict[str, Any] = {
     "event": EventRecord,
     "claim": ClaimRecord,
     "content": ContentRecord,
+    "erased": Tombstone,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 _TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
@@ -133,6 +141,11 @@ _TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "val
 def new_id() -> str:
     """128 random bits, for an id or a salt."""
     return secrets.token_hex(16)
+
+
+def is_id(key: str) -> bool:
+    """Whether it is the id of a fact, rather than a digest."""
+    return len(key) == 32
 
 
 def digest(salt: str, body: str) -> str:

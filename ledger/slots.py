@@ -60,9 +60,9 @@ def expect_unchanged(session: Session, head: Head, slots: set[str], since: int) 
 def wordings_of(writes: Iterable[WriteRecord], contents: Contents) -> Wordings:
     """For each fact that these writes worded: its wording, and when each field of it was said."""
     worded = sorted((w for w in writes if w.wording and w.gives), key=WriteRecord.for_rules)
-    contents.load(digests=(write.wording for write in worded if write.wording))
+    contents.load((w.fact for w in worded), (w.wording for w in worded if w.wording))
     found: Wordings = {}
-    for write in worded:
+    for write in (write for write in worded if write.fact not in contents.erased):
         so_far = found.get(write.fact, ({}, {}))
         found[write.fact] = reword(*so_far, contents.value(write.wording), write.said_at)
     return found

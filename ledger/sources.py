@@ -11,7 +11,7 @@ from .liveness import Undone, runs_of
 from .log import HERE, STRETCH, along, commit_records
 from .values import excerpt
 
-State = Literal["pending", "running", "failed", "cancelled", "done"]
+State = Literal["pending", "running", "failed", "cancelled", "erased", "done"]
 
 _DRAWN = f"""
 SELECT source, seq, n, (SELECT source FROM everwas.commits WHERE {HERE} AND seq = w.seq) = source
@@ -35,7 +35,8 @@ WHERE {HERE} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
 _FOLLOW = f"""
 UPDATE everwas.extractions
 SET state = CASE state WHEN 'cancelled' THEN 'pending' ELSE 'cancelled' END
-WHERE {HERE} AND state <> 'done' AND (state = 'cancelled') <> (seq <@ %(dead)s::int8multirange)
+WHERE {HERE} AND state NOT IN ('done', 'erased')
+  AND (state = 'cancelled') <> (seq <@ %(dead)s::int8multirange)
 """
 _UNFINISHED = f"""
 SELECT min(seq) FROM everwas.extractions WHERE {HERE} AND state IN ('pending', 'failed')

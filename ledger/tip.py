@@ -48,7 +48,7 @@ _SLOT_SURFACE = _SURFACE.format(column="slot")
 
 _PRESENT = f"""
 SELECT s.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
-    SELECT slot FROM everwas.tip_slots WHERE {HERE} AND slot = wanted LIMIT 1) s
+    SELECT slot, said_at FROM everwas.tip_slots WHERE {HERE} AND slot = wanted LIMIT 1) s
 """
 _ENDINGS = f"""
 SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
@@ -58,10 +58,10 @@ SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
 
 _WHOLE = f"""
 SELECT p.*, tip.* FROM (
-    SELECT period.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
+    SELECT wanted, period.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
         {_PERIOD} AND slot = wanted ORDER BY valid_to) period
     UNION ALL
-    SELECT unnest(%(facts)s::uuid[]), NULL, NULL, NULL
+    SELECT NULL, unnest(%(facts)s::uuid[]), NULL, NULL, NULL
 ) p {_TIP.replace("fact = p.fact", "fact = p.fact AND p.valid_to IS NULL")}
 """
 
@@ -105,7 +105,7 @@ class Tip:
         if not self._head.ancestors:
             return set()
         rows = self._session.rows(_PRESENT, self._head.params(slots=array(slots)))
-        return set(slots) - {slot for (slot,) in rows}
+        return set(slots) - {slot for slot, _ in rows}
 
     def clear_surfaces(self, among: Iterable[str] | None = None) -> None:
         """A surface was loaded for one write, so another write needs it stored and read anew."""
@@ -153,17 +153,39 @@ class Tip:
         desk.adopt(wanted, (write.for_rules() for write in live))
         slot_of = {write.fact: write.slot for write in writes}
         params = self._head.params(slots=array(wanted), facts=array(slot_of))
-        for fact, plan_until, start, end, *tip in self._session.rows(_WHOLE, params):
+        for slot, fact, plan_until, start, end, *tip in self._session.rows(_WHOLE, params):
             self._keep_tip(fact, *tip)
             if end is not None:
-                self._rows(slot_of[fact], fact).add((plan_until, start, end))
+                self._rows(slot, fact).add((plan_until, start, end))
         if stale := wanted if afresh else self.inherited(wanted):
-            facts = {fact: slot for fact, slot in slot_of.items() if slot in stale}
-            self.derive(facts, live)
-            for fact, ending in self.endings(facts, END_OF_LOG).items():
-                if fact in desk.tips:
-                    desk.tips[fact].ending = ending
+            self._derive_whole({f: slot for f, slot in slot_of.items() if slot in stale}, live)
         return writes
+
+    def first_wrong(self, slots: set[str]) -> str | None:
+        """A fact, or else a slot, whose stored rows are not what the log gives."""
+        desk, writes = self.desk, self.load_whole(slots)
+        stored, live = dict(desk.tips), self.undone.live(writes)
+        self._derive_whole({write.fact: write.slot for write in writes}, live)
+        said_at = dict(self._session.rows(_PRESENT, self._head.params(slots=array(slots))))
+        for slot in sorted(slots):
+            state, mark = desk.fold.slot(slot), said_at.get(slot, BEGINNING)
+            for fact in sorted({*state.facts, *self._stored.get(slot, ())}):
+                # A plan whose time has come is dropped only when its fact next changes.
+                rows = {r for r in self._rows(slot, fact) if not BEGINNING < r[0] <= mark}
+                was, now = stored.get(fact), desk.tips.get(fact)
+                if was and now:
+                    was.corrected &= now.corrected  # One too many only costs a longer fold.
+                if rows != _rows_of(state.fact(fact), mark) or was != now:
+                    return fact
+            if any(write.said_at > mark for write in desk.history[slot]):
+                return slot
+        return None
+
+    def _derive_whole(self, facts: dict[str, str], live: list[WriteRecord]) -> None:
+        self.derive(facts, live)
+        for fact, ending in self.endings(facts, END_OF_LOG).items():
+            if fact in self.desk.tips:
+                self.desk.tips[fact].ending = ending
 
     def endings(self, facts: Iterable[str], seq: int) -> dict[str, Ending | None]:
         """As the log had them at commit `seq`, for the facts that it had by then."""
@@ -181,7 +203,6 @@ class Tip:
             tip.exclusive |= write.exclusive
             tip.corrected = bool(desk.fold.slot(write.slot).fact(write.fact).corrected_to)
         wordings = wordings_of(writes, contents)
-        contents.load(wordings)
         for fact, (wording, worded_at) in wordings.items():
             desk.tips[fact].wording = contents.store(wording, contents.claims[fact].salt)
             desk.tips[fact].worded_at = worded_at

@@ -135,6 +135,8 @@ def _survivors(writer: Writer, gone: list[WriteRecord], live: list[WriteRecord])
     writer.contents.load(staying, filter(None, (desk.tips[fact].wording for fact in staying)))
     found: list[Survivor] = []
     for fact, spans in staying.items():
+        if fact in writer.contents.erased:
+            continue
         status = status_at(writer.commit.recorded_at, spans, desk.tips[fact].ending)
         claim = writer.contents.claim(fact, desk.tips[fact].wording)
         found.append(Survivor(claim.at(status, periods_of(spans)), sorted(actors[fact])))

@@ -103,14 +103,19 @@ def spelled(session: Session, head: Head, seq: int, predicate: str) -> str:
         main = head.stretches()[0]
         shared = min(seq, main.seq) if main.branch == 0 else 0
         vocabulary = vocabulary if seq > shared else _read(session, main, shared)
-    return declared.name if (declared := vocabulary.find(predicate)) else predicate
+    return found.name if (found := vocabulary.find(predicate)) else predicate
 
 
 def refresh(session: Session, head: Head) -> None:
     """Call this under the scope's lock, when main's declarations or reverts have changed."""
     if head.branch == 0:
-        predicates = [vars(each) for each in _read(session, head, head.seq).predicates]
-        session.rows(_SAVE, head.params(vocabulary=canonical(predicates) if predicates else None))
+        session.rows(_SAVE, head.params(vocabulary=declared(session, head)))
+
+
+def declared(session: Session, main: Head) -> str | None:
+    """What the scope's row should hold."""
+    predicates = [vars(each) for each in _read(session, main, main.seq).predicates]
+    return canonical(predicates) if predicates else None
 
 
 def _read(session: Session, main: Head, seq: int) -> Vocabulary:
@@ -118,7 +123,7 @@ def _read(session: Session, main: Head, seq: int) -> Vocabulary:
         return Vocabulary()
     dead, contents = undone_by(read_reverts(session, main), seq), Contents(session, main)
     contents.load(digests=(basis for _, basis in rows))
-    said: list[Any] = [contents.value(basis) for at, basis in rows if not dead.has(at)]
+    said: list[Any] = [contents.value(basis) or {} for at, basis in rows if not dead.has(at)]
     return Vocabulary(Predicate(**basis["declares"]) for basis in said if "declares" in basis)
 
 

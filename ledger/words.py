@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from .records import Closing
 from .rules.effects import Cause, Kind
@@ -16,6 +16,7 @@ from .values import as_text
 
 Status = Literal["active", "scheduled"] | Ending
 SHORT_ID = 8
+ERASED = "[erased]"
 
 
 class Period(NamedTuple):
@@ -57,6 +58,7 @@ class Claim:
     type: str | None = None
     confidence: float | None = None
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    erased: ClassVar[bool] = False
 
     @classmethod
     def of(cls, fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Claim:
@@ -77,7 +79,16 @@ class Claim:
         return all(word in said for word in words.casefold().split())
 
     def at(self, status: Status, periods: Sequence[Period]) -> Fact:
-        return Fact(**vars(self) | {"status": status, "periods": periods})
+        said = (self.subject, self.predicate, self.object, self.type, self.confidence)
+        return Fact(self.id, self.text, *said, self.metadata, status=status, periods=periods)
+
+
+@dataclass(frozen=True)
+class ErasedClaim(Claim):
+    """All that the log still shows of an erased fact."""
+
+    text: str = ERASED
+    erased: bool = True  # pyright: ignore[reportIncompatibleVariableOverride]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +166,7 @@ class Commit:
     It `reverts` whole commits, and `drops` single writes, each given as its `(seq, n)`. `merges`
     names the branch whose writes it carries, and `closes` is set on a branch's last commit.
     `basis` records how everwas came to it: a model's replies, an import's store, a declaration.
+    An erasure lists in `erases` the ids of the facts, and the digests of the other content, gone.
     """
 
     seq: int
@@ -170,6 +182,7 @@ class Commit:
     drops: list[tuple[int, int]] = field(hash=False)
     merges: str | None
     closes: Closing | None
+    erases: list[str] = field(hash=False)
     writes: list[Write] = field(hash=False)
     events: list[Event] = field(hash=False)
 

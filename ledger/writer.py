@@ -90,7 +90,7 @@ class Writer:
         self._writes = self._events = 0
 
     def mark(self, **fields: Any) -> None:
-        """Say what the commit reverts, merges or closes, before anything is added to it."""
+        """Say what the commit reverts, merges, closes or erases, before anything is added to it."""
         self.commit = self.commit._replace(**fields)
         self._hash = CommitHash(self.commit)
 
@@ -255,19 +255,19 @@ class Writer:
         return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
 
     def _decide(self, record: WriteRecord, given: dict[str, Any]) -> None:
-        desk, write, claim = self.tip.desk, record.for_rules(), self.contents.claims[record.fact]
-        before = desk.tips.get(claim.fact) or FactTip()
+        desk, write, fact = self.tip.desk, record.for_rules(), record.fact
+        before = desk.tips.get(fact) or FactTip()
         wording, worded_at = before.wording, before.worded_at
         if given:
             self.contents.load(digests=[wording] if wording else [])
             current = self.contents.value(wording) or {}
             merged, worded_at = reword(current, worded_at, given, write.said_at)
-            wording = self.contents.store(merged, claim.salt)
+            wording = self.contents.store(merged, self.contents.claims[fact].salt)
         reworded = wording != before.wording
         while (found := desk.decide(write, reworded=reworded)) is None:
             self.tip.load_whole(write.slots)
         if given:
-            desk.tips[claim.fact].wording, desk.tips[claim.fact].worded_at = wording, worded_at
+            desk.tips[fact].wording, desk.tips[fact].worded_at = wording, worded_at
         self._held.append((record, self._events_of(record, found)))
         if not desk.waiting:
             self._release()

@@ -23,7 +23,8 @@ SELECT current_setting('server_version_num')::integer, current_setting('server_e
 """
 _PGVECTOR_ON_OFFER = "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'"
 _UNGUARDED = """
-SELECT name FROM unnest(ARRAY['commits', 'writes', 'events', 'tags', 'claims', 'contents']) name
+SELECT name
+FROM unnest(ARRAY['commits', 'writes', 'events', 'tags', 'claims', 'contents', 'erased']) name
 WHERE 2 > (
     SELECT count(*) FROM pg_trigger WHERE tgrelid = to_regclass('everwas.' || name)
       AND tgname IN ('immutable', 'unchanging', 'erasable') AND tgenabled IN ('O', 'A'))

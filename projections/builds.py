@@ -36,6 +36,7 @@ SELECT set_config('synchronous_commit', 'off', true),
        set_config('idle_in_transaction_session_timeout', %(idle_ms)s::text, true),
        set_config('lock_timeout', '10min', true)
 """
+_BUILDING = "SELECT pg_advisory_xact_lock{}(1702258034, %(scope)s::integer)"
 _LOCK = f"SELECT {_COLUMNS} FROM everwas.builds WHERE {BUILT} FOR UPDATE"
 _SAVE = f"""
 UPDATE everwas.builds SET checkpoint = %(checkpoint)s, items = %(items)s,
@@ -130,6 +131,10 @@ class Projection(ABC):
     def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
         """Add some rows under `_lock`, and return the build as it then is."""
 
+    @abstractmethod
+    def fault(self, session: Session, head: Head, build: Build) -> str | None:
+        """The first thing in `build` that the log does not give. The session is a snapshot."""
+
     def drop(self, session: Session, head: Head) -> None:
         for build in self.builds(session, head):
             if self._lock(session, head, build):
@@ -151,6 +156,7 @@ class Projection(ABC):
     def _lock(self, session: Session, head: Head, build: Build) -> Build | None:
         """The build as it is once it is ours, unless a replay has removed it."""
         session.rows(_PREPARE, {"idle_ms": session.idle_ms})
+        session.rows(_BUILDING.format("_shared"), head.params())
         rows = session.rows(_LOCK, build.params(head))
         return Build(*rows[0]) if rows else None
 
@@ -211,6 +217,11 @@ class LogProjection(Projection):
             raise rewound()
         added = self._apply(session, head, locked, end)
         return locked._replace(checkpoint=end, items=locked.items + added)
+
+
+def hold_builders(session: Session, head: Head) -> None:
+    """Wait for those who are adding rows to the scope's builds, and keep them out from here on."""
+    session.rows(_BUILDING.format(""), head.params())
 
 
 def rewound() -> Unavailable:

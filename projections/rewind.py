@@ -3,11 +3,9 @@
 from ..ledger.database import Session
 from ..ledger.heads import END_OF_LOG, Head
 from ..ledger.log import HERE
-from .builds import BUILT
+from .builds import BUILT, hold_builders
 
-_BUILDS = f"""
-SELECT build, projection FROM everwas.builds WHERE {HERE} ORDER BY projection FOR UPDATE
-"""
+_BUILDS = f"SELECT build, projection FROM everwas.builds WHERE {HERE}"
 _KEPT_DOCUMENTS = (
     f"SELECT coalesce(max(doc), 0) FROM everwas.documents WHERE {BUILT} AND seq <= %(seq)s"
 )
@@ -28,13 +26,17 @@ _STEPS = {
     ],
     "vectors": [
         f"DELETE FROM everwas.vectors WHERE {BUILT} AND doc > %(doc)s",
-        _BACK.format("checkpoint = least(checkpoint, %(doc)s), items = least(items, %(doc)s)"),
+        _BACK.format(
+            "checkpoint = least(checkpoint, %(doc)s), "
+            f"items = (SELECT count(*) FROM everwas.vectors WHERE {BUILT})"
+        ),
     ],
 }
 
 
 def rewind(session: Session, head: Head, seq: int) -> None:
     """Every build of every model is kept, so nothing up to `seq` is embedded again."""
+    hold_builders(session, head)
     builds = session.rows(_BUILDS, head.params())
     kept = (
         session.value(_KEPT_DOCUMENTS, head.params(build=build, seq=seq)) for build, _ in builds

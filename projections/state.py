@@ -3,6 +3,7 @@
 A branch's build takes over a fact, with all its periods, at the first commit that changes it there.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby, islice
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from ..ledger.blame import events_of
 from ..ledger.database import Session
 from ..ledger.heads import END_OF_LOG, Head
-from ..ledger.log import PAGE, event_records
+from ..ledger.log import HERE, PAGE, event_records
 from ..ledger.records import EventRecord
 from ..ledger.rules.spans import Span, Spans, reaching
 from ..ledger.times import FOREVER, stamp
@@ -34,31 +35,43 @@ _FORGET = f"""
 DELETE FROM everwas.state_periods WHERE ctid = ANY (ARRAY (
     SELECT (
         SELECT ctid FROM everwas.state_periods
-        WHERE {BUILT} AND fact = r.fact AND known_to = {END_OF_LOG} AND valid_to = r.valid_to)
-    FROM jsonb_to_recordset(%(stale)s::jsonb) r (fact uuid, valid_to timestamptz)))
+        WHERE {BUILT} AND fact = (r ->> 0)::uuid AND known_to = {END_OF_LOG}
+          AND valid_to = (r ->> 3)::timestamptz)
+    FROM jsonb_array_elements(%(stale)s::jsonb) r))
 """
 
 _ADD = """
 WITH periods AS (
-    INSERT INTO everwas.state_periods
-    SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(periods)s::jsonb) r (
-        slot uuid, fact uuid, known_from bigint, known_to bigint,
-        valid_from timestamptz, valid_to timestamptz)
+    INSERT INTO everwas.state_periods (
+        scope, build, fact, slot, valid_from, valid_to, known_from, known_to)
+    SELECT %(scope)s, %(build)s, (r ->> 0)::uuid, (r ->> 1)::uuid, (r ->> 2)::timestamptz,
+           (r ->> 3)::timestamptz, (r -> 4)::bigint, (r -> 5)::bigint
+    FROM jsonb_array_elements(%(periods)s::jsonb) r
 )
-INSERT INTO everwas.state_facts
-SELECT %(scope)s, %(build)s, fact, seq, ending, decode(wording, 'hex')
-FROM jsonb_to_recordset(%(facts)s::jsonb) r (
-    fact uuid, seq bigint, ending everwas.ending, wording text)
+INSERT INTO everwas.state_facts (scope, build, fact, seq, wording, ending)
+SELECT %(scope)s, %(build)s, (r ->> 0)::uuid, (r -> 1)::bigint, decode(r ->> 2, 'hex'),
+       (r ->> 3)::everwas.ending
+FROM jsonb_array_elements(%(facts)s::jsonb) r
 ON CONFLICT (scope, build, fact, seq) DO UPDATE
 SET ending = excluded.ending, wording = excluded.wording
 """
+
+_NEXT_FACTS = f"""
+SELECT DISTINCT fact FROM everwas.events
+WHERE {HERE} AND fact > %(after)s::uuid ORDER BY fact LIMIT {PAGE}
+"""
+_BETWEEN = f"WHERE {BUILT} AND fact > %(after)s::uuid AND fact <= %(last)s::uuid"
+_PERIODS = f"""
+SELECT fact, slot, valid_from, valid_to, known_from, known_to FROM everwas.state_periods {_BETWEEN}
+"""
+_SHOWN = f"SELECT fact, seq, wording, ending::text FROM everwas.state_facts {_BETWEEN}"
 
 
 class _Life:
     """One fact's rows while a batch of its events is applied."""
 
     def __init__(self, slot: str, fact: str) -> None:
-        self._key = {"slot": slot, "fact": fact}
+        self._key = fact, slot
         self.events: list[EventRecord] = []
         self.shown: tuple[str | None, str | None] | None = None
         self.stored: dict[Span, int] = {}  # Each period, and since when it is believed.
@@ -82,15 +95,12 @@ class _Life:
             last = events[-1]
             if self.shown != (last.wording, last.ending):
                 self.shown = last.wording, last.ending
-                facts.append(
-                    {**self._key, "seq": seq, "wording": last.wording, "ending": last.ending}
-                )
+                facts.append((last.fact, seq, *self.shown))
         stale += (self._row(*row, END_OF_LOG) for row in self.stored.items() - believed.items())
         periods += (self._row(*row, END_OF_LOG) for row in believed.items() - self.stored.items())
 
-    def _row(self, span: Span, known_from: int, known_to: int) -> dict[str, Any]:
-        known = {"known_from": known_from, "known_to": known_to}
-        return {**self._key, **known, "valid_from": stamp(span[0]), "valid_to": stamp(span[1])}
+    def _row(self, span: Span, known_from: int, known_to: int) -> tuple[Any, ...]:
+        return *self._key, *span, known_from, known_to
 
 
 def _since(events: list[EventRecord]) -> datetime:
@@ -107,12 +117,7 @@ class State(LogProjection):
         applied = 0
         while batch := list(islice(events, PAGE)):
             applied += len(batch)
-            lives: dict[str, _Life] = {}
-            for event in batch:
-                if event.fact not in lives:
-                    lives[event.fact] = _Life(event.slot, event.fact)
-                lives[event.fact].events.append(event)
-
+            lives = _lives(batch)
             wanted = [{"fact": f, "since": stamp(_since(life.events))} for f, life in lives.items()]
             for row in session.rows(_CURRENT, build.params(head, wanted=canonical(wanted))):
                 fact, wording, ending, seq, valid_from, valid_to, known_from = row
@@ -130,12 +135,63 @@ class State(LogProjection):
             for life in lives.values():
                 life.advance(stale, periods, facts)
             if stale:
-                session.rows(_FORGET, build.params(head, stale=canonical(stale)))
+                session.rows(_FORGET, build.params(head, stale=_periods_json(stale)))
             if periods or facts:
-                session.rows(
-                    _ADD, build.params(head, periods=canonical(periods), facts=canonical(facts))
-                )
+                rows = {"periods": _periods_json(periods), "facts": canonical(facts)}
+                session.rows(_ADD, build.params(head, **rows))
         return applied
+
+    def fault(self, session: Session, head: Head, build: Build) -> str | None:
+        after, last = "0" * 32, None
+        while last != "f" * 32:
+            facts = [fact for (fact,) in session.rows(_NEXT_FACTS, head.params(after=after))]
+            last = facts[-1] if len(facts) == PAGE else "f" * 32
+            events = events_of(session, head, facts, build.checkpoint)
+            lives = _lives(event for event in events if event.seq > head.forked_at)
+            for event in events:
+                if event.seq <= head.forked_at and event.fact in lives:
+                    event.apply_to(lives[event.fact].inherited)
+            periods, shown = [], []
+            for life in lives.values():
+                life.advance([], periods, shown)
+            params = build.params(head, after=after, last=last)
+            wrong = _joined(periods) ^ _joined(session.rows(_PERIODS, params))
+            wrong |= _changing(shown) ^ _changing(session.rows(_SHOWN, params))
+            if wrong:
+                return f"fact {min(row[0] for row in wrong)[:8]}"
+            after = last
+        return None
+
+
+def _lives(events: Iterable[EventRecord]) -> dict[str, _Life]:
+    lives: dict[str, _Life] = {}
+    for event in events:
+        if event.fact not in lives:
+            lives[event.fact] = _Life(event.slot, event.fact)
+        lives[event.fact].events.append(event)
+    return lives
+
+
+def _periods_json(rows: list[Any]) -> str:
+    return canonical([(f, s, stamp(a), stamp(b), *known) for f, s, a, b, *known in rows])
+
+
+# A commit that spans two batches can leave a row that changes nothing, or split one in two.
+
+
+def _joined(periods: list[Any]) -> set[Any]:
+    rows: list[Any] = []
+    for row in sorted(periods):
+        if rows and rows[-1][:4] == row[:4] and rows[-1][5] == row[4]:
+            rows[-1] = (*rows[-1][:5], row[5])
+        else:
+            rows.append(row)
+    return set(rows)
+
+
+def _changing(shown: list[Any]) -> set[Any]:
+    ordered = sorted(shown, key=lambda row: row[:2])
+    return {next(same) for _, same in groupby(ordered, key=lambda row: (row[0], *row[2:]))}
 
 
 STATE = State()

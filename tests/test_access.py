@@ -25,6 +25,7 @@ POSTS = {
     "commit": ("propose", {"writes": [{"text": "x"}]}),
     "restore": ("propose", {"point": 0}),
     "declare": ("write", {"predicate": "P", "exclusive": True}),
+    "erase": ("admin", {"mentions": "nothing at all"}),
     "revert-scopes": ("admin", {"by_actor": "nobody"}),
 }
 TOOLS = {

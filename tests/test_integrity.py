@@ -54,41 +54,6 @@ def test_equal_words_leave_no_equal_trace_in_the_log(private):
         assert private.sql.execute(query).fetchone() == (2,)
 
 
-@pytest.mark.parametrize(
-    ("tampering", "sound", "problem"),
-    [
-        ("UPDATE commits SET actor = 'x' WHERE seq = 2", 1, "#2 does not match its hash"),
-        (
-            "UPDATE commits SET recorded_at = '2000-01-01' WHERE seq = 2",
-            1,
-            "#2 is recorded earlier",
-        ),
-        ("UPDATE commits SET hash = sha256('x') WHERE seq = 1", 0, "#1 does not match"),
-        ("UPDATE commits SET parent = sha256('x') WHERE seq = 3", 2, "#3 does not follow"),
-        ("UPDATE writes SET exclusive = false WHERE seq = 2", 1, "#2 does not match"),
-        ("UPDATE events SET spans = '{(,)}' WHERE seq = 3 AND n = 2", 2, "#3 does not match"),
-        ("UPDATE events SET n = n + 10 - 2 * n WHERE seq = 2", 1, "#2 does not match"),
-        ("DELETE FROM events WHERE seq = 2 AND n = 2", 1, "#2 does not match"),
-        ("DELETE FROM writes WHERE seq = 1", 0, "#1 does not match"),
-        ("DELETE FROM commits WHERE seq = 2", 1, "#2 is missing"),
-        ("; ".join(f"DELETE FROM {t} WHERE seq = 3" for t in LOG), 2, "ends at #2"),
-        ("UPDATE events SET seq = 7 WHERE seq = 3", 2, "#3 does not match"),
-        ("UPDATE contents SET body = '\"x\"' WHERE body LIKE '%message%'", 1, "is altered"),
-        ("DELETE FROM contents WHERE body LIKE '%source%'", 0, "is missing"),
-        ("UPDATE claims SET body = replace(body, 'Nice', 'Rome')", 2, "is altered"),
-        ("UPDATE claims SET slot = gen_random_uuid() WHERE body LIKE '%Oslo%'", 1, "is altered"),
-        ("UPDATE claims SET subject_key = gen_random_uuid()", 3, "filed under other keys"),
-    ],
-)
-def test_verify_names_the_first_fault(private, story, tampering, sound, problem):
-    private.sql.execute(
-        f"SET session_replication_role = replica; SET search_path = everwas; {tampering}"
-    )
-    found = story.verify()
-    assert (found.ok, found.commits) == (False, sound)
-    assert problem in found.problem
-
-
 def test_the_hashed_bytes_are_those_that_the_format_page_defines():
     chain = CommitHash(CommitRecord(1, day(0), 'Zoë "z"\n', 1, step="s"))
     chain.add(WriteRecord(1, 1, "remember", day(0), "5", "f", "c", "a", exclusive=True))

@@ -74,15 +74,19 @@ def catch_up_mirrors(database: Database, catalog: Catalog, scopes: list[str] | N
     with database.session() as session:
         lags = [lag for lag in catalog.lags(session, scopes) if lag.projection == MIRROR]
     for lag in (lag for lag in lags if not lag.current):
-        with database.session() as session:
-            head = read_head(session, Address(lag.scope))
-        while True:
-            with turn(database, head.scope, MIRROR) as taken, database.session() as session:
-                if taken:
-                    update_mirror(database, session, lag.scope, head)
-                    succeeded(session, head.scope, MIRROR)
-                    break
-            time.sleep(0.05)
+        update_mirror_now(database, lag.scope)
+
+
+def update_mirror_now(database: Database, scope: str) -> list[str]:
+    with database.session() as session:
+        head = read_head(session, Address(scope))
+    while True:
+        with turn(database, head.scope, MIRROR) as taken, database.session() as session:
+            if taken:
+                notes = update_mirror(database, session, scope, head, even_if_current=True)
+                succeeded(session, head.scope, MIRROR)
+                return notes
+        time.sleep(0.05)
 
 
 def _catch_up(

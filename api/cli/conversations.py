@@ -91,7 +91,7 @@ def extract(
 
 @app.command()
 def extractions(
-    ended: Annotated[bool, Option("--ended", help="Those done or cancelled too.")] = False,
+    ended: Annotated[bool, Option("--ended", help="Those that are over too.")] = False,
     scope: o.Scope = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,

@@ -18,8 +18,9 @@ from ...projections.git.verify import verify_export
 from ..ledger import Ledger
 from ..memory import Memory
 from . import show_blame, show_changes, show_facts
-from .files import exported, verified
+from .files import exported
 from .terminal import Line, indented, line, show
+from .trust import verified
 
 app = Typer()
 

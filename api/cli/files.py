@@ -1,24 +1,23 @@
-"""The commands that move a history in and out, and that check it."""
+"""The commands that move a history in and out."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Option, Typer
 
+from ...ledger.backups import is_backup
 from ...ledger.errors import InvalidInput
 from ...ledger.heads import MAIN
 from ...ledger.importing import Imported
 from ...ledger.phrases import count
-from ...ledger.verify import Verification
 from ...projections.git.export import Exported
-from ...projections.git.verify import verify_export
 from ..importers.loading import StoreImport
 from ..importers.recognise import recognise
 from ..settings import Settings
 from . import options as o
-from .terminal import Line, indented, line, progress_bar, report
+from .terminal import Line, indented, line, notes, progress_bar, report
 
 app = Typer()
 _LISTED = 20
@@ -55,6 +54,8 @@ def import_file(
 
     Example: everwas import payroll.csv --scope payroll
     """
+    if is_backup(Path(source)):
+        raise InvalidInput(f"{source} is a backup; bring it in with `everwas load`")
     if store := recognise(source, history, table):
         if branch != MAIN or dates or encoding or keep_unknown:
             raise InvalidInput(f"this is {store.name}; that option is only for history files")
@@ -102,40 +103,10 @@ def export(
         report(memory.export(folder, as_of=as_of), as_json, exported)
 
 
-@app.command()
-def verify(
-    folder: Annotated[
-        Path | None, Argument(help="An export to check instead, with no database.")
-    ] = None,
-    scope: o.Scope = None,
-    branch: o.Branch = MAIN,
-    as_json: o.Json = False,
-) -> None:
-    """Check the hash chain of a scope or of an export. Exits with 1 if it is broken."""
-    if folder is None:
-        with o.reading(scope, branch) as memory:
-            found = memory.verify()
-    elif scope is None:
-        found = verify_export(folder)
-    else:
-        raise InvalidInput("give either a folder or --scope, not both")
-    report(found, as_json, verified)
-    if not found.ok:
-        raise Exit(1)
-
-
 def exported(done: Exported) -> Iterator[Line]:
     added = f"Added {count(done.added, 'Git commit')} to" if done.added else "Nothing to add to"
     yield line(f"{added} {done.path}, which goes up to #{done.head}.")
-
-
-def verified(found: Verification) -> Iterator[Line]:
-    if found.ok:
-        yield line(
-            ("OK", "bold green"), f"  {count(found.commits, 'commit')}, ending in {found.hash}"
-        )
-    else:
-        yield line(("BROKEN", "bold red"), f"  {found.problem}")
+    yield from notes(done.notes)
 
 
 def _imported(done: Imported) -> Iterator[Line]:

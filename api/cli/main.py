@@ -25,6 +25,7 @@ from . import (
     sharing,
     show_facts,
     show_teamwork,
+    trust,
     undo,
     upkeep,
     writes,
@@ -34,7 +35,7 @@ from .terminal import complain, show, show_json
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for commands in (
     *(demo, reads, recall, writes, conversations, undo, branches, review, locks),
-    *(files, sharing, serving, projections, upkeep),
+    *(files, sharing, trust, serving, projections, upkeep),
 ):
     app.add_typer(commands.app)
 

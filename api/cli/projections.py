@@ -16,7 +16,7 @@ from ...workers.upkeep import Replayed
 from ..runtime import Runtime
 from ..settings import Settings
 from . import options as o
-from .terminal import Line, Part, line, progress_bar, report, table
+from .terminal import Line, Part, line, notes, progress_bar, report, table
 
 app = Typer()
 
@@ -40,6 +40,9 @@ def worker(
         url = runtime.settings.redis_url
         names = ", ".join(runtime.catalog.projections)
         log.info("Keeping %s current, %s", names, "through Redis" if url else "with no Redis")
+        if schedule := runtime.backups:
+            arguments = runtime.database, stop
+            threading.Thread(target=schedule.keep, args=arguments, daemon=True).start()
         serve(runtime.extractor, runtime.catalog, url, threads, stop)
 
 
@@ -118,5 +121,4 @@ def _replayed(done: Replayed) -> Iterator[Line]:
     yield from table(
         [], [[f"  {name}", count(n, _INDEXED[name])] for name, n in done.indexed.items()]
     )
-    for note in done.notes:
-        yield line((f"Note: {note}", "yellow"))
+    yield from notes(done.notes)

@@ -16,7 +16,7 @@ from ..settings import Settings
 from . import options as o
 from . import show_changes
 from .show_teamwork import DRY_RUN
-from .terminal import Line, line, report
+from .terminal import Line, line, notes, report
 
 app = Typer()
 Source = Annotated[str, Argument(help="An export's folder, or a Git URL.")]
@@ -90,6 +90,7 @@ def _pulled(done: Pulled) -> Iterator[Line]:
         done.commits and count(done.commits, "commit"),
         done.branches and f"{len(done.branches):,} new branch{'es' * (len(done.branches) > 1)}",
         done.tags and count(len(done.tags), "new tag"),
+        done.erased and f"the erasure of {count(done.erased, 'text')}",
         done.edits and f"the edits above, as {count(len(done.edits), 'commit')}",
     ]
     taken = ", ".join(part for part in came if part)
@@ -104,13 +105,14 @@ def _pulled(done: Pulled) -> Iterator[Line]:
             f"The commits made here {'would be' if done.dry_run else 'are'} on the branch {name}",
             ": merge it, then push.",
         )
-    yield from (line((f"Note: {note}.", "yellow")) for note in done.notes)
+    yield from notes(done.notes)
     yield from [DRY_RUN] if done.dry_run else []
 
 
 def _pushed(done: Pushed) -> Iterator[Line]:
     added = f"Pushed {count(done.added, 'commit')} to" if done.added else "No new commits for"
     yield line(f"{added} {done.remote}, which goes up to #{done.head}.")
+    yield from notes(done.notes)
 
 
 def _mirror(found: Mirror | None) -> Iterator[Line]:

@@ -31,6 +31,10 @@ def indented(width: int, *parts: Part) -> Line:
     return Line(parts, [" " * width])
 
 
+def notes(said: Iterable[str]) -> Iterator[Line]:
+    return (line((f"Note: {note}.", "yellow")) for note in said)
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[Part]]) -> Iterator[Line]:
     """Aligned columns. Only the last one wraps."""
     styled = [[_styled(cell or "") for cell in row] for row in rows]

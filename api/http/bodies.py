@@ -137,3 +137,14 @@ class Declare(Body):
     exclusive: bool
     aliases: list[str] = []
     description: str | None = None
+
+
+class Erase(Body):
+    fact: str | list[str] | None = None
+    subject: str | None = None
+    mentions: str | None = None
+    sources_older_than: float | str | None = None
+    everything: bool = False
+    dry_run: bool = False
+    step: str | None = None
+    message: str | None = None

@@ -1,5 +1,6 @@
 """The routes that read. Each answers as the command of the same name does with `--json`."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request, Response
@@ -217,8 +218,16 @@ def predicates(memory: Historian) -> Response:
 
 @routes.get("/verify")
 def verify(memory: Historian) -> Response:
-    """Check the hash chain."""
+    """Check the hash chain and the projections."""
     return answer(memory.verify())
+
+
+@routes.get("/checkpoint")
+def checkpoint(caller: Looking) -> Response:
+    """The heads of the scopes that the token is for, to keep elsewhere."""
+    caller.require("read")
+    taken = caller.ledger.checkpoint()
+    return answer(replace(taken, anchors=[a for a in taken.anchors if caller.covers(a.scope)]))
 
 
 @routes.get("/status")

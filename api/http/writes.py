@@ -10,7 +10,7 @@ from ..access import Forbidden
 from ..memory import Memory
 from ..undoing import revert_across
 from . import bodies as b
-from .common import Calling, Proposer, Writer, answer, router
+from .common import Calling, Proposer, Scope, Writer, answer, router
 
 routes = router("Writing")
 Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes it safe to resend.")]
@@ -77,6 +77,12 @@ def revert_scopes(
     only = Selection.of(ledger._runtime.calendar, body.step, body.by_actor, body.since, body.until)
     memories = [caller.memory("admin", name, actor=actor) for name in names]
     return answer(revert_across(memories, only, body.label, body.message, body.dry_run, None))
+
+
+@routes.post("/erase")
+def erase(caller: Calling, scope: Scope, body: b.Erase, actor: str | None = None) -> Response:
+    """Destroy what was said, for good. This takes the right to admin."""
+    return answer(caller.memory("admin", scope, actor=actor).erase(**body.given()))
 
 
 @routes.post("/tag")

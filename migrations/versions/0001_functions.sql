@@ -28,17 +28,19 @@ BEGIN
 END $$;
 
 CREATE FUNCTION everwas.refuse_unrecorded_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    gone bytea;
 BEGIN
-    IF EXISTS (
-        SELECT scope, digest FROM gone
-        EXCEPT
-        SELECT scope, unnest(erases) FROM everwas.commits
-        WHERE scope IN (SELECT scope FROM gone) AND erases IS NOT NULL
-    ) THEN
-        RAISE restrict_violation USING MESSAGE = format(
-            'everwas.%s may only lose rows that a commit lists as erased', TG_TABLE_NAME);
+    IF TG_TABLE_NAME = 'claims' THEN
+        gone := uuid_send(OLD.fact);
+    ELSE
+        gone := OLD.digest;
     END IF;
-    RETURN NULL;
+    IF NOT EXISTS (SELECT FROM everwas.erased WHERE scope = OLD.scope AND id = gone) THEN
+        RAISE restrict_violation USING MESSAGE = format(
+            'everwas.%s may only lose rows that are recorded as erased', TG_TABLE_NAME);
+    END IF;
+    RETURN OLD;
 END $$;
 
 CREATE TRIGGER immutable BEFORE DELETE OR TRUNCATE ON everwas.commits
@@ -61,10 +63,14 @@ CREATE TRIGGER immutable BEFORE UPDATE OR TRUNCATE ON everwas.claims
     FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OR TRUNCATE ON everwas.contents
     FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
-CREATE TRIGGER erasable AFTER DELETE ON everwas.claims REFERENCING OLD TABLE AS gone
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
-CREATE TRIGGER erasable AFTER DELETE ON everwas.contents REFERENCING OLD TABLE AS gone
-    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
+CREATE TRIGGER erasable BEFORE DELETE ON everwas.claims
+    FOR EACH ROW EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
+CREATE TRIGGER erasable BEFORE DELETE ON everwas.contents
+    FOR EACH ROW EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
+CREATE TRIGGER immutable BEFORE DELETE OR TRUNCATE ON everwas.erased
+    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
+CREATE TRIGGER unchanging BEFORE UPDATE ON everwas.erased
+    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
 
 
 -- Order ------------------------------------------------------------------------------------------
@@ -188,12 +194,14 @@ BEGIN
         INSERT INTO everwas.commits
         SELECT in_scope, in_branch, seq, recorded_at, imported_at, format, decode(hash, 'hex'),
                decode(parent, 'hex'), actor, step, decode(message, 'hex'), decode(source, 'hex'),
-               decode(basis, 'hex'), reverts, drops, merges, reverters, closes
+               decode(basis, 'hex'), reverts, drops, merges, reverters, closes,
+               (SELECT array_agg(decode(id, 'hex') ORDER BY n)
+                FROM unnest(erases) WITH ORDINALITY listed (id, n))
         FROM jsonb_to_recordset(batch -> 'commits') AS r (
             seq bigint, recorded_at timestamptz, imported_at timestamptz, format smallint,
             hash text, parent text, actor text, step text, message text, source text, basis text,
             reverts bigint[], drops bigint[], merges text, reverters text[],
-            closes everwas.closing);
+            closes everwas.closing, erases text[]);
 
         UPDATE everwas.branches b
         SET head = (batch #>> '{commits,-1,seq}')::bigint,
@@ -249,3 +257,25 @@ BEGIN
     SELECT in_scope, in_branch, r.* FROM jsonb_to_recordset(tip -> 'fresh') AS r (
         slot uuid, fact uuid, plan_until timestamptz, valid_from timestamptz, valid_to timestamptz);
 END $$;
+
+
+-- Vectors ----------------------------------------------------------------------------------------
+
+-- Give a build its HNSW index, or with no `dimensions` take it away. That takes the table's owner,
+-- which a worker should not have to be.
+CREATE FUNCTION everwas.index_vectors(build integer, dimensions integer) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET maintenance_work_mem = '512MB' SET max_parallel_maintenance_workers = 0 AS $$
+DECLARE
+    pgvector regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'vector');
+BEGIN
+    IF dimensions IS NULL THEN
+        EXECUTE format('DROP INDEX IF EXISTS everwas.vectors_near_%s', build);
+    ELSE
+        EXECUTE format(
+            'CREATE INDEX vectors_near_%1$s ON everwas.vectors '
+            'USING hnsw ((embedding::%3$s.halfvec(%2$s)) %3$s.halfvec_ip_ops) '
+            'WITH (ef_construction = 100) WHERE build = %1$s', build, dimensions, pgvector);
+    END IF;
+END $$;
+REVOKE EXECUTE ON FUNCTION everwas.index_vectors FROM PUBLIC;

@@ -111,11 +111,12 @@ CREATE TABLE everwas.commits (
     merges      text,        -- The name of a branch.
     reverters   text[],      -- Who made the reverts that it carries from there.
     closes      everwas.closing,
-    erases      bytea[],
+    erases      bytea[],     -- Ids of facts, and digests of other content.
     PRIMARY KEY (scope, branch, seq)
 );
 CREATE INDEX commits_that_undo ON everwas.commits (scope, branch, recorded_at DESC, seq DESC)
     WHERE reverts IS NOT NULL OR drops IS NOT NULL;
+CREATE INDEX commits_that_erase ON everwas.commits (scope, recorded_at) WHERE erases IS NOT NULL;
 CREATE INDEX commits_by_time ON everwas.commits (scope, branch, recorded_at, seq)
     WHERE recorded_at IS NOT NULL;
 CREATE INDEX commits_by_hash ON everwas.commits (scope, branch, hash)
@@ -225,8 +226,15 @@ CREATE TABLE everwas.requests (
     branch      integer NOT NULL,
     key         text COLLATE "C" NOT NULL,
     seq         bigint NOT NULL,
-    fingerprint bytea NOT NULL,
+    fingerprint bytea,  -- An erasure clears it, since it would confirm a guess.
     PRIMARY KEY (scope, branch, key)
+);
+
+-- What the commits list in `erases`, in a form that can be looked up.
+CREATE TABLE everwas.erased (
+    scope integer NOT NULL,
+    id    bytea NOT NULL,
+    PRIMARY KEY (scope, id)
 );
 
 
@@ -303,7 +311,7 @@ CREATE TABLE everwas.extractions (
     scope    integer NOT NULL,
     branch   integer NOT NULL,
     seq      bigint NOT NULL,
-    state    text NOT NULL CHECK (state IN ('pending', 'failed', 'cancelled', 'done')),
+    state    text NOT NULL CHECK (state IN ('pending', 'failed', 'cancelled', 'erased', 'done')),
     model    text,  -- NULL is that of whoever does the work.
     attempts integer NOT NULL DEFAULT 0,
     error    text,
@@ -364,6 +372,7 @@ CREATE TABLE everwas.documents (
     confidence   float8,
     conversation text,
     asks         boolean NOT NULL,
+    erased       boolean NOT NULL,  -- It is blank, and stays so that the others keep their numbers.
     PRIMARY KEY (scope, build, doc)
 );
 CREATE INDEX documents_by_fact ON everwas.documents (scope, build, fact, seq)
@@ -401,3 +410,17 @@ CREATE TABLE everwas.vectors (
     PRIMARY KEY (scope, build, doc)
 );
 ALTER TABLE everwas.vectors ALTER embedding SET STORAGE MAIN;
+
+-- ANALYZE would keep samples of these, where no erasure reaches them.
+ALTER TABLE everwas.claims
+    ALTER body SET STATISTICS 0, ALTER salt SET STATISTICS 0, ALTER subject_key SET STATISTICS 0,
+    ALTER predicate_key SET STATISTICS 0, ALTER value_key SET STATISTICS 0;
+ALTER TABLE everwas.contents ALTER body SET STATISTICS 0, ALTER salt SET STATISTICS 0;
+ALTER TABLE everwas.requests ALTER key SET STATISTICS 0, ALTER fingerprint SET STATISTICS 0;
+ALTER TABLE everwas.scopes ALTER vocabulary SET STATISTICS 0;
+ALTER TABLE everwas.documents
+    ALTER subject SET STATISTICS 0, ALTER type SET STATISTICS 0,
+    ALTER conversation SET STATISTICS 0;
+ALTER TABLE everwas.postings ALTER term SET STATISTICS 0;
+ALTER TABLE everwas.confirmations ALTER source SET STATISTICS 0;
+ALTER TABLE everwas.vectors ALTER embedding SET STATISTICS 0;

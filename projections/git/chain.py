@@ -17,17 +17,17 @@ from ...ledger.heads import Address
 from ...ledger.log import assemble
 from ...ledger.records import (
     FORMAT,
-    ClaimRecord,
     CommitRecord,
-    ContentRecord,
     EventRecord,
     LogRecord,
     Record,
+    Said,
     line,
     parse_line,
     provenance,
     references,
 )
+from ...ledger.spill import Spill
 from ...ledger.values import canonical
 from ...ledger.words import Commit
 
@@ -41,7 +41,7 @@ class Chapter(NamedTuple):
 
     commit: Commit
     records: list[LogRecord]
-    content: list[ClaimRecord | ContentRecord]
+    content: list[Said]
 
     def files(self) -> dict[str, str]:
         seq, hashed = self.commit.seq, "".join(map(line, self.records))
@@ -56,29 +56,32 @@ def stem_of(seq: int) -> str:
     return f"verify/{seq // 1000:04}/{seq:07}"
 
 
-def fixed_files(address: Address) -> dict[str, str]:
-    manifest = canonical({"format": FORMAT, **address._asdict()}) + "\n"
+def fixed_files(address: Address, erasures: list[str]) -> dict[str, str]:
+    applied = {"erasures": erasures} if erasures else {}
+    manifest = canonical({"format": FORMAT, **address._asdict(), **applied}) + "\n"
     return {".gitattributes": ATTRIBUTES, MANIFEST: manifest}
 
 
 def chapters(records: Iterable[Record]) -> Iterator[Chapter]:
-    shelf, brought, spent = Shelf(), set[str](), set[str]()
+    shelf, brought, spent = Shelf(), Spill[bool](100_000), set[str]()
+    shelf.claims, shelf.contents = Spill(20_000), Spill(20_000)
     pending: list[LogRecord] = []
 
     def chapter() -> Chapter:
         [commit] = assemble(pending, shelf)
-        content: list[ClaimRecord | ContentRecord] = []
+        content: list[Said] = []
         for facts, digests in map(references, pending):
             for key in (*facts, *digests):
                 if key not in brought:
-                    brought.add(key)
-                    content.append(shelf.claims.get(key) or shelf.contents[key])
-        spent.update(_sources(pending))
-        brought.difference_update(_sources(pending))
+                    brought[key] = True
+                    content.append(shelf.record(key))
+        for digest in _sources(pending):
+            spent.add(digest)
+            del brought[digest]
         return Chapter(commit, pending, content)
 
     for record in records:
-        if isinstance(record, ClaimRecord | ContentRecord):
+        if isinstance(record, Said):
             # Sources can be large, and new content brings again those that are still needed.
             for digest in spent - _sources(pending) if spent else ():
                 shelf.contents.pop(digest, None)
@@ -130,6 +133,14 @@ def read_address(files: Files) -> Address:
     return found[1]
 
 
+def read_erasures(files: Files) -> set[str]:
+    """The hashes of the erasures that had been made when these files were written."""
+    try:
+        return set(map(str, json.loads(files.read(MANIFEST) or b"").get("erasures", ())))
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        return set()
+
+
 def read_records(files: Files) -> Iterator[Record]:
     """The records of an export's files, in the order that the database gives them."""
     stems = (path.removesuffix(".commit") for path in files.paths if path.endswith(".commit"))
@@ -137,8 +148,10 @@ def read_records(files: Files) -> Iterator[Record]:
         try:
             lines = _lines(files, f"{stem}.content")
             stated = str(json.loads(next(lines, ""))["hash"])
-            yield from _parse(lines, (ClaimRecord, ContentRecord))
+            yield from _parse(lines)
             for record in map(parse_line, _lines(files, f"{stem}.commit")):
+                if isinstance(record, Said):
+                    raise InvalidInput("a record is in the wrong file")
                 yield record._replace(hash=stated) if isinstance(record, CommitRecord) else record
         except (ValueError, KeyError, TypeError) as error:
             raise InvalidInput(f"{stem} cannot be read: {error}") from error
@@ -150,8 +163,8 @@ def _lines(files: Files, path: str) -> Iterator[str]:
     return (line.decode() for line in io.BytesIO(content))
 
 
-def _parse(lines: Iterable[str], kinds: tuple[type, ...]) -> Iterator[Record]:
+def _parse(lines: Iterable[str]) -> Iterator[Record]:
     for record in map(parse_line, lines):
-        if not isinstance(record, kinds):
+        if not isinstance(record, Said):
             raise InvalidInput("a record is in the wrong file")
         yield record

@@ -2,6 +2,8 @@
 
 from .repository import INCOMING, MAIN_REF, Repository
 
+_LEAVING = "refs/everwas/leaving"
+
 
 class Checkout(Repository):
     def tip(self) -> str | None:
@@ -26,6 +28,8 @@ class Checkout(Repository):
         return {path.rstrip("/") for path in listed if path}
 
     def advance(self, parent: str | None, commit: str) -> None:
+        if parent:
+            self.git("update-ref", _LEAVING, parent)
         self.git("update-ref", INCOMING, commit)
         self.git("read-tree", "-m", "-u", *filter(None, [parent]), INCOMING)
         self._arrive(parent)
@@ -35,7 +39,8 @@ class Checkout(Repository):
         if not self.was_interrupted():
             return
         parent = self.tip()
-        if parent and self.git("rev-list", "-1", f"{INCOMING}..{parent}"):
+        unmoved = parent == self.refs().get(_LEAVING)
+        if parent and not unmoved and self.git("rev-list", "-1", f"{INCOMING}..{parent}"):
             return
         self.git("read-tree", INCOMING)
         changed = ("diff", "--name-only", "--no-ext-diff", "-z")
@@ -50,4 +55,5 @@ class Checkout(Repository):
     def _arrive(self, parent: str | None) -> None:
         self.git("update-ref", MAIN_REF, INCOMING, parent or "")
         self.git("symbolic-ref", "HEAD", MAIN_REF)
+        self.git("update-ref", "-d", _LEAVING)
         self.git("update-ref", "-d", INCOMING)

@@ -1,6 +1,6 @@
 """Writing a scope to a folder as a Git repository, or adding to an earlier export there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
@@ -12,7 +12,7 @@ from ...ledger.values import excerpt
 from .chain import Chapter
 from .checkout import Checkout
 from .pages import Pages
-from .publish import Publisher, Refused
+from .publish import Published, Publisher, Refused
 from .repository import MAIN_REF
 from .verify import differs
 
@@ -26,6 +26,7 @@ class Exported:
     path: Path
     head: int
     added: int
+    notes: list[str] = field(default_factory=list, hash=False)
 
 
 def export(database: Database, address: Address, seq: int | None, folder: Path) -> Exported:
@@ -37,7 +38,8 @@ def export(database: Database, address: Address, seq: int | None, folder: Path) 
             raise NotFound(f"scope {excerpt(address.scope)} has no commits to export{when}")
         try:
             whole = seq is None and address.branch == MAIN
-            return Exported(folder, end, _export(session, address, end, Checkout(folder), whole))
+            done = _export(session, address, end, Checkout(folder), whole)
+            return Exported(folder, end, done.added, done.notes)
         except Refused as refusal:
             advice = "" if "pull first" in str(refusal) else ", so export to a new folder"
             raise Conflict(f"{folder} {refusal}; nothing was changed{advice}") from None
@@ -47,7 +49,9 @@ def export(database: Database, address: Address, seq: int | None, folder: Path) 
             raise InvalidInput(f"cannot export to {folder}: {error.strerror}") from error
 
 
-def _export(session: Session, address: Address, seq: int, checkout: Checkout, whole: bool) -> int:
+def _export(
+    session: Session, address: Address, seq: int, checkout: Checkout, whole: bool
+) -> Published:
     folder = checkout.folder
 
     def begin() -> Publisher:
@@ -73,7 +77,9 @@ def _export(session: Session, address: Address, seq: int, checkout: Checkout, wh
         if (main := moves.pop(MAIN_REF, None)) and main[1]:
             checkout.advance(main[0], main[1])
         checkout.move_refs(moves)
-    return published.added
+        if published.erasures:
+            checkout.prune(published.erasures, published.refs)
+    return published
 
 
 def _guard_files(checkout: Checkout, publisher: Publisher) -> None:

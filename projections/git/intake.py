@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ...ledger import branches
 from ...ledger.branches import Branch
+from ...ledger.chain import Chain
 from ...ledger.database import Session
 from ...ledger.errors import Conflict, InvalidInput
 from ...ledger.heads import MAIN, Address, Head, lock_head
@@ -16,7 +17,7 @@ from ...ledger.log import commit_records, commits_at, hash_at, is_stored
 from ...ledger.receiving import DIVERGED, receive, set_aside
 from ...ledger.records import CommitRecord, Record
 from ...ledger.values import check_name, excerpt, printable
-from ...ledger.verify import verify_records
+from .. import scrub
 from ..rewind import rewind
 from .chain import Files, read_address, read_records, stem_of
 from .checkout import Checkout
@@ -42,6 +43,7 @@ class Taken:
     """`diverged` names the new branches that hold what this ledger had and the source had not."""
 
     commits: int = 0
+    erased: int = 0
     branches: list[str] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     diverged: list[str] = field(default_factory=list)
@@ -141,6 +143,9 @@ class Intake:
                     )
             branches.create_tag(session, head, tag.seq, name, tag.created_by, tag.created_at)
             self._taken.tags.append(name)
+        if self._taken.commits:  # They may say more about a fact that is erased here.
+            self._taken.erased += scrub.follow(session, self._scope, set())
+        scrub.account(session, self._scope, self._actor)
         return self._taken
 
     def _take_branch(self, theirs: Branch, *, new: bool) -> None:
@@ -194,16 +199,18 @@ class Intake:
                     shared += record == next(ours, None)
                 yield record
 
-        found = verify_records(compared(), next(iter(commits_at(session, head, [start])), None))
+        chain = Chain(next(iter(commits_at(session, head, [start])), None))
+        found = chain.check(compared())
         if not found.ok or not found.commits:
             raise InvalidInput(f"{files.name} does not verify: {found.problem or 'it is empty'}")
+        if not shared and head.seq and name == MAIN:
+            raise Conflict(f"scope {excerpt(self._scope)} has another history; choose another name")
+        # Before the new commits come, so that a fact said again is no twin of the erased one.
+        if erased := chain.tombstones | chain.erases:
+            self._taken.erased += scrub.follow(session, self._scope, erased)
         if shared == found.commits:
             return found.hash
         if shared < head.seq:
-            if not shared and name == MAIN:
-                raise Conflict(
-                    f"scope {excerpt(self._scope)} has another history; choose another name"
-                )
             if is_stored(session, head, found.hash):
                 self._note(f"{files.name} ends in commits that were set aside here before")
                 return found.hash

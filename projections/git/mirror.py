@@ -66,19 +66,23 @@ def set_mirror(session: Session, head: Head, target: str | None) -> None:
         session.rows(_SET, head.params(target=target))
 
 
-def send(database: Database, scope: str, target: str) -> None:
+def send(database: Database, scope: str, target: str) -> list[str]:
+    """Bring `target` up to date, and return notes on what it may still keep of an erasure."""
     where = locate(target)
     if isinstance(where, Path) and not is_bare(where):
-        export(database, Address(scope), None, where)
-    else:
-        push(database, scope, where)
+        return export(database, Address(scope), None, where).notes
+    return push(database, scope, where).notes
 
 
-def update_mirror(database: Database, session: Session, scope: str, head: Head) -> None:
+def update_mirror(
+    database: Database, session: Session, scope: str, head: Head, *, even_if_current: bool = False
+) -> list[str]:
+    notes: list[str] = []
     for target, _, activity, checkpoint in session.rows(_READ, head.params()):
-        if activity > checkpoint:
+        if even_if_current or activity > checkpoint:
             session.linger("0")
             began = time.monotonic()
-            send(database, scope, target)
+            notes = send(database, scope, target)
             rest = timedelta(seconds=_REST * (time.monotonic() - began))
             session.rows(_DONE, head.params(target=target, activity=activity, rest=rest))
+    return notes

@@ -17,6 +17,7 @@ from ...ledger import phrases
 from ...ledger.heads import Address
 from ...ledger.rules.effects import LOSSES
 from ...ledger.rules.spans import Spans, add, remove
+from ...ledger.spill import Spill
 from ...ledger.times import BEGINNING, brief
 from ...ledger.words import Commit, Event, periods_of, spans_of
 from .markdown import escape, fact_lines, timeline_entry
@@ -48,11 +49,11 @@ class Pages:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._imported_at: datetime | None = None
-        self._facts: MutableMapping[str, tuple[str, Spans]] = {}
-        self._subjects: MutableMapping[str | None, tuple[str, ...]] = {}
-        self._folders: list[tuple[str, ...]] = [()]
-        self._pages: MutableMapping[str, _Page] = {}
-        self._timeline: MutableMapping[str, str] = {}
+        self._facts: MutableMapping[str, tuple[str, Spans]] = Spill(20_000)
+        self._subjects: MutableMapping[str, tuple[str, ...]] = Spill(20_000)
+        self._folders: list[tuple[tuple[str, str], ...]] = [()]  # Each page's path and title.
+        self._pages: MutableMapping[str, _Page] = Spill(500)
+        self._timeline: MutableMapping[str, str] = Spill(10)
         self._month, self._part = "", 0
         self._own: set[str] | None = None  # In a fork, the facts and pages that it has copied.
 
@@ -73,14 +74,15 @@ class Pages:
         if commit.seq == 1:
             self._imported_at = commit.imported_at
             changed.add("index.md")
-        for event in commit.events:
+        events = [event for event in commit.events if not event.fact.erased]
+        for event in events:
             if event.fact_id not in self._facts:
                 self._place(event, changed)
             path, held = self._facts[event.fact_id]
             if self._first_touch(event.fact_id):
                 self._facts[event.fact_id] = path, (held := held.copy())
             (remove if event.kind in LOSSES else add)(held, spans_of(event.periods))
-        for event in {event.fact_id: event for event in commit.events}.values():
+        for event in {event.fact_id: event for event in events}.values():
             path, held = self._facts[event.fact_id]
             if (lines := _lines(event, held)) != self._pages[path].lines[event.fact_id]:
                 self._to_change(path).lines[event.fact_id] = lines
@@ -110,7 +112,7 @@ class Pages:
 
     def _place(self, event: Event, changed: set[str]) -> None:
         subject = event.fact.subject
-        pages = self._subjects.get(subject, ())
+        pages = self._subjects.get(subject or "", ())
         if not pages or len(self._pages[pages[-1]].lines) >= _FACTS_A_PAGE:
             if len(self._folders[-1]) >= _PAGES_A_FOLDER:
                 self._folders.append(())
@@ -120,8 +122,8 @@ class Pages:
             title += f" (page {len(pages) + 1})" if pages else ""
             page = _Page(self._free_path(folder, subject, len(pages) + 1), title)
             self._pages[page.path] = page
-            self._folders[-1] += (page.path,)
-            self._subjects[subject] = pages = (*pages, page.path)
+            self._folders[-1] += ((page.path, title),)
+            self._subjects[subject or ""] = pages = (*pages, page.path)
             changed |= {page.path, _index_path(folder)}
         self._to_change(pages[-1]).lines[event.fact_id] = []
         self._facts[event.fact_id] = pages[-1], []
@@ -150,9 +152,8 @@ class Pages:
         return f"timeline/{self._month}{f'_{self._part:04}' if self._part > 1 else ''}.md"
 
     def _index(self, folder: int) -> str:
-        listed = (self._pages[path] for path in self._folders[folder])
-        pages = sorted(listed, key=lambda page: (page.title.casefold(), page.path))
-        links = [f"- [{p.title}]({p.path.rpartition('/')[2] if folder else p.path})" for p in pages]
+        pages = sorted(self._folders[folder], key=lambda page: (page[1].casefold(), page[0]))
+        links = [f"- [{title}]({p.rpartition('/')[2] if folder else p})" for p, title in pages]
         if folder:
             return "\n".join([f"# Subjects, folder {folder + 1}", "", *links, ""])
         lines = [

@@ -7,13 +7,14 @@ from functools import partial
 
 from ...ledger.branches import Branch, Tag, list_branches, list_tags, next_name
 from ...ledger.database import Session
+from ...ledger.erasure import erasures
 from ...ledger.errors import Conflict
 from ...ledger.heads import MAIN, Address, Head, read_head
 from ...ledger.log import full_records, hash_at, is_stored
 from ...ledger.selection import Selection
 from ...ledger.times import BEGINNING
 from ...ledger.values import excerpt, printable
-from .chain import Chapter, Files, chapters, fixed_files, read_address
+from .chain import MANIFEST, Chapter, Files, chapters, fixed_files, read_address, read_erasures
 from .markdown import commit_message
 from .pages import Pages, is_ours
 from .register import (
@@ -36,6 +37,9 @@ class Refused(Conflict):
 class Published:
     moves: dict[str, tuple[str | None, str | None]]  # Each ref's commit before and after.
     added: int
+    erasures: int
+    refs: list[str]  # All that are everwas's.
+    notes: list[str]
 
 
 def step_of(commit: Logged) -> str:
@@ -56,7 +60,8 @@ def edits_on_top(session: Session, head: Head, story: list[Logged]) -> tuple[int
 class Publisher:
     """Checks that the repository holds the start of the ledger's history, and then continues it.
 
-    With `whole`, the scope's other branches and its tags come too.
+    With `whole`, the scope's other branches and its tags come too. If the repository is from before
+    an erasure, every commit is made again.
     """
 
     def __init__(
@@ -72,6 +77,8 @@ class Publisher:
         self._story = repository.history(self._refs.get(MAIN_REF))
         self._ids: dict[str | None, str] = {c.hash: c.id for c in self._story if c.hash}
         self._added = 0
+        self._erasures = erasures(session, self._head)
+        self._rewrites = False
         self.edited: list[str] = []  # Pages that people have changed on top of the last commit.
         self.done = self._position()
         # What to do with each commit that is there already, and with the files of each new one.
@@ -87,18 +94,38 @@ class Publisher:
             b.name: read_head(session, self._address._replace(branch=b.name)) for b in branches
         }
         self._check_register(before, branches, heads, tags)
-        forks = self._forks(before, heads, [*branches, *tags])
+        tip, theirs = self._story[-1].id if self._story else None, {}
+        if tip and self._rewrites:
+            theirs = {p: b for p, b in self._repository.blobs(tip).items() if not is_ours(p)}
+            tip, self._ids, self.edited = None, {}, []
+        forks = self._forks(Register() if self._rewrites else before, heads, [*branches, *tags])
 
         with self._repository.importing() as commits:
-            tip = self._story[-1].id if self._story else None
             tip = self._walk(commits, head, Pages(self._shown_as), tip, forks)
+            if theirs:
+                kept = GitCommit("everwas", head.now, "Keep the files that people added\n", theirs)
+                tip = commits.commit(kept, [tip])
         named = {each.hash for each in (*branches, *tags) if each.hash}
         ids = {h: commits.ids.get(self._ids[h], self._ids[h]) for h in sorted(named)}
         after = Register(branches, tags, ids)
         moves = {MAIN_REF: (self._refs.get(MAIN_REF), commits.ids.get(tip, tip))}
         if after != before:
             moves |= self._register(before, after)
-        return Published({ref: m for ref, m in moves.items() if m[0] != m[1]}, self._added)
+        ours = [MAIN_REF, REGISTER_REF, *after.refs()] if self._whole else [MAIN_REF]
+        notes = self._outdated(self._refs.keys() - {*ours, *moves})
+        moves = {ref: move for ref, move in moves.items() if move[0] != move[1]}
+        return Published(moves, self._added, len(self._erasures), ours, notes)
+
+    def _outdated(self, refs: set[str]) -> list[str]:
+        if not self._erasures:
+            return []
+        with self._repository.reading() as read:
+            files = {ref: Files(ref, [], partial(read, self._refs[ref])) for ref in sorted(refs)}
+            return [
+                f"the Git ref {printable(ref)} is from before an erasure, and keeps what that took"
+                for ref, there in files.items()
+                if there.read(MANIFEST) and not read_erasures(there) >= {*self._erasures}
+            ]
 
     def _position(self) -> int:
         session, head, story = self._session, self._head, self._story
@@ -108,7 +135,8 @@ class Publisher:
                 raise Refused("has Git commits that everwas did not write")
             return 0
         with self._repository.reading() as read:
-            self._shown_as = read_address(Files("the repository", [], partial(read, last.id)))
+            files = Files("the repository", [], partial(read, last.id))
+            self._shown_as, applied = read_address(files), read_erasures(files)
         same_start = hash_at(session, head, 1) in self._ids
         if not same_start or self._shown_as.branch != self._address.branch:
             raise Refused("holds the export of another history")
@@ -116,6 +144,9 @@ class Publisher:
             if is_stored(session, head, last.hash):
                 raise Refused("ends in commits that a pull has since moved to another branch")
             raise Refused("has commits that this ledger has not; pull first")
+        if not applied <= {*self._erasures}:
+            raise Refused("has an erasure that this ledger has not; pull first")
+        self._rewrites = applied != {*self._erasures}
         if last.seq > self._seq:
             raise Refused(f"already goes up to #{last.seq}, past #{self._seq}")
         settled, pulled_at = edits_on_top(session, head, story)
@@ -172,7 +203,7 @@ class Publisher:
         forks: dict[tuple[int, int], list[Head]],
     ) -> str:
         """Go through a branch's commits, adding those that are missing on top of `tip`."""
-        trunk = head is self._head
+        trunk, fixed = head is self._head, fixed_files(self._shown_as, self._erasures)
         start, end = (0, self._seq) if trunk else (head.forked_at, head.seq)
         for child in forks[head.branch, 0]:
             self._walk(commits, child, pages.fork(), None, forks)
@@ -182,10 +213,10 @@ class Publisher:
             if commit.hash not in self._ids:
                 files: dict[str, str | None] = {}
                 if trunk and self.edited:  # People's edits give way to the ledger's own wording.
-                    files = dict.fromkeys(self.edited) | fixed_files(self._shown_as)
+                    files = dict.fromkeys(self.edited) | fixed
                     changed += {*self.edited} & {*pages.paths()}
                     self.edited = []
-                files |= fixed_files(self._shown_as) if commit.seq == 1 else {}
+                files |= fixed if commit.seq == 1 else {}
                 files |= {path: pages.text(path) for path in changed} | chapter.files()
                 if trunk:
                     self.on_new(list(files))
@@ -212,6 +243,7 @@ class Publisher:
         for ref, (present, wanted) in moves.items():
             if present not in (None, was.get(ref), wanted):
                 raise Refused(f"has someone else's {ref}")
+        last = None if self._rewrites else register_commit(refs)
         tips = sorted({*after.commits.values()} - {*before.commits.values()})
         time = max(each.created_at or BEGINNING for each in (*after.branches, *after.tags))
         made = GitCommit(
@@ -219,7 +251,7 @@ class Publisher:
         )
         with self._repository.importing() as commits:
             # A first parent passes on its files, and a register has none but its own.
-            first = register_commit(refs) or commits.commit(made._replace(files={}), [])
+            first = last or commits.commit(made._replace(files={}), [])
             mark = commits.commit(made, [first, *tips])
         return moves | {REGISTER_REF: (refs.get(REGISTER_REF), commits.ids[mark])}
 

@@ -22,11 +22,13 @@ class Pulled:
     """What came in: `commits` of other databases, new `branches` and `tags`, and people's `edits`.
 
     `diverged` names the branches to which this ledger's own commits were moved, to be merged.
+    `erased` counts the claims and other texts that an erasure took from this ledger.
     """
 
     scope: str
     head: int
     commits: int
+    erased: int
     branches: list[str]
     tags: list[str]
     diverged: list[str]

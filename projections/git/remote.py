@@ -4,9 +4,10 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from ...ledger.database import Database
 from ...ledger.errors import Conflict, InvalidInput, NotFound, Unavailable
@@ -27,6 +28,7 @@ class Pushed:
     remote: str
     head: int
     added: int
+    notes: list[str] = field(default_factory=list, hash=False)
 
 
 def locate(remote: Remote) -> str | Path:
@@ -84,4 +86,15 @@ def push(database: Database, scope: str, remote: str | Path) -> Pushed:
                 if all(now.get(ref) == old for ref, (old, _) in moves.items()):
                     raise
                 raise Conflict(f"{shown} has just been pushed to; pull first") from error
-    return Pushed(shown, head, published.added)
+    notes = published.notes
+    if published.erasures and (folder := _on_this_machine(remote)):
+        Repository(folder).prune(published.erasures, published.refs)
+    elif published.erasures:
+        notes.append(f"{shown} keeps the Git objects from before an erasure until it is pruned")
+    return Pushed(shown, head, published.added, notes)
+
+
+def _on_this_machine(remote: str | Path) -> Path | None:
+    if isinstance(remote, str) and remote.startswith("file://"):
+        remote = Path(unquote(urlsplit(remote).path))
+    return remote if isinstance(remote, Path) and is_bare(remote) else None

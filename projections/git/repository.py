@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -20,13 +20,20 @@ _TRAILERS = re.compile(r"\n\nEverwas-Seq: (\d{1,18})\nEverwas-Hash: ([0-9a-f]{64
 _PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 
 
+class Blob(NamedTuple):
+    """A file that the repository has already."""
+
+    mode: str
+    id: str
+
+
 class GitCommit(NamedTuple):
     """A commit to be made. A file that is None is deleted."""
 
     author: str
     time: datetime
     message: str
-    files: Mapping[str, str | None]
+    files: Mapping[str, str | Blob | None]
 
 
 class Logged(NamedTuple):
@@ -61,11 +68,12 @@ class Import:
             write(f"{'merge' if n else 'from'} {parent}\n".encode())
         for path, text in commit.files.items():
             quoted = '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
-            write(
-                f"D {quoted}\n".encode()
-                if text is None
-                else f"M 100644 inline {quoted}\n".encode() + _data(text)
-            )
+            if text is None:
+                write(f"D {quoted}\n".encode())
+            elif isinstance(text, Blob):
+                write(f"M {text.mode} {text.id} {quoted}\n".encode())
+            else:
+                write(f"M 100644 inline {quoted}\n".encode() + _data(text))
         return f":{self._count}"
 
 
@@ -107,6 +115,21 @@ class Repository:
 
     def paths(self, commit: str, folder: str) -> list[str]:
         return _split(self.git("ls-tree", "-r", "-z", "--name-only", commit, "--", folder))
+
+    def blobs(self, commit: str) -> dict[str, Blob]:
+        entries = (entry.split("\t", 1) for entry in _split(self.git("ls-tree", "-rz", commit)))
+        return {path: Blob(*about.split()[::2]) for about, path in entries}
+
+    def prune(self, erasures: int, refs: Iterable[str]) -> None:
+        """Delete the objects that only the past of `refs` holds, once for each new erasure."""
+        done = self.git("config", "--local", "--default=0", "--get", "everwas.pruned").strip()
+        if done != str(erasures):
+            logged = self.git("rev-parse", "--git-path", "logs").strip()
+            logs = [ref for ref in ("HEAD", *refs) if (self.folder / logged / ref).is_file()]
+            if logs:
+                self.git("reflog", "expire", "--expire=all", "--", *logs)
+            self.git("gc", "--quiet", "--prune=now")
+            self.git("config", "--local", "everwas.pruned", str(erasures))
 
     def changed(self, before: str, after: str) -> list[str]:
         return _split(self.git("diff-tree", "-r", "-z", "--name-only", before, after, "--"))

@@ -3,9 +3,10 @@
 from os import PathLike
 from pathlib import Path
 
+from ...ledger.chain import Chain, Verification
+from ...ledger.phrases import count
 from ...ledger.values import check_path
-from ...ledger.verify import Verification, verify_records
-from .chain import Files, chapters, read_address, read_records
+from .chain import Files, chapters, read_address, read_erasures, read_records
 from .pages import FOLDERS, Pages
 
 
@@ -17,11 +18,19 @@ def verify_export(path: str | PathLike[str]) -> Verification:
     folder = check_path(path)
     files = Files.in_folder(folder)
     pages = Pages(read_address(files))
-    found = verify_records(read_records(files))
-    if not found.ok:
+    chain = Chain()
+    if not (found := chain.check(read_records(files))):
         return found
     if not found.commits:
         return found.failing("it has no commits")
+    if kept := sorted(filter(chain.holds, chain.erases)):
+        return found.failing(f"content {kept[0][:8]} is there, though a commit erases it")
+    if unlisted := chain.tombstones - chain.erases:
+        if not read_erasures(files):
+            return found.failing(f"content {min(unlisted)[:8]} is gone, and no commit erases it")
+        found.notes.append(
+            f"{count(len(unlisted), 'text')} left out, as erased by commits that it does not hold"
+        )
     for chapter in chapters(read_records(files)):
         pages.add(chapter.commit)
     if differing := first_difference(folder, pages):

@@ -7,8 +7,9 @@ A branch's build has only the wordings that its ancestors did not have at the fo
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
 from datetime import tzinfo
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from ...ledger.blame import events_of
@@ -17,6 +18,7 @@ from ...ledger.heads import Head
 from ...ledger.log import describe, event_records
 from ...ledger.messages import is_message
 from ...ledger.phrases import own_text
+from ...ledger.records import new_id
 from ...ledger.rules.effects import LOSSES
 from ...ledger.times import day_in, stamp
 from ...ledger.values import canonical
@@ -30,20 +32,23 @@ SPEAKER = "!said "
 
 _VERSION = 1
 _EVENTS_AT_ONCE = 1_000
+_SAYING = ("remember", "supersede", "correct")
 
 _KNOWN = f"""
 SELECT d.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
-    SELECT fact, wording FROM everwas.documents WHERE {BUILT} AND fact = wanted ORDER BY seq) d
+    SELECT fact, wording FROM everwas.documents
+    WHERE {BUILT} AND fact = wanted AND doc <= %(count)s ORDER BY seq) d
 """
-_TOTAL = f"SELECT total_length FROM everwas.documents WHERE {BUILT} ORDER BY doc DESC LIMIT 1"
+_TOTAL = f"SELECT total_length FROM everwas.documents WHERE {BUILT} AND doc = %(count)s"
 _ADD = """
 WITH documents AS (
     INSERT INTO everwas.documents
     SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
-           subject, type, confidence, conversation, asks
+           subject, type, confidence, conversation, asks, erased
     FROM jsonb_to_recordset(%(documents)s::jsonb) r (
         doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
-        subject text, type text, confidence float8, conversation text, asks boolean)
+        subject text, type text, confidence float8, conversation text, asks boolean,
+        erased boolean)
 ), postings AS (
     INSERT INTO everwas.postings
     SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
@@ -54,6 +59,27 @@ INSERT INTO everwas.confirmations
 SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(confirmations)s::jsonb) r (
     fact uuid, source uuid, seq bigint, write integer, said_at timestamptz)
 """
+
+_FIELDS = (
+    *("doc", "seq", "total_length", "length", "fact", "wording"),
+    *("subject", "type", "confidence", "conversation", "asks", "erased"),
+)
+_STORED = f"""
+SELECT {", ".join(_FIELDS)} FROM everwas.documents
+WHERE {BUILT} AND doc > %(after)s ORDER BY doc LIMIT %(count)s
+"""
+# The other rows are not stored in the order of the log, so they are compared by a salted sum.
+_SUM = f"""
+SELECT coalesce(sum(('x' || left(encode(sha256(convert_to(%(salt)s || row, 'UTF8')), 'hex'), 14))
+                    ::bit(56)::bigint), 0)::text
+FROM (
+    SELECT concat_ws(' ', doc, length, count, term) FROM everwas.postings WHERE {BUILT}
+    UNION ALL
+    SELECT concat_ws(' ', replace(fact::text || source, '-', ''), seq, write,
+                     to_char(said_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'))
+    FROM everwas.confirmations WHERE {BUILT}) rows (row)
+"""
+_Rows = list[dict[str, Any]]
 
 
 def meaning(claim: Claim) -> str:
@@ -79,11 +105,45 @@ class Keywords(LogProjection):
         self.variant = f"{_VERSION} {language} {zone}"
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
-        count, total = build.items, session.value(_TOTAL, build.params(head)) or 0
+        added = 0
+        for documents, confirmations in self._rows(session, head, build, end):
+            rows = {"documents": canonical(documents), "confirmations": canonical(confirmations)}
+            session.rows(_ADD, build.params(head, **rows))
+            added += len(documents)
+        return added
+
+    def fault(self, session: Session, head: Head, build: Build) -> str | None:
+        empty, salt = build._replace(checkpoint=head.forked_at, items=0), new_id()
+        count = total = 0
+        for documents, confirmations in self._rows(session, head, empty, build.checkpoint):
+            stored = session.rows(_STORED, build.params(head, after=count, count=len(documents)))
+            for document, row in zip_longest(documents, stored):
+                if row != tuple(document[name] for name in _FIELDS):
+                    return f"fact {document['fact'][:8]}"
+            count += len(documents)
+            rows = [
+                f"{d['doc']} {d['length']} {n} {t}"
+                for d in documents
+                for t, n in d["terms"].items()
+            ]
+            rows += ("{fact}{source} {seq} {write} {said_at}".format(**c) for c in confirmations)
+            digests = (hashlib.sha256((salt + row).encode()).digest() for row in rows)
+            total += sum(int.from_bytes(digest[:7]) for digest in digests)
+        if count != build.items or session.rows(_STORED, build.params(head, after=count, count=1)):
+            return "the number of its texts"
+        same = int(session.value(_SUM, build.params(head, salt=salt))) == total
+        return None if same else "its terms or sources"
+
+    def _rows(
+        self, session: Session, head: Head, build: Build, end: int
+    ) -> Iterator[tuple[_Rows, _Rows]]:
+        """The documents and confirmations that follow the checkpoint, a batch at a time."""
+        count = build.items
+        total = session.value(_TOTAL, build.params(head, count=count)) or 0
         records = event_records(session, head, build.checkpoint, end)
         while batch := list(islice(records, _EVENTS_AT_ONCE)):
             facts = {record.fact for record in batch}
-            known = set(session.rows(_KNOWN, build.params(head, facts=array(facts))))
+            known = set(session.rows(_KNOWN, build.params(head, facts=array(facts), count=count)))
             if head.ancestors:
                 inherited = events_of(session, head, facts, head.forked_at)
                 known.update((event.fact, event.wording) for event in inherited)
@@ -91,7 +151,8 @@ class Keywords(LogProjection):
             documents: list[dict[str, Any]] = []
             confirmations: list[dict[str, Any]] = []
             for record, event in zip(batch, events, strict=True):
-                if event.kind not in LOSSES and event.cause in ("remember", "supersede", "correct"):
+                said = event.kind not in LOSSES and event.cause in _SAYING
+                if said and not event.fact.erased:
                     confirmations.append(_confirmation(event))
                 if (record.fact, record.wording) not in known:
                     known.add((record.fact, record.wording))
@@ -99,13 +160,11 @@ class Keywords(LogProjection):
                     count, total = count + 1, total + document["length"]
                     place = {"doc": count, "total_length": total, "wording": record.wording}
                     documents.append(document | place)
-            rows = {"documents": canonical(documents), "confirmations": canonical(confirmations)}
-            session.rows(_ADD, build.params(head, **rows))
-        return count - build.items
+            yield documents, confirmations
 
     def _document(self, event: Event) -> dict[str, Any]:
         claim, message = event.fact, is_message(event.fact)
-        counts = Counter(terms(claim.text, self.language))
+        counts = Counter(terms("" if claim.erased else claim.text, self.language))
         triple = triple_text(claim.subject, claim.predicate, None if message else claim.object)
         counts |= Counter(terms(triple, self.language))
         length = counts.total()
@@ -125,12 +184,16 @@ class Keywords(LogProjection):
             "confidence": claim.confidence,
             "conversation": str(claim.object["conversation"]) if message else None,
             "asks": "?" in claim.text or "\uff1f" in claim.text,
+            "erased": claim.erased,
         }
 
 
-def _confirmation(event: Event) -> dict[str, Any]:
+def source_key(source: Any, actor: str) -> str:
     """The same words are one source whoever relays them. With no source, the actor is one."""
-    origin = ["actor", event.actor] if event.source is None else ["source", event.source]
-    source = hashlib.sha256(canonical(origin).encode()).hexdigest()[:32]
+    origin = ["actor", actor] if source is None else ["source", source]
+    return hashlib.sha256(canonical(origin).encode()).hexdigest()[:32]
+
+
+def _confirmation(event: Event) -> dict[str, Any]:
     when = {"seq": event.seq, "write": event.write, "said_at": stamp(event.said_at)}
-    return {"fact": event.fact_id, "source": source, **when}
+    return {"fact": event.fact_id, "source": source_key(event.source, event.actor), **when}

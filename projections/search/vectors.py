@@ -14,13 +14,22 @@ _TEXTS_AT_ONCE = 128
 _INDEXABLE_DIMENSIONS = 4_000
 
 _NEXT = f"""
-SELECT doc, fact, wording FROM everwas.documents
+SELECT doc, fact, wording, erased FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s AND doc <= %(goal)s ORDER BY doc LIMIT %(count)s
 """
 _ADD = """
 INSERT INTO everwas.vectors
 SELECT %(scope)s, %(build)s, key::integer, value::vector FROM jsonb_each_text(%(vectors)s::jsonb)
 """
+_UNMATCHED = f"""
+WITH texts AS (
+    SELECT doc FROM everwas.documents
+    WHERE scope = %(scope)s AND build = %(words)s AND doc <= %(upto)s AND NOT erased
+), vectors AS (SELECT doc FROM everwas.vectors WHERE {BUILT} AND doc <= %(known)s)
+SELECT min(doc) FROM (
+    (TABLE texts EXCEPT TABLE vectors) UNION ALL (TABLE vectors EXCEPT TABLE texts)) either
+"""
+_INDEX = "SELECT everwas.index_vectors(%(build)s::integer, %(dimensions)s::integer)"
 # pgvector may be in any schema.
 _REACH_PGVECTOR = """
 SELECT set_config('search_path', extnamespace::regnamespace::text, true),
@@ -60,6 +69,14 @@ class Vectors(Projection):
     def goal(self, session: Session, head: Head) -> int:
         return self._keywords.catch_up(session, head, head.seq).items
 
+    def fault(self, session: Session, head: Head, build: Build) -> str | None:
+        """Only that each text has a vector. Its numbers would take the model, and then may vary."""
+        for words in self._keywords.builds(session, head):
+            params = build.params(head, words=words.id, upto=build.checkpoint, known=words.items)
+            if words.serving and (doc := session.value(_UNMATCHED, params)):
+                return f"text {doc}"
+        return None
+
     def _serves_unfinished(self, builds: list[Build]) -> bool:
         return not any(build.serving for build in builds)
 
@@ -71,35 +88,31 @@ class Vectors(Projection):
                 raise rewound()
             return None  # The documents' build has just been replaced.
         contents = Contents(session, head)
-        contents.load((row[1] for row in rows), (row[2] for row in rows if row[2]))
-        texts = [meaning(contents.claim(fact, wording)) for _, fact, wording in rows]
+        wanted = [row[:3] for row in rows if not row[3]]
+        contents.load((row[1] for row in wanted), (row[2] for row in wanted if row[2]))
+        texts = [meaning(contents.claim(fact, wording)) for _, fact, wording in wanted]
 
         session.commit_and_begin()  # No lock is held while the model runs.
-        vectors = self.embedder.vectors(texts, build.dimensions)
+        vectors = self.embedder.vectors(texts, build.dimensions) if texts else []
         locked = self._lock(session, head, build)
         if locked is None or locked.checkpoint != build.checkpoint:
             return None
         if rows != session.rows(_NEXT, documents.params(head, **window)):
-            return None  # These numbers now belong to other documents.
+            return None  # These numbers now belong to other documents, or one was erased.
         reach_pgvector(session, build)
-        by_doc = {str(row[0]): literal(vector) for row, vector in zip(rows, vectors, strict=True)}
+        by_doc = {str(row[0]): literal(vector) for row, vector in zip(wanted, vectors, strict=True)}
         session.rows(_ADD, build.params(head, vectors=canonical(by_doc)))
-        items = locked.items + len(rows)
-        return locked._replace(checkpoint=rows[-1][0], items=items, dimensions=len(vectors[0]))
+        dimensions = len(vectors[0]) if vectors else locked.dimensions
+        items = locked.items + len(vectors)
+        return locked._replace(checkpoint=rows[-1][0], items=items, dimensions=dimensions)
 
     def _ready(self, session: Session, head: Head, build: Build) -> None:
         """Give a large build a graph of its own, where no other scope gets in the way."""
         if build.items <= EXACT_UP_TO or (build.dimensions or 0) > _INDEXABLE_DIMENSIONS:
             return
         if self._lock(session, head, build) and not reach_pgvector(session, build):
-            session.script(
-                f"""SET LOCAL maintenance_work_mem = '512MB';
-                SET LOCAL max_parallel_maintenance_workers = 0;
-                CREATE INDEX {_index(build)} ON everwas.vectors
-                USING hnsw ({indexed_form(build, "embedding")} halfvec_ip_ops)
-                WITH (ef_construction = 100) WHERE build = {build.id:d}"""
-            )
+            session.rows(_INDEX, build.params(head, dimensions=build.dimensions))
 
     def _clear(self, session: Session, head: Head, build: Build) -> None:
         super()._clear(session, head, build)
-        session.script(f"DROP INDEX IF EXISTS everwas.{_index(build)}")
+        session.rows(_INDEX, build.params(head, dimensions=None))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ...ledger.aging import Types
 from ...ledger.database import Database, Session
 from ...ledger.draft import Draft, drafting
+from ...ledger.erasure import erasures
 from ...ledger.errors import Conflict, InvalidInput
 from ...ledger.heads import Address, Head, read_head
 from ...ledger.log import HERE, commits_at, read_commits
@@ -15,7 +16,7 @@ from ...ledger.slots import expect_unchanged, linked_writes
 from ...ledger.sources import Rejected
 from ...ledger.times import Calendar
 from ...ledger.vocabulary import vocabulary_of
-from ...ledger.words import Claim
+from ...ledger.words import ERASED, Claim
 from ...ledger.writer import Writer
 from ...projections.search.keywords import Keywords
 from ...projections.search.query import Searcher
@@ -49,18 +50,23 @@ class Extractor:
 
     def extract(self, address: Address, seq: int, model: str) -> None:
         """The commit and the end of the job are one transaction, so the facts come once."""
-        for last_round in [False] * (_ROUNDS - 1) + [True]:
+        rounds = 0
+        while True:
             with self.database.session(lane="models") as session:
                 seen = read_head(session, address)
+                erased = erasures(session, seen)
                 source = Source.of(read_commits(session, seen, seq - 1, seq)[0], self.calendar)
                 reading = self._read(session, seen, source, model)
             asked = source.commit
-            envelope = Envelope(asked.actor, asked.step, asked.message)
+            envelope = Envelope(asked.actor, asked.step)
             with drafting(self.database, address, self.types, envelope) as draft:
                 session, head = draft.writer.session, draft.writer.head
                 if not session.value(_PENDING, head.params(seq=seq)):
                     return
-                if last_round or _unchanged(draft.writer, reading, seen.seq):
+                if erasures(session, head) != erased:
+                    continue  # Its replies may repeat what it was shown, and that is gone.
+                rounds += 1
+                if rounds == _ROUNDS or _unchanged(draft.writer, reading, seen.seq):
                     self._commit(draft, source, reading, model)
                     session.rows(_DONE, head.params(seq=seq, model=model, result=head.seq + 1))
                     return
@@ -101,19 +107,20 @@ class Extractor:
                 kept[n] = proposed
                 rejected += (Rejected(proposed.item, caveat) for caveat in proposed.caveats)
 
+        message = None if stored.message == ERASED else stored.message
         basis = {"extracts": stored.seq, "model": model, "replies": reading.replies}
         writer.begin(
             Envelope(
                 stored.actor,
                 stored.step,
-                stored.message,
+                message,
                 basis=basis | {"rejected": list(map(vars, rejected))},
             )
         )
         writer.cite(str(record.source))
         made: dict[int, str] = {}
         for n, proposed in kept.items():
-            request = replace(proposed.request, source=stored.source, message=stored.message)
+            request = replace(proposed.request, source=stored.source, message=message)
             if request.named in reading.provisional:
                 request = replace(request, named=made[reading.provisional[request.named]])
             made[n] = draft.add(request).id
@@ -174,7 +181,7 @@ def _objection(writer: Writer, proposed: Proposed, *, stored: bool) -> str | Non
     last = max(withdrawn, default=0)
     drawn = [w.basis for w in writes if w.fact == claim.fact and w.basis and w.seq < last]
     contents.load(digests=drawn)
-    quotes = [str(contents.value(basis).get("quote") or "").lower() for basis in drawn]
+    quotes = [str((contents.value(basis) or {}).get("quote") or "").lower() for basis in drawn]
     quote = str((request.basis or {})["quote"]).lower()
     if any(earlier and (earlier in quote or quote in earlier) for earlier in quotes):
         return f"the same words gave this fact before, and #{last} took it back"

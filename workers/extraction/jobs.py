@@ -87,7 +87,7 @@ def finish(extractor: Extractor, address: Address, seq: int, most: int) -> Extra
         time.sleep(0.05)
     with extractor.database.session() as session:
         [job] = extractions(session, read_head(session, address), seq)
-    if job.state in ("done", "cancelled"):
+    if job.state in ("done", "cancelled", "erased"):
         return job
     after = "`retry` tries again" if job.state == "failed" else "the workers will try again"
     raise Unavailable(

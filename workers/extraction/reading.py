@@ -14,7 +14,7 @@ from ...ledger.records import new_id
 from ...ledger.sources import Rejected
 from ...ledger.times import Calendar, unstamp
 from ...ledger.values import check_json, printable
-from ...ledger.words import Claim, Commit
+from ...ledger.words import ERASED, Claim, Commit
 from .items import Checker, Proposed
 from .prompt import Question, Unreadable, parts, read_items
 
@@ -56,6 +56,8 @@ class Source(NamedTuple):
         asked = commit.basis or {}
         if (messages := asked.get("messages", commit.source)) is None:
             raise InvalidInput(f"commit #{commit.seq} has no source to extract from")
+        if "erased" in asked or commit.source == ERASED:
+            raise InvalidInput(f"the source of commit #{commit.seq} has been erased")
         turns = read_turns(messages, asked.get("metadata"), calendar)
         said_at = commit.writes[0].said_at if commit.writes else commit.recorded_at
         said_at = min(said_at, unstamp(asked["said_at"])) if "said_at" in asked else said_at

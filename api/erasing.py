@@ -1,0 +1,167 @@
+"""The part of `Memory` that destroys what was said."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from ..ledger import erasure
+from ..ledger.branches import has_history
+from ..ledger.contents import Contents
+from ..ledger.database import Session
+from ..ledger.erasable import Finder, Mention, Reach
+from ..ledger.errors import EverwasError, InvalidInput, NotFound, Unfinished
+from ..ledger.heads import Address, Head, read_head
+from ..ledger.leases import check_leases
+from ..ledger.requests import Envelope, fact_reference, make_envelope
+from ..ledger.times import BEGINNING, Duration, read_duration
+from ..ledger.values import check_words, excerpt
+from ..ledger.words import Claim
+from ..ledger.writer import Writer
+from ..projections import scrub
+from ..projections.git import mirror
+from ..workers.upkeep import update_mirror_now
+from .handle import Handle
+
+_BEYOND_REACH = [
+    "the names of scopes, branches, tags, locks, actors and steps, and the log's ids and dates",
+    "earlier exports, clones and backups, and whatever was sent to a hosted model",
+    "Postgres' WAL, replicas and logs, and its pages until they are vacuumed and overwritten",
+]
+_ONE_OF = "a fact, subject, mentions, sources_older_than or everything"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Erased:
+    """The receipt of an erasure, which is commit `seq` of main, or none if nothing was found.
+
+    It has nothing that was said, except in the `preview` of a dry run. `texts` counts wordings,
+    sources, messages, quotes and model replies, and `commits` lists by branch those that lost any.
+    """
+
+    scope: str
+    actor: str
+    seq: int | None = None
+    hash: str | None = None
+    recorded_at: datetime | None = None
+    facts: list[str] = field(hash=False)
+    texts: int
+    commits: dict[str, list[int]] = field(hash=False)
+    extractions: int
+    keys: int
+    mirror: str | None
+    not_reached: list[str] = field(hash=False)
+    preview: list[Claim] = field(default_factory=list, hash=False)
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class _Asked:
+    find: Callable[[Finder, Head], Reach]
+    names: Callable[[str], bool] = lambda name: False  # Whether a name has what is to go.
+    all_keys: bool = False
+
+
+class Erasing(Handle):
+    def erase(
+        self,
+        fact: Claim | str | Sequence[Claim | str] | None = None,
+        *,
+        subject: str | None = None,
+        mentions: str | None = None,
+        sources_older_than: Duration | None = None,
+        everything: bool = False,
+        dry_run: bool = False,
+        step: str | None = None,
+        message: str | None = None,
+    ) -> Erased:
+        """Destroy facts with their wordings and sources, on every branch and for all past times.
+
+        Give one of: facts, a `subject`, a text that anything `mentions`, an age for sources alone,
+        or `everything`. Nothing undoes this. If the mirror cannot be rewritten, the rest is done
+        and this raises `Unfinished`.
+        """
+        self._refuse_if_proposing("erase")
+        asked = _asked(fact, subject, mentions, sources_older_than, everything)
+        envelope, main = make_envelope(self._actor, step=step, message=message), self._main
+        if any(asked.names(said) for said in (envelope.step, envelope.message) if said):
+            raise InvalidInput("erase: its step and message are kept, so they must not repeat that")
+        if dry_run:
+            with self._database.session(snapshot=True) as session:
+                head = read_head(session, main)
+                done = self._survey(session, head, asked)[0]
+                (contents := Contents(session, head)).load(done.facts)
+                return replace(done, preview=list(map(contents.claim, done.facts)), dry_run=True)
+        with self._database.writing(main.scope) as session:
+            done = self._erase(Writer(session, main), asked, envelope)
+        self._runtime.wake(main.scope)
+        if done.mirror:
+            try:
+                done.not_reached[:0] = update_mirror_now(self._database, main.scope)
+            except EverwasError as error:
+                done.not_reached.insert(0, f"the mirror, until this is mended: {error}")
+                raise Unfinished(
+                    f"the ledger is erased, but its mirror is not: {error}", done
+                ) from error
+        return done
+
+    @property
+    def _main(self) -> Address:
+        return Address(self._address.scope)
+
+    def _survey(
+        self, session: Session, head: Head, asked: _Asked
+    ) -> tuple[Erased, Reach, list[str]]:
+        if not has_history(session, head):
+            raise NotFound(f"there is no scope {excerpt(self._address.scope)}")
+        reach = asked.find(Finder(session, head), head)
+        facts, commits, jobs = erasure.extent(session, head, reach)
+        keys = [key for key in erasure.keys(session, head) if asked.all_keys or asked.names(key)]
+        kinds = erasure.kinds_of_names(session, head, asked.names)
+        mirrored = mirror.read_mirror(session, head)
+        done = Erased(
+            scope=self._address.scope,
+            actor=self._actor,
+            facts=facts,
+            texts=len(reach.digests) + len(reach.facts) - len(facts),
+            commits=commits,
+            extractions=jobs,
+            keys=len(keys),
+            mirror=mirrored and mirrored.target,
+            not_reached=[f"the name of some {kind}, which has that text" for kind in kinds]
+            + _BEYOND_REACH,
+        )
+        return done, reach, keys
+
+    def _erase(self, writer: Writer, asked: _Asked, envelope: Envelope) -> Erased:
+        session = writer.session
+        session.linger("0")  # Looking through a large scope leaves the database idle.
+        done, reach, keys = self._survey(session, writer.head, asked)
+        erasure.drop_keys(session, writer.head, keys)
+        if reach:
+            scrub.destroy(session, done.scope, reach)
+            commit = erasure.record(writer, envelope, reach.facts | reach.digests)
+            done = replace(done, seq=commit.seq, hash=commit.hash, recorded_at=commit.recorded_at)
+        check_leases(self._database, session, self._actor)
+        return done
+
+
+def _asked(fact: object, subject: object, mentions: object, age: object, whole: object) -> _Asked:
+    if not isinstance(whole, bool):
+        raise InvalidInput(f"everything: expected true or false, got {excerpt(whole)}")
+    if sum(given is not None for given in (fact, subject, mentions, age)) + whole != 1:
+        raise InvalidInput(f"erase: give just one of {_ONE_OF}")
+    if fact is not None:
+        named = list(map(fact_reference, fact if isinstance(fact, list | tuple) else [fact]))
+        return _Asked(lambda finder, _: finder.facts(named))
+    if subject is not None:
+        name = check_words(subject, "subject")
+        return _Asked(lambda finder, _: finder.subject(name), Mention(name, whole_words=True))
+    if mentions is not None:
+        mention = Mention(check_words(mentions, "mentions"))
+        return _Asked(lambda finder, _: finder.mentioning(mention), mention)
+    if age is not None:
+        span = read_duration(age, "sources_older_than")
+        return _Asked(
+            lambda finder, head: finder.sources(head.now - min(span, head.now - BEGINNING))
+        )
+    return _Asked(lambda finder, _: finder.everything(), all_keys=True)

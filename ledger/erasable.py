@@ -1,0 +1,219 @@
+"""Finding what an erasure takes: the claims that were asked for, and all that tells of them.
+
+These statements read the whole scope, on every branch. `IN (…) IS TRUE` keeps each to one pass with
+a hash table, where a join might be planned as a pass for each id.
+"""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from .contents import Contents
+from .database import Session, array
+from .heads import Head
+from .identity import name_key
+from .log import PAGE
+
+_SCOPE = "scope = %(scope)s"
+_PAGE_BYTES = 8_000_000
+_SHORTEST_VALUE = 3
+# A basis with only these keys is everwas's own note, and repeats nothing that was said.
+_NOTES = {"declares", "store", "cannot_tell", "inferred"}
+
+
+def among(column: str, ids: str = "digests") -> str:
+    """The condition that `column` is one of the parameter `facts`, or of a list of digests."""
+    item = "id::uuid" if ids == "facts" else "decode(id, 'hex')"
+    return f"({column} IN (SELECT {item} FROM unnest(%({ids})s::text[]) id)) IS TRUE"
+
+
+_CLAIMS = f"SELECT fact FROM everwas.claims WHERE {_SCOPE}"
+_CONTENTS = f"SELECT digest FROM everwas.contents WHERE {_SCOPE}"
+_OF_SUBJECT = f"{_CLAIMS} AND subject_key = %(key)s::uuid ORDER BY predicate_key"
+_KEYS = "subject_key, predicate_key, value_key"
+_TWINS = f"""{_CLAIMS} AND (({_KEYS}) IN (
+    SELECT {_KEYS} FROM everwas.claims WHERE {_SCOPE} AND {among("fact", "facts")})) IS TRUE"""
+_WORDED_BY = f"""{_CLAIMS} AND (salt IN (
+    SELECT salt FROM everwas.contents WHERE {_SCOPE} AND {among("digest")})) IS TRUE"""
+_BODIES = f"""
+SELECT key, body FROM (
+    SELECT {{key}} AS key, body, sum(octet_length(body)) OVER (ORDER BY {{key}}) AS reached
+    FROM everwas.{{table}} WHERE {_SCOPE} AND {{key}} > {{after}}
+    ORDER BY {{key}} LIMIT {PAGE}) page
+WHERE reached - octet_length(body) < {_PAGE_BYTES}
+"""
+_CLAIM_BODIES = _BODIES.format(key="fact", table="claims", after="%(after)s::uuid")
+_CONTENT_BODIES = _BODIES.format(key="digest", table="contents", after="decode(%(after)s, 'hex')")
+
+# A wording has its claim's salt. One that came with a pull may have outlived its claim.
+_WORDINGS = f"""
+{_CONTENTS} AND (salt IN (
+    SELECT salt FROM everwas.claims WHERE {_SCOPE} AND {among("fact", "facts")})) IS TRUE
+UNION SELECT wording FROM everwas.writes WHERE {_SCOPE} AND {among("fact", "facts")}
+UNION SELECT wording FROM everwas.events WHERE {_SCOPE} AND {among("fact", "facts")}
+"""
+# A commit's own source or message counts, unless it is only that of some other write in it.
+_TELLING = f"""
+WITH told AS (
+    SELECT branch, seq, made_at, message, source, basis FROM everwas.writes
+    WHERE {_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
+), own AS (
+    SELECT said.* FROM (SELECT DISTINCT branch, seq FROM told WHERE made_at IS NULL) t, LATERAL (
+        SELECT unnest(ARRAY[message, source, basis]) FROM everwas.commits
+        WHERE {_SCOPE} AND branch = t.branch AND seq = t.seq
+        EXCEPT
+        SELECT unnest(ARRAY[message, source, basis]) FROM everwas.writes
+        WHERE {_SCOPE} AND branch = t.branch AND seq = t.seq) said
+)
+SELECT unnest(ARRAY[message, source, basis]) FROM told UNION SELECT * FROM own
+"""
+_MESSAGES_OF = f"""SELECT message FROM everwas.commits c WHERE {_SCOPE} AND {among("source")}
+AND NOT EXISTS (
+    SELECT FROM everwas.writes WHERE {_SCOPE} AND branch = c.branch AND seq = c.seq OFFSET 0)"""
+_BASES = f"""
+SELECT basis FROM everwas.commits WHERE {_SCOPE} AND {{0}}
+UNION SELECT basis FROM everwas.writes WHERE {_SCOPE} AND {{0}}
+"""
+_DRAWN_FROM, _BASES_AMONG = _BASES.format(among("source")), _BASES.format(among("basis"))
+_OLD_SOURCES = f"""
+SELECT unnest(ARRAY[source, basis]) FROM everwas.commits
+WHERE {_SCOPE} AND recorded_at < %(before)s
+UNION
+SELECT unnest(ARRAY[source, basis]) FROM everwas.writes w
+WHERE {_SCOPE} AND %(before)s > coalesce(made_at, (
+    SELECT recorded_at FROM everwas.commits WHERE {_SCOPE} AND branch = w.branch AND seq = w.seq))
+"""
+_WAITING = f"""
+SELECT c.* FROM everwas.extractions e, LATERAL (
+    SELECT source, basis FROM everwas.commits
+    WHERE {_SCOPE} AND branch = e.branch AND seq = e.seq LIMIT 1) c
+WHERE e.{_SCOPE} AND e.state IN ('pending', 'failed', 'cancelled')
+"""
+_PRESENT = f"{_CLAIMS} AND {among('fact', 'facts')}", f"{_CONTENTS} AND {among('digest')}"
+
+
+@dataclass
+class Reach:
+    """Claims by their fact's id, and other content by its digest."""
+
+    facts: set[str] = field(default_factory=set)
+    digests: set[str] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.facts or self.digests)
+
+    def params(self, head: Head, **more: Any) -> dict[str, Any]:
+        return head.params(facts=array(self.facts), digests=array(self.digests), **more)
+
+
+class Mention:
+    """Looks for a text in JSON, whatever its letter case, spacing and Unicode form."""
+
+    def __init__(self, *texts: str, whole_words: bool = False) -> None:
+        # A model's reply is JSON within a string, so there the text may be escaped.
+        escaped = (
+            json.dumps(t, ensure_ascii=plain)[1:-1] for t in texts for plain in (False, True)
+        )
+        either = "|".join(re.escape(_folded(text)) for text in {*texts, *escaped})
+        edges = (r"(?<![^\W_])", r"(?![^\W_])") if whole_words else ("", "")
+        self._pattern = re.compile(f"{edges[0]}(?:{either}){edges[1]}")
+
+    def __call__(self, value: Any) -> bool:
+        if isinstance(value, dict):
+            return any(self(key) or self(item) for key, item in value.items())
+        if isinstance(value, list):
+            return any(map(self, value))
+        return value is not None and bool(self._pattern.search(_folded(str(value))))
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+class Finder:
+    """Each way to ask gives all that has to go with it, less what has gone already."""
+
+    def __init__(self, session: Session, head: Head) -> None:
+        self._session = session
+        self._head = head
+
+    def facts(self, prefixes: Iterable[str]) -> Reach:
+        contents = Contents(self._session, self._head)
+        facts = self._ids(_TWINS, Reach({contents.find(prefix).fact for prefix in prefixes}))
+        return self.around(Reach(facts, self._waiting_to_say(facts)))
+
+    def subject(self, subject: str) -> Reach:
+        facts = self._ids(_OF_SUBJECT, key=name_key(subject))
+        return self.around(Reach(facts, self._waiting_to_say(facts, subject)))
+
+    def mentioning(self, mention: Mention) -> Reach:
+        # The names of a claim's and a wording's own fields are not something that was said.
+        facts = set(self._matching(_CLAIM_BODIES, "0" * 32, lambda c: mention([*c.values()])))
+        digests = set(self._matching(_CONTENT_BODIES, "", lambda v: mention(_said_in(v))))
+        facts |= self._ids(_WORDED_BY, Reach(digests=digests))
+        return self.around(Reach(facts, digests))
+
+    def sources(self, before: datetime) -> Reach:
+        old = self._ids(_OLD_SOURCES, before=before)
+        return self.around(Reach(digests=self._less_notes(old)))
+
+    def everything(self) -> Reach:
+        return Reach(self._ids(_CLAIMS), self._ids(_CONTENTS))
+
+    def around(self, asked: Reach) -> Reach:
+        """With the facts' wordings and sources, and the quotes and replies drawn from a source."""
+        digests, told = set(asked.digests), set[str]()
+        if asked.facts:
+            told = self._ids(_TELLING, asked)
+            told |= self._ids(_MESSAGES_OF, Reach(digests=told))
+            digests |= self._ids(_WORDINGS, asked)
+        told |= self._ids(_DRAWN_FROM, Reach(digests=digests | told))
+        whole = Reach(asked.facts, digests | self._less_notes(told))
+        return Reach(*(self._ids(sql, whole) for sql in _PRESENT))
+
+    def _waiting_to_say(self, facts: set[str], *words: str) -> set[str]:
+        """The sources that are not extracted yet, and have these words or these facts' values."""
+        waiting = [set(row) - {None} for row in self._session.rows(_WAITING, self._head.params())]
+        contents = Contents(self._session, self._head)
+        contents.load(facts if waiting else ())
+        values = (contents.identity(fact) for fact in contents.claims)
+        texts = (claim.text or claim.object for claim in values)
+        words += tuple(t for t in texts if isinstance(t, str) and len(t) >= _SHORTEST_VALUE)
+        found: set[str] = set()
+        mention = Mention(*words, whole_words=True)
+        for digests in waiting if words else ():
+            contents.contents.clear()
+            contents.load(digests=digests)
+            found |= digests if mention(list(map(contents.value, digests))) else set()
+        return found
+
+    def _less_notes(self, digests: set[str]) -> set[str]:
+        bases, kept = sorted(self._ids(_BASES_AMONG, Reach(digests=digests))), set(digests)
+        for first in range(0, len(bases), PAGE):
+            contents = Contents(self._session, self._head)
+            contents.load(digests=bases[first : first + PAGE])
+            kept -= {key for key in contents.contents if contents.value(key).keys() <= _NOTES}
+        return kept
+
+    def _matching(self, sql: str, after: str, fits: Callable[[Any], bool]) -> Iterator[str]:
+        while rows := self._session.rows(sql, self._head.params(after=after)):
+            yield from (key for key, body in rows if fits(json.loads(body)))
+            after = rows[-1][0]
+
+    def _ids(self, sql: str, given: Reach | None = None, **more: Any) -> set[str]:
+        rows = self._session.rows(sql, (given or Reach()).params(self._head, **more))
+        return {found for (found,) in rows if found}
+
+
+def _said_in(content: Any) -> Any:
+    wording = isinstance(content, dict) and content.keys() <= {
+        "text",
+        "type",
+        "confidence",
+        "metadata",
+    }
+    return [*content.values()] if wording else content

@@ -1,0 +1,163 @@
+"""Erasing: destroying content under the scope's lock, and the commits that say so."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from . import vocabulary
+from .database import Session, array
+from .erasable import Reach, among
+from .heads import Address, Head, read_head
+from .identity import name_key
+from .liveness import Undone, runs_of
+from .records import Closing, CommitRecord, is_id
+from .requests import Envelope
+from .writer import Writer
+
+_IDS_A_COMMIT = 20_000
+_SCOPE = "scope = %(scope)s"
+_SAID = " OR ".join(map(among, ("message", "source", "basis")))
+_NAMED = " OR ".join(among(column, "facts") for column in ("fact", "old"))
+
+_TOUCHED = f"""
+SELECT branch, seq FROM everwas.commits WHERE {_SCOPE} AND ({_SAID})
+UNION SELECT branch, seq FROM everwas.writes WHERE {_SCOPE} AND ({_SAID} OR {_NAMED})
+"""
+_BY_BRANCH = f"""
+SELECT (SELECT name FROM everwas.branches WHERE {_SCOPE} AND branch = t.branch), seq
+FROM ({_TOUCHED}) t ORDER BY branch, seq
+"""
+_REAL_FACTS = f"""
+SELECT fact FROM everwas.claims
+WHERE {_SCOPE} AND {among("fact", "facts")} AND value_key <> '{name_key(None)}' ORDER BY fact
+"""
+_JOBS = f"""
+{_SCOPE} AND state IN ('pending', 'failed', 'cancelled') AND ((branch, seq) IN (
+    SELECT branch, seq FROM everwas.commits
+    WHERE {_SCOPE} AND ({among("source")} OR {among("basis")}))) IS TRUE
+"""
+_MARK = """
+INSERT INTO everwas.erased SELECT %(scope)s, decode(id, 'hex') FROM unnest(%(ids)s::text[]) id
+ON CONFLICT DO NOTHING
+"""
+_DESTROY = [
+    f"DELETE FROM everwas.claims WHERE {_SCOPE} AND {among('fact', 'facts')}",
+    f"DELETE FROM everwas.contents WHERE {_SCOPE} AND {among('digest')}",
+    f"""DELETE FROM everwas.twins t WHERE {_SCOPE} AND (
+        SELECT fact FROM everwas.claims
+        WHERE {_SCOPE} AND subject_key = t.subject_key AND predicate_key = t.predicate_key
+        ORDER BY value_key LIMIT 1) IS NULL""",
+    f"""UPDATE everwas.tip_facts SET wording = NULL, worded_at = '{{}}'
+        WHERE {_SCOPE} AND {among("fact", "facts")}""",
+    # The key stays, so that a late repeat of its request cannot say it all again.
+    f"""UPDATE everwas.requests SET fingerprint = NULL WHERE {_SCOPE} AND (fingerprint IN (
+        SELECT fingerprint FROM everwas.requests
+        WHERE {_SCOPE} AND ((branch, seq) IN ({_TOUCHED})) IS TRUE)) IS TRUE""",
+    f"UPDATE everwas.extractions SET state = 'erased', error = NULL WHERE {_JOBS}",
+    # A model's server may have repeated its input in an error.
+    *(
+        f"""UPDATE everwas.{table} SET error = 'the error was erased'
+            WHERE {_SCOPE} AND error IS NOT NULL"""
+        for table in ("extractions", "jobs")
+    ),
+]
+_KEYS = f"SELECT DISTINCT key FROM everwas.requests WHERE {_SCOPE}"
+_DROP_KEYS = f"""
+DELETE FROM everwas.requests WHERE {_SCOPE} AND (key IN (SELECT unnest(%(keys)s::text[]))) IS TRUE
+"""
+_ERASING = f"FROM everwas.commits WHERE {_SCOPE} AND erases IS NOT NULL ORDER BY recorded_at"
+_ERASED = f"SELECT id FROM everwas.erased WHERE {_SCOPE}"
+_LISTED = f"(SELECT unnest(erases) {_ERASING})"
+_NAMES = f"""
+SELECT 'scope', name FROM everwas.scopes WHERE {_SCOPE}
+UNION SELECT 'branch', name FROM everwas.branches WHERE {_SCOPE}
+UNION SELECT 'tag', name FROM everwas.tags WHERE {_SCOPE}
+UNION SELECT 'actor', actor FROM everwas.commits WHERE {_SCOPE}
+UNION SELECT 'actor', actor FROM everwas.writes WHERE {_SCOPE}
+UNION SELECT 'step', step FROM everwas.commits WHERE {_SCOPE}
+"""
+
+
+def extent(
+    session: Session, head: Head, reach: Reach
+) -> tuple[list[str], dict[str, list[int]], int]:
+    """The facts that would go, each branch's commits that would lose something, and the jobs."""
+    params, commits = reach.params(head), defaultdict[str, list[int]](list)
+    for branch, seq in session.rows(_BY_BRANCH, params):
+        commits[branch].append(seq)
+    jobs = session.value(f"SELECT count(*) FROM everwas.extractions WHERE {_JOBS}", params)
+    return [fact for (fact,) in session.rows(_REAL_FACTS, params)], dict(commits), jobs
+
+
+def kinds_of_names(session: Session, head: Head, fits: Callable[[str], bool]) -> list[str]:
+    """Which sorts of name, such as `step`, have one that `fits`."""
+    return sorted(
+        {kind for kind, name in session.rows(_NAMES, head.params()) if name and fits(name)}
+    )
+
+
+def mark(session: Session, head: Head, ids: Iterable[str]) -> None:
+    """From here on these read as erased. A commit of the same transaction must list them."""
+    session.rows(_MARK, head.params(ids=array(ids)))
+
+
+def destroy(session: Session, scope: str, reach: Reach) -> None:
+    main = read_head(session, Address(scope))
+    mark(session, main, reach.facts | reach.digests)
+    params = reach.params(main)
+    for statement in _DESTROY:
+        session.rows(statement, params)
+    vocabulary.refresh(session, main)
+
+
+def keys(session: Session, head: Head) -> list[str]:
+    return [key for (key,) in session.rows(_KEYS, head.params())]
+
+
+def drop_keys(session: Session, head: Head, dropped: list[str]) -> None:
+    """For idempotency keys that are themselves what is to be erased."""
+    session.rows(_DROP_KEYS, head.params(keys=dropped))
+
+
+def record(
+    writer: Writer, envelope: Envelope, ids: Iterable[str], closes: Closing | None = None
+) -> CommitRecord:
+    """List `ids` in a commit, or if they are very many in several, and return the last."""
+    listed = sorted(ids, key=lambda key: (len(key), key))
+    while True:
+        part, listed = listed[:_IDS_A_COMMIT], listed[_IDS_A_COMMIT:]
+        writer.begin(envelope)
+        writer.mark(erases=part, closes=None if listed else closes)
+        commit = writer.seal()
+        writer.flush()
+        if not listed:
+            return commit
+
+
+def erasures(session: Session, head: Head) -> list[str]:
+    """The hashes of the commits that erase, on any branch."""
+    return sorted(found for (found,) in session.rows(f"SELECT hash {_ERASING}", head.params()))
+
+
+def only_erasures(session: Session, head: Head, picked: Undone) -> bool:
+    rows = session.rows(f"SELECT branch, seq {_ERASING}", head.params())
+    seqs = (seq for p in head.stretches() for b, seq in rows if b == p.branch and seq <= p.upto)
+    return Undone(runs_of(seqs)).covers(picked)
+
+
+def all_erased(session: Session, head: Head) -> Reach:
+    ids = {found for (found,) in session.rows(_ERASED, head.params())}
+    facts = set(filter(is_id, ids))
+    return Reach(facts, ids - facts)
+
+
+def unlisted(session: Session, head: Head) -> list[str]:
+    """What reads as erased, though no commit lists it."""
+    return [found for (found,) in session.rows(f"{_ERASED} EXCEPT {_LISTED}", head.params())]
+
+
+def undone(session: Session, head: Head) -> str | None:
+    """Something that a commit lists as erased, and that is there or does not read as erased."""
+    there = f"""SELECT uuid_send(fact) FROM everwas.claims WHERE {_SCOPE}
+        UNION ALL SELECT digest FROM everwas.contents WHERE {_SCOPE}"""
+    sql = f"({_LISTED} EXCEPT {_ERASED}) UNION ({_LISTED} INTERSECT ({there})) LIMIT 1"
+    return session.value(sql, head.params()) if erasures(session, head) else None

@@ -1,0 +1,78 @@
+"""Erasing in the ledger and its projections at once, leaving them as a replay would."""
+
+from ..ledger import erasure
+from ..ledger.branches import create_branch, spare_name
+from ..ledger.database import Session
+from ..ledger.erasable import Finder, Reach, among
+from ..ledger.heads import Address, lock_head
+from ..ledger.requests import Envelope
+from ..ledger.words import ERASED
+from ..ledger.writer import Writer
+from .builds import BUILT, hold_builders
+from .search.keywords import source_key
+
+_SCOPE = "scope = %(scope)s"
+_FACTS = among("fact", "facts")
+_BUILDS = f"SELECT branch, build, projection FROM everwas.builds WHERE {_SCOPE}"
+_DOCS = f"SELECT doc FROM everwas.documents WHERE {BUILT} AND {_FACTS}"
+_KEYWORDS = [
+    f"DELETE FROM everwas.postings WHERE {BUILT} AND (doc IN ({_DOCS})) IS TRUE",
+    f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
+            confidence = NULL, conversation = NULL, asks = false
+        WHERE {BUILT} AND {_FACTS}""",
+    f"""WITH anew AS MATERIALIZED (
+            SELECT ctid, total_length AS was, sum(length) OVER (ORDER BY doc) AS total
+            FROM everwas.documents WHERE {BUILT})
+        UPDATE everwas.documents d SET total_length = anew.total
+        FROM anew WHERE d.ctid = anew.ctid AND anew.was <> anew.total""",
+    f"DELETE FROM everwas.confirmations WHERE {BUILT} AND {_FACTS}",
+    f"""UPDATE everwas.confirmations SET source = '{source_key(ERASED, "")}'
+        WHERE {BUILT} AND ((seq, write) IN (
+            SELECT seq, n FROM everwas.writes
+            WHERE {_SCOPE} AND branch = %(own)s AND {among("source")})) IS TRUE""",
+]
+# Only a vector whose document is known, and is not erased, stays.
+_OF_BRANCH = f"""FROM everwas.documents WHERE {_SCOPE} AND (build IN (
+    SELECT build FROM everwas.builds WHERE {_SCOPE} AND branch = %(own)s)) IS TRUE"""
+_VECTORS = [
+    f"""DELETE FROM everwas.vectors
+        WHERE {BUILT} AND (doc IN (SELECT doc {_OF_BRANCH} AND NOT erased)) IS NOT TRUE""",
+    f"""UPDATE everwas.builds
+        SET checkpoint = least(checkpoint, (SELECT coalesce(max(doc), 0) {_OF_BRANCH})),
+            items = (SELECT count(*) FROM everwas.vectors WHERE {BUILT})
+        WHERE {BUILT}""",
+]
+
+
+def destroy(session: Session, scope: str, reach: Reach) -> None:
+    """The state projection has only ids and dates, and stays as it is."""
+    head = lock_head(session, Address(scope))
+    hold_builders(session, head)
+    erasure.destroy(session, scope, reach)
+    builds, params = session.rows(_BUILDS, head.params()), reach.params(head)
+    for name, statements in (("keywords", _KEYWORDS), ("vectors", _VECTORS)):
+        for branch, build, projection in builds:
+            for statement in statements if projection == name else ():
+                session.rows(statement, params | {"own": branch, "build": build})
+
+
+def follow(session: Session, scope: str, ids: set[str]) -> int:
+    """Erase what another database has, and whatever here tells of an erased fact. Count it."""
+    head = lock_head(session, Address(scope))
+    if ids:
+        erasure.mark(session, head, ids)
+    gone = erasure.all_erased(session, head)
+    if gone and (reach := Finder(session, head).around(gone)):
+        destroy(session, scope, reach)
+        return len(reach.facts) + len(reach.digests)
+    return 0
+
+
+def account(session: Session, scope: str, actor: str) -> None:
+    """After `follow`, list what no commit here does. A branch of its own leaves main's hash be."""
+    main = lock_head(session, Address(scope))
+    if ids := erasure.unlisted(session, main):
+        name = spare_name(session, main, "erasure")
+        create_branch(session, main, 0, name, actor, main.now)
+        envelope = Envelope(actor, message="To follow an erasure in another database")
+        erasure.record(Writer(session, Address(scope, name)), envelope, ids, "discarded")
