@@ -175,6 +175,7 @@ class Tip:
                 was, now = stored.get(fact), desk.tips.get(fact)
                 if was and now:
                     was.corrected &= now.corrected  # One too many only costs a longer fold.
+                    was.ending = was.ending if rows else now.ending  # It may have had no event.
                 if rows != _rows_of(state.fact(fact), mark) or was != now:
                     return fact
             if any(write.said_at > mark for write in desk.history[slot]):
