@@ -81,6 +81,6 @@ def _redis(url: str | None) -> Check:
     try:
         with redis.Redis.from_url(url, socket_timeout=2, socket_connect_timeout=2) as client:
             client.ping()
-    except (redis.RedisError, ValueError) as error:
+    except (redis.RedisError, ValueError, TypeError) as error:
         return Check("redis", "failed", f"Redis does not answer: {type(error).__name__}")
     return Check("redis", "ok", "answers")

@@ -23,6 +23,7 @@ from langgraph.store.base import (
 
 from ..ledger.errors import InvalidInput
 from ..ledger.identity import object_key
+from ..ledger.limits import MAX_HITS
 from ..ledger.values import check_object
 from ..ledger.words import Fact
 from .memory import Memory
@@ -30,7 +31,6 @@ from .memory import Memory
 _PLAIN = re.compile(r"[A-Za-z0-9_@:/-]+")
 _NAME = re.compile(rf'{_PLAIN.pattern}|"(?:[ !#-\[\]-\x7f]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*"')
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-_MOST_HITS = 10_000
 
 
 class LangGraphStore(BaseStore):
@@ -86,7 +86,7 @@ class LangGraphStore(BaseStore):
         """The hits, and then all else, newest first. Only what is asked for is read."""
         where, seen = _under(op.namespace_prefix), set[str]()
         if op.query and op.query.strip():
-            limit = _MOST_HITS if op.filter else min(op.offset + op.limit, _MOST_HITS)
+            limit = MAX_HITS if op.filter else min(op.offset + op.limit, MAX_HITS)
             for hit in self.memory.search(op.query, limit=limit, where=where | {"indexed": True}):
                 if _is_item(hit.fact):
                     seen.add(hit.fact.id)

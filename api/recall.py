@@ -8,6 +8,7 @@ from ..ledger.blame import blame
 from ..ledger.database import Session
 from ..ledger.errors import InvalidInput
 from ..ledger.heads import Address
+from ..ledger.limits import MAX_HITS, MAX_QUERY_CHARS
 from ..ledger.points import Locator, Place, Point
 from ..ledger.times import Time
 from ..ledger.values import check_count, check_name, check_words, excerpt
@@ -21,8 +22,6 @@ from .handle import Handle
 
 T = TypeVar("T", Hits, Context)
 
-_MAX_QUERY_CHARS = 10_000
-_MAX_LIMIT = 10_000
 _BASIC_FACTS = 1_000
 
 
@@ -59,8 +58,8 @@ class Recall(Handle):
         )
         if mode not in ("hybrid", "keyword", "vector"):
             raise InvalidInput(f"mode: {excerpt(mode)} is not hybrid, keyword or vector")
-        if check_count(limit, "limit") > _MAX_LIMIT:
-            raise InvalidInput(f"limit: at most {_MAX_LIMIT:,}; `facts` gives them all")
+        if check_count(limit, "limit") > MAX_HITS:
+            raise InvalidInput(f"limit: at most {MAX_HITS:,}; `facts` gives them all")
         text, models = _check_query(query), self._runtime.models
         rerank = models.default_reranker if reranker is None else models.reranker(reranker)
         search = self._runtime.searcher.search
@@ -163,12 +162,7 @@ class Recall(Handle):
 
 
 def _check_query(query: object) -> str:
-    text = check_words(query, "query")
-    if len(text) > _MAX_QUERY_CHARS:
-        raise InvalidInput(
-            f"query: {len(text):,} characters, and the limit is {_MAX_QUERY_CHARS:,}"
-        )
-    return text
+    return check_words(query, "query", MAX_QUERY_CHARS)
 
 
 def _around(index: Index, found: list[Fact], depth: Depth) -> list[Fact]:

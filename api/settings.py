@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from ..ledger.errors import InvalidInput
 from ..ledger.times import Calendar
 from ..projections.search.terms import LANGUAGES
+from .urls import check_postgres_url, split_url
 
 
 def is_root() -> bool:
@@ -43,7 +44,9 @@ class _Lease(BaseModel):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="EVERWAS_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="EVERWAS_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     url: str | None = Field(default=None, repr=False)
     embedded: bool = True
@@ -63,6 +66,8 @@ class Settings(BaseSettings):
     backup_dir: Path | None = None
     backup_hours: float = Field(default=24, gt=0, le=8_784)
     backups_kept: int = Field(default=7, ge=1)
+    max_request_bytes: int = Field(default=64 << 20, ge=1)
+    max_request_rate: float = Field(default=5_000, ge=0, allow_inf_nan=False)
     language: str = "english"
     types: dict[str, dict[str, Any]] = {}
     embedder: str = "local"
@@ -87,7 +92,30 @@ class Settings(BaseSettings):
     def _redis_scheme(cls, url: str | None) -> str | None:
         if url is not None and not url.startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("it is not like redis://host:port/0")
+        if url is not None:
+            split_url(url, "it", "redis://:password@host:port/0")
         return url
+
+    @field_validator("url")
+    @classmethod
+    def _postgres_url(cls, url: str | None) -> str | None:
+        return url and check_postgres_url(url, "the database URL")
+
+    @field_validator("openai_url", "cohere_url")
+    @classmethod
+    def _web_url(cls, url: str) -> str:
+        parts = split_url(url := url.strip(), "it", "https://host/v1")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("it is not like https://host/v1")
+        return url
+
+    @field_validator("openai_key", "cohere_key")
+    @classmethod
+    def _fits_a_header(cls, key: str | None) -> str | None:
+        key = key and key.strip()
+        if key and not (key.isascii() and key.isprintable()):
+            raise ValueError("it has a line break, or a character that is not ASCII")
+        return key
 
     @field_validator("home", "cache")
     @classmethod

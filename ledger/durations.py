@@ -52,7 +52,7 @@ def speaks_of_now_or_later(text: str) -> bool:
 
 def passing_state(text: str) -> timedelta | None:
     """How long a statement such as "I'm in Paris for 3 days" holds, if that is all that it says."""
-    plain = _plain(text)
+    plain = _plain(text[: _LONGEST_STATEMENT + 1])
     if len(plain) > _LONGEST_STATEMENT or len(lengths := list(_LENGTH.finditer(plain))) != 1:
         return None
     [found] = lengths

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .durations import passing_state
 from .errors import InvalidInput
+from .limits import MAX_SOURCE_CHARS
 from .records import new_id
 from .times import Calendar
 from .values import check_json, check_mapping, check_string, check_words
@@ -19,7 +20,7 @@ ASSISTANTS = ("assistant", "ai", "model", "bot", "gpt", "chatgpt", "bard", "bing
 CONTEXT_HEADINGS = ("Profile", "Relevant", "Related", "No longer true, or not yet")
 _RECALLED = re.compile(
     rf"(?:\b(?:{'|'.join(CONTEXT_HEADINGS)}):\s*\n)?"
-    r"[ \t]{0,8}- \[[0-9a-f]{8}\] [^\n]*\)[ \t\r]*(?:\n|$)"
+    r"[ \t]{0,8}- \[[0-9a-f]{8}\] [^\n]*\n?"
 )
 
 
@@ -39,9 +40,10 @@ class Turn(NamedTuple):
 
     def less_recalled(self) -> "Turn":
         """Without the lines that `context` wrote, which would only be the memory's own echo."""
-        return (
-            self._replace(text=_RECALLED.sub("", self.text).strip()) if "- [" in self.text else self
-        )
+        if "- [" not in self.text:
+            return self
+        text = _RECALLED.sub(lambda m: "" if m[0].rstrip(" \t\r\n")[-1] == ")" else m[0], self.text)
+        return self._replace(text=text.strip())
 
 
 def is_message(claim: Claim) -> bool:
@@ -53,7 +55,7 @@ def is_message(claim: Claim) -> bool:
 
 def read_turns(messages: object, metadata: object, calendar: Calendar) -> list[Turn]:
     if isinstance(messages, str):
-        messages = {"role": "user", "content": check_string(messages, "messages")}
+        messages = {"role": "user", "content": check_json(messages, "messages")}
     listed = check_json([messages] if isinstance(messages, Mapping) else messages, "messages")
     if not isinstance(listed, list):
         raise InvalidInput("messages: expected a string or a list of messages")
@@ -61,7 +63,7 @@ def read_turns(messages: object, metadata: object, calendar: Calendar) -> list[T
     turns: list[Turn] = []
     for number, given in enumerate(listed, 1):
         where = f"messages[{number - 1}]"
-        message = check_mapping(given, where)
+        message = check_mapping(given, where, MAX_SOURCE_CHARS)
         if "role" not in message or not message.keys() & {"content", "tool_calls"}:
             raise InvalidInput(f"{where}: a message needs a role and content")
         role = check_words(message["role"], f"{where}.role")
@@ -103,5 +105,5 @@ def verbatim(turns: Iterable[Turn], conversation: str) -> list[dict[str, Any]]:
 def text_of(content: Any, field: str) -> str:
     if isinstance(content, list):  # Parts, of which images and the like stay in the source.
         texts = (part.get("text") if isinstance(part, dict) else part for part in content)
-        return "\n".join(check_string(text, field) for text in texts if text is not None)
-    return "" if content is None else check_string(content, field)
+        return "\n".join(check_string(t, field, MAX_SOURCE_CHARS) for t in texts if t is not None)
+    return "" if content is None else check_string(content, field, MAX_SOURCE_CHARS)

@@ -18,6 +18,7 @@ from .errors import InvalidInput
 from .rules.effects import LOSSES, Cause, Kind
 from .rules.spans import Spans, add, remove
 from .rules.state import Ending, Op, Write
+from .shapes import malformed_field
 from .times import stamp, unstamp
 from .values import canonical
 
@@ -136,6 +137,7 @@ _TYPES: dict[str, Any] = {
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 _TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
+_NOT_CANONICAL = "a line is not a record in canonical form"
 
 
 def new_id() -> str:
@@ -204,11 +206,14 @@ def parse_line(text: str) -> Record:
         if "spans" in found:
             found["spans"] = [(unstamp(start), unstamp(end)) for start, end in found["spans"]]
         record = _checker(kind).validate_python(kind(**found), strict=True)
-        if line(record) == text:
-            return record
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        pass
-    raise InvalidInput("a line is not a record in canonical form")
+        same = line(record).encode() == text.encode()
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise InvalidInput(_NOT_CANONICAL) from None
+    if not same:
+        raise InvalidInput(_NOT_CANONICAL)
+    if name := malformed_field(_NAMES[kind], record._asdict()):
+        raise InvalidInput(f"a {_NAMES[kind]} has a malformed {name}")
+    return record
 
 
 @cache

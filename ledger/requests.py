@@ -7,6 +7,7 @@ from typing import Any
 
 from .errors import InvalidInput
 from .identity import Identity
+from .limits import MAX_SKEW as MAX_SKEW
 from .rules.state import Op
 from .times import FOREVER, Calendar, read_duration, stamp
 from .values import (
@@ -23,7 +24,6 @@ from .values import (
 )
 from .words import Claim
 
-MAX_SKEW = timedelta(minutes=5)
 _ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Literal
 
 from .errors import InvalidInput
+from .limits import MAX_TIME_CHARS
 from .values import excerpt
 
 BEGINNING = datetime.min.replace(tzinfo=UTC)
@@ -41,7 +42,7 @@ class Calendar:
                 moment = value
             elif isinstance(value, date):
                 moment = datetime(value.year, value.month, value.day, tzinfo=self.zone)
-            elif isinstance(value, str):
+            elif isinstance(value, str) and len(value) <= MAX_TIME_CHARS:
                 moment = self._in_zone(self._parse(value.strip()))
             else:
                 raise ValueError(_NOT_A_TIME)
@@ -136,7 +137,7 @@ def read_duration(value: object, field: str) -> timedelta:
     """Read a `timedelta`, a number of seconds, or text such as `90m`, `3 days` or `PT2H`."""
     duration = value
     try:
-        if isinstance(value, str):
+        if isinstance(value, str) and len(value) <= MAX_TIME_CHARS:
             duration = timedelta(seconds=_seconds(value.strip().lower()))
         elif isinstance(value, int | float) and not isinstance(value, bool):
             duration = timedelta(seconds=value)

@@ -71,7 +71,11 @@ def serve(
         # Once it has stopped, uvicorn raises the signal again, which would skip the closing here.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         config = uvicorn.Config(
-            served, log_level="warning", timeout_graceful_shutdown=3, server_header=False
+            served,
+            log_level="warning",
+            access_log=False,  # A URL may hold what is remembered, or a misplaced token.
+            timeout_graceful_shutdown=3,
+            server_header=False,
         )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])

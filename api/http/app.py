@@ -7,8 +7,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import Depends, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -20,11 +19,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...ledger import errors
 from ...ledger.values import printable
-from ..access import Caller, Forbidden, Unauthenticated
+from ..access import Forbidden, Unauthenticated
 from ..ledger import Ledger
 from ..mcp_tools import over_http
 from . import feed, health, reads, views, writes
 from .common import Target, answer
+from .limits import Limits, refuse_too_many_writes
 
 _WEB = Path(__file__).with_name("web")
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d{1,3}){3}|::1|\[::1\]")
@@ -57,7 +57,10 @@ def create_app(
     # The guard below checks Host and Origin, for this too.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     mcp = tools.streamable_http_app(
-        json_response=True, stateless_http=True, transport_security=unchecked
+        json_response=True,
+        stateless_http=True,
+        transport_security=unchecked,
+        max_request_body_size=ledger._runtime.settings.max_request_bytes,
     )
 
     @asynccontextmanager
@@ -76,13 +79,16 @@ def create_app(
     app.state.ledger, app.state.targets = ledger, targets
     app.state.request_times = health.request_times()
     for part in (reads, feed, writes, views, health):
-        app.include_router(part.routes)
-    app.router.routes.append(Route("/mcp", _Authenticated(mcp, ledger), methods=["POST"]))
+        checks = [Depends(refuse_too_many_writes)] if part is writes else []
+        app.include_router(part.routes, dependencies=checks)
+    # `Limits` lets no POST in without the token that it needs.
+    app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
     for path, page in (("/", "index.html"), ("/docs", "docs.html")):
         app.add_route(path, lambda _, page=page: FileResponse(_WEB / page), include_in_schema=False)
     app.mount("/web", StaticFiles(directory=_WEB))
     for kind in (errors.EverwasError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, lambda _, error: _problem(error))
+    app.add_middleware(Limits, ledger=ledger, problem=_problem)
     app.add_middleware(_Guard, hosts=hosts)
     return app
 
@@ -93,7 +99,7 @@ def _problem(error: Exception) -> Response:
         said = f"{'.'.join(map(str, first['loc'][1:])) or 'body'}: {first['msg']}"
         return answer({"error": "InvalidInput", "message": printable(said)}, status=422)
     if isinstance(error, HTTPException):
-        name = "NotFound" if error.status_code == 404 else "InvalidInput"
+        name = {404: "NotFound", 429: "TooManyRequests"}.get(error.status_code, "InvalidInput")
         return answer({"error": name, "message": error.detail}, error.headers, error.status_code)
     status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 503)
     details = {
@@ -105,16 +111,6 @@ def _problem(error: Exception) -> Response:
     return answer(
         {"error": type(error).__name__, "message": str(error)} | details, challenge, status
     )
-
-
-class _Authenticated:
-    def __init__(self, app: ASGIApp, ledger: Ledger) -> None:
-        self._app = app
-        self._ledger = ledger
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await run_in_threadpool(Caller.of, self._ledger, Headers(scope=scope).get("Authorization"))
-        await self._app(scope, receive, send)
 
 
 class _Guard:

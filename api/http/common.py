@@ -45,6 +45,7 @@ class Problem(BaseModel):
 def router(tag: str) -> APIRouter:
     meanings = {400: "InvalidInput", 401: "Unauthenticated", 403: "Forbidden", 404: "NotFound"}
     meanings |= {409: "Conflict", 422: "InvalidInput", 423: "Locked", 503: "Unavailable"}
+    meanings |= {413: "InvalidInput", 429: "TooManyRequests"}
     errors: dict[int | str, dict[str, Any]] = {
         status: {"model": Problem, "description": name} for status, name in meanings.items()
     }
@@ -62,7 +63,9 @@ def next_page(request: Request, **changed: object) -> dict[str, str]:
 
 
 def _caller(request: Request, _: Annotated[object, Security(_BEARER)]) -> Caller:
-    caller = Caller.of(request.app.state.ledger, request.headers.get("Authorization"))
+    caller = getattr(request.state, "caller", None) or Caller.of(
+        request.app.state.ledger, request.headers.get("Authorization")
+    )
     # A mistyped `as_of` that went unnoticed would pass the present off as the past.
     described = request.app.openapi()["paths"][request.url.path][request.method.lower()]
     known = {parameter["name"] for parameter in described.get("parameters", ())}

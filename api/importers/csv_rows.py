@@ -1,19 +1,22 @@
 """The rows of a CSV file as spreadsheets save it: any usual separator, titles, blank rows."""
 
 import csv
+from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import TextIO
 
 from ...ledger.errors import InvalidInput
+from ...ledger.limits import MAX_ROW_CHARS, MAX_ROW_PARTS
+from ...ledger.sizes import check_unquoted
 from ...ledger.values import excerpt
-from .text import check_decoded
+from .text import check_decoded, row_too_long
 
 FieldOf = Callable[[str], str | None]
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
-_MAX_CELL_CHARS = 64 << 20
+_HEADER_CHARS = 1 << 20
 
 
 def csv_rows(file: TextIO, field_of: FieldOf) -> Iterator[tuple[str, dict[str, str]]]:
@@ -22,18 +25,28 @@ def csv_rows(file: TextIO, field_of: FieldOf) -> Iterator[tuple[str, dict[str, s
     `field_of` tells the field that a heading names. The header is the first line that names two,
     or else one. Where files were joined, a later header takes over from there.
     """
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARS))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
     lines = _checked(file)
-    top = list(islice(lines, _HEADER_WITHIN))
-    skipped, separator = _find_header(top, field_of)
-    reader = csv.reader(
-        chain(top[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    top = _top(lines)
+    skipped, separator = _find_header([text[:_HEADER_CHARS] for text in top], field_of)
     header: list[str] = []
-    line = skipped + 1
+    line, row_chars = skipped + 1, 0
+
+    def measured() -> Iterator[str]:
+        """A quoted cell may run over any number of lines."""
+        nonlocal row_chars
+        for text in chain(top[skipped:], lines):
+            if row_chars + len(text) > MAX_ROW_CHARS:
+                raise row_too_long(line, "lacks a closing quote")
+            if len(text) > MAX_ROW_PARTS:
+                check_unquoted(text, separator, f"line {line}", in_quotes=row_chars > 0)
+            row_chars += len(text)
+            yield text
+
+    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            where, line = f"line {line}", skipped + reader.line_num + 1
+            where, line, row_chars = f"line {line}", skipped + reader.line_num + 1, 0
             if not header or _is_header_again(header, cells, field_of):
                 header = _headings(cells, where)
             elif any(cell.strip() for cell in cells):
@@ -43,9 +56,21 @@ def csv_rows(file: TextIO, field_of: FieldOf) -> Iterator[tuple[str, dict[str, s
 
 
 def _checked(file: TextIO) -> Iterator[str]:
-    for number, line in enumerate(file, 1):
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARS + 1), ""), 1):
+        if len(line) > MAX_ROW_CHARS:
+            raise row_too_long(number, "the file has no line breaks")
         check_decoded(line, number)
         yield line
+
+
+def _top(lines: Iterator[str]) -> list[str]:
+    """The lines among which the header must be."""
+    top: list[str] = []
+    for line in lines:
+        top.append(line)
+        if len(top) == _HEADER_WITHIN or sum(map(len, top)) > _HEADER_CHARS:
+            break
+    return top
 
 
 def _find_header(top: list[str], field_of: FieldOf) -> tuple[int, str]:
@@ -88,8 +113,8 @@ def _tidy(cells: list[str]) -> list[str]:
 
 def _headings(cells: list[str], where: str) -> list[str]:
     header = _tidy(cells)
-    for name in header:
-        if name and header.count(name) > 1:
+    for name, times in Counter(header).items():
+        if name and times > 1:
             raise InvalidInput(f"{where}: the header has {excerpt(name)} twice")
     return header
 

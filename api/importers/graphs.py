@@ -6,9 +6,10 @@ from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from ...ledger.errors import InvalidInput, Unavailable
+from ..urls import split_url
 from .graphiti import Graph
 
 
@@ -42,10 +43,7 @@ def kuzu(path: Path) -> Iterator[Graph]:
 def neo4j(url: str) -> Iterator[Graph]:
     """The URL may have a user, password and database. Graphiti's variables fill in the rest."""
     driver = _driver("neo4j")
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise InvalidInput("that is not a URL like bolt://host:7687") from None
+    parts = split_url(url, "the URL of Neo4j", "bolt://user:password@host:7687")
     address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
     user = unquote(parts.username or "") or os.environ.get("NEO4J_USER", "neo4j")
     password = unquote(parts.password or "") or os.environ.get("NEO4J_PASSWORD")

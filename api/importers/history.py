@@ -13,6 +13,7 @@ from typing import Any
 from ...ledger.errors import InvalidInput
 from ...ledger.importing import Row
 from ...ledger.requests import make_request
+from ...ledger.sizes import check_json_text
 from ...ledger.times import Calendar
 from ...ledger.values import check_mapping, check_name, excerpt
 from .csv_rows import csv_rows
@@ -30,6 +31,7 @@ FIELDS = sorted({"op", "step", "actor", "recorded_at", "object_json"}.union(*_AR
 _BY_LETTERS = {name.replace("_", ""): name for name in FIELDS}
 
 _LOOKS_LIKE_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"\d]|$))")
+_CONFIDENCE = re.compile(r"((?:\d+|\d*[.,]\d+)(?:[eE][+-]?\d+)?) ?(%?)", re.ASCII)
 _BOOLEANS: dict[str, bool] = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
@@ -108,9 +110,10 @@ def _from_text(name: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if name == "confidence":
-        number = re.fullmatch(r"(\d*[.,]?\d+(?:[eE][+-]?\d+)?) ?(%?)", value.strip(), re.ASCII)
+        number = _CONFIDENCE.fullmatch(value.strip())
         return float(number[1].replace(",", ".")) / (100 if number[2] else 1) if number else value
     if name in ("metadata", "object_json"):
+        check_json_text(value, name)
         try:
             parsed = json.loads(value)
         except (ValueError, RecursionError):
@@ -128,6 +131,6 @@ def _label(value: object, name: str) -> str | None:
 
 
 def _unknown_field(heading: str) -> str:
-    close = difflib.get_close_matches(heading.lower(), FIELDS, n=1)
+    close = difflib.get_close_matches(heading[:100].lower(), FIELDS, n=1)
     advice = f"rename it if it is {close[0]}" if close else "remove it"
     return f"unknown field {excerpt(heading)}; {advice}, or keep it as metadata with --keep-unknown"

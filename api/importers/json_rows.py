@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from ...ledger.errors import InvalidInput
+from ...ledger.limits import MAX_ROW_CHARS, MAX_ROW_PARTS
+from ...ledger.sizes import check_json_text
 from ...ledger.values import excerpt
-from .text import check_decoded
+from .text import check_decoded, row_too_long
 
 _CHUNK = 1 << 16
-_MAX_ROW_CHARS = 64 << 20
+_LARGEST_CHUNK = 1 << 22
 # A byte order mark turns up in the middle where two files were joined.
 _SPACE = re.compile(r"[\s\ufeff]*")
 
@@ -61,6 +63,8 @@ class _Scanner:
                 raise InvalidInput(f"{where}: nested too deeply") from None
             except ValueError as error:
                 raise InvalidInput(f"{where}: {error}") from None
+            if end - self._at > MAX_ROW_PARTS:
+                check_json_text(self._text[self._at : end], where)
             self._skip_to(end)
             return value
 
@@ -69,12 +73,13 @@ class _Scanner:
         self._at = end
 
     def _read_more(self) -> bool:
-        rest = self._text[self._at :]
-        if len(rest) > _MAX_ROW_CHARS:
-            raise InvalidInput(f"line {self.line}: a row is not valid JSON, or is over 64 MB")
-        more = self._file.read(max(_CHUNK, len(rest)))
+        rest = check_json_text(self._text[self._at :], f"line {self.line}")
+        if len(rest) >= MAX_ROW_CHARS:
+            raise row_too_long(self.line, "is not valid JSON")
+        size = min(max(_CHUNK, len(rest)), _LARGEST_CHUNK, MAX_ROW_CHARS - len(rest))
+        more = self._file.read(size)
         self._text, self._at = rest + more, 0
-        check_decoded(self._text, self.line)
+        check_decoded(more, self.line + rest.count("\n"))
         return bool(more)
 
 

@@ -14,11 +14,12 @@ from ...ledger import sources
 from ...ledger.errors import InvalidInput
 from ...ledger.heads import Address, read_head
 from ...ledger.leases import check_leases
+from ...ledger.limits import MAX_NAME_CHARS
 from ...ledger.log import HERE, read_commits
 from ...ledger.points import Place
 from ...ledger.requests import Envelope, Request, make_envelope, make_request
 from ...ledger.times import FOREVER, stamp
-from ...ledger.values import MAX_NAME_CHARS, check_name, excerpt, printable
+from ...ledger.values import check_name, excerpt, printable
 from ...ledger.vocabulary import vocabulary_of
 from ...ledger.words import Fact
 from ...ledger.writer import Writer

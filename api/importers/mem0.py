@@ -17,6 +17,7 @@ from psycopg import sql
 
 from ...ledger.errors import InvalidInput, Unavailable
 from ...ledger.times import BEGINNING, FOREVER, stamp
+from ..urls import check_postgres_url
 from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment, present, same_words
 from .sqlite import read_only, scratch
 
@@ -78,6 +79,7 @@ def in_qdrant(files: list[Path]) -> Iterator[tuple[str, Any]]:
 
 
 def in_pgvector(url: str, table: str | None) -> Iterator[tuple[str, Any]]:
+    url = check_postgres_url(url, "the URL of mem0's Postgres")
     try:
         with psycopg.connect(url, connect_timeout=10) as server:
             server.read_only = True

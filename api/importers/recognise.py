@@ -13,6 +13,7 @@ from typing import Any
 from ...ledger.errors import InvalidInput
 from ...ledger.values import check_path
 from ...projections.git.chain import MANIFEST
+from ..urls import shown_path
 from . import chats, diffmem, graphiti, graphs, mcp_memory, mem0, temporalmem
 from .entries import Store
 from .json_rows import json_rows
@@ -29,7 +30,7 @@ def recognise(source: Any, history: Any = None, table: str | None = None) -> Sto
     """The store at `source`, or None for a file that can only be a history file."""
     edits = None if history is None else check_path(history)
     if edits and not _is_history(edits):
-        raise InvalidInput(f"history: {edits} is not mem0's history database")
+        raise InvalidInput(f"history: {shown_path(edits)} is not mem0's history database")
     scheme = (
         source.partition("://")[0].partition("+")[0]
         if "://" in str(source) and isinstance(source, str)
@@ -47,7 +48,7 @@ def recognise(source: Any, history: Any = None, table: str | None = None) -> Sto
             path.stat()
             found = _in_folder(path, edits) if path.is_dir() else _in_file(path, edits)
         except OSError as error:
-            raise InvalidInput(f"cannot read {path}: {error.strerror}") from error
+            raise InvalidInput(f"cannot read {shown_path(path)}: {error.strerror}") from None
     if table or (edits and not (found and found.name == "mem0")):
         raise InvalidInput("history is only for mem0's memories, and table only for its Postgres")
     return found

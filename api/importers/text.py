@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ...ledger.errors import InvalidInput
+from ...ledger.limits import MAX_ROW_CHARS
 from ...ledger.values import excerpt
+from ..urls import shown_path
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -55,7 +57,7 @@ def open_text(
         file = io.FileIO(path)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise InvalidInput(f"cannot read {path}: {reason}") from error
+        raise InvalidInput(f"cannot read {shown_path(path)}: {reason}") from None
     with file:
         buffered = io.BufferedReader(_Counting(file, progress), 1 << 16)
         start = buffered.peek()
@@ -74,6 +76,12 @@ def open_text(
             yield beginning, text
         except UnicodeError as error:
             raise InvalidInput(f"{path} is not {name} throughout: {error}") from error
+
+
+def row_too_long(line: int, doubt: str) -> InvalidInput:
+    return InvalidInput(
+        f"line {line}: a row is too long, or {doubt}; the limit is {MAX_ROW_CHARS:,} characters"
+    )
 
 
 def check_decoded(text: str, line: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...ledger.limits import MAX_REPLY_CHARS
 from ...ledger.messages import Turn
 from ...ledger.phrases import clip, own_text
 from ...ledger.values import as_text
@@ -14,6 +15,7 @@ from ...ledger.words import Claim
 
 OPS = ("new", "reconfirm", "supersede", "end")
 _SHOWN_CHARS = 200
+_FALSE_STARTS = 1_000  # Each may cost a reading of the whole reply.
 _SENTENCE_END = re.compile(r"(?<=[.!?\u3002\uff01\uff1f\n])\s*")
 
 _INSTRUCTIONS = """\
@@ -106,16 +108,21 @@ def parts(turns: Sequence[Turn], size: int) -> Iterator[list[Turn]]:
 
 def read_items(reply: str) -> list[Any]:
     """The items of the last answer in `reply`, which may think aloud first, or wrap it in prose."""
+    if len(reply) > MAX_REPLY_CHARS:
+        raise Unreadable(f"it has {len(reply):,} characters, and the limit is {MAX_REPLY_CHARS:,}")
     text, decode = reply.rpartition("</think>")[2], json.JSONDecoder().raw_decode
     if "<think>" in text:
         raise Unreadable("it stops in the middle of its thinking")
     found, end, fault = None, 0, "it holds no JSON with a list of items"
+    false_starts = 0
     for start in re.finditer(r'\{\s*"', text):
         if start.start() < end:
             continue
         try:
             value, end = decode(text, start.start())
         except (ValueError, RecursionError):
+            if (false_starts := false_starts + 1) > _FALSE_STARTS:
+                raise Unreadable("its JSON is broken all over") from None
             if re.match(r'\{\s*"items"', text[start.start() : start.start() + 200]):
                 found, fault = None, "its JSON is broken or cut off"
             continue
@@ -127,12 +134,14 @@ def read_items(reply: str) -> list[Any]:
 
 
 def _pieces(text: str, size: int) -> Iterator[str]:
-    while len(text) > size:
-        ends = [found.end() for found in _SENTENCE_END.finditer(text, size // 2, size)]
-        cut = ends[-1] if ends else text.rfind(" ", size // 2, size) + 1 or size
-        yield text[:cut]
-        text = text[cut:]
-    yield text
+    at = 0
+    while len(text) - at > size:
+        window = at + size // 2, at + size
+        ends = [found.end() for found in _SENTENCE_END.finditer(text, *window)]
+        cut = ends[-1] if ends else text.rfind(" ", *window) + 1 or at + size
+        yield text[at:cut]
+        at = cut
+    yield text[at:]
 
 
 def _object(fields: dict[str, Any]) -> dict[str, Any]:
