@@ -212,7 +212,7 @@ def parse_line(text: str) -> Record:
     if not same:
         raise InvalidInput(_NOT_CANONICAL)
     if name := malformed_field(_NAMES[kind], record._asdict()):
-        raise InvalidInput(f"a {_NAMES[kind]} has a malformed {name}")
+        raise InvalidInput(f"the {name} of one {_NAMES[kind]} is altered, or was written wrongly")
     return record
 
 

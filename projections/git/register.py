@@ -15,6 +15,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...ledger.branches import Branch, Tag
 from ...ledger.errors import InvalidInput
+from ...ledger.heads import MAIN
+from ...ledger.times import Calendar
+from ...ledger.values import check_name
 from .repository import Repository
 
 REGISTER_REF = "refs/heads/everwas/register"
@@ -67,12 +70,26 @@ def read_register(repository: Repository, refs: dict[str, str]) -> Register:
         register = TypeAdapter(Register).validate_json(text, strict=True)
     except ValidationError:
         raise InvalidInput(f"{FILE}, on the branch everwas/register, cannot be read") from None
-    times = (each.created_at for each in (*register.branches, *register.tags))
-    if not all(at and at.tzinfo for at in times) or not all(
-        re.fullmatch("[0-9a-f]{40,64}", commit) for commit in register.commits.values()
+    entries = *register.branches, *register.tags
+    if (
+        not all(map(_is_sound, entries))
+        or len({each.name for each in entries} - {MAIN}) < len(entries)
+        or not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in register.commits.values())
     ):
         raise InvalidInput(f"{FILE}, on the branch everwas/register, has a faulty entry")
     return register
+
+
+def _is_sound(entry: Branch | Tag) -> bool:
+    numbers = [entry.seq] if isinstance(entry, Tag) else [entry.forked_at, entry.head]
+    try:
+        check_name(entry.name, "name")
+        check_name(entry.created_by, "created_by")
+        Calendar().read(entry.created_at, "created_at")
+    except InvalidInput:
+        return False
+    in_order = 0 <= numbers[0] <= numbers[-1] < 2**62
+    return in_order and (entry.hash is None or bool(re.fullmatch("[0-9a-f]{64}", entry.hash)))
 
 
 def ref_name(name: str) -> str:

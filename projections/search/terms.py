@@ -16,8 +16,9 @@ _TERM_CHARS = 80
 
 # Scripts that are written without spaces: Thai, Lao, Khmer, kana, Han and Hangul.
 _UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"  # With Indic vowel signs.
-_WORD = rf"{_LETTER}+(?:'{_LETTER}+)*(?:\+\+|#(?!\w))?"
+# With Indic vowel signs. Each turn of a group takes memory, so a turn takes a whole run.
+_LETTERS = rf"(?:[^\W_{_UNSPACED}]+|[\u0900-\u0963\u0966-\u0dff]+)+"
+_WORD = rf"{_LETTERS}(?:'{_LETTERS})*(?:\+\+|#(?!\w))?"
 _TOKEN = re.compile(
     rf"([{_UNSPACED}]+)|{_WORD}(?:[-_./:@]{_WORD})*|[\u2600-\u27bf\U0001f300-\U0001faff]"
 )

@@ -20,7 +20,7 @@ _LONGEST = 60
 def read_start(phrase: str, said_at: datetime, zone: tzinfo, *, past: bool) -> datetime | None:
     """A day, month or year stands for its start."""
     if phrase.lower().startswith("for ") and (length := length_in(phrase)):
-        return said_at - length if past else None
+        return _shifted(said_at, -length) if past else None
     found = _read(phrase, said_at, zone, past=past)
     return found and found[0]
 
@@ -30,9 +30,16 @@ def read_end(
 ) -> datetime | None:
     """A length counts from `start`, and a day is included."""
     if length := length_in(phrase):
-        return (start if phrase.lower().startswith("for") else said_at) + length
+        return _shifted(start if phrase.lower().startswith("for") else said_at, length)
     found = _read(phrase, said_at, zone, past=past)
-    return found and found[0] + timedelta(days=found[1])
+    return found and _shifted(found[0], timedelta(days=found[1]))
+
+
+def _shifted(moment: datetime, length: timedelta) -> datetime | None:
+    try:
+        return moment + length
+    except OverflowError:
+        return None
 
 
 def _read(
@@ -48,14 +55,14 @@ def _read(
         return None
     if length := text.startswith("in ") and length_in(text):
         return said_at + length, False
-    now = said_at.astimezone(zone).replace(tzinfo=None)
     which = None
     if named := _NAMED.fullmatch(text):
         which, text = named.groups()
     past = past if which is None else which == "last"
-    settings = {"RELATIVE_BASE": now, "PREFER_DATES_FROM": "past" if past else "future"}
+    settings: dict[str, object] = {"PREFER_DATES_FROM": "past" if past else "future"}
     settings |= {"PREFER_DAY_OF_MONTH": "first", "PREFER_MONTH_OF_YEAR": "first"}
     try:
+        settings["RELATIVE_BASE"] = now = said_at.astimezone(zone).replace(tzinfo=None)
         found = DateDataParser(languages=["en"], settings=settings).get_date_data(text)  # pyright: ignore[reportArgumentType]
         moment = found["date_obj"]
         if moment is None:
