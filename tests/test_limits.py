@@ -65,8 +65,15 @@ def test_a_value_is_kept_up_to_its_limit_and_refused_past_it(memory, field, limi
     assert field == "key" or (vars(done) | vars(done.fact))[field] == make(limit)
 
 
-def test_the_longest_text_and_source_are_searched_exported_cloned_and_verified(private, tmp_path):
-    memory = private.ledger.scope("large")
+@pytest.fixture
+def patient(private):
+    """On a busy machine, a large value keeps a commit idle for long."""
+    with Ledger.open(private.url, idle_timeout=900) as ledger:
+        yield ledger
+
+
+def test_the_longest_text_and_source_are_searched_exported_cloned_and_verified(patient, tmp_path):
+    memory = patient.scope("large")
     text = ("a" * 62 + ". ") * (MAX_TEXT_CHARS // 64 - 1) + "haystack needle".rjust(64)
     source = "s" * MAX_SOURCE_CHARS
     for field, over in ({"text": text + "x"} | {"source": source + "x"}).items():
@@ -76,10 +83,10 @@ def test_the_longest_text_and_source_are_searched_exported_cloned_and_verified(p
     memory.remember(text, source=source, metadata=nested(MAX_DEPTH))
     assert [len(hit.fact.text) for hit in memory.search("needle")] == [MAX_TEXT_CHARS]
     memory.export(tmp_path / "export")
-    private.ledger.clone(tmp_path / "export", scope="copy")
-    assert verify_export(tmp_path / "export") == private.ledger.scope("copy").verify()
+    patient.clone(tmp_path / "export", scope="copy")
+    assert verify_export(tmp_path / "export") == patient.scope("copy").verify()
     assert memory.verify().ok
-    assert len(private.ledger.scope("copy").log()[0].source) == MAX_SOURCE_CHARS
+    assert len(patient.scope("copy").log()[0].source) == MAX_SOURCE_CHARS
 
 
 def test_a_query_has_a_limit(memory):

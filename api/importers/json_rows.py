@@ -12,7 +12,7 @@ from ...ledger.values import excerpt
 from .text import check_decoded, row_too_long
 
 _CHUNK = 1 << 16
-_LARGEST_CHUNK = 1 << 22
+_LARGEST_CHUNK = 1 << 20
 # A byte order mark turns up in the middle where two files were joined.
 _SPACE = re.compile(r"[\s\ufeff]*")
 
@@ -76,11 +76,20 @@ class _Scanner:
         rest = check_json_text(self._text[self._at :], f"line {self.line}")
         if len(rest) >= MAX_ROW_CHARS:
             raise row_too_long(self.line, "is not valid JSON")
-        size = min(max(_CHUNK, len(rest)), _LARGEST_CHUNK, MAX_ROW_CHARS - len(rest))
-        more = self._file.read(size)
+        more = self._read(min(max(_CHUNK, len(rest)), MAX_ROW_CHARS - len(rest)))
         self._text, self._at = rest + more, 0
         check_decoded(more, self.line + rest.count("\n"))
         return bool(more)
+
+    def _read(self, size: int) -> str:
+        """Less than `size` where it is dense, since it is parsed before its parts are counted."""
+        chunks: list[str] = []
+        parts = 0
+        while size and parts < _LARGEST_CHUNK:
+            chunks.append(chunk := self._file.read(min(size, _LARGEST_CHUNK)))
+            size = size - len(chunk) if chunk else 0
+            parts += sum(map(chunk.count, ",[{"))
+        return "".join(chunks)
 
 
 def json_rows(file: TextIO) -> Iterator[tuple[str, Any]]:
