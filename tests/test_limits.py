@@ -121,6 +121,17 @@ def test_commas_in_a_string_are_no_parts(memory, tmp_path):
     assert [event.source.strip() == source for event in memory.log()] == [True, True]
 
 
+def test_a_conversation_over_the_limit_is_skipped_and_the_others_are_imported(
+    ledger, scope, tmp_path
+):
+    long = [{"role": "user", "content": "x" * (MAX_SOURCE_CHARS // 8)}] * 8
+    chats = [{"messages": each} for each in ([{"role": "user", "content": "tea"}], long)]
+    (tmp_path / "chats").write_text("\n".join(map(json.dumps, chats)))
+    report = ledger.import_store(tmp_path / "chats", scope=scope)
+    assert (report.imported, len(report.skipped)) == (1, 8)
+    assert f"limit is {MAX_SOURCE_CHARS:,}" in report.skipped[0].reason
+
+
 def test_a_models_reply_has_a_limit(hosted):
     assert read_items('{"items": [1]}'.rjust(MAX_REPLY_CHARS)) == [1]
     with pytest.raises(Unreadable, match=f"limit is {MAX_REPLY_CHARS:,}"):

@@ -99,7 +99,11 @@ def _entries(kind: str, chat: _Chat, place: str, earlier: Earlier) -> Found:
     # Only the apps' own ids are sure to mean the same conversation in another file.
     lasting = kind in ("chatgpt", "claude") and chat.id
     unique = lasting or json.dumps([chat.id or place, kept])
-    turns = read_turns(kept, None, Calendar())
+    try:
+        turns = read_turns(kept, None, Calendar())
+    except InvalidInput as error:  # Each message is within the limits, but not all together.
+        yield from [Skipped(f"conversation {chat.id or place}", str(error))] * len(kept)
+        return
     writes = [
         Said("remember", w, once=True) for w in verbatim(turns, conversation_id(ascii(unique)))
     ]
