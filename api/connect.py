@@ -12,6 +12,15 @@ from ..migrations import schema
 from .embedded.server import EmbeddedServer
 from .settings import Settings
 
+# A server that vanishes without a word is given up after a minute. The system would wait for hours.
+_DEFAULTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
+
 
 class Target:
     """The server that the settings lead to. Making one touches nothing."""
@@ -82,4 +91,4 @@ def _parse(url: object) -> dict[str, object]:
     # An "@" or "/" in a password pushes the rest of it into the host or port.
     if "@" in str(options.get("host")) or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
         raise InvalidInput("the database URL has a bad host or port; percent-encode its password")
-    return {"connect_timeout": 10, **options, "client_encoding": "UTF8"}
+    return {**_DEFAULTS, **options, "client_encoding": "UTF8"}

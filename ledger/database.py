@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, LiteralString, cast
+from weakref import WeakKeyDictionary
 
 import psycopg
 from psycopg.abc import Buffer
@@ -34,6 +35,11 @@ BEGIN ISOLATION LEVEL {isolation};
 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
 SET LOCAL enable_sort = off; SET LOCAL enable_incremental_sort = off; SET LOCAL jit = off;
 SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL lock_timeout = {lock_ms}
+"""
+# By default, Postgres takes two hours to notice that a client's machine has gone.
+_PROBE = """
+SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10;
+SET LOCAL tcp_keepalives_count = 3
 """
 
 
@@ -93,7 +99,7 @@ class Session:
 
     def linger(self, limit: str) -> None:
         """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
-        self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}'")
+        self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_PROBE}")
 
     def rollback(self) -> None:
         """Undo all so far. The session goes on in a new transaction."""
@@ -113,6 +119,25 @@ class _Holdings(threading.local):
 
 
 _holdings = _Holdings()
+
+_sockets: WeakKeyDictionary[Connection, tuple[int, os.stat_result]] = WeakKeyDictionary()
+
+
+def _disown_sockets() -> None:
+    """In a forked child, put /dev/null in the place of each of the parent's connections.
+
+    Otherwise the child could end the parent's transaction, or keep its locks after it has died.
+    """
+    for number, socket in list(_sockets.values()):
+        with suppress(OSError):  # It has been closed, and its number may since have been reused.
+            if os.path.samestat(os.fstat(number), socket):
+                nothing = os.open(os.devnull, os.O_RDWR)
+                os.dup2(nothing, number, inheritable=False)
+                os.close(nothing)
+    _sockets.clear()
+
+
+os.register_at_fork(after_in_child=_disown_sockets)
 
 
 class Database:
@@ -143,9 +168,10 @@ class Database:
         with ExitStack() as stack:
             # The holder of a lock never queues, since those ahead of it may be waiting for it.
             if lane and not _holdings.locks:
-                if not self._room[lane].acquire(timeout=self._lock_timeout):
+                room = self._room[lane]
+                if not room.acquire(timeout=self._lock_timeout):
                     raise Locked(f"all {_LANES[lane]} connections for this work stayed busy")
-                stack.callback(self._room[lane].release)
+                stack.callback(room.release)
             pooled = self._checkout()
             stack.callback(self._release, pooled)
             begin = self._begin_snapshot if snapshot else self._begin
@@ -183,7 +209,6 @@ class Database:
 
     def _start_pool(self) -> None:
         # After a fork the parent's connections are dropped unclosed: they are still the parent's.
-        self._pid = os.getpid()
         self._room = {lane: threading.Semaphore(size) for lane, size in _LANES.items()}
         self._pool = QueuePool(
             cast(Any, self._open),
@@ -192,11 +217,14 @@ class Database:
             reset_on_return=None,
             use_lifo=True,
         )
+        self._pid = os.getpid()  # Last, or another thread would take the old pool for the new.
 
     def _open(self) -> Connection:
         connection = self._connect()
+        _sockets[connection] = connection.fileno(), os.fstat(connection.fileno())
         connection.autocommit = True
-        connection.prepare_threshold = 1
+        # A pooler hands each transaction to another backend, and may not take statements along.
+        connection.prepare_threshold = None if _is_pooled(connection) else 1
         adapters = connection.adapters
         adapters.register_loader("uuid", _HexLoader)
         adapters.register_loader("bytea", _HexLoader)
@@ -225,6 +253,16 @@ class Database:
                 pooled.invalidate()
             else:
                 pooled.close()
+
+
+def _is_pooled(connection: Connection) -> bool:
+    """At the login, a pooler gives a process id of its own making."""
+    try:
+        [(backend,)] = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchall()
+    except psycopg.Error as error:
+        connection.close()
+        raise translate(error) from error
+    return backend != connection.info.backend_pid
 
 
 class _HexLoader(Loader):

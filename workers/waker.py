@@ -57,7 +57,6 @@ class Waker:
                 self._thread.join(timeout=3 if self._redis_url else 30)
 
     def _reset(self) -> None:
-        self._pid = os.getpid()
         self._guard = threading.Lock()
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
@@ -65,6 +64,7 @@ class Waker:
         self._scopes: set[str] = set()
         self._writes = 0
         self._holding_back = False
+        self._pid = os.getpid()  # Last, or another thread might wait on the parent's guard.
 
     def _run(self) -> None:
         calm_at = time.monotonic()
