@@ -2,11 +2,13 @@
 
 import os
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import psycopg
 import pytest
+from daemons import Postgres, pgbouncer, server_folder
 from helpers import serving
 from hosted import Hosted
 from hypothesis import settings
@@ -32,26 +34,42 @@ os.environ.update(EVERWAS_WORKERS="false", EVERWAS_EMBEDDER="none")
 
 
 @pytest.fixture(scope="session")
-def make_database(tmp_path_factory):
+def server_urls(tmp_path_factory):
+    """The server's own URL, and the one by which the tests reach it, which may be a pooler's."""
+    pooled = os.environ.get("EVERWAS_TEST_PGBOUNCER")
+    with ExitStack() as stack:
+        if ADMIN_URL:
+            url = ADMIN_URL
+        elif pooled or os.environ.get("EVERWAS_TEST_POSTGRES"):
+            url = stack.enter_context(Postgres(stack.enter_context(server_folder()))).url
+        else:
+            server = EmbeddedServer(Settings.load(home=tmp_path_factory.mktemp("home")))
+            stack.callback(server.stop)
+            server.connect().close()
+            url = server.url
+        yield url, stack.enter_context(pgbouncer(url)) if pooled else url
+
+
+@pytest.fixture(scope="session")
+def make_database(server_urls):
     """Creates a database, with the schema unless it is to be `bare`, and returns its URL."""
-    server = EmbeddedServer(Settings.load(home=tmp_path_factory.mktemp("home")))
-    admin_url, made = ADMIN_URL or server.url, []
-    if not ADMIN_URL:
-        server.connect().close()
+    (admin_url, front_url), made = server_urls, []
 
     def create(template="template0", options=""):
         made.append(f"everwas_test_{uuid.uuid4().hex}")
         with psycopg.connect(admin_url, autocommit=True) as admin:
             admin.execute(f"CREATE DATABASE {made[-1]} TEMPLATE {template} {options}")
-        return psycopg.conninfo.make_conninfo(admin_url, dbname=made[-1])
+        return psycopg.conninfo.make_conninfo(front_url, dbname=made[-1])
 
-    schema.upgrade(Target(Settings.load(url=create())).connect)
+    # A pooler would stay connected to the template, which then could not be copied.
+    create()
+    template_url = psycopg.conninfo.make_conninfo(admin_url, dbname=made[0])
+    schema.upgrade(Target(Settings.load(url=template_url)).connect)
     yield lambda bare=False, options="": create("template0" if bare else made[0], options)
     if ADMIN_URL:
         with psycopg.connect(admin_url, autocommit=True) as admin:
             for database in made:
                 admin.execute(f"DROP DATABASE {database} WITH (FORCE)")
-    server.stop()
 
 
 @pytest.fixture(scope="session")

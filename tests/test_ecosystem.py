@@ -13,11 +13,11 @@ from typing import TypedDict
 import httpx
 import pytest
 import yaml
+from daemons import Redis
 from helpers import ROOT, objects, wait_for
 from langgraph.graph import START, StateGraph
 from langgraph.store.base import GetOp, PutOp
 from langgraph.store.memory import InMemoryStore
-from test_workers import Redis
 
 import everwas
 from everwas import AsyncLedger, LangGraphStore, Locked

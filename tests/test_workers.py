@@ -5,41 +5,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import redis
+from daemons import Redis
 from helpers import lives, objects, wait_for
 
 from everwas import Ledger
-from everwas.api.embedded.programs import install
 from everwas.api.runtime import Runtime
 from everwas.api.settings import Settings
 from everwas.workers.actors import Actors
-
-
-class Redis:
-    def __init__(self, folder):
-        settings = Settings.load()
-        prefix = install(settings.cache / "redis", ["redis-server"], settings.conda_channel)
-        self.command = [prefix / "bin" / "redis-server", "--port", "0", "--save", ""]
-        self.command += ["--unixsocket", folder / "redis", "--dir", folder]
-        self.url = f"unix://{folder}/redis"
-        self.client = redis.Redis.from_url(self.url)
-
-    def start(self):
-        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
-        wait_for(self.answers)
-
-    def answers(self):
-        with suppress(redis.RedisError):
-            return self.client.ping()
-
-    def kill(self):
-        self.client.close()
-        self.process.kill()
-        self.process.wait()
 
 
 @pytest.fixture
