@@ -1,0 +1,65 @@
+"""The process that the clients are forked from, as a pre-forking server's are.
+
+It opens one `Ledger` and keeps using it, so each child inherits live connections. Nobody opens
+another, whatever happens to the database.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from everwas import Ledger, Unavailable
+
+from .client import LASTING, Client
+from .doors import HttpDoor, PythonDoor
+
+THREADS = 2
+
+
+def _die(failure):
+    traceback.print_exception(failure.exc_value)
+    os._exit(1)
+
+
+def _fork(name, ledger, folder, port, seed):
+    if pid := os.fork():
+        return pid
+    threading.excepthook = _die
+
+    def run(thread):
+        door = PythonDoor(ledger) if name.startswith("python") else HttpDoor(port)
+        Client(f"{name}.{thread}", door, folder, seed).run()
+
+    threads = [threading.Thread(target=run, args=(n,)) for n in range(THREADS)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    sys.exit(0)
+
+
+def main(folder, names, port, seed):
+    with Ledger.open() as ledger:
+        children = {_fork(name, ledger, folder, port, seed): name for name in names}
+        while children:
+            with suppress(Unavailable):
+                ledger.scope(LASTING).head()
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if not pid:
+                time.sleep(0.05)
+                continue
+            name, code = children.pop(pid), os.waitstatus_to_exitcode(status)
+            if code == -signal.SIGKILL:
+                children[_fork(name, ledger, folder, port, seed)] = name
+            elif code:
+                sys.exit(f"{name} ended with status {code}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), **json.loads(sys.argv[2]))
