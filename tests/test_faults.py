@@ -1,5 +1,7 @@
-"""A short run of `faults`, with each kind once."""
+"""A short run of `faults` with each kind once, and proof that its audit can fail."""
 
+from faults.audit import Audit
+from faults.journal import Journal
 from faults.kinds import KINDS
 from faults.run import run
 
@@ -13,3 +15,41 @@ def test_every_acknowledged_write_and_every_read_outlasts_each_kind_of_fault(tmp
     assert result.counts["repeats by key"] >= 2
     for looked_at in ("counter increments", "reads of the past repeated", "scopes replayed"):
         assert result.counts[looked_at] > 0
+
+
+def test_the_audit_finds_what_is_lost_doubled_partial_or_changed(private, tmp_path):
+    memory, journal = private.ledger.scope("s"), Journal(tmp_path / "python")
+
+    def send(name, *objects, stored, subject="topic"):
+        writes = [{"subject": subject, "predicate": "notes", "object": each} for each in objects]
+        journal.note("intent", id=name, scope="s", writes=writes, keyed=True)
+        receipts = [memory.remember(**writes[0], step=name) for _ in range(stored)]
+        if name == "refused":
+            journal.note("failed", id=name, error="Unavailable", unknown=False)
+        else:
+            seq, digest = (receipts[0].seq, receipts[0].hash) if stored else (1, "00")
+            journal.note("ack", id=name, seq=seq, hash=digest, repeated=False)
+
+    send("sound", "a", stored=1)
+    send("lost", "b", stored=0)
+    send("doubled", "c", stored=2)
+    send("partial", "d", "e", stored=1)
+    send("refused", "f", stored=1)
+    send("skipping", 2, stored=1, subject="guarded")
+    journal.note("read", scope="s", call="facts", arguments={"as_of": "#1"}, digest="another")
+    journal.close()
+    audit = Audit(private.ledger, tmp_path)
+    audit.check_writes()
+    audit.check_reads()
+    assert audit.problems == [
+        "lost: was acknowledged as #1, and is not there",
+        "doubled: is stored 2 times",
+        "partial: #4 does not hold just what was sent",
+        "refused: was refused, and is stored",
+        "s: the guarded counter lost or doubled an increment",
+        "s: another answer to {'as_of': '#1'}",
+    ]
+    private.ledger.catch_up()
+    assert private.sql.execute("DELETE FROM everwas.postings").rowcount
+    audit.check_replay()
+    assert "s: a replay changes its keywords" in audit.problems

@@ -14,7 +14,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from everwas import Ledger, Unavailable
+from everwas import EverwasError, Ledger
 
 from .client import LASTING, Client
 from .doors import HttpDoor, PythonDoor
@@ -48,7 +48,7 @@ def main(folder, names, port, seed):
     with Ledger.open() as ledger:
         children = {_fork(name, ledger, folder, port, seed): name for name in names}
         while children:
-            with suppress(Unavailable):
+            with suppress(EverwasError):
                 ledger.scope(LASTING).head()
             pid, status = os.waitpid(-1, os.WNOHANG)
             if not pid:
@@ -58,6 +58,8 @@ def main(folder, names, port, seed):
             if code == -signal.SIGKILL:
                 children[_fork(name, ledger, folder, port, seed)] = name
             elif code:
+                for other in children:
+                    os.kill(other, signal.SIGKILL)
                 sys.exit(f"{name} ended with status {code}")
 
 

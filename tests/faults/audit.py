@@ -111,10 +111,10 @@ class Audit:
             self.counts["scopes replayed"] += 1
 
     def _projections(self, scope):
-        """Every fact, and every text's score: each has the predicate of one of these writes."""
+        """Every fact, and the score of every text, since each has a word of the query."""
         head, memory = f"#{scope.head}", self._ledger.scope(scope.name)
         every = {"as_of": head, "status": "any"}
-        query = {"query": " ".join([*WORDS, "counts"]), "limit": 10_000, **every}
+        query = {"query": " ".join([*WORDS, "notes", "counts"]), "limit": 10_000, **every}
         with memory.commit() as tx:
             tip = tx.facts(status="any", valid_at=scope.updated_at)
         found = {

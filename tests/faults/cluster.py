@@ -1,8 +1,7 @@
 """All the processes of a run.
 
-clients ─────────────────────────┐
-clients ─▶ proxy ─▶ `everwas serve` ─▶ proxy ─▶ Postgres
-`everwas worker`s, woken by Redis ┘
+Python's clients, `everwas serve` and two workers reach Postgres through one proxy, and the HTTP
+clients reach `everwas serve` through another. Redis wakes the workers.
 """
 
 import json
@@ -80,20 +79,20 @@ class Cluster:
         proxied = make_conninfo(
             self.postgres.url, host="127.0.0.1", port=self.database_proxy.port, sslmode="disable"
         )
-        self.settings = {
+        settings = {
             "EVERWAS_URL": proxied,
             "EVERWAS_REDIS_URL": self.redis.url,
             "EVERWAS_EMBEDDER": "openai:m-16",
             "EVERWAS_OPENAI_URL": self.model.url,
             "EVERWAS_OPENAI_KEY": "key-hunter2",
         }
-        self._env = {k: v for k, v in os.environ.items() if not k.startswith("EVERWAS_")}
-        self._env |= self.settings | {"PYTHONPATH": str(ROOT / "tests")}
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("EVERWAS_")}
+        self.env |= settings | {"PYTHONPATH": str(ROOT / "tests")}
 
     def start(self, processes, seed):
         """`processes` is how many there are of Python's clients, and half as many use HTTP."""
         upgrade = [sys.executable, "-m", "everwas", "db", "upgrade"]
-        subprocess.run(upgrade, env=self._env, check=True, capture_output=True)
+        subprocess.run(upgrade, env=self.env, check=True, capture_output=True)
         self.server = self._run("server", ["everwas", "serve", "--port", 0], "Serving on")
         self.workers = [self._run(f"worker-{n}", ["everwas", "worker"], "Keeping") for n in (1, 2)]
         self.await_programs()
@@ -154,7 +153,7 @@ class Cluster:
             self._order = order
 
     def _run(self, name, arguments, greeting=""):
-        program = Program(arguments, self._env, self.folder / f"{name}.log", greeting)
+        program = Program(arguments, self.env, self.folder / f"{name}.log", greeting)
         self._stack.callback(program.kill)
         self.programs.append(program)
         return program

@@ -32,6 +32,9 @@ class Journal:
         os.write(self._file, json.dumps({"is": kind, **fields}).encode() + b"\n")
         self.length += 1
 
+    def close(self):
+        os.close(self._file)
+
 
 class Progress:
     """Running counts over all the journals in a folder, for each client and in total."""

@@ -96,14 +96,15 @@ def kill_a_backend(cluster, random):
     recovered = _says(cluster.postgres.log, "automatic recovery")
 
     def kill():
-        with suppress(psycopg.OperationalError), psycopg.connect(cluster.postgres.url) as sql:
+        cluster.postgres.start()
+        with psycopg.connect(cluster.postgres.url) as sql:
             [pid] = sql.execute(_BACKENDS).fetchone()
-            if pid in cluster.postgres.children():
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+        if pid in cluster.postgres.children():
+            with suppress(ProcessLookupError):  # It may just have ended by itself.
+                os.kill(pid, signal.SIGKILL)
+        cluster.until("the backend to go", lambda: pid not in cluster.postgres.children())
 
     _repeat(cluster, "crash recovery", recovered, kill)
-    cluster.postgres.start()
 
 
 def cut_the_database_connections(cluster, random):

@@ -50,8 +50,8 @@ def _await_writes(cluster, count, deadline):
 
 
 def _audit(cluster, say):
-    direct = cluster.settings | {"EVERWAS_URL": cluster.postgres.url}
-    with patch.dict(os.environ, direct), Ledger.open() as ledger:
+    direct = cluster.env | {"EVERWAS_URL": cluster.postgres.url}
+    with patch.dict(os.environ, direct, clear=True), Ledger.open() as ledger:
         say("waiting for the workers")
         # This comes before any read, which would do their work for them.
         while behind := _behind(ledger):
