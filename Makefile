@@ -15,8 +15,18 @@ lint: install
 	$(BIN)/pyright
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python benchmarks/writes.py
+# For some rows only: make bench ARGS='write read --fast'
+bench: .venv/bench/installed
+	@.venv/bench/bin/python benchmarks/run.py $(ARGS)
+
+# The peers get an environment of their own, in which their pins come before ours.
+.venv/bench/installed: benchmarks/requirements.txt .venv/installed
+	@echo "Installing the peers into .venv/bench (once)" >&2
+	@$(BIN)/python -m venv --without-pip .venv/bench
+	@awk -F== 'NR == FNR { theirs[$$1]; next } !($$1 in theirs)' $< constraints.txt > .venv/bench/constraints.txt
+	@$(BIN)/python -m pip --python .venv/bench/bin/python install --quiet --disable-pip-version-check \
+		-c .venv/bench/constraints.txt -r $< -e .
+	@touch $@
 
 install: .venv/installed
 

@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("file", type=Path, help="LoCoMo's JSON, or LongMemEval as .jsonl.gz")
     path = parser.parse_args().file
     shares: dict[str, list[float]] = defaultdict(list)
-    with throwaway() as (ledger, _):
+    with throwaway() as ledger:
         for number, case in enumerate((longmemeval if path.suffix == ".gz" else locomo)(path)):
             memory = ledger.scope(f"case {number}")
             for when, messages in case.chats:

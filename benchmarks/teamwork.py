@@ -1,24 +1,14 @@
 """Branching and reverting, each at a tenth of its size and at its full size."""
 
-import json
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-from common import seconds, throwaway
+from common import load, seconds, throwaway
 
-from everwas import Ledger, Memory
+from everwas import Ledger
 
 Work = dict[str, Callable[[], object]]
 START = datetime(2020, 1, 1, tzinfo=UTC)
-
-
-def load(memory: Memory, rows: Iterable[dict[str, object]]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "rows.jsonl"
-        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        memory.import_file(path)
 
 
 def claim(subject: object, value: object) -> dict:
@@ -58,7 +48,7 @@ def incident(ledger: Ledger, scopes: int) -> Work:
 
 
 def main() -> None:
-    with throwaway(workers=False, embedder="none") as (ledger, _):
+    with throwaway(workers=False, embedder="none") as ledger:
         for prepare, size in ((long_slot, 20_000), (incident, 300), (branching, 100_000)):
             small, large = prepare(ledger, size // 10), prepare(ledger, size)
             for name in small:

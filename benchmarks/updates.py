@@ -66,7 +66,7 @@ def passes(memory: Memory, messages: list[str], wanted: str, unwanted: str) -> t
 def main() -> None:
     if not os.environ.get("EVERWAS_EXTRACTOR"):
         sys.exit(__doc__)
-    with throwaway(workers=False, embedder="none") as (ledger, _):
+    with throwaway(workers=False, embedder="none") as ledger:
         for kind, cases in CASES.items():
             right = rejected = failed = 0
             for n, case in enumerate(cases):

@@ -1,0 +1,1 @@
+"""The rows of the report. Each is a function that takes a `Bench` and yields tables."""
