@@ -68,6 +68,8 @@ def isolate(folder: str) -> None:
     for name in list(os.environ):
         if name.startswith("EVERWAS_") and name not in ("EVERWAS_CACHE", "EVERWAS_CONDA_CHANNEL"):
             del os.environ[name]
+    # With this, each command of an editable install would compile everwas again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder, EVERWAS_HOME=folder)
     os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
 

@@ -82,7 +82,7 @@ def many_scopes(bench: Bench) -> Iterator[Table]:
 
 def _measure(bench: Bench, scopes: int, where: str, note: str) -> Iterator[Table]:
     corpus, graph, calls = bench.corpus, scopes == 1, bench.size(40, 5)
-    texts = {f"scope {n}": corpus.texts(bench.size(FACTS, 200) // scopes) for n in range(scopes)}
+    texts = {f"scope-{n}": corpus.texts(bench.size(FACTS, 200) // scopes) for n in range(scopes)}
     facts = sum(map(len, texts.values()))
     peers: dict[str, Store] = {"plain SQL": bench.open(Plain, corpus=corpus, graph=graph)}
     if not bench.fast:
