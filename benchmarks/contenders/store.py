@@ -75,5 +75,7 @@ class Store:
         for name, _ in graphs:
             sql(self.url, f"DROP INDEX {name}")
         yield
+        # A parallel build needs that much shared memory, which a container may not have.
+        room = "SET maintenance_work_mem = '512MB'; SET max_parallel_maintenance_workers = 0"
         for _, definition in graphs:
-            sql(self.url, f"SET maintenance_work_mem = '512MB'; {definition}")
+            sql(self.url, f"{room}; {definition}")
