@@ -28,7 +28,7 @@ class Caller:
     @classmethod
     def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
         scheme, _, secret = (authorization or "").partition(" ")
-        with ledger._database.session() as session:
+        with ledger._database.session(loose=True) as session:
             token = find_token(session, secret.strip()) if scheme.lower() == "bearer" else None
             if token is None and (authorization or any_tokens(session)):
                 raise Unauthenticated(

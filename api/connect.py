@@ -6,8 +6,9 @@ from urllib.parse import quote, urlencode
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ..ledger.database import Connection, Database
+from ..ledger.database import Database
 from ..ledger.errors import InvalidInput, Unavailable
+from ..ledger.wire import Connection
 from ..migrations import schema
 from .embedded.server import EmbeddedServer
 from .settings import Settings

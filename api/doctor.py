@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib.metadata import version
 from platform import python_version
 from typing import Literal
@@ -12,8 +13,10 @@ from typing import Literal
 from ..ledger.database import Session
 from ..ledger.errors import Unavailable
 from ..ledger.phrases import count
+from ..ledger.times import brief
 from ..migrations.schema import Server, unguarded_tables
 from ..projections.catalog import Lag, unit_of
+from ..workers.backups import Schedule
 from .runtime import Runtime
 from .settings import Settings
 
@@ -39,6 +42,7 @@ def examine(settings: Settings) -> list[Check]:
                 with runtime.database.session() as session:
                     checks += _guards(session), _lag(runtime.catalog.lags(session))
             checks.append(_redis(settings.redis_url))
+            checks += [_backups(runtime.backups)] if runtime.backups else []
     except Unavailable as error:
         checks.append(Check("connection", "failed", str(error)))
     return checks
@@ -71,6 +75,14 @@ def _lag(lags: list[Lag]) -> Check:
         behind[lag.projection] += lag.behind
     said = [f"{name} lags by {count(n, unit_of(name))}" for name, n in behind.items() if n]
     return Check("projections", "note" if said else "ok", ", ".join(said) or "no lag")
+
+
+def _backups(schedule: Schedule) -> Check:
+    if (last := schedule.last()) is None:
+        return Check("backups", "note", f"none in {schedule.folder} yet; a worker takes them")
+    overdue = datetime.now(UTC) - last > 2 * schedule.every
+    said = f"the last is of {brief(last)}"
+    return _check("backups", f"{said}, and the next is long overdue" if overdue else None, said)
 
 
 def _redis(url: str | None) -> Check:

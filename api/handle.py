@@ -45,5 +45,5 @@ class Handle:
 
     @contextmanager
     def _reading(self) -> Iterator[Locator]:
-        with self._database.session() as session:
+        with self._database.session(loose=True) as session:
             yield Locator(self._database, session, self._address, self._calendar)

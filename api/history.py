@@ -31,7 +31,7 @@ POLL_SECONDS = 0.2
 class History(Handle):
     def head(self) -> int:
         """The `seq` of the last commit, or 0."""
-        with self._database.session() as session:
+        with self._database.session(loose=True) as session:
             return read_head(session, self._address).seq
 
     def log(

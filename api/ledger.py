@@ -241,11 +241,8 @@ class Ledger:
         If the local model cannot be had, that is logged and the vectors stay behind. `progress`
         is called with a scope, a projection, and how much of how much is done.
         """
-        upkeep.catch_up_extractions(
-            self._runtime.extractor, self._runtime.catalog, _one_or_all(scope)
-        )
-        upkeep.catch_up(self._database, self._runtime.catalog, _one_or_all(scope), progress)
-        upkeep.catch_up_mirrors(self._database, self._runtime.catalog, _one_or_all(scope))
+        runtime = self._runtime
+        upkeep.catch_up_all(runtime.extractor, runtime.catalog, _one_or_all(scope), progress)
 
     def replay(
         self,

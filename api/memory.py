@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from os import PathLike
 from typing import Any, Unpack, cast
 
@@ -11,14 +12,14 @@ from ..ledger.errors import Ambiguous, InvalidInput, NotFound
 from ..ledger.heads import MAIN
 from ..ledger.importing import Imported, import_rows
 from ..ledger.phrases import own_text
-from ..ledger.points import Point
+from ..ledger.points import Locator, Point
 from ..ledger.requests import Envelope, make_envelope, make_request
 from ..ledger.rules.state import Op
 from ..ledger.times import DateOrder, Time
 from ..ledger.values import check_path, check_words, excerpt
 from ..ledger.vocabulary import Predicate, vocabulary_of
 from ..ledger.words import Fact, Receipt, spans_of
-from ..projections.facts import Filter, read_facts
+from ..projections.facts import Filter, read_at_once, read_facts
 from .adding import Adding
 from .erasing import Erasing
 from .history import History
@@ -125,9 +126,16 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
             status=status,
         )
         moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
-        with self._reading() as at:
-            place = at.place(as_of, "as_of")
-            return read_facts(at.session, place._replace(moment=moment or place.moment), only)
+        then = self._calendar.read(as_of, "as_of") if isinstance(as_of, date) else None
+        with self._database.session(loose=True) as session:
+            if as_of is None or then:
+                found = read_at_once(session, self._address, then, moment, only)
+                if found is not None:
+                    return found
+            place = Locator(self._database, session, self._address, self._calendar).place(
+                as_of, "as_of"
+            )
+            return read_facts(session, place._replace(moment=moment or place.moment), only)
 
     def find(self, words: str, *, as_of: Point | None = None) -> Fact:
         """The one fact, holding or not, that contains all of `words` in any letter case.
@@ -178,6 +186,7 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         envelope = make_envelope(
             self._actor, message=request.message, source=request.source, **of_commit
         )
-        with self._drafting(envelope) as draft:
-            draft.only(request)
-        return cast(Receipt, draft.receipt)
+        envelope = replace(envelope, proposed=True) if self._proposing else envelope
+        receipt = self._runtime.singles.write(self._address, envelope, request)
+        self._runtime.wake(self._address.scope)
+        return receipt

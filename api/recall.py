@@ -123,7 +123,7 @@ class Recall(Handle):
         others.pop(self._address.scope, None)
         runtime = self._runtime
         moment = None if valid_at is None else runtime.calendar.read(valid_at, "valid_at")
-        with runtime.database.session(lane="models") as session:
+        with runtime.database.session(loose=True, lane="models") as session:
             at = Locator(runtime.database, session, self._address, runtime.calendar)
             place = at.place(as_of, "as_of")
             points = [(self._address.scope, place)]

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Self
 
 from ..ledger.aging import read_types
+from ..ledger.single import Singles
 from ..projections.catalog import Catalog
 from ..projections.search.embedding import Embedder
 from ..projections.search.keywords import Keywords
@@ -28,6 +29,7 @@ class Runtime:
         self.target = Target(settings)
         self.database = self.target.database()
         self.database.leases = [lease.model_dump() for lease in settings.leases]
+        self.singles = Singles(self.database, self.types)
         keywords = Keywords(settings.language, self.calendar.zone)
         self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)
         self.searcher = Searcher(

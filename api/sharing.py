@@ -13,7 +13,7 @@ from ..projections.git.export import Exported, export
 from ..projections.git.mirror import Mirror
 from ..projections.git.pull import Pulled, pull
 from ..projections.git.remote import Pushed, Remote, locate, push
-from ..workers.upkeep import catch_up_mirrors
+from ..workers.upkeep import update_mirror_now
 from .handle import Handle
 
 
@@ -70,7 +70,7 @@ class Sharing(Handle):
             mirror.send(self._database, scope, checked)
         with self._database.writing(scope) as session:
             mirror.set_mirror(session, lock_head(session, self._address), checked)
-        catch_up_mirrors(self._database, self._runtime.catalog, [scope])
+        update_mirror_now(self._database, scope)
         return self.mirror()
 
     def _whole_scope(self, call: str) -> str:

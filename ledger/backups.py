@@ -21,8 +21,9 @@ from .chain import Chain
 from .database import Database, Session
 from .errors import Conflict, InvalidInput, Unfinished
 from .heads import MAIN, Address, Head, list_scopes
+from .lines import line
 from .log import PAGE, commits_at, full_records
-from .records import FORMAT, CommitRecord, Record, Tombstone, line
+from .records import FORMAT, CommitRecord, Record, Tombstone
 from .times import stamp
 from .values import excerpt
 from .verify import covered
@@ -124,10 +125,10 @@ def _write_rows(
     session: Session, table: str, where: str, params: dict[str, Any], write: Callable[[str], object]
 ) -> None:
     query = _READ.format(ROWS[table], table, where)
-    session.rows(f"DECLARE rows NO SCROLL CURSOR FOR {query}" % params)
-    while rows := session.rows(f"FETCH {PAGE} FROM rows"):
+    session.script(f"DECLARE {table} NO SCROLL CURSOR FOR {query}" % params)
+    while rows := session.rows(f"FETCH {PAGE} FROM {table}"):
         write(_entry(table=table, rows=[json.loads(row) for (row,) in rows]))
-    session.script("CLOSE rows")
+    session.script(f"CLOSE {table}")
 
 
 def chain_from_fork(session: Session, head: Head) -> Chain:

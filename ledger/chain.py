@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from .errors import InvalidInput
+from .lines import CommitHash
 from .records import (
     FORMAT,
     ClaimRecord,
-    CommitHash,
     CommitRecord,
     ContentRecord,
     LogRecord,

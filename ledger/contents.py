@@ -1,26 +1,28 @@
 """The erasable half of the ledger: claims, wordings, sources and messages."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from itertools import islice
+from typing import Any, TypeVar
 
+from .batch import MOST_CHARS
 from .database import Session, array
 from .errors import Ambiguous, NotFound, Unavailable
 from .heads import Head
-from .identity import Identity, Keys
+from .identity import Identity
 from .records import (
     ClaimRecord,
     ContentRecord,
     LogRecord,
     Said,
     Tombstone,
-    WriteRecord,
-    new_id,
     references,
-    seal_content,
 )
-from .twins import own_twin
 from .words import Claim, ErasedClaim
+
+T = TypeVar("T")
+References = tuple[list[str], list[str]]  # Facts, and digests.
+_FEW = 4
 
 _LOAD = """
 SELECT c.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
@@ -32,31 +34,19 @@ SELECT NULL, NULL, c.* FROM unnest(%(digests)s::text[]) wanted, LATERAL (
     WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c
 """
 
-# For a claim that is new, this still finds its slot, if another claim is in it. An equality
-# in place of BETWEEN would cancel the order that selects the index.
-_LOOK_UP = """
-SELECT c.fact,
-       coalesce(c.slot, (
-           SELECT slot FROM everwas.claims
-           WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
-           ORDER BY value_key LIMIT 1)),
-       c.digest, c.salt, c.body,
-       (SELECT slots FROM everwas.twins
-        WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate)
-FROM unnest(%(subjects)s::uuid[], %(predicates)s::uuid[], %(values)s::uuid[])
-     WITH ORDINALITY k (subject, predicate, value, n)
-LEFT JOIN LATERAL (
-    SELECT * FROM everwas.claims
-    WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
-      AND value_key BETWEEN k.value AND k.value
-    ORDER BY value_key LIMIT 1) c ON true
-ORDER BY k.n
-"""
-
 _BY_PREFIX = """
 SELECT fact, slot, digest, salt, body FROM everwas.claims
 WHERE scope = %(scope)s AND fact BETWEEN %(low)s::uuid AND %(high)s::uuid
 ORDER BY fact LIMIT 100
+"""
+_LARGE = """
+SELECT replace(wanted::text, '-', ''), size FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT octet_length(body) AS size FROM everwas.claims
+    WHERE scope = %(scope)s AND fact = wanted LIMIT 1) c WHERE size > 4000
+UNION ALL
+SELECT wanted, size FROM unnest(%(digests)s::text[]) wanted, LATERAL (
+    SELECT octet_length(body) AS size FROM everwas.contents
+    WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c WHERE size > 4000
 """
 _ERASED = """
 SELECT e.* FROM unnest(%(ids)s::text[]) wanted, LATERAL (
@@ -157,97 +147,26 @@ class Contents(Shelf):
         return self.claims[found[0]]
 
 
-class NewContents(Contents):
-    """The writer's content: it also gives new claims their ids, and keeps what is to be stored."""
-
-    def __init__(self, session: Session, head: Head) -> None:
-        super().__init__(session, head)
-        self._facts: dict[Keys, ClaimRecord | None] = {}
-        self._slots: dict[tuple[str, str], str] = {}
-        # Random, but for a throwaway import, whose ids must be the same each time.
-        self.id_for: Callable[[Keys], str] = lambda keys: new_id()
-        self.unsaved_claims: list[tuple[ClaimRecord, Keys]] = []
-        self.unsaved_contents: list[ContentRecord] = []
-
-    def clear(self) -> None:
-        """Free the memory, once all is saved."""
-        for cache in (self.claims, self.contents, self._facts, self._slots):
-            cache.clear()
-
-    def look_up(self, identities: Iterable[Identity]) -> set[str]:
-        """Fetch in one query whichever of these claims exist, and return their stored slots."""
-        wanted = {identity.keys(): identity for identity in identities}
-        self._fetch([keys for keys in wanted if keys not in self._facts])
-        slots = {self._slot(keys, identity) for keys, identity in wanted.items()}
-        return {slot for slot in slots if slot}
-
-    def claim_for(self, identity: Identity) -> tuple[ClaimRecord, bool]:
-        """The stored claim, or else a new one, and whether its slot is new as well."""
-        keys = identity.keys()
-        if keys not in self._facts:
-            self._fetch([keys])
-        if known := self._facts[keys]:
-            return known, False
-        slot = self._slot(keys, identity)
-        claim = ClaimRecord(self.id_for(keys), slot or new_id(), *seal_content(identity.body()))
-        self._facts[keys] = self.claims[claim.fact] = claim
-        self._slots[keys[:2]] = claim.slot
-        self.unsaved_claims.append((claim, keys))
-        return claim, slot is None
-
-    def known(self, identity: Identity) -> ClaimRecord | None:
-        self.look_up([identity])
-        return self._facts[identity.keys()]
-
-    def translate(self, writes: Sequence[WriteRecord]) -> list[WriteRecord]:
-        """Writes from another branch, in the ids that this one uses. Only twins change."""
-        facts = {fact for write in writes for fact in references(write)[0]}
-        self.load(facts)
-        identities = {fact: self.identity(fact) for fact in facts - self.erased}
-        self.look_up(identities.values())
-        own = {fact: self.claim_for(identity)[0] for fact, identity in identities.items()}
-        # An erased fact has no twin to be known by, but follows the others of its slot.
-        slots = {self.claims[fact].slot: claim.slot for fact, claim in own.items()}
-
-        def translated(write: WriteRecord) -> WriteRecord:
-            if (claim := own.get(write.fact)) and claim.fact != write.fact:
-                self.load(digests=filter(None, [write.wording]))
-                wording = self.store(self.value(write.wording), claim.salt)
-                write = write._replace(fact=claim.fact, claim=claim.digest, wording=wording)
-            old = own[write.old].fact if write.old in own else write.old
-            slot, old_slot = (slots.get(s, s) for s in (write.slot, write.old_slot or write.slot))
-            return write._replace(
-                slot=slot, old=old, old_slot=old_slot if old_slot != slot else None
+def in_runs(
+    session: Session, head: Head, items: Iterable[T], needs: Callable[[T], References], most: int
+) -> Iterator[tuple[list[T], Contents]]:
+    """Runs of up to `most` items, each with the content that it needs, and never too much."""
+    items = iter(items)
+    while page := list(islice(items, most)):
+        needed = list(map(needs, page))
+        large: dict[str, int] = {}
+        if len(page) > _FEW:
+            facts, digests = ({key for each in needed for key in each[n]} for n in (0, 1))
+            large.update(
+                session.rows(_LARGE, head.params(facts=array(facts), digests=array(digests)))
             )
-
-        return [translated(write) for write in writes]
-
-    def store(self, value: Any, salt: str) -> str | None:
-        """Keep `value`, and return the digest by which the log refers to it."""
-        if value is None:
-            return None
-        content = seal_content(value, salt)
-        if content.digest not in self.contents:
-            self.put(content)
-            self.unsaved_contents.append(content)
-        return content.digest
-
-    def _slot(self, keys: Keys, identity: Identity) -> str | None:
-        if known := self._facts[keys]:
-            return known.slot
-        return self._slots.get(keys[:2]) if identity.shares_slot else None
-
-    def _fetch(self, wanted: list[Keys]) -> None:
-        if not wanted:
-            return
-        subjects, predicates, values = map(array, zip(*wanted, strict=True))
-        params = self._head.params(subjects=subjects, predicates=predicates, values=values)
-        for keys, row in zip(wanted, self._session.rows(_LOOK_UP, params), strict=True):
-            claim, slot = ClaimRecord(*row[:5]) if row[0] else None, row[1]
-            if (twins := row[5]) is not None:
-                claim, slot = own_twin(self._session, self._head, keys, twins)
-            self._facts[keys] = claim
-            if claim:
-                self.put(claim)
-            if slot:
-                self._slots[keys[:2]] = slot
+        first, counted, size = 0, set[str](), 0
+        for end, (facts, digests) in enumerate(needed, 1):
+            for key in large.keys() & {*facts, *digests} - counted if large else ():
+                counted.add(key)
+                size += large[key]
+            if size > MOST_CHARS or end == len(page):
+                contents, run = Contents(session, head), needed[first:end]
+                contents.load(*([key for each in run for key in each[n]] for n in (0, 1)))
+                yield page[first:end], contents
+                first, counted, size = end, set(), 0

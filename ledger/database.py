@@ -1,40 +1,38 @@
-"""Connections and transactions, and the one place where the driver's errors are translated."""
+"""The pool of connections, and sessions on them."""
 
 import os
-import select
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, LiteralString, cast
-from weakref import WeakKeyDictionary
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
 
-import psycopg
-from psycopg.abc import Buffer
-from psycopg.adapt import Dumper, Loader
-from psycopg.pq import Format, TransactionStatus
-from sqlalchemy.pool import PoolProxiedConnection, QueuePool
+from psycopg.pq import TransactionStatus
 
 from .errors import EverwasError, Locked, Unavailable
-from .times import BEGINNING, FOREVER, stamp
-
-Connection = psycopg.Connection[Any]
-Params = Mapping[str, Any]
+from .wire import Connection, Params, Wire
 
 # How many sessions may be open at once. Those that may wait for a model queue apart, so that they
 # never keep a write waiting.
 Lane = Literal["main", "models"]
 _LANES: dict[Lane, int] = {"main": 32, "models": 16}
 _IDLE_CONNECTIONS = 8
+_IDLE, _IN_TRANSACTION = TransactionStatus.IDLE.value, TransactionStatus.INTRANS.value
 
 # Every statement here is written for one index. Left to its statistics, which know nothing of a
 # new scope and lag behind a growing one, the planner would cache plans that scan whole tables.
-# The settings are local to the transaction, so that they are safe behind a pooler.
-_BEGIN = """
-BEGIN ISOLATION LEVEL {isolation};
-SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
-SET LOCAL enable_sort = off; SET LOCAL enable_incremental_sort = off; SET LOCAL jit = off;
-SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL lock_timeout = {lock_ms}
+_SETTINGS = {
+    **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "jit"), "off"),
+    **dict.fromkeys(("enable_sort", "enable_incremental_sort"), "off"),
+    "max_parallel_workers_per_gather": "0",
+    "plan_cache_mode": "force_generic_plan",
+    "default_transaction_isolation": "'read committed'",
+    "hnsw.iterative_scan": "relaxed_order",
+    "hnsw.ef_search": "100",
+    "hnsw.scan_mem_multiplier": "8",
+}
+_REACH_PGVECTOR = """
+SELECT set_config('search_path', extnamespace::regnamespace::text, {})
+FROM pg_extension WHERE extname = 'vector'
 """
 # By default, Postgres takes two hours to notice that a client's machine has gone.
 _PROBE = """
@@ -48,69 +46,77 @@ def array(hex_strings: Iterable[str]) -> str:
     return "{" + ",".join(hex_strings) + "}"
 
 
-def translate(error: BaseException | None) -> EverwasError:
-    if isinstance(error, psycopg.errors.LockNotAvailable):
-        return Locked("another writer held the lock for longer than EVERWAS_LOCK_TIMEOUT")
-    if isinstance(error, psycopg.errors.DeadlockDetected):
-        return Locked("two open commits were each waiting for the other's scope; this one gave way")
-    if isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout):
-        return Locked("the commit sat idle for longer than EVERWAS_IDLE_TIMEOUT and lost its lock")
-    detail = " ".join(str(error).split())
-    if isinstance(error, psycopg.Error) and error.diag.message_primary:
-        detail = "; ".join(filter(None, [error.diag.message_primary, error.diag.message_hint]))
-    return Unavailable(f"Postgres: {detail}")
-
-
 class Session:
-    """One connection, inside a transaction. Ids and digests come back as hex, times in UTC."""
+    """One connection, inside a transaction.
 
-    def __init__(self, connection: Connection, begin: str, idle_ms: int) -> None:
-        self._cursor = connection.cursor()
+    In a `loose` one each statement stands alone, until `begin`. That saves a read two round trips,
+    and at READ COMMITTED it sees just the same.
+    """
+
+    def __init__(self, wire: Wire, begin: str, idle_ms: int, *, loose: bool) -> None:
+        self._wire = wire
         self._begin = begin
+        self._loose = loose
+        self._begun = False
         self.idle_ms = idle_ms
-        self.script(begin)
-
-    def rows(self, sql: str, params: Params | None = None) -> list[Any]:
-        try:
-            self._cursor.execute(cast(LiteralString, sql), params, binary=True)
-            return self._cursor.fetchall() if self._cursor.rownumber is not None else []
-        except psycopg.Error as error:
-            raise translate(error) from error
+        self.rows = wire.rows
+        self.send = wire.send
+        self.script = wire.script
+        if not loose:
+            self.begin()
 
     def value(self, sql: str, params: Params | None = None) -> Any:
         """The first column of the first row, or None."""
         rows = self.rows(sql, params)
         return rows[0][0] if rows else None
 
-    def commit_and_begin(self) -> None:
-        self.script("COMMIT;" + self._begin)
+    def begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            self.script(self._begin)
+
+    def store(self, sql: str, params: Params) -> list[Any]:
+        """Run a statement that commits by itself, or else is the last of its transaction."""
+        with self._in_doubt():
+            return self.rows(sql, params)
 
     def commit(self) -> None:
-        # Postgres answers the COMMIT of a failed transaction with a rollback, and no error.
-        if self._cursor.connection.pgconn.transaction_status != TransactionStatus.INTRANS:
-            raise Unavailable("the transaction had already failed, so nothing was stored")
+        if self._begun:
+            self._wire.wait()
+            # Postgres answers the COMMIT of a failed transaction with a rollback, and no error.
+            if self._wire.status != _IN_TRANSACTION:
+                raise Unavailable("the transaction had already failed, so nothing was stored")
+            with self._in_doubt():
+                self.script("COMMIT")
+
+    def commit_so_far(self) -> None:
+        self._end("COMMIT")
+
+    def rollback(self) -> None:
+        """Undo all so far. The session goes on."""
+        with suppress(EverwasError):
+            self._wire.wait()
+        self._end("ROLLBACK")
+
+    def linger(self, limit: str) -> None:
+        """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
+        if self._begun:
+            self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_PROBE}")
+
+    def _end(self, how: str) -> None:
+        if self._begun:
+            self._begun = not self._loose
+            self.script(how if self._loose else f"{how};{self._begin}")
+
+    @contextmanager
+    def _in_doubt(self) -> Iterator[None]:
         try:
-            self.script("COMMIT")
+            yield
         except Unavailable as error:
             raise Unavailable(
                 f"{error}; the commit may or may not have been stored, "
                 "and a write with a `key` is safe to send again"
             ) from error
-
-    def linger(self, limit: str) -> None:
-        """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
-        self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_PROBE}")
-
-    def rollback(self) -> None:
-        """Undo all so far. The session goes on in a new transaction."""
-        self.script("ROLLBACK;" + self._begin)
-
-    def script(self, sql: str) -> None:
-        """Run statements that have no parameters and no result."""
-        try:
-            self._cursor.execute(cast(LiteralString, sql), prepare=False)
-        except psycopg.Error as error:
-            raise translate(error) from error
 
 
 class _Holdings(threading.local):
@@ -119,25 +125,6 @@ class _Holdings(threading.local):
 
 
 _holdings = _Holdings()
-
-_sockets: WeakKeyDictionary[Connection, tuple[int, os.stat_result]] = WeakKeyDictionary()
-
-
-def _disown_sockets() -> None:
-    """In a forked child, put /dev/null in the place of each of the parent's connections.
-
-    Otherwise the child could end the parent's transaction, or keep its locks after it has died.
-    """
-    for number, socket in list(_sockets.values()):
-        with suppress(OSError):  # It has been closed, and its number may since have been reused.
-            if os.path.samestat(os.fstat(number), socket):
-                nothing = os.open(os.devnull, os.O_RDWR)
-                os.dup2(nothing, number, inheritable=False)
-                os.close(nothing)
-    _sockets.clear()
-
-
-os.register_at_fork(after_in_child=_disown_sockets)
 
 
 class Database:
@@ -151,33 +138,47 @@ class Database:
         self._connect = connect
         self._lock_timeout = lock_timeout
         self._idle_ms = max(1, round(idle_timeout * 1000))
-        lock_ms = max(1, round(lock_timeout * 1000))
-        self._begin = _BEGIN.format(isolation="READ COMMITTED", lock_ms=lock_ms)
-        self._begin_snapshot = _BEGIN.format(isolation="REPEATABLE READ", lock_ms=lock_ms)
+        settings = _SETTINGS | {"lock_timeout": max(1, round(lock_timeout * 1000))}
+        # Behind a pooler they are set for each transaction, and otherwise once.
+        self._set_up, self._set_up_pooled = (
+            "".join(f"SET {reach} {name} = {value};" for name, value in settings.items())
+            + _REACH_PGVECTOR.format(reach == "LOCAL")
+            for reach in ("SESSION", "LOCAL")
+        )
         self._closed = False
         self._start_pool()
 
     @contextmanager
-    def session(self, *, snapshot: bool = False, lane: Lane | None = "main") -> Iterator[Session]:
+    def session(
+        self, *, snapshot: bool = False, loose: bool = False, lane: Lane | None = "main"
+    ) -> Iterator[Session]:
         """A transaction that commits when the block ends, and rolls back if it raises.
 
         A second session of the same thread takes no `lane`, or it might queue behind its first.
         """
         if self._pid != os.getpid():
             self._start_pool()
-        with ExitStack() as stack:
-            # The holder of a lock never queues, since those ahead of it may be waiting for it.
-            if lane and not _holdings.locks:
-                room = self._room[lane]
-                if not room.acquire(timeout=self._lock_timeout):
-                    raise Locked(f"all {_LANES[lane]} connections for this work stayed busy")
-                stack.callback(room.release)
-            pooled = self._checkout()
-            stack.callback(self._release, pooled)
-            begin = self._begin_snapshot if snapshot else self._begin
-            session = Session(cast(Connection, pooled.dbapi_connection), begin, self._idle_ms)
-            yield session
-            session.commit()
+        # The holder of a lock never queues, since those ahead of it may be waiting for it.
+        room = self._room[lane] if lane and not _holdings.locks else None
+        if room and lane and not room.acquire(timeout=self._lock_timeout):
+            raise Locked(f"all {_LANES[lane]} connections for this work stayed busy")
+        idle = self._idle
+        try:
+            wire = self._checkout()
+            try:
+                begin = (
+                    f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}"
+                )
+                if wire.pooled:
+                    begin, loose = f"{begin};{self._set_up_pooled}", False
+                session = Session(wire, begin, self._idle_ms, loose=loose)
+                yield session
+                session.commit()
+            finally:
+                self._release(wire, idle)
+        finally:
+            if room:
+                room.release()
 
     def is_writing(self) -> bool:
         return any(held[:2] == (os.getpid(), self.name) for held in _holdings.locks)
@@ -204,90 +205,39 @@ class Database:
     def close(self) -> None:
         """Close the idle connections, and from now on each one as soon as it has been used."""
         self._closed = True
-        if self._pid == os.getpid():
-            self._pool.dispose()
+        with suppress(IndexError):
+            while self._pid == os.getpid():
+                self._idle.pop().close()
 
     def _start_pool(self) -> None:
         # After a fork the parent's connections are dropped unclosed: they are still the parent's.
         self._room = {lane: threading.Semaphore(size) for lane, size in _LANES.items()}
-        self._pool = QueuePool(
-            cast(Any, self._open),
-            pool_size=_IDLE_CONNECTIONS,
-            max_overflow=-1,
-            reset_on_return=None,
-            use_lifo=True,
-        )
+        self._idle: list[Wire] = []
         self._pid = os.getpid()  # Last, or another thread would take the old pool for the new.
 
-    def _open(self) -> Connection:
+    def _checkout(self) -> Wire:
+        with suppress(IndexError):
+            while (wire := self._idle.pop()).has_hung_up():
+                wire.close()
+            return wire
         connection = self._connect()
-        _sockets[connection] = connection.fileno(), os.fstat(connection.fileno())
-        connection.autocommit = True
-        # A pooler hands each transaction to another backend, and may not take statements along.
-        connection.prepare_threshold = None if _is_pooled(connection) else 1
-        adapters = connection.adapters
-        adapters.register_loader("uuid", _HexLoader)
-        adapters.register_loader("bytea", _HexLoader)
-        adapters.register_loader("timestamptz", _TimeLoader)
-        adapters.register_dumper(datetime, _TimeDumper)
-        return connection
-
-    def _checkout(self) -> PoolProxiedConnection:
-        while True:
-            pooled = self._pool.connect()
-            # A server has nothing to say to an idle connection but goodbye.
-            poll = select.poll()
-            poll.register(cast(Connection, pooled.dbapi_connection).fileno(), select.POLLIN)
-            if not poll.poll(0):
-                return pooled
-            pooled.invalidate()
-
-    def _release(self, pooled: PoolProxiedConnection) -> None:
-        connection = cast(Connection, pooled.dbapi_connection)
         try:
-            if connection.pgconn.transaction_status != TransactionStatus.IDLE:
-                with suppress(psycopg.Error):  # Closing the connection rolls back as well.
-                    connection.rollback()
+            if not (wire := Wire(connection)).pooled:
+                wire.script(self._set_up)
+        except BaseException:
+            connection.close()
+            raise
+        return wire
+
+    def _release(self, wire: Wire, idle: list[Wire]) -> None:
+        try:
+            if wire.status in (_IN_TRANSACTION, TransactionStatus.INERROR):
+                with suppress(EverwasError):
+                    wire.script("ROLLBACK")
         finally:
-            if self._closed or connection.pgconn.transaction_status != TransactionStatus.IDLE:
-                pooled.invalidate()
+            if wire.status == _IDLE and len(idle) < _IDLE_CONNECTIONS:
+                idle.append(wire)
+                if self._closed:
+                    self.close()
             else:
-                pooled.close()
-
-
-def _is_pooled(connection: Connection) -> bool:
-    """At the login, a pooler gives a process id of its own making."""
-    try:
-        [(backend,)] = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchall()
-    except psycopg.Error as error:
-        connection.close()
-        raise translate(error) from error
-    return backend != connection.info.backend_pid
-
-
-class _HexLoader(Loader):
-    format = Format.BINARY
-
-    def load(self, data: Buffer) -> str:
-        return data.hex()
-
-
-class _TimeLoader(Loader):
-    """Ignores the connection's time zone, and reads the infinities."""
-
-    format = Format.BINARY
-    _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
-
-    def load(self, data: Buffer) -> datetime:
-        microseconds = int.from_bytes(data, signed=True)
-        try:
-            return self._EPOCH + timedelta(0, 0, microseconds)
-        except OverflowError:
-            return FOREVER if microseconds > 0 else BEGINNING
-
-
-class _TimeDumper(Dumper):
-    oid = psycopg.postgres.types["timestamptz"].oid
-
-    def dump(self, obj: datetime) -> bytes:
-        return stamp(obj).encode()
+                wire.close()

@@ -56,6 +56,8 @@ class Draft:
         address: Address,
         types: Types,
         envelope: Envelope,
+        *,
+        lock: bool = True,
     ) -> None:
         self.database = database
         self._envelope = envelope
@@ -67,7 +69,7 @@ class Draft:
             self._proposal = _open_proposal(session, address, envelope)
             address = address._replace(branch=self._proposal)
         self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
-        self.writer = writer = Writer(session, address, types, self._records.append)
+        self.writer = writer = Writer(session, address, types, self._records.append, lock=lock)
         self.open = True
         self.receipt: Receipt | None = None
 
@@ -126,12 +128,12 @@ class Draft:
             writer.session.rollback()
             return None
         commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
-        writer.flush()
-        if commit.reverts or commit.step == vocabulary.STEP:
-            vocabulary.refresh(writer.session, writer.head)
         writer.contents.load_for(self._records)
         [made] = assemble([commit, *self._records], writer.contents)
         fact = self._last and self._fact(self._last, commit)
+        writer.flush()  # Without the lock this commits, so nothing that can fail comes after it.
+        if commit.reverts or (commit.basis and commit.step == vocabulary.STEP):
+            vocabulary.refresh(writer.session, writer.head)
         check_leases(self.database, writer.session, commit.actor)
         return Receipt(**vars(made), fact=fact or None, proposal=self._proposal)
 

@@ -49,3 +49,7 @@ class Unfinished(EverwasError):
     def __init__(self, message: str, report: Any = None) -> None:
         super().__init__(message)
         self.report = report
+
+
+class Overtaken(Exception):
+    """A commit that was tried without the lock needs it after all. Callers never see this."""

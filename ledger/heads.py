@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from .database import Session
-from .errors import NotFound
+from .errors import NotFound, Overtaken
 from .records import Closing
 from .times import BEGINNING
 from .values import excerpt
@@ -22,6 +22,15 @@ SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
 FROM (VALUES (1)) always
 LEFT JOIN everwas.scopes s ON s.name = %(scope)s
 LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
+"""
+
+_PEEK = """
+SELECT s.scope, b.branch, b.head, b.hash, b.recorded_at,
+       everwas.next_time(b.recorded_at, s.read_through), s.read_through,
+       b.ancestors, b.forks, b.has_reverts, b.closed::text, s.vocabulary, s.turn
+FROM everwas.scopes s, LATERAL (
+    SELECT * FROM everwas.branches WHERE scope = s.scope AND name = %(branch)s LIMIT 1) b
+WHERE s.name = %(scope)s
 """
 
 _LIST = """
@@ -133,13 +142,20 @@ def lock_head(session: Session, address: Address) -> Head:
     return Head(*rows[0])
 
 
+def peek_head(session: Session, address: Address) -> tuple[Head, int]:
+    """The head as `lock_head` would give it, and the scope's turn, for which that holds."""
+    for *row, turn in session.rows(_PEEK, address._asdict()):
+        return Head(*row), turn
+    raise Overtaken
+
+
 def settle(session: Session, address: Address, moment: datetime) -> Head:
     """Make the past up to `moment` final, and return the head after that."""
     session.rows(
         "SELECT everwas.settle(%(scope)s, %(moment)s, %(idle_ms)s)",
         {"scope": address.scope, "moment": moment, "idle_ms": session.idle_ms},
     )
-    session.commit_and_begin()
+    session.commit_so_far()
     return read_head(session, address)
 
 

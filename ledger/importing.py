@@ -1,13 +1,13 @@
 """Loading a history: many commits in one transaction, with the times that they state."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 from typing import NamedTuple
 
 from .aging import Types
+from .batch import MOST_CHARS
 from .database import Database
 from .errors import InvalidInput, NotFound
 from .heads import Address
@@ -17,7 +17,7 @@ from .requests import Envelope, Request
 from .times import stamp
 from .writer import Writer
 
-_BATCH = 2_000
+_BATCH = 1_000
 
 
 class Row(NamedTuple):
@@ -27,6 +27,7 @@ class Row(NamedTuple):
     request: Request
     step: str | None = None
     recorded_at: datetime | None = None
+    chars: int = 0  # Of the file that it took, roughly.
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,20 @@ def import_rows(
     database: Database, address: Address, types: Types, rows: Iterable[Row]
 ) -> Imported:
     """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
-    rows = iter(rows)
     made: Counter[type] = Counter()
     current = None
+
+    def count(record: object) -> None:
+        made[type(record)] += 1
+
     with database.writing(address.scope) as session:
-        writer = Writer(session, address, types, lambda record: made.update([type(record)]))
+        writer = Writer(session, address, types, count)
         start = writer.head
-        while batch := list(islice(rows, _BATCH)):
+        for batch in _batches(rows):
             writer.prefetch([row.request for row in batch])
             for row in batch:
                 try:
-                    if current != (row.step, row.recorded_at):
+                    if current != (row.step, row.recorded_at) or writer.is_full:
                         if current:
                             writer.seal()
                         _begin(writer, row, creates_scope=start.seq == start.branch == 0)
@@ -67,6 +71,17 @@ def import_rows(
     return Imported(
         writer.head.seq - start.seq, made[WriteRecord], made[EventRecord], writer.head.seq
     )
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    batch, chars = list[Row](), 0
+    for row in rows:
+        batch.append(row)
+        chars += row.chars
+        if len(batch) >= _BATCH or chars > MOST_CHARS:
+            yield batch
+            batch, chars = [], 0
+    yield batch
 
 
 def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:

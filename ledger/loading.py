@@ -14,9 +14,10 @@ from .branches import has_history
 from .database import Database, Session
 from .errors import Conflict, InvalidInput, NotFound
 from .heads import Address, Head, lock_head, read_head
+from .lines import parse_line
 from .log import commits_at
 from .receiving import receive
-from .records import FORMAT, CommitRecord, Record, Tombstone, parse_line
+from .records import FORMAT, CommitRecord, Record, Tombstone
 from .times import unstamp
 from .values import canonical, check_name, excerpt
 

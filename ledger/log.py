@@ -4,13 +4,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from heapq import merge
-from itertools import islice
 from typing import Any, TypeVar
 
-from .contents import Contents, Shelf
+from .contents import Contents, Shelf, in_runs
 from .database import Session
 from .heads import Head
-from .records import CommitRecord, EventRecord, LogRecord, Record, Tombstone, WriteRecord
+from .records import (
+    CommitRecord,
+    EventRecord,
+    LogRecord,
+    Record,
+    Tombstone,
+    WriteRecord,
+    references,
+)
 from .times import BEGINNING, FOREVER
 from .words import ERASED, Claim, Commit, Event, Write, periods_of
 
@@ -162,9 +169,7 @@ def log_records(session: Session, head: Head, start: int, end: int) -> Iterator[
 def full_records(session: Session, head: Head, start: int, end: int) -> Iterator[Record]:
     """`log_records`, each run of them preceded by the content that it refers to."""
     records = log_records(session, head, start, end)
-    while batch := list(islice(records, PAGE)):
-        contents = Contents(session, head)
-        contents.load_for(batch)
+    for batch, contents in in_runs(session, head, records, references, PAGE):
         yield from contents.claims.values()
         yield from contents.contents.values()
         yield from map(Tombstone, sorted(contents.erased))

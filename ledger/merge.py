@@ -6,12 +6,12 @@ from typing import Literal, get_args
 
 from .branches import branch_name, closed_above, list_branches
 from .clashes import Clash, Sides, clash_in, tangles
-from .contents import NewContents
 from .database import Session
 from .errors import Conflict, InvalidInput
 from .heads import Address, Head, read_head
 from .liveness import Revert, Undone, flipped, read_reverts, runs_of, undone_by
 from .log import commit_records, commits_at, write_records
+from .new_contents import NewContents
 from .phrases import arrow, clip, count
 from .rebuild import drop_tip
 from .records import Closing, CommitRecord, WriteRecord

@@ -2,10 +2,10 @@
 
 from itertools import islice
 
-from .contents import NewContents
 from .database import Database, Session
 from .heads import Address, Head, lock_head
 from .log import HERE
+from .new_contents import NewContents
 from .tip import Tip
 from .writer import Writer
 

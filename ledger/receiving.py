@@ -1,16 +1,17 @@
 """Taking in commits that another database made, as they are, under the scope's lock."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 
 from . import erasure, vocabulary
+from .batch import MOST_CHARS, Batch
 from .branches import branch_status, create_branch, list_branches, spare_name
 from .contents import Contents, erased_among
 from .database import Session
 from .errors import InvalidInput
 from .heads import Address, Head, lock_head, read_head
 from .identity import Identity
+from .lines import hashed_line, line
 from .log import HERE, commits_at
 from .rebuild import remake_tip
 from .records import (
@@ -21,12 +22,10 @@ from .records import (
     Record,
     Tombstone,
     WriteRecord,
-    fields,
 )
 from .requests import MAX_SKEW
 from .times import BEGINNING
 from .twins import note_twins
-from .values import canonical
 
 DIVERGED = "diverged/"
 _RECORDS_AT_ONCE = 4_000
@@ -53,6 +52,7 @@ def receive(session: Session, address: Address, records: Iterable[Record]) -> in
     head = lock_head(session, address)
     slots: set[str] | None = set()
     batch: list[Record] = []
+    chars = 0
     for record in records:
         if isinstance(record, CommitRecord):
             if record.recorded_at - head.now > MAX_SKEW:
@@ -62,8 +62,10 @@ def receive(session: Session, address: Address, records: Iterable[Record]) -> in
             slots.add(record.slot)
             slots = None if len(slots) > _SLOTS_TRACKED else slots
         batch.append(record)
-        if len(batch) >= _RECORDS_AT_ONCE:
+        chars += len(getattr(record, "body", ""))
+        if len(batch) >= _RECORDS_AT_ONCE or chars > MOST_CHARS:
             _append(session, head, batch)
+            chars = 0
     _append(session, head, batch)
     if added := read_head(session, address).seq - head.seq:
         remake_tip(session, address, slots)
@@ -103,7 +105,7 @@ def _standing(head: Head) -> dict[str, object]:
 
 
 def _append(session: Session, head: Head, records: list[Record]) -> None:
-    rows: dict[str, list[object]] = defaultdict(list)
+    batch = Batch()
     claims = {record.fact: record for record in records if isinstance(record, ClaimRecord)}
     if tombstones := [record.id for record in records if isinstance(record, Tombstone)]:
         erasure.mark(session, head, tombstones)
@@ -115,15 +117,16 @@ def _append(session: Session, head: Head, records: list[Record]) -> None:
         raise InvalidInput("an incoming fact has the id of a different fact in this scope")
     new = [(c, _identity(c)) for f, c in claims.items() if f not in stored.claims and f not in gone]
     note_twins(session, head, new)
-    rows["claims"] += (claim._asdict() | identity.keys()._asdict() for claim, identity in new)
+    for claim, identity in new:
+        batch.add_claim(claim, identity.keys())
     for record in records:
-        if isinstance(record, ContentRecord):
-            rows["contents"] += [] if record.digest in gone else [record._asdict()]
+        if isinstance(record, ContentRecord) and record.digest not in gone:
+            batch.add_content(record)
         elif isinstance(record, CommitRecord):
-            rows["commits"].append(fields(record) | {"hash": record.hash})
+            batch.commits.append(hashed_line(record))
         elif isinstance(record, WriteRecord | EventRecord):
-            rows["writes" if isinstance(record, WriteRecord) else "events"].append(fields(record))
-    session.rows(_APPEND, head.params(batch=canonical(rows)))
+            (batch.writes if isinstance(record, WriteRecord) else batch.events).append(line(record))
+    session.rows(_APPEND, head.params(batch=batch.take()))
     records.clear()
 
 

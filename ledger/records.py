@@ -1,25 +1,13 @@
-"""The stored form of the log and its content, and the canonical lines that a commit's hash covers.
+"""The stored form of the log and its content."""
 
-docs/storage.md defines this format. A field that is absent, null or false is left out of a line,
-so that a field added later changes no earlier hash.
-"""
-
-import hashlib
 import hmac
-import json
-import secrets
+import os
 from datetime import datetime
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from pydantic import TypeAdapter
-
-from .errors import InvalidInput
 from .rules.effects import LOSSES, Cause, Kind
 from .rules.spans import Spans, add, remove
 from .rules.state import Ending, Op, Write
-from .shapes import malformed_field
-from .times import stamp, unstamp
 from .values import canonical
 
 FORMAT = 1
@@ -127,22 +115,10 @@ LogRecord = CommitRecord | WriteRecord | EventRecord
 Said = ClaimRecord | ContentRecord | Tombstone
 Record = LogRecord | Said
 
-_TYPES: dict[str, Any] = {
-    "commit": CommitRecord,
-    "write": WriteRecord,
-    "event": EventRecord,
-    "claim": ClaimRecord,
-    "content": ContentRecord,
-    "erased": Tombstone,
-}
-_NAMES = {kind: name for name, kind in _TYPES.items()}
-_TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
-_NOT_CANONICAL = "a line is not a record in canonical form"
-
 
 def new_id() -> str:
     """128 random bits, for an id or a salt."""
-    return secrets.token_hex(16)
+    return os.urandom(16).hex()
 
 
 def is_id(key: str) -> bool:
@@ -179,58 +155,3 @@ def references(record: LogRecord) -> tuple[list[str], list[str]]:
     else:
         facts, digests = (), provenance(record)
     return [fact for fact in facts if fact], [digest for digest in digests if digest]
-
-
-def fields(record: Record) -> dict[str, Any]:
-    found: dict[str, Any] = {"record": _NAMES[type(record)]}
-    for name, value in zip(record._fields, record, strict=True):
-        if value is not None and value is not False:
-            found[name] = stamp(value) if type(value) is datetime else value
-    if isinstance(record, EventRecord):
-        found["spans"] = [(stamp(start), stamp(end)) for start, end in record.spans]
-    elif isinstance(record, CommitRecord):
-        del found["hash"]
-    return found
-
-
-def line(record: Record) -> str:
-    return canonical(fields(record)) + "\n"
-
-
-def parse_line(text: str) -> Record:
-    """The inverse of `line`. Any other spelling of the same record is refused."""
-    try:
-        found = json.loads(text)
-        kind = _TYPES[found.pop("record")]
-        found.update({name: unstamp(found[name]) for name in _TIMES if name in found})
-        if "spans" in found:
-            found["spans"] = [(unstamp(start), unstamp(end)) for start, end in found["spans"]]
-        record = _checker(kind).validate_python(kind(**found), strict=True)
-        same = line(record).encode() == text.encode()
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
-        raise InvalidInput(_NOT_CANONICAL) from None
-    if not same:
-        raise InvalidInput(_NOT_CANONICAL)
-    if name := malformed_field(_NAMES[kind], record._asdict()):
-        raise InvalidInput(f"the {name} of one {_NAMES[kind]} is altered, or was written wrongly")
-    return record
-
-
-@cache
-def _checker(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
-class CommitHash:
-    """SHA-256 over a commit's line, then each write's line followed by those of its events."""
-
-    def __init__(self, commit: CommitRecord) -> None:
-        self._sha = hashlib.sha256(line(commit).encode())
-
-    def add(self, record: WriteRecord | EventRecord) -> str:
-        text = line(record)
-        self._sha.update(text.encode())
-        return text
-
-    def hex(self) -> str:
-        return self._sha.hexdigest()

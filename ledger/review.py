@@ -6,7 +6,6 @@ from typing import Literal
 
 from .branches import Branch, closed_above, list_branches
 from .clashes import Clash
-from .contents import NewContents
 from .database import Session
 from .diff import Change, diff
 from .draft import PROPOSAL
@@ -14,6 +13,7 @@ from .errors import InvalidInput, NotFound
 from .heads import MAIN, Address, read_head
 from .log import read_commits
 from .merge import plan_merge
+from .new_contents import NewContents
 from .values import excerpt
 
 Status = Literal["open", "accepted", "rejected"]

@@ -8,11 +8,11 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from .contents import NewContents
 from .database import Session, array
 from .heads import END_OF_LOG, Head
 from .liveness import Undone, read_reverts, undone_by
 from .log import HERE, LATEST_EVENT, STRETCH, along
+from .new_contents import NewContents
 from .records import WriteRecord
 from .rules.desk import Desk, FactTip
 from .rules.spans import Net, without
@@ -226,13 +226,14 @@ class Tip:
             slots[slot] = stamp(said_at := desk.said_at.get(slot, BEGINNING))
             for fact in changed:
                 if tip := desk.tips.get(fact):
-                    facts.append({"fact": fact} | {f: getattr(tip, f) for f in tip.__slots__})
+                    flags = tip.exclusive, tip.corrected, tip.ending
+                    facts.append((fact, *flags, tip.wording, tip.worded_at))
                 else:
                     unsaid.append(fact)
                 stored = self._rows(slot, fact)
                 rows = _rows_of(desk.fold.slot(slot).fact(fact), said_at)
-                stale += (_period(slot, fact, row) for row in stored - rows)
-                fresh += (_period(slot, fact, row) for row in rows - stored)
+                stale += [(slot, fact, *map(stamp, row)) for row in stored - rows]
+                fresh += [(slot, fact, *map(stamp, row)) for row in rows - stored]
                 self._stored[slot][fact] = rows
         desk.changed.clear()
         return {"slots": slots, "facts": facts, "unsaid": unsaid, "stale": stale, "fresh": fresh}
@@ -276,14 +277,3 @@ def _rows_of(fact: FactState, said_at: datetime) -> set[_Row]:
         if plan_until > said_at:
             rows.update((plan_until, *span) for span in spans)
     return rows
-
-
-def _period(slot: str, fact: str, row: _Row) -> dict[str, str]:
-    plan_until, start, end = map(stamp, row)
-    return {
-        "slot": slot,
-        "fact": fact,
-        "plan_until": plan_until,
-        "valid_from": start,
-        "valid_to": end,
-    }

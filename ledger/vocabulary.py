@@ -93,7 +93,7 @@ class Vocabulary:
 
 
 def vocabulary_of(head: Head) -> Vocabulary:
-    return _parsed(head.vocabulary)
+    return vocabulary_from(head.vocabulary)
 
 
 def spelled(session: Session, head: Head, seq: int, predicate: str) -> str:
@@ -128,5 +128,5 @@ def _read(session: Session, main: Head, seq: int) -> Vocabulary:
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: str | None) -> Vocabulary:
+def vocabulary_from(text: str | None) -> Vocabulary:
     return Vocabulary(Predicate(**each) for each in json.loads(text or "[]"))

@@ -1,25 +1,18 @@
 """Appending to a branch under its scope's lock."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
 from .aging import Aging, Types
-from .contents import NewContents
+from .batch import MOST_CHARS
 from .database import Session
-from .errors import Conflict, EverwasError
-from .heads import Address, lock_head
-from .records import (
-    FORMAT,
-    ClaimRecord,
-    CommitHash,
-    CommitRecord,
-    EventRecord,
-    WriteRecord,
-    fields,
-    new_id,
-)
+from .errors import Conflict, EverwasError, InvalidInput, Overtaken
+from .heads import Address, lock_head, peek_head
+from .limits import MAX_WRITES
+from .lines import CommitHash, hashed_line
+from .new_contents import NewContents
+from .records import FORMAT, ClaimRecord, CommitRecord, EventRecord, WriteRecord, new_id
 from .requests import Envelope, Request
 from .rules.desk import FactTip, digs, reword
 from .rules.effects import Found
@@ -33,10 +26,14 @@ from .vocabulary import vocabulary_of
 
 _PENDING_WRITES = 2_000
 _FOLDED_WRITES = 30_000
+_CACHED_CHARS = 16_000_000
 
 _APPEND = """
 SELECT everwas.append(%(scope)s, %(branch)s, %(batch)s::jsonb),
        everwas.save_tip(%(scope)s, %(branch)s, %(tip)s::jsonb)
+"""
+_APPEND_IN_TURN = """
+SELECT everwas.append_in_turn(%(scope)s, %(branch)s, %(turn)s, %(batch)s::jsonb, %(tip)s::jsonb)
 """
 
 
@@ -45,6 +42,8 @@ class Writer:
 
     Records go to the database in batches, and the last ones on `flush`. They count once the
     session commits. Each is also shown to `seen`, in hash order.
+
+    Without the `lock` it makes one commit, in one `flush`, and raises `Overtaken` if it cannot.
     """
 
     def __init__(
@@ -53,17 +52,21 @@ class Writer:
         address: Address,
         types: Types | None = None,
         seen: Callable[[WriteRecord | EventRecord], object] = lambda record: None,
+        *,
+        lock: bool = True,
     ) -> None:
         self.session = session
-        self.head = lock_head(session, address)
+        self.head, self._turn = (
+            (lock_head(session, address), None) if lock else peek_head(session, address)
+        )
         self.contents = NewContents(session, self.head)
         self.tip = Tip(session, self.head, self.contents, self.flush)
-        self._pending: dict[str, list[str]] = defaultdict(list)
+        self._pending = self.contents.unsaved
         self._said: dict[str, str | None] = {}
         self._types = types or {}
         self._seen = seen
         self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
-        self._torn = False
+        self._torn = self.could_have_been_first = False
 
     def begin(
         self,
@@ -89,6 +92,10 @@ class Writer:
         self._hash = CommitHash(self.commit)
         self._writes = self._events = 0
 
+    @property
+    def is_full(self) -> bool:
+        return self._writes >= MAX_WRITES
+
     def mark(self, **fields: Any) -> None:
         """Say what the commit reverts, merges, closes or erases, before anything is added to it."""
         self.commit = self.commit._replace(**fields)
@@ -103,6 +110,8 @@ class Writer:
     def write(self, request: Request, unchanged_since: int | None = None) -> WriteRecord:
         """Decide one write. If it is refused, the commit is as it was and can go on."""
         self._check_whole()
+        if self.is_full:
+            raise InvalidInput(f"too many writes for one commit; the limit is {MAX_WRITES:,}")
         said_at, valid_to = request.dates(self.commit.recorded_at)
         named = self.contents.find(request.named) if request.named else None
         meant = named and self.contents.identity(named.fact)
@@ -117,9 +126,11 @@ class Writer:
         claim, new_slot = self.contents.claim_for(identity)
 
         self._torn = True
+        self.could_have_been_first = new_slot and not (self.head.vocabulary and request.predicate)
         if new_slot:
             self.tip.desk.adopt([claim.slot])
         old = named if request.op in ("supersede", "correct") else None
+        given = request.given_wording()
         self._writes += 1
         record = WriteRecord(
             seq=self.commit.seq,
@@ -136,17 +147,18 @@ class Writer:
             old_slot=old.slot if old and old.slot != claim.slot else None,
             whole_slot=identity.whole_slot,
             exclusive=request.exclusive,
-            wording=self.contents.store(request.given_wording() or None, claim.salt),
+            wording=self.contents.store(given or None, claim.salt),
             message=self._keep(request.message),
             source=self._keep(request.source),
             basis=self._keep(request.basis),
         )
         inherits_from = named if request.op not in ("end", "retract") else None
-        write = self._load(record.for_rules(), inherits_from)
+        write = self._load(asked := record.for_rules(), inherits_from)
         if write.valid_to is None and (end := self._default_end(write, request)):
             write = write._replace(valid_to=end)
-        record = record._replace(exclusive=write.exclusive, valid_to=write.valid_to)
-        self._decide(record, request.given_wording())
+        if write is not asked:
+            record = record._replace(exclusive=write.exclusive, valid_to=write.valid_to)
+        self._decide(record, write, given)
         self._torn = False
         return record
 
@@ -159,23 +171,23 @@ class Writer:
             for write in batch:
                 self._writes += 1
                 record = write._replace(seq=self.commit.seq, n=self._writes)
-                self._decide(record, self.contents.value(write.wording) or {})
+                self._decide(record, record.for_rules(), self.contents.value(write.wording) or {})
 
     def add_event(self, event: EventRecord) -> None:
         """Number and hash an event. Those that no write caused must come before the first write."""
         self._events += 1
-        event = event._replace(n=self._events)
+        event = EventRecord(event.seq, self._events, *event[2:])
         self._seen(event)
-        self._pending["events"].append(self._hash.add(event))
+        self._pending.events.append(self._hash.add(event))
 
     def seal(self, key: str | None = None, fingerprint: str | None = None) -> CommitRecord:
         self._check_whole()
         self._release()
         commit = self.commit._replace(hash=self._hash.hex())
-        self._pending["commits"].append(canonical(fields(commit) | {"hash": commit.hash}))
+        self._pending.commits.append(hashed_line(commit))
         if key is not None:
             request = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
-            self._pending["requests"].append(canonical(request))
+            self._pending.requests.append(canonical(request))
         self.head = self.head._replace(
             seq=commit.seq,
             hash=commit.hash,
@@ -187,11 +199,13 @@ class Writer:
 
     def prefetch(self, requests: Sequence[Request]) -> None:
         """Read in a few queries what these writes will need, and let go of what they will not."""
-        self.flush()
         self._said.clear()
-        self.contents.clear()
+        if self.contents.size() > _CACHED_CHARS:
+            self.flush()
+            self.contents.clear()
         slots = self.contents.look_up(r.identity() for r in requests if not r.named)
         self.prefetch_slots(slots)
+        self.flush(wait=False)  # Postgres stores the last lot while this one is decided.
 
     def prefetch_slots(self, slots: set[str]) -> None:
         desk = self.tip.desk
@@ -201,24 +215,18 @@ class Writer:
         tips = (desk.tips.get(fact) for fact in self.contents.claims)
         self.contents.load(digests=(tip.wording for tip in tips if tip and tip.wording))
 
-    def flush(self) -> None:
+    def flush(self, *, wait: bool = True) -> None:
         self._release()
-        batch, contents = self._pending, self.contents
-        if not any(batch.values()) and not self.tip.desk.changed:
+        if self._turn is not None and not self._pending.commits:
+            raise Overtaken
+        if not self._pending.has_log() and not self.tip.desk.changed:
             return
-        batch["claims"] += (
-            canonical(c._asdict() | k._asdict()) for c, k in contents.unsaved_claims
-        )
-        batch["contents"] += (canonical(content._asdict()) for content in contents.unsaved_contents)
-        arrays = (f'"{table}":[{",".join(lines)}]' for table, lines in batch.items() if lines)
-        self.session.rows(
-            _APPEND,
-            self.head.params(
-                batch=f"{{{','.join(arrays)}}}", tip=canonical(self.tip.take_changes())
-            ),
-        )
-        for saved in (batch, contents.unsaved_claims, contents.unsaved_contents):
-            saved.clear()
+        tip = canonical(self.tip.take_changes())
+        params = self.head.params(batch=self._pending.take(), tip=tip, turn=self._turn)
+        if self._turn is None:
+            (self.session.rows if wait else self.session.send)(_APPEND, params)
+        elif self.session.store(_APPEND_IN_TURN, params) != [(True,)]:
+            raise Overtaken("by another writer")
 
     def _load(self, write: Write, inherits_from: ClaimRecord | None) -> Write:
         """Bring the write's slots to the desk, and settle whether it is exclusive."""
@@ -254,8 +262,8 @@ class Writer:
         lifetime = self._types.get(kind or "", Aging()).lifetime
         return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
 
-    def _decide(self, record: WriteRecord, given: dict[str, Any]) -> None:
-        desk, write, fact = self.tip.desk, record.for_rules(), record.fact
+    def _decide(self, record: WriteRecord, write: Write, given: dict[str, Any]) -> None:
+        desk, fact = self.tip.desk, record.fact
         before = desk.tips.get(fact) or FactTip()
         wording, worded_at = before.wording, before.worded_at
         if given:
@@ -271,7 +279,7 @@ class Writer:
         self._held.append((record, self._events_of(record, found)))
         if not desk.waiting:
             self._release()
-        if len(self._pending["writes"]) >= _PENDING_WRITES:
+        if len(self._pending.writes) >= _PENDING_WRITES or self._pending.chars > MOST_CHARS:
             self.flush()
 
     def _events_of(self, write: WriteRecord, found: Found) -> list[EventRecord]:
@@ -300,7 +308,7 @@ class Writer:
         settled = {write.n: found for write, found in desk.settle().items()} if desk.waiting else {}
         for write, events in self._held:
             self._seen(write)
-            self._pending["writes"].append(self._hash.add(write))
+            self._pending.writes.append(self._hash.add(write))
             for event in events or self._events_of(write, settled.get(write.n, {})):
                 self.add_event(event)
         self._held.clear()

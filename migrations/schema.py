@@ -7,9 +7,10 @@ from typing import Any
 
 import psycopg
 
-from ..ledger.database import Session, translate
+from ..ledger.database import Session
 from ..ledger.errors import Unavailable
 from ..ledger.values import excerpt
+from ..ledger.wire import translate
 
 REVISION = "0001"
 OLDEST_POSTGRES = 15

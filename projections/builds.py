@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from ..ledger.database import Session
+from ..ledger.database import Session, array
 from ..ledger.errors import Unavailable
 from ..ledger.heads import Head
 from ..ledger.log import HERE
@@ -19,10 +19,10 @@ Progress = Callable[[int, int], object]
 BUILT = "scope = %(scope)s AND build = %(build)s"
 _COMMITS_AT_ONCE = 500
 
-_COLUMNS = "build, variant, serving, replay, checkpoint, items, dimensions"
+_COLUMNS = """build, variant, serving, replay, checkpoint, items, dimensions,
+dimensions IS NOT NULL AND to_regclass('everwas.vectors_near_' || build) IS NOT NULL"""
 _LIST = f"""
-SELECT {_COLUMNS} FROM everwas.builds WHERE {HERE} AND projection = %(name)s
-ORDER BY variant, serving DESC
+SELECT projection, {_COLUMNS} FROM everwas.builds WHERE {HERE} ORDER BY projection, variant, serving
 """
 _CREATE = """
 INSERT INTO everwas.builds AS b (scope, branch, projection, variant, serving, replay, checkpoint)
@@ -30,14 +30,7 @@ VALUES (%(scope)s, %(branch)s, %(name)s, %(variant)s, %(serving)s, %(replay)s, %
 ON CONFLICT (scope, branch, projection, variant, serving)
 DO UPDATE SET replay = coalesce(excluded.replay, b.replay)
 """
-# Rows and checkpoint commit together, and can be made again, so they need not wait for the disk.
-_PREPARE = """
-SELECT set_config('synchronous_commit', 'off', true),
-       set_config('idle_in_transaction_session_timeout', %(idle_ms)s::text, true),
-       set_config('lock_timeout', '10min', true)
-"""
-_BUILDING = "SELECT pg_advisory_xact_lock{}(1702258034, %(scope)s::integer)"
-_LOCK = f"SELECT {_COLUMNS} FROM everwas.builds WHERE {BUILT} FOR UPDATE"
+_LOCK = f"SELECT {_COLUMNS} FROM everwas.lock_build(%(scope)s, %(build)s, %(idle_ms)s)"
 _SAVE = f"""
 UPDATE everwas.builds SET checkpoint = %(checkpoint)s, items = %(items)s,
        dimensions = %(dimensions)s
@@ -58,9 +51,27 @@ class Build(NamedTuple):
     checkpoint: int
     items: int
     dimensions: int | None
+    has_graph: bool  # An HNSW index.
+
+    def has_reached(self, goal: int) -> bool:
+        return self.serving and self.checkpoint >= goal
 
     def params(self, head: Head, **more: Any) -> dict[str, Any]:
         return head.params(build=self.id, **more)
+
+
+class Listing:
+    """Each branch's builds, read once for all its projections."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._rows: dict[tuple[int, int], list[Any]] = {}
+
+    def of(self, head: Head, projection: str) -> list[Build]:
+        """Within a variant, the build that serves comes first."""
+        if head[:2] not in self._rows:
+            self._rows[head[:2]] = self._session.rows(_LIST, head.params())[::-1]
+        return [Build(*row[1:]) for row in self._rows[head[:2]] if row[0] == projection]
 
 
 class Layers(NamedTuple):
@@ -84,8 +95,8 @@ class Projection(ABC):
     needs: tuple["Projection", ...] = ()
 
     def builds(self, session: Session, head: Head) -> list[Build]:
-        """Those of every variant. Within one, the build that serves comes first."""
-        return [Build(*row) for row in session.rows(_LIST, head.params(name=self.name))]
+        """Those of every variant."""
+        return Listing(session).of(head, self.name)
 
     def catch_up(
         self, session: Session, head: Head, goal: int, progress: Progress | None = None
@@ -103,11 +114,10 @@ class Projection(ABC):
         build = next((build for build in builds if build.variant == self.variant), None)
         if build is None:
             self._create(session, head, serving=self._serves_unfinished(builds), replay=None)
-        elif build.serving and build.checkpoint >= goal:
-            return build
-        else:
-            self._work(session, head, build, goal, progress)
-        return None
+            return None
+        if not build.has_reached(goal):
+            build = self._work(session, head, build, goal, progress)
+        return build if build.has_reached(goal) else None
 
     def begin_replay(self, session: Session, head: Head, call: str) -> None:
         self._create(session, head, serving=False, replay=call)
@@ -155,31 +165,32 @@ class Projection(ABC):
 
     def _lock(self, session: Session, head: Head, build: Build) -> Build | None:
         """The build as it is once it is ours, unless a replay has removed it."""
-        session.rows(_PREPARE, {"idle_ms": session.idle_ms})
-        session.rows(_BUILDING.format("_shared"), head.params())
-        rows = session.rows(_LOCK, build.params(head))
+        session.begin()
+        rows = session.rows(_LOCK, build.params(head, idle_ms=session.idle_ms))
         return Build(*rows[0]) if rows else None
 
     def _create(self, session: Session, head: Head, **flags: object) -> None:
-        session.rows(_PREPARE, {"idle_ms": session.idle_ms})
+        session.begin()
+        session.rows(_LOCK, head.params(build=0, idle_ms=session.idle_ms))
         which = {"name": self.name, "variant": self.variant, "start": self._start(head)}
         session.rows(_CREATE, head.params(**which, **flags))
 
     def _work(
         self, session: Session, head: Head, build: Build, goal: int, progress: Progress | None
-    ) -> None:
+    ) -> Build:
         if build.checkpoint < goal:
             if advanced := self._advance(session, head, build, goal):
                 session.rows(_SAVE, advanced.params(head, **advanced._asdict()))
                 build = advanced
-            session.commit_and_begin()
+            session.commit_so_far()
             if progress:
                 progress(build.checkpoint, goal)
         if build.checkpoint >= goal:
             self._ready(session, head, build)
             if not build.serving:
                 self._promote(session, head, build)
-            session.commit_and_begin()
+            session.commit_so_far()
+        return build
 
     def _promote(self, session: Session, head: Head, build: Build) -> None:
         """A replay retires the other variants too. Otherwise they may still have readers."""
@@ -194,11 +205,15 @@ class Projection(ABC):
 class LogProjection(Projection):
     """A projection whose checkpoint is the last commit that it holds."""
 
-    def layers(self, session: Session, head: Head, seq: int) -> "Layers":
+    def layers(self, session: Session, head: Head, seq: int, listed: Listing) -> Layers:
         """The builds that make up the branch as of commit `seq`, once they have caught up."""
         parts = head.stretches(seq)[::-1]
         ends = [min(seq, part.upto) for part in parts]
-        builds = [self.catch_up(session, part, end) for part, end in zip(parts, ends, strict=True)]
+        builds: list[Build] = []
+        for part, end in zip(parts, ends, strict=True):
+            mine = (b for b in listed.of(part, self.name) if b.variant == self.variant)
+            ready = next((build for build in mine if build.has_reached(end)), None)
+            builds.append(ready or self.catch_up(session, part, end))
         return Layers(parts, builds, ends)
 
     def _start(self, head: Head) -> int:
@@ -221,7 +236,7 @@ class LogProjection(Projection):
 
 def hold_builders(session: Session, head: Head) -> None:
     """Wait for those who are adding rows to the scope's builds, and keep them out from here on."""
-    session.rows(_BUILDING.format(""), head.params())
+    session.rows("SELECT everwas.hold_builders(%(scope)s)", head.params())
 
 
 def rewound() -> Unavailable:
@@ -231,4 +246,4 @@ def rewound() -> Unavailable:
 def still_there(session: Session, head: Head, *builds: Build) -> bool:
     """Readers take no lock, so one that a replay has overtaken finds out here, and reads again."""
     ids = [build.id for build in builds]
-    return session.value(_STILL_THERE, head.params(builds=ids)) == len(ids)
+    return session.value(_STILL_THERE, head.params(builds=array(map(str, ids)))) == len(ids)

@@ -1,24 +1,25 @@
 """Reading facts on both clocks."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from ..ledger.database import Database, Session, array
 from ..ledger.errors import InvalidInput
-from ..ledger.heads import END_OF_LOG, Head
+from ..ledger.heads import END_OF_LOG, MAIN, Address, Head
 from ..ledger.identity import name_key, object_key
 from ..ledger.log import HERE, LATEST_EVENT, event_records
 from ..ledger.points import Place
 from ..ledger.rules.state import Ending
 from ..ledger.times import BEGINNING
 from ..ledger.values import canonical, check_mapping, check_object, check_words, excerpt
-from ..ledger.vocabulary import spelled
+from ..ledger.vocabulary import STEP, spelled, vocabulary_from
 from ..ledger.words import Claim, Fact, periods_of, status_at
-from .builds import still_there
+from .builds import Listing, still_there
 from .state import STATE
 
 STATUSES = ("active", "scheduled", *get_args(Ending), "any")
@@ -133,13 +134,39 @@ _THE_SLOT = f"""unnest(coalesce(
     ARRAY (SELECT slot FROM everwas.claims WHERE {_SLOT_KEYS} ORDER BY value_key LIMIT 1))) asked"""
 
 
+_MAIN = """FROM everwas.scopes s,
+    LATERAL (SELECT * FROM everwas.branches WHERE scope = s.scope AND branch = 0 LIMIT 1) b"""
+_NOW = f"""
+SELECT s.scope, b.branch, s.vocabulary, coalesce(
+    %(valid_at)s::timestamptz, greatest(everwas.clock(), b.recorded_at, s.read_through)) AS moment
+{_MAIN} WHERE s.name = %(name)s
+"""
+# Only for a time that is final, which the state has reached, and by which nothing was declared.
+_COMMITS = "SELECT seq FROM everwas.commits WHERE scope = s.scope AND branch = 0"
+_THEN = f"""
+SELECT s.scope, c.seq, state.build AS state, NULL AS vocabulary,
+       coalesce(%(valid_at)s::timestamptz, %(as_of)s) AS moment
+{_MAIN},
+LATERAL ({_COMMITS} AND recorded_at <= %(as_of)s ORDER BY recorded_at DESC, seq DESC LIMIT 1) c,
+LATERAL (
+    SELECT build, checkpoint FROM everwas.builds
+    WHERE (scope, branch, projection, variant) = (s.scope, 0, '{STATE.name}', '{STATE.variant}')
+      AND serving ORDER BY serving LIMIT 1) state
+WHERE s.name = %(name)s AND %(as_of)s <= greatest(b.recorded_at, s.read_through)
+  AND state.checkpoint >= c.seq
+  AND ({_COMMITS} AND step = '{STEP}' ORDER BY recorded_at, seq LIMIT 1) IS NULL
+"""
+
+
 class View:
     """The state of a branch as of one commit. Making one catches the projection up."""
 
-    def __init__(self, session: Session, head: Head, seq: int) -> None:
+    def __init__(
+        self, session: Session, head: Head, seq: int, listed: Listing | None = None
+    ) -> None:
         self._session = session
         self._head = head
-        layers = STATE.layers(session, head, seq)
+        layers = STATE.layers(session, head, seq, listed or Listing(session))
         self.builds = layers.builds
         self.params = {
             "state": layers.ids[0],
@@ -223,6 +250,39 @@ def read_facts(session: Session, at: Place, only: Filter) -> list[Fact]:
     return []
 
 
+def read_at_once(
+    session: Session,
+    address: Address,
+    as_of: datetime | None,
+    moment: datetime | None,
+    only: Filter,
+) -> list[Fact] | None:
+    """The commonest reads of main, each as one statement. None means that it takes `read_facts`.
+
+    A slot's present comes from the writer's tip, which is never behind.
+    """
+    in_slot = "subject_key" in only.params and "predicate_key" in only.params
+    if address.branch != MAIN or not (as_of or in_slot):
+        return None
+    sql = _at_once(as_of is not None, frozenset(only.params), only.status)
+    given = {"name": address.scope, "as_of": as_of, "valid_at": moment}
+    if not (rows := session.rows(sql, given | only.params)):
+        return None
+    *_, moment, vocabulary = rows[0]
+    declared = vocabulary and vocabulary_from(vocabulary).find(only.predicate)
+    if declared and declared.name != only.predicate:
+        return None
+    return _facts(rows if rows[0][0] else [], cast(datetime, moment))
+
+
+@cache
+def _at_once(past: bool, given: frozenset[str], status: str) -> str:
+    facts = _query(_PROJECTED if past else _TIP, given, status)
+    facts = re.sub(r"%\((scope|branch|state|seq|moment)\)s", r"at.\1", facts)
+    return f"""SELECT f.*, at.moment, at.vocabulary FROM ({_THEN if past else _NOW} OFFSET 0) at
+        LEFT JOIN LATERAL ({facts}) f ON true"""
+
+
 def read_tip(
     database: Database, session: Session, head: Head, moment: datetime, only: Filter
 ) -> list[Fact]:
@@ -244,11 +304,14 @@ def _read(
     session: Session, source: _Source, params: dict[str, Any], moment: datetime, only: Filter
 ) -> list[Fact]:
     sql = _query(source, frozenset(only.params), only.status)
+    return _facts(session.rows(sql, params | only.params | {"moment": moment}), moment)
+
+
+def _facts(rows: list[Any], moment: datetime) -> list[Fact]:
     facts: list[Fact] = []
-    for row in session.rows(sql, params | only.params | {"moment": moment}):
-        fact, identity, wording, ending, starts, ends = row
+    for fact, identity, wording, ending, starts, ends, *_ in rows:
         spans = sorted(zip(starts, ends, strict=True)) if starts else []
-        claim = Claim.of(fact, json.loads(identity), json.loads(wording or "{}"))
+        claim = Claim.of(fact, json.loads(identity), json.loads(wording) if wording else {})
         facts.append(claim.at(status_at(moment, spans, ending), periods_of(spans)))
     return sorted(facts, key=_order)
 

@@ -16,8 +16,9 @@ from everwas import InvalidInput, Ledger, NotFound, Unavailable, verify_export
 from everwas.api.importers.history import FIELDS
 from everwas.api.models.hosted import Service
 from everwas.ledger.durations import passing_state
+from everwas.ledger.lines import line, parse_line
 from everwas.ledger.messages import Turn
-from everwas.ledger.records import CommitRecord, EventRecord, WriteRecord, line, parse_line
+from everwas.ledger.records import CommitRecord, EventRecord, WriteRecord
 from everwas.ledger.times import Calendar, read_duration
 from everwas.ledger.vocabulary import Vocabulary
 from everwas.ledger.words import Claim

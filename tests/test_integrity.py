@@ -6,7 +6,8 @@ import psycopg
 import pytest
 from helpers import day, lives, objects, timeline
 
-from everwas.ledger.records import CommitHash, CommitRecord, EventRecord, WriteRecord
+from everwas.ledger.lines import CommitHash
+from everwas.ledger.records import CommitRecord, EventRecord, WriteRecord
 from everwas.ledger.times import FOREVER
 
 LOG = ["commits", "writes", "events"]

@@ -48,7 +48,7 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
         if name not in catalog.jobs or called is None or not session.value(_ATTEMPT, job):
             return False
         session.rows(_STARTED, job)
-        session.commit_and_begin()
+        session.commit_so_far()
         try:
             if name == MIRROR:
                 update_mirror(database, session, called, read_head(session, Address(called)))

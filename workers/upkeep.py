@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from ..ledger.branches import list_branches
@@ -12,7 +13,7 @@ from ..ledger.heads import Address, Head, read_head
 from ..ledger.rebuild import rebuild_tip
 from ..ledger.values import excerpt
 from ..projections.builds import Progress, Projection
-from ..projections.catalog import EXTRACTION, Catalog
+from ..projections.catalog import EXTRACTION, Catalog, Lag
 from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.search.embedding import NoModel
 from .extraction import jobs as extraction
@@ -41,24 +42,45 @@ def catch_up(
     database: Database, catalog: Catalog, scopes: list[str] | None, report: Report | None
 ) -> None:
     """Return once these scopes are current, stopped jobs too, or as current as with no model."""
-    with database.session() as session:
-        lags = [lag for lag in catalog.lags(session, scopes) if not lag.current]
+    _catch_up_projections(database, catalog, _behind(database, catalog, scopes), report)
+
+
+def catch_up_all(
+    extractor: Extractor, catalog: Catalog, scopes: list[str] | None, report: Report | None
+) -> None:
+    """The same, with extractions before it and mirrors after it."""
+    database = extractor.database
+    lags = _behind(database, catalog, scopes)
+    waiting = [Address(lag.scope, lag.branch) for lag in lags if lag.projection == EXTRACTION]
+    if waiting and extractor.model:
+        _catch_up_extractions(extractor, waiting, catalog.max_attempts)
+        lags = _behind(database, catalog, scopes)
+    _catch_up_projections(database, catalog, lags, report)
+    for lag in (lag for lag in lags if lag.projection == MIRROR):
+        update_mirror_now(database, lag.scope)
+
+
+def _behind(database: Database, catalog: Catalog, scopes: list[str] | None) -> list[Lag]:
+    with database.session(loose=True) as session:
+        return [lag for lag in catalog.lags(session, scopes) if not lag.current]
+
+
+def _catch_up_projections(
+    database: Database, catalog: Catalog, lags: list[Lag], report: Report | None
+) -> None:
     no_model = False
     for lag in (lag for lag in lags if lag.projection in catalog.projections):
         if not (no_model and lag.projection == "vectors"):
             try:
-                address = Address(lag.scope, lag.branch)
-                _catch_up(database, catalog.projections[lag.projection], address, report)
+                _catch_up(database, catalog.projections[lag.projection], lag, report)
             except NoModel as error:
                 log.warning("%s; search is by keyword until it can be", error)
                 no_model = True
 
 
-def catch_up_extractions(extractor: Extractor, catalog: Catalog, scopes: list[str] | None) -> None:
+def _catch_up_extractions(extractor: Extractor, addresses: list[Address], most: int) -> None:
     """Try each job that is left, failed ones too, oldest first, up to the first error."""
     with extractor.database.session() as session:
-        lags = (lag for lag in catalog.lags(session, scopes) if lag.projection == EXTRACTION)
-        addresses = [Address(lag.scope, lag.branch) for lag in lags] if extractor.model else []
         for scope in {address.scope for address in addresses}:
             extraction.retry(session, scope)
         left = [
@@ -67,14 +89,7 @@ def catch_up_extractions(extractor: Extractor, catalog: Catalog, scopes: list[st
             for job in extraction.extractions(session, read_head(session, address), ended=False)
         ]
     for address, seq in left:
-        extraction.finish(extractor, address, seq, catalog.max_attempts)
-
-
-def catch_up_mirrors(database: Database, catalog: Catalog, scopes: list[str] | None) -> None:
-    with database.session() as session:
-        lags = [lag for lag in catalog.lags(session, scopes) if lag.projection == MIRROR]
-    for lag in (lag for lag in lags if not lag.current):
-        update_mirror_now(database, lag.scope)
+        extraction.finish(extractor, address, seq, most)
 
 
 def update_mirror_now(database: Database, scope: str) -> list[str]:
@@ -89,29 +104,43 @@ def update_mirror_now(database: Database, scope: str) -> list[str]:
         time.sleep(0.05)
 
 
-def _catch_up(
-    database: Database, projection: Projection, address: Address, report: Report | None
-) -> None:
-    progress = _progress(report, address.scope, projection)
-    with database.session(lane="models") as session:
-        head = read_head(session, address)
+def _catch_up(database: Database, projection: Projection, lag: Lag, report: Report | None) -> None:
+    progress = _progress(report, lag.scope, projection)
+    with database.session(loose=True, lane="models") as session:
+        head = read_head(session, Address(lag.scope, lag.branch))
         goal = projection.goal(session, head)
-        seen, deadline = None, 0.0
-        while True:
-            # A worker that has the turn is left to it for as long as it gets anywhere.
-            builds = projection.builds(session, head)
-            reached = next((b.checkpoint for b in builds if b.variant == projection.variant), 0)
-            if reached != seen:
-                seen, deadline = reached, time.monotonic() + _PATIENCE_SECONDS
-                if progress:
-                    progress(min(reached, goal), goal)
-            overtaken = reached > goal  # With steady writes, its turn may never end.
-            with turn(database, head.scope, projection.name) as taken:
-                if taken or overtaken or time.monotonic() > deadline:
-                    projection.catch_up(session, head, goal, progress)
-                    succeeded(session, head.scope, projection.name)
-                    return
-            time.sleep(0.05)
+        # Only a model's work is worth taking turns for. The others wait on their build's lock.
+        turns = _in_turn(database, session, head, projection, goal, progress)
+        with turns if projection.needs else nullcontext():
+            projection.catch_up(session, head, goal, progress)
+        if lag.retry_at:
+            succeeded(session, head.scope, projection.name)
+
+
+@contextmanager
+def _in_turn(
+    database: Database,
+    session: Session,
+    head: Head,
+    projection: Projection,
+    goal: int,
+    progress: Progress | None,
+) -> Iterator[None]:
+    """A worker that has the turn is left to it for as long as it gets anywhere."""
+    seen, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        with turn(database, head.scope, projection.name) as taken:
+            # With steady writes, its turn may never end.
+            if taken or seen > goal or time.monotonic() > deadline:
+                yield
+                return
+        time.sleep(0.02)
+        builds = projection.builds(session, head)
+        reached = next((b.checkpoint for b in builds if b.variant == projection.variant), 0)
+        if reached != seen:
+            seen, deadline = reached, time.monotonic() + _PATIENCE_SECONDS
+            if progress:
+                progress(min(reached, goal), goal)
 
 
 def replay(

@@ -16,8 +16,8 @@ from urllib.parse import quote
 import psycopg
 from filelock import FileLock
 
-from ...ledger.database import Connection
 from ...ledger.errors import Unavailable
+from ...ledger.wire import Connection
 from ..settings import Settings
 from .account import Account
 from .programs import MAJOR, postgres_programs

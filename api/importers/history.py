@@ -34,6 +34,7 @@ _LOOKS_LIKE_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"\d]|$))")
 _CONFIDENCE = re.compile(r"((?:\d+|\d*[.,]\d+)(?:[eE][+-]?\d+)?) ?(%?)", re.ASCII)
 _BOOLEANS: dict[str, bool] = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_MAY_BE_LONG = ("text", "object", "metadata", "source")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class HistoryReader:
             request = make_request(op, actor, self.calendar, fields)  # pyright: ignore
         except InvalidInput as error:
             raise InvalidInput(f"{where}: {error}") from None
-        return Row(where, request, step, recorded_at)
+        said = (fields[name] for name in _MAY_BE_LONG if name in fields)
+        return Row(where, request, step, recorded_at, sum(len(str(value)) for value in said))
 
     def _fields(self, given: object) -> dict[str, Any]:
         if not isinstance(given, dict):

@@ -79,6 +79,16 @@ CREATE TRIGGER unchanging BEFORE UPDATE ON everwas.erased
 CREATE FUNCTION everwas.clock() RETURNS timestamptz LANGUAGE sql VOLATILE
     AS 'SELECT clock_timestamp()';
 
+-- A finite time as the hashed lines spell it.
+CREATE FUNCTION everwas.stamp(moment timestamptz) RETURNS text LANGUAGE sql STABLE
+    AS $$ SELECT to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') $$;
+
+-- A commit that has been acknowledged is on disk, whatever the server's own setting.
+CREATE FUNCTION everwas.be_durable() RETURNS boolean LANGUAGE sql VOLATILE AS $$
+    SELECT current_setting('synchronous_commit') <> 'off'
+        OR set_config('synchronous_commit', 'on', true) IS NOT NULL
+$$;
+
 -- Wait for the scope's writer, if there is one, and keep others out until the transaction ends.
 -- A scope that does not exist gets its row here, so that its first writer is waited for too.
 CREATE FUNCTION everwas.lock_scope(scope_name text, idle_ms integer)
@@ -86,18 +96,22 @@ RETURNS everwas.scopes LANGUAGE plpgsql AS $$
 DECLARE
     locked everwas.scopes;
 BEGIN
-    PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'on', true);
-    END IF;
+    PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true),
+            everwas.be_durable();
     LOOP
-        SELECT * INTO locked FROM everwas.scopes WHERE name = scope_name FOR NO KEY UPDATE;
+        UPDATE everwas.scopes SET turn = turn + 1 WHERE name = scope_name RETURNING * INTO locked;
         IF FOUND THEN
             RETURN locked;
         END IF;
         INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
     END LOOP;
 END $$;
+
+-- The time of the next commit.
+CREATE FUNCTION everwas.next_time(recorded_at timestamptz, read_through timestamptz)
+RETURNS timestamptz LANGUAGE sql VOLATILE AS $$
+    SELECT greatest(everwas.clock(), greatest(recorded_at, read_through) + interval '1 microsecond')
+$$;
 
 -- Lock the scope, then read the branch's head and the time of its next commit. These are separate
 -- statements because one that waited for a lock would still see the head from before the wait.
@@ -113,8 +127,7 @@ BEGIN
     LOOP
         RETURN QUERY
         SELECT b.scope, b.branch, b.head, b.hash, b.recorded_at,
-               greatest(everwas.clock(),
-                        greatest(b.recorded_at, locked.read_through) + interval '1 microsecond'),
+               everwas.next_time(b.recorded_at, locked.read_through),
                locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text,
                locked.vocabulary
         FROM everwas.branches b WHERE b.scope = locked.scope AND b.name = branch_name;
@@ -143,17 +156,15 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF batch ? 'claims' THEN
         INSERT INTO everwas.claims
-        SELECT in_scope, fact, slot, subject_key, predicate_key, value_key,
-               decode(digest, 'hex'), decode(salt, 'hex'), body
-        FROM jsonb_to_recordset(batch -> 'claims') AS r (
-            fact uuid, slot uuid, subject_key uuid, predicate_key uuid, value_key uuid,
-            digest text, salt text, body text);
+        SELECT in_scope, (r ->> 0)::uuid, (r ->> 1)::uuid, (r ->> 2)::uuid, (r ->> 3)::uuid,
+               (r ->> 4)::uuid, decode(r ->> 5, 'hex'), decode(r ->> 6, 'hex'), r ->> 7
+        FROM jsonb_array_elements(batch -> 'claims') r;
     END IF;
 
     IF batch ? 'contents' THEN
         INSERT INTO everwas.contents
-        SELECT in_scope, decode(digest, 'hex'), decode(salt, 'hex'), body
-        FROM jsonb_to_recordset(batch -> 'contents') AS r (digest text, salt text, body text)
+        SELECT in_scope, decode(r ->> 0, 'hex'), decode(r ->> 1, 'hex'), r ->> 2
+        FROM jsonb_array_elements(batch -> 'contents') r
         ON CONFLICT DO NOTHING;  -- A fact may return to a wording that it had before.
     END IF;
 
@@ -223,43 +234,148 @@ END $$;
 CREATE FUNCTION everwas.save_tip(in_scope integer, in_branch integer, tip jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    stale record;
-    unsaid uuid;
+    stale jsonb := tip -> 'stale';
+    unsaid jsonb := tip -> 'unsaid';
 BEGIN
     INSERT INTO everwas.tip_slots
     SELECT in_scope, in_branch, key::uuid, value::timestamptz FROM jsonb_each_text(tip -> 'slots')
     ON CONFLICT (scope, branch, slot) DO UPDATE SET said_at = excluded.said_at;
 
     INSERT INTO everwas.tip_facts
-    SELECT in_scope, in_branch, fact, exclusive, corrected, ending, decode(wording, 'hex'), worded_at
-    FROM jsonb_to_recordset(tip -> 'facts') AS r (
-        fact uuid, exclusive boolean, corrected boolean, ending everwas.ending, wording text,
-        worded_at jsonb)
+    SELECT in_scope, in_branch, (r ->> 0)::uuid, (r -> 1)::boolean, (r -> 2)::boolean,
+           (r ->> 3)::everwas.ending, decode(r ->> 4, 'hex'), r -> 5
+    FROM jsonb_array_elements(tip -> 'facts') r
     ON CONFLICT (scope, branch, fact) DO UPDATE
     SET exclusive = excluded.exclusive, corrected = excluded.corrected, ending = excluded.ending,
         wording = excluded.wording, worded_at = excluded.worded_at;
 
     -- Row by row, since a join could be planned as a scan of the whole scope.
-    FOR unsaid IN SELECT jsonb_array_elements_text(tip -> 'unsaid') LOOP
-        DELETE FROM everwas.tip_facts WHERE (scope, branch, fact) = (in_scope, in_branch, unsaid);
+    FOR n IN 0 .. jsonb_array_length(unsaid) - 1 LOOP
+        DELETE FROM everwas.tip_facts
+        WHERE (scope, branch, fact) = (in_scope, in_branch, (unsaid ->> n)::uuid);
     END LOOP;
 
-    FOR stale IN
-        SELECT * FROM jsonb_to_recordset(tip -> 'stale') AS r (
-            fact uuid, plan_until timestamptz, valid_to timestamptz)
-    LOOP
+    FOR n IN 0 .. jsonb_array_length(stale) - 1 LOOP
         DELETE FROM everwas.tip_periods
-        WHERE (scope, branch, fact, valid_to, plan_until)
-            = (in_scope, in_branch, stale.fact, stale.valid_to, stale.plan_until);
+        WHERE (scope, branch, fact, plan_until, valid_to) = (
+            in_scope, in_branch, (stale -> n ->> 1)::uuid, (stale -> n ->> 2)::timestamptz,
+            (stale -> n ->> 4)::timestamptz);
     END LOOP;
 
     INSERT INTO everwas.tip_periods
-    SELECT in_scope, in_branch, r.* FROM jsonb_to_recordset(tip -> 'fresh') AS r (
-        slot uuid, fact uuid, plan_until timestamptz, valid_from timestamptz, valid_to timestamptz);
+    SELECT in_scope, in_branch, (r ->> 0)::uuid, (r ->> 1)::uuid, (r ->> 2)::timestamptz,
+           (r ->> 3)::timestamptz, (r ->> 4)::timestamptz
+    FROM jsonb_array_elements(tip -> 'fresh') r;
+END $$;
+
+-- For a commit that was decided without the lock: it stands only if nobody has had that since.
+CREATE FUNCTION everwas.append_in_turn(
+    in_scope integer, in_branch integer, seen bigint, batch jsonb, tip jsonb)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE everwas.scopes SET turn = turn + 1
+    WHERE scope = in_scope AND turn = seen AND everwas.be_durable();
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM everwas.append(in_scope, in_branch, batch), everwas.save_tip(in_scope, in_branch, tip);
+    RETURN true;
+END $$;
+
+-- A whole commit of one `remember` in a slot that does not exist yet. That leaves the rules nothing
+-- to decide, so the caller sends the lines to be hashed with gaps for the head and the time.
+-- If anything is not as the caller has assumed, this stores nothing and gives no seq.
+CREATE FUNCTION everwas.append_first(
+    scope_name text, branch_name text, expected bigint, vocabulary_matters boolean,
+    fact uuid, slot uuid, subject_key uuid, predicate_key uuid, value_key uuid, shares_slot boolean,
+    claim bytea, salt bytea, body text, contents jsonb, wording bytea, worded text[],
+    actor text, step text, message bytea, source bytea, key text, fingerprint bytea,
+    said_at timestamptz, valid_from timestamptz, exclusive boolean, lines text,
+    OUT seq bigint, OUT recorded_at timestamptz, OUT hash bytea)
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+DECLARE
+    locked everwas.scopes;
+    head everwas.branches;
+    said timestamptz;
+BEGIN
+    UPDATE everwas.scopes s SET turn = s.turn + 1
+    WHERE s.name = scope_name AND (s.vocabulary IS NULL OR NOT vocabulary_matters)
+      AND everwas.be_durable()
+    RETURNING s.* INTO locked;
+
+    SELECT b.* INTO head FROM everwas.branches b
+    WHERE b.scope = locked.scope AND b.name = branch_name AND b.closed IS NULL AND (
+        SELECT c.value_key FROM everwas.claims c
+        WHERE (c.scope, c.subject_key, c.predicate_key) = (locked.scope, subject_key, predicate_key)
+          AND c.value_key
+              BETWEEN CASE WHEN shares_slot THEN '00000000000000000000000000000000' ELSE value_key END
+                  AND CASE WHEN shares_slot THEN 'ffffffffffffffffffffffffffffffff' ELSE value_key END
+        ORDER BY c.value_key LIMIT 1) IS NULL;
+    recorded_at := everwas.next_time(head.recorded_at, locked.read_through);
+    said := coalesce(said_at, recorded_at);
+    IF head IS NULL OR head.head <> expected OR said > recorded_at OR valid_from > said THEN
+        RETURN;
+    END IF;
+
+    IF key IS NOT NULL THEN
+        INSERT INTO everwas.requests VALUES (head.scope, head.branch, key, head.head + 1, fingerprint)
+        ON CONFLICT DO NOTHING;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    seq := head.head + 1;
+    hash := sha256(convert_to(replace(replace(replace(lines,
+        E'\001', seq::text),
+        E'\002', everwas.stamp(recorded_at)),
+        E'\003', coalesce('"parent":"' || encode(head.hash, 'hex') || '",', '')), 'UTF8'));
+
+    IF contents IS NOT NULL THEN
+        INSERT INTO everwas.contents
+        SELECT head.scope, decode(c ->> 0, 'hex'), decode(c ->> 1, 'hex'), c ->> 2
+        FROM jsonb_array_elements(contents) c;
+    END IF;
+    INSERT INTO everwas.claims
+    VALUES (head.scope, fact, slot, subject_key, predicate_key, value_key, claim, salt, body);
+    INSERT INTO everwas.commits (
+        scope, branch, seq, recorded_at, format, hash, parent, actor, step, message, source)
+    VALUES (head.scope, head.branch, seq, recorded_at, 1, hash, head.hash, actor, step, message,
+            source);
+    INSERT INTO everwas.writes (
+        scope, branch, seq, n, op, said_at, valid_from, slot, fact, whole_slot, exclusive, claim,
+        wording, actor, message, source)
+    VALUES (head.scope, head.branch, seq, 1, 'remember', said, valid_from, slot, fact, false,
+            exclusive, claim, wording, actor, message, source);
+    INSERT INTO everwas.events (scope, branch, seq, n, write, kind, cause, slot, fact, spans, wording)
+    VALUES (head.scope, head.branch, seq, 1, 1, 'asserted', 'remember', slot, fact,
+            tstzmultirange(tstzrange(coalesce(valid_from, said), 'infinity')), wording);
+    INSERT INTO everwas.tip_slots VALUES (head.scope, head.branch, slot, said);
+    INSERT INTO everwas.tip_facts
+    VALUES (head.scope, head.branch, fact, exclusive, false, NULL, wording,
+            jsonb_object(worded, array_fill(everwas.stamp(said), ARRAY[cardinality(worded)])));
+    INSERT INTO everwas.tip_periods
+    VALUES (head.scope, head.branch, slot, fact, '-infinity', coalesce(valid_from, said), 'infinity');
+    UPDATE everwas.branches b SET head = seq, hash = hash, recorded_at = recorded_at
+    WHERE (b.scope, b.branch) = (head.scope, head.branch);
 END $$;
 
 
--- Vectors ----------------------------------------------------------------------------------------
+-- Projections ------------------------------------------------------------------------------------
+
+-- Take a build for the rest of the transaction, once no erasure or pull holds the scope's builders.
+-- Its rows and checkpoint commit together, and can be made again, so they need not wait for the disk.
+CREATE FUNCTION everwas.lock_build(in_scope integer, in_build integer, idle_ms integer)
+RETURNS SETOF everwas.builds LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('synchronous_commit', 'off', true), set_config('lock_timeout', '10min', true),
+            set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
+    PERFORM pg_advisory_xact_lock_shared(1702258034, in_scope);
+    RETURN QUERY SELECT * FROM everwas.builds WHERE (scope, build) = (in_scope, in_build) FOR UPDATE;
+END $$;
+
+CREATE FUNCTION everwas.hold_builders(in_scope integer) RETURNS void LANGUAGE sql
+    AS 'SELECT pg_advisory_xact_lock(1702258034, in_scope)';
 
 -- Give a build its HNSW index, or with no `dimensions` take it away. That takes the table's owner,
 -- which a worker should not have to be.

@@ -29,6 +29,7 @@ CREATE TABLE everwas.scopes (
     name         text COLLATE "C" NOT NULL UNIQUE,
     -- Someone has been told what was known up to here, so every new commit is stamped later.
     read_through timestamptz NOT NULL DEFAULT '-infinity',
+    turn         bigint NOT NULL DEFAULT 0,  -- Counts the writers who have had its lock.
     vocabulary   text  -- JSON: what main's live commits declare, kept here for every writer.
 );
 

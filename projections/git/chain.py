@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ...ledger.contents import Shelf
 from ...ledger.errors import InvalidInput, Unavailable
 from ...ledger.heads import Address
+from ...ledger.lines import line, parse_line
 from ...ledger.log import assemble
 from ...ledger.records import (
     FORMAT,
@@ -22,8 +23,6 @@ from ...ledger.records import (
     LogRecord,
     Record,
     Said,
-    line,
-    parse_line,
     provenance,
     references,
 )

@@ -1,11 +1,13 @@
 """What an embedding model is to everwas, and the checks on what one returns."""
 
 import math
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ...ledger.errors import EverwasError, Unavailable
 from ...ledger.values import check_name, excerpt
+from ...ledger.wire import Packed
 
 MAX_DIMENSIONS = 16_000  # pgvector's own limit.
 Vector = list[float]
@@ -50,12 +52,19 @@ class Embedder:
                 )
             if not 0 < len(vector) <= MAX_DIMENSIONS or not math.isfinite(norm):
                 raise self._fault("gave a vector that is empty, too long or not finite")
-            unit.append([x / norm for x in vector] if norm else vector)
+            unit.append([x / norm for x in vector] if norm and abs(norm - 1) > 1e-6 else vector)
         return unit
 
     def _fault(self, what: str) -> Unavailable:
         return Unavailable(f"the embedding model {excerpt(self.name)} {what}")
 
 
-def literal(vector: Vector) -> str:
-    return f"[{','.join(['%.7g'] * len(vector)) % tuple(vector)}]"
+def packed(vector: Vector) -> Packed:
+    """In pgvector's binary form."""
+    return Packed(struct.pack(f">hh{len(vector)}f", len(vector), 0, *vector))
+
+
+def packed_array(vectors: list[Vector], type_id: int) -> Packed:
+    items = (packed(vector).data for vector in vectors)
+    head = struct.pack(">iiIii", 1, 0, type_id % 2**32, len(vectors), 1)
+    return Packed(head + b"".join(struct.pack(">i", len(item)) + item for item in items))

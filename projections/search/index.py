@@ -4,30 +4,34 @@ Each statement orders documents by score and then walks down that order, checkin
 it has enough. So a filter never shortens a result.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
-from ...ledger.database import Session
+from ...ledger.database import Session, array
 from ...ledger.liveness import read_reverts, undone_by
 from ...ledger.points import Place
+from ...ledger.wire import Packed
 from ...ledger.words import Fact
-from ..builds import BUILT, Build, Layers, still_there
+from ..builds import BUILT, Build, Layers, Listing, still_there
 from ..facts import Filter, View
 from .keywords import Keywords
-from .vectors import EXACT_UP_TO, indexed_form, reach_pgvector
+from .vectors import EXACT_UP_TO, indexed_form
 
 # BM25's usual constants for short passages.
 _K1, _B = 0.9, 0.4
 
 _KNOWN = f"""
-SELECT doc, total_length FROM everwas.documents
+SELECT doc FROM everwas.documents
 WHERE {BUILT} AND seq <= %(end)s ORDER BY seq DESC, doc DESC LIMIT 1
 """
 _POSTINGS = f"FROM everwas.postings WHERE {BUILT} AND term = q.term AND doc <= %(known)s"
 _FREQUENCIES = f"""
 SELECT q.term, (SELECT count(*) {_POSTINGS}) FROM unnest(%(terms)s::text[]) q (term)
+UNION ALL
+SELECT NULL, total_length FROM everwas.documents WHERE {BUILT} AND doc = %(known)s
 """
 # A date is not one of a document's words, so its length does not weigh on it.
 _BM25 = f"""
@@ -48,6 +52,8 @@ SELECT doc, -(embedding <#> %(vector)s::vector) AS score FROM everwas.vectors
 WHERE build = {build:d} AND doc <= %(known)s ORDER BY {stored} <#> {query}
 """
 _AMONG = "AND doc = ANY (%(docs)s::integer[])"
+_BEST = " ORDER BY score DESC, doc DESC"
+_BEST_BM25, _BM25_AMONG = _BM25.format("AND doc > %(after)s") + _BEST, _BM25.format(_AMONG)
 _OF_SUBJECT = f"""AND doc = ANY (ARRAY (
     SELECT d.doc FROM (
         SELECT fact FROM everwas.claims
@@ -55,20 +61,29 @@ _OF_SUBJECT = f"""AND doc = ANY (ARRAY (
         ORDER BY predicate_key) claim,
     LATERAL (SELECT doc FROM everwas.documents WHERE {BUILT} AND fact = claim.fact ORDER BY seq) d))
 """
-_DOCUMENT = f"LATERAL (SELECT * FROM everwas.documents WHERE {BUILT} AND doc = s.doc LIMIT 1) c"
-_FIRST = f"SELECT s.doc, s.score FROM ({{}} OFFSET 0) s, {_DOCUMENT} WHERE {{}} LIMIT %(count)s"
+# The first `count` documents of a query that pass a filter, with what the ranking needs.
 _DESCRIBE = f"""
-SELECT c.doc, c.fact, c.length, c.subject, c.type, c.confidence, c.conversation, c.asks, said.*
-FROM unnest(%(docs)s::integer[]) s (doc), {_DOCUMENT}, LATERAL (
-    SELECT max(said_at), count(DISTINCT source)
-    FROM unnest(%(words)s::integer[], %(ends)s::bigint[]) layer (build, upto), LATERAL (
-        SELECT * FROM everwas.confirmations
-        WHERE scope = %(scope)s AND build = layer.build AND fact = c.fact AND seq <= layer.upto
-        OFFSET 0) said
-    WHERE NOT seq <@ %(reverted)s::int8multirange
-      AND seq || ' ' || write <> ALL (%(dropped)s::text[])) said
-WHERE c.doc <= %(known)s AND {{}}
+SELECT c.doc, c.fact, c.length, c.subject, c.type, c.confidence, c.conversation, c.asks, said.*,
+       s.score
+FROM ({{documents}} OFFSET 0) s, LATERAL (
+    SELECT * FROM everwas.documents c WHERE {BUILT} AND doc = s.doc AND {{passes}} LIMIT 1
+) c, LATERAL (SELECT max(said_at), count(DISTINCT source) FROM ({{confirmations}}) said) said
+LIMIT %(count)s
 """
+_GIVEN = """
+SELECT doc, NULL AS score FROM unnest(%(docs)s::integer[]) given (doc) WHERE doc <= %(known)s
+"""
+_CONFIRMED = (
+    f"SELECT * FROM everwas.confirmations WHERE {BUILT} AND fact = c.fact AND seq <= %(end)s"
+)
+_CONFIRMED_AND_LIVE = """
+SELECT said.* FROM unnest(%(words)s::integer[], %(ends)s::bigint[]) layer (build, upto), LATERAL (
+    SELECT * FROM everwas.confirmations
+    WHERE scope = %(scope)s AND build = layer.build AND fact = c.fact AND seq <= layer.upto
+    OFFSET 0) said
+WHERE NOT seq <@ %(reverted)s::int8multirange AND seq || ' ' || write <> ALL (%(dropped)s::text[])
+"""
+_describing = lru_cache(maxsize=256)(_DESCRIBE.format)
 
 
 @dataclass(eq=False, slots=True)
@@ -92,14 +107,16 @@ def open_indexes(
     session: Session, scope: str, at: Place, only: Filter, keywords: Keywords
 ) -> list["Index"]:
     """One for the branch and one for each ancestor, all filtered by the branch's state."""
-    view, words = View(session, at.head, at.seq), keywords.layers(session, at.head, at.seq)
+    listed = Listing(session)
+    view = View(session, at.head, at.seq, listed)
+    words = keywords.layers(session, at.head, at.seq, listed)
     only = only.spelled(session, at.head, at.seq)
     undone = undone_by(read_reverts(session, at.head), at.seq)
     shared = view.params | only.params | {"moment": at.moment, "words": words.ids}
     shared["reverted"] = undone.multirange()
     shared["dropped"] = [f"{seq} {n}" for seq, n in undone.writes]
     return [
-        Index(session, scope, at, view, view.passes(only), shared, words, layer)
+        Index(session, scope, at, view, view.passes(only), shared, words, layer, listed)
         for layer in range(len(words.builds))
     ]
 
@@ -115,6 +132,7 @@ class Index:
         params: dict[str, Any],
         words: Layers,
         layer: int,
+        listed: Listing,
     ) -> None:
         self.session = session
         self.scope = scope
@@ -125,7 +143,11 @@ class Index:
         self._passes = passes
         self._words = words.builds[layer]
         self._params = self._words.params(self.head, **params, end=words.ends[layer])
-        self.known, self.total_length = (self._rows(_KNOWN) or [(0, 0)])[0]
+        plain = len(words.builds) == 1 and not at.head.has_reverts
+        self._confirmations = _CONFIRMED if plain else _CONFIRMED_AND_LIVE
+        whole = self._words.checkpoint == words.ends[layer]
+        self.known: int = self._words.items if whole else session.value(_KNOWN, self._params) or 0
+        self.vector_builds = [build for build in listed.of(self.head, "vectors") if build.serving]
         self._params["known"] = self.known
         self.vectors: Build | None = None
 
@@ -134,41 +156,39 @@ class Index:
         """How many of the documents, from the first, have a vector."""
         return min(self.known, self.vectors.checkpoint) if self.vectors else 0
 
-    def frequencies(self, terms: list[str]) -> dict[str, int]:
-        """How many documents have each term."""
-        return dict(self._rows(_FREQUENCIES, terms=terms))
+    def frequencies(self, terms: list[str]) -> tuple[dict[str, int], int]:
+        """How many documents have each term, and the length of them all."""
+        found = dict(self._rows(_FREQUENCIES, terms=terms))
+        return found, found.pop(None, 0)
 
-    def best_by_keyword(self, count: int, after: int = 0, **query: Any) -> dict[int, float]:
-        ordered = _BM25.format("AND doc > %(after)s") + " ORDER BY score DESC, doc DESC"
-        return self._first(ordered, count, query | {"after": after})
+    def best_by_keyword(self, count: int, after: int = 0, **query: Any) -> dict[int, Candidate]:
+        return self._first(_BEST_BM25, count, query | {"after": after}, "bm25")
 
     def bm25(self, docs: list[int], **query: Any) -> dict[int, float]:
-        return dict(self._rows(_BM25.format(_AMONG), docs=docs, **query)) if docs else {}
+        return dict(self._rows(_BM25_AMONG, docs=_numbers(docs), **query)) if docs else {}
 
-    def best_by_vector(self, count: int, vector: str) -> dict[int, float]:
+    def best_by_vector(self, count: int, vector: Packed) -> dict[int, Candidate]:
         if (build := self.vectors) is None:
             return {}
         query = {"vector": vector, "vectors": build.id}
         narrow = _OF_SUBJECT if "subject_key" in self._params else ""
-        if reach_pgvector(self.session, build) and self.known > EXACT_UP_TO and not narrow:
+        if build.has_graph and self.known > EXACT_UP_TO and not narrow:
             stored, asked = (indexed_form(build, v) for v in ("embedding", "%(vector)s::vector"))
             near = _NEAR.format(build=build.id, stored=stored, query=asked)
             # A graph search gives up after a while. A short result proves nothing.
-            if len(found := self._first(near, count, query)) == count:
+            if len(found := self._first(near, count, query, "cosine")) == count:
                 return found
-        return self._first(_COSINE.format(narrow) + " ORDER BY score DESC, doc DESC", count, query)
+        return self._first(_COSINE.format(narrow) + _BEST, count, query, "cosine")
 
-    def cosine(self, docs: list[int], vector: str) -> dict[int, float]:
+    def cosine(self, docs: list[int], vector: Packed) -> dict[int, float]:
         if not docs or self.vectors is None:
             return {}
-        query = {"docs": docs, "vector": vector, "vectors": self.vectors.id}
+        query = {"docs": _numbers(docs), "vector": vector, "vectors": self.vectors.id}
         return dict(self._rows(_COSINE.format(_AMONG), **query))
 
-    def describe(self, docs: Iterable[int]) -> dict[int, Candidate]:
+    def describe(self, docs: Collection[int]) -> dict[int, Candidate]:
         """Those of `docs` that pass the filter."""
-        wanted = list(docs)
-        rows = self._rows(_DESCRIBE.format(self._passes), docs=wanted) if wanted else []
-        return {row[0]: Candidate(self, *row) for row in rows}
+        return self._first(_GIVEN, len(docs), {"docs": _numbers(docs)}, "bm25") if docs else {}
 
     def facts(self, ids: Iterable[str]) -> list[Fact]:
         return self._view.by_id(self.moment, ids)
@@ -178,8 +198,16 @@ class Index:
         used = filter(None, (*self._view.builds, self._words, self.vectors))
         return still_there(self.session, self.head, *used)
 
-    def _first(self, ordered: str, count: int, query: dict[str, Any]) -> dict[int, float]:
-        return dict(self._rows(_FIRST.format(ordered, self._passes), count=count, **query))
+    def _first(
+        self, ordered: str, count: int, query: dict[str, Any], score: str
+    ) -> dict[int, Candidate]:
+        sql = _describing(documents=ordered, passes=self._passes, confirmations=self._confirmations)
+        rows = self._rows(sql, count=count, **query)
+        return {row[0]: Candidate(self, *row[:-1], **{score: row[-1]}) for row in rows}
 
     def _rows(self, sql: str, **more: Any) -> list[Any]:
         return self.session.rows(sql, self._params | more)
+
+
+def _numbers(docs: Iterable[int]) -> str:
+    return array(map(str, docs))

@@ -8,21 +8,22 @@ A branch's build has only the wordings that its ancestors did not have at the fo
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from itertools import islice, zip_longest
 from typing import Any
 
 from ...ledger.blame import events_of
+from ...ledger.contents import References, in_runs
 from ...ledger.database import Session, array
 from ...ledger.heads import Head
-from ...ledger.log import describe, event_records
+from ...ledger.log import commits_at, event_records, writes_at
 from ...ledger.messages import is_message
 from ...ledger.phrases import own_text
-from ...ledger.records import new_id
+from ...ledger.records import EventRecord, WriteRecord, new_id
 from ...ledger.rules.effects import LOSSES
 from ...ledger.times import day_in, stamp
 from ...ledger.values import canonical
-from ...ledger.words import Claim, Event, triple_text
+from ...ledger.words import ERASED, Claim, triple_text
 from ..builds import BUILT, Build, LogProjection
 from .terms import date_terms, terms
 
@@ -32,7 +33,6 @@ SPEAKER = "!said "
 
 _VERSION = 1
 _EVENTS_AT_ONCE = 1_000
-_SAYING = ("remember", "supersede", "correct")
 
 _KNOWN = f"""
 SELECT d.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
@@ -76,10 +76,11 @@ FROM (
     SELECT concat_ws(' ', doc, length, count, term) FROM everwas.postings WHERE {BUILT}
     UNION ALL
     SELECT concat_ws(' ', replace(fact::text || source, '-', ''), seq, write,
-                     to_char(said_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'))
+                     coalesce(everwas.stamp(said_at), said_at::text))
     FROM everwas.confirmations WHERE {BUILT}) rows (row)
 """
 _Rows = list[dict[str, Any]]
+_Said = tuple[EventRecord, WriteRecord | None]
 
 
 def meaning(claim: Claim) -> str:
@@ -140,42 +141,47 @@ class Keywords(LogProjection):
         """The documents and confirmations that follow the checkpoint, a batch at a time."""
         count = build.items
         total = session.value(_TOTAL, build.params(head, count=count)) or 0
-        records = event_records(session, head, build.checkpoint, end)
-        while batch := list(islice(records, _EVENTS_AT_ONCE)):
-            facts = {record.fact for record in batch}
+        said = _with_writes(session, head, event_records(session, head, build.checkpoint, end))
+        for batch, contents in in_runs(session, head, said, _needs, _EVENTS_AT_ONCE):
+            facts = {event.fact for event, _ in batch}
             known = set(session.rows(_KNOWN, build.params(head, facts=array(facts), count=count)))
             if head.ancestors:
                 inherited = events_of(session, head, facts, head.forked_at)
                 known.update((event.fact, event.wording) for event in inherited)
-            events = (event for commit in describe(session, head, batch) for event in commit.events)
-            documents: list[dict[str, Any]] = []
-            confirmations: list[dict[str, Any]] = []
-            for record, event in zip(batch, events, strict=True):
-                said = event.kind not in LOSSES and event.cause in _SAYING
-                if said and not event.fact.erased:
-                    confirmations.append(_confirmation(event))
-                if (record.fact, record.wording) not in known:
-                    known.add((record.fact, record.wording))
-                    document = self._document(event)
+            documents: _Rows = []
+            confirmations: _Rows = []
+            sources: dict[tuple[str | None, str], str] = {}
+            for event, write in batch:
+                if write and _confirms(event) and event.fact not in contents.erased:
+                    if (origin := (write.source, write.actor)) not in sources:
+                        erased = write.source in contents.erased
+                        source = ERASED if erased else contents.value(write.source)
+                        sources[origin] = source_key(source, write.actor)
+                    when = {"seq": event.seq, "write": write.n, "said_at": stamp(write.said_at)}
+                    confirmations.append({"fact": event.fact, "source": sources[origin], **when})
+                if (event.fact, event.wording) not in known:
+                    known.add((event.fact, event.wording))
+                    at = write.said_at if write else _time_of(session, head, event.seq)
+                    document = self._document(contents.claim(event.fact, event.wording), at)
                     count, total = count + 1, total + document["length"]
-                    place = {"doc": count, "total_length": total, "wording": record.wording}
-                    documents.append(document | place)
+                    place = {"doc": count, "total_length": total, "wording": event.wording}
+                    documents.append(document | place | {"seq": event.seq})
             yield documents, confirmations
 
-    def _document(self, event: Event) -> dict[str, Any]:
-        claim, message = event.fact, is_message(event.fact)
+    def _document(self, claim: Claim, said_at: datetime) -> dict[str, Any]:
+        message = is_message(claim)
         counts = Counter(terms("" if claim.erased else claim.text, self.language))
         triple = triple_text(claim.subject, claim.predicate, None if message else claim.object)
-        counts |= Counter(terms(triple, self.language))
+        if triple and triple != claim.text:
+            counts |= Counter(terms(triple, self.language))
         length = counts.total()
         if message:
-            counts.update(date_terms(day_in(self._zone, event.said_at)))
+            counts.update(date_terms(day_in(self._zone, said_at)))
             if claim.subject != claim.object["role"]:
                 counts.update(SPEAKER + word[:80] for word in str(claim.subject).casefold().split())
         if claim.type == "profile_fact" or claim.metadata.get("pinned") is True:
             counts[BASIC] = 1
         return {
-            "seq": event.seq,
             "fact": claim.id,
             "length": length,
             "terms": counts,
@@ -194,6 +200,22 @@ def source_key(source: Any, actor: str) -> str:
     return hashlib.sha256(canonical(origin).encode()).hexdigest()[:32]
 
 
-def _confirmation(event: Event) -> dict[str, Any]:
-    when = {"seq": event.seq, "write": event.write, "said_at": stamp(event.said_at)}
-    return {"fact": event.fact_id, "source": source_key(event.source, event.actor), **when}
+def _with_writes(session: Session, head: Head, events: Iterator[EventRecord]) -> Iterator[_Said]:
+    while page := list(islice(events, _EVENTS_AT_ONCE)):
+        writes = writes_at(session, head, {(e.seq, e.write) for e in page if e.write})
+        by_place = {write[:2]: write for write in writes}
+        yield from ((event, by_place.get((event.seq, event.write or 0))) for event in page)
+
+
+def _confirms(event: EventRecord) -> bool:
+    return event.kind not in LOSSES and event.cause in ("remember", "supersede", "correct")
+
+
+def _needs(said: _Said) -> References:
+    event, write = said
+    source = write.source if write and _confirms(event) else None
+    return [event.fact], [digest for digest in (event.wording, source) if digest]
+
+
+def _time_of(session: Session, head: Head, seq: int) -> datetime:
+    return commits_at(session, head, [seq])[0].recorded_at

@@ -11,8 +11,9 @@ from ...ledger.aging import Types
 from ...ledger.errors import EverwasError, Unavailable
 from ...ledger.phrases import count, line_text
 from ...ledger.values import excerpt
+from ...ledger.wire import Packed
 from ...ledger.words import Fact
-from .embedding import Embedder, literal
+from .embedding import Embedder, packed
 from .index import Candidate, Index
 from .keywords import BASIC, SPEAKER
 from .ranking import Explanation, Mode, Ranker
@@ -21,7 +22,7 @@ from .vectors import Vectors
 
 Reranker = Callable[[str, list[str]], Iterable[float]]
 
-_POOL = 60
+_POOL, _VECTOR_POOL = 60, 20
 _RERANKED = 30
 _FIRST_PERSON = re.compile(r"\b(i|me|my|mine|myself)\b", re.IGNORECASE)
 _NAME = re.compile(r"(\w+)(?:['\u2019]s)?")
@@ -64,18 +65,20 @@ class Searcher:
         notes: list[str] = []
         asked = query_terms(query, self.language)
         speakers = [SPEAKER + word.casefold() for word in _NAME.findall(query)]
-        frequency: Counter[str] = Counter()
-        for index in indexes:
-            frequency.update(index.frequencies([*asked, *dict.fromkeys(speakers)]))
+        models = {index: self._choose_vectors(index) for index in indexes}
         known = sum(index.known for index in indexes)
-        average = max(sum(index.total_length for index in indexes) / max(known, 1), 1.0)
+        pending = known - sum(index.embedded for index in indexes)
+        # A vector search needs the words only if it has to fall back on them.
+        early = asked if mode != "vector" or pending else []
+        frequency, length = _frequencies(indexes, [*early, *dict.fromkeys(speakers)])
+        average = max(length / max(known, 1), 1.0)
 
         # Who spoke is a signal of its own, and a name would drown the rest of a short query.
         rest = _NAME.sub(lambda m: "" if frequency[SPEAKER + m[1].casefold()] else m[0], query)
-        models = {index: self._choose_vectors(index) for index in indexes}
         about = rest if _NAME.search(rest) else query
         vectors = self._embed(models, about, notes) if mode != "keyword" and known else {}
-        pending = known - sum(index.embedded for index in indexes)
+        if not vectors and early is not asked:
+            frequency = _frequencies(indexes, asked)[0]
         used: Mode = mode if vectors or not known else "keyword"
         if vectors and pending:
             notes.append(f"{count(pending, 'text')} not embedded yet; only keywords find those")
@@ -84,7 +87,7 @@ class Searcher:
         weights = [math.log1p((known - frequency[t] + 0.5) / (frequency[t] + 0.5)) for t in found]
         words = {"terms": found, "weights": weights, "average": average} if found else None
         wanted = max(limit, _RERANKED) if reranker else limit
-        size = max(_POOL, 2 * wanted)
+        size = max(_VECTOR_POOL if mode == "vector" else _POOL, 2 * wanted)
         pool = [
             c for index in indexes for c in _gather(index, words, vectors.get(index), size, mode)
         ]
@@ -105,7 +108,7 @@ class Searcher:
         if self.vectors is None:
             return None
         current = self.vectors.embedder
-        serving = [b for b in self.vectors.builds(index.session, index.head) if b.serving]
+        serving = index.vector_builds
         for build in sorted(serving, key=lambda b: (b.variant != current.name, -b.checkpoint)):
             if model := current if build.variant == current.name else self.earlier(build.variant):
                 index.vectors = build
@@ -114,16 +117,16 @@ class Searcher:
 
     def _embed(
         self, models: dict[Index, Embedder | None], query: str, notes: list[str]
-    ) -> dict[Index, str]:
+    ) -> dict[Index, Packed]:
         """The query in the model of each index that has one."""
-        by_model: dict[str, str] = {}
-        vectors: dict[Index, str] = {}
+        by_model: dict[str, Packed] = {}
+        vectors: dict[Index, Packed] = {}
         reason = "nothing is embedded yet" if self.vectors else "no embedding model is set"
         try:
             for index, model in models.items():
                 if model and index.vectors and index.embedded:
                     if model.name not in by_model:
-                        by_model[model.name] = literal(
+                        by_model[model.name] = packed(
                             model.vectors([query], index.vectors.dimensions)[0]
                         )
                     vectors[index] = by_model[model.name]
@@ -138,19 +141,29 @@ class Searcher:
 
 def basic_facts(index: Index, most: int) -> list[Fact]:
     """The newest pinned and profile facts."""
-    docs = index.best_by_keyword(most, terms=[BASIC], weights=[0.0], average=1.0)
-    return index.facts(candidate.fact for candidate in index.describe(docs).values())
+    found = index.best_by_keyword(most, terms=[BASIC], weights=[0.0], average=1.0)
+    return index.facts(candidate.fact for candidate in found.values())
+
+
+def _frequencies(indexes: list[Index], terms: list[str]) -> tuple[Counter[str], int]:
+    frequency, length = Counter[str](), 0
+    for counts, more in (index.frequencies(terms) for index in indexes):
+        frequency.update(counts)
+        length += more
+    return frequency, length
 
 
 def _gather(
-    index: Index, words: dict[str, Any] | None, vector: str | None, size: int, mode: Mode
+    index: Index, words: dict[str, Any] | None, vector: Packed | None, size: int, mode: Mode
 ) -> list[Candidate]:
     # A vector search still finds by keyword what it could not find otherwise.
     after = index.embedded if mode == "vector" and vector else 0
     words = words if after < index.known else None
-    bm25 = index.best_by_keyword(size, after, **words) if words else {}
-    cosine = index.best_by_vector(size, vector) if vector else {}
-    pool = index.describe(bm25.keys() | cosine.keys())
+    by_words = index.best_by_keyword(size, after, **words) if words else {}
+    by_vector = index.best_by_vector(size, vector) if vector else {}
+    bm25 = {doc: c.bm25 for doc, c in by_words.items()}
+    cosine = {doc: c.cosine for doc, c in by_vector.items()}
+    pool = by_words | by_vector
     if mode == "hybrid":
         beside = {
             (d + n, c.conversation) for d, c in pool.items() if c.conversation for n in (-1, 1)

@@ -1,11 +1,10 @@
 """The vector projection: an embedding for each document, by one model."""
 
-from ...ledger.contents import Contents
+from ...ledger.contents import in_runs
 from ...ledger.database import Session
 from ...ledger.heads import Head
-from ...ledger.values import canonical
 from ..builds import BUILT, Build, Projection, rewound
-from .embedding import Embedder, literal
+from .embedding import Embedder, packed_array
 from .keywords import Keywords, meaning
 
 # Up to here an exact scan is about as quick as a graph search, and inserts are six times cheaper.
@@ -14,12 +13,12 @@ _TEXTS_AT_ONCE = 128
 _INDEXABLE_DIMENSIONS = 4_000
 
 _NEXT = f"""
-SELECT doc, fact, wording, erased FROM everwas.documents
+SELECT doc, fact, wording, erased, 'vector'::regtype::integer FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s AND doc <= %(goal)s ORDER BY doc LIMIT %(count)s
 """
 _ADD = """
 INSERT INTO everwas.vectors
-SELECT %(scope)s, %(build)s, key::integer, value::vector FROM jsonb_each_text(%(vectors)s::jsonb)
+SELECT %(scope)s, %(build)s, * FROM unnest(%(docs)s::integer[], %(vectors)s::vector[])
 """
 _UNMATCHED = f"""
 WITH texts AS (
@@ -30,28 +29,10 @@ SELECT min(doc) FROM (
     (TABLE texts EXCEPT TABLE vectors) UNION ALL (TABLE vectors EXCEPT TABLE texts)) either
 """
 _INDEX = "SELECT everwas.index_vectors(%(build)s::integer, %(dimensions)s::integer)"
-# pgvector may be in any schema.
-_REACH_PGVECTOR = """
-SELECT set_config('search_path', extnamespace::regnamespace::text, true),
-       set_config('hnsw.iterative_scan', 'relaxed_order', true),
-       set_config('hnsw.ef_search', '200', true),
-       set_config('hnsw.scan_mem_multiplier', '8', true),
-       to_regclass(%(index)s) IS NOT NULL
-FROM pg_extension WHERE extname = 'vector'
-"""
-
-
-def reach_pgvector(session: Session, build: Build) -> bool:
-    """Set the transaction up for vectors, and return whether `build` has an HNSW index."""
-    return session.rows(_REACH_PGVECTOR, {"index": f"everwas.{_index(build)}"})[0][-1]
 
 
 def indexed_form(build: Build, vector: str) -> str:
     return f"({vector}::halfvec({build.dimensions:d}))"
-
-
-def _index(build: Build) -> str:
-    return f"vectors_near_{build.id:d}"
 
 
 class Vectors(Projection):
@@ -87,21 +68,21 @@ class Vectors(Projection):
             if documents.items < goal:
                 raise rewound()
             return None  # The documents' build has just been replaced.
-        contents = Contents(session, head)
+        runs = in_runs(session, head, rows, lambda r: ([r[1]], [r[2]] if r[2] else []), len(rows))
+        rows, contents = next(runs)
+        window["count"] = len(rows)
         wanted = [row[:3] for row in rows if not row[3]]
-        contents.load((row[1] for row in wanted), (row[2] for row in wanted if row[2]))
         texts = [meaning(contents.claim(fact, wording)) for _, fact, wording in wanted]
 
-        session.commit_and_begin()  # No lock is held while the model runs.
+        session.commit_so_far()  # No lock is held while the model runs.
         vectors = self.embedder.vectors(texts, build.dimensions) if texts else []
         locked = self._lock(session, head, build)
         if locked is None or locked.checkpoint != build.checkpoint:
             return None
         if rows != session.rows(_NEXT, documents.params(head, **window)):
             return None  # These numbers now belong to other documents, or one was erased.
-        reach_pgvector(session, build)
-        by_doc = {str(row[0]): literal(vector) for row, vector in zip(wanted, vectors, strict=True)}
-        session.rows(_ADD, build.params(head, vectors=canonical(by_doc)))
+        new = {"docs": [row[0] for row in wanted], "vectors": packed_array(vectors, rows[0][-1])}
+        session.rows(_ADD, build.params(head, **new))
         dimensions = len(vectors[0]) if vectors else locked.dimensions
         items = locked.items + len(vectors)
         return locked._replace(checkpoint=rows[-1][0], items=items, dimensions=dimensions)
@@ -110,7 +91,11 @@ class Vectors(Projection):
         """Give a large build a graph of its own, where no other scope gets in the way."""
         if build.items <= EXACT_UP_TO or (build.dimensions or 0) > _INDEXABLE_DIMENSIONS:
             return
-        if self._lock(session, head, build) and not reach_pgvector(session, build):
+        if (
+            not build.has_graph
+            and (locked := self._lock(session, head, build))
+            and not locked.has_graph
+        ):
             session.rows(_INDEX, build.params(head, dimensions=build.dimensions))
 
     def _clear(self, session: Session, head: Head, build: Build) -> None:

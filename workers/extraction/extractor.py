@@ -79,7 +79,7 @@ class Extractor:
         def pose(turns: list[Turn], sources: list[Turn], earlier: list[Claim]) -> Question:
             text = "\n".join(turn.text for turn in sources)
             related = related_facts(session, head, text, self.keywords, self.searcher)
-            session.commit_and_begin()
+            session.commit_so_far()
             session.linger("0")
             known = {f"F{n}": c for n, c in enumerate([*related, *earlier[-FACTS_SHOWN:]], 1)}
             return Question(turns, sources, known, subjects, predicates, list(self.types))

@@ -1,0 +1,41 @@
+"""Records on their way to `everwas.append`."""
+
+from json.encoder import encode_basestring as _quoted
+
+from .identity import Keys
+from .records import ClaimRecord, ContentRecord
+
+MOST_CHARS = 4_000_000  # A batch is sent once it has this much content.
+
+
+class Batch:
+    """The JSON of each record, by table."""
+
+    def __init__(self) -> None:
+        self.claims: list[str] = []
+        self.contents: list[str] = []
+        self.writes: list[str] = []
+        self.events: list[str] = []
+        self.commits: list[str] = []
+        self.requests: list[str] = []
+        self.chars = 0  # Of the content, which is all that can be large.
+
+    def has_log(self) -> bool:
+        return bool(self.writes or self.events or self.commits)
+
+    def add_claim(self, c: ClaimRecord, keys: Keys) -> None:
+        self.chars += len(c.body)
+        self.claims.append(
+            f'["{c.fact}","{c.slot}","{keys[0]}","{keys[1]}","{keys[2]}","{c.digest}","{c.salt}",'
+            f"{_quoted(c.body)}]"
+        )
+
+    def add_content(self, c: ContentRecord) -> None:
+        self.chars += len(c.body)
+        self.contents.append(f'["{c.digest}","{c.salt}",{_quoted(c.body)}]')
+
+    def take(self) -> str:
+        """All of it, which leaves it empty."""
+        tables = {name: rows for name, rows in vars(self).items() if rows and name != "chars"}
+        self.__init__()
+        return "{" + ",".join(f'"{name}":[{",".join(rows)}]' for name, rows in tables.items()) + "}"

@@ -1,0 +1,133 @@
+"""A writer's content: the ids that claims get, and what is yet to be stored."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .batch import Batch
+from .contents import Contents
+from .database import Session, array
+from .heads import Head
+from .identity import Identity, Keys
+from .records import ClaimRecord, WriteRecord, new_id, references, seal_content
+from .twins import own_twin
+
+# For a claim that is new, this still finds its slot, if another claim is in it. An equality
+# in place of BETWEEN would cancel the order that selects the index.
+_LOOK_UP = """
+SELECT c.fact,
+       coalesce(c.slot, (
+           SELECT slot FROM everwas.claims
+           WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
+           ORDER BY value_key LIMIT 1)),
+       c.digest, c.salt, c.body,
+       (SELECT slots FROM everwas.twins
+        WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate)
+FROM unnest(%(subjects)s::uuid[], %(predicates)s::uuid[], %(values)s::uuid[])
+     WITH ORDINALITY k (subject, predicate, value, n)
+LEFT JOIN LATERAL (
+    SELECT * FROM everwas.claims
+    WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
+      AND value_key BETWEEN k.value AND k.value
+    ORDER BY value_key LIMIT 1) c ON true
+ORDER BY k.n
+"""
+
+
+class NewContents(Contents):
+    """The writer's content: it also gives new claims their ids, and keeps what is to be stored."""
+
+    def __init__(self, session: Session, head: Head) -> None:
+        super().__init__(session, head)
+        self._facts: dict[Keys, ClaimRecord | None] = {}
+        self._slots: dict[tuple[str, str], str] = {}
+        # Random, but for a throwaway import, whose ids must be the same each time.
+        self.id_for: Callable[[Keys], str] = lambda keys: new_id()
+        self.unsaved = Batch()
+
+    def size(self) -> int:
+        """Roughly the memory in use."""
+        records = (*self.claims.values(), *self.contents.values())
+        return sum(len(record.body) + 800 for record in records)
+
+    def clear(self) -> None:
+        """Free the memory, once all is saved."""
+        for cache in (self.claims, self.contents, self._facts, self._slots):
+            cache.clear()
+
+    def look_up(self, identities: Iterable[Identity]) -> set[str]:
+        """Fetch in one query whichever of these claims exist, and return their stored slots."""
+        wanted = {identity.keys(): identity for identity in identities}
+        self._fetch([keys for keys in wanted if keys not in self._facts])
+        slots = {self._slot(keys, identity) for keys, identity in wanted.items()}
+        return {slot for slot in slots if slot}
+
+    def claim_for(self, identity: Identity) -> tuple[ClaimRecord, bool]:
+        """The stored claim, or else a new one, and whether its slot is new as well."""
+        keys = identity.keys()
+        if keys not in self._facts:
+            self._fetch([keys])
+        if known := self._facts[keys]:
+            return known, False
+        slot = self._slot(keys, identity)
+        claim = ClaimRecord(self.id_for(keys), slot or new_id(), *seal_content(identity.body()))
+        self._facts[keys] = self.claims[claim.fact] = claim
+        self._slots[keys[:2]] = claim.slot
+        self.unsaved.add_claim(claim, keys)
+        return claim, slot is None
+
+    def known(self, identity: Identity) -> ClaimRecord | None:
+        self.look_up([identity])
+        return self._facts[identity.keys()]
+
+    def translate(self, writes: Sequence[WriteRecord]) -> list[WriteRecord]:
+        """Writes from another branch, in the ids that this one uses. Only twins change."""
+        facts = {fact for write in writes for fact in references(write)[0]}
+        self.load(facts)
+        identities = {fact: self.identity(fact) for fact in facts - self.erased}
+        self.look_up(identities.values())
+        own = {fact: self.claim_for(identity)[0] for fact, identity in identities.items()}
+        # An erased fact has no twin to be known by, but follows the others of its slot.
+        slots = {self.claims[fact].slot: claim.slot for fact, claim in own.items()}
+
+        def translated(write: WriteRecord) -> WriteRecord:
+            if (claim := own.get(write.fact)) and claim.fact != write.fact:
+                self.load(digests=filter(None, [write.wording]))
+                wording = self.store(self.value(write.wording), claim.salt)
+                write = write._replace(fact=claim.fact, claim=claim.digest, wording=wording)
+            old = own[write.old].fact if write.old in own else write.old
+            slot, old_slot = (slots.get(s, s) for s in (write.slot, write.old_slot or write.slot))
+            return write._replace(
+                slot=slot, old=old, old_slot=old_slot if old_slot != slot else None
+            )
+
+        return [translated(write) for write in writes]
+
+    def store(self, value: Any, salt: str) -> str | None:
+        """Keep `value`, and return the digest by which the log refers to it."""
+        if value is None:
+            return None
+        content = seal_content(value, salt)
+        if content.digest not in self.contents:
+            self.put(content)
+            self.unsaved.add_content(content)
+        return content.digest
+
+    def _slot(self, keys: Keys, identity: Identity) -> str | None:
+        if known := self._facts[keys]:
+            return known.slot
+        return self._slots.get(keys[:2]) if identity.shares_slot else None
+
+    def _fetch(self, wanted: list[Keys]) -> None:
+        if not wanted:
+            return
+        subjects, predicates, values = map(array, zip(*wanted, strict=True))
+        params = self._head.params(subjects=subjects, predicates=predicates, values=values)
+        for keys, row in zip(wanted, self._session.rows(_LOOK_UP, params), strict=True):
+            claim, slot = ClaimRecord(*row[:5]) if row[0] else None, row[1]
+            if (twins := row[5]) is not None:
+                claim, slot = own_twin(self._session, self._head, keys, twins)
+            self._facts[keys] = claim
+            if claim:
+                self.put(claim)
+            if slot:
+                self._slots[keys[:2]] = slot
