@@ -76,7 +76,7 @@ def check_string(value: object, field: str, limit: int = MAX_TEXT_CHARS) -> str:
         raise InvalidInput(f"{field}: expected a string, got {type(value).__name__}")
     if len(value) > limit:
         raise InvalidInput(f"{field}: {len(value):,} characters, and the limit is {limit:,}")
-    if found := _UNSTORABLE.search(value):
+    if ("\x00" in value or not value.isascii()) and (found := _UNSTORABLE.search(value)):
         what = "a NUL character" if found[0] == "\x00" else "a lone surrogate"
         raise InvalidInput(f"{field}: {what} at position {found.start()} cannot be stored")
     return str.__str__(value)

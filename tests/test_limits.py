@@ -102,7 +102,8 @@ def test_a_query_has_a_limit(memory):
     [("", '{{"text": "tea"{}}}'), ("text,type\n", "tea,{}\n")],
     ids=["json", "csv"],
 )
-def test_a_files_row_has_a_limit(memory, tmp_path, before, row):
+def test_a_files_row_has_a_limit(patient, tmp_path, before, row):
+    memory = patient.scope("rows")
     room = MAX_ROW_CHARS - len(row.format(""))
     (tmp_path / "file").write_text(before + row.format(" " * (room + 1)))
     with pytest.raises(InvalidInput, match=rf"^line \d: a row .* limit is {MAX_ROW_CHARS:,}"):

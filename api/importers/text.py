@@ -86,7 +86,7 @@ def row_too_long(line: int, doubt: str) -> InvalidInput:
 
 def check_decoded(text: str, line: int) -> None:
     """Refuse `text`, which starts on `line`, if the file's encoding was another."""
-    if found := _UNDECODED.search(text):
+    if not text.isascii() and (found := _UNDECODED.search(text)):
         line += text.count("\n", 0, found.start())
         raise InvalidInput(
             f"line {line}: byte 0x{ord(found[0]) - 0xDC00:X} is not UTF-8; "
