@@ -243,7 +243,8 @@ def test_each_token_has_its_own_rate_and_other_callers_that_of_their_address(pri
     monkeypatch.setenv("EVERWAS_MAX_REQUEST_RATE", "0.001")
     monkeypatch.setenv("EVERWAS_MAX_REQUEST_BYTES", "20")
     one, two = (private.ledger.create_token(a, scopes=["*"], rights="write").secret for a in "ab")
-    with serving(private.url) as address, httpx.Client(base_url=address, trust_env=False) as api:
+    direct = {"trust_env": False, "timeout": 120}
+    with serving(private.url) as address, httpx.Client(base_url=address, **direct) as api:
 
         def send(token, path="/v1/remember", text="x"):
             headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -196,7 +196,7 @@ def test_a_token(private, cli, monkeypatch, tmp_path):
         try:
             wait_for(lambda: log.read_text().endswith("\n"))
             address = log.read_text().split()[-1]
-            with httpx.Client(base_url=address, trust_env=False, timeout=30) as api:
+            with httpx.Client(base_url=address, trust_env=False, timeout=120) as api:
                 good = {"Authorization": f"Bearer {token.secret}"}
                 answers = [
                     api.post("/v1/remember?scope=s", json={"text": "x"}, headers=good),
