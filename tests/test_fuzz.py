@@ -311,4 +311,4 @@ def test_other_stores_json(ledger, tmp_path, kind):
         for scope in ledger.import_store(tmp_path / "store", scope=uuid.uuid4().hex).scopes:
             assert ledger.scope(scope).verify().ok
 
-    assert fuzz(40, attempt)[0]
+    assert fuzz(90 if kind == "mem0" else 40, attempt)[0]

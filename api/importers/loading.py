@@ -87,11 +87,11 @@ class Loader:
             for count, found in enumerate(self.store.read(self), 1):
                 if isinstance(found, Skipped):
                     report.skipped.append(found)
-                else:
+                elif pickled := _pickled(found):
                     row = owners.setdefault(found.owner, len(owners)), stamp(found.at or FOREVER)
-                    spool.execute(
-                        "INSERT INTO entries VALUES (?, ?, ?)", (*row, pickle.dumps(found))
-                    )
+                    spool.execute("INSERT INTO entries VALUES (?, ?, ?)", (*row, pickled))
+                else:
+                    report.skipped += _skipped(found, "it is nested too deeply")
                 if self.progress:
                     self.progress(count)
             spool.execute("CREATE INDEX ordered ON entries (owner, at)")
@@ -211,9 +211,7 @@ class Loader:
             )
             writes += ((said, checked(said)) for said in entry.writes)
         except InvalidInput as error:
-            report.skipped += [Skipped(excerpt(entry.key, 120).strip("'"), str(error))] * max(
-                entry.records, 1
-            )
+            report.skipped += _skipped(entry, str(error))
             return None
         return envelope, writes
 
@@ -245,6 +243,17 @@ class Loader:
             return None  # It could not be stored either, and was reported then.
         found = writer.contents.known(vocabulary_of(writer.head).apply(request, None).identity())
         return found and found.fact
+
+
+def _pickled(entry: Entry) -> bytes | None:
+    try:
+        return pickle.dumps(entry)
+    except RecursionError:
+        return None
+
+
+def _skipped(entry: Entry, reason: str) -> list[Skipped]:
+    return [Skipped(excerpt(entry.key, 120).strip("'"), reason)] * max(entry.records, 1)
 
 
 def _has(writer: Writer, request: Request) -> bool:
