@@ -21,6 +21,7 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 60_000,
 }
+_SECRET = re.compile("password|secret|scram")
 
 
 class Target:
@@ -48,7 +49,7 @@ class Target:
             return self.embedded.url
         url = _plain_scheme(str(self._settings.url))
         given = conninfo_to_dict(url)
-        shown = {name: value for name, value in given.items() if "password" not in name}
+        shown = {name: value for name, value in given.items() if not _SECRET.search(name)}
         return url if shown == given else f"postgresql://?{urlencode(shown, quote_via=quote)}"
 
     def connect(self) -> Connection:

@@ -18,6 +18,7 @@ from .lines import parse_line
 from .log import commits_at
 from .receiving import receive
 from .records import FORMAT, CommitRecord, Record, Tombstone
+from .soundness import sound
 from .times import unstamp
 from .values import canonical, check_name, excerpt
 
@@ -152,7 +153,7 @@ def _take_chain(session: Session, address: Address, entry: dict[str, Any], lines
     for fork in commits_at(session, head, [head.forked_at]):
         session.rows(_AT_FORK, head.params(hash=fork.hash, recorded_at=fork.recorded_at))
     chain = chain_from_fork(session, head)
-    added = receive(session, address, chain.passing(lines.records()))
+    added = receive(session, address, chain.passing(sound(lines.records())))
     if (chain.verdict.commits, chain.verdict.hash) != (entry["head"], entry["hash"]):
         raise InvalidInput(f"branch {excerpt(address.branch)} does not end where it should")
     return added

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 V = TypeVar("V")
 _ABSENT: Any = object()
+_READ = "SELECT v FROM t WHERE k = ?"
 
 
 class Spill(MutableMapping[str, V]):
@@ -27,7 +28,7 @@ class Spill(MutableMapping[str, V]):
         if value is not _ABSENT:
             return value
         if (value := self._old.get(key, _ABSENT)) is _ABSENT:
-            row = self._file and self._file.execute("SELECT v FROM t WHERE k = ?", [key]).fetchone()
+            row = key and self._file and self._file.execute(_READ, [key]).fetchone()
             if not row:
                 return default
             value = pickle.loads(row[0])

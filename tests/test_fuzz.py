@@ -208,6 +208,24 @@ def test_an_export_whose_hashes_are_right_but_whose_fields_are_malformed(ledger,
     assert fuzz(60, attempt)[0] == ledger.scope("crafted").head() == 0
 
 
+def test_a_crafted_export_whose_hashes_are_right(ledger, exported):
+    shutil.rmtree(exported / ".git")
+    chain = read_chain(exported)
+    write_chain(exported, chain)
+    assert verify_export(exported).ok
+
+    def attempt(rng):
+        crafted = [list(commit) for commit in chain]
+        commit, half = rng.choice(crafted), rng.randrange(2)
+        changed = reshaped(rng, commit[half], RECORD_FIELDS)
+        commit[half] = changed if isinstance(changed, list) else [changed]
+        write_chain(exported, crafted)
+        verify_export(exported)
+        cloned_soundly(ledger, exported)
+
+    assert all(fuzz(80, attempt))
+
+
 def test_an_exports_register(ledger, exported, tmp_path):
     aside = tmp_path / "register"
     git(exported, "worktree", "add", str(aside), "everwas/register")

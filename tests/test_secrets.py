@@ -161,6 +161,7 @@ def test_a_malformed_model_setting(name, form, url, port, monkeypatch):
 
 
 GIT_URLS = ["http://u:hunter2@{at}/r", "https://hunter2@{at}/r", "http://u:hunter2%40@{at}/r"]
+GIT_URLS += ["http://{at}/r?token=hunter2", "http://{at}/hunter2@{at}/r", "git://u:a@hunter2@{at}"]
 
 
 @pytest.mark.parametrize("form", GIT_URLS)

@@ -93,6 +93,6 @@ def _redis_broker(url: str) -> RedisBroker:
         client = redis.Redis.from_url(
             url, socket_timeout=_REDIS_SECONDS, socket_connect_timeout=_REDIS_SECONDS
         )
-    except ValueError:
+    except (ValueError, TypeError):
         raise InvalidInput("EVERWAS_REDIS_URL is not like redis://host:port/0") from None
     return RedisBroker(client=client, middleware=[], namespace="everwas")

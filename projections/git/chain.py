@@ -26,8 +26,9 @@ from ...ledger.records import (
     provenance,
     references,
 )
+from ...ledger.soundness import sound
 from ...ledger.spill import Spill
-from ...ledger.values import canonical
+from ...ledger.values import canonical, excerpt, printable
 from ...ledger.words import Commit
 
 MANIFEST = "verify/export.json"
@@ -123,12 +124,14 @@ def read_address(files: Files) -> Address:
     try:
         manifest = json.loads(files.read(MANIFEST) or b"")
         found = manifest["format"], Address(str(manifest["scope"]), str(manifest["branch"]))
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InvalidInput(
             f"{files.name} is not an everwas export: cannot read {MANIFEST}"
         ) from error
     if found[0] != FORMAT:
-        raise InvalidInput(f"{files.name} has format {found[0]}, which needs a newer everwas")
+        raise InvalidInput(
+            f"{files.name} has format {excerpt(found[0])}, which needs a newer everwas"
+        )
     return found[1]
 
 
@@ -142,6 +145,10 @@ def read_erasures(files: Files) -> set[str]:
 
 def read_records(files: Files) -> Iterator[Record]:
     """The records of an export's files, in the order that the database gives them."""
+    return sound(_records(files))
+
+
+def _records(files: Files) -> Iterator[Record]:
     stems = (path.removesuffix(".commit") for path in files.paths if path.endswith(".commit"))
     for stem in sorted(stems, key=lambda stem: (len(stem), stem)):
         try:
@@ -152,8 +159,8 @@ def read_records(files: Files) -> Iterator[Record]:
                 if isinstance(record, Said):
                     raise InvalidInput("a record is in the wrong file")
                 yield record._replace(hash=stated) if isinstance(record, CommitRecord) else record
-        except (ValueError, KeyError, TypeError) as error:
-            raise InvalidInput(f"{stem} cannot be read: {error}") from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InvalidInput(printable(f"{stem} cannot be read: {error}")) from error
 
 
 def _lines(files: Files, path: str) -> Iterator[str]:

@@ -52,7 +52,7 @@ def read_mirror(session: Session, head: Head) -> Mirror | None:
 
 
 def check_target(target: str | Path) -> str:
-    if re.search(r"^https?://[^/]*@|://[^/@]*:[^/@]*@", str(target)):
+    if re.search(r"^https?://(?:[^/]*@|.*\?)|://[^/@]*:.*@", str(target)):
         raise InvalidInput(
             "a mirror's URL is stored in the database, so it may not hold a password or token; "
             "use an SSH key or a Git credential helper"

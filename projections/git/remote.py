@@ -33,6 +33,8 @@ class Pushed:
 
 def locate(remote: Remote) -> str | Path:
     """A URL that Git knows, or else an absolute path."""
+    if isinstance(remote, str) and re.match(r"\w+://(?:[^/@]*:[^@]*/.*@|[^/]*[@?#][^/]*@)", remote):
+        raise InvalidInput("the Git URL has a stray @; percent-encode any @ / ? # in its password")
     path = check_path(remote)
     if isinstance(remote, str) and _URL.match(remote) and ("://" in remote or not path.exists()):
         return remote

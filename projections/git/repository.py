@@ -17,7 +17,7 @@ MAIN_REF = "refs/heads/main"
 INCOMING = "refs/everwas/incoming"
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.attributesFile=/dev/null")
 _TRAILERS = re.compile(r"\n\nEverwas-Seq: (\d{1,18})\nEverwas-Hash: ([0-9a-f]{64})\n\Z")
-_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
+_PASSWORD = re.compile(r"(?<=://)(?:[^/@\s:]*:\S*@|[^/@\s]+@)|(?<=[^\s?])\?[^\s']*=[^\s']*")
 
 
 class Blob(NamedTuple):
