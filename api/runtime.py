@@ -28,7 +28,7 @@ class Runtime:
         self.models = Models(settings, embedders)
         self.target = Target(settings)
         self.database = self.target.database()
-        self.database.leases = [lease.model_dump() for lease in settings.leases]
+        self.database.leases = settings.leases
         self.singles = Singles(self.database, self.types)
         keywords = Keywords(settings.language, self.calendar.zone)
         self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)

@@ -1,20 +1,27 @@
-"""Settings, read from `EVERWAS_*` environment variables."""
+"""Settings, read from `EVERWAS_*` environment variables.
+
+Each field names the function that reads it. Loading a validation library for that would be a third
+of a command's whole time.
+"""
 
 import getpass
+import json
 import os
-from datetime import UTC, tzinfo
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from datetime import UTC
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 import platformdirs
-from pydantic import BaseModel, Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from ..ledger.errors import InvalidInput
-from ..ledger.times import Calendar
+from ..ledger.times import Calendar, DateOrder
 from ..projections.search.terms import LANGUAGES
 from .urls import check_postgres_url, split_url
+
+_YES, _NO = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 
 
 def is_root() -> bool:
@@ -37,121 +44,160 @@ def _default_actor() -> str:
         return "unknown"
 
 
-class _Lease(BaseModel):
-    scope: str
-    name: str
-    token: int = Field(ge=0, lt=2**63)
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"expected a string, got {type(value).__name__}")
+    return value
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="EVERWAS_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
-    )
+def _flag(value: Any) -> bool:
+    if (said := str(value).strip().lower()) not in _YES + _NO:
+        raise ValueError("expected true or false")
+    return said in _YES
 
-    url: str | None = Field(default=None, repr=False)
-    embedded: bool = True
-    home: Path = Field(default_factory=_default_home)
-    cache: Path = Field(default_factory=_default_cache)
-    conda_channel: str = Field(default="conda-forge", repr=False)
-    scope: str | None = None
-    actor: str = Field(default_factory=_default_actor)
-    timezone: str | None = None
-    dates: Literal["dmy", "mdy"] | None = None
-    lock_timeout: float = Field(default=30, gt=0, le=86_400)
-    idle_timeout: float = Field(default=60, gt=0, le=86_400)
-    leases: list[_Lease] = []
-    redis_url: str | None = Field(default=None, repr=False)
-    workers: bool = True
-    job_attempts: int = Field(default=8, ge=1)
-    backup_dir: Path | None = None
-    backup_hours: float = Field(default=24, gt=0, le=8_784)
-    backups_kept: int = Field(default=7, ge=1)
-    max_request_bytes: int = Field(default=64 << 20, ge=1)
-    max_request_rate: float = Field(default=5_000, ge=0, allow_inf_nan=False)
-    language: str = "english"
-    types: dict[str, dict[str, Any]] = {}
-    embedder: str = "local"
-    reranker: str | None = None
-    extractor: str | None = None
-    extract_chars: int = Field(default=4_000, ge=200)
-    model_timeout: float = Field(default=120, gt=0, le=3_600)
-    openai_url: str = Field(default="https://api.openai.com/v1", repr=False)
-    openai_key: str | None = Field(default=None, repr=False)
-    cohere_url: str = Field(default="https://api.cohere.com", repr=False)
-    cohere_key: str | None = Field(default=None, repr=False)
 
-    @field_validator("language")
-    @classmethod
-    def _known_language(cls, name: str) -> str:
-        if name not in LANGUAGES:
-            raise ValueError(f"there is no stemmer for it; use one of {', '.join(LANGUAGES)}")
-        return name
-
-    @field_validator("redis_url")
-    @classmethod
-    def _redis_scheme(cls, url: str | None) -> str | None:
-        if url is not None and not url.startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("it is not like redis://host:port/0")
-        if url is not None:
-            split_url(url, "it", "redis://:password@host:port/0")
-        return url
-
-    @field_validator("url")
-    @classmethod
-    def _postgres_url(cls, url: str | None) -> str | None:
-        return url and check_postgres_url(url, "the database URL")
-
-    @field_validator("openai_url", "cohere_url")
-    @classmethod
-    def _web_url(cls, url: str) -> str:
-        parts = split_url(url := url.strip(), "it", "https://host/v1")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("it is not like https://host/v1")
-        return url
-
-    @field_validator("openai_key", "cohere_key")
-    @classmethod
-    def _fits_a_header(cls, key: str | None) -> str | None:
-        key = key and key.strip()
-        if key and not (key.isascii() and key.isprintable()):
-            raise ValueError("it has a line break, or a character that is not ASCII")
-        return key
-
-    @field_validator("home", "cache")
-    @classmethod
-    def _absolute(cls, path: Path) -> Path:
+def _number(kind: type, least: float, most: float = 2**63) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
         try:
-            return path.expanduser().resolve()
-        except RuntimeError as error:
-            raise ValueError(str(error)) from None
+            if least <= (number := kind(str(value))) <= most:
+                return number
+        except ValueError:
+            pass
+        what = "a whole number" if kind is int else "a number"
+        raise ValueError(
+            f"expected {what} from {least:g} {'up' if most == 2**63 else f'to {most:g}'}"
+        )
 
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str | None) -> str | None:
-        try:
-            _zone(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError("no such time zone; use a name like Europe/Berlin") from None
-        return name
+    return read
+
+
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def read(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(f"expected one of {', '.join(choices)}")
+        return value
+
+    return read
+
+
+def _folder(value: Any) -> Path:
+    try:
+        return Path(value).expanduser().resolve()
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _zone(value: Any) -> str:
+    try:
+        return ZoneInfo(_text(value)).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError("no such time zone; use a name like Europe/Berlin") from None
+
+
+def _json(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise ValueError("is not valid JSON") from None
+
+
+def _types(value: Any) -> dict[str, dict[str, Any]]:
+    types = _json(value)
+    if not isinstance(types, Mapping) or not all(isinstance(t, Mapping) for t in types.values()):
+        raise ValueError("expected an object with an object for each type")
+    return {_text(name): dict(given) for name, given in types.items()}
+
+
+def _leases(value: Any) -> list[dict[str, Any]]:
+    token = _number(int, 0, 2**63 - 1)
+    try:
+        return [
+            {"scope": _text(x["scope"]), "name": _text(x["name"]), "token": token(x["token"])}
+            for x in _json(value)
+        ]
+    except (KeyError, TypeError):
+        raise ValueError("it is not as `everwas lock` sets it") from None
+
+
+def _postgres_url(value: Any) -> str:
+    return _text(value) and check_postgres_url(value, "the database URL")
+
+
+def _redis_url(value: Any) -> str:
+    if not _text(value).startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("it is not like redis://host:port/0")
+    split_url(value, "it", "redis://:password@host:port/0")
+    return value
+
+
+def _web_url(value: Any) -> str:
+    parts = split_url(url := _text(value).strip(), "it", "https://host/v1")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("it is not like https://host/v1")
+    return url
+
+
+def _key(value: Any) -> str:
+    if not ((key := _text(value).strip()).isascii() and key.isprintable()):
+        raise ValueError("it has a line break, or a character that is not ASCII")
+    return key
+
+
+def _setting(read: Callable[[Any], Any], default: Any = None, *, secret: bool = False) -> Any:
+    make = default if callable(default) else lambda: default
+    return field(default_factory=make, repr=not secret, metadata={"read": read})
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str | None = _setting(_postgres_url, secret=True)
+    embedded: bool = _setting(_flag, True)
+    home: Path = _setting(_folder, lambda: _folder(_default_home()))
+    cache: Path = _setting(_folder, lambda: _folder(_default_cache()))
+    conda_channel: str = _setting(_text, "conda-forge", secret=True)
+    scope: str | None = _setting(_text)
+    actor: str = _setting(_text, _default_actor)
+    timezone: str | None = _setting(_zone)
+    dates: DateOrder | None = _setting(_one_of("dmy", "mdy"))
+    lock_timeout: float = _setting(_number(float, 0.001, 86_400), 30)
+    idle_timeout: float = _setting(_number(float, 0.001, 86_400), 60)
+    leases: list[dict[str, Any]] = _setting(_leases, list)
+    redis_url: str | None = _setting(_redis_url, secret=True)
+    workers: bool = _setting(_flag, True)
+    job_attempts: int = _setting(_number(int, 1), 8)
+    backup_dir: Path | None = _setting(_folder)
+    backup_hours: float = _setting(_number(float, 0.00001, 8_784), 24)
+    backups_kept: int = _setting(_number(int, 1), 7)
+    max_request_bytes: int = _setting(_number(int, 1), 64 << 20)
+    max_request_rate: float = _setting(_number(float, 0), 5_000)
+    language: str = _setting(_one_of(*LANGUAGES), "english")
+    types: dict[str, dict[str, Any]] = _setting(_types, dict)
+    embedder: str = _setting(_text, "local")
+    reranker: str | None = _setting(_text)
+    extractor: str | None = _setting(_text)
+    extract_chars: int = _setting(_number(int, 200), 4_000)
+    model_timeout: float = _setting(_number(float, 0.001, 3_600), 120)
+    openai_url: str = _setting(_web_url, "https://api.openai.com/v1", secret=True)
+    openai_key: str | None = _setting(_key, secret=True)
+    cohere_url: str = _setting(_web_url, "https://api.cohere.com", secret=True)
+    cohere_key: str | None = _setting(_key, secret=True)
 
     @classmethod
-    def load(cls, **overrides: Any) -> "Settings":
+    def load(cls, **overrides: Any) -> Self:
         """The environment, with those `overrides` that are not None on top."""
-        given = {name: value for name, value in overrides.items() if value is not None}
-        try:
-            return cls(**given)
-        except SettingsError:
-            raise InvalidInput("EVERWAS_TYPES: is not valid JSON") from None
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = str(first["loc"][0])
-            shown = name if name in given else f"EVERWAS_{name.upper()}"
-            raise InvalidInput(f"{shown}: {first['msg'].removeprefix('Value error, ')}") from None
+        values: dict[str, Any] = {}
+        for setting in fields(cls):
+            shown, value = setting.name, overrides.get(setting.name)
+            if value is None:
+                shown = f"EVERWAS_{setting.name.upper()}"
+                value = os.environ.get(shown) or None
+            try:
+                if value is not None:
+                    values[setting.name] = setting.metadata["read"](value)
+            except ValueError as error:
+                raise InvalidInput(f"{shown}: {error}") from None
+        return cls(**values)
 
     @property
     def calendar(self) -> Calendar:
-        return Calendar(_zone(self.timezone), self.dates)
-
-
-def _zone(name: str | None) -> tzinfo:
-    return ZoneInfo(name) if name else UTC
+        return Calendar(ZoneInfo(self.timezone) if self.timezone else UTC, self.dates)

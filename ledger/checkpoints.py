@@ -6,13 +6,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import TypeAdapter, ValidationError
-
 from .branches import find_tag, list_branches, list_tags
 from .database import Session
 from .errors import InvalidInput
 from .heads import MAIN, Address, Head, list_scopes, read_head
 from .log import hash_at, is_stored
+from .typed import adapter
 from .values import check_name, excerpt
 
 
@@ -50,10 +49,10 @@ def take_checkpoint(session: Session) -> Checkpoint:
 
 def read_checkpoint(file: Path) -> Checkpoint:
     try:
-        found = TypeAdapter(Checkpoint).validate_json(file.read_text("utf-8-sig"), strict=True)
+        found = adapter(Checkpoint).validate_json(file.read_text("utf-8-sig"), strict=True)
     except OSError as error:
         raise InvalidInput(f"cannot read {file}: {error.strerror}") from error
-    except (ValidationError, UnicodeError):
+    except ValueError:
         raise InvalidInput(f"{file} is not what `everwas checkpoint` prints") from None
     for anchor in found.anchors:
         check_name(anchor.scope, f"{file}: scope")

@@ -8,7 +8,6 @@ import hashlib
 import json
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache
 from json.encoder import encode_basestring as _quoted
 from typing import Any
 
@@ -24,6 +23,7 @@ from .records import (
 )
 from .shapes import malformed_field
 from .times import stamp, unstamp
+from .typed import adapter
 from .values import canonical
 
 _TYPES: dict[str, Any] = {
@@ -126,7 +126,7 @@ def parse_line(text: str) -> Record:
         found.update({name: unstamp(found[name]) for name in _TIMES if name in found})
         if "spans" in found:
             found["spans"] = [(unstamp(start), unstamp(end)) for start, end in found["spans"]]
-        record = _checker(kind).validate_python(kind(**found), strict=True)
+        record = adapter(kind).validate_python(kind(**found), strict=True)
         same = line(record).encode() == text.encode()
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InvalidInput(_NOT_CANONICAL) from None
@@ -135,13 +135,6 @@ def parse_line(text: str) -> Record:
     if name := malformed_field(_NAMES[kind], record._asdict()):
         raise InvalidInput(f"the {name} of one {_NAMES[kind]} is altered, or was written wrongly")
     return record
-
-
-@cache
-def _checker(kind: Any) -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(kind)
 
 
 class CommitHash:

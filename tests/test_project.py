@@ -12,7 +12,7 @@ import pytest
 import typer
 from helpers import ROOT
 
-from everwas.api.cli.main import app
+from everwas.api.cli.main import application
 from everwas.api.importers.history import FIELDS
 from everwas.api.settings import Settings
 
@@ -80,10 +80,10 @@ def test_the_python_examples_run(page, private, monkeypatch, tmp_path):
 
 def test_every_command_option_setting_and_field_is_documented():
     manual = "\n".join(page.read_text() for page in PAGES)
-    wanted = {f"`EVERWAS_{name.upper()}`" for name in Settings.model_fields} | {
+    wanted = {f"`EVERWAS_{name.upper()}`" for name in Settings.__dataclass_fields__} | {
         f"`{f}`" for f in FIELDS
     }
-    waiting = list(typer.main.get_command(app).commands.items())
+    waiting = list(typer.main.get_command(application()).commands.items())
     for name, command in waiting:
         waiting += [(f"{name} {sub}", c) for sub, c in getattr(command, "commands", {}).items()]
         wanted |= {f"`{name}", *(flag for p in command.params for flag in p.opts if flag[0] == "-")}

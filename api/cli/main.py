@@ -32,15 +32,26 @@ from . import (
 )
 from .terminal import complain, show, show_json
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (
+_GROUPS = (
     *(demo, reads, recall, writes, conversations, undo, branches, review, locks),
     *(files, sharing, trust, serving, projections, upkeep),
-):
-    app.add_typer(commands.app)
+)
 
 
-@app.callback(invoke_without_command=True)
+def application(command: str | None = None) -> typer.Typer:
+    """With only the group that has `command`, if one has: Typer takes a while over each."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(_top)
+    own = [group for group in _GROUPS if command in _names(group.app)]
+    for group in own or _GROUPS:
+        app.add_typer(group.app)
+    return app
+
+
+def _names(group: typer.Typer) -> list[str]:
+    return [c.name or getattr(c.callback, "__name__", "") for c in group.registered_commands]
+
+
 def _top(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -58,6 +69,7 @@ def _top(
 def run(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
     try:
+        app = application(next(iter(arguments), None))
         status = app(arguments, prog_name="everwas", standalone_mode=False) or 0
         sys.stdout.flush()
     except (BrokenPipeError, SystemExit):  # Typer turns a closed pipe into an exit with 1.

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Annotated
 
 from ...ledger.errors import InvalidInput, NotFound
@@ -46,7 +47,7 @@ def throwaway(target: str, history: str | None) -> Iterator[tuple[Ledger, Store]
         raise InvalidInput(f"--target: {target} is no store that everwas knows")
     own = {"url": None, "redis_url": None, "workers": False, "embedder": "none", "leases": []}
     with tempfile.TemporaryDirectory(prefix="everwas-") as home:
-        settings = Settings.load(home=home).model_copy(update=own)
+        settings = replace(Settings.load(home=home), **own)
         try:
             with closing(Runtime(settings).checked()) as runtime:
                 scope = None if store.has_owners else store.name

@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
-
 from ...ledger.branches import Branch, Tag
 from ...ledger.errors import InvalidInput
 from ...ledger.heads import MAIN
 from ...ledger.times import Calendar
+from ...ledger.typed import adapter
 from ...ledger.values import check_name
 from .repository import Repository
 
@@ -37,7 +36,7 @@ class Register:
     commits: dict[str, str] = field(default_factory=dict)
 
     def text(self) -> str:
-        return TypeAdapter(Register).dump_json(self, indent=1).decode() + "\n"
+        return adapter(Register).dump_json(self, indent=1).decode() + "\n"
 
     def refs(self) -> dict[str, str]:
         named = [("heads", branch) for branch in self.branches if branch.status == "open"]
@@ -67,8 +66,8 @@ def read_register(repository: Repository, refs: dict[str, str]) -> Register:
     with repository.reading() as read:
         text = read(commit, FILE) or b""
     try:
-        register = TypeAdapter(Register).validate_json(text, strict=True)
-    except ValidationError:
+        register = adapter(Register).validate_json(text, strict=True)
+    except ValueError:
         raise InvalidInput(f"{FILE}, on the branch everwas/register, cannot be read") from None
     entries = *register.branches, *register.tags
     if (
