@@ -1,10 +1,11 @@
 """Who is calling a server, and the memory that they may have. HTTP and MCP both ask here."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from ..ledger.errors import EverwasError
 from ..ledger.heads import MAIN
-from ..ledger.tokens import Rights, Token, any_tokens, find_token
+from ..ledger.tokens import RIGHTS, Rights, Token, any_tokens, find_token
 from ..ledger.values import excerpt
 from .ledger import Ledger
 from .memory import Memory
@@ -37,10 +38,14 @@ class Caller:
         return cls(ledger, token)
 
     def covers(self, scope: str) -> bool:
-        return self.token is None or self.token.covers(scope)
+        patterns = self.token.scopes if self.token else ["*"]
+        return any(scope == each or fnmatchcase(scope, each) for each in patterns)
+
+    def may(self, rights: Rights) -> bool:
+        return self.token is None or RIGHTS.index(self.token.rights) >= RIGHTS.index(rights)
 
     def require(self, rights: Rights, *scopes: str) -> None:
-        if self.token and not self.token.has(rights):
+        if self.token and not self.may(rights):
             raise Forbidden(
                 f"this takes the right to {rights}, and the token's is to {self.token.rights}"
             )
@@ -65,8 +70,4 @@ class Caller:
         """Whatever a token that may not write does with it is only proposed."""
         self.require(rights, scope)
         memory = self.ledger.scope(scope, actor=self.actor(actor), branch=branch)
-        return (
-            memory.proposing()
-            if propose or (self.token and not self.token.has("write"))
-            else memory
-        )
+        return memory.proposing() if propose or not self.may("write") else memory

@@ -186,12 +186,12 @@ class Ledger:
     def revert(
         self,
         scopes: str,
+        point: str | None = None,
         *,
-        step: str | None = None,
         by_actor: str | None = None,
         since: Time | None = None,
         until: Time | None = None,
-        label: str | None = None,
+        step: str | None = None,
         message: str | None = None,
         actor: str | None = None,
         dry_run: bool = False,
@@ -199,12 +199,12 @@ class Ledger:
     ) -> Reverted:
         """Revert what matches on main in each scope that fits a pattern, with one commit in each.
 
-        The same call again resumes it, and `revert(scopes, step=label)` undoes it. If some scopes
-        fail, the others are still done, and then this raises `Unfinished`.
+        `point` is a step label. The same call again resumes it, and reverting its own `step` undoes
+        it. If some scopes fail, the others are still done, and then this raises `Unfinished`.
         """
-        only = Selection.of(self._runtime.calendar, step, by_actor, since, until)
+        only = Selection.of(self._runtime.calendar, point, by_actor, since, until)
         memories = [self.scope(name, actor=actor) for name in self._matching(scopes)]
-        return revert_across(memories, only, label, message, dry_run, progress)
+        return revert_across(memories, only, step, message, dry_run, progress)
 
     def create_token(self, actor: str, *, scopes: Sequence[str], rights: Rights) -> Token:
         """A token for the server, with its `secret`. From the first on, every request needs one."""

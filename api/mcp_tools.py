@@ -194,13 +194,13 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
     @reads
     def diff(
         ctx: Context,
-        since: Annotated[str, _about("A time, a commit number, a tag, or HEAD~n.")],
-        until: AsOf = None,
+        start: Annotated[str, _about("A time, a commit number, a tag, or HEAD~n.")],
+        end: AsOf = None,
         scope: Scope = None,
     ) -> str:
         """What the memory has learned, lost and heard again between two points."""
         with opened(ctx, "read", scope) as (memory, _):
-            found = memory.diff(since, until)
+            found = memory.diff(start, end)
             return _lines(
                 [
                     f"Up to commit {found.end}:",

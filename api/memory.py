@@ -17,8 +17,8 @@ from ..ledger.requests import Envelope, make_envelope, make_request
 from ..ledger.rules.state import Op
 from ..ledger.times import DateOrder, Time
 from ..ledger.values import check_path, check_words, excerpt
-from ..ledger.vocabulary import Predicate, vocabulary_of
-from ..ledger.words import Fact, Receipt, spans_of
+from ..ledger.vocabulary import Predicate, check_predicate, vocabulary_of
+from ..ledger.words import Fact, Receipt, has_words, spans_of
 from ..projections.facts import Filter, read_at_once, read_facts
 from .adding import Adding
 from .erasing import Erasing
@@ -69,7 +69,7 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         self._refuse_if_proposing("declare")
         if self._address.branch != MAIN:
             raise InvalidInput("declare: this covers the whole scope, so call it on main")
-        declared = Predicate.of(predicate, exclusive, aliases, description)
+        declared = check_predicate(predicate, exclusive, aliases, description)
         envelope = Envelope(self._actor, vocabulary.STEP, basis={"declares": vars(declared)})
         with self._drafting(envelope) as draft:
             head = draft.writer.head
@@ -143,7 +143,7 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         Raises `Ambiguous`, with the candidates, rather than choose among several.
         """
         wanted = check_words(words, "words")
-        found = [fact for fact in self.facts(as_of=as_of, status="any") if fact.mentions(wanted)]
+        found = [fact for fact in self.facts(as_of=as_of, status="any") if has_words(fact, wanted)]
         if not found:
             raise NotFound(f"no fact mentions {excerpt(wanted)}")
         if len(found) > 1:

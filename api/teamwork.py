@@ -98,7 +98,7 @@ class Teamwork(Handle):
                 survivors = merge.merge(draft.writer, self._address, name, resolve, envelope)
             return conclude(draft, survivors, dry_run=bool(dry_run))
 
-    def discard(self, name: str, *, message: str | None = None) -> None:
+    def discard(self, name: str, *, message: str | None = None) -> Branch:
         """Close a branch without merging it. It can still be read."""
         self._refuse_if_proposing("discard")
         address = self._address._replace(branch=check_name(name, "name"))
@@ -107,6 +107,7 @@ class Teamwork(Handle):
             merge.close(session, address, "discarded", envelope)
             check_leases(self._database, session, self._actor)
         self._runtime.wake(address.scope)
+        return self._branch_called(name)
 
     def proposing(self) -> Self:
         """This memory, except that each commit waits for review. Its receipt names the proposal."""
@@ -139,9 +140,9 @@ class Teamwork(Handle):
         check_keywords("accept", stamp, Stamp)
         return self.merge(self._proposal_branch(name), resolve=resolve, **stamp)
 
-    def reject(self, name: str, *, message: str | None = None) -> None:
+    def reject(self, name: str, *, message: str | None = None) -> Proposal:
         """Discard a proposal, with the reason as `message`."""
-        self.discard(self._proposal_branch(name), message=message)
+        return self.proposal(self.discard(self._proposal_branch(name), message=message).name)
 
     def _branch_called(self, name: str) -> Branch:
         return next(branch for branch in self.branches(closed=True) if branch.name == name)

@@ -26,14 +26,14 @@ from .writes import Stamp, check_keywords
 
 @dataclass
 class Reverted:
-    """A revert across scopes. Each of its commits has `label` as its step.
+    """A revert across scopes. Each of its commits has `step` as its label.
 
     `already` lists the scopes in which all that matched was undone before, and `failed` has the
     error of each scope that could not be done. `branches` has the open branches and proposals, by
     scope, that were left alone though they have something that matches.
     """
 
-    label: str
+    step: str
     dry_run: bool
     scopes: dict[str, Outcome] = field(default_factory=dict)
     already: list[str] = field(default_factory=list)
@@ -128,8 +128,8 @@ def revert_across(
         raise InvalidInput("revert: give a step, an actor or a time window")
     if label is None:
         label = "revert-" + hashlib.sha256(only.fingerprint().encode()).hexdigest()[:8]
-    if check_name(label, "label") == only.step:
-        raise InvalidInput(f"label: {excerpt(label)} is the step that is being reverted")
+    if check_name(label, "step") == only.step:
+        raise InvalidInput(f"step: {excerpt(label)} is the step that is being reverted")
     done = Reverted(label, bool(dry_run))
 
     def choose(draft: Draft) -> Undone:

@@ -13,7 +13,7 @@ from .liveness import read_reverts, undone_by
 from .log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along, describe, event_record
 from .records import EventRecord, WriteRecord
 from .rules.spans import Spans
-from .words import Claim, Event, Fact, Write, periods_of, status_at
+from .words import Claim, Event, Fact, Write, fact_of, periods_of, status_at
 
 _EVENTS_OF = f"""
 SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
@@ -123,4 +123,4 @@ def _fact(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:
     for event in events:
         event.apply_to(spans)
     ending = events[-1].ending if events else None
-    return claim.at(status_at(moment, spans, ending), periods_of(spans))
+    return fact_of(claim, status_at(moment, spans, ending), periods_of(spans))

@@ -41,8 +41,9 @@ class Verification:
     def __bool__(self) -> bool:
         return self.ok
 
-    def failing(self, problem: str) -> "Verification":
-        return replace(self, ok=False, problem=problem)
+
+def failing(found: Verification, problem: str) -> Verification:
+    return replace(found, ok=False, problem=problem)
 
 
 class _Broken(InvalidInput):

@@ -11,7 +11,7 @@ from .records import WriteRecord
 from .rules.fold import Fold
 from .rules.spans import Spans, without
 from .slots import wordings_of
-from .words import Claim, Fact, periods_of, status_at
+from .words import Fact, claim_of, fact_of, periods_of, status_at
 
 _Held = dict[str, tuple[Spans, dict[str, Any]]]  # The periods and wording of each fact with any.
 
@@ -112,9 +112,9 @@ def clash_in(sides: Sides, contents: Contents, now: datetime) -> Clash | None:
             )
             claim = contents.claim(fact)
             if not claim.erased:
-                claim = Claim.of(fact, contents.identity(fact).body(), wording)
+                claim = claim_of(fact, contents.identity(fact).body(), wording)
             status = status_at(now, spans, "ended" if spans else "retracted")
-            found.append(claim.at(status, periods_of(spans)))
+            found.append(fact_of(claim, status, periods_of(spans)))
         return found
 
     return Clash(shown(ours, theirs), shown(theirs, ours))

@@ -18,7 +18,7 @@ from .records import (
     Tombstone,
     references,
 )
-from .words import Claim, ErasedClaim
+from .words import Claim, ErasedClaim, claim_of
 
 T = TypeVar("T")
 References = tuple[list[str], list[str]]  # Facts, and digests.
@@ -92,7 +92,7 @@ class Shelf:
     def claim(self, fact: str, wording: str | None = None) -> Claim:
         if fact in self.erased:
             return ErasedClaim(fact)
-        return Claim.of(fact, _read(self.claims, fact), self.value(wording) or {})
+        return claim_of(fact, _read(self.claims, fact), self.value(wording) or {})
 
 
 def _read(records: Mapping[str, Any], key: str) -> Any:

@@ -11,7 +11,7 @@ from .aging import Types
 from .blame import fact_at
 from .branches import branch_status, create_branch
 from .database import Database, Session
-from .errors import Conflict, InvalidInput
+from .errors import Conflict, EverwasError, InvalidInput, Unavailable
 from .heads import Address, Head, lock_head
 from .leases import check_leases
 from .log import assemble, read_commits
@@ -19,7 +19,7 @@ from .records import CommitRecord, EventRecord, WriteRecord, new_id
 from .requests import Envelope, Request
 from .rules.desk import FactTip
 from .values import excerpt
-from .words import Claim, Fact, Period, Receipt, periods_of, status_at
+from .words import Claim, Fact, Period, Receipt, fact_of, periods_of, status_at
 from .writer import Writer
 
 PROPOSAL = "proposal/"
@@ -169,7 +169,7 @@ class Draft:
         periods = periods_of(spans)
         if write.fact in tip.cut_short:
             periods = _on_demand(self.database, self.writer.head, claim)
-        return claim.at(status_at(commit.recorded_at, spans, ending), periods)
+        return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods)
 
 
 def _open_proposal(session: Session, address: Address, envelope: Envelope) -> str:
@@ -185,8 +185,12 @@ def _open_proposal(session: Session, address: Address, envelope: Envelope) -> st
 
 def _on_demand(database: Database, head: Head, claim: Claim) -> _PeriodsOnDemand:
     def read() -> list[Period]:
-        with database.session() as session:
-            return list(fact_at(session, head, claim, head.seq, head.recorded_at).periods)
+        try:
+            with database.session(loose=True) as session:
+                return list(fact_at(session, head, claim, head.seq, head.recorded_at).periods)
+        except EverwasError as error:
+            stored = f"commit #{head.seq} is stored, but its fact's periods could not be read"
+            raise Unavailable(f"{error}; {stored}") from error
 
     return _PeriodsOnDemand(read)
 

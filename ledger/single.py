@@ -35,7 +35,7 @@ from .records import (
 )
 from .requests import Envelope, Request
 from .times import FOREVER, TICK, stamp
-from .words import Receipt
+from .words import Receipt, fact_of
 
 _LOCKED_AFTER_A_RACE = 25
 _SCOPES_REMEMBERED = 10_000
@@ -203,4 +203,4 @@ def _first(
         return None
     [made] = assemble(records(seq, now, digest), shelf)
     [event] = made.events
-    return Receipt(**vars(made), fact=event.fact.at("active", list(event.periods)))
+    return Receipt(**vars(made), fact=fact_of(event.fact, "active", list(event.periods)))

@@ -7,7 +7,7 @@ from typing import Any
 from .errors import InvalidInput
 from .records import ClaimRecord, CommitRecord, ContentRecord, EventRecord, Record, WriteRecord
 from .spill import Spill
-from .vocabulary import Predicate
+from .vocabulary import check_predicate
 
 
 def _is_text(value: Any) -> bool:
@@ -17,7 +17,7 @@ def _is_text(value: Any) -> bool:
 def _is_declaration(value: Any) -> bool:
     try:
         given = value["name"], value["exclusive"], value["aliases"], value["description"]
-        return vars(Predicate.of(*given)) == value
+        return vars(check_predicate(*given)) == value
     except (InvalidInput, KeyError, TypeError):
         return False
 

@@ -6,7 +6,6 @@ import re
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime
-from fnmatch import fnmatchcase
 from typing import Literal, cast, get_args
 
 from .database import Session
@@ -42,12 +41,6 @@ class Token:
     created_at: datetime | None = None
     revoked_at: datetime | None = None
     secret: str | None = field(default=None, repr=False, compare=False)
-
-    def covers(self, scope: str) -> bool:
-        return any(scope == each or fnmatchcase(scope, each) for each in self.scopes)
-
-    def has(self, rights: Rights) -> bool:
-        return RIGHTS.index(self.rights) >= RIGHTS.index(rights)
 
 
 def create_token(session: Session, actor: object, scopes: object, rights: object) -> Token:

@@ -13,7 +13,7 @@ from .rules.spans import Net, common
 from .slots import slots_of
 from .sources import drawn_from, follow_liveness
 from .times import FOREVER
-from .words import Fact, Receipt, periods_of, status_at
+from .words import Fact, Receipt, fact_of, periods_of, status_at
 from .writer import Writer
 
 _SLOTS_AT_ONCE = 2_000
@@ -139,5 +139,5 @@ def _survivors(writer: Writer, gone: list[WriteRecord], live: list[WriteRecord])
             continue
         status = status_at(writer.commit.recorded_at, spans, desk.tips[fact].ending)
         claim = writer.contents.claim(fact, desk.tips[fact].wording)
-        found.append(Survivor(claim.at(status, periods_of(spans)), sorted(actors[fact])))
+        found.append(Survivor(fact_of(claim, status, periods_of(spans)), sorted(actors[fact])))
     return found

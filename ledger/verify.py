@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from . import erasure, vocabulary
 from .branches import list_branches, list_tags
-from .chain import Chain, Verification
+from .chain import Chain, Verification, failing
 from .contents import Contents
 from .database import Session
 from .heads import END_OF_LOG, Address, Head, read_head
@@ -65,11 +65,11 @@ def verify_log(session: Session, address: Address) -> Verification:
         return found
     for name, other in heads.items():
         if not (own := _verify_branch(session, other, other.forked_at, walked)):
-            return found.failing(f"branch {excerpt(name)}: {own.problem}")
+            return failing(found, f"branch {excerpt(name)}: {own.problem}")
     faults = [_erasure_faults(session, head), _content_faults(session, head)]
     faults += [_scope_faults(session, address, head, walked)] if head.branch == 0 else []
     if fault := next((fault for each in faults for fault in each), None):
-        return found.failing(fault)
+        return failing(found, fault)
     if erasures := erasure.erasures(session, head):
         note = f"the scope has {count(len(erasures), 'commit')} of erasure, which `log` shows"
         return replace(found, notes=[note])
@@ -88,10 +88,10 @@ def _verify_branch(session: Session, head: Head, start: int, walked: Counter[typ
     if not found.ok:
         return found
     if (found.commits, found.hash) != (head.seq, head.hash):
-        return found.failing(f"the log ends at #{found.commits}, not at its head, #{head.seq}")
+        return failing(found, f"the log ends at #{found.commits}, not at its head, #{head.seq}")
     standing = (last.recorded_at, last.closes) if last else (BEGINNING, None)
     if standing != (head.recorded_at, head.closed) or chain.reverts > head.has_reverts:
-        return found.failing("the branch's head is not as its commits left it")
+        return failing(found, "the branch's head is not as its commits left it")
     return found
 
 

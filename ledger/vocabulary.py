@@ -42,15 +42,15 @@ class Predicate:
     aliases: list[str] = field(default_factory=list, hash=False)
     description: str | None = None
 
-    @classmethod
-    def of(cls, name: object, exclusive: object, aliases: object, about: object) -> "Predicate":
-        if not isinstance(exclusive, bool):
-            raise InvalidInput(f"exclusive: expected true or false, got {excerpt(exclusive)}")
-        if not isinstance(aliases, list | tuple):
-            raise InvalidInput(f"aliases: expected a list of names, got {excerpt(aliases)}")
-        others = list(dict.fromkeys(check_words(alias, "aliases") for alias in aliases))
-        description = None if about is None else check_words(about, "description")
-        return cls(check_words(name, "predicate"), exclusive, others, description)
+
+def check_predicate(name: object, exclusive: object, aliases: object, about: object) -> Predicate:
+    if not isinstance(exclusive, bool):
+        raise InvalidInput(f"exclusive: expected true or false, got {excerpt(exclusive)}")
+    if not isinstance(aliases, list | tuple):
+        raise InvalidInput(f"aliases: expected a list of names, got {excerpt(aliases)}")
+    others = list(dict.fromkeys(check_words(alias, "aliases") for alias in aliases))
+    description = None if about is None else check_words(about, "description")
+    return Predicate(check_words(name, "predicate"), exclusive, others, description)
 
 
 def _folded(name: str) -> str:

@@ -60,27 +60,9 @@ class Claim:
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     erased: ClassVar[bool] = False
 
-    @classmethod
-    def of(cls, fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Claim:
-        said = identity | wording
-        if "text" not in said:
-            said["text"] = triple_text(
-                said.get("subject"), said.get("predicate"), said.get("object")
-            )
-        return cls(fact, **said)
-
     @property
     def short_id(self) -> str:
         return self.id[:SHORT_ID]
-
-    def mentions(self, words: str) -> bool:
-        """Whether each of `words` occurs in its text or triple, in any letter case."""
-        said = f"{self.text} {triple_text(self.subject, self.predicate, self.object)}".casefold()
-        return all(word in said for word in words.casefold().split())
-
-    def at(self, status: Status, periods: Sequence[Period]) -> Fact:
-        said = (self.subject, self.predicate, self.object, self.type, self.confidence)
-        return Fact(self.id, self.text, *said, self.metadata, status=status, periods=periods)
 
 
 @dataclass(frozen=True)
@@ -97,6 +79,24 @@ class Fact(Claim):
 
     status: Status
     periods: Sequence[Period] = field(hash=False)
+
+
+def claim_of(fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Claim:
+    said = identity | wording
+    if "text" not in said:
+        said["text"] = triple_text(said.get("subject"), said.get("predicate"), said.get("object"))
+    return Claim(fact, **said)
+
+
+def fact_of(c: Claim, status: Status, periods: Sequence[Period]) -> Fact:
+    said = c.id, c.text, c.subject, c.predicate, c.object, c.type, c.confidence, c.metadata
+    return Fact(*said, status=status, periods=periods)
+
+
+def has_words(claim: Claim, words: str) -> bool:
+    """Whether each of `words` occurs in its text or triple, in any letter case."""
+    said = f"{claim.text} {triple_text(claim.subject, claim.predicate, claim.object)}".casefold()
+    return all(word in said for word in words.casefold().split())
 
 
 @dataclass(frozen=True, kw_only=True)

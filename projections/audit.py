@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..ledger.chain import Chain, Verification
+from ..ledger.chain import Chain, Verification, failing
 from ..ledger.checkpoints import Anchor, Checkpoint, departures, read_checkpoint
 from ..ledger.database import Database, Session
 from ..ledger.errors import InvalidInput
@@ -71,11 +71,11 @@ def _verify(
         if not (found := verify_log(session, address)):
             return found
         if departure := next(departures(session, read_head(session, address), anchors), None):
-            return found.failing(departure)
+            return failing(found, departure)
         for name, head in covered(session, address).items():
             for fault in _faults(session, head, projections, found.notes):
                 where = "" if name == address.branch else f"branch {excerpt(name)}: "
-                return found.failing(f"{where}{fault}; the log is sound, so `replay` mends it")
+                return failing(found, f"{where}{fault}; the log is sound, so `replay` mends it")
     return found
 
 

@@ -18,7 +18,7 @@ from ..ledger.rules.state import Ending
 from ..ledger.times import BEGINNING
 from ..ledger.values import canonical, check_mapping, check_object, check_words, excerpt
 from ..ledger.vocabulary import STEP, spelled, vocabulary_from
-from ..ledger.words import Claim, Fact, periods_of, status_at
+from ..ledger.words import Fact, claim_of, fact_of, periods_of, status_at
 from .builds import Listing, still_there
 from .state import STATE
 
@@ -311,8 +311,8 @@ def _facts(rows: list[Any], moment: datetime) -> list[Fact]:
     facts: list[Fact] = []
     for fact, identity, wording, ending, starts, ends, *_ in rows:
         spans = sorted(zip(starts, ends, strict=True)) if starts else []
-        claim = Claim.of(fact, json.loads(identity), json.loads(wording) if wording else {})
-        facts.append(claim.at(status_at(moment, spans, ending), periods_of(spans)))
+        claim = claim_of(fact, json.loads(identity), json.loads(wording) if wording else {})
+        facts.append(fact_of(claim, status_at(moment, spans, ending), periods_of(spans)))
     return sorted(facts, key=_order)
 
 

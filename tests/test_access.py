@@ -34,7 +34,7 @@ TOOLS = {
     "forget": ("propose", {"fact": "ab"}),
     "search": ("read", {"query": "x"}),
     "context": ("read", {"query": "x"}),
-    "diff": ("read", {"since": "0"}),
+    "diff": ("read", {"start": "0"}),
     "blame": ("read", {"fact": "ab"}),
 }
 

@@ -31,10 +31,8 @@ def test_an_incident_is_found_previewed_reverted_and_undone(run, memory, scope):
     preview = run("revert", *which, "--dry-run")
     assert "- INVALIDATED  Ana --LIVES_IN--> Atlantis" in preview
     assert "“it rains”" in preview.partition("STILL HOLDS")[2]
-    assert (
-        json.loads(run("revert", *which, "--label", "fix", "--json"))["scopes"][scope]["seq"] == 5
-    )
-    assert "1 already done" in run("revert", *which, "--label", "fix")
+    assert json.loads(run("revert", *which, "--step", "fix", "--json"))["scopes"][scope]["seq"] == 5
+    assert "1 already done" in run("revert", *which, "--step", "fix")
     assert "since reverted" in run("blame", "--search", "Atlantis")
     assert "reverts #2, #4" in run("log", "--last", 1)
     run("revert", "--scopes", scope, "fix")

@@ -176,7 +176,7 @@ def test_a_large_scope_uses_a_graph_that_finds_the_nearest(private, tmp_path, mo
     rng = random.Random(1)
     points = {f"p{n}": [rng.gauss(0, 1) for _ in range(12)] for n in range(2_030)}
     model = Embedder("points", lambda names: [points[name] for name in names])
-    unit = dict(zip(points, model.vectors(list(points)), strict=True))
+    unit = dict(zip(points, unit_vectors(model, list(points)), strict=True))
     stored, queries = list(points)[:2_000], list(points)[2_000:]
     with Ledger.open(private.url, embedder=model) as ledger:
         fill(ledger.scope("s"), tmp_path, [{"text": name} for name in stored])

@@ -169,10 +169,10 @@ def test_an_incident_across_scopes_is_previewed_resumed_and_undone(private):
     assert list(stopped.value.report.failed) == ["customer/2"]
     done = ledger.revert("customer/*", by_actor="agent-7")
     assert (list(done.scopes), len(done.already)) == (["customer/2"], 3)
-    assert done.label == stopped.value.report.label
+    assert done.step == stopped.value.report.step
     assert cities() == ["Bern"] * 4 + ["Atlantis"]
 
-    ledger.revert("*", step=done.label)
+    ledger.revert("*", done.step)
     assert set(cities()) == {"Atlantis"}
     assert len(ledger.revert("customer/*", by_actor="agent-7").scopes) == 4
     with pytest.raises(NotFound):

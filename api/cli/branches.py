@@ -105,8 +105,8 @@ def discard(
 ) -> None:
     """Close a branch without merging it. It can still be read."""
     with o.writing(scope, MAIN, actor, creates=False) as memory:
-        memory.discard(name, message=message)
-        report(memory._branch_called(name), as_json, lambda _: [line(f"Discarded {name}.")])
+        closed = memory.discard(name, message=message)
+    report(closed, as_json, lambda _: [line(f"Discarded {name}.")])
 
 
 def _tags(found: list[Tag]) -> Iterator[Line]:

@@ -62,5 +62,5 @@ def reject(
 ) -> None:
     """Turn a proposal down. It stays on record, with the reason."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        memory.reject(name, message=message)
-        report(memory.proposal(name), as_json, lambda found: [line(f"Rejected {found.name}.")])
+        rejected = memory.reject(name, message=message)
+    report(rejected, as_json, lambda found: [line(f"Rejected {found.name}.")])

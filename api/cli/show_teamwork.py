@@ -67,7 +67,7 @@ def reverted(done: Reverted) -> Iterator[Line]:
     yield (
         DRY_RUN
         if done.dry_run
-        else line("The label is ", (done.label, "magenta"), "; revert that to undo this.")
+        else line("The label is ", (done.step, "magenta"), "; revert that to undo this.")
     )
 
 

@@ -29,7 +29,7 @@ def revert(
     scope: o.Scope = None,
     scopes: o.Scopes = None,
     actor: o.Actor = None,
-    label: o.Step = None,
+    step: o.Step = None,
     message: o.Message = None,
     key: o.Key = None,
     expect_head: o.ExpectHead = None,
@@ -46,7 +46,7 @@ def revert(
     if scopes is None:
         with o.writing(scope, branch, actor, creates=False) as memory:
             done = memory.revert(
-                *points or (), step=label, key=key, expect_head=expect_head, **given
+                *points or (), step=step, key=key, expect_head=expect_head, **given
             )
         report(done, as_json, show_teamwork.outcome)
         return
@@ -56,7 +56,7 @@ def revert(
     with o.opened() as ledger:
         try:
             with progress_bar() as progress:
-                given |= {"label": label, "actor": actor, "step": points[0] if points else None}
+                given |= {"step": step, "actor": actor, "point": points[0] if points else None}
                 across = ledger.revert(
                     scopes, progress=lambda name: progress(name, 0, None), **given
                 )
@@ -72,7 +72,7 @@ def restore(
     dry_run: o.DryRun = False,
     scope: o.Scope = None,
     actor: o.Actor = None,
-    label: o.Step = None,
+    step: o.Step = None,
     message: o.Message = None,
     key: o.Key = None,
     expect_head: o.ExpectHead = None,
@@ -82,7 +82,7 @@ def restore(
     """Bring back the state at a point, by reverting all that came after it."""
     with o.writing(scope, branch, actor, creates=False) as memory:
         done = memory.restore(
-            point, dry_run=dry_run, step=label, message=message, key=key, expect_head=expect_head
+            point, dry_run=dry_run, step=step, message=message, key=key, expect_head=expect_head
         )
     report(done, as_json, show_teamwork.outcome)
 

@@ -103,8 +103,8 @@ class Revert(Stamped, Selecting):
 
 
 class RevertScopes(Selecting):
+    point: str | None = None
     step: str | None = None
-    label: str | None = None
     message: str | None = None
 
 

@@ -166,10 +166,18 @@ def log(
 
 @routes.get("/commits")
 def commits(
-    memory: Historian, start: Start = None, end: End = None, last: Limit = None
+    memory: Historian,
+    start: Start = None,
+    end: End = None,
+    by_actor: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    last: Limit = None,
 ) -> Response:
     """Commits with their writes and events, or only the `last` few."""
-    return answer(memory.commits(start, end, last=last))
+    return answer(
+        memory.commits(start, end, by_actor=by_actor, since=since, until=until, last=last)
+    )
 
 
 @routes.get("/steps")

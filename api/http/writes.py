@@ -74,9 +74,9 @@ def revert_scopes(
     ledger, names = caller.ledger, caller.ledger._matching(scopes)
     if not all(map(caller.covers, names)):
         raise Forbidden("the pattern fits scopes that the token is not for")
-    only = Selection.of(ledger._runtime.calendar, body.step, body.by_actor, body.since, body.until)
+    only = Selection.of(ledger._runtime.calendar, body.point, body.by_actor, body.since, body.until)
     memories = [caller.memory("admin", name, actor=actor) for name in names]
-    return answer(revert_across(memories, only, body.label, body.message, body.dry_run, None))
+    return answer(revert_across(memories, only, body.step, body.message, body.dry_run, None))
 
 
 @routes.post("/erase")
@@ -100,15 +100,13 @@ def branch(memory: Writer, body: b.Named) -> Response:
 @routes.post("/discard")
 def discard(memory: Writer, body: b.Close) -> Response:
     """Close a branch without merging it."""
-    memory.discard(body.name, message=body.message)
-    return answer(memory._branch_called(body.name))
+    return answer(memory.discard(body.name, message=body.message))
 
 
 @routes.post("/reject")
 def reject(memory: Writer, body: b.Close) -> Response:
     """Turn a proposal down."""
-    memory.reject(body.name, message=body.message)
-    return answer(memory.proposal(body.name))
+    return answer(memory.reject(body.name, message=body.message))
 
 
 @routes.post("/declare")

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from ...ledger.chain import Chain, Verification
+from ...ledger.chain import Chain, Verification, failing
 from ...ledger.phrases import count
 from ...ledger.values import check_path
 from .chain import Files, chapters, read_address, read_erasures, read_records
@@ -22,22 +22,22 @@ def verify_export(path: str | PathLike[str]) -> Verification:
     if not (found := chain.check(read_records(files))):
         return found
     if not found.commits:
-        return found.failing("it has no commits")
+        return failing(found, "it has no commits")
     if kept := sorted(filter(chain.holds, chain.erases)):
-        return found.failing(f"content {kept[0][:8]} is there, though a commit erases it")
+        return failing(found, f"content {kept[0][:8]} is there, though a commit erases it")
     if unlisted := chain.tombstones - chain.erases:
         if not read_erasures(files):
-            return found.failing(f"content {min(unlisted)[:8]} is gone, and no commit erases it")
+            return failing(found, f"content {min(unlisted)[:8]} is gone, and no commit erases it")
         found.notes.append(
             f"{count(len(unlisted), 'text')} left out, as erased by commits that it does not hold"
         )
     for chapter in chapters(read_records(files)):
         pages.add(chapter.commit)
     if differing := first_difference(folder, pages):
-        return found.failing(f"{differing} is not what the commits say")
+        return failing(found, f"{differing} is not what the commits say")
     present = (page for inside in FOLDERS for page in (folder / inside).rglob("*.md"))
     if extra := {page.relative_to(folder).as_posix() for page in present} - {*pages.paths()}:
-        return found.failing(f"{min(extra)} comes from no commit")
+        return failing(found, f"{min(extra)} comes from no commit")
     return found
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import tzinfo
 from itertools import zip_longest
-from typing import Literal, Self
+from typing import Literal
 
 from ...ledger.messages import CONTEXT_HEADINGS, is_message
 from ...ledger.phrases import clip, line_text
@@ -25,12 +25,6 @@ class Context(str):
     facts: list[Fact]
     omitted: int
     notes: list[str]
-
-    @classmethod
-    def of(cls, text: str, facts: list[Fact], omitted: int, notes: list[str]) -> Self:
-        context = cls(text)
-        context.facts, context.omitted, context.notes = facts, omitted, notes
-        return context
 
     @property
     def text(self) -> str:
@@ -69,7 +63,9 @@ def compose(
     while count_tokens(text := _render(chosen, zone)) > max_tokens and chosen:
         chosen.pop()
     cited = [fact for _, fact in sorted(chosen, key=lambda entry: entry[0])]
-    return Context.of(text, cited, len(wanted) - len(chosen), notes)
+    context = Context(text)
+    context.facts, context.omitted, context.notes = cited, len(wanted) - len(chosen), notes
+    return context
 
 
 def _in_turns(*lists: list[tuple[int, Fact]]) -> Iterable[tuple[int, Fact]]:

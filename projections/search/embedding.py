@@ -32,31 +32,34 @@ class Embedder:
     def __post_init__(self) -> None:
         check_name(self.name, "embedder name")
 
-    def vectors(self, texts: list[str], dimensions: int | None = None) -> list[Vector]:
-        """Vectors of length 1, so that their inner product is their cosine."""
-        try:
-            raw = [list(map(float, vector)) for vector in self.embed(texts)]
-        except EverwasError:
-            raise
-        except Exception as error:  # The function is the user's, and may raise anything.
-            raise self._fault(f"failed: {type(error).__name__}: {excerpt(error, 200)}") from error
-        if len(raw) != len(texts):
-            raise self._fault(f"gave {len(raw)} vectors for {len(texts)} texts")
-        unit: list[Vector] = []
-        for vector in raw:
-            expected, norm = dimensions or len(raw[0]), math.hypot(*vector)
-            if len(vector) != expected:
-                raise self._fault(
-                    f"gave {len(vector)} dimensions where its other vectors have {expected}; "
-                    "if the model has changed, replay the vectors"
-                )
-            if not 0 < len(vector) <= MAX_DIMENSIONS or not math.isfinite(norm):
-                raise self._fault("gave a vector that is empty, too long or not finite")
-            unit.append([x / norm for x in vector] if norm and abs(norm - 1) > 1e-6 else vector)
-        return unit
 
-    def _fault(self, what: str) -> Unavailable:
-        return Unavailable(f"the embedding model {excerpt(self.name)} {what}")
+def unit_vectors(model: Embedder, texts: list[str], dimensions: int | None = None) -> list[Vector]:
+    """Vectors of length 1, so that their inner product is their cosine."""
+    try:
+        raw = [list(map(float, vector)) for vector in model.embed(texts)]
+    except EverwasError:
+        raise
+    except Exception as error:  # The function is the user's, and may raise anything.
+        raise _fault(model, f"failed: {type(error).__name__}: {excerpt(error, 200)}") from error
+    if len(raw) != len(texts):
+        raise _fault(model, f"gave {len(raw)} vectors for {len(texts)} texts")
+    unit: list[Vector] = []
+    for vector in raw:
+        expected, norm = dimensions or len(raw[0]), math.hypot(*vector)
+        if len(vector) != expected:
+            raise _fault(
+                model,
+                f"gave {len(vector)} dimensions where its other vectors have {expected}; "
+                "if the model has changed, replay the vectors",
+            )
+        if not 0 < len(vector) <= MAX_DIMENSIONS or not math.isfinite(norm):
+            raise _fault(model, "gave a vector that is empty, too long or not finite")
+        unit.append([x / norm for x in vector] if norm and abs(norm - 1) > 1e-6 else vector)
+    return unit
+
+
+def _fault(model: Embedder, what: str) -> Unavailable:
+    return Unavailable(f"the embedding model {excerpt(model.name)} {what}")
 
 
 def packed(vector: Vector) -> Packed:

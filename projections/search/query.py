@@ -13,7 +13,7 @@ from ...ledger.phrases import count, line_text
 from ...ledger.values import excerpt
 from ...ledger.wire import Packed
 from ...ledger.words import Fact
-from .embedding import Embedder, packed
+from .embedding import Embedder, packed, unit_vectors
 from .index import Candidate, Index
 from .keywords import BASIC, SPEAKER
 from .ranking import Explanation, Mode, Ranker
@@ -127,7 +127,7 @@ class Searcher:
                 if model and index.vectors and index.embedded:
                     if model.name not in by_model:
                         by_model[model.name] = packed(
-                            model.vectors([query], index.vectors.dimensions)[0]
+                            unit_vectors(model, [query], index.vectors.dimensions)[0]
                         )
                     vectors[index] = by_model[model.name]
         except Unavailable as error:

@@ -4,7 +4,7 @@ from ...ledger.contents import in_runs
 from ...ledger.database import Session
 from ...ledger.heads import Head
 from ..builds import BUILT, Build, Projection, rewound
-from .embedding import Embedder, packed_array
+from .embedding import Embedder, packed_array, unit_vectors
 from .keywords import Keywords, meaning
 
 # Up to here an exact scan is about as quick as a graph search, and inserts are six times cheaper.
@@ -75,7 +75,7 @@ class Vectors(Projection):
         texts = [meaning(contents.claim(fact, wording)) for _, fact, wording in wanted]
 
         session.commit_so_far()  # No lock is held while the model runs.
-        vectors = self.embedder.vectors(texts, build.dimensions) if texts else []
+        vectors = unit_vectors(self.embedder, texts, build.dimensions) if texts else []
         locked = self._lock(session, head, build)
         if locked is None or locked.checkpoint != build.checkpoint:
             return None

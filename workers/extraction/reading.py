@@ -14,7 +14,7 @@ from ...ledger.records import new_id
 from ...ledger.sources import Rejected
 from ...ledger.times import Calendar, unstamp
 from ...ledger.values import check_json, printable
-from ...ledger.words import ERASED, Claim, Commit
+from ...ledger.words import ERASED, Claim, Commit, claim_of
 from .items import Checker, Proposed
 from .prompt import Question, Unreadable, parts, read_items
 
@@ -104,7 +104,7 @@ def read(
             request = proposed.request
             if request.op != "end" and (request.object is not None or request.text):
                 said = request.identity(proposed.named and _identity(proposed.named))
-                earlier.append(Claim.of(new_id(), said.body(), request.given_wording()))
+                earlier.append(claim_of(new_id(), said.body(), request.given_wording()))
                 reading.provisional[earlier[-1].id] = len(reading.proposed)
             if proposed.named in earlier and request.op != "remember":
                 earlier.remove(proposed.named)
