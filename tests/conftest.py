@@ -100,10 +100,14 @@ class Private(NamedTuple):
 
 
 @pytest.fixture
-def private(make_database):
-    """A database that the test may damage, with a superuser's connection to it."""
+def private(make_database, server_urls):
+    """A database that the test may damage, with a superuser's connection past any pooler."""
     url = make_database()
-    with Ledger.open(url) as opened, psycopg.connect(url, autocommit=True) as sql:
+    name = psycopg.conninfo.conninfo_to_dict(url)["dbname"]
+    with (
+        Ledger.open(url) as opened,
+        psycopg.connect(server_urls[0], dbname=name, autocommit=True) as sql,
+    ):
         yield Private(url, opened, sql)
 
 
