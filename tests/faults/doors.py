@@ -9,6 +9,8 @@ from urllib.parse import urlencode
 
 from everwas import Conflict, Locked, Unavailable
 
+_MAY_BE_STORED = re.compile(r"may or may not have been stored|commit #\d+ is stored")
+
 
 class Failed(Exception):
     """A call did not succeed. Unless its outcome is `unknown`, it said that nothing was stored."""
@@ -16,7 +18,7 @@ class Failed(Exception):
     def __init__(self, kind, message, unknown=False):
         super().__init__(f"{kind}: {message}")
         self.kind = kind
-        self.unknown = unknown or "may or may not have been stored" in message
+        self.unknown = unknown or bool(_MAY_BE_STORED.search(message))
 
 
 def digest(answer):
