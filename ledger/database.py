@@ -77,8 +77,10 @@ class Session:
 
     def store(self, sql: str, params: Params) -> list[Any]:
         """Run a statement that commits by itself, or else is the last of its transaction."""
-        with self._in_doubt():
+        try:
             return self.rows(sql, params)
+        except Unavailable as error:
+            raise _in_doubt(error) from error
 
     def commit(self) -> None:
         if self._begun:
@@ -86,8 +88,10 @@ class Session:
             # Postgres answers the COMMIT of a failed transaction with a rollback, and no error.
             if self._wire.status != _IN_TRANSACTION:
                 raise Unavailable("the transaction had already failed, so nothing was stored")
-            with self._in_doubt():
+            try:
                 self.script("COMMIT")
+            except Unavailable as error:
+                raise _in_doubt(error) from error
 
     def commit_so_far(self) -> None:
         self._end("COMMIT")
@@ -108,15 +112,12 @@ class Session:
             self._begun = not self._loose
             self.script(how if self._loose else f"{how};{self._begin}")
 
-    @contextmanager
-    def _in_doubt(self) -> Iterator[None]:
-        try:
-            yield
-        except Unavailable as error:
-            raise Unavailable(
-                f"{error}; the commit may or may not have been stored, "
-                "and a write with a `key` is safe to send again"
-            ) from error
+
+def _in_doubt(error: Unavailable) -> Unavailable:
+    return Unavailable(
+        f"{error}; the commit may or may not have been stored, "
+        "and a write with a `key` is safe to send again"
+    )
 
 
 class _Holdings(threading.local):

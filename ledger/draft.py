@@ -19,7 +19,7 @@ from .records import CommitRecord, EventRecord, WriteRecord, new_id
 from .requests import Envelope, Request
 from .rules.desk import FactTip
 from .values import excerpt
-from .words import Claim, Fact, Period, Receipt, fact_of, periods_of, status_at
+from .words import Claim, Fact, Period, Receipt, fact_of, made, periods_of, status_at
 from .writer import Writer
 
 PROPOSAL = "proposal/"
@@ -129,13 +129,15 @@ class Draft:
             return None
         commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
         writer.contents.load_for(self._records)
-        [made] = assemble([commit, *self._records], writer.contents)
+        [whole] = assemble([commit, *self._records], writer.contents)
         fact = self._last and self._fact(self._last, commit)
         writer.flush()  # Without the lock this commits, so nothing that can fail comes after it.
         if commit.reverts or (commit.basis and commit.step == vocabulary.STEP):
             vocabulary.refresh(writer.session, writer.head)
         check_leases(self.database, writer.session, commit.actor)
-        return Receipt(**vars(made), fact=fact or None, proposal=self._proposal)
+        return made(
+            Receipt, vars(whole), fact=fact or None, proposal=self._proposal, repeated=False
+        )
 
     def _repeat(self, seq: int, fingerprint: str | None) -> Receipt:
         if fingerprint is None:

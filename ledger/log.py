@@ -19,7 +19,7 @@ from .records import (
     references,
 )
 from .times import BEGINNING, FOREVER
-from .words import ERASED, Claim, Commit, Event, Write, periods_of
+from .words import ERASED, Claim, Commit, Event, Write, made, periods_of
 
 R = TypeVar("R", bound=LogRecord)
 
@@ -233,8 +233,9 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
         elif isinstance(record, WriteRecord):
             origin.update(said_at=record.said_at, step=record.step or commits[-1].step)
             old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))
-            write = Write(
-                **origin,
+            write = made(
+                Write,
+                origin,
                 n=record.n,
                 op=record.op,
                 fact=claim(record.fact, record.wording),
@@ -247,8 +248,9 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
             commits[-1].writes.append(write)
         else:
             by = record.by and claim(record.by, worded.get((record.seq, record.write, record.by)))
-            event = Event(
-                **origin,
+            event = made(
+                Event,
+                origin,
                 n=record.n,
                 kind=record.kind,
                 fact_id=record.fact,
@@ -265,8 +267,9 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
 
 
 def _commit(record: CommitRecord, origin: dict[str, Any], basis: Any) -> Commit:
-    return Commit(
-        **{name: origin[name] for name in ("seq", "recorded_at", "actor", "step")},
+    return made(
+        Commit,
+        {name: origin[name] for name in ("seq", "recorded_at", "actor", "step")},
         message=origin["message"],
         source=origin["source"],
         basis=basis,

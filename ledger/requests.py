@@ -27,7 +27,7 @@ from .words import Claim
 _ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Envelope:
     """What is said about a commit as a whole."""
 
@@ -44,7 +44,7 @@ class Envelope:
         return canonical([self.actor, self.step, self.message, self.source, self.basis])
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     """One write. `named` is the id, or id prefix, of the fact that the caller pointed at."""
 

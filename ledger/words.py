@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from .records import Closing
 from .rules.effects import Cause, Kind
@@ -15,7 +15,9 @@ from .times import BEGINNING, FOREVER
 from .values import as_text
 
 Status = Literal["active", "scheduled"] | Ending
+T = TypeVar("T")
 SHORT_ID = 8
+_UNSAID = dict.fromkeys(("text", "subject", "predicate", "object", "type", "confidence"))
 ERASED = "[erased]"
 
 
@@ -81,16 +83,22 @@ class Fact(Claim):
     periods: Sequence[Period] = field(hash=False)
 
 
+def made(kind: type[T], fields: dict[str, Any], /, **more: Any) -> T:
+    """An instance with all its fields given. A frozen class's own way takes ten times as long."""
+    instance = object.__new__(kind)
+    instance.__dict__.update(fields, **more)
+    return instance
+
+
 def claim_of(fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Claim:
-    said = identity | wording
-    if "text" not in said:
-        said["text"] = triple_text(said.get("subject"), said.get("predicate"), said.get("object"))
-    return Claim(fact, **said)
+    claim = made(Claim, {**_UNSAID, "metadata": {}, **identity, **wording}, id=fact)
+    if claim.text is None:
+        claim.__dict__["text"] = triple_text(claim.subject, claim.predicate, claim.object)
+    return claim
 
 
 def fact_of(c: Claim, status: Status, periods: Sequence[Period]) -> Fact:
-    said = c.id, c.text, c.subject, c.predicate, c.object, c.type, c.confidence, c.metadata
-    return Fact(*said, status=status, periods=periods)
+    return made(Fact, vars(c), status=status, periods=periods)
 
 
 def has_words(claim: Claim, words: str) -> bool:

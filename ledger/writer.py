@@ -66,7 +66,7 @@ class Writer:
         self._types = types or {}
         self._seen = seen
         self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
-        self._torn = self.could_have_been_first = False
+        self._torn = False
 
     def begin(
         self,
@@ -126,7 +126,6 @@ class Writer:
         claim, new_slot = self.contents.claim_for(identity)
 
         self._torn = True
-        self.could_have_been_first = new_slot and not (self.head.vocabulary and request.predicate)
         if new_slot:
             self.tip.desk.adopt([claim.slot])
         old = named if request.op in ("supersede", "correct") else None

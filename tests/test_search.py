@@ -13,6 +13,7 @@ from helpers import day, lives, wait_for
 from hosted import bag_of_words
 
 from everwas import Embedder, InvalidInput, Ledger, Unavailable
+from everwas.projections.search.embedding import unit_vectors
 
 MODES = ["keyword", "vector", "hybrid"]
 BAG = Embedder("bag", bag_of_words)
