@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .aging import Types
 from .batch import MOST_CHARS
+from .collector import collector_paused
 from .database import Database
 from .errors import InvalidInput, NotFound
 from .heads import Address
@@ -48,21 +49,26 @@ def import_rows(
     def count(record: object) -> None:
         made[type(record)] += 1
 
+    @collector_paused()
+    def add(batch: list[Row]) -> None:
+        nonlocal current
+        writer.prefetch([row.request for row in batch])
+        for row in batch:
+            try:
+                if current != (row.step, row.recorded_at) or writer.is_full:
+                    if current:
+                        writer.seal()
+                    _begin(writer, row, creates_scope=start.seq == start.branch == 0)
+                    current = row.step, row.recorded_at
+                writer.write(row.request)
+            except (InvalidInput, NotFound) as error:
+                raise InvalidInput(f"{row.where}: {error}") from error
+
     with database.writing(address.scope) as session:
         writer = Writer(session, address, types, count)
         start = writer.head
         for batch in _batches(rows):
-            writer.prefetch([row.request for row in batch])
-            for row in batch:
-                try:
-                    if current != (row.step, row.recorded_at) or writer.is_full:
-                        if current:
-                            writer.seal()
-                        _begin(writer, row, creates_scope=start.seq == start.branch == 0)
-                        current = row.step, row.recorded_at
-                    writer.write(row.request)
-                except (InvalidInput, NotFound) as error:
-                    raise InvalidInput(f"{row.where}: {error}") from error
+            add(batch)
         if current is None:
             raise InvalidInput("there are no rows to import")
         writer.seal()

@@ -39,6 +39,7 @@ class NewContents(Contents):
     def __init__(self, session: Session, head: Head) -> None:
         super().__init__(session, head)
         self._facts: dict[Keys, ClaimRecord | None] = {}
+        self._keyed: dict[Identity, Keys] = {}
         self._slots: dict[tuple[str, str], str] = {}
         # Random, but for a throwaway import, whose ids must be the same each time.
         self.id_for: Callable[[Keys], str] = lambda keys: new_id()
@@ -51,19 +52,19 @@ class NewContents(Contents):
 
     def clear(self) -> None:
         """Free the memory, once all is saved."""
-        for cache in (self.claims, self.contents, self._facts, self._slots):
+        for cache in (self.claims, self.contents, self._facts, self._slots, self._keyed):
             cache.clear()
 
     def look_up(self, identities: Iterable[Identity]) -> set[str]:
         """Fetch in one query whichever of these claims exist, and return their stored slots."""
-        wanted = {identity.keys(): identity for identity in identities}
+        wanted = {self._keys(identity): identity for identity in identities}
         self._fetch([keys for keys in wanted if keys not in self._facts])
         slots = {self._slot(keys, identity) for keys, identity in wanted.items()}
         return {slot for slot in slots if slot}
 
     def claim_for(self, identity: Identity) -> tuple[ClaimRecord, bool]:
         """The stored claim, or else a new one, and whether its slot is new as well."""
-        keys = identity.keys()
+        keys = self._keys(identity)
         if keys not in self._facts:
             self._fetch([keys])
         if known := self._facts[keys]:
@@ -111,6 +112,11 @@ class NewContents(Contents):
             self.put(content)
             self.unsaved.add_content(content)
         return content.digest
+
+    def _keys(self, identity: Identity) -> Keys:
+        if not isinstance(identity.object, str | None):  # To a dict, 1 is the same as true.
+            return identity.keys()
+        return self._keyed.get(identity) or self._keyed.setdefault(identity, identity.keys())
 
     def _slot(self, keys: Keys, identity: Identity) -> str | None:
         if known := self._facts[keys]:

@@ -1,13 +1,12 @@
 """Feeding the desk: from the tip tables for the usual write, and from the log for the rest."""
 
-import gc
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from .collector import collector_paused
 from .database import Session, array
 from .heads import END_OF_LOG, Head
 from .liveness import Undone, read_reverts, undone_by
@@ -66,18 +65,6 @@ SELECT p.*, tip.* FROM (
 """
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A long fold makes many objects and no garbage. Searching them would double its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 class Tip:
     """Loads slots onto a `Desk`, and works out which stored rows its changes replace.
 
@@ -134,7 +121,7 @@ class Tip:
                 if end < since:
                     self.cut_short.add(fact_id)
 
-    @_collector_paused()
+    @collector_paused()
     def load_whole(self, slots: Iterable[str], *, afresh: bool = False) -> list[WriteRecord]:
         """Fold `slots`, and the slots linked to them, from the log. Return the writes read.
 

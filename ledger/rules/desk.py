@@ -62,6 +62,7 @@ class Desk:
         self.history.update({slot: [] for slot in waiting})
         for write in writes:
             self._file(write)
+        waiting = {slot for slot in waiting if self.history[slot] or slot in self.fold.slots}
         while waiting:
             group = self.linked([waiting.pop()])
             waiting -= group
