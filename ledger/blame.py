@@ -10,7 +10,7 @@ from .database import Session, array
 from .errors import NotFound
 from .heads import Head
 from .liveness import read_reverts, undone_by
-from .log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along, describe, event_record
+from .log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along, describe
 from .records import EventRecord, WriteRecord
 from .rules.spans import Spans
 from .words import Claim, Event, Fact, Write, fact_of, periods_of, status_at
@@ -76,7 +76,7 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
     writes = [WriteRecord(*row) for row in rows]
     seqs = list({record.seq for record in (*own, *writes)})
     rows = along(session, head, _DISPLACED, fact=claim.fact, seqs=seqs)
-    displaced = [event_record(*row) for row in rows]
+    displaced = [EventRecord(*row) for row in rows]
     undone = undone_by(read_reverts(session, head), seq)
 
     commits = describe(session, head, own + displaced, writes)
@@ -115,7 +115,7 @@ def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[
 def events_of(session: Session, head: Head, facts: Iterable[str], seq: int) -> list[EventRecord]:
     """The events of `facts` up to commit `seq`, in the order of the log."""
     rows = along(session, head, _EVENTS_OF, facts=array(facts), end=seq)
-    return sorted((event_record(*row) for row in rows), key=lambda event: (event.seq, event.n))
+    return sorted((EventRecord(*row) for row in rows), key=lambda event: (event.seq, event.n))
 
 
 def _fact(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:

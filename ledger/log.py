@@ -18,7 +18,7 @@ from .records import (
     WriteRecord,
     references,
 )
-from .times import BEGINNING, FOREVER
+from .times import FOREVER
 from .words import ERASED, Claim, Commit, Event, Write, made, periods_of
 
 R = TypeVar("R", bound=LogRecord)
@@ -143,17 +143,11 @@ def write_records(session: Session, head: Head, start: int, end: int) -> Iterato
     return _pages(session, head, _WRITES, WriteRecord, start, end)
 
 
-def event_record(*row: Any) -> EventRecord:
-    at = EventRecord._fields.index("spans")
-    spans = [(span.lower or BEGINNING, span.upper or FOREVER) for span in row[at]]
-    return EventRecord._make((*row[:at], spans, *row[at + 1 :]))
-
-
 def event_records(
     session: Session, head: Head, start: int, end: int, after_n: int | None = None
 ) -> Iterator[EventRecord]:
     """The events in `(start, end]`, or from within commit `start` if `after_n` is given."""
-    return _pages(session, head, _EVENTS, event_record, start, end, after_n)
+    return _pages(session, head, _EVENTS, EventRecord, start, end, after_n)
 
 
 def log_records(session: Session, head: Head, start: int, end: int) -> Iterator[LogRecord]:

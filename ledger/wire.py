@@ -26,6 +26,8 @@ from .times import BEGINNING, FOREVER, stamp
 Connection = psycopg.Connection[Any]
 Params = Mapping[str, Any]
 
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+_HALF_OPEN = 2
 _MOST_PREPARED = 400
 _PLACEHOLDER = re.compile(r"%(?:\((\w+)\)s|%)")
 _ROWS, _FAILED = ExecStatus.TUPLES_OK.value, ExecStatus.FATAL_ERROR.value
@@ -62,6 +64,7 @@ class Wire:
         adapters.register_loader("uuid", _HexLoader)
         adapters.register_loader("bytea", _HexLoader)
         adapters.register_loader("timestamptz", _TimeLoader)
+        adapters.register_loader("tstzmultirange", _SpansLoader)
         adapters.register_dumper(datetime, _TimeDumper)
         adapters.register_dumper(Packed, _PackedDumper)
         self._adapt = Transformer(connection)
@@ -220,18 +223,35 @@ class _HexLoader(Loader):
         return data.hex()
 
 
+def _time(data: Buffer) -> datetime:
+    microseconds = int.from_bytes(data, signed=True)
+    try:
+        return _EPOCH + timedelta(0, 0, microseconds)
+    except OverflowError:
+        return FOREVER if microseconds > 0 else BEGINNING
+
+
 class _TimeLoader(Loader):
     """Ignores the connection's time zone, and reads the infinities."""
 
     format = Format.BINARY
-    _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
     def load(self, data: Buffer) -> datetime:
-        microseconds = int.from_bytes(data, signed=True)
-        try:
-            return self._EPOCH + timedelta(0, 0, microseconds)
-        except OverflowError:
-            return FOREVER if microseconds > 0 else BEGINNING
+        return _time(data)
+
+
+class _SpansLoader(Loader):
+    """A count, then for each range its size, its flags, and its bounds with their sizes."""
+
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> list[tuple[datetime, datetime]]:
+        spans: list[tuple[datetime, datetime]] = []
+        for at in range(4, len(data), 29):
+            if data[at + 4] != _HALF_OPEN:  # everwas writes no other, so no hash will fit this.
+                return [*spans, (FOREVER, BEGINNING)]
+            spans.append((_time(data[at + 9 : at + 17]), _time(data[at + 21 : at + 29])))
+        return spans
 
 
 class _TimeDumper(Dumper):

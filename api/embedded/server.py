@@ -33,7 +33,7 @@ _INITDB = [
     *("--set=listen_addresses=", "--set=unix_socket_permissions=0700"),
     # Statements and their parameters hold what people said.
     *("--set=log_min_error_statement=panic", "--set=log_error_verbosity=terse"),
-    "--set=log_checkpoints=off",
+    *("--set=log_checkpoints=off", "--set=shared_buffers=512MB"),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from ...ledger.values import check_name, excerpt
 from ...ledger.wire import Packed
 
 MAX_DIMENSIONS = 16_000  # pgvector's own limit.
-Vector = list[float]
+Vector = Sequence[float]
 
 
 class NoModel(Unavailable):
@@ -36,7 +37,7 @@ class Embedder:
 def unit_vectors(model: Embedder, texts: list[str], dimensions: int | None = None) -> list[Vector]:
     """Vectors of length 1, so that their inner product is their cosine."""
     try:
-        raw = [list(map(float, vector)) for vector in model.embed(texts)]
+        raw = [array("d", vector) for vector in model.embed(texts)]
     except EverwasError:
         raise
     except Exception as error:  # The function is the user's, and may raise anything.

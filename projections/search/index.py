@@ -35,11 +35,12 @@ SELECT NULL, total_length FROM everwas.documents WHERE {BUILT} AND doc = %(known
 """
 # A date is not one of a document's words, so its length does not weigh on it.
 _BM25 = f"""
-SELECT doc, sum(q.weight * CASE WHEN q.term < 'A' AND q.term >= '@' THEN 1 ELSE
-    count * ({_K1} + 1)::float8 / (count + {_K1} * (1 - {_B} + {_B} * length / %(average)s::float8))
+SELECT doc, sum(q.weight * CASE WHEN q.is_date THEN 1 ELSE
+    count * {_K1 + 1}::float8 / (count + {_K1 * (1 - _B)}::float8 + length * q.per_length)
     END) AS score
-FROM (SELECT term COLLATE "C", weight
-      FROM unnest(%(terms)s::text[], %(weights)s::float8[]) given (term, weight)) q,
+FROM (SELECT term COLLATE "C", weight, starts_with(term, '@') AS is_date,
+             {_K1 * _B} / %(average)s::float8 AS per_length
+      FROM unnest(%(terms)s::text[], %(weights)s::float8[]) given (term, weight) OFFSET 0) q,
      LATERAL (SELECT doc, count, length {_POSTINGS} {{}} OFFSET 0) p
 GROUP BY doc
 """
@@ -67,7 +68,10 @@ SELECT c.doc, c.fact, c.length, c.subject, c.type, c.confidence, c.conversation,
        s.score
 FROM ({{documents}} OFFSET 0) s, LATERAL (
     SELECT * FROM everwas.documents c WHERE {BUILT} AND doc = s.doc AND {{passes}} LIMIT 1
-) c, LATERAL (SELECT max(said_at), count(DISTINCT source) FROM ({{confirmations}}) said) said
+) c, LATERAL (
+    SELECT max(said_at), CASE WHEN count(*) < 2 THEN count(*) ELSE (
+        SELECT count(DISTINCT source) FROM ({{confirmations}}) said) END
+    FROM ({{confirmations}}) said) said
 LIMIT %(count)s
 """
 _GIVEN = """

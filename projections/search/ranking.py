@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...ledger.aging import Aging, Types
+from ...ledger.words import made
 from .index import Candidate
 from .terms import terms
 
 Mode = Literal["hybrid", "keyword", "vector"]
 
+_AGELESS = Aging()
 _VECTOR_SHARE = 0.43
 # What a message borrows from those around it, by distance. An answer seldom repeats the words of
 # its question, so the message before counts double if it asks one.
@@ -81,7 +83,7 @@ class Ranker:
         return {c: match(c) for c in pool}
 
     def _explain(self, c: Candidate, match: float, context: float) -> Explanation:
-        aging = self.types.get(c.type or "", Aging())
+        aging = self.types.get(c.type or "", _AGELESS)
         freshness = aging.freshness(c.index.moment - (c.confirmed_at or c.index.moment))
         factors = {
             "freshness": _between(_STALEST, 1, freshness),
@@ -91,13 +93,15 @@ class Ranker:
             "sources": _between(_BEST_SUPPORTED, 1, 1 / max(c.sources, 1)),
         }
         if self.mode == "hybrid":
-            subject = terms(c.subject or "", self.language)
+            subject = terms(c.subject, self.language) if c.subject else []
             named = sum(term in self.asked for term in subject) * 2 >= len(subject) > 0
             factors["named"] = _NAMED if named else 1.0
             # "Wow, thanks!" is close to everything and answers nothing.
             share = min(max(c.length, 1) / _SUBSTANTIAL_TERMS, 1.0) if c.conversation else 1.0
             factors["substance"] = share**_SUBSTANCE
-        return Explanation(c.bm25, c.cosine, match, context, factors, freshness, c.sources)
+        fields = {"bm25": c.bm25, "cosine": c.cosine, "match": match, "context": context}
+        fields |= {"factors": factors, "freshness": freshness, "sources": c.sources}
+        return made(Explanation, fields, reranked=None)
 
 
 def _between(at_zero: float, at_one: float, share: float) -> float:

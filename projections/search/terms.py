@@ -13,6 +13,7 @@ import Stemmer
 
 LANGUAGES = tuple(Stemmer.algorithms())
 _TERM_CHARS = 80
+_SHORT_CHARS = 100_000
 
 # Scripts that are written without spaces: Thai, Lao, Khmer, kana, Han and Hangul.
 _UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
@@ -68,6 +69,19 @@ def date_terms(said_on: date) -> list[str]:
 
 
 def _words(text: str) -> Iterator[str]:
+    """Most of a text is plain words between spaces, which need none of the patterns."""
+    if len(text) > _SHORT_CHARS or not text.isascii():
+        yield from _tokens(text)
+        return
+    for piece in text.split():
+        word = piece.rstrip(".,")
+        if word.isalpha() and (word.islower() or word.istitle()):
+            yield word.lower()[:_TERM_CHARS]
+        else:
+            yield from _tokens(piece)
+
+
+def _tokens(text: str) -> Iterator[str]:
     if not text.isascii():
         text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.replace("\u2019", "'")))
         text = unicodedata.normalize("NFC", text)
