@@ -8,10 +8,11 @@ from ..ledger import erasure
 from ..ledger.branches import has_history
 from ..ledger.contents import Contents
 from ..ledger.database import Session
-from ..ledger.erasable import Finder, Mention, Reach
+from ..ledger.erasable import Finder, Reach
 from ..ledger.errors import EverwasError, InvalidInput, NotFound, Unfinished
 from ..ledger.heads import Address, Head, read_head
 from ..ledger.leases import check_leases
+from ..ledger.mentions import Mention
 from ..ledger.requests import Envelope, fact_reference, make_envelope
 from ..ledger.times import BEGINNING, Duration, read_duration
 from ..ledger.values import check_words, excerpt
@@ -58,7 +59,7 @@ class Erased:
 class _Asked:
     find: Callable[[Finder, Head], Reach]
     names: Callable[[str], bool] = lambda name: False  # Whether a name has what is to go.
-    all_keys: bool = False
+    keys: Callable[[str], bool] = lambda key: False  # Whether an idempotency key is to go.
 
 
 class Erasing(Handle):
@@ -115,7 +116,7 @@ class Erasing(Handle):
             raise NotFound(f"there is no scope {excerpt(self._address.scope)}")
         reach = asked.find(Finder(session, head), head)
         facts, commits, jobs = erasure.extent(session, head, reach)
-        keys = [key for key in erasure.keys(session, head) if asked.all_keys or asked.names(key)]
+        keys = [key for key in erasure.keys(session, head) if asked.keys(key)]
         kinds = erasure.kinds_of_names(session, head, asked.names)
         mirrored = mirror.read_mirror(session, head)
         done = Erased(
@@ -157,11 +158,13 @@ def _asked(fact: object, subject: object, mentions: object, age: object, whole: 
         name = check_words(subject, "subject")
         return _Asked(lambda finder, _: finder.subject(name), Mention(name, whole_words=True))
     if mentions is not None:
-        mention = Mention(check_words(mentions, "mentions"))
-        return _Asked(lambda finder, _: finder.mentioning(mention), mention)
+        mention = Mention(text := check_words(mentions, "mentions"))
+        # A short text would be found by chance in keys, which are mostly random.
+        in_keys = Mention(text, whole_words=len(text) < 8)
+        return _Asked(lambda finder, _: finder.mentioning(mention), mention, in_keys)
     if age is not None:
         span = read_duration(age, "sources_older_than")
         return _Asked(
             lambda finder, head: finder.sources(head.now - min(span, head.now - BEGINNING))
         )
-    return _Asked(lambda finder, _: finder.everything(), all_keys=True)
+    return _Asked(lambda finder, _: finder.everything(), keys=lambda key: True)

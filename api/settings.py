@@ -186,11 +186,12 @@ class Settings:
     def load(cls, **overrides: Any) -> Self:
         """The environment, with those `overrides` that are not None on top."""
         values: dict[str, Any] = {}
+        environment = {name.upper(): value for name, value in sorted(os.environ.items())[::-1]}
         for setting in fields(cls):
             shown, value = setting.name, overrides.get(setting.name)
             if value is None:
                 shown = f"EVERWAS_{setting.name.upper()}"
-                value = os.environ.get(shown) or None
+                value = environment.get(shown) or None
             try:
                 if value is not None:
                     values[setting.name] = setting.metadata["read"](value)

@@ -24,6 +24,7 @@ from .heads import MAIN, Address, Head, list_scopes
 from .lines import line
 from .log import PAGE, commits_at, full_records
 from .records import FORMAT, CommitRecord, Record, Tombstone
+from .soundness import sound
 from .times import stamp
 from .values import excerpt
 from .verify import covered
@@ -107,11 +108,13 @@ def _write_scope(
                 yield record
 
         chain, records = chain_from_fork(session, head), written()
-        if not (found := chain.check(records)) or found.hash != head.hash:
+        if not (found := chain.check(sound(records))) or found.hash != head.hash:
             broken.append(f"scope {excerpt(name)}: {found.problem or 'its log ends too soon'}")
         for _ in records:  # What comes after a fault is kept too.
             pass
         commits += head.seq - head.forked_at
+    if erasure.unlisted(session, main) or erasure.undone(session, main):
+        broken.append(f"scope {excerpt(name)}: what it lacks is not what its commits erase")
     gone = erasure.all_erased(session, main)
     write(_entry(erased=len(gone.facts) + len(gone.digests)))
     for key in sorted(gone.facts | gone.digests):
@@ -139,11 +142,15 @@ def _entry(**fields: Any) -> str:
     return json.dumps(fields, ensure_ascii=False, separators=(",", ":")) + "\n"
 
 
+def _refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise Conflict(f"{path} exists; name a new file, or a folder")
+
+
 @contextmanager
 def _new_file(path: Path) -> Iterator[Callable[[str], object]]:
     try:
-        if os.path.lexists(path):
-            raise Conflict(f"{path} exists; name a new file, or a folder")
+        _refuse_existing(path)
         with (
             tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch,
             Path(scratch, path.name).open("wb") as raw,
@@ -153,6 +160,7 @@ def _new_file(path: Path) -> Iterator[Callable[[str], object]]:
                 yield text.write
             raw.flush()
             os.fsync(raw.fileno())
+            _refuse_existing(path)
             Path(raw.name).rename(path)
         folder = os.open(path.parent, os.O_RDONLY)
         try:

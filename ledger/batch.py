@@ -1,11 +1,26 @@
 """Records on their way to `everwas.append`."""
 
+from collections.abc import Callable, Iterable, Iterator
 from json.encoder import encode_basestring as _quoted
+from typing import TypeVar
 
 from .identity import Keys
 from .records import ClaimRecord, ContentRecord
 
+T = TypeVar("T")
 MOST_CHARS = 4_000_000  # A batch is sent once it has this much content.
+
+
+def in_batches(items: Iterable[T], most: int, chars: Callable[[T], int]) -> Iterator[list[T]]:
+    batch, size = list[T](), 0
+    for item in items:
+        batch.append(item)
+        size += chars(item)
+        if len(batch) >= most or size > MOST_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 class Batch:

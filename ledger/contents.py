@@ -123,17 +123,23 @@ class Contents(Shelf):
         wanted = [references(record) for record in records]
         self.load((f for facts, _ in wanted for f in facts), (d for _, ds in wanted for d in ds))
 
+    def was_erased(self, prefix: str) -> bool:
+        """Whether the id of an erased fact starts so."""
+        return bool(self._session.value(_ERASED_BY_PREFIX, self._bounds(prefix)))
+
+    def _bounds(self, prefix: str) -> dict[str, Any]:
+        return self._head.params(low=prefix.ljust(32, "0"), high=prefix.ljust(32, "f"))
+
     def find(self, prefix: str) -> ClaimRecord:
         """The one fact whose id starts with `prefix`."""
-        bounds = self._head.params(low=prefix.ljust(32, "0"), high=prefix.ljust(32, "f"))
         if prefix in self.claims:
             ids = {prefix}
         else:
-            for row in self._session.rows(_BY_PREFIX, bounds):
+            for row in self._session.rows(_BY_PREFIX, self._bounds(prefix)):
                 self.put(ClaimRecord(*row))
             ids = {fact for fact in self.claims if fact.startswith(prefix)}
         found = sorted(fact for fact in ids if not self.identity(fact).whole_slot)
-        if not found and self._session.value(_ERASED_BY_PREFIX, bounds):
+        if not found and self.was_erased(prefix):
             raise NotFound(f"fact {prefix} has been erased")
         if not found:
             raise NotFound(f"no fact in this scope has an id that starts with {prefix}")

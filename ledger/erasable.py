@@ -5,8 +5,6 @@ a hash table, where a join might be planned as a pass for each id.
 """
 
 import json
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,9 +12,11 @@ from typing import Any
 
 from .contents import Contents
 from .database import Session, array
+from .errors import NotFound
 from .heads import Head
 from .identity import name_key
 from .log import PAGE
+from .mentions import Mention, said_in, said_in_basis, said_in_claim
 
 _SCOPE = "scope = %(scope)s"
 _PAGE_BYTES = 8_000_000
@@ -87,10 +87,14 @@ SELECT unnest(ARRAY[source, basis]) FROM everwas.writes w
 WHERE {_SCOPE} AND %(before)s > coalesce(made_at, (
     SELECT recorded_at FROM everwas.commits WHERE {_SCOPE} AND branch = w.branch AND seq = w.seq))
 """
+_ALL_BASES = _BASES.format("basis IS NOT NULL")
+# The commit of the job `e`, which may be on an ancestor of the job's own branch.
+JOBS_COMMIT = f"""FROM everwas.commits WHERE {_SCOPE} AND seq = e.seq AND branch = (
+    SELECT coalesce(
+        (SELECT a FROM unnest(ancestors, forks) line (a, upto) WHERE e.seq <= upto LIMIT 1), branch)
+    FROM everwas.branches WHERE {_SCOPE} AND branch = e.branch)"""
 _WAITING = f"""
-SELECT c.* FROM everwas.extractions e, LATERAL (
-    SELECT source, basis FROM everwas.commits
-    WHERE {_SCOPE} AND branch = e.branch AND seq = e.seq LIMIT 1) c
+SELECT c.* FROM everwas.extractions e, LATERAL (SELECT source, basis {JOBS_COMMIT} LIMIT 1) c
 WHERE e.{_SCOPE} AND e.state IN ('pending', 'failed', 'cancelled')
 """
 _PRESENT = f"{_CLAIMS} AND {among('fact', 'facts')}", f"{_CONTENTS} AND {among('digest')}"
@@ -110,30 +114,6 @@ class Reach:
         return head.params(facts=array(self.facts), digests=array(self.digests), **more)
 
 
-class Mention:
-    """Looks for a text in JSON, whatever its letter case, spacing and Unicode form."""
-
-    def __init__(self, *texts: str, whole_words: bool = False) -> None:
-        # A model's reply is JSON within a string, so there the text may be escaped.
-        escaped = (
-            json.dumps(t, ensure_ascii=plain)[1:-1] for t in texts for plain in (False, True)
-        )
-        either = "|".join(re.escape(_folded(text)) for text in {*texts, *escaped})
-        edges = (r"(?<![^\W_])", r"(?![^\W_])") if whole_words else ("", "")
-        self._pattern = re.compile(f"{edges[0]}(?:{either}){edges[1]}")
-
-    def __call__(self, value: Any) -> bool:
-        if isinstance(value, dict):
-            return any(self(key) or self(item) for key, item in value.items())
-        if isinstance(value, list):
-            return any(map(self, value))
-        return value is not None and bool(self._pattern.search(_folded(str(value))))
-
-
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 class Finder:
     """Each way to ask gives all that has to go with it, less what has gone already."""
 
@@ -143,17 +123,35 @@ class Finder:
 
     def facts(self, prefixes: Iterable[str]) -> Reach:
         contents = Contents(self._session, self._head)
-        facts = self._ids(_TWINS, Reach({contents.find(prefix).fact for prefix in prefixes}))
+        found: set[str] = set()
+        for prefix in prefixes:
+            try:
+                found.add(contents.find(prefix).fact)
+            except NotFound:
+                if not contents.was_erased(prefix):
+                    raise
+        return self.like(found)
+
+    def like(self, facts: set[str]) -> Reach:
+        """These facts, their twins, and the sources that would give them again."""
+        facts = self._ids(_TWINS, Reach(facts))
         return self.around(Reach(facts, self._waiting_to_say(facts)))
 
     def subject(self, subject: str) -> Reach:
-        facts = self._ids(_OF_SUBJECT, key=name_key(subject))
-        return self.around(Reach(facts, self._waiting_to_say(facts, subject)))
+        facts, named = (
+            self._ids(_OF_SUBJECT, key=name_key(subject)),
+            Mention(subject, whole_words=True),
+        )
+        # A reply holds what the model proposed about the subject, even if none of it was kept.
+        replies = self._matching(lambda basis: named(basis.get("replies")), lambda _: False)
+        return self.around(Reach(facts, replies | self._waiting_to_say(facts, subject)))
 
     def mentioning(self, mention: Mention) -> Reach:
-        # The names of a claim's and a wording's own fields are not something that was said.
-        facts = set(self._matching(_CLAIM_BODIES, "0" * 32, lambda c: mention([*c.values()])))
-        digests = set(self._matching(_CONTENT_BODIES, "", lambda v: mention(_said_in(v))))
+        claims = self._bodies(_CLAIM_BODIES, "0" * 32)
+        facts = {fact for fact, body in claims if mention(said_in_claim(json.loads(body)))}
+        digests = self._matching(
+            lambda basis: mention(said_in_basis(basis)), lambda other: mention(said_in(other))
+        )
         facts |= self._ids(_WORDED_BY, Reach(digests=digests))
         return self.around(Reach(facts, digests))
 
@@ -199,21 +197,17 @@ class Finder:
             kept -= {key for key in contents.contents if contents.value(key).keys() <= _NOTES}
         return kept
 
-    def _matching(self, sql: str, after: str, fits: Callable[[Any], bool]) -> Iterator[str]:
+    def _matching(self, basis: Callable[[Any], bool], other: Callable[[Any], bool]) -> set[str]:
+        bases, contents = self._ids(_ALL_BASES), self._bodies(_CONTENT_BODIES, "")
+        return {
+            key for key, body in contents if (basis if key in bases else other)(json.loads(body))
+        }
+
+    def _bodies(self, sql: str, after: str) -> Iterator[tuple[str, str]]:
         while rows := self._session.rows(sql, self._head.params(after=after)):
-            yield from (key for key, body in rows if fits(json.loads(body)))
+            yield from rows
             after = rows[-1][0]
 
     def _ids(self, sql: str, given: Reach | None = None, **more: Any) -> set[str]:
         rows = self._session.rows(sql, (given or Reach()).params(self._head, **more))
         return {found for (found,) in rows if found}
-
-
-def _said_in(content: Any) -> Any:
-    wording = isinstance(content, dict) and content.keys() <= {
-        "text",
-        "type",
-        "confidence",
-        "metadata",
-    }
-    return [*content.values()] if wording else content

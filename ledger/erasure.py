@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from . import vocabulary
 from .database import Session, array
-from .erasable import Reach, among
+from .erasable import JOBS_COMMIT, Reach, among
 from .heads import Address, Head, read_head
 from .identity import name_key
 from .liveness import Undone, runs_of
@@ -31,9 +31,8 @@ SELECT fact FROM everwas.claims
 WHERE {_SCOPE} AND {among("fact", "facts")} AND value_key <> '{name_key(None)}' ORDER BY fact
 """
 _JOBS = f"""
-{_SCOPE} AND state IN ('pending', 'failed', 'cancelled') AND ((branch, seq) IN (
-    SELECT branch, seq FROM everwas.commits
-    WHERE {_SCOPE} AND ({among("source")} OR {among("basis")}))) IS TRUE
+{_SCOPE} AND state IN ('pending', 'failed', 'cancelled')
+AND (SELECT {among("source")} OR {among("basis")} {JOBS_COMMIT})
 """
 _MARK = """
 INSERT INTO everwas.erased SELECT %(scope)s, decode(id, 'hex') FROM unnest(%(ids)s::text[]) id
@@ -52,7 +51,7 @@ _DESTROY = [
     f"""UPDATE everwas.requests SET fingerprint = NULL WHERE {_SCOPE} AND (fingerprint IN (
         SELECT fingerprint FROM everwas.requests
         WHERE {_SCOPE} AND ((branch, seq) IN ({_TOUCHED})) IS TRUE)) IS TRUE""",
-    f"UPDATE everwas.extractions SET state = 'erased', error = NULL WHERE {_JOBS}",
+    f"UPDATE everwas.extractions e SET state = 'erased', error = NULL WHERE {_JOBS}",
     # A model's server may have repeated its input in an error.
     *(
         f"""UPDATE everwas.{table} SET error = 'the error was erased'
@@ -84,7 +83,7 @@ def extent(
     params, commits = reach.params(head), defaultdict[str, list[int]](list)
     for branch, seq in session.rows(_BY_BRANCH, params):
         commits[branch].append(seq)
-    jobs = session.value(f"SELECT count(*) FROM everwas.extractions WHERE {_JOBS}", params)
+    jobs = session.value(f"SELECT count(*) FROM everwas.extractions e WHERE {_JOBS}", params)
     return [fact for (fact,) in session.rows(_REAL_FACTS, params)], dict(commits), jobs
 
 

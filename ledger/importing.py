@@ -1,13 +1,13 @@
 """Loading a history: many commits in one transaction, with the times that they state."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from .aging import Types
-from .batch import MOST_CHARS
+from .batch import in_batches
 from .collector import collector_paused
 from .database import Database
 from .errors import InvalidInput, NotFound
@@ -67,7 +67,7 @@ def import_rows(
     with database.writing(address.scope) as session:
         writer = Writer(session, address, types, count)
         start = writer.head
-        for batch in _batches(rows):
+        for batch in in_batches(rows, _BATCH, lambda row: row.chars):
             add(batch)
         if current is None:
             raise InvalidInput("there are no rows to import")
@@ -77,17 +77,6 @@ def import_rows(
     return Imported(
         writer.head.seq - start.seq, made[WriteRecord], made[EventRecord], writer.head.seq
     )
-
-
-def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    batch, chars = list[Row](), 0
-    for row in rows:
-        batch.append(row)
-        chars += row.chars
-        if len(batch) >= _BATCH or chars > MOST_CHARS:
-            yield batch
-            batch, chars = [], 0
-    yield batch
 
 
 def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:

@@ -86,7 +86,9 @@ def remember_new(
     [(seq, now, commit_hash, *old)] = session.store(_REMEMBER_NEW, params)
     if seq is None:
         return None
-    new = claim_of(fact, said, given)
+    # As a read would give them, which is with their keys in order.
+    said = json.loads(body) if isinstance(request.object, dict | list) else said
+    new = claim_of(fact, said, json.loads(contents[0][2]) if "metadata" in given else given)
     return _receipt(request, envelope.step, seq, now, commit_hash, new, _old_claim(*old))
 
 

@@ -82,7 +82,7 @@ def periods_text(periods: Sequence[Period], most: int = 3) -> str:
 
 def erased_text(ids: Sequence[str]) -> str:
     claims = sum(map(is_id, ids))
-    return f"{count(claims, 'claim')} and {count(len(ids) - claims, 'other text')}"
+    return f"{count(claims, 'fact')} and {count(len(ids) - claims, 'other text')}"
 
 
 def act(commit: Commit) -> str | None:

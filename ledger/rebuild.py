@@ -16,15 +16,9 @@ _NEXT_SLOTS = f"""
 SELECT DISTINCT slot FROM everwas.{{}}
 WHERE {HERE} AND slot > %(after)s::uuid ORDER BY slot LIMIT %(count)s
 """
-_DROP_STRAYS = f"""
-DELETE FROM everwas.{{}} WHERE {HERE}
-  AND (fact IN (SELECT fact FROM everwas.writes WHERE {HERE})) IS NOT TRUE
-"""
-_STRAY = f"""
-SELECT fact FROM everwas.tip_periods WHERE {HERE}
-UNION SELECT fact FROM everwas.tip_facts WHERE {HERE}
-EXCEPT SELECT fact FROM everwas.writes WHERE scope = %(scope)s LIMIT 1
-"""
+_KNOWN_BY = {"tip_periods": "slot, fact", "tip_facts": "fact"}
+_STRAYS = f"""FROM everwas.{{0}} WHERE {HERE}
+AND (({{1}}) IN (SELECT {{1}} FROM everwas.writes WHERE scope = %(scope)s)) IS NOT TRUE"""
 
 
 def rebuild_tip(database: Database, address: Address) -> None:
@@ -56,8 +50,8 @@ def _rebuild_next(session: Session, address: Address, after: str, done: set[str]
     if writer.head.ancestors or writer.head.closed:
         drop_tip(session, writer.head)
         return None
-    for table in ("tip_periods", "tip_facts") if after == _FIRST else ():
-        session.rows(_DROP_STRAYS.format(table), writer.head.params())
+    for table in _KNOWN_BY.items() if after == _FIRST else ():
+        session.rows(f"DELETE {_STRAYS.format(*table)}", writer.head.params())
     slots = _next_slots(session, writer.head, "writes", after)
     # Linked slots come along with the first of them, and need no second turn.
     writer.tip.load_whole(slots - done, afresh=True)
@@ -81,7 +75,8 @@ def wrong_in_tip(session: Session, head: Head) -> str | None:
         if wrong := tip.first_wrong(slots):
             return wrong
         after = max(slots)
-    return session.value(_STRAY, head.params())
+    strays = (f"SELECT fact {_STRAYS.format(*table)} LIMIT 1" for table in _KNOWN_BY.items())
+    return next(filter(None, (session.value(sql, head.params()) for sql in strays)), None)
 
 
 def drop_tip(session: Session, head: Head) -> None:

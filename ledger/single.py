@@ -5,7 +5,7 @@
    statement that fails if anyone has had the lock since.
 3. Any other, and one that fails as either of those, is decided under the lock.
 
-All three store the same bytes. Only the last holds the lock while Python runs.
+All three store the same commit. Only the last holds the lock while Python runs.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from typing import cast
 from .aging import Types
 from .database import Database, Session
 from .draft import Draft, drafting
-from .errors import Conflict, InvalidInput, NotFound, Overtaken
+from .errors import Conflict, InvalidInput, Locked, NotFound, Overtaken
 from .heads import MAIN, Address
 from .leases import held_leases
 from .newest import may_be_new, remember_new
@@ -48,8 +48,12 @@ class Singles:
         if not envelope.proposed and not held_leases(database):
             database.refuse_self_wait(address.scope)
             with database.session(loose=True) as session:
-                if receipt := self._without_lock(session, address, envelope, request, hunch):
-                    return receipt
+                session.linger(f"{session.idle_ms}ms")  # Behind a pooler, this is a transaction.
+                try:
+                    if receipt := self._without_lock(session, address, envelope, request, hunch):
+                        return receipt
+                except Locked:
+                    session.rollback()
         with drafting(database, address, self._types, envelope) as draft:
             draft.only(request)
         return cast(Receipt, draft.receipt)
@@ -69,6 +73,8 @@ class Singles:
                 hunch.misses = 0
                 return receipt
             hunch.misses += 1
+            session.rollback()
+            session.linger(f"{session.idle_ms}ms")
         if request.op in ("retract", "correct") or address.branch != MAIN:
             return None
         if hunch.locked_for > 0:

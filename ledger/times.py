@@ -167,12 +167,14 @@ def stamp(moment: datetime) -> str:
         return "infinity"
     if moment == BEGINNING:
         return "-infinity"
-    return moment.isoformat(timespec="microseconds")[:26] + "Z"
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")[:26] + "Z"
 
 
 def unstamp(text: str) -> datetime:
     if text.endswith("infinity"):
         return BEGINNING if text[0] == "-" else FOREVER
+    if not text.endswith("Z"):
+        raise ValueError("a stored time is in UTC")
     return datetime.fromisoformat(text)
 
 

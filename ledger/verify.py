@@ -44,6 +44,11 @@ FROM (
         UNION ALL
         SELECT wording FROM everwas.events WHERE {_SCOPE})) spare
 """
+_MISPLACED = f"""
+SELECT name FROM everwas.branches WHERE {_SCOPE}
+  AND (forked_at <> coalesce(forks[cardinality(forks)], 0) OR (parent IS NULL) <> (branch = 0)
+       OR parent = branch)
+"""
 _NO_SCOPE = "SELECT scope FROM everwas.commits EXCEPT SELECT scope FROM everwas.scopes LIMIT 1"
 
 
@@ -125,6 +130,8 @@ def _scope_faults(
         )
         if stored != walked[kind]:
             yield f"the scope has {count(stored - walked[kind], table[:-1])} outside its branches"
+    if name := session.value(_MISPLACED, main.params()):
+        yield f"branch {excerpt(name)} does not fork where its history does"
     for tag in list_tags(session, main):
         owner = read_head(session, address._replace(branch=tag.branch))
         if hash_at(session, owner, tag.seq) != tag.hash:

@@ -76,8 +76,8 @@ class Vocabulary:
 
     def apply(self, request: Request, named: Identity | None) -> Request:
         """`request` in the declared spelling, and exclusive if that is declared."""
-        declared = self.predicates and self.find(request.predicate or (named and named.predicate))
-        if not declared:
+        declared = self.find(request.predicate or (named and named.predicate))
+        if declared is None:
             return request
         if request.exclusive and not declared.exclusive:
             raise InvalidInput(

@@ -4,6 +4,7 @@ It speaks through psycopg's libpq layer and adapters, and not its cursors. A cur
 much as a short statement does, and cannot leave one running while Python gets the next ready.
 """
 
+import itertools
 import os
 import re
 import select
@@ -71,6 +72,7 @@ class Wire:
         self._readable = select.poll()
         self._readable.register(connection.fileno(), select.POLLIN)
         self._prepared: dict[tuple[str, Any], bytes | None] = {}
+        self._numbers = itertools.count()
         self._running = False
         # At the login a pooler gives a process id of its own making. It hands each transaction to
         # another backend, and may not take prepared statements along.
@@ -148,13 +150,13 @@ class Wire:
         if (name := self._prepared.get(key)) is not None:
             return name
         if key in self._prepared:
-            name = b"everwas_%d" % list(self._prepared).index(key)
+            name = b"everwas_%d" % next(self._numbers)
             self._pq.send_prepare(name, text, self._adapt.types)
             self._flush()
             self._result()
         elif len(self._prepared) >= _MOST_PREPARED:
-            self.script("DEALLOCATE ALL")
             self._prepared.clear()
+            self.script("DEALLOCATE ALL")
         self._prepared[key] = name
         return name
 

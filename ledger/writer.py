@@ -257,7 +257,7 @@ class Writer:
         if kind is None and tip and tip.wording and "type" in tip.worded_at:
             self.contents.load(digests=[tip.wording])
             held = end_of(desk.fold.slot(write.slot).fact(write.fact).spans, write.said_at)
-            kind = None if held else self.contents.value(tip.wording)["type"]
+            kind = None if held else (self.contents.value(tip.wording) or {}).get("type")
         lifetime = self._types.get(kind or "", Aging()).lifetime
         return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
 

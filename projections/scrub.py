@@ -5,6 +5,7 @@ from ..ledger.branches import create_branch, spare_name
 from ..ledger.database import Session
 from ..ledger.erasable import Finder, Reach, among
 from ..ledger.heads import Address, lock_head
+from ..ledger.records import is_id
 from ..ledger.requests import Envelope
 from ..ledger.words import ERASED
 from ..ledger.writer import Writer
@@ -59,13 +60,15 @@ def destroy(session: Session, scope: str, reach: Reach) -> None:
 def follow(session: Session, scope: str, ids: set[str]) -> int:
     """Erase what another database has, and whatever here tells of an erased fact. Count it."""
     head = lock_head(session, Address(scope))
+    finder, reach = Finder(session, head), Reach()
     if ids:
+        reach = finder.like(set(filter(is_id, ids)))
         erasure.mark(session, head, ids)
-    gone = erasure.all_erased(session, head)
-    if gone and (reach := Finder(session, head).around(gone)):
+    if gone := erasure.all_erased(session, head):
+        reach = finder.around(Reach(gone.facts | reach.facts, gone.digests | reach.digests))
+    if reach:
         destroy(session, scope, reach)
-        return len(reach.facts) + len(reach.digests)
-    return 0
+    return len(reach.facts) + len(reach.digests)
 
 
 def account(session: Session, scope: str, actor: str) -> None:

@@ -189,7 +189,7 @@ def test_the_official_client_uses_each_tool(served, ledger, memory, scope, trans
             assert "source: I live in Bern" in await call(client, "blame", fact=bern)
             await call(client, "correct", fact=bern, text="Ana lives in Berne", object="Berne")
             assert "Berne" in await call(client, "context", query="Ana")
-            assert "created [" in await call(client, "diff", since="1")
+            assert "created [" in await call(client, "diff", start="1")
             await call(client, "forget", fact=memory.facts()[0].id)
             assert (await client.call_tool("blame", {"fact": "zz"})).is_error
 

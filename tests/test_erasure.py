@@ -307,4 +307,47 @@ def test_on_the_command_line(cli, scope):
     shown = cli("erase", "--scope", scope, "--mentions", MARKER, "--actor", "officer").out
     assert "#2 by officer" in shown and "backups" in shown
     shown += cli("log", "--scope", scope).out
-    assert "erases 1 claim" in shown and "[erased]" in shown and MARKER not in shown
+    assert "erases 1 fact" in shown and "[erased]" in shown and MARKER not in shown
+
+
+def test_a_short_name_is_not_found_in_everwas_own_words(memory):
+    memory.declare("LIVES_IN", exclusive=True)
+    memory.add([{"role": "user", "content": f"Hi {n}"} for n in range(30)], key="5f3ada90")
+    for name in ("Ali", "Clare", "Ole", "Eve", "Ed", "Ada", "Ten"):
+        done = memory.erase(mentions=name)
+        assert (done.seq, done.keys) == (None, 0), name
+
+
+def test_a_job_on_another_branch_and_a_rejected_reply_are_reached(private, ledger, hosted):
+    memory = ledger.scope("s")
+    hosted.script = [[item("not its words", MARKER)]]
+    source = memory.add(f"Ana saw {MARKER}").extraction.source
+    memory.extract(source, onto="redo", wait=False)
+    assert memory.erase(subject="Ana").extractions == 1
+    ledger.catch_up()
+    memory.merge("redo")
+    assert not has_marker(pg_dump(private.url))
+
+
+def test_a_pull_erases_twins_and_drops_edits_of_what_is_erased(ledger, tmp_path):
+    hub, memory, laptop = tmp_path / "hub.git", ledger.scope("s"), ledger.scope("laptop")
+    git(tmp_path, "init", "-q", "--bare", "-b", "main", hub)
+    memory.remember("first")
+    memory.push(hub)
+    ledger.clone(hub, scope="laptop")
+    fact, _ = lives(memory, MARKER).fact, lives(laptop, MARKER)
+    memory.push(hub)
+    [aside] = laptop.pull(hub).diverged
+    memory.export(tmp_path / "pages")
+    [page] = (tmp_path / "pages/subjects").glob("ana*")
+    page.write_text(page.read_text().replace(MARKER, f"{MARKER} (work)"))
+    git(tmp_path / "pages", "commit", "-qam", "Edit")
+
+    memory.erase(fact)
+    assert memory.erase(fact).seq is None
+    assert "has been erased" in memory.pull(tmp_path / "pages").notes[0]
+    memory.push(hub)
+    laptop.pull(hub)
+    laptop.merge(aside)
+    for each in (memory, laptop):
+        assert not has_marker(repr(each.commits())) and each.verify().ok

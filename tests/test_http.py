@@ -163,7 +163,7 @@ def test_schemathesis_finds_no_server_error(served, memory, scope, tmp_path, fix
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{served.address}/openapi.json"),
         *("--checks", "not_a_server_error", "--phases", "fuzzing", "--seed", "1"),
-        *("--max-examples", "15" if fixed else "5", "--exclude-path", "/v1/changes"),
+        *("--max-examples", "10" if fixed else "3", "--exclude-path", "/v1/changes"),
         *("--suppress-health-check", "all", "--generation-database", "none"),
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -33,5 +33,4 @@ def test_every_probe_is_right_before_and_after_replay(ledger, scope, data, name,
         memory.export(tmp_path / history.name)
         git(tmp_path / history.name, "fsck", "--strict")
         assert int(git(tmp_path / history.name, "rev-list", "--count", "HEAD")) == memory.head()
-        assert verify_export(tmp_path / history.name) == memory.verify()
-        assert memory.verify().ok
+        assert (found := memory.verify()).ok and verify_export(tmp_path / history.name) == found

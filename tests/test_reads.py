@@ -177,7 +177,9 @@ def test_blame_explains_a_late_arrival(memory):
 def test_the_log_diff_and_blame_need_no_projection(private):
     memory = private.ledger.scope("s")
     fact = lives(memory, "Bern").fact
-    private.sql.execute("DROP TABLE everwas.state_periods, everwas.state_facts, everwas.builds")
+    private.sql.execute(
+        "DROP TABLE everwas.state_periods, everwas.state_facts, everwas.builds CASCADE"
+    )
     lives(memory, "Oslo")
     assert (len(memory.log()), len(memory.diff().changes), len(memory.blame(fact))) == (3, 3, 2)
 

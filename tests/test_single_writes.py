@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -22,9 +24,9 @@ def random_write(rng, n):
     write |= {"predicate": "P"} if rng.random() < 0.8 else {}
     more = {
         "exclusive": True,
-        "object": n % 3,
+        "object": rng.choice([n % 3, n, {"z": n, "a": 1}]),
         "type": rng.choice(["note", "preference"]),
-        "metadata": {"n": n},
+        "metadata": {"z": n, "a": 1},
         "valid_from": day(n + rng.randint(-9, 3)),
         "valid_to": day(n + 20),
         "source": rng.choice([AWKWARD, [1]]),
@@ -73,15 +75,17 @@ def test_how_many_statements_the_usual_calls_take(memory, monkeypatch):
     def statements(call):
         sent.clear()
         call()
-        return len([sql for sql in sent if not sql.startswith(("BEGIN", "COMMIT"))])
+        return len(
+            [sql for sql in sent if not sql.startswith(("BEGIN", "COMMIT", "ROLLBACK", "SET"))]
+        )
 
     slot = {"subject": "Ana", "predicate": "LIVES_IN"}
     assert statements(lambda: memory.remember("A text", source="words", key="k")) == 1
     assert statements(lambda: memory.remember(subject="Bo", predicate="IS", object=1)) == 1
     assert statements(lambda: memory.facts(**slot)) == 1
     assert statements(lambda: memory.facts(**slot, as_of=first.recorded_at)) == 1
-    lives(memory, "Oslo")
-    assert statements(lambda: lives(memory, "Rome")) <= 4
+    assert statements(lambda: lives(memory, "Oslo")) == 1
+    assert statements(lambda: lives(memory, "Bern")) <= 6
 
 
 @pytest.mark.parametrize("rival", ["writes", "reads the instant"])
@@ -103,11 +107,11 @@ def test_a_write_that_is_overtaken_is_decided_again(memory, monkeypatch, rival):
         return take(batch)
 
     monkeypatch.setattr(Batch, "take", between_deciding_and_storing)
-    done = lives(memory, "Rome")
+    done = lives(memory, "Bern")
     [(instant, facts)] = seen
     assert done.recorded_at > instant and memory.facts(as_of=instant) == facts
     assert done.events[1].fact.object == ("Nice" if rival == "writes" else "Oslo")
-    assert objects(memory.facts()) == ["Rome"] and memory.verify().ok
+    assert objects(memory.facts()) == ["Bern"] and memory.verify().ok
 
 
 def test_a_commit_has_a_limit_at_which_an_import_starts_the_next(memory, tmp_path, monkeypatch):
@@ -118,3 +122,24 @@ def test_a_commit_has_a_limit_at_which_an_import_starts_the_next(memory, tmp_pat
     (tmp_path / "rows").write_text(json.dumps([{"text": f"text {n}"} for n in range(7)]))
     memory.import_file(tmp_path / "rows")
     assert [len(commit.writes) for commit in memory.commits()] == [3, 3, 1]
+
+
+def test_the_first_instant_is_a_time_like_any_other(memory):
+    memory.remember("first")
+    memory.remember("a", type="note", said_at="0001-01-01T00:00:00Z")
+    assert memory.verify().ok and memory.remember("a", type="other").fact.type == "other"
+
+
+def test_a_process_that_dies_while_it_waits_stores_nothing(private):
+    memory = private.ledger.scope("s")
+    memory.remember("first")
+    code = "import everwas, sys; everwas.Ledger.open(sys.argv[1]).scope('s').remember('ghost')"
+    waiting = (
+        "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%open_head%'"
+    )
+    with memory.commit() as tx:
+        tx.remember("second")
+        with subprocess.Popen([sys.executable, "-c", code, private.url]) as process:
+            wait_for(lambda: private.sql.execute(waiting).fetchall())
+            process.kill()
+    assert memory.remember("third").seq == 3

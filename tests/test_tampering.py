@@ -110,6 +110,8 @@ IN_THE_LOG = [
     ("UPDATE writes SET actor = 'x' WHERE branch = 1", 3, "branch 'side': commit #3 does not"),
     ("DELETE FROM branches WHERE branch = 1", 3, "outside its branches"),
     ("UPDATE branches SET closed = 'merged' WHERE branch = 1", 3, "not as its commits left"),
+    ("UPDATE branches SET parent = 1 WHERE branch = 1", 3, "does not fork where"),
+    ("UPDATE commits SET reverts = '{1}' WHERE seq = 2", 0, "a shape that everwas never writes"),
     ("UPDATE tags SET seq = 1", 3, "tag 'v1' has been moved"),
     ("UPDATE scopes SET vocabulary = '[]'", 3, "vocabulary"),
 ]
@@ -127,7 +129,7 @@ IN_WHAT_IS_DERIVED = [
     ("UPDATE tip_periods SET valid_from = '1990-01-01'", "tip"),
     ("UPDATE tip_facts SET exclusive = false", "tip"),
     ("UPDATE tip_slots SET said_at = '1990-01-01'", "tip"),
-    (copy("tip_periods", "fact = gen_random_uuid(), slot = gen_random_uuid()", "true"), "tip"),
+    (copy("tip_periods", "slot = gen_random_uuid(), valid_to = '2090-01-01'", "true"), "tip"),
 ]
 
 

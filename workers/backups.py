@@ -58,7 +58,7 @@ class Schedule:
             try:
                 log.info("Took the backup %s", take_backup(database, self.folder).path)
             except Unfinished as error:  # The earlier ones may be the last that are sound.
-                log.error("%s", error)
-                return
+                error.report.path.replace(self.folder / f"broken{SUFFIX}")
+                raise
             for old in self.files()[: -self.kept]:
                 old.unlink()

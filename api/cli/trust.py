@@ -170,12 +170,13 @@ def _backup(what: str, done: Backup) -> Iterator[Line]:
 def _erased(done: Erased) -> Iterator[Line]:
     if not (done.facts or done.texts or done.keys):
         yield line(f"Nothing in {done.scope} matches, so nothing is erased.")
-    else:
-        yield from candidates(done.preview)
-        what = f"{count(len(done.facts), 'fact')} and {count(done.texts, 'other text')}"
-        yield line(
-            (f"{'Would erase' if done.dry_run else 'Erased'} {what}", "bold"), f" in {done.scope}."
-        )
+        yield line(("A subject must match exactly; --mentions ignores letter case.", "dim"))
+        return
+    yield from candidates(done.preview)
+    what = f"{count(len(done.facts), 'fact')} and {count(done.texts, 'other text')}"
+    yield line(
+        (f"{'Would erase' if done.dry_run else 'Erased'} {what}", "bold"), f" in {done.scope}."
+    )
     rows = [[f"  on {branch}", _seqs(seqs)] for branch, seqs in done.commits.items()]
     rows += [["  extractions", f"{done.extractions:,} stopped"]] if done.extractions else []
     rows += [["  keys", f"{done.keys:,} forgotten"]] if done.keys else []

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from ...ledger import sources
+from ...ledger.batch import in_batches
 from ...ledger.errors import InvalidInput
 from ...ledger.heads import Address, read_head
 from ...ledger.leases import check_leases
@@ -157,7 +157,7 @@ class Loader:
             start = writer.head
             if self.throwaway:
                 writer.contents.id_for = lambda keys: _digest(" ".join(keys))[:32]
-            while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
+            for batch in in_batches(entries, _ENTRIES_AT_ONCE, lambda e: len(str(e.source))):
                 keys = [self._key(entry) for entry in batch]
                 known = {key for (key,) in session.rows(_KNOWN, start.params(keys=keys))}
                 ready: list[tuple[Entry, Envelope, list[tuple[Said, Request]]]] = []

@@ -79,9 +79,10 @@ CREATE TRIGGER unchanging BEFORE UPDATE ON everwas.erased
 CREATE FUNCTION everwas.clock() RETURNS timestamptz LANGUAGE sql VOLATILE
     AS 'SELECT clock_timestamp()';
 
--- A finite time as the hashed lines spell it.
-CREATE FUNCTION everwas.stamp(moment timestamptz) RETURNS text LANGUAGE sql STABLE
-    AS $$ SELECT to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') $$;
+-- A time as the hashed lines spell it.
+CREATE FUNCTION everwas.stamp(moment timestamptz) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), moment::text)
+$$;
 
 -- A commit that has been acknowledged is on disk, whatever the server's own setting.
 CREATE FUNCTION everwas.be_durable() RETURNS boolean LANGUAGE sql VOLATILE AS $$
@@ -269,9 +270,11 @@ BEGIN
 END $$;
 
 -- For a commit that was decided without the lock: it stands only if nobody has had that since.
+--
+-- This commits by itself, even if its caller has died meanwhile. So it waits only for a moment.
 CREATE FUNCTION everwas.append_in_turn(
     in_scope integer, in_branch integer, seen bigint, batch jsonb, tip jsonb)
-RETURNS boolean LANGUAGE plpgsql AS $$
+RETURNS boolean LANGUAGE plpgsql SET lock_timeout = '200ms' AS $$
 BEGIN
     UPDATE everwas.scopes SET turn = turn + 1
     WHERE scope = in_scope AND turn = seen AND everwas.be_durable();

@@ -1,7 +1,7 @@
 -- The commonest commit, whole, in one round trip: a `remember` of a claim that is new, as the newest
 -- write in its slot, and with no end. All that the rules can then do is assert it, and if it is
 -- exclusive, cut short the one fact that held. If there is any more to it, this stores nothing and
--- gives no seq, and the writer in Python decides.
+-- gives no seq, and the writer in Python decides. Like `append_in_turn`, it waits only for a moment.
 --
 -- `lines` are those to be hashed, and `loss` is the line for that other fact. In them, the bytes 1
 -- to 6 stand for the seq, the time, the parent, the slot, the other fact and its wording.
@@ -14,7 +14,7 @@ CREATE FUNCTION everwas.remember_new(
     said timestamptz, since timestamptz, is_exclusive boolean, lines text, loss text,
     OUT made_seq bigint, OUT made_at timestamptz, OUT made_hash bytea,
     OUT old_fact uuid, OUT old_claim text, OUT old_wording text)
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET lock_timeout = '200ms' AS $$
 #variable_conflict use_variable
 DECLARE
     in_scope integer;

@@ -52,7 +52,8 @@ CREATE TABLE everwas.branches (
     closed      everwas.closing,
     PRIMARY KEY (scope, branch),
     UNIQUE (scope, name),
-    FOREIGN KEY (scope, parent) REFERENCES everwas.branches
+    -- After a divergence, a branch's parent may be younger than it.
+    FOREIGN KEY (scope, parent) REFERENCES everwas.branches DEFERRABLE INITIALLY DEFERRED
 );
 
 CREATE TABLE everwas.tags (

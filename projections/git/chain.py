@@ -4,52 +4,27 @@
 erasable content that the commit is the first to use.
 """
 
-import hashlib
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ...ledger.contents import Shelf
-from ...ledger.errors import InvalidInput, Unavailable
+from ...ledger.errors import InvalidInput
 from ...ledger.heads import Address
-from ...ledger.lines import line, parse_line
-from ...ledger.log import assemble
+from ...ledger.lines import parse_line
 from ...ledger.records import (
     FORMAT,
     CommitRecord,
-    EventRecord,
-    LogRecord,
     Record,
     Said,
-    provenance,
-    references,
 )
 from ...ledger.soundness import sound
-from ...ledger.spill import Spill
 from ...ledger.values import canonical, excerpt, printable
-from ...ledger.words import Commit
 
 MANIFEST = "verify/export.json"
 # Keeps the chain out of `git log -p`, and line endings as they were hashed.
 ATTRIBUTES = "* -text\nverify/** -diff\n"
-
-
-class Chapter(NamedTuple):
-    """One commit: as people read it, as it was hashed, and the content that it brings."""
-
-    commit: Commit
-    records: list[LogRecord]
-    content: list[Said]
-
-    def files(self) -> dict[str, str]:
-        seq, hashed = self.commit.seq, "".join(map(line, self.records))
-        if hashlib.sha256(hashed.encode()).hexdigest() != self.commit.hash:
-            raise Unavailable(f"commit #{seq} does not match its hash; run verify")
-        stem = stem_of(seq)
-        content = canonical({"hash": self.commit.hash}) + "\n" + "".join(map(line, self.content))
-        return {f"{stem}.commit": hashed, f"{stem}.content": content}
 
 
 def stem_of(seq: int) -> str:
@@ -60,45 +35,6 @@ def fixed_files(address: Address, erasures: list[str]) -> dict[str, str]:
     applied = {"erasures": erasures} if erasures else {}
     manifest = canonical({"format": FORMAT, **address._asdict(), **applied}) + "\n"
     return {".gitattributes": ATTRIBUTES, MANIFEST: manifest}
-
-
-def chapters(records: Iterable[Record]) -> Iterator[Chapter]:
-    shelf, brought, spent = Shelf(), Spill[bool](100_000), set[str]()
-    shelf.claims, shelf.contents = Spill(20_000), Spill(20_000)
-    pending: list[LogRecord] = []
-
-    def chapter() -> Chapter:
-        [commit] = assemble(pending, shelf)
-        content: list[Said] = []
-        for facts, digests in map(references, pending):
-            for key in (*facts, *digests):
-                if key not in brought:
-                    brought[key] = True
-                    content.append(shelf.record(key))
-        for digest in _sources(pending):
-            spent.add(digest)
-            del brought[digest]
-        return Chapter(commit, pending, content)
-
-    for record in records:
-        if isinstance(record, Said):
-            # Sources can be large, and new content brings again those that are still needed.
-            for digest in spent - _sources(pending) if spent else ():
-                shelf.contents.pop(digest, None)
-            spent.clear()
-            shelf.put(record)
-            continue
-        if isinstance(record, CommitRecord) and pending:
-            yield chapter()
-            pending = []
-        pending.append(record)
-    if pending:
-        yield chapter()
-
-
-def _sources(records: list[LogRecord]) -> set[str]:
-    said = (record for record in records if not isinstance(record, EventRecord))
-    return {digest for record in said for digest in provenance(record) if digest}
 
 
 class Files(NamedTuple):

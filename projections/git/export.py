@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -9,7 +10,7 @@ from ...ledger.database import Database, Session
 from ...ledger.errors import Conflict, InvalidInput, Locked, NotFound
 from ...ledger.heads import MAIN, Address, read_head
 from ...ledger.values import excerpt
-from .chain import Chapter
+from .chapters import Chapter
 from .checkout import Checkout
 from .pages import Pages
 from .publish import Published, Publisher, Refused
@@ -88,8 +89,8 @@ def _guard_files(checkout: Checkout, publisher: Publisher) -> None:
         raise Refused(f"has changes of someone else's in {modified[0]}")
 
     def require_untouched(chapter: Chapter, pages: Pages) -> None:
-        files = chapter.files()
-        if chapter.commit.seq == publisher.done:
+        files: dict[str, Any] = chapter.files()
+        if chapter.record.seq == publisher.done:
             files |= {path: pages.text(path) for path in pages.paths() if path not in pulled}
         for path, text in files.items():
             if differs(folder / path, text):

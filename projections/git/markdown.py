@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 
 from ...ledger import phrases
 from ...ledger.rules.state import Ending
@@ -35,40 +34,71 @@ def fact_lines(claim: Claim, periods: list[Period], ending: Ending | None) -> li
     return ["- " + " · ".join([*said, when, *extras, f"`{claim.short_id}`"]) for when in whens]
 
 
-def timeline_entry(commit: Commit) -> str:
+class Gist:
+    """What is told of a commit, gathered from it a part at a time. `commit` is the first part."""
+
+    commit: Commit
+
+    def __init__(self) -> None:
+        self.writes = 0
+        self.kinds: Counter[str] = Counter()
+        self.events: list[Event] = []
+        self.actors: set[str] = set()
+        self._quotes: dict[str, None] = {}
+        self._sources: dict[str, None] = {}
+
+    def add(self, part: Commit) -> None:
+        self.commit = self.commit if self.writes or self.kinds else part
+        self.writes += len(part.writes)
+        self.kinds.update(event.kind for event in part.events)
+        self.events += part.events[: _EVENTS_SHOWN - len(self.events)]
+        self.actors.update(write.actor for write in part.writes)
+        for origin in (part, *part.writes):
+            quote = getattr(origin, "quote", None)
+            for kept, said in ((self._quotes, quote), (self._sources, origin.source)):
+                if said and len(kept) < _SOURCES_SHOWN:
+                    kept[as_text(said)] = None
+
+    @property
+    def sources(self) -> list[str]:
+        return [phrases.clip(source, _SOURCE_CHARS) for source in self._quotes or self._sources]
+
+
+def timeline_entry(gist: Gist) -> str:
+    commit = gist.commit
     title = [f"\\#{commit.seq}", brief(commit.recorded_at), commit.step and escape(commit.step)]
     lines = ["", "## " + " · ".join(filter(None, title)), "", f"By {escape(commit.actor)}."]
     if commit.message:
         lines[-1] += f" “{escape(phrases.clip(commit.message, _SOURCE_CHARS))}”"
     if act := phrases.act(commit):
         lines += "", f"This {escape(act)}."
-    if others := sorted({write.actor for write in commit.writes} - {commit.actor}):
+    if others := sorted(gist.actors - {commit.actor}):
         lines += "", f"With writes by {escape(phrases.clip(', '.join(others), _SOURCE_CHARS))}."
-    for source in _sources(commit):
+    for source in gist.sources:
         lines += "", f"> “{escape(source)}”"
-    lines += "", *map(_event_line, commit.events[:_EVENTS_SHOWN])
-    if (more := len(commit.events) - _EVENTS_SHOWN) > 0:
+    lines += "", *map(_event_line, gist.events)
+    if (more := gist.kinds.total() - len(gist.events)) > 0:
         lines.append(f"- and {phrases.count(more, 'more event')}")
-    if not commit.events:
+    if not gist.kinds:
         lines.append("Nothing changed.")
     return "\n".join(lines) + "\n"
 
 
-def commit_message(commit: Commit) -> str:
+def commit_message(gist: Gist) -> str:
     """Each of the user's lines starts with a mark, so that none can pass for a trailer."""
+    commit, kinds = gist.commit, gist.kinds
     if commit.message and commit.message.strip():
         summary = commit.message.strip().splitlines()[0]
     elif act := phrases.act(commit):
         summary = act
-    elif len(commit.writes) == 1:
+    elif len(commit.writes) == gist.writes == 1:
         write = commit.writes[0]
         summary = f"{write.op} {phrases.arrow(write.fact, '*' if write.whole_slot else None)}"
     else:
-        kinds = Counter(event.kind for event in commit.events)
         summary = ", ".join(f"{n:,} {kind}" for kind, n in sorted(kinds.items())) or "no change"
     label = f"[{commit.step}]" if commit.step else f"[#{commit.seq}]"
     paragraphs = [printable(f"{label} {phrases.clip(summary, 100)}")]
-    for source in _sources(commit):
+    for source in gist.sources:
         paragraphs.append("\n".join(f"> {printable(line)}" for line in source.splitlines()))
     paragraphs.append(f"Everwas-Seq: {commit.seq}\nEverwas-Hash: {commit.hash}\n")
     return "\n\n".join(paragraphs)
@@ -98,10 +128,3 @@ def _event_line(event: Event) -> str:
 def _brief_statement(claim: Claim) -> str:
     value = escape(phrases.clip(phrases.value_text(claim), 200))
     return f"**{escape(claim.predicate)}** {value}" if claim.predicate else value
-
-
-def _sources(commit: Commit) -> Iterator[str]:
-    quotes = [write.quote for write in commit.writes if write.quote]
-    given = quotes or (origin.source for origin in (commit, *commit.writes) if origin.source)
-    for source in list(dict.fromkeys(map(as_text, given)))[:_SOURCES_SHOWN]:
-        yield phrases.clip(source, _SOURCE_CHARS)

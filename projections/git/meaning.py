@@ -37,6 +37,11 @@ def requests_for(
     """Each write with the place of its line. All are worked out before the first is made."""
     edits: dict[str, _Edit] = {}
     by_mark: dict[str | None, _Edit] = {}
+    gone = {x.id for x in (*removed, *added) if x.id and _is_erased(writer, x.id)}
+    notes += (
+        f"the edit of fact {fact} is not kept, as that has been erased" for fact in sorted(gone)
+    )
+    removed, added = ([line for line in lines if line.id not in gone] for lines in (removed, added))
     for line in removed:
         if found := _find(writer, line):
             edit = edits.setdefault(found[0].claim.id, found[0])
@@ -63,6 +68,16 @@ def requests_for(
     for line in new:
         arguments = _claim(line) | line.details | (_dates(line.span) if line.span else {})
         yield request(line, "remember", arguments, f"{line.where}\nadded: {line.raw[2:]}")
+
+
+def _is_erased(writer: Writer, prefix: str) -> bool:
+    try:
+        writer.contents.find(prefix)
+    except NotFound:
+        return writer.contents.was_erased(prefix)
+    except Ambiguous:
+        pass
+    return False
 
 
 def _find(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:

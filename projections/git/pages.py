@@ -19,8 +19,8 @@ from ...ledger.rules.effects import LOSSES
 from ...ledger.rules.spans import Spans, add, remove
 from ...ledger.spill import Spill
 from ...ledger.times import BEGINNING, brief
-from ...ledger.words import Commit, Event, periods_of, spans_of
-from .markdown import escape, fact_lines, timeline_entry
+from ...ledger.words import Event, periods_of, spans_of
+from .markdown import Gist, escape, fact_lines, timeline_entry
 
 NO_SUBJECT = "Facts with no subject"
 NOTHING = "Nothing holds at any time."
@@ -68,13 +68,15 @@ class Pages:
         other._folders, other._own = self._folders.copy(), set()
         return other
 
-    def add(self, commit: Commit) -> list[str]:
-        """Take in the next commit, and return the paths that it changes."""
-        changed = {self._extend_timeline(commit)}
-        if commit.seq == 1:
-            self._imported_at = commit.imported_at
-            changed.add("index.md")
-        events = [event for event in commit.events if not event.fact.erased]
+    def add_entry(self, gist: Gist) -> set[str]:
+        """Put the next commit on the timeline, and return the paths that this changes."""
+        if gist.commit.seq != 1:
+            return {self._extend_timeline(gist)}
+        self._imported_at = gist.commit.imported_at
+        return {self._extend_timeline(gist), "index.md"}
+
+    def add_events(self, events: list[Event]) -> set[str]:
+        changed, events = set[str](), [event for event in events if not event.fact.erased]
         for event in events:
             if event.fact_id not in self._facts:
                 self._place(event, changed)
@@ -87,7 +89,7 @@ class Pages:
             if (lines := _lines(event, held)) != self._pages[path].lines[event.fact_id]:
                 self._to_change(path).lines[event.fact_id] = lines
                 changed.add(path)
-        return sorted(changed)
+        return changed
 
     def paths(self) -> list[str]:
         return [*map(_index_path, range(len(self._folders))), *self._pages, *self._timeline]
@@ -138,14 +140,14 @@ class Pages:
         paths = (f"{inside}/{slug or 'subject'}-{digest[:n]}{suffix}.md" for n in range(6, 65))
         return next(path for path in paths if path not in self._pages)
 
-    def _extend_timeline(self, commit: Commit) -> str:
-        month = commit.recorded_at.isoformat()[:7]
+    def _extend_timeline(self, gist: Gist) -> str:
+        month = gist.commit.recorded_at.isoformat()[:7]
         if month != self._month:
             self._month, self._part = month, 1
         elif len(self._timeline[self._timeline_path()]) > _TIMELINE_CHARS:
             self._part += 1
         path = self._timeline_path()
-        self._timeline[path] = self._timeline.get(path, f"# {month}\n") + timeline_entry(commit)
+        self._timeline[path] = self._timeline.get(path, f"# {month}\n") + timeline_entry(gist)
         return path
 
     def _timeline_path(self) -> str:

@@ -14,7 +14,8 @@ from ...ledger.log import full_records, hash_at, is_stored
 from ...ledger.selection import Selection
 from ...ledger.times import BEGINNING
 from ...ledger.values import excerpt, printable
-from .chain import MANIFEST, Chapter, Files, chapters, fixed_files, read_address, read_erasures
+from .chain import MANIFEST, Files, fixed_files, read_address, read_erasures
+from .chapters import Chapter, chapters
 from .markdown import commit_message
 from .pages import Pages, is_ours
 from .register import (
@@ -26,7 +27,7 @@ from .register import (
     read_register,
     register_commit,
 )
-from .repository import MAIN_REF, GitCommit, Import, Logged, Repository
+from .repository import MAIN_REF, Content, GitCommit, Import, Logged, Repository
 
 
 class Refused(Conflict):
@@ -207,20 +208,21 @@ class Publisher:
         start, end = (0, self._seq) if trunk else (head.forked_at, head.seq)
         for child in forks[head.branch, 0]:
             self._walk(commits, child, pages.fork(), None, forks)
-        for chapter in chapters(full_records(self._session, head, start, end)):
-            commit = chapter.commit
-            changed = pages.add(commit)
+        for chapter in chapters(full_records(self._session, head, start, end), pages):
+            commit, changed = chapter.record, chapter.changed
             if commit.hash not in self._ids:
-                files: dict[str, str | None] = {}
+                files: dict[str, Content] = {}
                 if trunk and self.edited:  # People's edits give way to the ledger's own wording.
-                    files = dict.fromkeys(self.edited) | fixed
-                    changed += {*self.edited} & {*pages.paths()}
+                    files = {**dict.fromkeys(self.edited), **fixed}
+                    changed |= {*self.edited} & {*pages.paths()}
                     self.edited = []
                 files |= fixed if commit.seq == 1 else {}
-                files |= {path: pages.text(path) for path in changed} | chapter.files()
+                files |= {path: pages.text(path) for path in sorted(changed)} | chapter.files()
                 if trunk:
                     self.on_new(list(files))
-                made = GitCommit(commit.actor, commit.recorded_at, commit_message(commit), files)
+                made = GitCommit(
+                    commit.actor, commit.recorded_at, commit_message(chapter.gist), files
+                )
                 tip = self._ids[commit.hash] = commits.commit(made, [tip] if tip else [])
                 self._added += 1
             elif trunk:

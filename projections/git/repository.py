@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,8 +16,12 @@ from ...ledger.values import printable
 
 MAIN_REF = "refs/heads/main"
 INCOMING = "refs/everwas/incoming"
-_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.attributesFile=/dev/null")
+_SETTINGS = (
+    *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.attributesFile=/dev/null"),
+    "core.bigFileThreshold=4m",  # Git streams a larger file, and holds a smaller one in memory.
+)
 _TRAILERS = re.compile(r"\n\nEverwas-Seq: (\d{1,18})\nEverwas-Hash: ([0-9a-f]{64})\n\Z")
+_PLAIN_PATH = re.compile(r"[\w./-]+", re.ASCII)
 _PASSWORD = re.compile(r"(?<=://)(?:[^/@\s:]*:\S*@|[^/@\s]+@)|(?<=[^\s?])\?[^\s']*=[^\s']*")
 
 
@@ -27,13 +32,16 @@ class Blob(NamedTuple):
     id: str
 
 
+Content = str | IO[bytes] | Blob | None
+
+
 class GitCommit(NamedTuple):
     """A commit to be made. A file that is None is deleted."""
 
     author: str
     time: datetime
     message: str
-    files: Mapping[str, str | Blob | None]
+    files: Mapping[str, Content]
 
 
 class Logged(NamedTuple):
@@ -67,13 +75,17 @@ class Import:
         for n, parent in enumerate(parents):
             write(f"{'merge' if n else 'from'} {parent}\n".encode())
         for path, text in commit.files.items():
-            quoted = '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
+            quoted = path if _PLAIN_PATH.fullmatch(path) else _quoted(path)
             if text is None:
                 write(f"D {quoted}\n".encode())
             elif isinstance(text, Blob):
                 write(f"M {text.mode} {text.id} {quoted}\n".encode())
-            else:
+            elif isinstance(text, str):
                 write(f"M 100644 inline {quoted}\n".encode() + _data(text))
+            else:
+                write(f"M 100644 inline {quoted}\ndata {text.seek(0, os.SEEK_END)}\n".encode())
+                text.seek(0)
+                shutil.copyfileobj(text, self._stream)
         return f":{self._count}"
 
 
@@ -230,6 +242,10 @@ def without_password(text: str) -> str:
 
 def _split(listed: str) -> list[str]:
     return [path for path in listed.split("\0") if path]
+
+
+def _quoted(path: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
 
 
 def _data(text: str) -> bytes:

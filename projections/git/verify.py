@@ -2,11 +2,13 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import IO
 
 from ...ledger.chain import Chain, Verification, failing
 from ...ledger.phrases import count
 from ...ledger.values import check_path
-from .chain import Files, chapters, read_address, read_erasures, read_records
+from .chain import Files, read_address, read_erasures, read_records
+from .chapters import chapters
 from .pages import FOLDERS, Pages
 
 
@@ -31,8 +33,8 @@ def verify_export(path: str | PathLike[str]) -> Verification:
         found.notes.append(
             f"{count(len(unlisted), 'text')} left out, as erased by commits that it does not hold"
         )
-    for chapter in chapters(read_records(files)):
-        pages.add(chapter.commit)
+    for _ in chapters(read_records(files), pages):
+        pass
     if differing := first_difference(folder, pages):
         return failing(found, f"{differing} is not what the commits say")
     present = (page for inside in FOLDERS for page in (folder / inside).rglob("*.md"))
@@ -46,5 +48,14 @@ def first_difference(folder: Path, pages: Pages) -> str | None:
     return next((path for path in pages.paths() if differs(folder / path, pages.text(path))), None)
 
 
-def differs(file: Path, text: str) -> bool:
-    return not file.is_file() or file.read_bytes() != text.encode()
+def differs(file: Path, content: str | IO[bytes]) -> bool:
+    if not file.is_file():
+        return True
+    if isinstance(content, str):
+        return file.read_bytes() != content.encode()
+    content.seek(0)
+    with file.open("rb") as there:
+        while (block := content.read(1 << 20)) == there.read(1 << 20):
+            if not block:
+                return False
+    return True

@@ -76,7 +76,7 @@ FROM (
     SELECT concat_ws(' ', doc, length, count, term) FROM everwas.postings WHERE {BUILT}
     UNION ALL
     SELECT concat_ws(' ', replace(fact::text || source, '-', ''), seq, write,
-                     coalesce(everwas.stamp(said_at), said_at::text))
+                     everwas.stamp(said_at))
     FROM everwas.confirmations WHERE {BUILT}) rows (row)
 """
 _Rows = list[dict[str, Any]]
