@@ -52,7 +52,7 @@ class Pages:
         self._facts: MutableMapping[str, tuple[str, Spans]] = Spill(20_000)
         self._subjects: MutableMapping[str, tuple[str, ...]] = Spill(20_000)
         self._folders: list[tuple[tuple[str, str], ...]] = [()]  # Each page's path and title.
-        self._pages: MutableMapping[str, _Page] = Spill(500)
+        self._pages: MutableMapping[str, _Page] = Spill(2_000)
         self._timeline: MutableMapping[str, str] = Spill(10)
         self._month, self._part = "", 0
         self._own: set[str] | None = None  # In a fork, the facts and pages that it has copied.
