@@ -45,7 +45,8 @@ class Client:
         self._write(scope, [self._new_home()])
 
     def _many(self, scope):
-        notes = [self._new_note(n) for n in range(self._random.randint(1, 6))]
+        count = self._random.randint(1, self._random.choice([6, 120]))
+        notes = [self._new_note(n) for n in range(count)]
         self._write(scope, [*notes, self._new_home()])
 
     def _count(self, scope):
