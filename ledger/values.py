@@ -15,11 +15,11 @@ from .limits import (
     MAX_COMBINING_MARKS,
     MAX_DEPTH,
     MAX_INTEGER_BITS,
+    MAX_NAME_CHARS,
     MAX_PARTS,
     MAX_SOURCE_CHARS,
     MAX_TEXT_CHARS,
 )
-from .limits import MAX_NAME_CHARS as MAX_NAME_CHARS
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Controls, line separators, surrogates, and the marks that reorder the text around them.

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -88,6 +89,23 @@ def test_every_command_option_setting_and_field_is_documented():
         waiting += [(f"{name} {sub}", c) for sub, c in getattr(command, "commands", {}).items()]
         wanted |= {f"`{name}", *(flag for p in command.params for flag in p.opts if flag[0] == "-")}
     assert [name for name in sorted(wanted) if name not in manual] == []
+
+
+def test_the_commands_in_examples_are_ones_that_everwas_takes():
+    text = "\n".join(b for page in PAGES for kind in ("sh", "console") for b in blocks(page, kind))
+    examples = re.findall(r"^(?:\$ |\w+=\S+ )?everwas ([^>\n]*)", text, re.M)
+    assert len(examples) > 20
+    for example in examples:
+        command, words = typer.main.get_command(application()), shlex.split(example, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(example, words)
+
+
+def test_each_guarantee_names_tests_that_exist():
+    tests = "".join(file.read_text() for file in (ROOT / "tests").glob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    assert named and [name for name in named if f"def {name}(" not in tests] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from daemons import Redis
 from helpers import lives, objects, wait_for
+from remains import git_objects, pg_dump
 
 from everwas import Ledger
 from everwas.api.runtime import Runtime
@@ -89,6 +90,24 @@ def test_workers_keep_up_and_messages_hold_only_ids(ledger, broker, start_worker
     for worker in workers:
         worker.send_signal(signal.SIGTERM)
     assert [worker.wait(30) for worker in workers] == [0, 0]
+
+
+def test_an_erasure_leaves_nothing_with_the_workers(
+    private, ledger, broker, start_worker, tmp_path
+):
+    memory = ledger.scope("s")
+    lives(memory, "Bern")
+    memory.set_mirror(tmp_path / "mirror")
+    lives(memory, "Zqxmarker", source="Zqxmarker")
+    start_worker()
+    wait_for(lambda: current(ledger))
+    assert "Zqxmarker" in git_objects(tmp_path / "mirror")
+    memory.erase(mentions="Zqxmarker")
+    wait_for(lambda: current(ledger))
+    broker.client.config_set("rdbcompression", "no")
+    held = b"".join(key + (broker.client.dump(key) or b"") for key in broker.client.scan_iter())
+    for remains in (held.decode("latin-1"), pg_dump(private.url), git_objects(tmp_path / "mirror")):
+        assert remains and "zqxmarker" not in remains.lower()
 
 
 def test_lost_doubled_and_stray_messages_change_nothing(ledger, broker, start_worker):

@@ -7,10 +7,11 @@ from ...ledger.branches import create_branch
 from ...ledger.database import Session
 from ...ledger.errors import Conflict, InvalidInput, NotFound
 from ...ledger.heads import Address, lock_head, read_head
+from ...ledger.limits import MAX_NAME_CHARS
 from ...ledger.log import commits_at, hash_at
 from ...ledger.merge import Resolve, merge
 from ...ledger.requests import Envelope, Request
-from ...ledger.values import MAX_NAME_CHARS, printable
+from ...ledger.values import printable
 from ...ledger.writer import Writer
 from .intake import Source
 from .lines import Line, numbered, read_line
