@@ -22,6 +22,7 @@ from .vectors import EXACT_UP_TO, indexed_form
 
 # BM25's usual constants for short passages.
 _K1, _B = 0.9, 0.4
+_WIDER_FROM = 30_000  # A larger graph needs a wider search for the same recall.
 
 _KNOWN = f"""
 SELECT doc FROM everwas.documents
@@ -177,6 +178,9 @@ class Index:
         query = {"vector": vector, "vectors": build.id}
         narrow = _OF_SUBJECT if "subject_key" in self._params else ""
         if build.has_graph and self.known > EXACT_UP_TO and not narrow:
+            if self.known > _WIDER_FROM:
+                self.session.begin()
+                self.session.script("SET LOCAL hnsw.ef_search = 200")
             stored, asked = (indexed_form(build, v) for v in ("embedding", "%(vector)s::vector"))
             near = _NEAR.format(build=build.id, stored=stored, query=asked)
             # A graph search gives up after a while. A short result proves nothing.
