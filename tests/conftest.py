@@ -33,6 +33,12 @@ for name in list(os.environ):
 os.environ.update(EVERWAS_WORKERS="false", EVERWAS_EMBEDDER="none")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that two processes finish at about the same time."""
+    slow = ("outside_histories", "http", "faults", "workers", "ecosystem", "limits", "round_trip")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow)
+
+
 @pytest.fixture(scope="session")
 def server_urls(tmp_path_factory):
     """The server's own URL, and the one by which the tests reach it, which may be a pooler's."""

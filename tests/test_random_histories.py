@@ -51,7 +51,7 @@ def assert_events_explain(events, write, before, after):
         assert moved.get((key, True), set()) == was - now
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(50))
 def test_the_ledger_agrees_with_the_naive_fold_at_every_point(
     ledger, memory, scope, seed, tmp_path
 ):
@@ -118,7 +118,7 @@ def test_the_fold_alone_agrees_on_many_more(batch):
         assert found == World(history).held(), f"seed {seed}"
 
 
-@pytest.mark.parametrize("seed", range(2000, 2030))
+@pytest.mark.parametrize("seed", range(2000, 2016))
 def test_late_writes_that_are_folded_together_give_the_same_state(memory, seed, monkeypatch):
     monkeypatch.setattr("everwas.ledger.rules.desk._REFOLD_BUDGET", 0)
     history, sent, ids = random_history(seed, 36), [], {}

@@ -23,8 +23,11 @@ def urls(private):
     prefix = f"r{uuid.uuid4().hex}_"
     private.sql.execute(grants.replace("everwas_", prefix))
     for role in ROLES:
-        private.sql.execute(f"ALTER ROLE {prefix}{role} LOGIN")
-    yield {r: psycopg.conninfo.make_conninfo(private.url, user=prefix + r) for r in ROLES}
+        private.sql.execute(f"ALTER ROLE {prefix}{role} LOGIN PASSWORD '{prefix}'")
+    yield {
+        r: psycopg.conninfo.make_conninfo(private.url, user=prefix + r, password=prefix)
+        for r in ROLES
+    }
     names = ", ".join(prefix + role for role in ROLES)
     private.sql.execute(f"DROP OWNED BY {names}; DROP ROLE {names}")
 

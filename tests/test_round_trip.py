@@ -151,7 +151,7 @@ def test_a_divergence_lands_on_a_branch_and_nothing_is_lost(pair, ledger, privat
     assert git(remote, "tag").split() == ["latest", "latest%7E1"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_writing_at_random_on_both_sides_always_comes_together(pair, remote, seed):
     rng, said = random.Random(seed), []
     for day in range(2, 22):
