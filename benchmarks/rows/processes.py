@@ -77,8 +77,7 @@ def together(bench: Bench) -> Iterator[Table]:
         bench.cleanup.callback(process.join, 30)
         bench.cleanup.callback(pipe.close)
         pipes.append(pipe)
-    for pipe in pipes:
-        pipe.recv()
+        pipe.recv()  # One at a time, since eventsourcing replaces its functions as it starts.
 
     written: Counter[type[Store]] = Counter()
     errors: list[str] = []
