@@ -139,6 +139,7 @@ def test_reads_print_text_and_json(cli, memory, scope):
         ("verify", "out"): memory.verify().hash,
         ("doctor",): "pgvector",
         ("search", "oslo", "--explain", "--also", scope): "Oslo",
+        ("search", "ana", "--object", "Oslo", "--limit", "1"): "Oslo",
         ("context", "oslo", "--depth", "temporal"): "Bern",
         ("add", "Hello there"): "Hello there",
         ("status", "--scope", scope): "keywords",
