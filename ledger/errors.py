@@ -15,6 +15,8 @@ class InvalidInput(EverwasError, ValueError):
 class Ambiguous(InvalidInput):
     """An id prefix or a search fits several facts, which `candidates` lists."""
 
+    candidates: list[Any]
+
     def __init__(self, message: str, candidates: Sequence[Any] = ()) -> None:
         super().__init__(message)
         self.candidates = list(candidates)
@@ -29,6 +31,8 @@ class Conflict(EverwasError):
 
     For a merge, `conflicts` lists where.
     """
+
+    conflicts: list[Any]
 
     def __init__(self, message: str, conflicts: Sequence[Any] = ()) -> None:
         super().__init__(message)
@@ -45,6 +49,8 @@ class Unavailable(EverwasError):
 
 class Unfinished(EverwasError):
     """Work across many scopes was done in some and not in others. `report` says which."""
+
+    report: Any
 
     def __init__(self, message: str, report: Any = None) -> None:
         super().__init__(message)

@@ -64,6 +64,7 @@ class Lock:
 class Lease:
     """What `with memory.lock(...)` hands out. `expires_at` is by the server's clock."""
 
+    name: str
     expires_at: datetime
 
     def __init__(

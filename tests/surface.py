@@ -52,7 +52,7 @@ def command_line():
     waiting = list(typer.main.get_command(application()).commands.items())
     for name, command in waiting:
         waiting += [(f"{name} {sub}", c) for sub, c in getattr(command, "commands", {}).items()]
-        yield f"everwas {name}", [option for p in command.params for option in p.opts]
+        yield f"everwas {name}", [o for p in command.params for o in p.opts + p.secondary_opts]
 
 
 def served():

@@ -43,6 +43,10 @@ class Hits(list[Hit]):
     and `notes` says in words whatever kept the search from being all that was asked for.
     """
 
+    mode: Mode
+    pending: int
+    notes: list[str]
+
     def __init__(self, hits: Iterable[Hit], mode: Mode, pending: int, notes: list[str]) -> None:
         super().__init__(hits)
         self.mode = mode
