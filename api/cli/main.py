@@ -1,5 +1,6 @@
 """The `everwas` program. It exits with 0, with 1 for a difference or a broken chain, or with 2."""
 
+import gc
 import logging
 import os
 import signal
@@ -99,6 +100,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.freeze()  # What has been imported stays, so no collection need walk it, not even at exit.
     # Unbuffered, as in many containers, Python would ignore a write that stops short.
     encoding = sys.stdout.encoding
     sys.stdout = open(1, "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115

@@ -20,9 +20,8 @@ _UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U
 # With Indic vowel signs. Each turn of a group takes memory, so a turn takes a whole run.
 _LETTERS = rf"(?:[^\W_{_UNSPACED}]+|[\u0900-\u0963\u0966-\u0dff]+)+"
 _WORD = rf"{_LETTERS}(?:'{_LETTERS})*(?:\+\+|#(?!\w))?"
-_TOKEN = re.compile(
-    rf"([{_UNSPACED}]+)|{_WORD}(?:[-_./:@]{_WORD})*|[\u2600-\u27bf\U0001f300-\U0001faff]"
-)
+# It is slow to compile, so that is left to its first use.
+_TOKEN = rf"([{_UNSPACED}]+)|{_WORD}(?:[-_./:@]{_WORD})*|[\u2600-\u27bf\U0001f300-\U0001faff]"
 _PARTS = re.compile(r"[-_./:@]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # The marks on Latin and Greek letters, and the vowel points of Hebrew and Arabic.
 _ACCENT = re.compile("(?<=[A-Za-z\u0391-\u03c9])[\u0300-\u036f]+|[\u0591-\u05bd\u064b-\u0652]")
@@ -85,7 +84,7 @@ def _tokens(text: str) -> Iterator[str]:
     if not text.isascii():
         text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.replace("\u2019", "'")))
         text = unicodedata.normalize("NFC", text)
-    for match in _TOKEN.finditer(text):
+    for match in re.finditer(_TOKEN, text):
         if run := match[1]:
             yield from run
             yield from (run[at : at + 2] for at in range(len(run) - 1))
