@@ -23,6 +23,7 @@ from .words import Claim, ErasedClaim, claim_of
 T = TypeVar("T")
 References = tuple[list[str], list[str]]  # Facts, and digests.
 _FEW = 4
+_decode = json.JSONDecoder().raw_decode  # A body has no white space to skip.
 
 _LOAD = """
 SELECT c.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
@@ -98,7 +99,7 @@ class Shelf:
 def _read(records: Mapping[str, Any], key: str) -> Any:
     if key not in records:
         raise Unavailable(f"the log refers to content {key[:8]}, which is missing; run verify")
-    return json.loads(records[key].body)
+    return _decode(records[key].body)[0]
 
 
 class Contents(Shelf):

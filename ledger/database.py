@@ -1,6 +1,7 @@
 """The pool of connections, and sessions on them."""
 
 import os
+import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -120,6 +121,14 @@ def _in_doubt(error: Unavailable) -> Unavailable:
     )
 
 
+def _places(count: int) -> queue.SimpleQueue[None]:
+    """A semaphore, but in C."""
+    free = queue.SimpleQueue[None]()
+    for _ in range(count):
+        free.put(None)
+    return free
+
+
 class _Holdings(threading.local):
     def __init__(self) -> None:
         self.locks: set[tuple[int, str, str]] = set()
@@ -161,8 +170,11 @@ class Database:
             self._start_pool()
         # The holder of a lock never queues, since those ahead of it may be waiting for it.
         room = self._room[lane] if lane and not _holdings.locks else None
-        if room and lane and not room.acquire(timeout=self._lock_timeout):
-            raise Locked(f"all {_LANES[lane]} connections for this work stayed busy")
+        if room and lane:
+            try:
+                room.get(timeout=self._lock_timeout)
+            except queue.Empty:
+                raise Locked(f"all {_LANES[lane]} connections for this work stayed busy") from None
         idle = self._idle
         try:
             wire = self._checkout()
@@ -179,7 +191,7 @@ class Database:
                 self._release(wire, idle)
         finally:
             if room:
-                room.release()
+                room.put(None)
 
     def is_writing(self) -> bool:
         return any(held[:2] == (os.getpid(), self.name) for held in _holdings.locks)
@@ -212,7 +224,7 @@ class Database:
 
     def _start_pool(self) -> None:
         # After a fork the parent's connections are dropped unclosed: they are still the parent's.
-        self._room = {lane: threading.Semaphore(size) for lane, size in _LANES.items()}
+        self._room = {lane: _places(size) for lane, size in _LANES.items()}
         self._idle: list[Wire] = []
         self._pid = os.getpid()  # Last, or another thread would take the old pool for the new.
 

@@ -158,8 +158,9 @@ class Draft:
         return Receipt(**vars(first), fact=fact, proposal=self._proposal, repeated=True)
 
     def _claim(self, fact: str) -> Claim:
-        wording = self.writer.tip.desk.tips.get(fact, FactTip()).wording
-        self.writer.contents.load(digests=[wording] if wording else [])
+        tip = self.writer.tip.desk.tips.get(fact)
+        if wording := tip and tip.wording:
+            self.writer.contents.load(digests=[wording])
         return self.writer.contents.claim(fact, wording)
 
     def _fact(self, write: WriteRecord, commit: CommitRecord) -> Fact | None:

@@ -1,6 +1,7 @@
 """What makes two claims the same fact, and the keys under which claims are looked up."""
 
 import hashlib
+from json.encoder import encode_basestring as _quoted
 from typing import Any, NamedTuple
 
 from .values import canonical, comparable
@@ -45,3 +46,13 @@ class Identity(NamedTuple):
 
     def body(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
+
+    def spelled(self) -> str:
+        """What `canonical` gives for its body, without setting up an encoder for a few strings."""
+        parts = (
+            "" if self.object is None else f',"object":{canonical(self.object)}',
+            "" if self.predicate is None else f',"predicate":{_quoted(self.predicate)}',
+            "" if self.subject is None else f',"subject":{_quoted(self.subject)}',
+            "" if self.text is None else f',"text":{_quoted(self.text)}',
+        )
+        return f"{{{''.join(parts)[1:]}}}"

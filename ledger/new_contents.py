@@ -8,7 +8,7 @@ from .contents import Contents
 from .database import Session, array
 from .heads import Head
 from .identity import Identity, Keys
-from .records import ClaimRecord, WriteRecord, new_id, references, seal_content
+from .records import ClaimRecord, WriteRecord, digest, new_id, references, seal_content
 from .twins import own_twin
 
 # For a claim that is new, this still finds its slot, if another claim is in it. An equality
@@ -22,8 +22,7 @@ SELECT c.fact,
        c.digest, c.salt, c.body,
        (SELECT slots FROM everwas.twins
         WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate)
-FROM unnest(%(subjects)s::uuid[], %(predicates)s::uuid[], %(values)s::uuid[])
-     WITH ORDINALITY k (subject, predicate, value, n)
+FROM {} k (subject, predicate, value, n)
 LEFT JOIN LATERAL (
     SELECT * FROM everwas.claims
     WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
@@ -31,6 +30,13 @@ LEFT JOIN LATERAL (
     ORDER BY value_key LIMIT 1) c ON true
 ORDER BY k.n
 """
+_LOOK_UP_ONE = _LOOK_UP.format(
+    "(SELECT %(subject_key)s::uuid, %(predicate_key)s::uuid, %(value_key)s::uuid, 1)"
+)
+_LOOK_UP_MANY = _LOOK_UP.format(
+    "unnest(%(subject_key)s::uuid[], %(predicate_key)s::uuid[], %(value_key)s::uuid[]) "
+    "WITH ORDINALITY"
+)
 
 
 class NewContents(Contents):
@@ -70,7 +76,8 @@ class NewContents(Contents):
         if known := self._facts[keys]:
             return known, False
         slot = self._slot(keys, identity)
-        claim = ClaimRecord(self.id_for(keys), slot or new_id(), *seal_content(identity.body()))
+        salt, body = new_id(), identity.spelled()
+        claim = ClaimRecord(self.id_for(keys), slot or new_id(), digest(salt, body), salt, body)
         self._facts[keys] = self.claims[claim.fact] = claim
         self._slots[keys[:2]] = claim.slot
         self.unsaved.add_claim(claim, keys)
@@ -126,9 +133,11 @@ class NewContents(Contents):
     def _fetch(self, wanted: list[Keys]) -> None:
         if not wanted:
             return
-        subjects, predicates, values = map(array, zip(*wanted, strict=True))
-        params = self._head.params(subjects=subjects, predicates=predicates, values=values)
-        for keys, row in zip(wanted, self._session.rows(_LOOK_UP, params), strict=True):
+        sql, asked = _LOOK_UP_ONE, wanted[0]
+        if len(wanted) > 1:
+            sql, asked = _LOOK_UP_MANY, Keys(*map(array, zip(*wanted, strict=True)))
+        rows = self._session.rows(sql, self._head.params(**asked._asdict()))
+        for keys, row in zip(wanted, rows, strict=True):
             claim, slot = ClaimRecord(*row[:5]) if row[0] else None, row[1]
             if (twins := row[5]) is not None:
                 claim, slot = own_twin(self._session, self._head, keys, twins)

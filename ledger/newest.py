@@ -39,7 +39,7 @@ def remember_new(
 ) -> Receipt | None:
     """None means that nothing was stored, since there was more to decide."""
     identity, given = request.identity(), request.given_wording()
-    fact, salt, body = new_id(), new_id(), canonical(said := identity.body())
+    fact, salt, body = new_id(), new_id(), identity.spelled()
     claim, contents = digest(salt, body), list[tuple[str, str, str]]()
 
     def keep(value: object, salt: str | None = None) -> str | None:
@@ -87,7 +87,7 @@ def remember_new(
     if seq is None:
         return None
     # As a read would give them, which is with their keys in order.
-    said = json.loads(body) if isinstance(request.object, dict | list) else said
+    said = json.loads(body) if isinstance(request.object, dict | list) else identity._asdict()
     new = claim_of(fact, said, json.loads(contents[0][2]) if "metadata" in given else given)
     return _receipt(request, envelope.step, seq, now, commit_hash, new, _old_claim(*old))
 

@@ -1,8 +1,8 @@
 """The stored form of the log and its content."""
 
-import hmac
 import os
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
 from .rules.effects import LOSSES, Cause, Kind
@@ -12,6 +12,7 @@ from .values import canonical
 
 FORMAT = 1
 Closing = Literal["merged", "discarded"]
+_INNER_PAD, _OUTER_PAD = (bytes(byte ^ pad for byte in range(256)) for pad in (0x36, 0x5C))
 
 
 class CommitRecord(NamedTuple):
@@ -127,7 +128,10 @@ def is_id(key: str) -> bool:
 
 
 def digest(salt: str, body: str) -> str:
-    return hmac.digest(bytes.fromhex(salt), body.encode(), "sha256").hex()
+    """HMAC-SHA-256. `hmac` gives the same, but OpenSSL 3 is slow to set it up."""
+    key = bytes.fromhex(salt).ljust(64, b"\0")
+    inner = sha256(key.translate(_INNER_PAD) + body.encode()).digest()
+    return sha256(key.translate(_OUTER_PAD) + inner).hexdigest()
 
 
 def is_intact(record: ClaimRecord | ContentRecord) -> bool:

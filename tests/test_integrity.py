@@ -1,6 +1,8 @@
 """Immutability, the hash chain, erasable content, and rebuilding what is derived."""
 
 import hashlib
+import hmac
+import json
 
 import psycopg
 import pytest
@@ -69,6 +71,20 @@ def test_the_hashed_bytes_are_those_that_the_format_page_defines():
         f'"spans":[["{at}","infinity"]],"write":1',
     ]
     assert chain.hex() == hashlib.sha256("".join(f"{{{x}}}\n" for x in lines).encode()).hexdigest()
+
+
+def test_a_claims_body_and_digest_are_those_that_the_format_page_defines(private):
+    memory, odd = private.ledger.scope("s"), 'Zoë "z"\n\u2028\\🙂'
+    claims = [{"text": odd}, {"subject": odd, "predicate": odd, "object": {"b": [1.5], "a": odd}}]
+    for claim in claims:
+        memory.remember(**claim)
+        with private.ledger.scope("t").commit() as tx:
+            tx.remember(**claim)
+    spelled = {"sort_keys": True, "ensure_ascii": False, "separators": (",", ":")}
+    rows = private.sql.execute("SELECT body, salt, digest FROM everwas.claims").fetchall()
+    assert sorted(row[0] for row in rows) == sorted(json.dumps(c, **spelled) for c in 2 * claims)
+    for body, salt, digest in rows:
+        assert digest == hmac.digest(salt, body.encode(), "sha256")
 
 
 def test_replay_rebuilds_every_derived_table_from_the_log(private, story):
