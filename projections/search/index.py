@@ -22,7 +22,8 @@ from .vectors import EXACT_UP_TO, indexed_form
 
 # BM25's usual constants for short passages.
 _K1, _B = 0.9, 0.4
-_WIDER_FROM = 30_000  # A larger graph needs a wider search for the same recall.
+# A larger graph needs a wider search for the same recall. These are pgvector's `ef_search`.
+_VECTORS_TO_A_CANDIDATE, _USUAL_WIDTH, _WIDEST = 250, 100, 1_000
 
 _KNOWN = f"""
 SELECT doc FROM everwas.documents
@@ -178,9 +179,9 @@ class Index:
         query = {"vector": vector, "vectors": build.id}
         narrow = _OF_SUBJECT if "subject_key" in self._params else ""
         if build.has_graph and self.known > EXACT_UP_TO and not narrow:
-            if self.known > _WIDER_FROM:
+            if (width := min(build.items // _VECTORS_TO_A_CANDIDATE, _WIDEST)) > _USUAL_WIDTH:
                 self.session.begin()
-                self.session.script("SET LOCAL hnsw.ef_search = 200")
+                self.session.script(f"SET LOCAL hnsw.ef_search = {width:d}")
             stored, asked = (indexed_form(build, v) for v in ("embedding", "%(vector)s::vector"))
             near = _NEAR.format(build=build.id, stored=stored, query=asked)
             # A graph search gives up after a while. A short result proves nothing.
