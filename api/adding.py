@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Unpack, cast
 
 from ..ledger import sources
+from ..ledger.commits import read_commits
 from ..ledger.errors import Conflict, EverwasError, InvalidInput, Unavailable
 from ..ledger.heads import lock_head, read_head
 from ..ledger.liveness import Undone, read_reverts, runs_of, undone_by
-from ..ledger.log import hash_at, read_commits
+from ..ledger.log import hash_at
 from ..ledger.messages import Messages, Turn, conversation_id, read_turns, verbatim
+from ..ledger.phrases import count
 from ..ledger.points import Point
 from ..ledger.requests import Envelope, Request, make_envelope, make_request
 from ..ledger.sources import Extraction
@@ -79,15 +81,18 @@ class Adding(Teamwork):
         )
 
         if model is None or extract == "verbatim":
+            notes, given_turns = [_NO_MODEL] * (extract == "auto"), len(turns)
             if extract == "auto":
                 turns = [
                     kept for t in turns if not t.instructs and (kept := t.less_recalled()).text
                 ]
+            if left_out := given_turns - len(turns):
+                notes.append(f"{count(left_out, 'message')} of instructions or recall gave no fact")
             shared = {"said_at": said_at, "source": envelope.source, "message": envelope.message}
             with self._drafting(stored) as draft:
                 draft.only(*self._verbatim(turns, envelope.key, shared))
                 receipt = cast(Receipt, draft.finish(even_if_empty=True))
-            done = Added(**vars(receipt), extraction=None, notes=[_NO_MODEL] * (extract == "auto"))
+            done = Added(**vars(receipt), extraction=None, notes=notes)
         else:
             done = self._add_source(
                 stored, [said_at, *(t.said_at for t in turns)], wait is not False

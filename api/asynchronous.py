@@ -13,7 +13,7 @@ from ..ledger.leases import Lease, bound, refuse_inside_commit
 from ..ledger.points import Point
 from ..ledger.times import Duration
 from ..ledger.words import Commit, Receipt
-from .history import POLL_SECONDS
+from .following import POLL_SECONDS, Follower
 from .ledger import Ledger
 from .memory import Memory
 from .transaction import Transaction
@@ -165,21 +165,13 @@ class AsyncMemory(_Wrapper[Memory]):
                 yield AsyncLease(lease, self._threads)
 
     async def follow(
-        self, after: Point | None = None, *, idle: float | None = None
+        self, after: Point | None = None, *, idle: Duration | None = None
     ) -> AsyncIterator[Commit]:
-        clock, seen = (
-            asyncio.get_running_loop().time,
-            await self._run(partial(self._inner._seq_of, after, "after")),
-        )
-        heard = clock()
-        while (
-            (fresh := await self._run(partial(self._inner._next_commits, seen)))
-            or idle is None
-            or clock() - heard < idle
-        ):
+        """`after` is looked up at the first iteration. To miss nothing, give a `seq`."""
+        follower = await self._run(partial(Follower, self._inner, after, idle))
+        while (fresh := await self._run(follower.poll)) is not None:
             for commit in fresh:
                 yield commit
-                seen, heard = commit.seq, clock()
             await asyncio.sleep(0 if fresh else POLL_SECONDS)
 
 

@@ -25,6 +25,7 @@ from .handle import Handle
 
 _BEYOND_REACH = [
     "the names of scopes, branches, tags, locks, actors and steps, and the log's ids and dates",
+    "idempotency keys, but for those that `mentions` or `everything` takes",
     "earlier exports, clones and backups, and whatever was sent to a hosted model",
     "Postgres' WAL, replicas and logs, and its pages until they are vacuumed and overwritten",
 ]

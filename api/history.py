@@ -8,24 +8,24 @@ from ..ledger.bisecting import first_failing, first_holding
 from ..ledger.blame import Blame, blame
 from ..ledger.branches import has_history
 from ..ledger.chain import Verification
+from ..ledger.commits import describe, read_commits
 from ..ledger.compare import compare
 from ..ledger.diff import Diff
-from ..ledger.errors import Conflict, InvalidInput
+from ..ledger.errors import InvalidInput
 from ..ledger.heads import read_head
 from ..ledger.liveness import Runs, Undone, runs_of
-from ..ledger.log import Step, describe, event_records, list_steps, read_commits
+from ..ledger.log import Step, event_records, list_steps
 from ..ledger.points import Point
 from ..ledger.records import EventRecord
 from ..ledger.requests import fact_reference
 from ..ledger.rules.spans import add, within
 from ..ledger.selection import Selection
-from ..ledger.times import Time
+from ..ledger.times import Duration, Time
 from ..ledger.values import check_count, excerpt
 from ..ledger.words import Claim, Commit, Event
 from ..projections.audit import Against, verify_scope
+from .following import POLL_SECONDS, Follower
 from .handle import Handle
-
-POLL_SECONDS = 0.2
 
 
 class History(Handle):
@@ -91,41 +91,25 @@ class History(Handle):
                     found.append(read_commits(at.session, head, begin - 1, stop - 1))
         return [commit for run in reversed(found) for commit in run]
 
-    def follow(self, after: Point | None = None, *, idle: float | None = None) -> Iterator[Commit]:
+    def follow(
+        self, after: Point | None = None, *, idle: Duration | None = None
+    ) -> Iterator[Commit]:
         """Each commit after a point, by default the head, as it is made.
 
-        It ends once none has come for `idle` seconds. To resume, pass the last `seq` seen.
+        It ends once none has come for `idle`. To resume, pass the last `seq` seen.
         """
+        follower = Follower(self, after, idle)
 
-        def commits(seen: int) -> Iterator[Commit]:
-            heard = time.monotonic()
-            while True:
-                if fresh := self._next_commits(seen):
-                    yield from fresh
-                    seen, heard = fresh[-1].seq, time.monotonic()
-                elif idle is not None and time.monotonic() - heard >= idle:
-                    return
-                else:
-                    time.sleep(POLL_SECONDS)
+        def commits() -> Iterator[Commit]:
+            while (fresh := follower.poll()) is not None:
+                yield from fresh
+                time.sleep(0 if fresh else POLL_SECONDS)
 
-        return commits(self._seq_of(after, "after"))
+        return commits()
 
     def _exists(self) -> bool:
         with self._reading() as at:
             return has_history(at.session, at.head)
-
-    def _next_commits(self, seen: int) -> list[Commit]:
-        with self._database.session() as session:
-            head = read_head(session, self._address)
-            if head.seq < seen:
-                raise Conflict(
-                    f"a pull has moved #{seen} to another branch; the head is #{head.seq}"
-                )
-            return (
-                read_commits(session, head, seen, min(head.seq, seen + 20))
-                if head.seq > seen
-                else []
-            )
 
     def steps(self) -> list[Step]:
         """The step labels, in order of first use."""
@@ -180,7 +164,10 @@ class History(Handle):
         `against`: a checkpoint or its file, or an export.
         """
         projections = self._runtime.catalog.projections.values()
-        return verify_scope(self._database, self._address, projections, against)
+        found = verify_scope(self._database, self._address, projections, against)
+        if found.ok and not found.commits and not self._exists():
+            found.notes.append(f"there is no scope {excerpt(self._address.scope)} yet")
+        return found
 
 
 def _runs(picked: Undone | None, start: int, end: int) -> Runs:

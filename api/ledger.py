@@ -1,6 +1,7 @@
 """The way in: a handle on one database and all its scopes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from os import PathLike
 from typing import Any, Self
@@ -56,9 +57,9 @@ class Ledger:
     ) -> Self:
         """Connect to `url`, else to `EVERWAS_URL`, else to the embedded server in `EVERWAS_HOME`.
 
-        The other arguments override the settings of the same name. `embedder` may be a list: the
-        current model, then those whose indexes answer until its own is whole. Raises
-        `Unavailable` if the server cannot be reached or lacks something.
+        A `home` goes before `EVERWAS_URL`. The other arguments override the settings of the same
+        name. `embedder` may be a list: the current model, then those whose indexes answer until
+        its own is whole. Raises `Unavailable` if the server cannot be reached or lacks something.
         """
         settings = Settings.load(
             url=url,
@@ -72,6 +73,8 @@ class Ledger:
             extractor=extractor,
             types=types,
         )
+        if home is not None and url is None:
+            settings = replace(settings, url=None)
         listed: Any = embedder if isinstance(embedder, list | tuple) else [embedder]
         return cls(Runtime(settings, [] if embedder is None else listed).checked())
 
@@ -216,10 +219,10 @@ class Ledger:
         with self._database.session() as session:
             return list_tokens(session)
 
-    def revoke_token(self, token: str) -> Token:
-        """Refuse a token, given by its id, from its next request on."""
+    def revoke_token(self, id: str) -> Token:
+        """Refuse a token from its next request on."""
         with self._database.session() as session:
-            return revoke_token(session, token)
+            return revoke_token(session, id)
 
     def status(self, scope: str | None = None) -> list[Lag]:
         """How far behind each projection is, and how it has failed, in one scope or in all."""

@@ -11,10 +11,10 @@ from ..ledger import vocabulary
 from ..ledger.errors import Ambiguous, InvalidInput, NotFound
 from ..ledger.heads import MAIN
 from ..ledger.importing import Imported, import_rows
-from ..ledger.phrases import own_text
 from ..ledger.points import Locator, Point
 from ..ledger.requests import Envelope, make_envelope, make_request
 from ..ledger.rules.state import Op
+from ..ledger.spelling import respell
 from ..ledger.times import DateOrder, Time
 from ..ledger.values import check_path, check_words, excerpt
 from ..ledger.vocabulary import Predicate, check_predicate, vocabulary_of
@@ -72,26 +72,10 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         declared = check_predicate(predicate, exclusive, aliases, description)
         envelope = Envelope(self._actor, vocabulary.STEP, basis={"declares": vars(declared)})
         with self._drafting(envelope) as draft:
-            head = draft.writer.head
-            after = vocabulary_of(head).with_one_more(declared)
-            draft.writer.head = head._replace(vocabulary=None)
+            after = vocabulary_of(draft.writer.head).with_one_more(declared)
             tx = Transaction(draft, self._actor, self._calendar, {}, self._seq_of)
-            for fact in sorted(tx.facts(status="any"), key=lambda f: spans_of(f.periods)):
-                if (
-                    fact.periods
-                    and fact.predicate != declared.name
-                    and after.find(fact.predicate) is declared
-                ):
-                    wording = {
-                        name: getattr(fact, name) for name in ("object", "type", "confidence")
-                    }
-                    tx.correct(
-                        fact,
-                        own_text(fact),
-                        predicate=declared.name,
-                        metadata=fact.metadata or None,
-                        **wording,
-                    )
+            facts = sorted(tx.facts(status="any"), key=lambda fact: spans_of(fact.periods))
+            respell(draft.writer, after, (fact for fact in facts if fact.periods))
             draft.finish(even_if_empty=True)
         return cast(Receipt, draft.receipt)
 

@@ -81,12 +81,13 @@ class Recall(Handle):
         """Text for a prompt, with dates and fact ids, in at most `max_tokens`.
 
         `basic` has the pinned and profile facts, `wide` adds search hits, `deep` all else about
-        their subjects, and `temporal` what those facts replaced and what is planned.
+        their subjects, and `temporal` what those facts replaced and what is planned. With no
+        query, it is `basic`.
         """
         if depth not in DEPTHS:
             raise InvalidInput(f"depth: {excerpt(depth)} is not one of {', '.join(DEPTHS)}")
         check_count(max_tokens, "max_tokens")
-        text = None if depth == "basic" else _check_query(query)
+        text = None if depth == "basic" or query is None else _check_query(query)
         runtime, limit = self._runtime, min(max(10, max_tokens // 100), 200)
 
         zone = runtime.calendar.zone

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Unpack, cast
 
 from ..ledger.branches import list_branches
@@ -17,9 +18,9 @@ from ..ledger.points import Point
 from ..ledger.requests import Envelope, make_envelope
 from ..ledger.rules.spans import common
 from ..ledger.selection import Selection
-from ..ledger.times import Time
+from ..ledger.times import Time, stamp
 from ..ledger.undo import Outcome, conclude, revert
-from ..ledger.values import check_name, excerpt
+from ..ledger.values import canonical, check_name, excerpt
 from .handle import Handle
 from .writes import Stamp, check_keywords
 
@@ -84,7 +85,7 @@ class Undoing(Handle):
                 raise InvalidInput("revert: that is an erasure, and nothing undoes one")
             return picked
 
-        asked = f"revert {points!r} {only.fingerprint()}"
+        asked = f"revert {_spelled(points)} {only.fingerprint()}"
         return self._undo(make_envelope(self._actor, **cast(Any, stamp)), asked, choose, dry_run)
 
     def restore(self, point: Point, *, dry_run: bool = False, **stamp: Unpack[Stamp]) -> Outcome:
@@ -100,7 +101,7 @@ class Undoing(Handle):
             return Undone([(seq + 1, head + 1)] if seq < head else [])
 
         envelope = make_envelope(self._actor, **cast(Any, stamp))
-        return self._undo(envelope, f"restore {point!r}", choose, dry_run)
+        return self._undo(envelope, f"restore {_spelled([point])}", choose, dry_run)
 
     def _undo(
         self, envelope: Envelope, asked: str, choose: Callable[[Draft], Undone], dry_run: bool
@@ -109,6 +110,11 @@ class Undoing(Handle):
             draft.note(lambda: asked)
             survivors = [] if draft.repeats else revert(draft.writer, choose(draft))
             return conclude(draft, survivors, dry_run=bool(dry_run))
+
+
+def _spelled(points: Iterable[Point]) -> str:
+    """For a key's fingerprint, which is stored."""
+    return canonical([stamp(p) if isinstance(p, datetime) else str(p) for p in points])
 
 
 def _still_live(session: Session, head: Head, picked: Undone) -> bool:

@@ -1,7 +1,7 @@
 """Backups: the whole ledger at one moment, as one file. docs/storage.md defines it.
 
-The log goes in as the lines that were hashed, and comes back the way a clone does. So a backup
-depends on neither the schema nor the version of Postgres.
+The log goes in as the lines that were hashed, and comes back the way a clone does. So only the
+few tables in `ROWS` tie a backup to the schema, and nothing ties it to a version of Postgres.
 """
 
 import gzip

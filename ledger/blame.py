@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import overload
 
+from .commits import describe
 from .contents import Contents
 from .database import Session, array
 from .errors import NotFound
 from .heads import Head
 from .liveness import read_reverts, undone_by
-from .log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along, describe
+from .log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along
 from .records import EventRecord, WriteRecord
 from .rules.spans import Spans
 from .words import Claim, Event, Fact, Write, fact_of, periods_of, status_at

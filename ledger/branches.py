@@ -8,8 +8,9 @@ from typing import Literal
 from .database import Session
 from .errors import Conflict, InvalidInput
 from .heads import MAIN, Head
+from .limits import MAX_NAME_CHARS
 from .log import HERE, commits_at, hash_at
-from .times import BEGINNING
+from .times import BEGINNING, TICK
 from .values import check_name, excerpt
 
 _BRANCHES = """
@@ -35,6 +36,10 @@ SELECT %(scope)s, max(branch) + 1, %(name)s, %(branch)s, %(seq)s, %(ancestors)s:
        %(forks)s::bigint[], %(actor)s, %(at)s, %(seq)s, decode(%(hash)s, 'hex'), %(recorded_at)s,
        %(has_reverts)s
 FROM everwas.branches WHERE scope = %(scope)s
+"""
+_MADE_AT = """
+SELECT true FROM everwas.{}
+WHERE scope = %(scope)s AND (created_by, created_at) = (%(actor)s, %(at)s)
 """
 _TAG = """
 INSERT INTO everwas.tags
@@ -131,6 +136,7 @@ def create_tag(session: Session, head: Head, seq: int, name: str, actor: str, at
         raise Conflict(f"tag {excerpt(name)} names #{known.seq} already, and tags never move")
     if branch_status(session, head, name):
         raise Conflict(f"{excerpt(name)} is the name of a branch")
+    at = _own_time(session, head, "tags", actor, at)
     session.rows(
         _TAG, head.params(name=name, branch=owner, seq=seq, hash=named, actor=actor, at=at)
     )
@@ -158,12 +164,19 @@ def create_branch(
             ancestors=[part.branch for part in stretches],
             forks=[min(part.upto, seq) for part in stretches],
             actor=actor,
-            at=at,
+            at=_own_time(session, parent, "branches", actor, at),
             hash=last and last.hash,
             recorded_at=last.recorded_at if last else BEGINNING,
             has_reverts=parent.has_reverts,
         ),
     )
+
+
+def _own_time(session: Session, head: Head, table: str, actor: str, at: datetime) -> datetime:
+    """Other databases know a branch or tag by its actor and time, and a clock may stand still."""
+    while session.value(_MADE_AT.format(table), head.params(actor=actor, at=at)):
+        at += TICK
+    return at
 
 
 def spare_name(session: Session, head: Head, name: str) -> str:
@@ -173,7 +186,7 @@ def spare_name(session: Session, head: Head, name: str) -> str:
 
 
 def next_name(name: str, taken: Collection[str]) -> str:
-    name = name.partition("~")[0]
+    name = name.partition("~")[0][: MAX_NAME_CHARS - 10]
     return next(f"{name}~{n}" for n in range(1, len(taken) + 2) if f"{name}~{n}" not in taken)
 
 

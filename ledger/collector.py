@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For a bounded piece of work that makes many objects and no garbage, such as a long fold."""
+    """For a bounded piece of work that makes many objects and keeps them, such as a long fold."""
     was_on = gc.isenabled()
     gc.disable()
     try:

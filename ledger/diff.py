@@ -6,10 +6,11 @@ from itertools import groupby
 from typing import Literal
 
 from .blame import claims_at
+from .commits import describe
 from .contents import erased_among
 from .database import Session
 from .heads import Head
-from .log import describe, event_records
+from .log import event_records
 from .records import EventRecord
 from .rules.effects import LOSSES, Cause
 from .rules.spans import Net, Spans, add, common, remove, without

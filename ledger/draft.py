@@ -10,11 +10,11 @@ from . import vocabulary
 from .aging import Types
 from .blame import fact_at
 from .branches import branch_status, create_branch
+from .commits import assemble, read_commits
 from .database import Database, Session
 from .errors import Conflict, EverwasError, InvalidInput, Unavailable
 from .heads import Address, Head, lock_head
 from .leases import check_leases
-from .log import assemble, read_commits
 from .records import CommitRecord, EventRecord, WriteRecord, new_id
 from .requests import Envelope, Request
 from .rules.desk import FactTip
@@ -104,6 +104,12 @@ class Draft:
                 self.note(request.fingerprint)
             else:
                 self.add(request)
+
+    def gained(self) -> dict[str, str]:
+        """The facts that have gained time so far, with their slots."""
+        self.writer.flush()
+        events = (record for record in self._records if isinstance(record, EventRecord))
+        return {event.fact: event.slot for event in events if event.kind == "asserted"}
 
     def check_open(self) -> None:
         if not self.open:

@@ -17,6 +17,8 @@ from .heads import Head
 from .identity import name_key
 from .log import PAGE
 from .mentions import Mention, said_in, said_in_basis, said_in_claim
+from .values import canonical
+from .vocabulary import RESPELLING
 
 _SCOPE = "scope = %(scope)s"
 _PAGE_BYTES = 8_000_000
@@ -37,6 +39,11 @@ _OF_SUBJECT = f"{_CLAIMS} AND subject_key = %(key)s::uuid ORDER BY predicate_key
 _KEYS = "subject_key, predicate_key, value_key"
 _TWINS = f"""{_CLAIMS} AND (({_KEYS}) IN (
     SELECT {_KEYS} FROM everwas.claims WHERE {_SCOPE} AND {among("fact", "facts")})) IS TRUE"""
+_RESPELLED = f"""
+SELECT unnest(ARRAY[fact, old]) FROM everwas.writes w
+WHERE {_SCOPE} AND op = 'correct' AND ({among("fact", "facts")} OR {among("old", "facts")})
+  AND (SELECT body FROM everwas.contents WHERE {_SCOPE} AND digest = w.basis) = %(respelling)s
+"""
 _WORDED_BY = f"""{_CLAIMS} AND (salt IN (
     SELECT salt FROM everwas.contents WHERE {_SCOPE} AND {among("digest")})) IS TRUE"""
 _BODIES = f"""
@@ -133,8 +140,10 @@ class Finder:
         return self.like(found)
 
     def like(self, facts: set[str]) -> Reach:
-        """These facts, their twins, and the sources that would give them again."""
+        """These facts, their twins and other spellings, and the sources that would give them."""
         facts = self._ids(_TWINS, Reach(facts))
+        while more := self._ids(_RESPELLED, Reach(facts), respelling=canonical(RESPELLING)) - facts:
+            facts |= more | self._ids(_TWINS, Reach(more))
         return self.around(Reach(facts, self._waiting_to_say(facts)))
 
     def subject(self, subject: str) -> Reach:

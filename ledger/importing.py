@@ -15,7 +15,7 @@ from .heads import Address
 from .leases import check_leases
 from .records import EventRecord, WriteRecord
 from .requests import Envelope, Request
-from .times import stamp
+from .times import BEGINNING, stamp
 from .writer import Writer
 
 _BATCH = 1_000
@@ -88,6 +88,8 @@ def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:
         )
     if stated and stated > head.now:
         raise InvalidInput(f"recorded_at: {stamp(stated)} is in the future")
+    if stated == BEGINNING:
+        raise InvalidInput("recorded_at: the first instant of year 1 stands for no time")
     if stated and stated < head.recorded_at:
         raise InvalidInput(
             f"recorded_at: {stamp(stated)} is before that of the row above, "

@@ -50,9 +50,11 @@ class _Lines:
         self.number = 0
         self._next = self._read()
 
-    def entry(self) -> dict[str, Any]:
-        """Any records before it that were not read are passed over."""
+    def entry(self, *, skipping: bool = False) -> dict[str, Any]:
+        """If `skipping`, records before it are passed over."""
         while self.number > 1 and not self._next.startswith(_ENTRIES):
+            if not skipping:
+                raise InvalidInput("that is no part of a backup")
             self._next = self._read()
         found = json.loads(self._next)
         self._next = self._file.read(1).decode() if "end" in found else self._read()
@@ -106,7 +108,7 @@ def _load(
     heads: dict[str, str | None] = {}
     notes: list[str] = []
     name, main, commits, seen = "", None, 0, 0
-    while "end" not in (entry := lines.entry()):
+    while "end" not in (entry := lines.entry(skipping=bool(name) and main is None)):
         if "scope" in entry:
             name, seen = check_name(entry["scope"], "scope"), seen + 1
             main = _create(session, name, entry) if only in (None, name) else None

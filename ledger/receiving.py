@@ -11,7 +11,9 @@ from .database import Session
 from .errors import InvalidInput
 from .heads import Address, Head, lock_head, read_head
 from .identity import Identity
+from .limits import MAX_SKEW
 from .lines import hashed_line, line
+from .liveness import Undone, read_reverts, undone_by
 from .log import HERE, commits_at
 from .rebuild import remake_tip
 from .records import (
@@ -23,7 +25,7 @@ from .records import (
     Tombstone,
     WriteRecord,
 )
-from .requests import MAX_SKEW
+from .sources import follow_liveness
 from .times import BEGINNING
 from .twins import note_twins
 
@@ -39,6 +41,9 @@ SET head = %(seq)s, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)
 WHERE {HERE}
 """
 _MOVE = f"UPDATE everwas.{{}} SET branch = %(aside)s WHERE {HERE} AND seq > %(seq)s"
+_MOVE_RESULTS = f"""
+UPDATE everwas.extractions SET branch = %(aside)s WHERE {HERE} AND result > %(seq)s
+"""
 _REGRAFT = f"""
 UPDATE everwas.branches
 SET ancestors = %(ancestors)s::integer[], forks = %(forks)s::bigint[],
@@ -69,7 +74,10 @@ def receive(session: Session, address: Address, records: Iterable[Record]) -> in
     _append(session, head, batch)
     if added := read_head(session, address).seq - head.seq:
         remake_tip(session, address, slots)
-        vocabulary.refresh(session, read_head(session, address))
+        head = read_head(session, address)
+        vocabulary.refresh(session, head)
+        closed = Undone([(1, head.seq + 1)]) if head.closed else None
+        follow_liveness(session, head, closed or undone_by(read_reverts(session, head)))
     return added
 
 
@@ -87,6 +95,7 @@ def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
     session.rows(_SET_HEAD, head.params(seq=fork, closed=None, **back))
     for table in ("commits", "writes", "events", "requests", "tags", "extractions"):
         session.rows(_MOVE.format(table), head.params(aside=aside.branch, seq=fork))
+    session.rows(_MOVE_RESULTS, head.params(aside=aside.branch, seq=fork))
 
     for other in (read_head(session, each) for each in others):
         line = list(zip(other.ancestors, other.forks, strict=True))

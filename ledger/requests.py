@@ -7,7 +7,7 @@ from typing import Any
 
 from .errors import InvalidInput
 from .identity import Identity
-from .limits import MAX_SKEW as MAX_SKEW
+from .limits import MAX_SKEW
 from .rules.state import Op
 from .times import FOREVER, Calendar, read_duration, stamp
 from .values import (

@@ -6,12 +6,12 @@ from typing import Literal
 
 from .branches import Branch, closed_above, list_branches
 from .clashes import Clash
+from .commits import read_commits
 from .database import Session
 from .diff import Change, diff
 from .draft import PROPOSAL
 from .errors import InvalidInput, NotFound
 from .heads import MAIN, Address, read_head
-from .log import read_commits
 from .merge import plan_merge
 from .new_contents import NewContents
 from .values import excerpt

@@ -13,7 +13,8 @@ from .values import canonical, check_name, excerpt
 
 # A commit that mixes actors, as a merge or an import may, gives the `n` of the actor's own writes.
 _COMMITS = f"""
-SELECT c.seq, c.step, c.merges IS NOT NULL AND c.actor = %(actor)s, c.reverters, w.own, w.mixed
+SELECT c.seq, c.step, c.merges IS NOT NULL AND c.actor = %(actor)s, c.reverters, w.own, w.mixed,
+       c.reverts IS NOT NULL OR c.drops IS NOT NULL
 FROM everwas.commits c, LATERAL (
     SELECT array_agg(n) FILTER (WHERE actor = %(actor)s) AS own,
            bool_or(actor <> %(actor)s) AS mixed
@@ -65,16 +66,19 @@ class Selection:
     def pick(
         self, session: Session, head: Head, *, to_undo: bool = False, but_step: str | None = None
     ) -> Undone:
-        """A write that a merge has carried also counts by the commit that first held it."""
+        """A write that a merge has carried also counts by the commit that first held it.
+
+        Reverts that are labelled `but_step` are left out.
+        """
         params = {"step": self.step, "actor": self.actor}
         params |= {"since": self.since or BEGINNING, "until": self.until or FOREVER}
         narrow = "AND step = %(step)s" if self.step else ""
         whole: list[int] = []
         parts: set[tuple[int, int]] = set()
-        for seq, step, merged, reverters, own, mixed in along(
+        for seq, step, merged, reverters, own, mixed, undoes in along(
             session, head, _COMMITS.format(narrow), **params
         ):
-            if step is not None and step == but_step:
+            if undoes and step is not None and step == but_step:
                 continue
             others = mixed or set(reverters or ()) - {self.actor}
             if self.actor is None or merged or not others:

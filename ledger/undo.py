@@ -12,6 +12,7 @@ from .rules.effects import effects_of_revert, ending_from_fold
 from .rules.spans import Net, common
 from .slots import slots_of
 from .sources import drawn_from, follow_liveness
+from .spelling import orphaned, respell_gains
 from .times import FOREVER
 from .words import Fact, Receipt, fact_of, periods_of, status_at
 from .writer import Writer
@@ -38,6 +39,8 @@ class Outcome(Receipt):
 
 def conclude(draft: Draft, survivors: list[Survivor], *, dry_run: bool) -> Outcome:
     """Finish the commit. A dry run is the real thing, rolled back."""
+    if draft.writer.head.vocabulary and not draft.repeats:
+        respell_gains(draft.writer, draft.gained())
     receipt, session = draft.finish(even_if_empty=True), draft.writer.session
     assert receipt is not None
     changes = diff(session, draft.writer.head, receipt.seq - 1, receipt.seq)
@@ -50,9 +53,13 @@ def revert(writer: Writer, undoes: Undone) -> list[Survivor]:
     """Make the open commit, which must be empty so far, undo these and what came of them."""
     session, head, tip = writer.session, writer.head, writer.tip
     undoes.include(drawn_from(session, head, undoes))
-    writer.mark(**undoes.marks())
     reverts = read_reverts(session, head)
     before, after = undone_by(reverts), undone_by([*reverts, Revert(writer.commit.seq, undoes)])
+    if head.vocabulary:
+        orphans = orphaned(writer, flipped(session, head, before, after), after)
+        undoes.include(orphans)
+        after.include(orphans)
+    writer.mark(**undoes.marks())
     turned: dict[str, list[WriteRecord]] = defaultdict(list)
     for write in flipped(session, head, before, after):
         turned[write.slot].append(write)

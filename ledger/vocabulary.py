@@ -16,12 +16,13 @@ from .database import Session
 from .errors import Conflict, InvalidInput
 from .heads import Head
 from .identity import Identity
-from .liveness import read_reverts, undone_by
+from .liveness import Undone, read_reverts, undone_by
 from .log import HERE
 from .requests import Request
 from .values import canonical, check_words, excerpt
 
 STEP = "vocabulary"
+RESPELLING = {"inferred": "the declared spelling"}  # The basis of such a write, as it is stored.
 
 _DECLARING = f"""
 SELECT seq, basis FROM everwas.commits
@@ -68,6 +69,14 @@ class Vocabulary:
     def find(self, spelling: str | None) -> Predicate | None:
         return self._by_spelling.get(_folded(spelling)) if spelling and self.predicates else None
 
+    def respelled(self, spelling: str | None) -> str | None:
+        """The declared name, if `spelling` is another for it."""
+        declared = self.find(spelling)
+        return declared.name if declared and declared.name != spelling else None
+
+    def text(self) -> str | None:
+        return canonical([vars(each) for each in self.predicates]) if self.predicates else None
+
     def with_one_more(self, new: Predicate) -> "Vocabulary":
         for spelling in (new.name, *new.aliases):
             if (other := self.find(spelling)) and _folded(other.name) != _folded(new.name):
@@ -83,7 +92,7 @@ class Vocabulary:
             raise InvalidInput(
                 f"exclusive: {excerpt(declared.name)} is declared to have many values"
             )
-        gives = request.op not in ("end", "retract")
+        gives = request.op not in ("end", "retract") and request.basis != RESPELLING
         subject = request.subject or (named and named.subject)
         return replace(
             request,
@@ -102,7 +111,7 @@ def spelled(session: Session, head: Head, seq: int, predicate: str) -> str:
     if seq < head.seq or head.ancestors:
         main = head.stretches()[0]
         shared = min(seq, main.seq) if main.branch == 0 else 0
-        vocabulary = vocabulary if seq > shared else _read(session, main, shared)
+        vocabulary = vocabulary if seq > shared else standing(session, main, shared)
     return found.name if (found := vocabulary.find(predicate)) else predicate
 
 
@@ -114,14 +123,15 @@ def refresh(session: Session, head: Head) -> None:
 
 def declared(session: Session, main: Head) -> str | None:
     """What the scope's row should hold."""
-    predicates = [vars(each) for each in _read(session, main, main.seq).predicates]
-    return canonical(predicates) if predicates else None
+    return standing(session, main, main.seq).text()
 
 
-def _read(session: Session, main: Head, seq: int) -> Vocabulary:
+def standing(session: Session, main: Head, seq: int, dead: Undone | None = None) -> Vocabulary:
+    """The declarations up to `seq`, less the `dead` ones: by default, those reverted by then."""
     if not (rows := session.rows(_DECLARING, main.params(seq=seq))):
         return Vocabulary()
-    dead, contents = undone_by(read_reverts(session, main), seq), Contents(session, main)
+    dead = undone_by(read_reverts(session, main), seq) if dead is None else dead
+    contents = Contents(session, main)
     contents.load(digests=(basis for _, basis in rows))
     said: list[Any] = [contents.value(basis) or {} for at, basis in rows if not dead.has(at)]
     return Vocabulary(Predicate(**basis["declares"]) for basis in said if "declares" in basis)

@@ -1,5 +1,6 @@
 """Appending to a branch under its scope's lock."""
 
+import gc
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -115,7 +116,8 @@ class Writer:
         said_at, valid_to = request.dates(self.commit.recorded_at)
         named = self.contents.find(request.named) if request.named else None
         meant = named and self.contents.identity(named.fact)
-        request = vocabulary_of(self.head).apply(request, meant)
+        vocabulary = vocabulary_of(self.head)
+        request = vocabulary.apply(request, meant)
         identity = request.identity(meant)
         if meant:  # The id may be that of a twin on another branch.
             self.contents.look_up([meant, identity])
@@ -153,6 +155,8 @@ class Writer:
         )
         inherits_from = named if request.op not in ("end", "retract") else None
         write = self._load(asked := record.for_rules(), inherits_from)
+        if (declared := vocabulary.find(identity.predicate)) and not declared.exclusive:
+            write = asked  # The fact may have been exclusive before it was declared otherwise.
         if write.valid_to is None and (end := self._default_end(write, request)):
             write = write._replace(valid_to=end)
         if write is not asked:
@@ -210,6 +214,7 @@ class Writer:
         desk = self.tip.desk
         if sum(map(len, desk.history.values())) > _FOLDED_WRITES:
             self.tip.keep_only(slots)
+            gc.collect()  # A fold is all cycles, and would linger until the next was as large.
         self.tip.load_whole(slots)
         tips = (desk.tips.get(fact) for fact in self.contents.claims)
         self.contents.load(digests=(tip.wording for tip in tips if tip and tip.wording))

@@ -48,11 +48,22 @@ def python():
                         yield f"{name}.{member}()", parameters(value)
 
 
+def marked(name, default, required):
+    return f"{name}!" if required else f"{name}={default}" if default else name
+
+
+def fields(shape):
+    required = shape.get("required", ())
+    return [marked(k, v.get("default"), k in required) for k, v in shape["properties"].items()]
+
+
 def command_line():
     waiting = list(typer.main.get_command(application()).commands.items())
     for name, command in waiting:
         waiting += [(f"{name} {sub}", c) for sub, c in getattr(command, "commands", {}).items()]
-        yield f"everwas {name}", [o for p in command.params for o in p.opts + p.secondary_opts]
+        for n, p in enumerate(command.params):
+            named = p.opts + p.secondary_opts if p.opts[0][0] == "-" else [f"{n}.{p.name}"]
+            yield f"everwas {name}", [marked(each, p.default, p.required) for each in named]
 
 
 def served():
@@ -60,12 +71,18 @@ def served():
     described = create_app(ledger).openapi()
     for path, methods in described["paths"].items():
         for method, route in methods.items() if "/view/" not in path else ():
-            yield f"{method.upper()} {path}", [f"?{p['name']}" for p in route.get("parameters", ())]
+            yield (
+                f"{method.upper()} {path}",
+                [
+                    marked(f"?{p['name']}", p["schema"].get("default"), p["required"])
+                    for p in route.get("parameters", ())
+                ],
+            )
             for body in route.get("requestBody", {}).get("content", {}).values():
                 shape = described["components"]["schemas"][body["schema"]["$ref"].split("/")[-1]]
-                yield f"{method.upper()} {path}", shape["properties"]
+                yield f"{method.upper()} {path}", fields(shape)
     for tool in asyncio.run(over_http(ledger).list_tools()):
-        yield f"MCP {tool.name}", tool.input_schema["properties"]
+        yield f"MCP {tool.name}", fields(tool.input_schema)
 
 
 def surface():

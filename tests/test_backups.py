@@ -101,6 +101,7 @@ def test_a_damaged_file_loads_nothing(private, make_database, tmp_path):
             b"".join(line for line in lines if b"Rome" not in line),
             b"".join(line for line in lines if b'"record":"erased"' not in line),
             text + b"more\n",
+            text.replace(b'{"chain":', b'{"holds":[1]}\n{"chain":', 1),
         ],
     )
     with Ledger.open(make_database()) as other:

@@ -142,3 +142,10 @@ def test_a_question_in_the_first_person_is_about_what_the_user_said(memory):
         [{"role": role, "content": "Shoes go under the bed"} for role in ("user", "assistant")]
     )
     assert memory.search("Where do I keep my shoes?")[0].fact.subject == "user"
+
+
+def test_messages_that_give_no_fact_are_counted_and_a_context_needs_no_query(memory):
+    done = memory.add([{"role": "system", "content": "Be brief."}])
+    assert "1 message of instructions" in done.notes[-1]
+    memory.remember("Bo is a cellist", type="profile_fact")
+    assert "cellist" in memory.context()

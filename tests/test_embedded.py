@@ -41,6 +41,14 @@ def test_processes_that_start_at_once_share_one_server(server):
     assert sorted(in_processes(6, code)) == list("123456")
 
 
+def test_a_home_that_is_given_goes_before_the_url_setting(server, private, monkeypatch):
+    home = Settings.load().home
+    monkeypatch.setenv("EVERWAS_URL", private.url)
+    with Ledger.open(home=home) as ledger:
+        ledger.scope("s").remember("local")
+    assert private.ledger.scopes() == [] and not stopped(server)
+
+
 def test_it_is_durable_and_private(server, tmp_path):
     modes = [folder.stat().st_mode for folder in (tmp_path, *tmp_path.parents)]
     Ledger.open().close()

@@ -48,6 +48,8 @@ def assert_whole(ledger):
     assert memory.search("tea")[0].fact.subject == "Bo"
     memory.remember(subject="Ana", predicate="resides in", object="Faro")
     assert [fact.object for fact in memory.facts(predicate="LIVES_IN")] == ["Faro"]
+    memory.revert(2)  # Its fact has been respelled.
+    assert memory.facts(subject="Cy") == []
     ledger.replay()
     assert ledger.verify().ok
 
@@ -82,4 +84,4 @@ def test_the_export_verifies_is_cloned_and_goes_on(private, tmp_path):
     assert verify_export(tmp_path).ok
     private.ledger.clone(tmp_path)
     assert_whole(private.ledger)
-    assert private.ledger.scope("team/one").export(tmp_path).added == 1
+    assert private.ledger.scope("team/one").export(tmp_path).added == 2

@@ -80,6 +80,7 @@ def test_errors_are_typed_and_store_nothing(api, memory):
         (api.write("commit", writes=[{"text": "fine"}, {"op": "correct"}]), 400, "InvalidInput"),
         (api.write("remember", text="y", expect_head=0), 409, "Conflict"),
         (api.read("facts", asof="1"), 400, "InvalidInput"),
+        (api.read("facts", as_of=["1", "0"]), 400, "InvalidInput"),
         (api.read("facts", as_of="nowhere"), 404, "NotFound"),
         (api.read("diff", scope="no such scope"), 404, "NotFound"),
         (api.read("facts", store="/etc"), 404, "NotFound"),

@@ -253,3 +253,9 @@ def test_a_file_is_streamed_and_reports_progress(tmp_path, form):
         tracemalloc.stop()
     assert seen == sorted(seen)
     assert seen[0] < seen[-1] == (tmp_path / "big").stat().st_size
+
+
+def test_the_zero_time_of_other_languages_is_no_time_of_recording(memory, tmp_path):
+    (tmp_path / "rows").write_text('{"text": "a", "recorded_at": "0001-01-01T00:00:00Z"}')
+    with pytest.raises(InvalidInput, match=r"line 1: recorded_at: .* stands for no time"):
+        memory.import_file(tmp_path / "rows")

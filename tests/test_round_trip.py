@@ -231,3 +231,31 @@ def test_neither_a_branchs_export_nor_an_outdated_one_moves_main(pair, remote, t
         there.export(tmp_path / "old")
     assert "set aside" in there.pull(tmp_path / "old").notes[0]
     assert there.commits() == here.commits()
+
+
+def test_names_are_told_apart_while_the_clock_stands_and_when_they_are_long(private, tmp_path):
+    memory, long = private.ledger.scope("s"), "n" * 500
+    memory.remember("one")
+    private.sql.execute("UPDATE everwas.scopes SET read_through = now() + interval '2 min'")
+    for name in ("v1", "v2"):
+        memory.tag(name)
+        memory.branch(long)
+        memory.discard(long)
+    memory.export(tmp_path / "out")
+    done = private.ledger.clone(tmp_path / "out", scope="copy")
+    assert (done.tags, len(done.branches)) == (["v1", "v2"], 2)
+
+
+def test_a_pull_cancels_the_job_of_a_source_that_it_reverts(private, tmp_path):
+    memory, copy = private.ledger.scope("s"), private.ledger.scope("copy")
+    memory.remember("one", source="words")
+    private.sql.execute(
+        "INSERT INTO everwas.extractions (scope, branch, seq, state, retry_at) "
+        "SELECT scope, 0, 1, 'pending', now() + interval '1 day' FROM everwas.scopes"
+    )
+    memory.export(tmp_path / "out")
+    private.ledger.clone(tmp_path / "out", scope="copy")
+    copy.revert(1)
+    copy.export(tmp_path / "back")
+    memory.pull(tmp_path / "back")
+    assert [job.state for job in memory.extractions(ended=True)] == ["cancelled"]

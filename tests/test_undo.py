@@ -1,5 +1,7 @@
 """Revert, restore and bisect, in one scope and across many."""
 
+from zoneinfo import ZoneInfo
+
 import pytest
 from helpers import day, kinds, lives, objects, timeline
 
@@ -191,3 +193,17 @@ def test_bisect_finds_where_a_fact_began_or_a_test_fails(memory):
     for verdict in (True, False):
         with pytest.raises(InvalidInput, match="the test"):
             memory.bisect(lambda seq, verdict=verdict: verdict)
+
+
+def test_a_reverts_own_label_spares_no_commit_that_has_it(ledger, scope, memory):
+    memory.remember("good", step="intro")
+    memory.remember("bad", step="chat")
+    ledger.revert(scope, by_actor="tester", step="chat")
+    assert memory.facts() == []
+
+
+def test_a_keyed_restore_to_one_instant_repeats_in_any_zone(memory):
+    then = memory.remember("kept").recorded_at
+    memory.remember("undone")
+    memory.restore(then, key="k")
+    assert memory.restore(then.astimezone(ZoneInfo("Asia/Tokyo")), key="k").repeated

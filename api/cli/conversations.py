@@ -40,8 +40,11 @@ def add(
     scope: o.Scope = None,
     actor: o.Actor = None,
     said_at: Annotated[str | None, o.text_option(metavar="TIME", about="When it was said.")] = None,
+    source: Annotated[str | None, o.text_option(metavar="TEXT", about="Where it is from.")] = None,
     step: o.Step = None,
+    message: o.Message = None,
     key: o.Key = None,
+    expect_head: o.ExpectHead = None,
     metadata: Annotated[str | None, o.text_option(metavar="JSON", about="For each fact.")] = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
@@ -51,7 +54,7 @@ def add(
         messages = text
     elif file is not None and text is None:
         with open_text(file, None, None) as (_, opened):
-            messages = [message for _, message in json_rows(opened)]
+            messages = [each for _, each in json_rows(opened)]
     else:
         raise InvalidInput("give either a text or --file")
     with o.writing(scope, branch, actor) as memory:
@@ -62,8 +65,11 @@ def add(
             assistant=assistant,
             wait=False if no_wait else None,
             said_at=said_at,
+            source=source,
             step=step,
+            message=message,
             key=key,
+            expect_head=expect_head,
         )
     report(done, as_json, _added)
 

@@ -42,12 +42,16 @@ def accept(
     actor: o.Actor = None,
     step: o.Step = None,
     message: o.Message = None,
+    key: o.Key = None,
+    expect_head: o.ExpectHead = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
     """Commit a proposal, under both its author's name and yours."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        done = memory.accept(name, resolve=resolve, step=step, message=message)
+        done = memory.accept(
+            name, resolve=resolve, step=step, message=message, key=key, expect_head=expect_head
+        )
     report(done, as_json, show_teamwork.outcome)
 
 

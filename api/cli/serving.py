@@ -43,9 +43,13 @@ def serve(
     from ..http.app import create_app, is_loopback
     from ..http.common import Target
 
+    local = is_loopback(host)
+    if history and not target:
+        raise InvalidInput("--history belongs to a --target")
+    if allow_host and not local:
+        raise InvalidInput("--allow-host is for loopback; elsewhere a token is what lets one in")
     with ExitStack() as stack:
         ledger = stack.enter_context(Ledger.open())
-        local = is_loopback(host)
         if not local and all(each.revoked_at for each in ledger.tokens()):
             raise InvalidInput(
                 f"{host} is not loopback, so make a token first: everwas token create"
@@ -134,10 +138,10 @@ def list_tokens(as_json: o.Json = False) -> None:
 
 
 @token.command()
-def revoke(name: Annotated[str, Argument(help="The token's id.")], as_json: o.Json = False) -> None:
+def revoke(id: Annotated[str, Argument(help="The token's id.")], as_json: o.Json = False) -> None:
     """Refuse a token from its next request on."""
     with o.opened() as ledger:
-        report(ledger.revoke_token(name), as_json, lambda gone: [line(f"Revoked {gone.id}.")])
+        report(ledger.revoke_token(id), as_json, lambda gone: [line(f"Revoked {gone.id}.")])
 
 
 def _tokens(found: list[Token]) -> Iterator[Line]:

@@ -88,8 +88,8 @@ def verify(
     """
     name = Settings.load().scope if scope is None else scope
     if folder is not None:
-        if scope is not None or against is not None:
-            raise InvalidInput("give either a folder, or --scope and --against")
+        if scope is not None or against is not None or branch != MAIN:
+            raise InvalidInput("give either a folder, or --scope, --branch and --against")
         report(found := verify_export(folder), as_json, verified)
     elif name is None and branch == MAIN:
         with o.opened() as ledger:

@@ -71,6 +71,9 @@ def _caller(request: Request, _: Annotated[object, Security(_BEARER)]) -> Caller
     known = {parameter["name"] for parameter in described.get("parameters", ())}
     if stray := request.query_params.keys() - known:
         raise InvalidInput(f"there is no parameter {excerpt(min(stray))} here")
+    for name in request.query_params.keys() - {"also"}:
+        if len(request.query_params.getlist(name)) > 1:
+            raise InvalidInput(f"{name}: is given twice")
     return caller
 
 

@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from ...ledger.errors import EverwasError
 from ...ledger.words import Commit
 from ..access import Caller
-from ..history import POLL_SECONDS
+from ..following import POLL_SECONDS, Follower
 from ..jsonable import to_json
 from .common import Point, Reader, router
 
@@ -29,36 +29,35 @@ def changes(
     last_event_id: Annotated[int | None, Header(description="Takes the place of `after`.")] = None,
 ) -> StreamingResponse:
     """Each commit after a point, by default the head, as server-sent events with `seq` as id."""
-    start = memory._seq_of(after if last_event_id is None else last_event_id, "after")
+    follower = Follower(memory, after if last_event_id is None else last_event_id, idle)
 
-    def poll(seen: int) -> list[Commit]:
-        fresh = memory._next_commits(seen)
+    def poll() -> list[Commit] | None:
+        fresh = follower.poll()
         # Checked after the read, so that nothing committed after a revocation is sent.
         Caller.of(request.app.state.ledger, request.headers.get("Authorization"))
         return fresh
 
-    async def events(seen: int) -> AsyncIterator[str]:
-        yield f"id: {seen}\nretry: 1000\n\n"
-        heard = spoke = time.monotonic()
+    async def events() -> AsyncIterator[str]:
+        yield f"id: {follower.seen}\nretry: 1000\n\n"
+        spoke = time.monotonic()
         while True:
             try:
-                fresh = await run_in_threadpool(poll, seen)
+                fresh = await run_in_threadpool(poll)
             except EverwasError as error:
                 yield _event("error", {"error": type(error).__name__, "message": str(error)})
                 return
+            if fresh is None:
+                return
             for commit in fresh:
                 yield f"id: {commit.seq}\n{await run_in_threadpool(_event, 'commit', commit)}"
-                seen, heard = commit.seq, time.monotonic()
             if not fresh:
-                if idle is not None and time.monotonic() - heard >= idle:
-                    return
                 if time.monotonic() - spoke >= _KEEP_ALIVE_SECONDS:
                     spoke = time.monotonic()
                     yield ":\n\n"
                 await asyncio.sleep(POLL_SECONDS)
 
     return StreamingResponse(
-        events(start), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"}
+        events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"}
     )
 
 

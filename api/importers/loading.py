@@ -11,11 +11,12 @@ from typing import Any
 
 from ...ledger import sources
 from ...ledger.batch import in_batches
+from ...ledger.commits import read_commits
 from ...ledger.errors import InvalidInput
 from ...ledger.heads import Address, read_head
 from ...ledger.leases import check_leases
 from ...ledger.limits import MAX_NAME_CHARS
-from ...ledger.log import HERE, read_commits
+from ...ledger.log import HERE
 from ...ledger.points import Place
 from ...ledger.requests import Envelope, Request, make_envelope, make_request
 from ...ledger.times import FOREVER, stamp

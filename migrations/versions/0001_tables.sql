@@ -1,12 +1,14 @@
--- Every key starts with the scope. The tables fall into four groups:
+-- Every key starts with the scope. Most tables fall into four groups:
 --
 --   heads        scopes, branches, tags        where each history stands, and the writer's lock
 --   the log      commits, writes, events       immutable and hash-chained; ids, dates and digests
 --   content      claims, contents, requests    what people said; only an erasure removes it
---   derived      all the others                rebuilt from the log by `everwas replay`
+--   derived      the tip and the projections   rebuilt from the log by `everwas replay`
 --
--- The log has no foreign keys. One function appends to it under the scope's lock, nothing is ever
--- deleted from it, and `verify` checks every reference.
+-- Beside them stand tokens, leases, jobs and a few notes; docs/storage.md lists them all.
+--
+-- The log has no foreign keys. It is only appended to, under the scope's lock, and `verify` checks
+-- every reference.
 --
 -- All of a table's indexes share their first columns, and to statistics that have not met a scope
 -- they look equally good. So the choice is taken from the planner. Each secondary index is partial

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+from ...ledger.commits import assemble
 from ...ledger.contents import Shelf
 from ...ledger.errors import Unavailable
 from ...ledger.lines import line
-from ...ledger.log import assemble
 from ...ledger.records import (
     CommitRecord,
     EventRecord,

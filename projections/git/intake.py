@@ -223,7 +223,12 @@ class Intake:
                 self._taken.diverged.append(aside)
             rewind(session, head, shared)
         new = {f"{stem_of(seq)}.commit" for seq in range(shared + 1, found.commits + 1)}
-        self._taken.commits += receive(session, address, read_records(files._replace(paths=new)))
+        # The files are read again, and those of a folder may have changed since.
+        chain.last = next(iter(commits_at(session, head, [shared])), None)
+        records = chain.passing(read_records(files._replace(paths=new)))
+        self._taken.commits += receive(session, address, records)
+        if chain.verdict.hash != found.hash:
+            raise Conflict(f"{files.name} changed while it was being read; try again")
         return found.hash
 
     def _head(self, branch: str) -> Head:

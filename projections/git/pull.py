@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...ledger.aging import Types
+from ...ledger.commits import read_commits
 from ...ledger.database import Database
 from ...ledger.heads import Address, read_head
 from ...ledger.leases import check_leases
-from ...ledger.log import read_commits
 from ...ledger.merge import Resolve
 from ...ledger.values import check_name
 from ...ledger.words import Commit

@@ -25,7 +25,7 @@ from ...ledger.times import day_in, stamp
 from ...ledger.values import canonical
 from ...ledger.words import ERASED, Claim, triple_text
 from ..builds import BUILT, Build, LogProjection
-from .terms import date_terms, terms
+from .terms import STEMMER, date_terms, terms
 
 # Terms that no text gives rise to.
 BASIC = "!basic"
@@ -103,7 +103,7 @@ class Keywords(LogProjection):
     def __init__(self, language: str, zone: tzinfo) -> None:
         self.language = language
         self._zone = zone
-        self.variant = f"{_VERSION} {language} {zone}"
+        self.variant = f"{_VERSION} {language} {STEMMER} {zone}"
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
         added = 0

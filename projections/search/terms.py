@@ -12,6 +12,7 @@ from datetime import date
 import Stemmer
 
 LANGUAGES = tuple(Stemmer.algorithms())
+STEMMER = Stemmer.version()  # Its stems may change with it.
 _TERM_CHARS = 80
 _SHORT_CHARS = 100_000
 

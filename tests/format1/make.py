@@ -27,6 +27,8 @@ def fill(ledger, folder):
     (folder / "rows.json").write_text(json.dumps(rows))
     memory = ledger.scope("team/one", actor="agent")
     memory.import_file(folder / "rows.json")
+    memory.remember(subject="Cy", predicate="owns", object="a boat")
+    memory.declare("OWNS", exclusive=False)
     memory.declare("LIVES_IN", exclusive=True, aliases=["resides in"])
     lives(memory, "Bern", 1, key="first", source={"mail": 7}, message="why")
     oslo = lives(memory, "Oslo", 9, text="In Oslo", type="profile_fact", metadata={"x": 1.5}).fact

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 from ...ledger.aging import Types
+from ...ledger.commits import read_commits
 from ...ledger.database import Database, Session
 from ...ledger.draft import Draft, drafting
 from ...ledger.erasure import erasures
 from ...ledger.errors import Conflict, InvalidInput
 from ...ledger.heads import Address, Head, read_head
-from ...ledger.log import HERE, commits_at, read_commits
+from ...ledger.log import HERE, commits_at
 from ...ledger.messages import Turn
 from ...ledger.requests import Envelope, Request
 from ...ledger.rules.spans import end_of

@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...ledger.commits import read_commits
 from ...ledger.database import Session
 from ...ledger.errors import EverwasError, InvalidInput, Unavailable
 from ...ledger.heads import Address, Head, read_head, scope_name
-from ...ledger.log import HERE, read_commits
+from ...ledger.log import HERE
 from ...ledger.sources import Extraction, Rejected
 from ...ledger.values import excerpt
 from ..turns import is_taken, turn
