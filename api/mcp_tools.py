@@ -1,7 +1,7 @@
 """The tools that a model gets over MCP. Its host decides the scopes, the actor and the rights."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
@@ -13,12 +13,14 @@ from pydantic import Field
 
 from ..ledger import phrases
 from ..ledger.diff import Change
-from ..ledger.errors import EverwasError, InvalidInput
+from ..ledger.errors import EverwasError, InvalidInput, NotFound
+from ..ledger.messages import is_message
 from ..ledger.times import brief
 from ..ledger.tokens import Rights
 from ..ledger.values import as_text, excerpt, printable
 from ..ledger.words import Event, Fact, Receipt
 from .access import Caller, Forbidden
+from .arguments import either_object
 from .ledger import Ledger
 from .memory import Memory
 
@@ -58,17 +60,34 @@ def over_http(ledger: Ledger) -> MCPServer:
             Caller.of(ledger, request.headers.get("Authorization")),
             request.query_params,
         )
+        if stray := asked.keys() - {"scope", "actor", "propose"}:
+            raise InvalidInput(f"the host's URL has an unknown parameter, {excerpt(min(stray))}")
+        if (propose := asked.get("propose", "false")) not in ("true", "false"):
+            raise InvalidInput(f"propose: the host's URL has {excerpt(propose)}, not true or false")
         patterns = caller.token.scopes if caller.token else []
         scopes = asked.getlist("scope") or [name for name in patterns if not {*"*?["} & {*name}]
         if not scopes:
             raise InvalidInput("the host must name a scope in the URL, as in /mcp?scope=team")
-        return caller, asked.get("actor"), scopes, asked.get("propose", "false") != "false"
+        return caller, asked.get("actor"), scopes, propose == "true"
 
     return _server(pinned, writes=True)
 
 
+class _Strict(MCPServer):
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        """The library would drop an unknown argument, such as a `ttl`, and report success."""
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (stray := arguments.keys() - known.keys()):
+                raise ToolError(
+                    f"InvalidInput: {name} has no argument {excerpt(min(stray))}, "
+                    f"only {', '.join(known)}"
+                )
+        return await super().call_tool(name, arguments, context)
+
+
 def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
-    server = MCPServer(
+    server = _Strict(
         "everwas", instructions=_INSTRUCTIONS, version=version("everwas"), log_level="WARNING"
     )
     reads = server.tool(
@@ -82,14 +101,19 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
 
     @contextmanager
     def opened(
-        context: Context, rights: Rights, scope: str | None
+        context: Context, rights: Rights, scope: str | None, fact: str | None = None
     ) -> Iterator[tuple[Memory, list[str]]]:
-        """The memory, and if none was named, the other scopes to search with it."""
+        """The memory, and if none was named, the other scopes to search with it.
+
+        A `fact` leads to the scope that has it.
+        """
         try:
             caller, actor, scopes, propose = pinned(context)
             if scope is not None and scope not in scopes:
                 raise Forbidden(f"{excerpt(scope)} is not one of your scopes: {', '.join(scopes)}")
             caller.require(rights, *scopes)
+            if fact and scope is None and len(scopes) > 1:
+                scope = next((s for s in scopes if _has(caller.memory("read", s), fact)), None)
             memory = caller.memory(rights, scope or scopes[0], actor=actor, propose=propose)
             yield memory, [] if scope else list(scopes[1:])
         except EverwasError as error:
@@ -101,7 +125,9 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
         subject: Annotated[str | None, _about("Whom or what it is about.")] = None,
         predicate: Annotated[str | None, _about("The relation, such as LIVES_IN.")] = None,
         object: Annotated[str | None, _about("The value.")] = None,
-        exclusive: Annotated[bool, _about("It replaces the subject's other values.")] = False,
+        exclusive: Annotated[
+            bool, _about("It replaces others of this subject and predicate.")
+        ] = False,
         replaces: Annotated[str | None, _about("The id of a fact that was true until now.")] = None,
         type: Literal["profile_fact", "preference", "episodic_event", "temp_state", "task_state"]
         | None = None,
@@ -118,7 +144,9 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
             "exclusive": exclusive,
         }
         given |= {"type": type, "valid_from": valid_from, "valid_to": valid_to, "source": source}
-        with opened(ctx, "propose", scope) as (memory, _):
+        with opened(ctx, "propose", scope, replaces) as (memory, _):
+            if exclusive and not replaces and not (subject and predicate):
+                raise InvalidInput("exclusive: give a subject and a predicate, or use `replaces`")
             return _receipt(
                 memory.supersede(replaces, text, **given)
                 if replaces
@@ -129,22 +157,19 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
         ctx: Context,
         fact: FactId,
         text: Annotated[str, _about("What it should have said.")],
-        object: Annotated[str | None, _about("The right value, if that was wrong.")] = None,
+        object: Annotated[str | None, _about("The right value, if it has one.")] = None,
         source: Source = None,
         scope: Scope = None,
     ) -> str:
         """Mend a fact that was wrong from the start. For one that has changed, use `remember`."""
-        with opened(ctx, "propose", scope) as (memory, _):
+        with opened(ctx, "propose", scope, fact) as (memory, _):
             old = memory.blame(fact).fact
-            value, named = old.object if object is None else object, as_text(old.object)
-            if (
-                object is None
-                and old.object is not None
-                and named in old.text
-                and named not in text
-            ):
-                raise InvalidInput(f"its value is {excerpt(named)}; give the right one as `object`")
-            return _receipt(memory.correct(fact, text, object=value, source=source))
+            value, kept = _corrected_value(old, text, object), old.metadata or None
+            return _receipt(
+                memory.correct(
+                    fact, text, object=value, type=old.type, metadata=kept, source=source
+                )
+            )
 
     def forget(
         ctx: Context,
@@ -156,7 +181,7 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
         scope: Scope = None,
     ) -> str:
         """Record that a fact has stopped being true. It stays in the history."""
-        with opened(ctx, "propose", scope) as (memory, _):
+        with opened(ctx, "propose", scope, fact) as (memory, _):
             return _receipt((memory.retract if never_true else memory.end)(fact, source=source))
 
     @reads
@@ -180,7 +205,7 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
         depth: Annotated[
             Literal["wide", "deep", "temporal"], _about("`temporal` adds the past.")
         ] = "wide",
-        max_tokens: Annotated[int, Field(ge=50, le=20_000)] = 1_500,
+        max_tokens: Annotated[int, Field(ge=50, le=20_000)] = 2_000,
         as_of: AsOf = None,
         scope: Scope = None,
     ) -> str:
@@ -211,13 +236,32 @@ def _server(pinned: Pinned, *, writes: bool) -> MCPServer:
     @reads
     def blame(ctx: Context, fact: FactId, scope: Scope = None) -> str:
         """Why a fact is believed: who said it, when, on what words, and what replaced it."""
-        with opened(ctx, "read", scope) as (memory, _):
+        with opened(ctx, "read", scope, fact) as (memory, _):
             life = memory.blame(fact)
             return _lines([_fact(life.fact), *map(_change, life.events)])
 
     for tool in (remember, correct, forget) if writes else ():
         adds(tool)
     return server
+
+
+def _has(memory: Memory, fact: str) -> bool:
+    with suppress(NotFound):
+        return memory.blame(fact) is not None
+    return False
+
+
+def _corrected_value(old: Fact, text: str, given: str | None) -> Any:
+    """A value that is left out stays only if the new text still has it."""
+    if old.object is None or is_message(old):
+        return old.object if given is None else given
+    named = as_text(old.object)
+    if given is None and named.casefold() not in text.casefold():
+        raise InvalidInput(f"its value is {excerpt(named)}; give that or the right one as `object`")
+    if given is not None and not isinstance(old.object, str):
+        with suppress(InvalidInput):
+            return either_object(None, given)
+    return old.object if given is None else given
 
 
 def _fact(fact: Fact) -> str:

@@ -200,6 +200,28 @@ def test_the_official_client_uses_each_tool(served, ledger, memory, scope, trans
     assert (memory.facts(), {commit.actor for commit in memory.commits()}) == ([], {"agent"})
 
 
+def test_the_tools_ignore_nothing_that_they_are_given(served, ledger, memory, scope):
+    other, headers = ledger.scope(f"{scope} too"), bearer(ledger, "write", "*")
+    cats = other.remember("Ed has three cats", subject="Ed", object=3, type="profile_fact").fact
+
+    async def answer(query, tool="remember", **arguments):
+        async with over_http(served, headers, f"?scope={scope}{query}") as client:
+            return await call(client, tool, **arguments)
+
+    for query, arguments, complaint in [
+        ("&read_only=true", {}, "unknown parameter"),
+        ("&propose=0", {}, "not true or false"),
+        ("", {"ttl": "1h"}, "no argument 'ttl'"),
+        ("", {"subject": "Ed", "exclusive": True}, "a subject and a predicate"),
+    ]:
+        assert complaint in asyncio.run(answer(query, text="x", **arguments))
+    both, mend = f"&scope={scope}%20too", {"fact": cats.short_id, "text": "Ed has four cats"}
+    assert "as `object`" in asyncio.run(answer(both, "correct", **mend))
+    asyncio.run(answer(both, "correct", object="4", **mend))
+    assert [(fact.object, fact.type) for fact in other.facts()] == [(4, "profile_fact")]
+    assert memory.head() == 0
+
+
 def test_two_stdio_servers_write_fifty_facts_and_a_third_only_proposes(served, memory, scope):
     async def write(name, count, *more):
         async with over_stdio(served, "--scope", scope, "--actor", name, *more) as client:
