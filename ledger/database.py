@@ -25,6 +25,9 @@ _SETTINGS = {
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "jit"), "off"),
     **dict.fromkeys(("enable_sort", "enable_incremental_sort"), "off"),
     "max_parallel_workers_per_gather": "0",
+    # Verify, replay and erasure hash a whole scope's ids. Past this limit, Postgres would not spill
+    # them, but scan them all again for each row.
+    "hash_mem_multiplier": "1000",
     "plan_cache_mode": "force_generic_plan",
     "default_transaction_isolation": "'read committed'",
     "hnsw.iterative_scan": "relaxed_order",

@@ -6,6 +6,7 @@ import pytest
 from helpers import day, lives, objects, wait_for
 
 from everwas import Ledger
+from everwas.ledger import rebuild
 
 READ = """
 SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)
@@ -61,3 +62,13 @@ def test_usual_calls_read_little_whatever_the_history(private, tmp_path, statist
         with memory.commit() as tx:
             assert objects(tx.facts(subject="Ana", predicate="LIVES_IN", object="Faro")) == ["Faro"]
     assert 0 < read_so_far() - before < SIZE / 2
+
+
+def test_a_scopes_ids_are_hashed_though_they_outgrow_work_mem(private, tmp_path):
+    (tmp_path / "rows").write_text(json.dumps([{"text": f"note {n}"} for n in range(SIZE)]))
+    private.ledger.scope("big").import_file(tmp_path / "rows")
+    private.sql.execute("ANALYZE")
+    with private.ledger._database.session() as session:
+        session.script("SET LOCAL work_mem = '64kB'")
+        strays = f"EXPLAIN SELECT {rebuild._STRAYS.format('tip_periods', 'slot, fact')}"
+        assert "hashed SubPlan" in str(session.rows(strays, {"scope": 1, "branch": 0}))
