@@ -126,6 +126,7 @@ def commit(made: Commit) -> Iterator[Line]:
         yield indented(
             2, (act or ("changes nothing" if made.source is None else "stores this source"), "bold")
         )
+        heading = made.seq, made.actor, made.recorded_at, made.message, made.source, None
         for event in events[None]:
             yield from _change(event)
     for write in made.writes:
