@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from contextlib import contextmanager
@@ -45,6 +46,12 @@ def lives(memory, city, said=None, *, start=None, stop=None, exclusive=True, **m
 
 def kinds(commit):
     return [(event.kind, event.fact.object) for event in commit.events]
+
+
+def unpack_stores(folder, only=""):
+    with tarfile.open(ROOT / "tests" / "stores" / "stores.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+        archive.extractall(folder, [each for each in archive if only in each.name])
 
 
 def wait_for(condition, seconds=60):

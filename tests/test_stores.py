@@ -4,13 +4,12 @@ import json
 import pickle
 import socket
 import sqlite3
-import tarfile
 import zipfile
 from contextlib import closing
 
 import psycopg
 import pytest
-from helpers import ROOT, git, objects
+from helpers import git, objects, unpack_stores
 from psycopg.types.json import Jsonb
 
 from everwas import InvalidInput, Ledger, Unavailable
@@ -20,8 +19,7 @@ from everwas.api.importers.mem0 import in_qdrant
 @pytest.fixture(scope="module")
 def stores(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stores")
-    with tarfile.open(ROOT / "tests" / "stores" / "stores.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    unpack_stores(folder)
     return folder
 
 

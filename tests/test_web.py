@@ -2,10 +2,9 @@
 
 import os
 import shutil
-import tarfile
 
 import pytest
-from helpers import ROOT, lives, objects, serving
+from helpers import lives, objects, serving, unpack_stores
 from playwright.sync_api import expect, sync_playwright
 
 MARKUP = '<img src=x onerror="document.title=1"><b>'
@@ -156,10 +155,7 @@ def test_the_api_page_lists_the_routes(page):
 
 
 def test_a_token_opens_it_and_another_store_has_a_banner(page, private, tmp_path):
-    with tarfile.open(ROOT / "tests" / "stores" / "stores.tar.xz") as archive:
-        archive.extractall(
-            tmp_path, [each for each in archive if "mem0-late/" in each.name], filter="data"
-        )
+    unpack_stores(tmp_path, "mem0-late/")
     lives(private.ledger.scope("s"), "Bern")
     token = private.ledger.create_token("auditor", scopes=["*"], rights="read")
     with serving(private.url, "--target", tmp_path / "mem0-late") as address:

@@ -92,7 +92,7 @@ class Cluster:
     def start(self, processes, seed):
         """`processes` is how many there are of Python's clients, and half as many use HTTP."""
         upgrade = [sys.executable, "-m", "everwas", "db", "upgrade"]
-        subprocess.run(upgrade, env=self.env, check=True, capture_output=True)
+        subprocess.run(upgrade, env=self.env, check=True, stdout=subprocess.DEVNULL)
         self.server = self._run("server", ["everwas", "serve", "--port", 0], "Serving on")
         self.workers = [self._run(f"worker-{n}", ["everwas", "worker"], "Keeping") for n in (1, 2)]
         self.await_programs()
