@@ -63,7 +63,7 @@ class _Client(asyncio.Protocol):
 
     def connection_made(self, transport):
         self.transport = transport
-        transport.pause_reading()
+        self.early = b""  # On Python 3.11.2, pausing here has no effect.
         self.proxy.links.add(self)
         self.connecting = asyncio.create_task(self._connect())
 
@@ -81,12 +81,15 @@ class _Client(asyncio.Protocol):
         if self.transport.is_closing():
             self.hang_up()
         else:
-            self.transport.resume_reading()
+            self.upstream.write(self.early)
 
     def data_received(self, data):
         if self.answered:
             self.request, self.answered = data, False
-        self.upstream.write(data)
+        if self.upstream:
+            self.upstream.write(data)
+        else:
+            self.early += data
 
     def reply(self, data):
         self.answered = True
