@@ -10,6 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+# Its fork hook must be older than ours, and so run after it: it blocks the import that ours awaits.
+import filelock  # noqa: F401
+
 _loading = threading.RLock()
 
 

@@ -7,6 +7,8 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from filelock import FileLock
+
 from ...ledger.errors import Unavailable
 
 MAJOR = 18
@@ -27,8 +29,6 @@ def install(prefix: Path, specs: list[str], channel: str) -> Path:
     if done.exists():
         return prefix
     _make_reachable(prefix.parent)
-    from filelock import FileLock
-
     with FileLock(prefix.parent / "install.lock", timeout=_WAIT_SECONDS):
         if not done.exists():
             log.info("Downloading %s into %s (once)", ", ".join(specs), prefix.parent)

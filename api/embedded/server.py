@@ -9,11 +9,12 @@ import signal
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import psycopg
+from filelock import FileLock
 
 from ...ledger.errors import Unavailable
 from ...ledger.wire import Connection
@@ -159,9 +160,7 @@ class EmbeddedServer:
         _require_private(short, follow_symlinks=False)
         return short / "socket"
 
-    def _turn(self) -> AbstractContextManager[object]:
-        from filelock import FileLock
-
+    def _turn(self) -> FileLock:
         return FileLock(self.folder / "start.lock", timeout=6 * _WAIT_SECONDS)
 
     @contextmanager

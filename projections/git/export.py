@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from ...ledger.database import Database, Session
 from ...ledger.errors import Conflict, InvalidInput, Locked, NotFound
 from ...ledger.heads import MAIN, Address, read_head
@@ -42,7 +44,7 @@ def export(database: Database, address: Address, seq: int | None, folder: Path) 
         except Refused as refusal:
             advice = "" if "pull first" in str(refusal) else ", so export to a new folder"
             raise Conflict(f"{folder} {refusal}; nothing was changed{advice}") from None
-        except TimeoutError as error:
+        except Timeout as error:
             raise Locked(f"another export to {folder} is still running") from error
         except OSError as error:
             raise InvalidInput(f"cannot export to {folder}: {error.strerror}") from error
@@ -51,8 +53,6 @@ def export(database: Database, address: Address, seq: int | None, folder: Path) 
 def _export(
     session: Session, address: Address, seq: int, checkout: Checkout, whole: bool
 ) -> Published:
-    from filelock import FileLock
-
     folder = checkout.folder
 
     def begin() -> Publisher:
