@@ -34,7 +34,6 @@ class Added(Receipt):
     """The commit with a conversation's facts, or while there is none, the one with its source."""
 
     extraction: Extraction | None = field(compare=False)
-    notes: list[str] = field(hash=False)
 
 
 class Adding(Teamwork):
@@ -92,7 +91,7 @@ class Adding(Teamwork):
             with self._drafting(stored) as draft:
                 draft.only(*self._verbatim(turns, envelope.key, shared))
                 receipt = cast(Receipt, draft.finish(even_if_empty=True))
-            done = Added(**vars(receipt), extraction=None, notes=notes)
+            done = Added(**vars(replace(receipt, notes=[*notes, *receipt.notes])), extraction=None)
         else:
             done = self._add_source(
                 stored, [said_at, *(t.said_at for t in turns)], wait is not False

@@ -72,7 +72,7 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         declared = check_predicate(predicate, exclusive, aliases, description)
         envelope = Envelope(self._actor, vocabulary.STEP, basis={"declares": vars(declared)})
         with self._drafting(envelope) as draft:
-            after = vocabulary_of(draft.writer.head).with_one_more(declared)
+            after = vocabulary_of(draft.writer.session, draft.writer.head).with_one_more(declared)
             tx = Transaction(draft, self._actor, self._calendar, {}, self._seq_of)
             facts = sorted(tx.facts(status="any"), key=lambda fact: spans_of(fact.periods))
             respell(draft.writer, after, (fact for fact in facts if fact.periods))
@@ -82,7 +82,7 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
     def predicates(self) -> list[Predicate]:
         """Those that the scope has declared."""
         with self._reading() as at:
-            return list(vocabulary_of(at.head).predicates)
+            return list(vocabulary_of(at.session, at.head).predicates)
 
     def facts(
         self,

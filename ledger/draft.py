@@ -19,7 +19,7 @@ from .records import CommitRecord, EventRecord, WriteRecord, new_id
 from .requests import Envelope, Request
 from .rules.desk import FactTip
 from .values import excerpt
-from .words import Claim, Fact, Period, Receipt, fact_of, made, periods_of, status_at
+from .words import Claim, Fact, Period, Receipt, fact_of, periods_of, status_at
 from .writer import Writer
 
 PROPOSAL = "proposal/"
@@ -141,9 +141,7 @@ class Draft:
         if commit.reverts or (commit.basis and commit.step == vocabulary.STEP):
             vocabulary.refresh(writer.session, writer.head)
         check_leases(self.database, writer.session, commit.actor)
-        return made(
-            Receipt, vars(whole), fact=fact or None, proposal=self._proposal, repeated=False
-        )
+        return Receipt(**vars(whole), fact=fact or None, proposal=self._proposal)
 
     def _repeat(self, seq: int, fingerprint: str | None) -> Receipt:
         if fingerprint is None:

@@ -57,5 +57,9 @@ class Unfinished(EverwasError):
         self.report = report
 
 
+class EverwasWarning(UserWarning):
+    """What a read has to tell its caller, where its result has no place for notes."""
+
+
 class Overtaken(Exception):
     """A commit that was tried without the lock needs it after all. Callers never see this."""

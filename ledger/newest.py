@@ -154,7 +154,7 @@ def _receipt(
         events.append(made(Event, origin, **loss, ending="superseded", periods=[period]))
     fact = made(Fact, vars(new), status="active", periods=[period])
     commit |= {"hash": commit_hash, "reverts": [], "drops": [], "erases": [], **_PLAIN}
-    return made(Receipt, commit, writes=[write], events=events, fact=fact)
+    return made(Receipt, commit, writes=[write], events=events, fact=fact, notes=[])
 
 
 _UNDRAWN = dict.fromkeys(("merged_by", "quote", "model", "inferred"))

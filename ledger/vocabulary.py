@@ -101,13 +101,13 @@ class Vocabulary:
         )
 
 
-def vocabulary_of(head: Head) -> Vocabulary:
+def vocabulary_of(session: Session, head: Head) -> Vocabulary:
     return vocabulary_from(head.vocabulary)
 
 
 def spelled(session: Session, head: Head, seq: int, predicate: str) -> str:
     """The name that facts with this predicate have at commit `seq`."""
-    vocabulary = vocabulary_of(head)
+    vocabulary = vocabulary_of(session, head)
     if seq < head.seq or head.ancestors:
         main = head.stretches()[0]
         shared = min(seq, main.seq) if main.branch == 0 else 0

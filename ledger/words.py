@@ -200,9 +200,11 @@ class Receipt(Commit):
     """The commit that a write made, or that an earlier one made under the same `key`.
 
     `fact` is the fact of the last write as the commit left it, or None for a whole slot.
-    `proposal` names the branch that holds the commit, if it was only proposed.
+    `proposal` names the branch that holds the commit, if it was only proposed. `notes` say
+    whatever the call did that its caller may not expect. As a rule there are none.
     """
 
     fact: Fact | None
     proposal: str | None = None
     repeated: bool = field(default=False, compare=False)
+    notes: list[str] = field(default_factory=list, compare=False)

@@ -116,7 +116,7 @@ class Writer:
         said_at, valid_to = request.dates(self.commit.recorded_at)
         named = self.contents.find(request.named) if request.named else None
         meant = named and self.contents.identity(named.fact)
-        vocabulary = vocabulary_of(self.head)
+        vocabulary = vocabulary_of(self.session, self.head)
         request = vocabulary.apply(request, meant)
         identity = request.identity(meant)
         if meant:  # The id may be that of a twin on another branch.

@@ -12,7 +12,7 @@ from ..ledger.errors import Unavailable
 from ..ledger.values import excerpt
 from ..ledger.wire import translate
 
-REVISION = "0001"
+REVISION = "0002"
 OLDEST_POSTGRES = 15
 OLDEST_PGVECTOR = (0, 8)
 

@@ -242,7 +242,9 @@ class Loader:
             request = make_request("remember", "", self.runtime.calendar, claim)
         except InvalidInput:
             return None  # It could not be stored either, and was reported then.
-        found = writer.contents.known(vocabulary_of(writer.head).apply(request, None).identity())
+        found = writer.contents.known(
+            vocabulary_of(writer.session, writer.head).apply(request, None).identity()
+        )
         return found and found.fact
 
 

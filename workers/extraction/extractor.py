@@ -73,7 +73,7 @@ class Extractor:
                     return
 
     def _read(self, session: Session, head: Head, source: Source, model: str) -> Reading:
-        vocabulary = vocabulary_of(head)
+        vocabulary = vocabulary_of(session, head)
         subjects, used = names_in_use(session, head)
         predicates = [*vocabulary.predicates, *(p for p in used if not vocabulary.find(p))]
 
@@ -137,7 +137,7 @@ def _as_stored(writer: Writer, proposed: Proposed) -> Request:
             subject=request.subject or named.subject,
             predicate=request.predicate or named.predicate,
         )
-    return vocabulary_of(writer.head).apply(replace(request, exclusive=False), None)
+    return vocabulary_of(writer.session, writer.head).apply(replace(request, exclusive=False), None)
 
 
 def _unchanged(writer: Writer, reading: Reading, since: int) -> bool:
