@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint bench install
+.PHONY: demo test test-full lint bench install
 
 demo: install
 	@$(BIN)/everwas demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not slow'
+
+test-full: install
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .
