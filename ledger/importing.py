@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from .aging import Types
 from .batch import in_batches
-from .collector import collector_paused
 from .database import Database
 from .errors import InvalidInput, NotFound
 from .heads import Address
@@ -49,7 +48,6 @@ def import_rows(
     def count(record: object) -> None:
         made[type(record)] += 1
 
-    @collector_paused()
     def add(batch: list[Row]) -> None:
         nonlocal current
         writer.prefetch([row.request for row in batch])
