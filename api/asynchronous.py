@@ -8,7 +8,6 @@ from contextvars import ContextVar, copy_context
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
-from ..ledger.heads import MAIN
 from ..ledger.leases import Lease, bound, refuse_inside_commit
 from ..ledger.points import Point
 from ..ledger.times import Duration
@@ -43,6 +42,30 @@ def _on_a_thread(
     @wraps(method)
     async def call(self: _Wrapper[S], *arguments: P.args, **keywords: P.kwargs) -> R:
         return await self._run(lambda: method(self._inner, *arguments, **keywords))
+
+    return call
+
+
+def _giving_a_memory(
+    method: Callable[Concatenate[S, P], Memory],
+) -> Callable[Concatenate[Any, P], "AsyncMemory"]:
+    """For a call that makes a handle without touching the database, and so is not awaited."""
+
+    @wraps(method)
+    def call(self: _Wrapper[S], *arguments: P.args, **keywords: P.kwargs) -> "AsyncMemory":
+        return AsyncMemory(method(self._inner, *arguments, **keywords), self._threads)
+
+    return call
+
+
+def _giving_a_memory_on_a_thread(
+    method: Callable[Concatenate[S, P], Memory],
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, "AsyncMemory"]]:
+    on_a_thread = _on_a_thread(method)
+
+    @wraps(method)
+    async def call(self: _Wrapper[S], *arguments: P.args, **keywords: P.kwargs) -> "AsyncMemory":
+        return AsyncMemory(await on_a_thread(self, *arguments, **keywords), self._threads)
 
     return call
 
@@ -134,12 +157,8 @@ class AsyncMemory(_Wrapper[Memory]):
     mirror = _on_a_thread(Memory.mirror)
     set_mirror = _on_a_thread(Memory.set_mirror)
     import_file = _on_a_thread(Memory.import_file)
-
-    def proposing(self) -> "AsyncMemory":
-        return AsyncMemory(self._inner.proposing(), self._threads)
-
-    async def branch(self, name: str, at: Point | None = None) -> "AsyncMemory":
-        return AsyncMemory(await self._run(partial(self._inner.branch, name, at)), self._threads)
+    proposing = _giving_a_memory(Memory.proposing)
+    branch = _giving_a_memory_on_a_thread(Memory.branch)
 
     @asynccontextmanager
     async def commit(self, **provenance: Unpack[Provenance]) -> AsyncIterator[AsyncTransaction]:
@@ -206,6 +225,7 @@ class AsyncLedger(_Wrapper[Ledger]):
     """As `Ledger`. Use `async with AsyncLedger.open() as ledger`, or await `open`."""
 
     open = staticmethod(_opening(Ledger.open))
+    scope = _giving_a_memory(Ledger.scope)
     scopes = _on_a_thread(Ledger.scopes)
     import_store = _on_a_thread(Ledger.import_store)
     clone = _on_a_thread(Ledger.clone)
@@ -223,9 +243,6 @@ class AsyncLedger(_Wrapper[Ledger]):
     retry = _on_a_thread(Ledger.retry)
     catch_up = _on_a_thread(Ledger.catch_up)
     replay = _on_a_thread(Ledger.replay)
-
-    def scope(self, name: str, *, actor: str | None = None, branch: str = MAIN) -> AsyncMemory:
-        return AsyncMemory(self._inner.scope(name, actor=actor, branch=branch), self._threads)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._inner.close)

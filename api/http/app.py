@@ -103,9 +103,9 @@ def _problem(error: Exception) -> Response:
         return answer({"error": name, "message": error.detail}, error.headers, error.status_code)
     status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 503)
     details = {
-        name: v
-        for name in ("candidates", "conflicts", "report")
-        if (v := getattr(error, name, None))
+        name: detail
+        for name in ("candidates", "conflicts", "report", "preview")
+        if (detail := getattr(error, name, None)) not in (None, [])
     }
     challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return answer(
