@@ -6,9 +6,12 @@ from copy import copy
 from dataclasses import replace
 from typing import Self
 
+from ..ledger.branches import has_history
+from ..ledger.database import Session
 from ..ledger.draft import Draft, drafting
 from ..ledger.errors import InvalidInput
-from ..ledger.heads import Address
+from ..ledger.heads import Address, no_such_scope
+from ..ledger.notes import tell
 from ..ledger.points import Locator, Point
 from ..ledger.requests import Envelope
 from .runtime import Runtime
@@ -44,6 +47,13 @@ class Handle:
         self._runtime.wake(self._address.scope)
 
     @contextmanager
-    def _reading(self) -> Iterator[Locator]:
+    def _reading(self, *, warn: bool = False) -> Iterator[Locator]:
         with self._database.session(loose=True) as session:
-            yield Locator(self._database, session, self._address, self._calendar)
+            yield self._locator(session, warn=warn)
+
+    def _locator(self, session: Session, *, warn: bool = False) -> Locator:
+        """With `warn`, tell the caller if the scope does not exist, as an empty result cannot."""
+        at = Locator(self._database, session, self._address, self._calendar)
+        if warn and not has_history(session, at.head):
+            tell(no_such_scope(self._address.scope))
+        return at

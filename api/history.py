@@ -12,7 +12,7 @@ from ..ledger.commits import describe, read_commits
 from ..ledger.compare import compare
 from ..ledger.diff import Diff
 from ..ledger.errors import InvalidInput
-from ..ledger.heads import read_head
+from ..ledger.heads import no_such_scope, read_head
 from ..ledger.liveness import Runs, Undone, runs_of
 from ..ledger.log import Step, event_records, list_steps
 from ..ledger.points import Point
@@ -52,7 +52,7 @@ class History(Handle):
         only = Selection.of(self._calendar, None, by_actor, since, until)
         limit = None if limit is None else check_count(limit, "limit")
         seen = _position(after)
-        with self._reading() as at:
+        with self._reading(warn=True) as at:
             head, first, last = at.window(start, end)
             picked = only.pick(at.session, head) if only else None
 
@@ -80,7 +80,7 @@ class History(Handle):
         only = Selection.of(self._calendar, None, by_actor, since, until)
         left = None if last is None else check_count(last, "last")
         found: list[list[Commit]] = []
-        with self._reading() as at:
+        with self._reading(warn=True) as at:
             head, first, final = at.window(start, end)
             picked = only.pick(at.session, head) if only else None
             for begin, stop in reversed(_runs(picked, first, final)):
@@ -113,7 +113,7 @@ class History(Handle):
 
     def steps(self) -> list[Step]:
         """The step labels, in order of first use."""
-        with self._reading() as at:
+        with self._reading(warn=True) as at:
             return list_steps(at.session, at.head)
 
     def diff(self, start: Point | None = None, end: Point | None = None) -> Diff:
@@ -121,7 +121,7 @@ class History(Handle):
 
         The two may be on different branches, as in `diff("main", "experiment")`.
         """
-        with self._reading() as at:
+        with self._reading(warn=True) as at:
             return compare(at.session, *at.ends(start, end))
 
     def blame(self, fact: Claim | str, *, as_of: Point | None = None) -> Blame:
@@ -166,7 +166,7 @@ class History(Handle):
         projections = self._runtime.catalog.projections.values()
         found = verify_scope(self._database, self._address, projections, against)
         if found.ok and not found.commits and not self._exists():
-            found.notes.append(f"there is no scope {excerpt(self._address.scope)} yet")
+            found.notes.append(no_such_scope(self._address.scope))
         return found
 
 

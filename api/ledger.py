@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from os import PathLike
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ from ..ledger.errors import InvalidInput, NotFound
 from ..ledger.heads import MAIN, Address, Scope, list_scopes
 from ..ledger.leases import Lock, list_locks
 from ..ledger.loading import load_backup
+from ..ledger.patterns import matching
 from ..ledger.selection import Selection
 from ..ledger.times import Time
 from ..ledger.tokens import Rights, Token, create_token, list_tokens, revoke_token
@@ -262,10 +262,10 @@ class Ledger:
         name = None if scope is None else check_name(scope, "scope")
         return upkeep.replay(self._database, self._runtime.catalog, name, projection, progress)
 
-    def _matching(self, pattern: str) -> list[str]:
-        pattern = check_name(pattern, "scopes")
-        if names := [scope.name for scope in self.scopes() if fnmatchcase(scope.name, pattern)]:
-            return names
+    def _matching(self, pattern: str, visible: Callable[[str], bool] = bool) -> list[str]:
+        names = [scope.name for scope in self.scopes() if visible(scope.name)]
+        if found := matching(check_name(pattern, "scopes"), names):
+            return found
         raise NotFound(f"no scope fits {excerpt(pattern)}")
 
 

@@ -11,7 +11,8 @@ from ..ledger import vocabulary
 from ..ledger.errors import Ambiguous, InvalidInput, NotFound
 from ..ledger.heads import MAIN
 from ..ledger.importing import Imported, import_rows
-from ..ledger.points import Locator, Point
+from ..ledger.notes import tell
+from ..ledger.points import Point
 from ..ledger.requests import Envelope, make_envelope, make_request
 from ..ledger.rules.state import Op
 from ..ledger.spelling import respell
@@ -81,7 +82,7 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
 
     def predicates(self) -> list[Predicate]:
         """Those that the scope has declared."""
-        with self._reading() as at:
+        with self._reading(warn=True) as at:
             return list(vocabulary_of(at.session, at.head).predicates)
 
     def facts(
@@ -112,14 +113,15 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
         then = self._calendar.read(as_of, "as_of") if isinstance(as_of, date) else None
         with self._database.session(loose=True) as session:
+            found = None
             if as_of is None or then:
                 found = read_at_once(session, self._address, then, moment, only)
-                if found is not None:
-                    return found
-            place = Locator(self._database, session, self._address, self._calendar).place(
-                as_of, "as_of"
-            )
-            return read_facts(session, place._replace(moment=moment or place.moment), only)
+            if found is None:
+                place = self._locator(session, warn=True).place(as_of, "as_of")
+                found = read_facts(session, place._replace(moment=moment or place.moment), only)
+        if not found and (note := only.note_if_empty()):
+            tell(note)
+        return found
 
     def find(self, words: str, *, as_of: Point | None = None) -> Fact:
         """The one fact, holding or not, that contains all of `words` in any letter case.

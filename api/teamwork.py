@@ -52,7 +52,7 @@ class Teamwork(Handle):
 
     def tags(self) -> list[Tag]:
         """All the scope's tags."""
-        with self._reading() as at:
+        with self._reading(warn=True) as at:
             return branches.list_tags(at.session, at.head)
 
     def branch(self, name: str, at: Point | None = None) -> Self:
@@ -70,7 +70,7 @@ class Teamwork(Handle):
 
     def branches(self, *, closed: bool = False) -> list[Branch]:
         """The scope's open branches, and with `closed` the merged and discarded ones too."""
-        with self._reading() as at:
+        with self._reading(warn=True) as at:
             found = branches.list_branches(at.session, at.head)
         return [branch for branch in found if closed or branch.status == "open"]
 

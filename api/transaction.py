@@ -6,6 +6,7 @@ from typing import Any
 
 from ..ledger.draft import Draft
 from ..ledger.errors import InvalidInput
+from ..ledger.notes import tell
 from ..ledger.points import Point
 from ..ledger.requests import make_request
 from ..ledger.rules.state import Op
@@ -71,7 +72,10 @@ class Transaction(Writes[Claim]):
         with self._turn:
             self._draft.check_open()
             writer.flush()
-            return read_tip(self._draft.database, writer.session, writer.head, moment, only)
+            found = read_tip(self._draft.database, writer.session, writer.head, moment, only)
+        if not found and (note := only.note_if_empty()):
+            tell(note)
+        return found
 
     def _write(self, op: Op, arguments: dict[str, Any]) -> Claim:
         given = {name: value for name, value in arguments.items() if value is not None}

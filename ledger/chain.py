@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from .errors import InvalidInput
 from .lines import CommitHash
 from .records import (
-    FORMAT,
+    FORMATS,
     ClaimRecord,
     CommitRecord,
     ContentRecord,
@@ -18,6 +18,7 @@ from .records import (
     Tombstone,
     WriteRecord,
     is_intact,
+    newer_format,
     references,
 )
 from .spill import Spill
@@ -131,8 +132,8 @@ class Chain:
         expected = before.seq + 1 if before else 1
         if commit.seq != expected:
             raise _Broken(f"commit #{expected} is missing; #{commit.seq} stands in its place")
-        if commit.format != FORMAT:
-            raise _Broken(f"commit #{commit.seq} has the unknown format {commit.format}")
+        if commit.format not in FORMATS:
+            raise _Broken(newer_format(f"commit #{commit.seq}", commit.format))
         if commit.parent != (before and before.hash):
             raise _Broken(f"commit #{commit.seq} does not follow from the one before it")
         if before and commit.recorded_at < before.recorded_at:

@@ -43,6 +43,12 @@ _PROBE = """
 SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10;
 SET LOCAL tcp_keepalives_count = 3
 """
+# `transaction_timeout` came with Postgres 17.
+_LIFT_TIME_LIMITS = """
+SET LOCAL statement_timeout = 0;
+SELECT set_config('transaction_timeout', '0', true)
+WHERE current_setting('transaction_timeout', true) IS NOT NULL
+"""
 
 
 def array(hex_strings: Iterable[str]) -> str:
@@ -110,6 +116,14 @@ class Session:
         """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
         if self._begun:
             self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_PROBE}")
+
+    def unhurried(self) -> None:
+        """Lift the server's time limits on statements for the rest of the transaction.
+
+        This is for work that grows with a scope, such as building an index.
+        """
+        self.begin()
+        self.script(_LIFT_TIME_LIMITS)
 
     def _end(self, how: str) -> None:
         if self._begun:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .database import Session
 from .errors import NotFound, Overtaken
+from .patterns import is_pattern
 from .records import Closing
 from .times import BEGINNING
 from .values import excerpt
@@ -165,6 +166,12 @@ def list_scopes(session: Session) -> list[Scope]:
         Scope(*row, imported_from=basis.get("store"), cannot_tell=basis.get("cannot_tell", []))
         for row, basis in rows
     ]
+
+
+def no_such_scope(name: str) -> str:
+    """The note for a read of a scope that has never been written to."""
+    hint = "; this call takes one scope's name, not a pattern" if is_pattern(name) else ""
+    return f"there is no scope {excerpt(name)}{hint or ' yet'}"
 
 
 def _no_branch(address: Address) -> NotFound:

@@ -13,6 +13,7 @@ from typing import Any
 
 from .errors import InvalidInput
 from .records import (
+    FORMATS,
     ClaimRecord,
     CommitRecord,
     ContentRecord,
@@ -20,6 +21,7 @@ from .records import (
     Record,
     Tombstone,
     WriteRecord,
+    newer_format,
 )
 from .shapes import malformed_field
 from .times import stamp, unstamp
@@ -120,16 +122,18 @@ def hashed_line(commit: CommitRecord) -> str:
 
 def parse_line(text: str) -> Record:
     """The inverse of `line`. Any other spelling of the same record is refused."""
+    stated = None
     try:
         found = json.loads(text)
-        kind = _TYPES[found.pop("record")]
+        kind, stated = _TYPES[found.pop("record")], found.get("format")
         found.update({name: unstamp(found[name]) for name in _TIMES if name in found})
         if "spans" in found:
             found["spans"] = [(unstamp(start), unstamp(end)) for start, end in found["spans"]]
         record = adapter(kind).validate_python(kind(**found), strict=True)
         same = line(record).encode() == text.encode()
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
-        raise InvalidInput(_NOT_CANONICAL) from None
+        newer = type(stated) is int and stated > FORMATS[-1]  # It has fields that are unknown here.
+        raise InvalidInput(newer_format("a commit", stated) if newer else _NOT_CANONICAL) from None
     if not same:
         raise InvalidInput(_NOT_CANONICAL)
     if name := malformed_field(_NAMES[kind], record._asdict()):

@@ -17,7 +17,7 @@ from .heads import Address, Head, lock_head, read_head
 from .lines import parse_line
 from .log import commits_at
 from .receiving import receive
-from .records import FORMAT, CommitRecord, Record, Tombstone
+from .records import FORMATS, CommitRecord, Record, Tombstone, newer_format
 from .soundness import sound
 from .times import unstamp
 from .values import canonical, check_name, excerpt
@@ -101,10 +101,8 @@ def _load(
     session: Session, path: Path, lines: _Lines, only: str | None, progress: Progress | None
 ) -> Backup:
     header = lines.entry()
-    if header["backup"] != FORMAT:
-        raise InvalidInput(
-            f"its format is {excerpt(header['backup'])}, which needs a newer everwas"
-        )
+    if header["backup"] not in FORMATS:
+        raise InvalidInput(newer_format("it", header["backup"]))
     heads: dict[str, str | None] = {}
     notes: list[str] = []
     name, main, commits, seen = "", None, 0, 0

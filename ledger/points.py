@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .branches import Tag, branch_status, find_tag
 from .database import Database, Session
 from .errors import InvalidInput, NotFound
-from .heads import Address, Head, read_head, settle
+from .heads import MAIN, Address, Head, read_head, settle
 from .log import STRETCH, along, commits_at
 from .times import BEGINNING, Calendar, stamp
 from .values import check_count, check_name, excerpt
@@ -17,6 +17,7 @@ Point = int | datetime | date | str
 
 _BACK = re.compile(r"HEAD~(\d{0,18})", re.ASCII)
 _NUMBER = re.compile(r"(#?)(\d{1,18})", re.ASCII)
+_SEQ = re.compile(r"#\d{1,18}", re.ASCII)
 _HASH_PREFIX = re.compile(r"[0-9a-fA-F]{4,64}")
 
 _COMMITS = f"SELECT seq FROM everwas.commits WHERE {STRETCH}"
@@ -48,6 +49,11 @@ class _Step(NamedTuple):
 
 
 _Target = int | datetime | Address | Tag | _Step
+
+
+def is_built_in(text: str) -> bool:
+    """Whether `text` names a point by itself, so that a step with that label needs `step:`."""
+    return text in ("HEAD", MAIN) or bool(_BACK.fullmatch(text) or _SEQ.fullmatch(text))
 
 
 class Locator:
@@ -133,17 +139,17 @@ class Locator:
 
     def _interpret(self, text: str, field: str) -> _Target:
         head, number = self.head, _NUMBER.fullmatch(text)
-        readings = self._named(text)
-        if text == "HEAD":
-            readings["the head"] = self._address
-        elif back := _BACK.fullmatch(text):
-            if (steps := int(back[1] or 1)) <= head.seq:
-                readings["a count back from the head"] = head.seq - steps
-            elif not readings:
+        # No step's label takes these away. `step:` in front names such a step.
+        if text in ("HEAD", MAIN):
+            return self._address._replace(branch=MAIN) if text == MAIN else self._address
+        if back := _BACK.fullmatch(text):
+            if (steps := int(back[1] or 1)) > head.seq:
                 raise NotFound(f"{field}: {text} is before the start; the head is #{head.seq}")
-        elif number and number[1]:
-            readings["a commit number"] = int(number[2])
-        elif not number and not _HASH_PREFIX.fullmatch(text):
+            return head.seq - steps
+        if number and number[1]:
+            return int(number[2])
+        readings = self._named(text)
+        if not number and not _HASH_PREFIX.fullmatch(text):
             with suppress(InvalidInput):
                 readings["a time"] = self._calendar.read(text, field)
         else:

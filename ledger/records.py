@@ -8,8 +8,10 @@ from typing import Any, Literal, NamedTuple
 from .rules.effects import LOSSES, Cause, Kind
 from .rules.spans import Spans, add, remove
 from .rules.state import Ending, Op, Write
-from .values import canonical
+from .values import canonical, excerpt
 
+# A commit, an export or a backup states the oldest format that can hold it.
+FORMATS = (1, 2)
 FORMAT = 1
 Closing = Literal["merged", "discarded"]
 _INNER_PAD, _OUTER_PAD = (bytes(byte ^ pad for byte in range(256)) for pad in (0x36, 0x5C))
@@ -115,6 +117,14 @@ class Tombstone(NamedTuple):
 LogRecord = CommitRecord | WriteRecord | EventRecord
 Said = ClaimRecord | ContentRecord | Tombstone
 Record = LogRecord | Said
+
+
+def newer_format(what: str, found: object) -> str:
+    """The refusal of something that a later release has stored."""
+    return (
+        f"{what} has the unknown format {excerpt(found)}, which needs a newer everwas; "
+        f"this one reads formats up to {FORMATS[-1]}"
+    )
 
 
 def new_id() -> str:

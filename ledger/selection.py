@@ -34,25 +34,30 @@ ORDER BY made_at
 
 @dataclass(frozen=True)
 class Selection:
-    """The commits that meet all the conditions given. `since` and `until` are both included."""
+    """The commits that meet all the conditions given. `since` and `until` are both included.
+
+    A bare date as `until` includes all of that day.
+    """
 
     step: str | None = None
     actor: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    through: datetime | None = None  # The last instant of `until`, which may name a whole day.
 
     @classmethod
     def of(
         cls, calendar: Calendar, step: object, by_actor: object, since: object, until: object
     ) -> "Selection":
         first = None if since is None else calendar.read(since, "since")
-        last = None if until is None else calendar.read(until, "until")
+        last = None if until is None else calendar.read_end(until, "until")
         if first and last and first > last:
             raise InvalidInput(f"since: {stamp(first)} is after until, {stamp(last)}")
         return cls(
             None if step is None else check_name(step, "step"),
             None if by_actor is None else check_name(by_actor, "by_actor"),
             first,
+            None if until is None else calendar.read(until, "until"),
             last,
         )
 
@@ -71,7 +76,7 @@ class Selection:
         Reverts that are labelled `but_step` are left out.
         """
         params = {"step": self.step, "actor": self.actor}
-        params |= {"since": self.since or BEGINNING, "until": self.until or FOREVER}
+        params |= {"since": self.since or BEGINNING, "until": self.through or FOREVER}
         narrow = "AND step = %(step)s" if self.step else ""
         whole: list[int] = []
         parts: set[tuple[int, int]] = set()

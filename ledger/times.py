@@ -20,6 +20,7 @@ DateOrder = Literal["dmy", "mdy"]
 
 _ISO = re.compile(r"(\d{4}-\d\d-\d\d|\d{8})([T ]\d\d:?\d\d[\d:.,]*(Z|[+-][\d:]+)?)?", re.ASCII)
 _MONTH = re.compile(r"\d{4}-\d\d", re.ASCII)
+_TIME_OF_DAY = re.compile(r"\d(:\d|T\d| ?[ap]\.?m\b| ?h\b)|^[\d-]{8,10} \d", re.ASCII | re.I)
 _FOUR_DIGITS = re.compile(r"(?<![\d:+])\d{4}(?!\d)", re.ASCII)
 _YEAR_LAST = re.compile(r"(?<![\d:+])(\d\d?)([^\w:]{1,3})(\d\d?)[^\w:]{1,3}(\d{4})(?!\d)", re.ASCII)
 _NO_SUCH_MONTH = re.compile(r"\d{4}[./-](1[3-9]|[2-9]\d)[./-]", re.ASCII)
@@ -53,6 +54,20 @@ class Calendar:
             raise InvalidInput(f"{field}: {excerpt(value)} {error}") from None
         # A subclass, such as pandas' Timestamp, may carry nanoseconds that Postgres would drop.
         return utc if type(utc) is datetime else datetime.combine(utc.date(), utc.timetz())
+
+    def read_end(self, value: object, field: str) -> datetime:
+        """As `read`, but a bare date or month stands for its last instant, and not its first."""
+        moment = self.read(value, field)
+        text = value.strip() if isinstance(value, str) else ""
+        if isinstance(value, datetime) or _TIME_OF_DAY.search(text):
+            return moment
+        try:
+            after = day_in(self.zone, moment) + timedelta(days=1)
+            if _MONTH.fullmatch(text):
+                after = (after + timedelta(days=31)).replace(day=1)
+        except OverflowError:
+            return FOREVER
+        return self.read(after, field) - TICK
 
     def _parse(self, text: str) -> datetime:
         if _MONTH.fullmatch(text):

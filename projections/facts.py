@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, cast, get_args
@@ -23,6 +23,7 @@ from .builds import Listing, still_there
 from .state import STATE
 
 STATUSES = ("active", "scheduled", *get_args(Ending), "any")
+_OPERATORS = {"eq", "ne", "gt", "gte", "lt", "lte", "in", "nin", "contains", "icontains"}
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,23 @@ class Filter:
     status: str
     params: dict[str, str]
     predicate: str | None = None
+    where: Mapping[str, Any] | None = None
+
+    def note_if_empty(self) -> str | None:
+        """What to tell a caller who found nothing, if its `where` looks like another store's."""
+        if (key := next(_operator_keys(self.where), None)) is None:
+            return None
+        return (
+            f"nothing matched, and `where` has no operators: it keeps the facts whose metadata "
+            f"contains the JSON given, so {excerpt(key)} was taken literally"
+        )
 
     def spelled(self, session: Session, head: Head, seq: int) -> "Filter":
         """With the predicate as the scope's vocabulary spells it."""
         if self.predicate is None:
             return self
         key = name_key(spelled(session, head, seq, self.predicate))
-        return Filter(self.status, self.params | {"predicate_key": key})
+        return replace(self, params=self.params | {"predicate_key": key})
 
     @classmethod
     def of(
@@ -69,7 +80,18 @@ class Filter:
             wording["metadata"] = metadata
         if wording:
             params["wording"] = canonical(wording)
-        return cls(status, params, spelling)
+        return cls(status, params, spelling, wording.get("metadata"))
+
+
+def _operator_keys(where: Any, *, nested: bool = False) -> Iterator[str]:
+    """The parts of `where` that mem0, LangGraph or MongoDB would read as more than a value."""
+    for key, value in where.items() if isinstance(where, Mapping) else ():
+        logical = key.upper() in ("AND", "OR", "NOT") and isinstance(value, list | dict)
+        if key.startswith("$") or logical or (nested and key.lower() in _OPERATORS) or "." in key:
+            yield key
+        elif value == "*":
+            yield value
+        yield from _operator_keys(value, nested=True)
 
 
 class _Source(NamedTuple):
@@ -139,7 +161,7 @@ _MAIN = """FROM everwas.scopes s,
 _NOW = f"""
 SELECT s.scope, b.branch, s.vocabulary, coalesce(
     %(valid_at)s::timestamptz, greatest(everwas.clock(), b.recorded_at, s.read_through)) AS moment
-{_MAIN} WHERE s.name = %(name)s
+{_MAIN} WHERE s.name = %(name)s AND b.head > 0
 """
 # Only for a time that is final, which the state has reached, and by which nothing was declared.
 _COMMITS = "SELECT seq FROM everwas.commits WHERE scope = s.scope AND branch = 0"

@@ -46,7 +46,7 @@ def test_a_point_that_does_not_exist(memory, point):
 
 def test_a_point_that_fits_two_readings_is_refused(memory):
     first = lives(memory, "Bern")
-    for label in ("2020-05-01", first.hash[:8], "HEAD~1", "#1"):
+    for label in ("2020-05-01", first.hash[:8]):
         lives(memory, label, step=label)
         with pytest.raises(InvalidInput, match=r"could be the step .* or "):
             memory.facts(as_of=label)

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from ...ledger.errors import Ambiguous, Conflict, EverwasError
+from ...ledger.notes import collecting_notes
 from . import (
     branches,
     conversations,
@@ -71,8 +72,11 @@ def run(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
     try:
         app = application(next(iter(arguments), None))
-        status = app(arguments, prog_name="everwas", standalone_mode=False) or 0
+        with collecting_notes() as notes:
+            status = app(arguments, prog_name="everwas", standalone_mode=False) or 0
         sys.stdout.flush()
+        for note in notes:
+            complain(f"note: {note}")
     except (BrokenPipeError, SystemExit):  # Typer turns a closed pipe into an exit with 1.
         return 128 + signal.SIGPIPE
     except Ambiguous as error:

@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
 
-from ...ledger.errors import InvalidInput
+from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.selection import Selection
-from ..access import Forbidden
 from ..memory import Memory
 from ..undoing import revert_across
 from . import bodies as b
@@ -69,11 +68,14 @@ def revert_scopes(
     body: b.RevertScopes,
     actor: str | None = None,
 ) -> Response:
-    """Revert in each scope that fits a pattern. The token must reach them all."""
+    """Revert in each scope that fits a pattern, among those that the token is for."""
     caller.require("admin")
-    ledger, names = caller.ledger, caller.ledger._matching(scopes)
-    if not all(map(caller.covers, names)):
-        raise Forbidden("the pattern fits scopes that the token is not for")
+    ledger = caller.ledger
+    try:
+        names = ledger._matching(scopes, caller.covers)
+    except NotFound:
+        caller.require("admin", scopes)  # The answer depends on no scope that the token cannot see.
+        raise
     only = Selection.of(ledger._runtime.calendar, body.point, body.by_actor, body.since, body.until)
     memories = [caller.memory("admin", name, actor=actor) for name in names]
     return answer(revert_across(memories, only, body.step, body.message, body.dry_run, None))
