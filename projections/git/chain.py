@@ -31,9 +31,10 @@ def stem_of(seq: int) -> str:
     return f"verify/{seq // 1000:04}/{seq:07}"
 
 
-def fixed_files(address: Address, erasures: list[str]) -> dict[str, str]:
+def fixed_files(address: Address, erasures: list[str], highest_format: int) -> dict[str, str]:
+    """The manifest and Git's attributes, for commits of which none has a higher format."""
     applied = {"erasures": erasures} if erasures else {}
-    manifest = canonical({"format": FORMAT, **address._asdict(), **applied}) + "\n"
+    manifest = canonical({"format": highest_format, **address._asdict(), **applied}) + "\n"
     return {".gitattributes": ATTRIBUTES, MANIFEST: manifest}
 
 

@@ -170,6 +170,7 @@ class Intake:
             present = set(source.repository.paths(tip, "verify"))
             paths = list(takewhile(present.__contains__, own))
             files = Files(f"branch {excerpt(name)}", paths, partial(source.read, tip))
+            read_address(files)  # A branch may have a newer format than main.
             if self._take_chain(name, files, head.forked_at) != theirs.hash:
                 raise InvalidInput(f"{files.name} does not end where the export's register says")
 

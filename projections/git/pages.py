@@ -13,14 +13,14 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from ...ledger import phrases
 from ...ledger.heads import Address
 from ...ledger.rules.effects import LOSSES
 from ...ledger.rules.spans import Spans, add, remove
 from ...ledger.spill import Spill
-from ...ledger.times import BEGINNING, brief
+from ...ledger.times import BEGINNING
 from ...ledger.words import Event, periods_of, spans_of
 from .markdown import Gist, escape, fact_lines, timeline_entry
+from .wording import count, time_text
 
 NO_SUBJECT = "Facts with no subject"
 NOTHING = "Nothing holds at any time."
@@ -169,7 +169,7 @@ class Pages:
         if self._imported_at:
             lines += (
                 "",
-                f"Imported on {brief(self._imported_at)}: earlier times are the file's own.",
+                f"Imported on {time_text(self._imported_at)}: earlier times are the file's own.",
             )
         lines += "", "## Subjects", "", *links
         more = range(1, len(self._folders))
@@ -192,6 +192,6 @@ def _lines(event: Event, held: Spans) -> list[_Line]:
     texts = fact_lines(claim, periods_of(shown), event.ending)
     lines = [(predicate, start, text) for (start, _), text in zip(shown, texts, strict=True)]
     if earlier := len(held) - len(shown):
-        note = f"- `{claim.short_id}` has {phrases.count(earlier, 'earlier period')}, not listed"
+        note = f"- `{claim.short_id}` has {count(earlier, 'earlier period')}, not listed"
         lines.append((predicate, BEGINNING, note))
     return lines

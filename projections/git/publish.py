@@ -202,21 +202,29 @@ class Publisher:
         pages: Pages,
         tip: str | None,
         forks: dict[tuple[int, int], list[Head]],
+        highest_format: int = 0,
     ) -> str:
-        """Go through a branch's commits, adding those that are missing on top of `tip`."""
-        trunk, fixed = head is self._head, fixed_files(self._shown_as, self._erasures)
+        """Go through a branch's commits, adding those that are missing on top of `tip`.
+
+        `highest_format` is that of the commits before the branch. The manifest states it, and so
+        changes with the first commit of a higher format.
+        """
+        trunk = head is self._head
         start, end = (0, self._seq) if trunk else (head.forked_at, head.seq)
         for child in forks[head.branch, 0]:
             self._walk(commits, child, pages.fork(), None, forks)
         for chapter in chapters(full_records(self._session, head, start, end), pages):
             commit, changed = chapter.record, chapter.changed
+            raises_format = commit.format > highest_format
+            highest_format = max(highest_format, commit.format)
             if commit.hash not in self._ids:
                 files: dict[str, Content] = {}
+                fixed = fixed_files(self._shown_as, self._erasures, highest_format)
                 if trunk and self.edited:  # People's edits give way to the ledger's own wording.
                     files = {**dict.fromkeys(self.edited), **fixed}
                     changed |= {*self.edited} & {*pages.paths()}
                     self.edited = []
-                files |= fixed if commit.seq == 1 else {}
+                files |= fixed if raises_format else {}
                 files |= {path: pages.text(path) for path in sorted(changed)} | chapter.files()
                 if trunk:
                     self.on_new(list(files))
@@ -230,7 +238,9 @@ class Publisher:
             else:
                 tip = self._ids[commit.hash]
             for child in forks[head.branch, commit.seq]:
-                self._walk(commits, child, pages.fork(), self._ids[commit.hash], forks)
+                self._walk(
+                    commits, child, pages.fork(), self._ids[commit.hash], forks, highest_format
+                )
         return tip or ""
 
     def _register(
