@@ -28,7 +28,7 @@ class Spill(MutableMapping[str, V]):
         if value is not _ABSENT:
             return value
         if (value := self._old.get(key, _ABSENT)) is _ABSENT:
-            row = key and self._file and self._file.execute(_READ, [key]).fetchone()
+            row = self._file and self._file.execute(_READ, [key]).fetchone()
             if not row:
                 return default
             value = pickle.loads(row[0])
