@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NoReturn
 
 from ...ledger.errors import InvalidInput
 from ...ledger.times import BEGINNING, FOREVER, Calendar
@@ -24,7 +24,10 @@ _LONGEST_TIME = 200
 
 @dataclass(frozen=True)
 class Line:
-    """What one line says. `where` is its file and number, and `span` is None if it has no dates."""
+    """What one line says. `where` is its file and number, and `span` is None if it has no dates.
+
+    If the object was taken as text because it is not JSON, `json_error` says why it is not.
+    """
 
     subject: str | None
     predicate: str | None
@@ -35,6 +38,7 @@ class Line:
     id: str | None = field(compare=False)
     where: str = field(compare=False)
     raw: str = field(compare=False)
+    json_error: str | None = field(compare=False)
 
     @property
     def statement(self) -> str:
@@ -85,9 +89,10 @@ def _read(subject: str | None, where: str, raw: str) -> Line:
         if not (found := _PREDICATE.fullmatch(first)) or not found[2]:
             raise InvalidInput("expected `**PREDICATE** value`")
         predicate, first = _unescape(found[1]), found[2]
-    value, text = None, _quoted(first, "“”" if predicate else '“”""')
+    value, json_error = None, None
+    text = _quoted(first, "“”" if predicate else '“”""')
     if text is None and (predicate or first.startswith("→")):
-        value = _value(_unescape(first if predicate else first[1:].strip()))
+        value, json_error = _value(_unescape(first if predicate else first[1:].strip()))
     elif text is None:
         text = _unescape(first)
 
@@ -98,7 +103,7 @@ def _read(subject: str | None, where: str, raw: str) -> Line:
             raise InvalidInput(f"{excerpt(part)} repeats what the line has already")
         given[name] = read
     text, span, fact = given.pop("text", text), given.pop("span", None), given.pop("id", None)
-    return Line(subject, predicate, value, text, given, span, fact, where, raw)
+    return Line(subject, predicate, value, text, given, span, fact, where, raw, json_error)
 
 
 def _part(part: str) -> tuple[str, Any]:
@@ -117,7 +122,10 @@ def _part(part: str) -> tuple[str, Any]:
     if name == "type" and rest:
         return name, _unescape(rest)
     if name in ("confidence", "metadata"):
-        return name, _value(_unescape(rest))
+        value, json_error = _value(_unescape(rest))
+        if json_error:
+            raise InvalidInput(f"{name}: {excerpt(value)} is not a valid JSON value ({json_error})")
+        return name, value
     raise InvalidInput(
         f"{excerpt(part)} is not a “text”, a period such as `from 2026-03-01 to 2026-06-30`, "
         "a type, a confidence, metadata or an id"
@@ -129,12 +137,25 @@ def _quoted(text: str, pairs: str) -> str | None:
     return _unescape(text[1:-1]) if len(text) > 2 and text[0] + text[-1] in marks else None
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> tuple[Any, str | None]:
+    """The JSON value that `text` spells, or else `text` itself and the reason why it is not one."""
     try:
-        value = json.loads(text, parse_constant=str)
-    except (ValueError, RecursionError):
-        return text
-    return text if value is None else value
+        value = json.loads(text, parse_constant=_no_constant, object_pairs_hook=_no_repeats)
+    except json.JSONDecodeError as error:
+        return text, f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+    except (ValueError, RecursionError) as error:
+        return text, str(error)
+    return (text, "a value cannot be null") if value is None else (value, None)
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"JSON has no {name}")
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return found
 
 
 def _unescape(text: str) -> str:

@@ -1,5 +1,6 @@
 """What the lines that a person removed from the pages, and those they added, mean as writes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,16 +9,19 @@ from typing import Any
 
 from ...ledger.errors import Ambiguous, InvalidInput, NotFound
 from ...ledger.identity import Identity
-from ...ledger.messages import is_message
 from ...ledger.requests import Request, make_request
 from ...ledger.rules.spans import Span, Spans, add, common, without
 from ...ledger.rules.state import Op
 from ...ledger.times import BEGINNING, FOREVER, Calendar
-from ...ledger.values import as_text, canonical, check_object, check_words
+from ...ledger.values import as_text, canonical, check_object, check_words, excerpt
 from ...ledger.words import Claim, periods_of
 from ...ledger.writer import Writer
 from .lines import Line, read_line
 from .markdown import fact_lines
+from .wording import shown_as_message
+
+# Text that only starts as JSON does: `[draft] plan`, a Markdown link, `"Dune" by Herbert`.
+_PROSE = re.compile(r'\[[^\W\d][^\[\]",]*\][ (].*[^\]}]|"[^"]+",? [^"]*[^"\]}]')
 
 
 @dataclass
@@ -42,6 +46,7 @@ def requests_for(
         f"the edit of fact {fact} is not kept, as that has been erased" for fact in sorted(gone)
     )
     removed, added = ([line for line in lines if line.id not in gone] for lines in (removed, added))
+    notes += _check_values(removed, added)
     for line in removed:
         if found := _find(writer, line):
             edit = edits.setdefault(found[0].claim.id, found[0])
@@ -68,6 +73,30 @@ def requests_for(
     for line in new:
         arguments = _claim(line) | line.details | (_dates(line.span) if line.span else {})
         yield request(line, "remember", arguments, f"{line.where}\nadded: {line.raw[2:]}")
+
+
+def _check_values(removed: list[Line], added: list[Line]) -> Iterator[str]:
+    """Refuse a value that is malformed JSON, and give a note on one that has turned into text.
+
+    Pages show a string such as `{draft` without quotes, so a line that had one may keep one.
+    """
+    before = {line.id or line.statement: line for line in removed}
+    for line in (line for line in added if line.json_error):
+        old = before.get(line.id or line.statement)
+        if old and old.json_error and _resembles_json(old.object):
+            continue
+        was_nested = old and isinstance(old.object, dict | list)
+        if _resembles_json(line.object) or (was_nested and {*line.object} & {*'{}[]"'}):
+            raise InvalidInput(
+                f"{line.where}: {excerpt(line.object)} is not a valid JSON value "
+                f"({line.json_error}); mend it, or put it in double quotes if it is text"
+            )
+        if old and not isinstance(old.object, str | None):
+            yield f"{line.where}: {excerpt(line.object)} is kept as text, and the old value was not"
+
+
+def _resembles_json(text: str) -> bool:
+    return text == "null" or (text.startswith(("{", "[", '"')) and not _PROSE.fullmatch(text))
 
 
 def _is_erased(writer: Writer, prefix: str) -> bool:
@@ -129,7 +158,7 @@ def _writes(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
                 raise InvalidInput(
                     f"{line.where}: to drop a subject or predicate, remove the id too"
                 )
-            said = _claim(line) | ({"object": claim.object} if is_message(claim) else {})
+            said = _claim(line) | ({"object": claim.object} if shown_as_message(claim) else {})
             # A text that was left as it is would go on naming the old value.
             if (
                 None not in (line.object, old.object)
