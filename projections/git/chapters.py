@@ -29,15 +29,20 @@ _BYTES_IN_MEMORY = 4_000_000
 
 
 class Chapter:
-    """One commit: its `gist` for people, the pages that it has `changed`, and its two files."""
+    """One commit: its `gist` for people, the pages that it has `changed`, and its two files.
 
-    def __init__(self, record: CommitRecord) -> None:
+    Those are written over whatever `hashed` and `content` held.
+    """
+
+    def __init__(self, record: CommitRecord, hashed: IO[bytes], content: IO[bytes]) -> None:
         self.record = record
         self.gist = Gist()
         self.changed: set[str] = set()
         self.sources: set[str] = set()
         self._sha = hashlib.sha256()
-        self._hashed, self._content = (SpooledTemporaryFile(_BYTES_IN_MEMORY) for _ in range(2))  # noqa: SIM115
+        self._hashed, self._content = hashed, content
+        for file in (hashed, content):
+            file.truncate(file.seek(0))
         self.write([record], [])
         self._content.write(canonical({"hash": record.hash}).encode() + b"\n")
 
@@ -52,10 +57,6 @@ class Chapter:
             raise Unavailable(f"commit #{self.record.seq} does not match its hash; run verify")
         stem = stem_of(self.record.seq)
         return {f"{stem}.commit": self._hashed, f"{stem}.content": self._content}
-
-    def close(self) -> None:
-        self._hashed.close()
-        self._content.close()
 
 
 def chapters(records: Iterable[Record], pages: Pages) -> Iterator[Chapter]:
@@ -86,9 +87,12 @@ def chapters(records: Iterable[Record], pages: Pages) -> Iterator[Chapter]:
         for digest in chapter.sources:
             del brought[digest]
         yield chapter
-        chapter.close()
 
-    try:
+    # All chapters share two files. Each file has a finaliser, in which a Ctrl-C would be lost.
+    with (
+        SpooledTemporaryFile(_BYTES_IN_MEMORY) as hashed,
+        SpooledTemporaryFile(_BYTES_IN_MEMORY) as content,
+    ):
         for record in records:
             if isinstance(record, Said):
                 # Sources can be large, and new content brings again those that are still needed.
@@ -99,7 +103,7 @@ def chapters(records: Iterable[Record], pages: Pages) -> Iterator[Chapter]:
                 shelf.put(record)
             elif isinstance(record, CommitRecord):
                 yield from finished(chapter) if chapter else ()
-                chapter = Chapter(record)
+                chapter = Chapter(record, hashed, content)
             elif chapter:
                 # An event is shown with its write, and with that write's other events.
                 apart = not isinstance(record, EventRecord) or record.write is None
@@ -107,9 +111,6 @@ def chapters(records: Iterable[Record], pages: Pages) -> Iterator[Chapter]:
                     take_in(chapter)
                 pending.append(record)
         yield from finished(chapter) if chapter else ()
-    finally:
-        if chapter:
-            chapter.close()
 
 
 def _sources(records: list[LogRecord]) -> set[str]:
