@@ -5,6 +5,7 @@ from os import PathLike
 from ..ledger.branches import branch_name
 from ..ledger.errors import InvalidInput, NotFound
 from ..ledger.heads import MAIN, lock_head
+from ..ledger.leases import check_leases
 from ..ledger.merge import Resolve, check_resolve
 from ..ledger.points import Point
 from ..ledger.values import check_path, excerpt
@@ -35,7 +36,7 @@ class Sharing(Handle):
 
     def push(self, remote: Remote) -> Pushed:
         """Send the whole scope to a Git URL or a bare repository, which must not be ahead."""
-        return push(self._database, self._whole_scope("push"), locate(remote))
+        return push(self._database, self._whole_scope("push"), locate(remote), self._check_leases)
 
     def pull(
         self, source: Remote, *, resolve: Resolve | None = None, dry_run: bool = False
@@ -67,11 +68,17 @@ class Sharing(Handle):
             if not at.head.seq:
                 raise NotFound(f"there is no scope {excerpt(scope)}")
         if checked:
+            self._check_leases()
             mirror.send(self._database, scope, checked)
         with self._database.writing(scope) as session:
             mirror.set_mirror(session, lock_head(session, self._address), checked)
+            check_leases(self._database, session, self._actor)
         update_mirror_now(self._database, scope)
         return self.mirror()
+
+    def _check_leases(self) -> None:
+        with self._database.session() as session:
+            check_leases(self._database, session, self._actor)
 
     def _whole_scope(self, call: str) -> str:
         self._refuse_if_proposing(call)

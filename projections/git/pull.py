@@ -72,4 +72,5 @@ def clone(database: Database, scope: str | None, actor: str, where: str | Path) 
             head = read_head(session, Address(scope))
             if edits_on_top(session, head, source.story)[0] < len(source.story):
                 taken.notes.append("people have committed on top of it; a pull records their edits")
+            check_leases(database, session, actor)
     return Pulled(scope, head.seq, **vars(taken), edits=[])

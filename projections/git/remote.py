@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
@@ -14,11 +14,12 @@ from ...ledger.errors import Conflict, InvalidInput, NotFound, Unavailable
 from ...ledger.heads import Address, read_head
 from ...ledger.values import check_path, excerpt
 from .publish import Publisher, Refused
-from .repository import Repository, without_password
+from .repository import ObjectFormat, Repository, Scratch, without_password
 
 Remote = str | PathLike[str]
 
 _URL = re.compile(r"(?:file|git|https?|ssh)://|[\w.][\w.@-]*:(?!:)", re.ASCII)
+_SHA256_DIGITS = 64
 
 
 @dataclass(frozen=True)
@@ -48,27 +49,50 @@ def is_bare(folder: Path) -> bool:
 
 
 @contextmanager
-def fetched(remote: str | Path) -> Iterator[Repository]:
+def fetched(remote: str | Path, *, if_empty: ObjectFormat = "sha1") -> Iterator[Repository]:
+    """A scratch copy of `remote`. Only its refs tell its object format, so an empty one cannot."""
     with tempfile.TemporaryDirectory(prefix="everwas-") as scratch:
-        copy = Repository(Path(scratch))
-        copy.create(bare=True)
+        copy = Scratch(Path(scratch, "sha1"), "sha1")
+        listed = copy.git("ls-remote", "--", str(remote), as_user=True).split()
+        if len(listed[0]) == _SHA256_DIGITS if listed else if_empty == "sha256":
+            copy = Scratch(Path(scratch, "sha256"), "sha256")
         everything = "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"
         everything += ("refs/remotes/origin/everwas/*:refs/remotes/origin/everwas/*",)
         options = "--quiet", "--no-auto-gc", "--update-head-ok", "--no-recurse-submodules"
-        if copy.git("ls-remote", "--heads", "--tags", "--", str(remote), as_user=True):
+        if any(ref.startswith(("refs/heads/", "refs/tags/")) for ref in listed[1::2]):
             copy.git("fetch", *options, "--", str(remote), *everything, as_user=True)
         yield copy
 
 
-def push(database: Database, scope: str, remote: str | Path) -> Pushed:
-    """The remote takes all of it or none, and only if nobody has pushed in the meantime."""
-    shown, address = without_password(str(remote)), Address(scope)
+def push(
+    database: Database, scope: str, remote: str | Path, check: Callable[[], object] = lambda: None
+) -> Pushed:
+    """The remote takes all of it or none, and only if nobody has pushed in the meantime.
+
+    `check` is called just before anything is sent, and may raise to stop that.
+    """
     if isinstance(remote, Path) and not is_bare(remote):
         raise InvalidInput(
             f"{remote} is not a bare Git repository; make one with `git init --bare -b main`, "
             "or write to a folder with export"
         )
-    with fetched(remote) as copy:
+    try:
+        return _push(database, scope, remote, check, "sha1")
+    except Unavailable as error:
+        if "hash algorithm" not in str(error):
+            raise
+    return _push(database, scope, remote, check, "sha256")
+
+
+def _push(
+    database: Database,
+    scope: str,
+    remote: str | Path,
+    check: Callable[[], object],
+    if_empty: ObjectFormat,
+) -> Pushed:
+    shown, address = without_password(str(remote)), Address(scope)
+    with fetched(remote, if_empty=if_empty) as copy:
         with database.session(snapshot=True, lane="models") as session:
             if not (head := read_head(session, address).seq):
                 raise NotFound(f"scope {excerpt(scope)} has no commits to push")
@@ -76,6 +100,7 @@ def push(database: Database, scope: str, remote: str | Path) -> Pushed:
                 published = Publisher(session, address, head, copy, whole=True).publish()
             except Refused as refusal:
                 raise Conflict(f"{shown} {refusal}; nothing was pushed") from None
+        check()
         if moves := published.moves:
             leases = (f"--force-with-lease={ref}:{old or ''}" for ref, (old, _) in moves.items())
             specs = (f"{new or ''}:{ref}" for ref, (_, new) in moves.items())

@@ -1,4 +1,4 @@
-"""A Git repository's objects and refs, through a `git` that nobody's configuration can change."""
+"""A Git repository's objects and refs, through a `git` whose output no configuration changes."""
 
 import os
 import re
@@ -8,11 +8,13 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, Literal, NamedTuple, cast
 
 from ...ledger.errors import Unavailable
 from ...ledger.values import printable
+from .wording import one_line
 
 MAIN_REF = "refs/heads/main"
 INCOMING = "refs/everwas/incoming"
@@ -33,6 +35,7 @@ class Blob(NamedTuple):
 
 
 Content = str | IO[bytes] | Blob | None
+ObjectFormat = Literal["sha1", "sha256"]
 
 
 class GitCommit(NamedTuple):
@@ -66,7 +69,7 @@ class Import:
         self._count += 1
         # Git has no dates before 1970, and angle brackets would end the name.
         when = f"{max(0, int(commit.time.timestamp()))} +0000"
-        name = re.sub("[<>]", "_", printable(commit.author)).strip()
+        name = re.sub("[<>]", "_", one_line(commit.author)).strip()
         write = self._stream.write
         write(b"" if parents else f"reset {INCOMING}-work\n".encode())
         write(f"commit {INCOMING}-work\nmark :{self._count}\n".encode())
@@ -93,8 +96,8 @@ class Repository:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def create(self, *, bare: bool = False) -> None:
-        self.git("init", "--quiet", "--template=", *["--bare"] * bare)
+    def create(self, *options: str) -> None:
+        self.git("init", "--quiet", "--template=", *options)
 
     def refs(self) -> dict[str, str]:
         listed = self.git("for-each-ref", "--format=%(refname) %(objectname)").split("\n")
@@ -220,7 +223,8 @@ class Repository:
             environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
         # With a broken .git of its own, Git would otherwise go on to that of a folder above.
         environment["GIT_CEILING_DIRECTORIES"] = str(self.folder.resolve().parent)
-        command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
+        settings = (part for setting in _SETTINGS for part in ("-c", setting))
+        command = ["git", *settings, *self._access(as_user=as_user), *arguments]
         try:
             return subprocess.Popen(
                 command, cwd=self.folder, env=environment, stdin=subprocess.PIPE, **streams
@@ -228,12 +232,47 @@ class Repository:
         except FileNotFoundError as error:
             raise Unavailable("this needs the git program, which is not installed") from error
 
+    def _access(self, *, as_user: bool) -> list[str]:
+        """Git's options for getting into this repository, which may belong to someone else."""
+        return (
+            []
+            if as_user
+            else [f for path in self._trusted for f in ("-c", f"safe.directory={path}")]
+        )
+
+    @cached_property
+    def _trusted(self) -> list[str]:
+        """The user's `safe.directory` entries. As in Git, those of a repository do not count."""
+        try:
+            asked = "config", "-z", "--show-scope", "--get-all", "safe.directory"
+            parts = self.git(*asked, as_user=True).split("\0")
+        except Unavailable:  # Git fails if there are none.
+            return []
+        entries = zip(parts[::2], parts[1::2], strict=False)
+        return [path for scope, path in entries if scope in ("system", "global", "command")]
+
     def _check(self, command: str, status: int, errors: bytes) -> None:
         if status:
             lines = errors.decode(errors="replace").strip().splitlines() or [f"status {status}"]
             said = next((x for x in lines if x.startswith(("fatal", "error", " !"))), lines[0])
             where = "" if command in ("fetch", "push", "ls-remote") else f" in {self.folder}"
+            if "dubious ownership" in said:
+                said += (
+                    "; if you trust its owner, add it to safe.directory in your Git configuration"
+                )
             raise Unavailable(f"git {command} failed{where}: {printable(without_password(said))}")
+
+
+class Scratch(Repository):
+    """A bare repository that everwas makes in a new folder, for its own use."""
+
+    def __init__(self, folder: Path, object_format: ObjectFormat) -> None:
+        super().__init__(folder)
+        folder.mkdir()
+        self.create("--bare", f"--object-format={object_format}")
+
+    def _access(self, *, as_user: bool) -> list[str]:
+        return ["--git-dir=."]  # Under safe.bareRepository=explicit, Git would not look for it.
 
 
 def without_password(text: str) -> str:
