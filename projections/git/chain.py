@@ -14,13 +14,14 @@ from ...ledger.errors import InvalidInput
 from ...ledger.heads import Address
 from ...ledger.lines import parse_line
 from ...ledger.records import (
-    FORMAT,
+    FORMATS,
     CommitRecord,
     Record,
     Said,
+    newer_format,
 )
 from ...ledger.soundness import sound
-from ...ledger.values import canonical, excerpt, printable
+from ...ledger.values import canonical, printable
 
 MANIFEST = "verify/export.json"
 # Keeps the chain out of `git log -p`, and line endings as they were hashed.
@@ -58,18 +59,19 @@ class Files(NamedTuple):
 
 
 def read_address(files: Files) -> Address:
+    """The scope and branch that were exported. An export of an unknown format is refused."""
     try:
         manifest = json.loads(files.read(MANIFEST) or b"")
-        found = manifest["format"], Address(str(manifest["scope"]), str(manifest["branch"]))
+        stated = manifest["format"]
+        if type(stated) is not int or stated < 1:
+            raise ValueError(stated)
+        if stated in FORMATS:
+            return Address(str(manifest["scope"]), str(manifest["branch"]))
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InvalidInput(
             f"{files.name} is not an everwas export: cannot read {MANIFEST}"
         ) from error
-    if found[0] != FORMAT:
-        raise InvalidInput(
-            f"{files.name} has format {excerpt(found[0])}, which needs a newer everwas"
-        )
-    return found[1]
+    raise InvalidInput(newer_format(files.name, stated))
 
 
 def read_erasures(files: Files) -> set[str]:
