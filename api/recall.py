@@ -1,13 +1,15 @@
 """The part of `Memory` that finds facts by what they are about."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeVar
 
 from ..ledger.blame import blame
+from ..ledger.branches import has_history
 from ..ledger.database import Session
-from ..ledger.errors import InvalidInput
-from ..ledger.heads import Address
+from ..ledger.errors import InvalidInput, NotFound
+from ..ledger.heads import Address, no_such_scope
 from ..ledger.limits import MAX_HITS, MAX_QUERY_CHARS
 from ..ledger.points import Locator, Place, Point
 from ..ledger.times import Time
@@ -15,8 +17,8 @@ from ..ledger.values import check_count, check_name, check_words, excerpt
 from ..ledger.words import Fact
 from ..projections.facts import Filter, read_facts
 from ..projections.search.context import DEPTHS, Context, Depth, compose, estimate_tokens
-from ..projections.search.index import Index, open_indexes
-from ..projections.search.query import Hits, Reranker, basic_facts
+from ..projections.search.index import Index, open_indexes, were_whole
+from ..projections.search.query import Hits, Reranker, basic_facts, erased_since
 from ..projections.search.ranking import Mode
 from .handle import Handle
 
@@ -63,9 +65,12 @@ class Recall(Handle):
         text, models = _check_query(query), self._runtime.models
         rerank = models.default_reranker if reranker is None else models.reranker(reranker)
         search = self._runtime.searcher.search
-        return self._over(
+        hits = self._over(
             also, as_of, valid_at, only, lambda ix: search(ix, text, mode, limit, rerank)
         )
+        if not hits and (note := only.note_if_empty()):
+            hits.notes.append(note)
+        return hits
 
     def context(
         self,
@@ -103,9 +108,15 @@ class Recall(Handle):
                 for index in ({ix.scope: ix for ix in indexes}.values() if depth != "wide" else [])
                 for fact in _around(index, [h.fact for h in hits if h.scope == index.scope], depth)
             ]
+            found = [hit.fact for hit in hits]
+            erased = {fact for _, fact in erased_since(indexes, basic + found + around)}
+            basic, found, around = (
+                [fact for fact in facts if fact.id not in erased]
+                for facts in (basic, found, around)
+            )
             related = [fact for fact in around if fact.status == "active"]
             past = [fact for fact in around if fact.status != "active"]
-            sections = basic, [hit.fact for hit in hits], related, past
+            sections = basic, found, related, past
             return compose(sections, max_tokens, count_tokens, zone, hits.notes)
 
         return self._over(also, as_of, valid_at, Filter.of(), gather)
@@ -135,13 +146,13 @@ class Recall(Handle):
             while True:
                 indexes = self._indexes(session, points, moment, only)
                 result = read(indexes)
-                if all(index.was_whole() for index in indexes):
+                if were_whole(indexes):
                     break
-        result.notes += (
-            f"there is no scope {excerpt(n)}" for n, at in points[1:] if not at.head.seq
-        )
-        for index in indexes:
-            runtime.wake(index.scope, wrote=False)
+            result.notes += (
+                no_such_scope(n) for n, at in points if not has_history(session, at.head)
+            )
+        for scope in {index.scope for index in indexes}:
+            runtime.wake(scope, wrote=False)
         return result
 
     def _indexes(
@@ -171,8 +182,12 @@ def _around(index: Index, found: list[Fact], depth: Depth) -> list[Fact]:
     session, at = index.session, index.at
     around: list[Fact] = []
     if depth == "temporal":
-        lives = (blame(session, at.head, fact.id, at.seq, at.moment) for fact in found)
-        around += index.facts({event.fact_id for life in lives for event in life.replaced})
+        replaced: set[str] = set()
+        for fact in found:
+            with suppress(NotFound):  # It has just been erased.
+                life = blame(session, at.head, fact.id, at.seq, at.moment)
+                replaced.update(event.fact_id for event in life.replaced)
+        around += index.facts(replaced)
     for subject in dict.fromkeys(fact.subject for fact in found if fact.subject):
         only = Filter.of(subject=subject, status="any" if depth == "temporal" else "active")
         around += reversed(read_facts(session, at, only))

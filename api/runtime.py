@@ -30,10 +30,10 @@ class Runtime:
         self.database = self.target.database()
         self.database.leases = settings.leases
         self.singles = Singles(self.database, self.types)
-        keywords = Keywords(settings.language, self.calendar.zone)
+        keywords = Keywords(settings.language)
         self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)
         self.searcher = Searcher(
-            settings.language, self.types, self.catalog.vectors, self.models.earlier
+            keywords, self.calendar.zone, self.types, self.catalog.vectors, self.models.earlier
         )
         self.extractor = Extractor(
             *(self.database, self.models.chat, settings.extractor, settings.extract_chars),

@@ -179,6 +179,8 @@ class Settings:
     model_timeout: float = _setting(_number(float, 0.001, 3_600), 120)
     openai_url: str = _setting(_web_url, "https://api.openai.com/v1", secret=True)
     openai_key: str | None = _setting(_key, secret=True)
+    embedder_url: str | None = _setting(_web_url, secret=True)
+    embedder_key: str | None = _setting(_key, secret=True)
     cohere_url: str = _setting(_web_url, "https://api.cohere.com", secret=True)
     cohere_key: str | None = _setting(_key, secret=True)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..ledger.database import Session, array
 from ..ledger.errors import Unavailable
-from ..ledger.heads import Head
+from ..ledger.heads import END_OF_LOG, Head
 from ..ledger.log import HERE
 
 T = TypeVar("T")
@@ -19,11 +19,13 @@ Progress = Callable[[int, int], object]
 BUILT = "scope = %(scope)s AND build = %(build)s"
 _COMMITS_AT_ONCE = 500
 
-_COLUMNS = """build, variant, serving, replay, checkpoint, items, dimensions,
-dimensions IS NOT NULL AND to_regclass('everwas.vectors_near_' || build) IS NOT NULL"""
+HAS_GRAPH = "own_table AND to_regclass('everwas.vectors_near_' || build) IS NOT NULL"
+_COLUMNS = f"""build, variant, serving, replay, checkpoint, items, dimensions, own_table,
+{HAS_GRAPH}, refused"""
 _LIST = f"""
 SELECT projection, {_COLUMNS} FROM everwas.builds WHERE {HERE} ORDER BY projection, variant, serving
 """
+_OF_SCOPE = f"SELECT branch, projection, {_COLUMNS} FROM everwas.builds WHERE scope = %(scope)s"
 _CREATE = """
 INSERT INTO everwas.builds AS b (scope, branch, projection, variant, serving, replay, checkpoint)
 VALUES (%(scope)s, %(branch)s, %(name)s, %(variant)s, %(serving)s, %(replay)s, %(start)s)
@@ -39,7 +41,8 @@ WHERE {BUILT}
 _HEAD = f"SELECT head FROM everwas.branches WHERE {HERE}"
 _PROMOTE = f"UPDATE everwas.builds SET serving = true, replay = NULL WHERE {BUILT}"
 _STILL_THERE = """
-SELECT count(*) FROM everwas.builds WHERE scope = %(scope)s AND build = ANY (%(builds)s::integer[])
+SELECT build, own_table FROM everwas.builds
+WHERE scope = %(scope)s AND build = ANY (%(builds)s::integer[])
 """
 
 
@@ -50,8 +53,19 @@ class Build(NamedTuple):
     replay: str | None
     checkpoint: int
     items: int
+    # The rest is for vectors only.
     dimensions: int | None
+    own_table: bool
     has_graph: bool  # An HNSW index.
+    refused: dict[str, str]  # The documents that the model would not embed, each with its fact.
+
+    @property
+    def vector_table(self) -> str:
+        return f"everwas.vectors_of_{self.id:d}" if self.own_table else "everwas.vectors"
+
+    @property
+    def refused_facts(self) -> list[str]:
+        return list(dict.fromkeys(self.refused.values()))
 
     def has_reached(self, goal: int) -> bool:
         return self.serving and self.checkpoint >= goal
@@ -115,7 +129,9 @@ class Projection(ABC):
         if build is None:
             self._create(session, head, serving=self._serves_unfinished(builds), replay=None)
             return None
-        if not build.has_reached(goal):
+        if not build.serving:  # It must not take over with less than the builds it replaces.
+            goal = max([goal, *(old.checkpoint for old in builds if self._replaces(old))])
+        if not build.has_reached(goal) or self._is_unready(build):
             build = self._work(session, head, build, goal, progress)
         return build if build.has_reached(goal) else None
 
@@ -147,8 +163,7 @@ class Projection(ABC):
 
     def drop(self, session: Session, head: Head) -> None:
         for build in self.builds(session, head):
-            if self._lock(session, head, build):
-                self._clear(session, head, build)
+            self._remove(session, head, build)
 
     def _start(self, head: Head) -> int:
         return 0
@@ -156,8 +171,20 @@ class Projection(ABC):
     def _serves_unfinished(self, builds: list[Build]) -> bool:
         return True
 
+    def _replaces(self, build: Build) -> bool:
+        """Whether `build` is of an outdated variant, which serves only until this one is whole."""
+        return False
+
+    def _is_unready(self, build: Build) -> bool:
+        """Whether `_ready` has yet to be done."""
+        return False
+
     def _ready(self, session: Session, head: Head, build: Build) -> None:  # noqa: B027
         """The last touch on a build that has reached its goal."""
+
+    def _remove(self, session: Session, head: Head, build: Build) -> None:
+        if locked := self._lock(session, head, build):
+            self._clear(session, head, locked)
 
     def _clear(self, session: Session, head: Head, build: Build) -> None:
         for table in ("builds", *self.tables):
@@ -165,12 +192,12 @@ class Projection(ABC):
 
     def _lock(self, session: Session, head: Head, build: Build) -> Build | None:
         """The build as it is once it is ours, unless a replay has removed it."""
-        session.begin()
+        session.unhurried()
         rows = session.rows(_LOCK, build.params(head, idle_ms=session.idle_ms))
         return Build(*rows[0]) if rows else None
 
     def _create(self, session: Session, head: Head, **flags: object) -> None:
-        session.begin()
+        session.unhurried()
         session.rows(_LOCK, head.params(build=0, idle_ms=session.idle_ms))
         which = {"name": self.name, "variant": self.variant, "start": self._start(head)}
         session.rows(_CREATE, head.params(**which, **flags))
@@ -197,8 +224,9 @@ class Projection(ABC):
         locked = self._lock(session, head, build)
         if locked and not locked.serving:
             for other in self.builds(session, head):
-                if other.id != build.id and (locked.replay or other.variant == self.variant):
-                    self._clear(session, head, other)
+                retired = locked.replay or other.variant == self.variant or self._replaces(other)
+                if other.id != build.id and retired:
+                    self._remove(session, head, other)
             session.rows(_PROMOTE, build.params(head))
 
 
@@ -213,8 +241,11 @@ class LogProjection(Projection):
         for part, end in zip(parts, ends, strict=True):
             mine = (b for b in listed.of(part, self.name) if b.variant == self.variant)
             ready = next((build for build in mine if build.has_reached(end)), None)
-            builds.append(ready or self.catch_up(session, part, end))
+            builds.append(ready or self._catch_up_to_read(session, part, end))
         return Layers(parts, builds, ends)
+
+    def _catch_up_to_read(self, session: Session, head: Head, goal: int) -> Build:
+        return self.catch_up(session, head, goal)
 
     def _start(self, head: Head) -> int:
         return head.forked_at
@@ -239,11 +270,22 @@ def hold_builders(session: Session, head: Head) -> None:
     session.rows("SELECT everwas.hold_builders(%(scope)s)", head.params())
 
 
+def all_builds(session: Session, head: Head, projection: str) -> list[tuple[int, Build]]:
+    """A projection's builds in every branch of the scope, each with its branch."""
+    rows = session.rows(_OF_SCOPE, head.params())
+    return [(branch, Build(*build)) for branch, name, *build in rows if name == projection]
+
+
 def rewound() -> Unavailable:
     return Unavailable("a pull has just moved this branch's last commits aside; try again")
 
 
 def still_there(session: Session, head: Head, *builds: Build) -> bool:
-    """Readers take no lock, so one that a replay has overtaken finds out here, and reads again."""
-    ids = [build.id for build in builds]
-    return session.value(_STILL_THERE, head.params(builds=array(map(str, ids)))) == len(ids)
+    """Whether these builds' rows have stayed put. Readers take no lock, and check afterwards."""
+    rows = session.rows(_STILL_THERE, head.params(builds=array(str(b.id) for b in builds)))
+    return set(rows) == {(build.id, build.own_table) for build in builds}
+
+
+def own_commits(head: Head) -> Head:
+    """The branch without its ancestors, for reading only the commits after its fork."""
+    return head._replace(ancestors=(), forks=(), upto=END_OF_LOG)

@@ -5,11 +5,12 @@ from datetime import datetime
 
 from ..ledger.database import Session
 from ..ledger.heads import MAIN
-from .builds import Projection
+from ..ledger.times import FOREVER
+from .builds import HAS_GRAPH, Projection
 from .git.mirror import ACTIVITY, MIRROR
 from .search.embedding import Embedder
 from .search.keywords import Keywords
-from .search.vectors import Vectors
+from .search.vectors import Vectors, wants_graph
 from .state import STATE
 
 EXTRACTION = "extraction"
@@ -24,7 +25,8 @@ OFFSET 0
 _PROGRESS = f"""
 SELECT s.scope, s.name, b.name, b.head, p.name, p.variant,
        coalesce(built.checkpoint, CASE WHEN p.name = 'vectors' THEN 0 ELSE b.forked_at END),
-       coalesce(built.items, 0), built.serving IS TRUE,
+       coalesce(built.items, 0), built.serving IS TRUE, built.dimensions,
+       {HAS_GRAPH}, built.refused,
        EXISTS (SELECT FROM everwas.builds r
                WHERE (r.scope, r.branch, r.projection) = (s.scope, b.branch, p.name)
                  AND r.replay IS NOT NULL OFFSET 0),
@@ -43,9 +45,11 @@ ORDER BY s.name, b.branch, p.n
 _MIRRORS = f"""
 SELECT s.scope, s.name, {ACTIVITY} - m.checkpoint, coalesce(job.attempts, 0), job.error,
        job.retry_at, greatest(job.retry_at, m.rest_until) > everwas.clock()
-FROM everwas.mirrors m JOIN everwas.scopes s USING (scope)
-LEFT JOIN everwas.jobs job ON job.scope = m.scope AND job.projection = '{MIRROR}'
-WHERE %(scopes)s::text[] IS NULL OR s.name = ANY (%(scopes)s::text[])
+FROM ({{scopes}}) s
+CROSS JOIN LATERAL (SELECT * FROM everwas.mirrors WHERE scope = s.scope LIMIT 1) m
+LEFT JOIN LATERAL (
+    SELECT * FROM everwas.jobs WHERE scope = s.scope AND projection = '{MIRROR}' LIMIT 1
+) job ON true
 """
 _EXTRACTIONS = """
 SELECT s.scope, s.name,
@@ -53,15 +57,13 @@ SELECT s.scope, s.name,
        count(*), max(attempts) FILTER (WHERE error IS NOT NULL), min(error),
        min(retry_at) FILTER (WHERE state = 'pending'), bool_and(state = 'failed'),
        min(retry_at) FILTER (WHERE state = 'pending') > everwas.clock()
-FROM everwas.extractions e JOIN everwas.scopes s USING (scope)
-WHERE state IN ('pending', 'failed')
-  AND (%(scopes)s::text[] IS NULL OR s.name = ANY (%(scopes)s::text[]))
+FROM ({scopes}) s CROSS JOIN LATERAL (
+    SELECT * FROM everwas.extractions
+    WHERE scope = s.scope AND state IN ('pending', 'failed') ORDER BY retry_at) e
 GROUP BY s.scope, s.name, e.branch
 """
-_OF_ALL = _PROGRESS.format(scopes="SELECT scope, name FROM everwas.scopes")
-_OF_SOME = _PROGRESS.format(
-    scopes="SELECT scope, name FROM everwas.scopes WHERE name = ANY (%(scopes)s::text[])"
-)
+_ALL_SCOPES = "SELECT scope, name FROM everwas.scopes"
+_SOME_SCOPES = f"{_ALL_SCOPES} WHERE name = ANY (%(scopes)s::text[])"
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ class Lag:
     """One projection of one branch. `behind` counts commits, or for vectors, texts.
 
     `attempts` counts the tries since it last made progress, and `error` is the last one's. Once it
-    is `stopped`, workers leave it alone until `retry`.
+    is `stopped`, workers leave it alone until `retry`. `refused` has the ids of the facts with a
+    text that the embedding model would not take. Only keywords find those texts.
     """
 
     scope: str
@@ -83,6 +86,7 @@ class Lag:
     error: str | None
     retry_at: datetime | None
     stopped: bool
+    refused: tuple[str, ...] = ()
 
 
 def unit_of(projection: str) -> str:
@@ -117,23 +121,37 @@ class Catalog:
         params = {"names": list(self.projections), "variants": variants, "scopes": scopes}
         found: list[tuple[Lag, int, bool]] = []
         documents, all_documents = 0, False
-        for row in session.rows(_OF_ALL if scopes is None else _OF_SOME, params):
+        progress, mirrors, extractions = (
+            session.rows(sql.format(scopes=_ALL_SCOPES if scopes is None else _SOME_SCOPES), params)
+            for sql in (_PROGRESS, _MIRRORS, _EXTRACTIONS)
+        )
+        for row in progress:
             scope_id, scope, branch, head, name, variant, checkpoint, items = row[:8]
-            serving, replaying, attempts, error, retry_at, resting = row[8:]
+            serving, dimensions, has_graph, refused, replaying = row[8:13]
+            attempts, error, retry_at, resting = row[13:]
             behind = max(0, (documents if name == "vectors" else head) - checkpoint)
-            current = serving and not behind and (name != "vectors" or all_documents)
+            current = serving and not behind
             if name == "keywords":
                 documents, all_documents = items, current
-            stopped = attempts >= self.max_attempts and not current
-            failures = (0, None, None) if current else (attempts, error, retry_at)
-            lag = Lag(scope, branch, name, variant, behind, current, replaying, *failures, stopped)
+            elif name == "vectors":
+                indexed = has_graph or not wants_graph(items, dimensions)
+                current = current and all_documents and indexed
+            hopeless = retry_at == FOREVER
+            stopped = (hopeless or attempts >= self.max_attempts) and not current
+            failed = (
+                (0, None, None) if current else (attempts, error, None if hopeless else retry_at)
+            )
+            facts = tuple(dict.fromkeys((refused or {}).values()))
+            lag = Lag(
+                scope, branch, name, variant, behind, current, replaying, *failed, stopped, facts
+            )
             found.append((lag, scope_id, bool(resting)))
-        for scope_id, scope, behind, *failures, resting in session.rows(_MIRRORS, params):
+        for scope_id, scope, behind, *failures, resting in mirrors:
             attempts, error, retry_at = failures if behind else (0, None, None)
             failed = attempts, error, retry_at, attempts >= self.max_attempts
             lag = Lag(scope, MAIN, MIRROR, "git", behind, not behind, False, *failed)
             found.append((lag, scope_id, resting))
-        for scope_id, scope, branch, behind, attempts, *rest in session.rows(_EXTRACTIONS, params):
+        for scope_id, scope, branch, behind, attempts, *rest in extractions:
             lag = Lag(scope, branch, EXTRACTION, "", behind, False, False, attempts or 0, *rest[:3])
             found.append((lag, scope_id, bool(rest[3])))
         return sorted(found, key=lambda each: each[0].scope)

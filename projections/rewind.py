@@ -2,10 +2,9 @@
 
 from ..ledger.database import Session
 from ..ledger.heads import END_OF_LOG, Head
-from ..ledger.log import HERE
-from .builds import BUILT, hold_builders
+from .builds import BUILT, Listing, hold_builders
+from .search.vectors import table_to_write
 
-_BUILDS = f"SELECT build, projection FROM everwas.builds WHERE {HERE}"
 _KEPT_DOCUMENTS = (
     f"SELECT coalesce(max(doc), 0) FROM everwas.documents WHERE {BUILT} AND seq <= %(seq)s"
 )
@@ -24,24 +23,32 @@ _STEPS = {
         f"DELETE FROM everwas.confirmations WHERE {BUILT} AND seq > %(seq)s",
         _BACK.format("checkpoint = least(checkpoint, %(seq)s), items = least(items, %(doc)s)"),
     ],
-    "vectors": [
-        f"DELETE FROM everwas.vectors WHERE {BUILT} AND doc > %(doc)s",
-        _BACK.format(
-            "checkpoint = least(checkpoint, %(doc)s), "
-            f"items = (SELECT count(*) FROM everwas.vectors WHERE {BUILT})"
-        ),
-    ],
 }
+_VECTOR_STEPS = [
+    f"DELETE FROM {{}} WHERE {BUILT} AND doc > %(doc)s",
+    _BACK.format(
+        f"""checkpoint = least(checkpoint, %(doc)s),
+        items = (SELECT count(*) FROM {{}} WHERE {BUILT}),
+        refused = refused - ARRAY (
+            SELECT doc FROM jsonb_object_keys(refused) doc WHERE doc::integer > %(doc)s)"""
+    ),
+]
 
 
 def rewind(session: Session, head: Head, seq: int) -> None:
     """Every build of every model is kept, so nothing up to `seq` is embedded again."""
     hold_builders(session, head)
-    builds = session.rows(_BUILDS, head.params())
+    listed = Listing(session)
     kept = (
-        session.value(_KEPT_DOCUMENTS, head.params(build=build, seq=seq)) for build, _ in builds
+        session.value(_KEPT_DOCUMENTS, build.params(head, seq=seq))
+        for build in listed.of(head, "keywords")
     )
     doc = max(kept, default=0)
-    for build, projection in builds:
-        for statement in _STEPS[projection]:
-            session.rows(statement, head.params(build=build, seq=seq, doc=doc))
+    for projection, statements in _STEPS.items():
+        for build in listed.of(head, projection):
+            for statement in statements:
+                session.rows(statement, build.params(head, seq=seq, doc=doc))
+    for build in listed.of(head, "vectors"):
+        table = table_to_write(session, head, build)
+        for statement in _VECTOR_STEPS:
+            session.rows(statement.format(table), build.params(head, doc=doc))

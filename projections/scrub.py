@@ -9,12 +9,12 @@ from ..ledger.records import is_id
 from ..ledger.requests import Envelope
 from ..ledger.words import ERASED
 from ..ledger.writer import Writer
-from .builds import BUILT, hold_builders
+from .builds import BUILT, all_builds, hold_builders
 from .search.keywords import source_key
+from .search.vectors import table_to_write
 
 _SCOPE = "scope = %(scope)s"
 _FACTS = among("fact", "facts")
-_BUILDS = f"SELECT branch, build, projection FROM everwas.builds WHERE {_SCOPE}"
 _DOCS = f"SELECT doc FROM everwas.documents WHERE {BUILT} AND {_FACTS}"
 _KEYWORDS = [
     f"DELETE FROM everwas.postings WHERE {BUILT} AND (doc IN ({_DOCS})) IS TRUE",
@@ -36,13 +36,21 @@ _KEYWORDS = [
 _OF_BRANCH = f"""FROM everwas.documents WHERE {_SCOPE} AND (build IN (
     SELECT build FROM everwas.builds WHERE {_SCOPE} AND branch = %(own)s)) IS TRUE"""
 _VECTORS = [
-    f"""DELETE FROM everwas.vectors
+    f"""DELETE FROM {{}}
         WHERE {BUILT} AND (doc IN (SELECT doc {_OF_BRANCH} AND NOT erased)) IS NOT TRUE""",
     f"""UPDATE everwas.builds
         SET checkpoint = least(checkpoint, (SELECT coalesce(max(doc), 0) {_OF_BRANCH})),
-            items = (SELECT count(*) FROM everwas.vectors WHERE {BUILT})
+            items = (SELECT count(*) FROM {{}} WHERE {BUILT}),
+            refused = refused - ARRAY (
+                SELECT jsonb_object_keys(refused)
+                EXCEPT SELECT doc::text {_OF_BRANCH} AND NOT erased AND refused ? doc::text)
         WHERE {BUILT}""",
 ]
+# A model server's complaint may quote the text that it was sent.
+_FORGET_ERRORS = f"""
+UPDATE everwas.jobs SET error = 'the cause was cleared by an erasure'
+WHERE {_SCOPE} AND projection = 'vectors' AND error IS NOT NULL
+"""
 
 
 def destroy(session: Session, scope: str, reach: Reach) -> None:
@@ -50,11 +58,15 @@ def destroy(session: Session, scope: str, reach: Reach) -> None:
     head = lock_head(session, Address(scope))
     hold_builders(session, head)
     erasure.destroy(session, scope, reach)
-    builds, params = session.rows(_BUILDS, head.params()), reach.params(head)
-    for name, statements in (("keywords", _KEYWORDS), ("vectors", _VECTORS)):
-        for branch, build, projection in builds:
-            for statement in statements if projection == name else ():
-                session.rows(statement, params | {"own": branch, "build": build})
+    params = reach.params(head)
+    for branch, build in all_builds(session, head, "keywords"):
+        for statement in _KEYWORDS:
+            session.rows(statement, params | {"own": branch, "build": build.id})
+    for branch, build in all_builds(session, head, "vectors"):
+        table = table_to_write(session, head, build)
+        for statement in _VECTORS:
+            session.rows(statement.format(table), params | {"own": branch, "build": build.id})
+    session.rows(_FORGET_ERRORS, params)
 
 
 def follow(session: Session, scope: str, ids: set[str]) -> int:

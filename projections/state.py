@@ -16,7 +16,7 @@ from ..ledger.records import EventRecord
 from ..ledger.rules.spans import Span, Spans, reaching
 from ..ledger.times import FOREVER, stamp
 from ..ledger.values import canonical
-from .builds import BUILT, Build, LogProjection
+from .builds import BUILT, Build, LogProjection, own_commits
 
 # For each fact: the periods that the events can touch, and its latest wording and ending.
 _CURRENT = f"""
@@ -113,7 +113,7 @@ class State(LogProjection):
     tables = ("state_periods", "state_facts")
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
-        events = event_records(session, head, build.checkpoint, end)
+        events = event_records(session, own_commits(head), build.checkpoint, end)
         applied = 0
         while batch := list(islice(events, PAGE)):
             applied += len(batch)

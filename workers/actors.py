@@ -1,6 +1,7 @@
 """The Dramatiq actors. A message is a wake-up with one scope's id, and may be lost."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from ..projections.catalog import EXTRACTION, Catalog
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
 from .jobs import run_slice
+from .stopping import stopped_by
 
 _REDIS_SECONDS = 2
 _actor: Any = dramatiq.actor  # Its signature has no place for the options that it takes.
@@ -30,7 +32,14 @@ class Actors:
     A broker has no middleware. Retries and their limits are in Postgres, where they outlast it.
     """
 
-    def __init__(self, extractor: Extractor, catalog: Catalog, redis_url: str | None) -> None:
+    def __init__(
+        self,
+        extractor: Extractor,
+        catalog: Catalog,
+        redis_url: str | None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self._stop = stop or threading.Event()
         self._extractor = extractor
         self._database = extractor.database
         self._catalog = catalog
@@ -55,11 +64,14 @@ class Actors:
         return False
 
     def work(self, scope: int, name: str) -> None:
+        if self._stop.is_set():
+            return
         try:
-            if name == EXTRACTION:
-                more = extraction.work(self._extractor, scope, self._catalog.max_attempts)
-            else:
-                more = run_slice(self._database, self._catalog, scope, name)
+            with stopped_by(self._stop):
+                if name == EXTRACTION:
+                    more = extraction.work(self._extractor, scope, self._catalog.max_attempts)
+                else:
+                    more = run_slice(self._database, self._catalog, scope, name)
         except EverwasError as error:
             log.info("%s of scope %s is left for the next sweep: %s", name, scope, error)
             return
@@ -80,7 +92,12 @@ class Actors:
             self._workers.append(worker)
 
     def stop(self) -> None:
+        """Cut short the jobs that wait for a model, and wait a while for the others."""
+        self._stop.set()
         self.may_go_on = lambda: False
+        for worker in self._workers:  # Each thread takes a moment to notice, so tell all at once.
+            for thread in worker.workers:
+                thread.stop()
         with suppress(*_UNSENT):
             for worker in self._workers:
                 worker.stop(timeout=10_000)

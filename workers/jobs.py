@@ -10,6 +10,9 @@ from ..ledger.values import excerpt
 from ..projections.builds import Projection
 from ..projections.catalog import Catalog
 from ..projections.git.mirror import MIRROR, update_mirror
+from ..projections.search.vectors import retry_refused
+from .extraction.reading import Busy, Hopeless
+from .stopping import Stopped
 from .turns import turn
 
 _SLICE_SECONDS = 1.0
@@ -25,10 +28,18 @@ WHERE j.attempts < %(max_attempts)s AND j.retry_at <= everwas.clock()
 RETURNING attempts < %(max_attempts)s
 """
 _STARTED = f"UPDATE everwas.jobs SET error = NULL WHERE {_WHICH}"
+# A failure that no second try can mend, such as a wrong key, stops the job at once.
 _FAILED = f"""
 UPDATE everwas.jobs SET attempts = attempts + 1, error = %(error)s,
-       retry_at = everwas.clock() + least(2 ^ least(attempts, 10), 600) * interval '1 second'
+       retry_at = CASE WHEN %(final)s THEN 'infinity' ELSE everwas.clock()
+           + greatest(least(2 ^ least(attempts, 10), 600), %(wait)s::float8) * interval '1 second'
+       END
 WHERE {_WHICH}
+"""
+_NOT_COUNTED = f"""
+WITH first_try AS (DELETE FROM everwas.jobs WHERE {_WHICH} AND attempts = 0)
+UPDATE everwas.jobs SET error = 'it failed before, and its last attempt was cut short'
+WHERE {_WHICH} AND attempts > 0
 """
 _DONE = f"DELETE FROM everwas.jobs WHERE {_WHICH}"
 _RETRY = """
@@ -53,11 +64,17 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
             if name == MIRROR:
                 update_mirror(database, session, called, read_head(session, Address(called)))
             done = name == MIRROR or _work(session, catalog, called, catalog.projections[name])
+        except Stopped:
+            session.rollback()
+            session.rows(_NOT_COUNTED, job)
+            return False
         except Exception as error:  # noqa: BLE001  # Whatever it is, it is shown by `status`.
             said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
             log.info("%s of scope %d failed: %s", name, scope, said)
             session.rollback()
-            session.rows(_FAILED, job | {"error": said})
+            wait = error.seconds if isinstance(error, Busy) else None
+            failure = {"error": said, "final": isinstance(error, Hopeless), "wait": wait or 0.0}
+            session.rows(_FAILED, job | failure)
             return False
         succeeded(session, scope, name)
         return not done
@@ -87,4 +104,5 @@ def succeeded(session: Session, scope: int, name: str) -> None:
 
 def retry(session: Session, scope: str | None) -> list[str]:
     """Forget the failures of one scope's jobs or of all, and return the scope of each."""
-    return [name for (name,) in session.rows(_RETRY, {"name": scope})]
+    failed = [name for (name,) in session.rows(_RETRY, {"name": scope})]
+    return failed + retry_refused(session, scope)

@@ -6,6 +6,9 @@ only wait.
 """
 
 import atexit
+
+# The model's libraries import this, which fails once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
 import os
 import threading
 import time
@@ -68,7 +71,7 @@ def abandonable(call: Callable[[], T]) -> T:
     try:
         threading.Thread(target=run, name="everwas request", daemon=True).start()
     except RuntimeError:  # From Python 3.12, no thread starts once the main one has ended.
-        raise Stopped from None
+        return call()
     while not stop.is_set() and not outcome.done():
         wait([outcome], 0.1)
     if not wait([outcome], _GRACE_SECONDS).done:
@@ -90,11 +93,6 @@ def native_code() -> Iterator[None]:
         if _exiting.is_set() and threading.current_thread() is not threading.main_thread():
             raise Stopped
         yield
-    except Exception as error:
-        # Once the main thread has ended, even an import can fail, through no fault of the job.
-        if _stop.get() and not threading.main_thread().is_alive():
-            raise Stopped from error
-        raise
     finally:
         _in_native_code.discard(me)
 

@@ -4,14 +4,18 @@ import logging
 import threading
 import time
 
-from ..ledger.database import Database
 from ..ledger.errors import EverwasError
-from ..projections.catalog import Catalog
+from ..projections.catalog import Catalog, Lag
+from ..projections.search.vectors import drop_retired_tables
 from .actors import Actors
 from .extraction.extractor import Extractor
+from .watch import Watch
 
 _SWEEP_SECONDS = 1.0
 _BUSY_SWEEP_SECONDS = 30.0
+_TIDY_SECONDS = 600.0
+# After a long survey the worker pauses for longer, to spend only this share of its time on them.
+_SURVEY_SHARE = 0.05
 
 log = logging.getLogger("everwas")
 
@@ -24,28 +28,33 @@ def serve(
     stop: threading.Event,
 ) -> None:
     """Work until `stop` is set."""
-    database, actors = extractor.database, Actors(extractor, catalog, redis_url)
+    database, actors = extractor.database, Actors(extractor, catalog, redis_url, stop)
     actors.start(threads)
-    swept = -_BUSY_SWEEP_SECONDS
+    watch, swept, tidied = Watch(catalog), -_BUSY_SWEEP_SECONDS, -_TIDY_SECONDS
     try:
         while not stop.is_set():
-            # With a backlog, every sweep would queue the same jobs again.
-            now = time.monotonic()
-            if now - actors.last_worked >= _SWEEP_SECONDS or now - swept >= _BUSY_SWEEP_SECONDS:
-                swept = now
-                _sweep(database, catalog, actors, stop)
-            stop.wait(_SWEEP_SECONDS)
+            now, pause = time.monotonic(), _SWEEP_SECONDS
+            try:
+                # With a backlog, every sweep would queue the same jobs again.
+                if now - actors.last_worked >= _SWEEP_SECONDS or now - swept >= _BUSY_SWEEP_SECONDS:
+                    with database.session() as session:
+                        left = watch.work_left(session)
+                    if swept > 0:  # The first survey is of every scope, and no later one is.
+                        pause = max(pause, (time.monotonic() - now) / _SURVEY_SHARE)
+                    swept = now
+                    _hand_out(left, actors, stop)
+                if now - tidied >= _TIDY_SECONDS:
+                    tidied = now
+                    with database.session() as session:
+                        drop_retired_tables(session)
+            except EverwasError as error:
+                log.warning("The sweep failed, and will be tried again: %s", error)
+            stop.wait(min(pause, _BUSY_SWEEP_SECONDS))
     finally:
         actors.stop()
 
 
-def _sweep(database: Database, catalog: Catalog, actors: Actors, stop: threading.Event) -> None:
-    try:
-        with database.session() as session:
-            left = catalog.work_left(session)
-    except EverwasError as error:
-        log.warning("The sweep failed, and will be tried again: %s", error)
-        return
+def _hand_out(left: list[tuple[Lag, int, bool]], actors: Actors, stop: threading.Event) -> None:
     reachable = True
     for lag, scope, resting in left:
         if not resting and not stop.is_set():

@@ -15,7 +15,7 @@ from ..ledger.values import excerpt
 from ..projections.builds import Progress, Projection
 from ..projections.catalog import EXTRACTION, Catalog, Lag
 from ..projections.git.mirror import MIRROR, update_mirror
-from ..projections.search.embedding import NoModel
+from ..projections.search.embedding import NoModel, refusal_note
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
 from .jobs import succeeded
@@ -62,6 +62,8 @@ def catch_up_all(
 
 def _behind(database: Database, catalog: Catalog, scopes: list[str] | None) -> list[Lag]:
     with database.session(loose=True) as session:
+        if scopes is None:
+            session.unhurried()
         return [lag for lag in catalog.lags(session, scopes) if not lag.current]
 
 
@@ -112,8 +114,10 @@ def _catch_up(database: Database, projection: Projection, lag: Lag, report: Repo
         # Only a model's work is worth taking turns for. The others wait on their build's lock.
         turns = _in_turn(database, session, head, projection, goal, progress)
         with turns if projection.needs else nullcontext():
-            projection.catch_up(session, head, goal, progress)
-        if lag.retry_at:
+            build = projection.catch_up(session, head, goal, progress)
+        if build.refused:
+            log.warning("In scope %s, %s", excerpt(lag.scope), refusal_note(build.refused_facts))
+        if lag.error:
             succeeded(session, head.scope, projection.name)
 
 
@@ -161,6 +165,7 @@ def replay(
             done.notes.append(f"{error}; the vectors were left as they are")
 
     with database.session() as session:
+        session.unhurried()
         lags = catalog.lags(session, None if scope is None else [scope])
         names = dict.fromkeys(Address(lag.scope, lag.branch) for lag in lags)
         heads = {name: read_head(session, name) for name in names}
@@ -190,6 +195,8 @@ def replay(
             )
             succeeded(session, head.scope, projection.name)
         done.indexed[projection.name] = done.indexed.get(projection.name, 0) + build.items
+        if build.refused:
+            done.notes.append(f"in {excerpt(name.scope)}, {refusal_note(build.refused_facts)}")
     touched = {name for name, _ in tasks}
     done.scopes = len({name.scope for name in touched})
     done.commits = sum(heads[name].seq - heads[name].forked_at for name in touched)

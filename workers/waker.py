@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .actors import Actors
 
 _TICK_SECONDS = 0.2
+_RETRY_SECONDS = 1.0
 # Actors in this process share its interpreter, so they sit out a burst of writes, if it ends.
 _BURST_WRITES_A_TICK = 10
 _BURST_SECONDS = 120.0
@@ -49,7 +50,7 @@ class Waker:
                     atexit.register(self.close)
 
     def close(self) -> None:
-        """Finish the slice in hand. What is left waits for a worker, or for the next use."""
+        """Stop the work in hand. What is left waits for a worker, or for the next use."""
         if self._pid == os.getpid():
             self._closing.set()
             if self._thread:
@@ -90,7 +91,10 @@ class Waker:
             with self._database.session() as session:
                 left = self._catalog.work_left(session, list(scopes))
         except EverwasError as error:
-            log.info("Workers were not woken: %s", error)
+            log.info("Workers were not woken, and that will be tried again: %s", error)
+            with self._guard:
+                self._scopes.update(scopes)
+            self._closing.wait(_RETRY_SECONDS)
             return
         for lag, scope, resting in left:
             if not resting and not actors.send(scope, lag.projection):
@@ -103,7 +107,7 @@ class Waker:
         with no_fork():
             from .actors import Actors
 
-        self._actors = Actors(self._extractor, self._catalog, self._redis_url)
+        self._actors = Actors(self._extractor, self._catalog, self._redis_url, self._closing)
         if not self._redis_url:
             self._actors.may_go_on = lambda: not self._holding_back
             self._actors.start(threads=1)

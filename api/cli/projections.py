@@ -12,6 +12,7 @@ from ...ledger.heads import MAIN
 from ...ledger.phrases import count
 from ...ledger.times import brief
 from ...projections.catalog import Lag, unit_of
+from ...projections.search.embedding import refusal_note
 from ...workers.upkeep import Replayed
 from ..runtime import Runtime
 from ..settings import Settings
@@ -57,7 +58,7 @@ def status(scope: AnyScope = None, as_json: o.Json = False) -> None:
 def retry(scope: AnyScope = None, as_json: o.Json = False) -> None:
     """Resume the jobs that have failed. With no Redis, this command does their work."""
     with o.opened(scope) as ledger:
-        failed = {lag.scope for lag in ledger.status(scope) if lag.attempts}
+        failed = {lag.scope for lag in ledger.status(scope) if lag.attempts or lag.refused}
         resumed = ledger.retry(scope)
         with progress_bar() as progress:
             for name in [] if Settings.load().redis_url else sorted(failed):
@@ -86,13 +87,13 @@ def _status(lags: list[Lag]) -> Iterator[Line]:
     rows = [
         [(lag.scope + _on_branch(lag), "bold"), lag.projection, _behind(lag), _state(lag)]
         for lag in lags
-        if not lag.current or lag.replaying
+        if not lag.current or lag.replaying or lag.refused
     ]
     if rows:
         yield from table(["SCOPE", "PROJECTION", "BEHIND", "STATE"], rows)
     current = sum(lag.current for lag in lags)
     yield line(f"{current:,} of {count(len(lags), 'projection')} current.")
-    if any(lag.stopped for lag in lags):
+    if any(lag.stopped or lag.refused for lag in lags):
         yield line("Mend the cause, then run `everwas retry`.")
 
 
@@ -112,6 +113,8 @@ def _state(lag: Lag) -> Part:
         return f"stopped after {tries}: {lag.error}", "bold red"
     if lag.attempts and lag.error and lag.retry_at:
         return f"failed {tries}, next at {brief(lag.retry_at)}: {lag.error}", "yellow"
+    if lag.refused and not lag.replaying:
+        return refusal_note(lag.refused), "yellow"
     return "being replayed" if lag.replaying else "waiting"
 
 

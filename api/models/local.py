@@ -1,10 +1,15 @@
 """Models that run in this process. Each is loaded, and if need be downloaded, at its first use."""
 
+import atexit
 import logging
 import os
+import subprocess
+import sys
+import tempfile
 import threading
 import time
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +17,14 @@ from ...ledger.errors import Unavailable
 from ...ledger.values import excerpt
 from ...projections.search.embedding import NoModel
 from ...workers.forking import no_fork
+from ...workers.stopping import Stopped, native_code, pause
 
 _FILES = ["onnx/model.onnx", "config.json", "tokenizer*.json", "special_tokens_map.json"]
 _TEXT_CHARS = 1_000  # About the 256 tokens on which the default model was trained.
+_TEXTS_AT_ONCE = 16
 _RETRY_SECONDS = 60
+# Imported one by one, so that a process that exits meanwhile waits for one at most.
+_LIBRARIES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub", "fastembed")
 
 log = logging.getLogger("everwas")
 
@@ -43,8 +52,12 @@ class LocalEmbedding:
         model = self.load()
         # A batch is padded to its longest text, so like lengths go together.
         order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
-        vectors = model.embed([texts[n][:_TEXT_CHARS] for n in order], batch_size=16)
-        by_place = dict(zip(order, vectors, strict=True))
+        by_place: dict[int, Any] = {}
+        for start in range(0, len(order), _TEXTS_AT_ONCE):
+            places = order[start : start + _TEXTS_AT_ONCE]
+            with native_code():
+                vectors = model.embed([texts[n][:_TEXT_CHARS] for n in places])
+                by_place.update(zip(places, vectors, strict=True))
         return [by_place[n].tolist() for n in range(len(texts))]
 
     def load(self) -> Any:
@@ -53,22 +66,31 @@ class LocalEmbedding:
                 if self._failed and time.monotonic() < self._failed[0]:
                     raise NoModel(self._failed[1])
                 try:
-                    with no_fork():
-                        self._model = self._open()
+                    self._model = self._load()
+                except Stopped:
+                    raise
                 except Exception as error:  # The hub, ONNX and the tokenizer each have their own.
                     said = f"the model {self._name} cannot be loaded: {excerpt(error, 120)}"
                     self._failed = time.monotonic() + _RETRY_SECONDS, said
                     raise NoModel(said) from error
             return self._model
 
-    def _open(self) -> Any:
+    def _load(self) -> Any:
         _no_telemetry()
-        from fastembed import TextEmbedding
-        from fastembed.common.model_description import ModelSource, PoolingType
-
         path = Path(self._name) if Path(self._name).is_absolute() else self._fetch()
         if not (path / _FILES[0]).is_file():
             raise FileNotFoundError(f"it has no {_FILES[0]}")
+        with no_fork():
+            for library in _LIBRARIES:
+                with native_code():
+                    import_module(library)
+            with native_code():
+                return self._open(path)
+
+    def _open(self, path: Path) -> Any:
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+
         if all(known["model"] != "everwas" for known in TextEmbedding.list_supported_models()):
             # fastembed needs an entry to load any folder. It does not check the size.
             TextEmbedding.add_custom_model(
@@ -78,21 +100,34 @@ class LocalEmbedding:
 
     def _fetch(self) -> Path:
         """Once it is here, the hub is not asked again."""
-        from filelock import FileLock
-
         path = self._folder / self._name.replace("/", "--")
         if not (path / "complete").exists():
-            from huggingface_hub import snapshot_download
-
             self._folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(self._folder / "download.lock"):
-                log.info("Downloading %s into %s (once)", self._name, self._folder)
-                snapshot_download(
-                    self._name, allow_patterns=_FILES, local_dir=path, etag_timeout=10
-                )
-                if (path / _FILES[0]).is_file():
-                    (path / "complete").touch()
+            log.info("Downloading %s into %s (once)", self._name, self._folder)
+            _download(self._name, path, self._folder / "download.lock")
+            if (path / _FILES[0]).is_file():
+                (path / "complete").touch()
         return path
+
+
+def _download(name: str, folder: Path, lock: Path) -> None:
+    """Run the download script, and kill it if this thread's work is stopped or Python exits."""
+    command = [sys.executable, "-P", Path(__file__).with_name("download.py"), name, folder, lock]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        subprocess.Popen([*command, *_FILES], env=environment, stdout=output, stderr=output) as run,
+    ):
+        atexit.register(run.kill)
+        try:
+            while run.poll() is None:
+                pause(0.05)
+        finally:
+            run.kill()
+            atexit.unregister(run.kill)
+        if run.returncode:
+            output.seek(0)
+            raise OSError(output.read().strip().rpartition("\n")[2] or "its download was killed")
 
 
 @cache

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ...ledger.errors import EverwasError, Unavailable
+from ...ledger.phrases import count
 from ...ledger.values import check_name, excerpt
 from ...ledger.wire import Packed
 
 MAX_DIMENSIONS = 16_000  # pgvector's own limit.
 Vector = Sequence[float]
+Embed = Callable[[list[str]], Iterable[Vector | None]]
 
 
 class NoModel(Unavailable):
@@ -22,41 +24,71 @@ class NoModel(Unavailable):
 class Embedder:
     """`embed` turns a list of texts into as many vectors, and `load` gets the model ready.
 
+    `embed` may give None for a text that the model refuses. `embed_query` takes its place for the
+    query of a search, which should not wait for a busy server.
+
     Vectors are filed under `name` and compared only with others of that name, so give another
     model another name.
     """
 
     name: str
-    embed: Callable[[list[str]], Iterable[Sequence[float]]]
+    embed: Embed
     load: Callable[[], object] = lambda: None
+    embed_query: Embed | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name, "embedder name")
 
 
-def unit_vectors(model: Embedder, texts: list[str], dimensions: int | None = None) -> list[Vector]:
-    """Vectors of length 1, so that their inner product is their cosine."""
+def unit_vectors(
+    model: Embedder, texts: list[str], dimensions: int | None = None
+) -> list[Vector | None]:
+    """Vectors of length 1, so that their inner product is their cosine. None is a refused text."""
+    return _checked(model, model.embed, texts, dimensions)
+
+
+def query_vector(model: Embedder, query: str, dimensions: int | None) -> Vector:
+    [vector] = _checked(model, model.embed_query or model.embed, [query], dimensions)
+    if vector is None:
+        raise _fault(model, "refused the query")
+    return vector
+
+
+def refusal_note(facts: Sequence[str]) -> str:
+    """What to say of the facts with a text that the embedding model would not take."""
+    some = ", ".join(fact[:8] for fact in facts[:3]) + (", …" if len(facts) > 3 else "")
+    return (
+        f"the embedding model refused the text of {count(len(facts), 'fact')} ({some}), "
+        "which only keywords can find"
+    )
+
+
+def _checked(
+    model: Embedder, embed: Embed, texts: list[str], dimensions: int | None
+) -> list[Vector | None]:
     try:
-        raw = [array("d", vector) for vector in model.embed(texts)]
+        raw = [None if vector is None else array("d", vector) for vector in embed(texts)]
     except EverwasError:
         raise
     except Exception as error:  # The function is the user's, and may raise anything.
         raise _fault(model, f"failed: {type(error).__name__}: {excerpt(error, 200)}") from error
     if len(raw) != len(texts):
         raise _fault(model, f"gave {len(raw)} vectors for {len(texts)} texts")
-    unit: list[Vector] = []
-    for vector in raw:
-        expected, norm = dimensions or len(raw[0]), math.hypot(*vector)
-        if len(vector) != expected:
-            raise _fault(
-                model,
-                f"gave {len(vector)} dimensions where its other vectors have {expected}; "
-                "if the model has changed, replay the vectors",
-            )
-        if not 0 < len(vector) <= MAX_DIMENSIONS or not math.isfinite(norm):
-            raise _fault(model, "gave a vector that is empty, too long or not finite")
-        unit.append([x / norm for x in vector] if norm and abs(norm - 1) > 1e-6 else vector)
-    return unit
+    expected = dimensions or next((len(vector) for vector in raw if vector is not None), 0)
+    return [None if vector is None else _unit(model, vector, expected) for vector in raw]
+
+
+def _unit(model: Embedder, vector: Vector, dimensions: int) -> Vector:
+    if len(vector) != dimensions:
+        raise _fault(
+            model,
+            f"gave {len(vector)} dimensions where its other vectors have {dimensions}; "
+            "if the model has changed, replay the vectors",
+        )
+    norm = math.hypot(*vector)
+    if not 0 < len(vector) <= MAX_DIMENSIONS or not math.isfinite(norm):
+        raise _fault(model, "gave a vector that is empty, too long or not finite")
+    return [x / norm for x in vector] if norm and abs(norm - 1) > 1e-6 else vector
 
 
 def _fault(model: Embedder, what: str) -> Unavailable:

@@ -8,8 +8,8 @@ A branch's build has only the wordings that its ancestors did not have at the fo
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
-from itertools import islice, zip_longest
+from datetime import datetime
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ...ledger.blame import events_of
@@ -21,17 +21,20 @@ from ...ledger.messages import is_message
 from ...ledger.phrases import own_text
 from ...ledger.records import EventRecord, WriteRecord, new_id
 from ...ledger.rules.effects import LOSSES
-from ...ledger.times import day_in, stamp
+from ...ledger.times import stamp
 from ...ledger.values import canonical
 from ...ledger.words import ERASED, Claim, triple_text
-from ..builds import BUILT, Build, LogProjection
-from .terms import STEMMER, date_terms, terms
+from ..builds import BUILT, Build, LogProjection, own_commits
+from .dates import instant_term
+from .terms import STEMMER, spellings
 
 # Terms that no text gives rise to.
 BASIC = "!basic"
 SPEAKER = "!said "
 
-_VERSION = 1
+_VERSION = 2
+# A reader replaces an outdated build itself if it has no more documents than this.
+_QUICKLY_BUILT = 2_000
 _EVENTS_AT_ONCE = 1_000
 
 _KNOWN = f"""
@@ -100,10 +103,29 @@ class Keywords(LogProjection):
     name = "keywords"
     tables = ("documents", "postings", "confirmations")
 
-    def __init__(self, language: str, zone: tzinfo) -> None:
+    def __init__(self, language: str) -> None:
         self.language = language
-        self._zone = zone
-        self.variant = f"{_VERSION} {language} {STEMMER} {zone}"
+        self.variant = f"{_VERSION} {language} {STEMMER}"
+
+    def _replaces(self, build: Build) -> bool:
+        """Version 1 had a build for each time zone, and knew only one spelling of each word."""
+        return build.variant.startswith(f"1 {self.language} ")
+
+    def _serves_unfinished(self, builds: list[Build]) -> bool:
+        return self._stand_in(builds) is None
+
+    def _stand_in(self, builds: list[Build]) -> Build | None:
+        """The fullest outdated build, which answers the same queries, if less well."""
+        outdated = (build for build in builds if build.serving and self._replaces(build))
+        return max(outdated, key=lambda build: build.checkpoint, default=None)
+
+    def _catch_up_to_read(self, session: Session, head: Head, goal: int) -> Build:
+        """A large outdated build is kept current, so that no reader waits for the new one."""
+        while (old := self._stand_in(self.builds(session, head))) and old.items > _QUICKLY_BUILT:
+            if old.has_reached(goal):
+                return old
+            self._work(session, head, old, goal, None)
+        return self.catch_up(session, head, goal)
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
         added = 0
@@ -141,7 +163,8 @@ class Keywords(LogProjection):
         """The documents and confirmations that follow the checkpoint, a batch at a time."""
         count = build.items
         total = session.value(_TOTAL, build.params(head, count=count)) or 0
-        said = _with_writes(session, head, event_records(session, head, build.checkpoint, end))
+        own = own_commits(head)
+        said = _with_writes(session, own, event_records(session, own, build.checkpoint, end))
         for batch, contents in in_runs(session, head, said, _needs, _EVENTS_AT_ONCE):
             facts = {event.fact for event, _ in batch}
             known = set(session.rows(_KNOWN, build.params(head, facts=array(facts), count=count)))
@@ -161,7 +184,7 @@ class Keywords(LogProjection):
                     confirmations.append({"fact": event.fact, "source": sources[origin], **when})
                 if (event.fact, event.wording) not in known:
                     known.add((event.fact, event.wording))
-                    at = write.said_at if write else _time_of(session, head, event.seq)
+                    at = write.said_at if write else _time_of(session, own, event.seq)
                     document = self._document(contents.claim(event.fact, event.wording), at)
                     count, total = count + 1, total + document["length"]
                     place = {"doc": count, "total_length": total, "wording": event.wording}
@@ -170,20 +193,21 @@ class Keywords(LogProjection):
 
     def _document(self, claim: Claim, said_at: datetime) -> dict[str, Any]:
         message = is_message(claim)
-        counts = Counter(terms("" if claim.erased else claim.text, self.language))
+        words = spellings("" if claim.erased else claim.text, self.language)
+        counts, written = _count_terms(words)
         triple = triple_text(claim.subject, claim.predicate, None if message else claim.object)
         if triple and triple != claim.text:
-            counts |= Counter(terms(triple, self.language))
-        length = counts.total()
+            in_triple, written_in_triple = _count_terms(spellings(triple, self.language))
+            counts, written = counts | in_triple, written | written_in_triple
         if message:
-            counts.update(date_terms(day_in(self._zone, said_at)))
+            counts[instant_term(said_at)] = 1
             if claim.subject != claim.object["role"]:
                 counts.update(SPEAKER + word[:80] for word in str(claim.subject).casefold().split())
         if claim.type == "profile_fact" or claim.metadata.get("pinned") is True:
             counts[BASIC] = 1
         return {
             "fact": claim.id,
-            "length": length,
+            "length": written.total(),
             "terms": counts,
             "subject": claim.subject,
             "type": claim.type,
@@ -198,6 +222,11 @@ def source_key(source: Any, actor: str) -> str:
     """The same words are one source whoever relays them. With no source, the actor is one."""
     origin = ["actor", actor] if source is None else ["source", source]
     return hashlib.sha256(canonical(origin).encode()).hexdigest()[:32]
+
+
+def _count_terms(words: list[tuple[str, ...]]) -> tuple[Counter[str], Counter[str]]:
+    """All the terms of these words, and those as written, which alone make a text's length."""
+    return Counter(chain.from_iterable(words)), Counter([word[0] for word in words])
 
 
 def _with_writes(session: Session, head: Head, events: Iterator[EventRecord]) -> Iterator[_Said]:

@@ -5,25 +5,31 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from typing import Any
 
 from ...ledger.aging import Types
+from ...ledger.contents import erased_among
 from ...ledger.errors import EverwasError, Unavailable
 from ...ledger.phrases import count, line_text
 from ...ledger.values import excerpt
 from ...ledger.wire import Packed
 from ...ledger.words import Fact
-from .embedding import Embedder, packed, unit_vectors
+from .embedding import Embedder, packed, query_vector, refusal_note
 from .index import Candidate, Index
-from .keywords import BASIC, SPEAKER
+from .keywords import BASIC, SPEAKER, Keywords
 from .ranking import Explanation, Mode, Ranker
-from .terms import query_terms
+from .terms import query_spellings, query_terms
 from .vectors import Vectors
 
-Reranker = Callable[[str, list[str]], Iterable[float]]
+Reranker = Callable[[str, list[str]], Iterable[float | None]]
 
 _POOL, _VECTOR_POOL = 60, 20
 _RERANKED = 30
+_OUTDATED = (
+    "an older keyword index answers until workers or `catch_up` have built the new one; "
+    "it may miss a word that is spelled another way"
+)
 _FIRST_PERSON = re.compile(r"\b(i|me|my|mine|myself)\b", re.IGNORECASE)
 _NAME = re.compile(r"(\w+)(?:['\u2019]s)?")
 
@@ -58,7 +64,8 @@ class Hits(list[Hit]):
 class Searcher:
     """`earlier` gives the model of an older index by its name, if that is still to be had."""
 
-    language: str
+    keywords: Keywords
+    zone: tzinfo
     types: Types
     vectors: Vectors | None
     earlier: Callable[[str], Embedder | None]
@@ -67,14 +74,17 @@ class Searcher:
         self, indexes: list[Index], query: str, mode: Mode, limit: int, reranker: Reranker | None
     ) -> Hits:
         notes: list[str] = []
-        asked = query_terms(query, self.language)
+        language = self.keywords.language
+        spelled = query_spellings(query, language)
+        asked = list(dict.fromkeys(term for word in spelled for term in word))
         speakers = [SPEAKER + word.casefold() for word in _NAME.findall(query)]
         models = {index: self._choose_vectors(index) for index in indexes}
         known = sum(index.known for index in indexes)
         pending = known - sum(index.embedded for index in indexes)
         # A vector search needs the words only if it has to fall back on them.
-        early = asked if mode != "vector" or pending else []
-        frequency, length = _frequencies(indexes, [*early, *dict.fromkeys(speakers)])
+        refused = list({fact: None for index in indexes for fact in index.refused.values()})
+        early = asked if mode != "vector" or pending or refused else []
+        frequency, length = _frequencies(indexes, [*early, *dict.fromkeys(speakers)], self.zone)
         average = max(length / max(known, 1), 1.0)
 
         # Who spoke is a signal of its own, and a name would drown the rest of a short query.
@@ -82,14 +92,18 @@ class Searcher:
         about = rest if _NAME.search(rest) else query
         vectors = self._embed(models, about, notes) if mode != "keyword" and known else {}
         if not vectors and early is not asked:
-            frequency = _frequencies(indexes, asked)[0]
+            frequency = _frequencies(indexes, asked, self.zone)[0]
         used: Mode = mode if vectors or not known else "keyword"
         if vectors and pending:
             notes.append(f"{count(pending, 'text')} not embedded yet; only keywords find those")
+        if mode != "keyword" and refused:
+            notes.append(refusal_note(refused))
+        if any(index.variant != self.keywords.variant for index in indexes):
+            notes.append(_OUTDATED)
 
-        found = [term for term in asked if frequency[term]]
-        weights = [math.log1p((known - frequency[t] + 0.5) / (frequency[t] + 0.5)) for t in found]
-        words = {"terms": found, "weights": weights, "average": average} if found else None
+        found = _weights(spelled, frequency, known)
+        weighed = {"terms": list(found), "weights": list(found.values()), "average": average}
+        words = weighed if found else None
         wanted = max(limit, _RERANKED) if reranker else limit
         size = max(_VECTOR_POOL if mode == "vector" else _POOL, 2 * wanted)
         pool = [
@@ -100,11 +114,13 @@ class Searcher:
         background = cosines[size - 1] if len(cosines) >= size else 0.0
         # Without vectors, a hybrid search still has its other signals.
         style = "hybrid" if mode == "hybrid" else used
-        oneself = query_terms("user", self.language) if _FIRST_PERSON.search(query) else []
-        ranker = Ranker(style, frozenset(asked + oneself), self.language, self.types, background)
-        hits = _hits(indexes, ranker.rank(pool)[:wanted])
+        oneself = query_terms("user", language) if _FIRST_PERSON.search(query) else []
+        ranker = Ranker(style, frozenset(asked + oneself), language, self.types, background)
+        hits = _hits(indexes, ranker.rank(pool), wanted)
         if reranker and hits:
             hits = _rerank(reranker, query, hits, notes)
+            erased = erased_since(indexes, [hit.fact for hit in hits])
+            hits = [hit for hit in hits if (hit.scope, hit.fact.id) not in erased]
         return Hits(hits[:limit], used, pending, notes)
 
     def _choose_vectors(self, index: Index) -> Embedder | None:
@@ -128,11 +144,10 @@ class Searcher:
         reason = "nothing is embedded yet" if self.vectors else "no embedding model is set"
         try:
             for index, model in models.items():
-                if model and index.vectors and index.embedded:
+                if model and index.vectors and index.embedded and index.vectors.dimensions:
                     if model.name not in by_model:
-                        by_model[model.name] = packed(
-                            unit_vectors(model, [query], index.vectors.dimensions)[0]
-                        )
+                        vector = query_vector(model, query, index.vectors.dimensions)
+                        by_model[model.name] = packed(vector)
                     vectors[index] = by_model[model.name]
         except Unavailable as error:
             reason, vectors = str(error), {}
@@ -149,12 +164,36 @@ def basic_facts(index: Index, most: int) -> list[Fact]:
     return index.facts(candidate.fact for candidate in found.values())
 
 
-def _frequencies(indexes: list[Index], terms: list[str]) -> tuple[Counter[str], int]:
+def erased_since(indexes: list[Index], facts: list[Fact]) -> set[tuple[str, str]]:
+    """The scope and id of each of these facts that has been erased since it was read."""
+    ids = [fact.id for fact in facts]
+    scopes = {index.scope: index for index in indexes} if ids else {}
+    return {
+        (scope, fact)
+        for scope, index in scopes.items()
+        for fact in erased_among(index.session, index.head, ids)
+    }
+
+
+def _frequencies(indexes: list[Index], terms: list[str], zone: tzinfo) -> tuple[Counter[str], int]:
     frequency, length = Counter[str](), 0
-    for counts, more in (index.frequencies(terms) for index in indexes):
+    for counts, more in (index.frequencies(terms, zone) for index in indexes):
         frequency.update(counts)
         length += more
     return frequency, length
+
+
+def _weights(words: list[tuple[str, ...]], frequency: Counter[str], known: int) -> dict[str, float]:
+    """BM25's weight for each term that occurs. A word's spellings share the weight of one word."""
+    weights: dict[str, float] = {}
+    for word in words:
+        found = [term for term in word if frequency[term]]
+        # A word is as common as its commonest spelling.
+        most = max((frequency[term] for term in found), default=0)
+        rarity = math.log1p((known - most + 0.5) / (most + 0.5))
+        for term in found:
+            weights[term] = max(weights.get(term, 0.0), rarity / len(found))
+    return weights
 
 
 def _gather(
@@ -162,7 +201,7 @@ def _gather(
 ) -> list[Candidate]:
     # A vector search still finds by keyword what it could not find otherwise.
     after = index.embedded if mode == "vector" and vector else 0
-    words = words if after < index.known else None
+    words = words if after < index.known or index.refused else None
     by_words = index.best_by_keyword(size, after, **words) if words else {}
     by_vector = index.best_by_vector(size, vector) if vector else {}
     bm25 = {doc: c.bm25 for doc, c in by_words.items()}
@@ -182,24 +221,32 @@ def _gather(
     return list(pool.values())
 
 
-def _hits(indexes: list[Index], ranked: Sequence[tuple[Candidate, Explanation]]) -> list[Hit]:
-    facts = {
-        (index, fact.id): fact
-        for index in indexes
-        for fact in index.facts(c.fact for c, _ in ranked if c.index is index)
-    }
-    # One is missing only if a replay has come between, and then the search is run again.
-    return [
-        Hit(fact, why.score, c.index.scope, why)
-        for c, why in ranked
-        if (fact := facts.get((c.index, c.fact)))
-    ]
+def _hits(
+    indexes: list[Index], ranked: Sequence[tuple[Candidate, Explanation]], wanted: int
+) -> list[Hit]:
+    """The first `wanted` candidates with their facts. One that was just erased makes way."""
+    hits: list[Hit] = []
+    any_layer = {index.scope: index for index in indexes}
+    while ranked and (missing := wanted - len(hits)):
+        best, ranked = ranked[:missing], ranked[missing:]
+        facts = {
+            (scope, fact.id): fact
+            for scope, index in any_layer.items()
+            for fact in index.facts(c.fact for c, _ in best if c.index.scope == scope)
+        }
+        hits += (
+            Hit(fact, why.score, c.index.scope, why)
+            for c, why in best
+            if (fact := facts.get((c.index.scope, c.fact)))
+        )
+    return hits
 
 
 def _rerank(reranker: Reranker, query: str, hits: list[Hit], notes: list[str]) -> list[Hit]:
     try:
-        scores = list(map(float, reranker(query, [line_text(hit.fact) for hit in hits])))
-        if len(scores) != len(hits) or not all(map(math.isfinite, scores)):
+        given = reranker(query, [line_text(hit.fact) for hit in hits])
+        scores = [None if score is None else float(score) for score in given]
+        if len(scores) != len(hits) or not all(math.isfinite(score or 0) for score in scores):
             raise Unavailable(f"it did not give a number for each of {len(hits)} texts")
     except (EverwasError, TypeError, ValueError) as error:
         notes.append(f"the reranker failed, so this is the order before it: {error}")
@@ -207,5 +254,9 @@ def _rerank(reranker: Reranker, query: str, hits: list[Hit], notes: list[str]) -
     rescored = (
         replace(hit, score=score, explanation=replace(hit.explanation, reranked=score))
         for hit, score in zip(hits, scores, strict=True)
+        if score is not None
     )
-    return sorted(rescored, key=lambda hit: -hit.score)
+    best = iter(sorted(rescored, key=lambda hit: -hit.score))
+    if refused := scores.count(None):
+        notes.append(f"the reranker refused {count(refused, 'text')}; each keeps its place")
+    return [hit if score is None else next(best) for hit, score in zip(hits, scores, strict=True)]

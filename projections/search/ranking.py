@@ -8,7 +8,7 @@ from typing import Literal
 from ...ledger.aging import Aging, Types
 from ...ledger.words import made
 from .index import Candidate
-from .terms import terms
+from .terms import spellings
 
 Mode = Literal["hybrid", "keyword", "vector"]
 
@@ -93,8 +93,8 @@ class Ranker:
             "sources": _between(_BEST_SUPPORTED, 1, 1 / max(c.sources, 1)),
         }
         if self.mode == "hybrid":
-            subject = terms(c.subject, self.language) if c.subject else []
-            named = sum(term in self.asked for term in subject) * 2 >= len(subject) > 0
+            subject = spellings(c.subject, self.language) if c.subject else []
+            named = sum(not self.asked.isdisjoint(word) for word in subject) * 2 >= len(subject) > 0
             factors["named"] = _NAMED if named else 1.0
             # "Wow, thanks!" is close to everything and answers nothing.
             share = min(max(c.length, 1) / _SUBSTANTIAL_TERMS, 1.0) if c.conversation else 1.0

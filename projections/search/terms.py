@@ -7,9 +7,12 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterator
-from datetime import date
+from functools import lru_cache
 
 import Stemmer
+
+from .dates import dates_named
+from .spellings import CYRILLIC, PUNCTUATION, plain, punctuated, spelled_out, without_accents
 
 LANGUAGES = tuple(Stemmer.algorithms())
 STEMMER = Stemmer.version()  # Its stems may change with it.
@@ -18,14 +21,13 @@ _SHORT_CHARS = 100_000
 
 # Scripts that are written without spaces: Thai, Lao, Khmer, kana, Han and Hangul.
 _UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-# With Indic vowel signs. Each turn of a group takes memory, so a turn takes a whole run.
-_LETTERS = rf"(?:[^\W_{_UNSPACED}]+|[\u0900-\u0963\u0966-\u0dff]+)+"
+# With accents and Indic vowel signs. Each turn of a group takes memory, so it takes a whole run.
+_LETTERS = rf"(?:[^\W_{_UNSPACED}]+[\u0300-\u036f]*|[\u0900-\u0963\u0966-\u0dff]+)+"
 _WORD = rf"{_LETTERS}(?:'{_LETTERS})*(?:\+\+|#(?!\w))?"
 # It is slow to compile, so that is left to its first use.
 _TOKEN = rf"([{_UNSPACED}]+)|{_WORD}(?:[-_./:@]{_WORD})*|[\u2600-\u27bf\U0001f300-\U0001faff]"
 _PARTS = re.compile(r"[-_./:@]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-# The marks on Latin and Greek letters, and the vowel points of Hebrew and Arabic.
-_ACCENT = re.compile("(?<=[A-Za-z\u0391-\u03c9])[\u0300-\u036f]+|[\u0591-\u05bd\u064b-\u0652]")
+_VOWEL_POINT = re.compile("[\u0591-\u05bd\u064b-\u0652]")  # Of Hebrew and Arabic.
 _NAME_INSIDE = re.compile(r"(?<=\w )[A-Z][a-z]+")
 
 # They say what sort of question it is, not what it is about. They are indexed all the same, and a
@@ -36,12 +38,6 @@ _ASKING = frozenset(
     "what when where which who whom why will with would you your".split()
 )
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = f"({_MONTHS.replace(' ', '|')})"
-_DAY = r"(\d\d?)(?:st|nd|rd|th)?"
-_SPELLED_DATE = re.compile(rf"\b(?:{_DAY} (?:of )?)?{_MONTH}(?: {_DAY})?(?:,? ?(\d{{4}}))?\b")
-_NUMERIC_DATE = re.compile(r"\b((?:19|20)\d\d)(?:-(\d\d)(?:-(\d\d))?)?\b")
-
 
 class _Stemmers(threading.local):
     def __init__(self) -> None:
@@ -51,21 +47,29 @@ class _Stemmers(threading.local):
 _stemmers = _Stemmers()
 
 
+def spellings(text: str, language: str) -> list[tuple[str, ...]]:
+    """For each word of a text, the terms of all its spellings. The first is the word as written."""
+    return [_terms_of(word, language) for word in _words(text)]
+
+
 def terms(text: str, language: str) -> list[str]:
-    return _stem(list(_words(text)), language)
+    return [term for word in spellings(text, language) for term in word]
 
 
-def query_terms(query: str, language: str) -> list[str]:
+def query_spellings(query: str, language: str) -> list[tuple[str, ...]]:
+    """The `spellings` of the words that say what a query is about, and then its dates."""
     words = list(_words(query))
     names = _NAME_INSIDE.findall(query)  # As in "Where does Will live?"
     telling = [word for word in words if word not in _ASKING or word.title() in names]
-    return list(dict.fromkeys([*_stem(telling or words, language), *_dates_named(query.lower())]))
+    found = (_terms_of(word, language) for word in telling or words)
+    # Nor does "you're" stand for "you".
+    asked = ((first, *(term for term in rest if term not in _ASKING)) for first, *rest in found)
+    return list({word[0]: word for word in (*asked, *zip(dates_named(query)))}.values())
 
 
-def date_terms(said_on: date) -> list[str]:
-    """Terms by which a query that names a day, month or year finds what was said then."""
-    year, month, day = said_on.isoformat().split("-")
-    return [f"@{year}", f"@-{month}", f"@{year}-{month}", f"@-{month}-{day}"]
+def query_terms(query: str, language: str) -> list[str]:
+    """The first term of each of `query_spellings`."""
+    return [word[0] for word in query_spellings(query, language)]
 
 
 def _words(text: str) -> Iterator[str]:
@@ -82,8 +86,9 @@ def _words(text: str) -> Iterator[str]:
 
 
 def _tokens(text: str) -> Iterator[str]:
+    text = text.translate(PUNCTUATION)
     if not text.isascii():
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text.replace("\u2019", "'")))
+        text = _VOWEL_POINT.sub("", unicodedata.normalize("NFKD", text))
         text = unicodedata.normalize("NFC", text)
     for match in re.finditer(_TOKEN, text):
         if run := match[1]:
@@ -96,20 +101,18 @@ def _tokens(text: str) -> Iterator[str]:
             yield word.casefold()[:_TERM_CHARS]
 
 
-def _stem(words: list[str], language: str) -> list[str]:
+@lru_cache(maxsize=20_000)
+def _terms_of(word: str, language: str) -> tuple[str, ...]:
+    stem, found = _stemmer(language).stemWord, list[str]()
+    for form in punctuated(word):
+        found += map(stem, (without_accents(form), plain(form), spelled_out(form)))
+        # A stemmer for another script leaves Cyrillic words as they are.
+        if CYRILLIC.search(form) and language not in ("russian", "serbian"):
+            found.append(plain(_stemmer("russian").stemWord(without_accents(form))))
+    return tuple(dict.fromkeys(found))
+
+
+def _stemmer(language: str) -> Stemmer.Stemmer:
     if language not in _stemmers.by_language:
         _stemmers.by_language[language] = Stemmer.Stemmer(language)
-    return _stemmers.by_language[language].stemWords(words)
-
-
-def _dates_named(query: str) -> Iterator[str]:
-    for before, name, after, year in _SPELLED_DATE.findall(query):
-        month, day = f"{_MONTHS.split().index(name) + 1:02}", before or after
-        if name not in ("may", "march") or day or year or f"in {name}" in query:
-            yield from _date(year, month, day and day.zfill(2))
-    for year, month, day in _NUMERIC_DATE.findall(query):
-        yield from _date(year, month, day) if month else [f"@{year}"]
-
-
-def _date(year: str, month: str, day: str) -> list[str]:
-    return [f"@{year}-{month}", *([f"@-{month}-{day}"] if day else [])]
+    return _stemmers.by_language[language]

@@ -1,0 +1,95 @@
+-- A large build of vectors has a table of its own, `vectors_of_BUILD`, with its HNSW index,
+-- `vectors_near_BUILD`. Creating or dropping an index locks its whole table, so on the shared table
+-- one scope's index would keep every other scope waiting.
+
+ALTER TABLE everwas.builds
+    ADD own_table boolean NOT NULL DEFAULT false,
+    -- The documents that the model would not embed: an object from each number to its fact's id.
+    ADD refused jsonb NOT NULL DEFAULT '{}';
+
+-- The functions below run as the tables' owner, which a worker should not have to be. Each checks
+-- its caller itself, because `pg_restore --no-acl` lets every role execute every function.
+CREATE FUNCTION everwas.require_right_to_vectors() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
+BEGIN
+    IF NOT (has_table_privilege(caller, 'everwas.vectors', 'INSERT')
+            AND has_table_privilege(caller, 'everwas.vectors', 'DELETE')) THEN
+        RAISE insufficient_privilege USING MESSAGE = format(
+            'permission denied: role %I may not change everwas.vectors', caller);
+    END IF;
+END $$;
+
+-- Move a build's vectors to a table of their own, unless they are there already. Either way, give
+-- that table the grants that the shared one has now.
+CREATE FUNCTION everwas.separate_vectors(in_scope integer, in_build integer) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own text := 'everwas.vectors_of_' || in_build;
+    command text;
+BEGIN
+    PERFORM everwas.require_right_to_vectors();
+    UPDATE everwas.builds SET own_table = true
+    WHERE (scope, build, projection) = (in_scope, in_build, 'vectors') AND NOT own_table;
+    IF FOUND THEN
+        EXECUTE format('CREATE TABLE %s (LIKE everwas.vectors INCLUDING ALL)', own);
+        -- ANALYZE would keep samples, where no erasure reaches them.
+        EXECUTE format('ALTER TABLE %s ALTER embedding SET STATISTICS 0', own);
+        EXECUTE format(
+            'WITH moved AS (DELETE FROM everwas.vectors WHERE scope = $1 AND build = $2 RETURNING *) '
+            'INSERT INTO %s TABLE moved', own) USING in_scope, in_build;
+    END IF;
+    FOR command IN
+        SELECT format(
+            CASE WHEN bool_or(c.relname = 'vectors') THEN 'GRANT %s ON %s TO %s'
+                 ELSE 'REVOKE %s ON %s FROM %s' END,
+            privilege_type, own, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
+        FROM pg_class c, aclexplode(coalesce(c.relacl, acldefault('r', c.relowner)))
+        WHERE c.oid IN ('everwas.vectors'::regclass, own::regclass) AND grantee <> c.relowner
+        GROUP BY grantee, privilege_type HAVING count(DISTINCT c.oid) = 1
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END $$;
+
+-- Give a build that has its own table an HNSW index. With no `dimensions`, drop the table of a build
+-- that is gone. If the table is in use, as by pg_dump, it is left for a later call.
+CREATE OR REPLACE FUNCTION everwas.index_vectors(build integer, dimensions integer) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET maintenance_work_mem = '512MB' SET max_parallel_maintenance_workers = 0 AS $$
+DECLARE
+    pgvector regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'vector');
+BEGIN
+    PERFORM everwas.require_right_to_vectors();
+    IF dimensions IS NOT NULL THEN
+        EXECUTE format(
+            'CREATE INDEX IF NOT EXISTS vectors_near_%1$s ON everwas.vectors_of_%1$s '
+            'USING hnsw ((embedding::%3$s.halfvec(%2$s)) %3$s.halfvec_ip_ops) '
+            'WITH (ef_construction = 100)', build, dimensions, pgvector);
+        EXECUTE format('ALTER INDEX everwas.vectors_near_%s ALTER 1 SET STATISTICS 0', build);
+    ELSIF NOT EXISTS (SELECT FROM everwas.builds b WHERE b.own_table AND b.build = $1) THEN
+        BEGIN
+            EXECUTE format('LOCK everwas.vectors_of_%s NOWAIT', build);
+            EXECUTE format('DROP TABLE everwas.vectors_of_%s', build);
+        EXCEPTION WHEN lock_not_available OR undefined_table THEN
+            NULL;
+        END;
+    END IF;
+END $$;
+
+CREATE INDEX builds_with_own_table ON everwas.builds (build) WHERE own_table;
+
+-- Format 1 kept these indexes on the shared table.
+DO $$
+DECLARE
+    large everwas.builds;
+BEGIN
+    FOR large IN
+        SELECT * FROM everwas.builds WHERE to_regclass('everwas.vectors_near_' || build) IS NOT NULL
+    LOOP
+        EXECUTE format('DROP INDEX everwas.vectors_near_%s', large.build);
+        PERFORM everwas.separate_vectors(large.scope, large.build);
+        PERFORM everwas.index_vectors(large.build, large.dimensions);
+    END LOOP;
+END $$;
