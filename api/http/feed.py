@@ -26,19 +26,25 @@ def changes(
     memory: Reader,
     after: Point = None,
     idle: Annotated[float | None, Query(ge=0, description="End after this long with none.")] = None,
-    last_event_id: Annotated[int | None, Header(description="Takes the place of `after`.")] = None,
+    last_event_id: Annotated[
+        str | None, Header(pattern=r"^[0-9]{1,200}$", description="Takes the place of `after`.")
+    ] = None,
 ) -> StreamingResponse:
-    """Each commit after a point, by default the head, as server-sent events with `seq` as id."""
-    follower = Follower(memory, after if last_event_id is None else last_event_id, idle)
+    """Each commit after a point, by default the head, as server-sent events with `seq` as id.
+
+    If a pull has replaced a commit that the client has seen, this is a `Conflict`.
+    """
+    follower = Follower(memory, after, idle, last_event_id)
 
     def poll() -> list[Commit] | None:
         fresh = follower.poll()
         # Checked after the read, so that nothing committed after a revocation is sent.
-        Caller.of(request.app.state.ledger, request.headers.get("Authorization"))
+        caller = Caller.of(request.app.state.ledger, request.headers.get("Authorization"))
+        caller.require("read", memory._address.scope)
         return fresh
 
     async def events() -> AsyncIterator[str]:
-        yield f"id: {follower.seen}\nretry: 1000\n\n"
+        yield f"id: {follower.event_id(follower.seen)}\nretry: 1000\n\n"
         spoke = time.monotonic()
         while True:
             try:
@@ -49,7 +55,8 @@ def changes(
             if fresh is None:
                 return
             for commit in fresh:
-                yield f"id: {commit.seq}\n{await run_in_threadpool(_event, 'commit', commit)}"
+                event = await run_in_threadpool(_event, "commit", commit)
+                yield f"id: {follower.event_id(commit.seq)}\n{event}"
             if not fresh:
                 if time.monotonic() - spoke >= _KEEP_ALIVE_SECONDS:
                     spoke = time.monotonic()
