@@ -1,11 +1,20 @@
 """Who is calling a server, and the memory that they may have. HTTP and MCP both ask here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from ..ledger.errors import EverwasError
-from ..ledger.heads import MAIN
-from ..ledger.tokens import RIGHTS, Rights, Token, any_tokens, find_token
+from ..ledger.heads import MAIN, list_scopes
+from ..ledger.patterns import matching
+from ..ledger.tokens import (
+    RIGHTS,
+    Rights,
+    Token,
+    any_tokens,
+    find_token,
+    holders_of,
+    patterns_among,
+)
 from ..ledger.values import excerpt
 from .ledger import Ledger
 from .memory import Memory
@@ -21,10 +30,14 @@ class Forbidden(EverwasError):
 
 @dataclass(frozen=True)
 class Caller:
-    """With no `token`, the caller is this machine's own user, and may do anything."""
+    """With no `token`, the caller is this machine's own user, and may do anything.
+
+    `patterns` are those of the token's entries that do not name a single scope.
+    """
 
     ledger: Ledger
     token: Token | None
+    patterns: Sequence[str] = ()
 
     @classmethod
     def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
@@ -35,11 +48,17 @@ class Caller:
                 raise Unauthenticated(
                     "send a token that is not revoked, as `Authorization: Bearer …`"
                 )
-        return cls(ledger, token)
+            return cls(ledger, token, patterns_among(session, token.scopes if token else ()))
+
+    def in_store(self, ledger: Ledger) -> "Caller":
+        """The same caller in another ledger, whose exact names also win over patterns."""
+        with ledger._database.session(loose=True) as session:
+            return Caller(ledger, self.token, patterns_among(session, self.patterns))
 
     def covers(self, scope: str) -> bool:
-        patterns = self.token.scopes if self.token else ["*"]
-        return any(scope == each or fnmatchcase(scope, each) for each in patterns)
+        if self.token is None or scope in self.token.scopes:
+            return True
+        return any(matching(pattern, [scope]) for pattern in self.patterns)
 
     def may(self, rights: Rights) -> bool:
         return self.token is None or RIGHTS.index(self.token.rights) >= RIGHTS.index(rights)
@@ -70,4 +89,18 @@ class Caller:
         """Whatever a token that may not write does with it is only proposed."""
         self.require(rights, scope)
         memory = self.ledger.scope(scope, actor=self.actor(actor), branch=branch)
+        if rights != "read" and self.token and "*" in scope:
+            self._refuse_to_shadow_a_pattern(self.token, scope)
         return memory.proposing() if propose or not self.may("write") else memory
+
+    def _refuse_to_shadow_a_pattern(self, token: Token, scope: str) -> None:
+        """A new scope called `customer/*` would be all that the tokens for `customer/*` reach."""
+        with self.ledger._database.session(loose=True) as session:
+            holders = holders_of(session, scope) if patterns_among(session, [scope]) else set()
+            if holders - {token.id} or (
+                holders and matching(scope, [each.name for each in list_scopes(session)])
+            ):
+                raise Forbidden(
+                    f"{excerpt(scope)} is a token's pattern, so no scope can be created under "
+                    "that name; write to one of the scopes that it fits"
+                )

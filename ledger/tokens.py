@@ -4,12 +4,14 @@ import hashlib
 import hmac
 import re
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, cast, get_args
 
 from .database import Session
 from .errors import InvalidInput, NotFound
+from .patterns import is_pattern
 from .values import check_name, excerpt
 
 Rights = Literal["read", "propose", "write", "admin"]
@@ -24,6 +26,14 @@ VALUES (%(id)s, decode(%(digest)s, 'hex'), %(actor)s, %(scopes)s::text[], %(righ
 RETURNING {_COLUMNS}
 """
 _FIND = f"SELECT digest, {_COLUMNS} FROM everwas.tokens WHERE id = %(id)s AND revoked_at IS NULL"
+_HOLDERS = "SELECT id FROM everwas.tokens WHERE %(entry)s = ANY (scopes) AND revoked_at IS NULL"
+# A scope exists once it has a commit on main, or a second branch.
+_EXISTING = """
+SELECT name FROM everwas.scopes s
+WHERE name = ANY (%(names)s::text[])
+  AND EXISTS (SELECT FROM everwas.branches WHERE scope = s.scope AND (head > 0 OR branch > 0))
+"""
+_ONE_CHOICE = re.compile(r"\[\w\]")
 _REVOKE = f"""
 UPDATE everwas.tokens SET revoked_at = coalesce(revoked_at, everwas.clock()) WHERE id = %(id)s
 RETURNING {_COLUMNS}
@@ -64,6 +74,22 @@ def find_token(session: Session, secret: str) -> Token | None:
         if hmac.compare_digest(digest, _digest(secret)):
             return Token(*row)
     return None
+
+
+def patterns_among(session: Session, entries: Iterable[str]) -> list[str]:
+    """Those of a token's entries that are patterns. Each of the others names one scope.
+
+    An entry is a name whenever a scope of exactly that name exists. `team[1]` is one even before
+    that, since nobody who means `team1` puts brackets around a single choice.
+    """
+    patterns = [entry for entry in entries if is_pattern(_ONE_CHOICE.sub("", entry))]
+    names = session.rows(_EXISTING, {"names": patterns}) if patterns else []
+    return [entry for entry in patterns if (entry,) not in names]
+
+
+def holders_of(session: Session, entry: str) -> set[str]:
+    """The ids of the tokens that have this entry and are not revoked."""
+    return {token for (token,) in session.rows(_HOLDERS, {"entry": entry})}
 
 
 def list_tokens(session: Session) -> list[Token]:

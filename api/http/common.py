@@ -1,7 +1,7 @@
 """What the routes share: their parameters, their guards, and the form of their answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response, Security
@@ -91,7 +91,7 @@ def _looking(
         return caller
     for target in request.app.state.targets:
         if target.name == store:
-            return replace(caller, ledger=target.ledger)
+            return caller.in_store(target.ledger)
     raise NotFound(f"there is no store {excerpt(store)}")
 
 
