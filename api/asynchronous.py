@@ -9,6 +9,7 @@ from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from ..ledger.leases import Lease, bound, refuse_inside_commit
+from ..ledger.notes import collecting_notes, tell
 from ..ledger.points import Point
 from ..ledger.times import Duration
 from ..ledger.words import Commit, Receipt
@@ -32,8 +33,14 @@ class _Wrapper(Generic[S]):
         self._threads = threads
 
     async def _run(self, call: Callable[[], R]) -> R:
+        """Run `call` on a thread. Its notes are told here, where a warning names the caller."""
         threads = next(iter(_commits_thread.get(())), self._threads)
-        return await asyncio.wrap_future(threads.submit(copy_context().run, call))
+        with collecting_notes() as notes:
+            context = copy_context()
+        result = await asyncio.wrap_future(threads.submit(context.run, call))
+        for note in notes:
+            tell(note)
+        return result
 
 
 def _on_a_thread(
@@ -186,7 +193,7 @@ class AsyncMemory(_Wrapper[Memory]):
     async def follow(
         self, after: Point | None = None, *, idle: Duration | None = None
     ) -> AsyncIterator[Commit]:
-        """`after` is looked up at the first iteration. To miss nothing, give a `seq`."""
+        """As `Memory.follow`, but `after`, by default the head, is read at the first iteration."""
         follower = await self._run(partial(Follower, self._inner, after, idle))
         while (fresh := await self._run(follower.poll)) is not None:
             for commit in fresh:

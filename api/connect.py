@@ -52,6 +52,11 @@ class Target:
         shown = {name: value for name, value in given.items() if not _SECRET.search(name)}
         return url if shown == given else f"postgresql://?{urlencode(shown, quote_via=quote)}"
 
+    @property
+    def has_secret(self) -> bool:
+        """Whether the settings' URL has a password, which `url` leaves out."""
+        return not self.embedded and any(map(_SECRET.search, self._options))
+
     def connect(self) -> Connection:
         try:
             if self.embedded:

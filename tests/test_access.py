@@ -1,9 +1,11 @@
 """Tokens, over HTTP and MCP, and MCP's two transports."""
 
 import asyncio
+import json
 import os
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import httpx
 import httpx2
@@ -12,6 +14,7 @@ import pytest
 from helpers import objects
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from psycopg.conninfo import conninfo_to_dict
 
 RIGHTS = ["read", "propose", "write", "admin"]
 # What each route that is not a GET takes, with a body that has the right shape.
@@ -108,6 +111,70 @@ def test_a_token_fixes_the_actor_and_may_only_propose(api, ledger, memory, scope
     assert remember(writer, actor="lead").status_code == 403
 
 
+def reaches(api, headers, *scopes):
+    answers = (api.get("/v1/head", params={"scope": name}, headers=headers) for name in scopes)
+    return [answer.status_code == 200 for answer in answers]
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "a_pattern_before"),
+    [
+        ("[1]", "1", False),
+        ("[eu]", "e", True),
+        ("[0-9]", "7", True),
+        ("[!x]", "y", True),
+        ("?", "s", True),
+        ("*", "/any", True),
+    ],
+)
+def test_a_token_for_an_exact_name_reaches_no_other_scope(
+    api, ledger, scope, name, other, a_pattern_before
+):
+    name, other = scope + name, scope + other
+    ledger.scope(other).remember("not yours")
+    earlier = bearer(ledger, "admin", name)
+    assert reaches(api, earlier, name, other) == [True, a_pattern_before]
+    ledger.scope(name).remember("yours")
+    for headers in (earlier, bearer(ledger, "admin", name)):
+        assert reaches(api, headers, name, other) == [True, False]
+        assert [each["name"] for each in api.get("/v1/scopes", headers=headers).json()] == [name]
+        for route in ("checkpoint", "status"):
+            assert f'"{other}"' not in api.get(f"/v1/{route}", headers=headers).text
+        assert "everwas_scopes 1.0" in api.get("/metrics", headers=headers).text
+
+
+def test_a_feed_ends_when_its_token_stops_being_a_pattern(api, ledger, scope):
+    headers = bearer(ledger, "read", f"{scope}[ab]")
+    with api.stream("GET", "/v1/changes", params={"scope": f"{scope}a"}, headers=headers) as stream:
+        ledger.scope(f"{scope}[ab]").remember("now it is a name")
+        ledger.scope(f"{scope}a").remember("not yours")
+        sent = stream.read().decode()
+    assert "Forbidden" in sent and "not yours" not in sent
+
+
+def test_no_caller_can_shut_tokens_out_by_writing_to_their_pattern(api, ledger, scope):
+    def write(name, headers, route="remember", body=None):
+        query, body = {"scope": name}, body or {"text": "x"}
+        return api.post(f"/v1/{route}", params=query, json=body, headers=headers).status_code
+
+    pattern = f"{scope}/*"
+    own = bearer(ledger, "write", pattern)
+    assert write(f"{scope}/ana", own) == 200
+    assert write(pattern, own) == write(pattern, own, "branch", {"name": "b"}) == 403
+    assert write(pattern, bearer(ledger, "propose", f"{scope}*")) == 403
+    assert reaches(api, own, f"{scope}/ana") == [True]
+    alone = bearer(ledger, "write", f"{scope} 5*")
+    assert write(f"{scope} 5*", alone) == write(f"{scope} 5*", alone) == 200
+
+
+def test_token_create_says_how_it_reads_a_doubtful_entry(cli, served, scope, monkeypatch):
+    monkeypatch.setenv("EVERWAS_URL", served.url)
+    served.ledger.scope(f"{scope}*").remember("x")
+    for entry, said in [("[eu]", "read as a pattern"), ("*", "that one alone")]:
+        assert said in cli("token", "create", "agent", "--scope", scope + entry).err
+    assert not cli("token", "create", "agent", "--scope", f"{scope}/*", "--scope", "team[1]").err
+
+
 def test_a_token_is_stored_hashed_and_revoked_at_once(api, served, scope, cli, monkeypatch):
     monkeypatch.setenv("EVERWAS_URL", served.url)
     secret = cli("token", "create", "agent", "--scope", scope).out.strip()
@@ -148,25 +215,24 @@ async def call(client, tool, **arguments):
 def test_every_tool_refuses_another_scope_and_a_lesser_right(api, served, ledger, memory, scope):
     async def refused(headers, query, **more):
         async with over_http(served, headers, query) as client:
-            assert {tool.name for tool in (await client.list_tools()).tools} == TOOLS.keys()
+            offered = {tool.name for tool in (await client.list_tools()).tools}
+            assert offered == {
+                tool for tool, (needs, _) in TOOLS.items() if needs == "read" or headers != reader
+            }
             answers = {
                 tool: await call(client, tool, **given, **more)
                 for tool, (_, given) in TOOLS.items()
             }
         return {tool for tool, answer in answers.items() if "Forbidden" in answer}
 
-    foreign = bearer(ledger, "admin", "another")
+    foreign, reader = bearer(ledger, "admin", "another"), bearer(ledger, "read", scope)
     assert api.post("/mcp", json={}).status_code == 401
     assert asyncio.run(refused(foreign, f"?scope={scope}")) == TOOLS.keys()
     assert (
         asyncio.run(refused(bearer(ledger, "admin", "*"), "?scope=another", scope=scope))
         == TOOLS.keys()
     )
-    assert asyncio.run(refused(bearer(ledger, "read", scope), "")) == {
-        "remember",
-        "correct",
-        "forget",
-    }
+    assert asyncio.run(refused(reader, "")) == {"remember", "correct", "forget"}
     assert asyncio.run(refused(bearer(ledger, "propose", scope), "")) == set()
     assert (memory.head(), len(memory.proposals())) == (0, 1)
 
@@ -220,6 +286,69 @@ def test_the_tools_ignore_nothing_that_they_are_given(served, ledger, memory, sc
     asyncio.run(answer(both, "correct", object="4", **mend))
     assert [(fact.object, fact.type) for fact in other.facts()] == [(4, "profile_fact")]
     assert memory.head() == 0
+
+
+def test_the_tools_read_numbers_show_notes_and_keep_what_a_correction_leaves_out(
+    served, ledger, scope
+):
+    memory = ledger.scope(name := f"{scope}[1]")
+    details = {"type": "preference", "confidence": 0.4, "metadata": {"pinned": True}}
+
+    async def story():
+        async with over_http(served, bearer(ledger, "write", name)) as client:
+            assert "Note: there is no scope" in await call(client, "diff", start=0)
+            fact = memory.remember("Likes tee", **details).fact
+            await call(client, "correct", fact=fact.id, text="Likes tea")
+            assert {key: getattr(memory.find("tea"), key) for key in details} == details
+            memory.remember("x", step="1")  # A number is a commit, whatever a step is called.
+            for point in (1, 1.0):
+                assert "Likes tee" in await call(client, "search", query="likes", as_of=point)
+            assert "Likes tee" in await call(client, "context", query="likes", as_of=1)
+            assert "Up to commit 2" in await call(client, "diff", start=1, end=2)
+            assert (await client.call_tool("diff", {"start": True})).is_error
+            await call(client, "remember", text=4.5, subject=7, predicate="IS", object=True)
+            assert [(f.text, f.object) for f in memory.facts(subject="7")] == [("4.5", "true")]
+            for tool in ("search", "context"):
+                answer = await call(client, tool, query=7)
+                assert "4.5" in answer and "\nNote: no embedding model is set" in answer
+
+    asyncio.run(story())
+
+
+def test_the_printed_config_reaches_this_ledger_with_no_other_environment(
+    served, memory, scope, cli, monkeypatch
+):
+    monkeypatch.setenv("EVERWAS_URL", served.url)
+    memory.remember("Ana likes tea")
+    printed = cli("mcp", "--scope", scope, "--read-only", "--print-config", "--with-secrets")
+    config = json.loads(printed.out)["mcpServers"]["memory"]
+    config["env"]["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
+
+    async def story():
+        async with Client(StdioServerParameters(**config)) as client:
+            assert conninfo_to_dict(served.url)["dbname"] in client.instructions
+            assert len((await client.list_tools()).tools) == 4
+            assert "Ana likes tea" in await call(client, "search", query="tea")
+
+    asyncio.run(story())
+
+
+def test_the_printed_config_leaves_secrets_out_and_says_so(cli, monkeypatch):
+    secrets = {
+        "EVERWAS_URL": "postgresql://me:hunter2@db/memory",
+        "EVERWAS_REDIS_URL": "redis://:hunter2@cache/0",
+        "EVERWAS_OPENAI_URL": "https://models/v1?key=hunter2",
+        "EVERWAS_OPENAI_KEY": "hunter2",
+        "OPENAI_API_KEY": "hunter2",
+        "PGPASSWORD": "hunter2",
+    }
+    for name, value in (secrets | {"EVERWAS_HOME": "here", "EVERWAS_TIMEZONE": "UTC"}).items():
+        monkeypatch.setenv(name, value)
+    printed = cli("mcp", "--scope", "me", "--print-config")
+    env = json.loads(printed.out)["mcpServers"]["memory"]["env"]
+    assert "hunter2" not in repr(printed) and all(name in printed.err for name in secrets)
+    assert (env["EVERWAS_HOME"], env["EVERWAS_TIMEZONE"]) == (str(Path.cwd() / "here"), "UTC")
+    assert conninfo_to_dict(env["EVERWAS_URL"]) == {"user": "me", "host": "db", "dbname": "memory"}
 
 
 def test_two_stdio_servers_write_fifty_facts_and_a_third_only_proposes(served, memory, scope):

@@ -69,6 +69,16 @@ def test_async_commits_locks_and_cancellation(url, scope):
     assert asyncio.run(main()) == [41]
 
 
+def test_an_async_read_warns_at_the_line_that_awaits_it(url, scope):
+    async def main():
+        async with AsyncLedger.open(url) as ledger:
+            with pytest.warns(everwas.EverwasWarning, match="no scope") as caught:
+                await ledger.scope(scope).facts()
+        assert [warning.filename for warning in caught] == [__file__]
+
+    asyncio.run(main())
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_store_agrees_with_langgraphs_own(memory, seed):
     rng, stores = random.Random(seed), (LangGraphStore(memory), InMemoryStore())

@@ -4,10 +4,13 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import httpx
 import pytest
 from helpers import lives, objects
+
+from everwas.api import jsonable
 
 HOME = {"subject": "Ana", "predicate": "LIVES_IN", "exclusive": True}
 
@@ -127,6 +130,56 @@ def test_the_feed_follows_and_resumes(api, memory, scope):
     )
     assert list(commits(resumed.text.split("\n"))) == [3]
     assert [commit.seq for commit in following] == [2, 3]
+
+
+def test_a_reads_notes_come_in_a_header(api, memory):
+    odd = "Zoë, 100% 北京/*"
+    answer = api.read("facts", scope=odd, where='{"n": {"gte": 3}}')
+    notes = [unquote(note) for note in answer.headers["Everwas-Note"].split(",")]
+    assert answer.json() == [] and odd in notes[0] and len(notes) == 2
+    memory.remember("x")
+    assert "Everwas-Note" not in api.read("facts").headers
+
+
+def with_repeats(node, root):
+    """What a client does with `same_as`."""
+    if isinstance(node, list):
+        return [with_repeats(item, root) for item in node]
+    if not isinstance(node, dict):
+        return node
+    whole = {name: with_repeats(item, root) for name, item in node.items() if name != "same_as"}
+    for name, pointer in node.get("same_as", {}).items():
+        whole[name] = root
+        for key in pointer.split("/")[1:]:
+            key = key.replace("~1", "/").replace("~0", "~")
+            whole[name] = whole[name][int(key) if isinstance(whole[name], list) else key]
+    return whole
+
+
+@pytest.mark.parametrize("field", ["source", "structured source", "message", "text", "metadata"])
+def test_a_large_value_is_given_once_when_its_repeats_pass_a_megabyte(
+    api, memory, scope, served, cli, monkeypatch, field
+):
+    monkeypatch.setenv("EVERWAS_URL", served.url)
+    large = "long" * 5_000
+    value = {"said": [large]} if field in ("structured source", "metadata") else large
+    shared = {field.split()[-1]: value}
+    of_each = shared if field in ("text", "metadata") else {}
+
+    def commit(count):
+        writes = [{"object": f"{count} {n}", **of_each} for n in range(count)]
+        return api.write("commit", writes=writes, **({} if of_each else shared)).text
+
+    assert commit(2).count(large) >= 4
+    replies = [commit(60), api.read("commits").text, api.read("diff").text, api.read("log").text]
+    replies.append(cli("log", "--scope", scope, "--json").out)
+    replies.append(api.read("changes", after=1, idle=0).text.partition("data: ")[2])
+    assert [reply.count(large) for reply in replies] == [1] * 6
+
+    by_scope = {"a/~b": memory.commits()}
+    short = json.loads(jsonable.to_json(by_scope))
+    monkeypatch.setattr(jsonable, "_REPEATED_CHARS", float("inf"))
+    assert with_repeats(short, short) == json.loads(jsonable.to_json(by_scope)) != short
 
 
 def test_other_sites_are_kept_out(api, served):

@@ -10,14 +10,16 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from ...ledger.errors import InvalidInput, Unavailable
+from ...ledger.notes import tell
 from ...ledger.times import brief
-from ...ledger.tokens import Token
-from ...ledger.values import check_name
+from ...ledger.tokens import Token, patterns_among
+from ...ledger.values import check_name, excerpt
 from ..ledger import Ledger
+from ..mcp_config import client_config
 from ..settings import Settings
 from . import options as o
 from . import targets
-from .terminal import Line, line, report, table
+from .terminal import Line, line, report, show_json, table
 
 app = Typer()
 token = Typer(help="Make, list and revoke the server's tokens.")
@@ -94,26 +96,42 @@ def mcp(
     actor: o.Actor = None,
     propose: Annotated[bool, Option("--propose", help="Leave every write for review.")] = False,
     read_only: Annotated[bool, Option("--read-only", help="Offer no tool that writes.")] = False,
+    print_config: Annotated[
+        bool, Option("--print-config", help="Print a client's settings for this ledger, and exit.")
+    ] = False,
+    with_secrets: Annotated[
+        bool, Option("--with-secrets", help="Put passwords and keys into those settings.")
+    ] = False,
 ) -> None:
-    """Give a model its memory as MCP tools, over stdio. `serve` has them over HTTP, at /mcp."""
-    from ..mcp_tools import over_stdio
+    """Give a model its memory as MCP tools, over stdio. `serve` has them over HTTP, at /mcp.
 
+    Example: everwas mcp --scope me --actor assistant --print-config
+    """
     settings = Settings.load()
     if not (
         scopes := [check_name(name, "scope") for name in scope or filter(None, [settings.scope])]
     ):
         raise InvalidInput("say which memory the model gets, with --scope or EVERWAS_SCOPE")
+    actor = check_name(actor or settings.actor, "actor")
+    if print_config:
+        arguments = [*(f"--scope={name}" for name in scopes), f"--actor={actor}"]
+        arguments += ["--propose"] * propose + ["--read-only"] * read_only
+        return show_json(client_config(settings, arguments, with_secrets=with_secrets))
+    if with_secrets:
+        raise InvalidInput("--with-secrets belongs to --print-config")
+
+    from ..mcp_tools import over_stdio, whereabouts
+
     with Ledger.open() as ledger:
-        over_stdio(
-            ledger, scopes, actor or settings.actor, propose=propose, read_only=read_only
-        ).run()
+        log.info("%s", whereabouts(ledger, scopes))
+        return over_stdio(ledger, scopes, actor, propose=propose, read_only=read_only).run()
 
 
 @token.command()
 def create(
     actor: Annotated[str, Argument(help="Whom it writes as.")],
     scope: Annotated[
-        list[str], Option(metavar="PATTERN", help="What it reaches. May be repeated.")
+        list[str], Option(metavar="PATTERN", help="A name or a pattern. May be repeated.")
     ],
     rights: Annotated[Literal["read", "propose", "write", "admin"], Option()] = "read",
     as_json: o.Json = False,
@@ -123,11 +141,15 @@ def create(
     Example: everwas token create agent-7 --scope 'customer/*' --rights write
     """
     with o.opened() as ledger:
-        report(
-            ledger.create_token(actor, scopes=scope, rights=rights),
-            as_json,
-            lambda made: [line(made.secret)],
-        )
+        made = ledger.create_token(actor, scopes=scope, rights=rights)
+        report(made, as_json, lambda _: [line(made.secret)])
+        with ledger._database.session() as session:
+            patterns = patterns_among(session, made.scopes)
+    for entry in made.scopes:
+        if entry in patterns and "*" not in entry:
+            tell(f"{excerpt(entry)} is read as a pattern until a scope has exactly that name")
+        elif entry not in patterns and "*" in entry:
+            tell(f"a scope is called {excerpt(entry)}, so the token reaches that one alone")
 
 
 @token.command("list")

@@ -1,11 +1,13 @@
 """The server: the HTTP API, MCP and the web view, behind one guard."""
 
 import re
+import string
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import quote
 
 from fastapi import Depends, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
@@ -18,6 +20,8 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...ledger import errors
+from ...ledger.notes import collecting_notes
+from ...ledger.phrases import clip
 from ...ledger.values import printable
 from ..access import Forbidden, Unauthenticated
 from ..ledger import Ledger
@@ -43,6 +47,10 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+
+# A comma is escaped too, since clients join a header's values with commas.
+_SAFE_IN_A_NOTE = " " + string.punctuation.replace("%", "").replace(",", "")
+_NOTES_SENT, _NOTE_CHARS = 5, 300  # Proxies refuse a reply with more than a few kB of headers.
 
 
 def is_loopback(host: str) -> bool:
@@ -88,6 +96,7 @@ def create_app(
     app.mount("/web", StaticFiles(directory=_WEB))
     for kind in (errors.EverwasError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, lambda _, error: _problem(error))
+    app.add_middleware(_Notes)
     app.add_middleware(Limits, ledger=ledger, problem=_problem)
     app.add_middleware(_Guard, hosts=hosts)
     return app
@@ -111,6 +120,25 @@ def _problem(error: Exception) -> Response:
     return answer(
         {"error": type(error).__name__, "message": str(error)} | details, challenge, status
     )
+
+
+class _Notes:
+    """Sends what Python would warn of as `Everwas-Note` headers, percent-encoded."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def sending(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for note in notes[:_NOTES_SENT]:
+                    encoded = quote(clip(note, _NOTE_CHARS), _SAFE_IN_A_NOTE, errors="replace")
+                    headers.append("Everwas-Note", encoded)
+            await send(message)
+
+        with collecting_notes() as notes:
+            await self._app(scope, receive, sending)
 
 
 class _Guard:
