@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
+# The tests start Python hundreds of times, and each start would compile everwas again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-full lint bench install
 
 demo: install

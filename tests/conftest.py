@@ -1,6 +1,8 @@
 """One embedded Postgres for the whole run. Tests get a scope of their own, or a database."""
 
 import os
+import shutil
+import tempfile
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,12 +37,23 @@ os.environ.update(EVERWAS_WORKERS="false", EVERWAS_EMBEDDER="none")
 
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that two processes finish at about the same time."""
-    slow = ("outside_histories", "http", "faults", "workers", "ecosystem", "limits", "round_trip")
-    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow)
+    slowest = ("faults", "outside", "web", "workers", "http", "ecosystem", "limits", "round_trip")
+    items.sort(key=lambda item: not item.path.stem.removeprefix("test_").startswith(slowest))
+
+
+def folder_in_memory():
+    """A folder on a tmpfs if there is a roomy one, where `fsync` stays on and costs nothing."""
+    roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4 << 30
+    return tempfile.TemporaryDirectory(prefix="everwas-", dir="/dev/shm" if roomy else None)
+
+
+def drop_database(admin_url, name):
+    with psycopg.connect(admin_url, autocommit=True) as admin:
+        admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 @pytest.fixture(scope="session")
-def server_urls(tmp_path_factory):
+def server_urls():
     """The server's own URL, and the one by which the tests reach it, which may be a pooler's."""
     pooled = os.environ.get("EVERWAS_TEST_PGBOUNCER")
     with ExitStack() as stack:
@@ -49,7 +62,7 @@ def server_urls(tmp_path_factory):
         elif pooled or os.environ.get("EVERWAS_TEST_POSTGRES"):
             url = stack.enter_context(Postgres(stack.enter_context(server_folder()))).url
         else:
-            server = EmbeddedServer(Settings.load(home=tmp_path_factory.mktemp("home")))
+            server = EmbeddedServer(Settings.load(home=stack.enter_context(folder_in_memory())))
             stack.callback(server.stop)
             server.connect().close()
             url = server.url
@@ -64,6 +77,7 @@ def make_database(server_urls):
     def create(template="template0", options=""):
         made.append(f"everwas_test_{uuid.uuid4().hex}")
         with psycopg.connect(admin_url, autocommit=True) as admin:
+            options += " STRATEGY FILE_COPY"
             admin.execute(f"CREATE DATABASE {made[-1]} TEMPLATE {template} {options}")
         return psycopg.conninfo.make_conninfo(front_url, dbname=made[-1])
 
@@ -73,9 +87,8 @@ def make_database(server_urls):
     schema.upgrade(Target(Settings.load(url=template_url)).connect)
     yield lambda bare=False, options="": create("template0" if bare else made[0], options)
     if ADMIN_URL:
-        with psycopg.connect(admin_url, autocommit=True) as admin:
-            for database in made:
-                admin.execute(f"DROP DATABASE {database} WITH (FORCE)")
+        for database in made:
+            drop_database(admin_url, database)
 
 
 @pytest.fixture(scope="session")
@@ -115,6 +128,7 @@ def private(make_database, server_urls):
         psycopg.connect(server_urls[0], dbname=name, autocommit=True) as sql,
     ):
         yield Private(url, opened, sql)
+    drop_database(server_urls[0], name)
 
 
 class Served(NamedTuple):

@@ -8,8 +8,20 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 EPOCH = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+def slow(*values, **more):
+    """One set of a test's parameters that only `make test-full` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow, **more)
+
+
+def seeds(numbers):
+    """`make test` runs every third of them, and `make test-full` runs them all."""
+    return [slow(seed) if n % 3 else seed for n, seed in enumerate(numbers)]
 
 
 def day(number):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import day, lives, objects, wait_for
+from helpers import day, lives, objects, slow, wait_for
 
 from everwas import Ledger
 from everwas.ledger import rebuild
@@ -18,8 +18,17 @@ TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'everwas'"
 SIZE = 3_000
 
 
-@pytest.mark.parametrize("statistics", ["none", "of a tiny ledger", "fresh"])
-@pytest.mark.parametrize("values", [SIZE, 2], ids=["new values", "alternating"])
+@pytest.mark.parametrize(
+    ("statistics", "values"),
+    [
+        ("of a tiny ledger", SIZE),
+        ("fresh", 2),
+        slow("none", SIZE),
+        slow("none", 2),
+        slow("of a tiny ledger", 2),
+        slow("fresh", SIZE),
+    ],
+)
 def test_usual_calls_read_little_whatever_the_history(private, tmp_path, statistics, values):
     sql = private.sql
     for (table,) in sql.execute(TABLES).fetchall():

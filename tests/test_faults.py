@@ -1,11 +1,13 @@
 """A short run of `faults` with each kind once, and proof that its audit can fail."""
 
+import pytest
 from faults.audit import Audit
 from faults.journal import Journal
 from faults.kinds import KINDS
 from faults.run import run
 
 
+@pytest.mark.slow
 def test_every_acknowledged_write_and_every_read_outlasts_each_kind_of_fault(tmp_path):
     result = run(tmp_path, faults=len(KINDS), writes=500, seed=1, processes=2)
     assert result.problems == []

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from helpers import ROOT, serving
+from helpers import ROOT, serving, slow
 
 from everwas import InvalidInput, Ledger, Unavailable, verify_export
 from everwas.api.http.limits import Allowances
@@ -72,14 +72,18 @@ def patient(private):
         yield ledger
 
 
+def test_a_text_or_source_past_its_limit_is_refused(memory):
+    for field, limit in {"text": MAX_TEXT_CHARS, "source": MAX_SOURCE_CHARS}.items():
+        with pytest.raises(InvalidInput, match=f"^{field}: .* limit is {limit:,}$"):
+            memory.remember(**{"text": "fine", field: "x" * (limit + 1)})
+    assert memory.head() == 0
+
+
+@pytest.mark.slow
 def test_the_longest_text_and_source_are_searched_exported_cloned_and_verified(patient, tmp_path):
     memory = patient.scope("large")
     text = ("a" * 62 + ". ") * (MAX_TEXT_CHARS // 64 - 1) + "haystack needle".rjust(64)
     source = "s" * MAX_SOURCE_CHARS
-    for field, over in ({"text": text + "x"} | {"source": source + "x"}).items():
-        with pytest.raises(InvalidInput, match=f"^{field}: .* limit is {len(over) - 1:,}$"):
-            memory.remember(**{"text": "fine", field: over})
-    assert memory.head() == 0
     memory.remember(text, source=source, metadata=nested(MAX_DEPTH))
     assert [len(hit.fact.text) for hit in memory.search("needle")] == [MAX_TEXT_CHARS]
     memory.export(tmp_path / "export")
@@ -99,7 +103,7 @@ def test_a_query_has_a_limit(memory):
 
 @pytest.mark.parametrize(
     ("before", "row"),
-    [("", '{{"text": "tea"{}}}'), ("text,type\n", "tea,{}\n")],
+    [("", '{{"text": "tea"{}}}'), slow("text,type\n", "tea,{}\n")],
     ids=["json", "csv"],
 )
 def test_a_files_row_has_a_limit(patient, tmp_path, before, row):
@@ -179,6 +183,7 @@ for attempt in [
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 def test_huge_input_is_refused_in_600_mb(url, scope, memory, tmp_path):
     command = [sys.executable, "-c", UNDER_A_CAP, url, scope, tmp_path / "endless"]
@@ -195,7 +200,7 @@ def api(served, scope):
         yield client
 
 
-@pytest.mark.parametrize("path", ["/v1/remember", "/mcp"])
+@pytest.mark.parametrize("path", ["/v1/remember", slow("/mcp")])
 def test_a_body_has_a_limit_whether_or_not_it_states_its_length(api, served, scope, path):
     limit = Settings.load().max_request_bytes
     body = (tool_call(text="tea") if path == "/mcp" else '{"text": "tea"}').ljust(limit).encode()

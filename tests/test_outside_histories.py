@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import git, objects
+from helpers import git, objects, slow
 
 from everwas import verify_export
 
@@ -20,7 +20,7 @@ def wrong_answers(memory, history):
     ]
 
 
-@pytest.mark.parametrize("name", ["congress", "textbook"])
+@pytest.mark.parametrize("name", [slow("congress"), "textbook"])
 def test_every_probe_is_right_before_and_after_replay(ledger, scope, data, name, tmp_path):
     histories = sorted((data / name).glob("*history.jsonl"))
     assert histories

@@ -49,6 +49,7 @@ def test_without_a_pooler_statements_are_prepared(server_urls, url):
             assert session.value(PREPARED) > 0
 
 
+@pytest.mark.slow
 def test_commits_reads_and_locks_pass_their_own_tests_there(tmp_path):
     files = ["tests/test_commits.py", "tests/test_reads.py", "tests/test_locks.py"]
     command = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path}/run", *files]

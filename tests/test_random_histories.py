@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from helpers import day, days
+from helpers import day, days, seeds
 from naive import World, as_days, random_history
 
 from everwas import verify_export
@@ -51,7 +51,7 @@ def assert_events_explain(events, write, before, after):
         assert moved.get((key, True), set()) == was - now
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", seeds(range(50)))
 def test_the_ledger_agrees_with_the_naive_fold_at_every_point(
     ledger, memory, scope, seed, tmp_path
 ):
@@ -101,7 +101,7 @@ def test_the_ledger_agrees_with_the_naive_fold_at_every_point(
         assert verify_export(tmp_path) == memory.verify()
 
 
-@pytest.mark.parametrize("batch", range(8))
+@pytest.mark.parametrize("batch", seeds(range(8)))
 def test_the_fold_alone_agrees_on_many_more(batch):
     for seed in range(1000 + batch * 100, 1100 + batch * 100):
         history, fold = random_history(seed, 30), Fold()
@@ -118,7 +118,7 @@ def test_the_fold_alone_agrees_on_many_more(batch):
         assert found == World(history).held(), f"seed {seed}"
 
 
-@pytest.mark.parametrize("seed", range(2000, 2016))
+@pytest.mark.parametrize("seed", seeds(range(2000, 2016)))
 def test_late_writes_that_are_folded_together_give_the_same_state(memory, seed, monkeypatch):
     monkeypatch.setattr("everwas.ledger.rules.desk._REFOLD_BUDGET", 0)
     history, sent, ids = random_history(seed, 36), [], {}

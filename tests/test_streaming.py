@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 
+import pytest
 from helpers import git
 
 from everwas import Ledger, verify_export
@@ -30,6 +31,7 @@ def test_an_export_is_the_same_in_tiny_pieces(memory, tmp_path, monkeypatch):
     assert verify_export(tmp_path / "pieces").ok and not memory.export(tmp_path / "pieces").added
 
 
+@pytest.mark.slow
 def test_large_sources_are_never_all_in_memory(private, make_database, tmp_path):
     with (tmp_path / "rows").open("w") as file:
         for n in range(120):
