@@ -5,13 +5,14 @@ while the first serves reads, and then they change places.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from ..ledger.database import Session, array
 from ..ledger.errors import Unavailable
 from ..ledger.heads import END_OF_LOG, Head
-from ..ledger.log import HERE
+from ..ledger.log import EVENT_COLUMNS, HERE
+from ..ledger.records import EventRecord
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]
@@ -43,6 +44,13 @@ _PROMOTE = f"UPDATE everwas.builds SET serving = true, replay = NULL WHERE {BUIL
 _STILL_THERE = """
 SELECT build, own_table FROM everwas.builds
 WHERE scope = %(scope)s AND build = ANY (%(builds)s::integer[])
+"""
+_INHERITED = f"""
+SELECT e.* FROM unnest(%(ancestors)s::integer[], %(forks)s::bigint[]) a (ancestor, fork),
+     unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT {EVENT_COLUMNS} FROM everwas.events
+    WHERE scope = %(scope)s AND branch = ancestor AND fact = wanted AND seq <= fork
+    ORDER BY seq, write NULLS FIRST, n) e
 """
 
 
@@ -284,6 +292,18 @@ def still_there(session: Session, head: Head, *builds: Build) -> bool:
     """Whether these builds' rows have stayed put. Readers take no lock, and check afterwards."""
     rows = session.rows(_STILL_THERE, head.params(builds=array(str(b.id) for b in builds)))
     return set(rows) == {(build.id, build.own_table) for build in builds}
+
+
+def inherited_events(session: Session, head: Head, facts: Iterable[str]) -> list[EventRecord]:
+    """The events of `facts` before the branch's fork, in the order of the log.
+
+    It is one statement for all the ancestors, since a read builds each branch of a chain in turn.
+    """
+    if not head.ancestors or not (wanted := list(facts)):
+        return []
+    chain = {"ancestors": array(map(str, head.ancestors)), "forks": array(map(str, head.forks))}
+    rows = session.rows(_INHERITED, head.params(facts=array(wanted), **chain))
+    return sorted((EventRecord(*row) for row in rows), key=lambda event: (event.seq, event.n))
 
 
 def own_commits(head: Head) -> Head:

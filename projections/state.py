@@ -16,7 +16,7 @@ from ..ledger.records import EventRecord
 from ..ledger.rules.spans import Span, Spans, reaching
 from ..ledger.times import FOREVER, stamp
 from ..ledger.values import canonical
-from .builds import BUILT, Build, LogProjection, own_commits
+from .builds import BUILT, Build, LogProjection, inherited_events, own_commits
 
 # For each fact: the periods that the events can touch, and its latest wording and ending.
 _CURRENT = f"""
@@ -126,10 +126,9 @@ class State(LogProjection):
                 if known_from is not None:
                     lives[fact].stored[valid_from, valid_to] = known_from
 
-            if head.ancestors:
-                fresh = (fact for fact, life in lives.items() if life.shown is None)
-                for event in events_of(session, head, fresh, head.forked_at):
-                    event.apply_to(lives[event.fact].inherited)
+            fresh = (fact for fact, life in lives.items() if life.shown is None)
+            for event in inherited_events(session, head, fresh):
+                event.apply_to(lives[event.fact].inherited)
 
             stale, periods, facts = [], [], []
             for life in lives.values():
@@ -146,11 +145,9 @@ class State(LogProjection):
         while last != "f" * 32:
             facts = [fact for (fact,) in session.rows(_NEXT_FACTS, head.params(after=after))]
             last = facts[-1] if len(facts) == PAGE else "f" * 32
-            events = events_of(session, head, facts, build.checkpoint)
-            lives = _lives(event for event in events if event.seq > head.forked_at)
-            for event in events:
-                if event.seq <= head.forked_at and event.fact in lives:
-                    event.apply_to(lives[event.fact].inherited)
+            lives = _lives(events_of(session, own_commits(head), facts, build.checkpoint))
+            for event in inherited_events(session, head, lives):
+                event.apply_to(lives[event.fact].inherited)
             periods, shown = [], []
             for life in lives.values():
                 life.advance([], periods, shown)

@@ -21,13 +21,16 @@ class Hosted(ThreadingHTTPServer):
 
     The chat model works through `script`, and repeats its last entry: a list of items, a text, an
     HTTP status, a whole choice, or a function from the question to one of those.
+
+    `objection` is a function from a request's body to None, or to the status, message and headers
+    with which to turn it down.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.poison, self.reply = [], None, None
-        self.script = [[]]
+        self.script, self.objection, self.keys = [[]], lambda _: None, []
         self.gate = threading.Event()
         self.gate.set()
 
@@ -57,9 +60,12 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, body))
         self.server.gate.wait(60)
-        status, reply = self.answer(body, self.headers.get("Authorization"))
+        self.server.keys.append(authorization := self.headers.get("Authorization"))
+        status, message, headers = self.server.objection(body) or (None, None, {"Retry-After": "0"})
+        status, reply = (status, {"error": message}) if status else self.answer(body, authorization)
         self.send_response(status)
-        self.send_header("Retry-After", "0")
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(json.dumps(self.server.reply or reply).encode())
 

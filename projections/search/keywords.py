@@ -12,7 +12,6 @@ from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from ...ledger.blame import events_of
 from ...ledger.contents import References, in_runs
 from ...ledger.database import Session, array
 from ...ledger.heads import Head
@@ -24,7 +23,7 @@ from ...ledger.rules.effects import LOSSES
 from ...ledger.times import stamp
 from ...ledger.values import canonical
 from ...ledger.words import ERASED, Claim, triple_text
-from ..builds import BUILT, Build, LogProjection, own_commits
+from ..builds import BUILT, Build, LogProjection, inherited_events, own_commits
 from .dates import instant_term
 from .terms import STEMMER, spellings
 
@@ -168,9 +167,7 @@ class Keywords(LogProjection):
         for batch, contents in in_runs(session, head, said, _needs, _EVENTS_AT_ONCE):
             facts = {event.fact for event, _ in batch}
             known = set(session.rows(_KNOWN, build.params(head, facts=array(facts), count=count)))
-            if head.ancestors:
-                inherited = events_of(session, head, facts, head.forked_at)
-                known.update((event.fact, event.wording) for event in inherited)
+            known.update((e.fact, e.wording) for e in inherited_events(session, head, facts))
             documents: _Rows = []
             confirmations: _Rows = []
             sources: dict[tuple[str | None, str], str] = {}
