@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from .batch import in_batches
 from .database import Database
 from .errors import InvalidInput, NotFound
 from .heads import Address
+from .import_notes import RowWatcher
 from .leases import check_leases
 from .records import EventRecord, WriteRecord
 from .requests import Envelope, Request
@@ -32,10 +33,13 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Imported:
+    """What an import stored. `notes` say whatever it did that its caller may not expect."""
+
     commits: int
     writes: int
     events: int
     head: int
+    notes: list[str] = field(default_factory=list, compare=False)
 
 
 def import_rows(
@@ -43,10 +47,11 @@ def import_rows(
 ) -> Imported:
     """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
     made: Counter[type] = Counter()
-    current = None
+    current, watcher = None, RowWatcher()
 
-    def count(record: object) -> None:
+    def count(record: WriteRecord | EventRecord) -> None:
         made[type(record)] += 1
+        watcher.see(record)
 
     def add(batch: list[Row]) -> None:
         nonlocal current
@@ -58,9 +63,11 @@ def import_rows(
                         writer.seal()
                     _begin(writer, row, creates_scope=start.seq == start.branch == 0)
                     current = row.step, row.recorded_at
+                watcher.expect(row.where, row.request.said_at or row.recorded_at)
                 writer.write(row.request)
             except (InvalidInput, NotFound) as error:
                 raise InvalidInput(f"{row.where}: {error}") from error
+        watcher.check()
 
     with database.writing(address.scope) as session:
         writer = Writer(session, address, types, count)
@@ -70,11 +77,11 @@ def import_rows(
         if current is None:
             raise InvalidInput("there are no rows to import")
         writer.seal()
+        watcher.check()
         writer.flush()
         check_leases(database, session, writer.commit.actor)
-    return Imported(
-        writer.head.seq - start.seq, made[WriteRecord], made[EventRecord], writer.head.seq
-    )
+    commits, notes = writer.head.seq - start.seq, watcher.notes()
+    return Imported(commits, made[WriteRecord], made[EventRecord], writer.head.seq, notes)
 
 
 def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:
