@@ -56,14 +56,17 @@ def import_file(
     """
     if is_backup(Path(source)):
         raise InvalidInput(f"{source} is a backup; bring it in with `everwas load`")
-    if store := recognise(source, history, table):
-        if branch != MAIN or dates or encoding or keep_unknown:
+    store = recognise(source, history, table, encoding)
+    # A history file's unknown fields, such as `author`, can make its rows look like messages.
+    if store and not (keep_unknown and store.name in ("openai", "sharegpt")):
+        if branch != MAIN or dates or keep_unknown:
             raise InvalidInput(f"this is {store.name}; that option is only for history files")
         given: dict[str, Any] = {
             "history": history,
             "table": table,
             "extract": extract,
             "actor": actor,
+            **({"encoding": encoding} if encoding else {}),
         }
         given["scope"] = scope if store.has_owners or scope else Settings.load().scope
         with o.opened() as ledger, progress_bar() as progress:
@@ -114,6 +117,7 @@ def _imported(done: Imported) -> Iterator[Line]:
         f"Imported {count(done.writes, 'write')} as {count(done.commits, 'commit')} "
         f"with {count(done.events, 'event')}. The head is #{done.head}."
     )
+    yield from notes(done.notes)
 
 
 def _moved_in(done: StoreImport) -> Iterator[Line]:
@@ -138,3 +142,4 @@ def _moved_in(done: StoreImport) -> Iterator[Line]:
     for heading, entries in sections.items():
         yield from [line((heading, "yellow"))] if entries else []
         yield from (indented(2, entry) for entry in entries[:_LISTED])
+    yield from notes(done.notes)

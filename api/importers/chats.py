@@ -1,200 +1,208 @@
-"""Exports of conversations: ChatGPT's, Claude's, ShareGPT's, and lists of OpenAI messages."""
+"""Importing conversations: each is a commit of its messages, less those that the scope has."""
 
+import hashlib
 import json
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from ...ledger.errors import InvalidInput
-from ...ledger.messages import (
-    ASSISTANTS,
-    conversation_id,
-    is_message,
-    read_turns,
-    text_of,
-    verbatim,
-)
+from ...ledger.messages import Turn, read_turns, text_of, verbatim
 from ...ledger.times import Calendar, stamp
-from ...ledger.values import check_json
-from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment, present
+from ...ledger.values import check_json, check_words, excerpt
+from .chat_formats import APPS, REPLACED, Chat, Message, read_chat
+from .entries import Earlier, Entry, Found, Note, Said, Skipped, Store, label, moment, present
+from .imported_chats import Conversation, ImportedChats, Stored, message_digest
+from .markup import shown_text
 
-_ROLES = {"human": "user"} | dict.fromkeys(ASSISTANTS, "assistant")
-_REPLACED = "it was edited or answered again, and this is not the last version"
-_UNDATED = ["these conversations have no times, so all dates are the import's"]
-
-
-class _Message(NamedTuple):
-    id: object
-    role: object
-    content: object
-    at: datetime | None = None
-    name: object = None
-    left_out: str | None = None
+_KINDS = (*APPS, "sharegpt", "openai")
+_UNDATED = ["a message that states no time has that of the one before it, or else the import's"]
+_NO_TEXT = "it has no text"
 
 
-class _Chat(NamedTuple):
-    id: str | None
-    title: object
-    at: datetime | None
-    messages: list[_Message]
+class _Kept(NamedTuple):
+    """A message that can be stored. `said` is its form in the commit's source."""
 
+    said: dict[str, Any]
+    turn: Turn
+    digest: str
 
-def kind_of(row: object) -> str | None:
-    """The format of a file whose first row this is."""
-    if isinstance(row, list):
-        return "openai" if row and isinstance(row[0], dict) and "role" in row[0] else None
-    marks = {
-        "mapping": "chatgpt",
-        "chat_messages": "claude",
-        "conversations": "sharegpt",
-        "messages": "openai",
-    }
-    found = (
-        kind
-        for mark, kind in marks.items()
-        if isinstance(row, dict) and isinstance(row.get(mark), dict | list)
-    )
-    return next(found, None)
+    @property
+    def attached(self) -> bool:
+        return "attachment" in self.turn.metadata
 
 
 def store(kind: str, name: str, rows: Callable[[], Iterable[Any]]) -> Store:
-    parse = {"chatgpt": _chatgpt, "claude": _claude, "sharegpt": _sharegpt, "openai": _openai}[kind]
-
     def read(earlier: Earlier) -> Found:
+        imported = ImportedChats(earlier.commits_from(_KINDS))
+        if kind not in APPS and imported.any_without_id:
+            for chat in filter(None, map(read_chat, rows())):
+                if chat.id is None and (kept := _keep(chat, "")[0]):
+                    imported.reserve([each.digest for each in kept])
         for n, row in enumerate(rows(), 1):
-            try:
-                chat = parse(row)
-            except (AttributeError, LookupError, TypeError):
+            if not (chat := read_chat(row)):
                 yield Skipped(f"conversation {n}", f"it is not in the format of the others, {kind}")
-            else:
-                yield from _entries(kind, chat, f"{name} {n}", earlier)
+                continue
+            kept, told = _keep(chat, place := f"{name} {n}")
+            yield from told if chat.messages else [Skipped(f"conversation {n}", "it is empty")]
+            yield from _entries(chat, place, kept, imported, earlier) if kept else ()
 
-    return Store(
-        kind, read, [] if kind in ("chatgpt", "claude") else _UNDATED, has_conversations=True
-    )
+    return Store(kind, read, [] if kind in APPS else _UNDATED, has_conversations=True)
 
 
-def _entries(kind: str, chat: _Chat, place: str, earlier: Earlier) -> Found:
-    kept: list[dict[str, Any]] = []
+def _keep(chat: Chat, place: str) -> tuple[list[_Kept], list[Skipped | Note]]:
+    """The messages to store, and what the report must say of the others."""
+    kept: list[_Kept] = []
+    told: list[Skipped | Note] = []
     for n, message in enumerate(chat.messages, 1):
-        role = _ROLES.get(str(message.role), str(message.role))
+        record = f"message {message.id or n} of {chat.id or place}"
         try:
-            text = "" if message.left_out else text_of(message.content, "content").strip()
-            ids = present(conversation_id=chat.id, message_id=message.id, title=chat.title)
-            at = message.at or (moment(kept[-1].get("said_at")) if kept else chat.at)
-            said = present(
-                role=role, name=message.name, content=text, said_at=at and stamp(at), metadata=ids
-            )
-            reason = message.left_out or (None if text else "it has no text")
-            reason = reason or (None if role in ("user", "assistant") else f"its role is {role}")
-            if reason is None:
-                read_turns(said, None, Calendar())
-                kept.append(check_json(said, "message"))
+            at = _time(message.at)
         except InvalidInput as error:
-            reason = str(error)
-        if reason:
-            yield Skipped(f"message {message.id or n} of {chat.id or place}", reason)
-    if not kept:
-        return
-    # Only the apps' own ids are sure to mean the same conversation in another file.
-    lasting = kind in ("chatgpt", "claude") and chat.id
-    unique = lasting or json.dumps([chat.id or place, kept])
-    try:
-        turns = read_turns(kept, None, Calendar())
-    except InvalidInput as error:  # Each message is within the limits, but not all together.
-        yield from [Skipped(f"conversation {chat.id or place}", str(error))] * len(kept)
-        return
-    writes = [
-        Said("remember", w, once=True) for w in verbatim(turns, conversation_id(ascii(unique)))
-    ]
-    if lasting and any(message.left_out == _REPLACED for message in chat.messages):
-        for fact in earlier.facts(None, {"conversation_id": chat.id}):
-            if fact.status == "active" and is_message(fact) and fact.object["turn"] > len(turns):
-                writes.append(Said("end", {"fact": fact}, None, _REPLACED))
-    at = max((turn.said_at for turn in turns if turn.said_at), default=None)
-    title = chat.title if isinstance(chat.title, str) else None
+            at = None
+            told.append(Note(f"{record} is imported without its {error}"))
+        try:
+            kept.append(_check(chat, message, at or (kept[-1].turn.said_at if kept else chat.at)))
+        except InvalidInput as error:
+            told.append(Skipped(record, str(error)))
+    return kept, told
+
+
+def _time(given: object) -> datetime | None:
+    if (at := moment(given)) or not isinstance(given, str) or not given.strip():
+        return at
+    return Calendar().read(given, "time")
+
+
+def _check(chat: Chat, message: Message, at: datetime | None) -> _Kept:
+    """The message as it is to be stored. For any other, raises `InvalidInput` with the reason."""
+    if message.left_out:
+        raise InvalidInput(message.left_out)
+    text = text_of(message.content, "content").strip()
+    if not (text := text if message.attachment else shown_text(text, message.role)):
+        raise InvalidInput(_NO_TEXT)
+    if message.role not in ("user", "assistant"):
+        raise InvalidInput(f"its role is {excerpt(message.role)[1:-1]}")
+    check_words(text, "content")
+    ids = present(conversation_id=chat.id, message_id=message.id, title=chat.title)
+    said = present(
+        role=message.role,
+        name=message.name,
+        content=text,
+        said_at=at and stamp(at),
+        metadata=ids | present(attachment=message.attachment),
+    )
+    [turn] = read_turns(said, None, Calendar())
+    return _Kept(check_json(said, "message"), turn, message_digest(turn.role, text))
+
+
+def _entries(
+    chat: Chat, place: str, kept: list[_Kept], imported: ImportedChats, earlier: Earlier
+) -> Iterator[Entry | Note]:
+    step = (chat.title if isinstance(chat.title, str) else None) or chat.id
+    # The key and an app's conversation id are stored, so their spelling must never change.
+    unique = chat.id
+    if chat.kind in APPS and chat.id:
+        name = hashlib.sha256(ascii(chat.id).encode()).hexdigest()[:32]
+        conversation = imported.get(name) or Conversation(name, chat.id)
+        erased = [*conversation.erased, *imported.erased_under(label(step))]
+        change = _compare(chat, kept, conversation, erased)
+    else:
+        unique = json.dumps([chat.id or place, [each.said for each in kept]])
+        found = imported.claim(chat.id, [each.digest for each in kept])
+        conversation = found or Conversation(earlier.new_id(unique), chat.id)
+        added = dict(enumerate(kept[conversation.length :], conversation.length + 1))
+        gaps = {*range(1, min(conversation.length, len(kept)) + 1)} - conversation.turns.keys()
+        change = _Change(added, [], len(gaps))
+
+    said = [each.said for each in change.said.values()]
+    key = [conversation.id, [*change.said], change.ended] if conversation.length else unique
+    writes = [_remember(each, turn, conversation) for turn, each in change.said.items()]
+    writes += (_end(turn, conversation) for turn in change.ended)
+    times = [each.turn.said_at for each in kept]
+    times += (moment(message.at) for message in chat.messages if change.ended)
     yield Entry(
-        None, json.dumps([unique, kept]), at, writes, title or chat.id, None, kept, None, len(kept)
+        None,
+        json.dumps([key, said]),
+        max(filter(None, times), default=None),
+        writes,
+        step,
+        # The chat model reads the source, and must not take a file's text for the user's own words.
+        source=[each.said for each in change.said.values() if not each.attached] or None,
+        records=len(said),
+        already=len(kept) - len(said),
+        earlier_commits=tuple(conversation.commits),
     )
+    if change.erased:
+        yield Note(f"the erased messages of {excerpt(chat.id or place)} are not imported again")
+    if writes and chat.id:  # It may come again in this run, from a later export in the same folder.
+        _apply(change, conversation)
+        imported.save(conversation)
 
 
-def _chatgpt(row: dict[str, Any]) -> _Chat:
-    """`mapping` is a tree, with a branch for each edit. The conversation is one path through it."""
-    nodes: dict[str, Any] = row["mapping"]
+class _Change(NamedTuple):
+    """The messages to write, by turn; the turns to end; and how many messages stay erased."""
 
-    def time_of(node: str) -> float:
-        at = moment((nodes[node].get("message") or {}).get("create_time"))
-        return at.timestamp() if at else 0
-
-    parents = {node.get("parent") for node in nodes.values()} & nodes.keys()
-    path: dict[str, None] = {}
-    node = row.get("current_node")
-    if node not in nodes:
-        node = max(reversed([n for n in nodes if n not in parents]), key=time_of, default=None)
-    while node in nodes and node not in path:
-        path[node] = None
-        node = nodes[node].get("parent")
-    order = list(reversed(path)) if parents else list(nodes)
-    aside = [node for node in nodes if parents and node not in path]
-
-    def messages() -> Iterator[_Message]:
-        for node in (*order, *aside):
-            if message := nodes[node].get("message"):
-                content, left_out = message.get("content") or {}, None
-                if parents and node not in path:
-                    left_out = _REPLACED
-                elif (message.get("metadata") or {}).get("is_visually_hidden_from_conversation"):
-                    left_out = "it is hidden"
-                elif message.get("recipient", "all") not in ("all", None):
-                    left_out = "it is a call of a tool"
-                role, at = (
-                    (message.get("author") or {}).get("role"),
-                    moment(message.get("create_time")),
-                )
-                yield _Message(
-                    message.get("id"),
-                    role,
-                    content.get("parts") or content.get("text"),
-                    at,
-                    None,
-                    left_out,
-                )
-
-    chat = row.get("conversation_id") or row.get("id")
-    return _Chat(
-        chat and str(chat), row.get("title"), moment(row.get("create_time")), list(messages())
-    )
+    said: dict[int, _Kept]
+    ended: list[int]
+    erased: int
 
 
-def _claude(row: dict[str, Any]) -> _Chat:
-    def content(message: dict[str, Any]) -> object:
-        texts = [part for part in message.get("content") or () if part.get("type") == "text"]
-        return texts or message.get("text")
+def _compare(
+    chat: Chat, kept: list[_Kept], conversation: Conversation, erased: list[datetime]
+) -> _Change:
+    """What has changed in an app's conversation. A message is known by its id or its words."""
+    turns: dict[str, list[int]] = defaultdict(list)
+    for turn, stored in sorted(conversation.turns.items(), key=lambda item: item[1].ended):
+        turns[str(stored.message_id or stored.digest)].append(turn)
+    said: dict[int, _Kept] = {}
+    new: list[tuple[_Kept, bool]] = []  # With whether it had been edited away.
+    unmatched = Counter(erased)
+    for each in kept:
+        if same := turns[str(each.turn.metadata.get("message_id") or each.digest)]:
+            stored = conversation.turns[turn := same.pop(0)]
+            if stored.ended:
+                new.append((each, True))
+            elif stored.digest != each.digest or not stored.clean:
+                said[turn] = each
+        elif unmatched[at := each.turn.said_at or next(iter(+unmatched), None)] > 0:
+            unmatched[at] -= 1
+        else:
+            new.append((each, False))
 
-    messages = [
-        _Message(m.get("uuid"), m.get("sender"), content(m), moment(m.get("created_at")))
-        for m in row["chat_messages"]
-    ]
-    return _Chat(
-        row.get("uuid") and str(row["uuid"]),
-        row.get("name"),
-        moment(row.get("created_at")),
-        messages,
-    )
+    others = (m for m in chat.messages if m.left_out == REPLACED or m.id)
+    gone = (turn for m in others for turn in turns[str(m.id or _digest_of(m))])
+    ended = sorted({turn for turn in gone if not conversation.turns[turn].ended})
+    # An older export, which lacks the later version, does not bring the earlier one back.
+    added = (each for each, was_ended in new if ended or not was_ended)
+    said |= enumerate(added, conversation.length + 1)
+    return _Change(said, ended, len(erased) - unmatched.total())
 
 
-def _sharegpt(row: dict[str, Any]) -> _Chat:
-    messages = [
-        _Message(None, m.get("from", m.get("role")), m.get("value", m.get("content")))
-        for m in row["conversations"]
-    ]
-    return _Chat(None if row.get("id") is None else str(row["id"]), None, None, messages)
+def _digest_of(message: Message) -> str | None:
+    try:
+        text = shown_text(text_of(message.content, "content"), message.role)
+    except InvalidInput:
+        return None
+    return message_digest(message.role, text)
 
 
-def _openai(row: dict[str, Any] | list[Any]) -> _Chat:
-    listed, chat = (row, None) if isinstance(row, list) else (row["messages"], row.get("id"))
-    messages = [
-        _Message(None, m.get("role"), m.get("content"), moment(m.get("said_at")), m.get("name"))
-        for m in listed
-    ]
-    return _Chat(None if chat is None else str(chat), None, None, messages)
+def _remember(kept: _Kept, turn: int, conversation: Conversation) -> Said:
+    [arguments] = verbatim([kept.turn._replace(number=turn)], conversation.id)
+    lasting = {"type": "episodic_event", "ttl": None} if kept.attached else {}
+    return Said("remember", arguments | lasting)
+
+
+def _end(turn: int, conversation: Conversation) -> Said:
+    stored = conversation.turns[turn]
+    place = {"conversation": conversation.id, "turn": turn, "role": stored.role}
+    return Said("end", {"subject": stored.speaker, "object": place}, None, REPLACED)
+
+
+def _apply(change: _Change, conversation: Conversation) -> None:
+    for turn, (_, said, digest) in change.said.items():
+        stored = Stored(said.metadata.get("message_id"), digest, said.speaker, said.role)
+        conversation.turns[turn], conversation.length = stored, max(conversation.length, turn)
+    for turn in change.ended:
+        conversation.turns[turn] = conversation.turns[turn]._replace(ended=True)

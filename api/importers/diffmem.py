@@ -4,13 +4,14 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from ...ledger.values import printable
 from ...projections.git.repository import Repository
-from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment
+from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment, present
+from .markdown_facts import plain_heading, statements
 
 _CANNOT_TELL = [
     "Markdown does not say when a line was true, or whether an edit is a change or a correction",
@@ -18,11 +19,10 @@ _CANNOT_TELL = [
 ]
 _REWRITTEN = "a line was replaced by a similar one under the same heading"
 _REMOVED = "the line was removed, which is taken as its end"
-_REWRITTEN_AWAY = "the commit that had this line is no longer in the history"
-_PIN = "[ALWAYS_LOAD]"
-_HEADING = re.compile(r"(#{1,6})\s+(.*)")
-_BULLET = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
-_NOTHING = re.compile(r"[-*_=]{3,}|/START|/END|```\w*|")
+_OUTDATED = "no commit in the history has this line, so it ends at this import"
+_ABOUT_THE_OTHERS = re.compile(
+    r"README\.md|(?:users/[^/]+/|memories/)?index\.md|(?:.*/)?(?:episodes_index|repo_guide)\.md"
+)
 _ALIKE = 0.6
 _MOST_COMPARED = 50
 
@@ -92,12 +92,43 @@ def _read(repository: Repository, earlier: Earlier) -> Found:
                     read_here,
                 )
 
-    # What an earlier run took from commits that have since been rewritten.
-    ever = {(line.subject, unicodedata.normalize("NFC", line.text)) for line in holders}
-    for fact in earlier.facts(None, {"imported_from": "markdown"}):
-        if fact.status == "active" and (fact.subject, fact.text) not in ever:
-            ending = Said("end", {"fact": fact}, None, _REWRITTEN_AWAY)
-            yield Entry(None, f"{fact.id} {before}", None, [ending], records=0)
+    standing = {line: metadata for lines in files.values() for line, metadata in lines.items()}
+    yield from _outdated(earlier, holders.keys(), standing, str(before))
+
+
+def _outdated(earlier: Earlier, ever: Iterable[_Line], standing: _Lines, tip: str) -> Found:
+    """End the facts of earlier runs that no commit gives now, and add the lines that they held.
+
+    Their commit may have been rewritten, or their markup may have been taken for text.
+    """
+    facts = earlier.facts(None, {"imported_from": "markdown"})
+    given = {(line.subject, _nfc(line.text)) for line in ever}
+    sound = {
+        fact.id: (fact.subject, fact.text)
+        for fact in facts
+        if (fact.subject, fact.text) in given
+        and (not fact.predicate or plain_heading(fact.predicate) == fact.predicate)
+    }
+    have = set(sound.values())
+    missing: dict[str | None, list[_Line]] = defaultdict(list)
+    for line in standing:
+        if (line.subject, _nfc(line.text)) not in have:
+            missing[line.subject].append(line)
+    for fact in facts:
+        if fact.status == "active" and fact.id not in sound:
+            words = _words(fact.text)
+            held = (line for line in missing[fact.subject] if _words(line.text) <= words)
+            writes = [Said("end", {"fact": fact}, None, _OUTDATED)]
+            writes += (Said("remember", x._asdict() | {"metadata": standing[x]}) for x in held)
+            yield Entry(None, f"{fact.id} {tip}", None, writes, records=0)
+
+
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", _nfc(text)))
 
 
 def _parse(path: str, subject: str, content: bytes | None) -> _Lines | str:
@@ -105,7 +136,7 @@ def _parse(path: str, subject: str, content: bytes | None) -> _Lines | str:
     name = PurePosixPath(path)
     if name.suffix.lower() != ".md":
         return "it is not Markdown"
-    if path in ("index.md", "episodes_index.md", "repo_guide.md", "README.md"):
+    if _ABOUT_THE_OTHERS.fullmatch(path):
         return "it describes the other files"
     try:
         text = (content or b"").decode("utf-8-sig")
@@ -113,36 +144,12 @@ def _parse(path: str, subject: str, content: bytes | None) -> _Lines | str:
         return "it is not UTF-8"
     if "\0" in text:
         return "it is not text"
-    lines: _Lines = {}
-    headings: list[tuple[int, str]] = []
-    for block in _blocks(text):
-        if found := _HEADING.fullmatch(block):
-            headings = [*(h for h in headings if h[0] < len(found[1])), (len(found[1]), found[2])]
-        elif said := block.replace(_PIN, "").strip():
-            under = [title.replace(_PIN, "").strip() for depth, title in headings if depth > 1]
-            pinned = _PIN in block or any(_PIN in title for _, title in headings)
-            line = _Line(subject, under[-1] or None if under else None, said)
-            lines[line] = {"imported_from": "markdown", "file": printable(path)} | (
-                {"pinned": True} if pinned else {}
-            )
-    return lines
-
-
-def _blocks(text: str) -> Iterator[str]:
-    """Headings, bullets and paragraphs, each on one line."""
-    block: list[str] = []
-    for line in [*text.splitlines(), ""]:
-        bullet, alone = (
-            _BULLET.match(line),
-            _NOTHING.fullmatch(line.strip()) or line.startswith("#"),
-        )
-        if block and (bullet or alone):
-            yield " ".join(block)
-            block = []
-        if line.startswith("#"):
-            yield line.strip()
-        elif not alone:
-            block.append(line[bullet.end() if bullet else 0 :].strip())
+    metadata = {"imported_from": "markdown", "file": printable(path)}
+    return {
+        _Line(subject, each.heading, each.text): metadata
+        | present(pinned=each.pinned or None, done=each.done)
+        for each in statements(text)
+    }
 
 
 def _writes(added: _Lines, gone: list[_Line]) -> Iterator[Said]:

@@ -1,14 +1,17 @@
 """What every importer of another store gives: entries, each to be one commit, and what it skips."""
 
 import math
+import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
 
+from ...ledger.limits import MAX_NAME_CHARS
 from ...ledger.rules.state import Op
-from ...ledger.words import Fact
+from ...ledger.values import printable
+from ...ledger.words import Commit, Fact
 
 
 class Said(NamedTuple):
@@ -18,11 +21,13 @@ class Said(NamedTuple):
     arguments: dict[str, Any]
     old: dict[str, Any] | None = None
     inferred: str | None = None
-    once: bool = False  # Left out if the ledger has this claim in these words already.
 
 
 class Entry(NamedTuple):
-    """`key` is the same in every run. It stands for `records` of the store's own."""
+    """`key` is the same in every run. It stands for `records` of the store's own.
+
+    The scope has `already` more of the same records, in its `earlier_commits`.
+    """
 
     owner: str | None
     key: str
@@ -33,6 +38,8 @@ class Entry(NamedTuple):
     source: Any = None
     message: str | None = None
     records: int = 1
+    already: int = 0
+    earlier_commits: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,12 @@ class Skipped:
 
     record: str
     reason: str
+
+
+class Note(NamedTuple):
+    """Something about the store, or what became of it, that the caller may not expect."""
+
+    text: str
 
 
 class Earlier(Protocol):
@@ -54,8 +67,16 @@ class Earlier(Protocol):
 
     def owner_with(self, key: str) -> str | None: ...
 
+    def commits_from(self, stores: Collection[str]) -> Iterator[Commit]:
+        """The commits that imports of these stores made in the scope, less any that were undone."""
+        ...
 
-Found = Iterable[Entry | Skipped]
+    def new_id(self, seed: str) -> str:
+        """A random id. Only a throwaway import, which must repeat its ids, makes it from `seed`."""
+        ...
+
+
+Found = Iterable[Entry | Skipped | Note]
 
 
 @dataclass(frozen=True)
@@ -73,8 +94,9 @@ def moment(value: object) -> datetime | None:
     """From ISO text, epoch seconds or a driver's own type. A time with no zone is UTC."""
     try:
         if isinstance(value, str):
-            value = datetime.fromisoformat(value)
-        elif isinstance(value, int | float) and math.isfinite(value) and value > 0:
+            seconds = re.fullmatch(r"\d{9,13}(?:\.\d+)?", text := value.strip())
+            value = float(text) if seconds else datetime.fromisoformat(text)
+        if isinstance(value, int | float) and math.isfinite(value) and value > 0:
             value = datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
         elif to_native := getattr(value, "to_native", None):
             value = to_native()
@@ -87,6 +109,11 @@ def moment(value: object) -> datetime | None:
 
 def present(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
+
+
+def label(name: str | None) -> str | None:
+    """`name` as a step or an actor."""
+    return printable(str(name)).strip()[:MAX_NAME_CHARS] or None if name else None
 
 
 def same_words(stored: str, given: str) -> bool:

@@ -99,6 +99,11 @@ class HistoryReader:
         return fields
 
 
+def names_a_claim(heading: str) -> bool:
+    """Whether a row with this field is one of a history file."""
+    return _field(heading) in ("op", "subject", "predicate", "object", "object_json", "text")
+
+
 @lru_cache(maxsize=256)
 def _field(heading: str) -> str | None:
     """`valid_from`, however it is spelled: `Valid From`, `validFrom`, `VALID-FROM`."""

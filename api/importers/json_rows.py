@@ -11,6 +11,7 @@ from ...ledger.sizes import check_json_text
 from ...ledger.values import excerpt
 from .text import check_decoded, row_too_long
 
+_OF_ARRAY = " of array "
 _CHUNK = 1 << 16
 _LARGEST_CHUNK = 1 << 20
 # A byte order mark turns up in the middle where two files were joined.
@@ -92,14 +93,32 @@ class _Scanner:
         return "".join(chunks)
 
 
-def json_rows(file: TextIO) -> Iterator[tuple[str, Any]]:
-    """Each row, with the words that place it in an error."""
+def json_rows(file: TextIO, *, several_arrays: bool = False) -> Iterator[tuple[str, Any]]:
+    """Each row, with the words that place it in an error.
+
+    With `several_arrays`, more arrays may follow the first, and `array_of` tells them apart.
+    """
     scanner = _Scanner(file)
     if not scanner.take("["):
         while scanner.peek():
             where = f"line {scanner.line}"
             yield where, scanner.value(where)
         return
+    yield from _items(scanner, "")
+    arrays = 1
+    while several_arrays and scanner.take("["):
+        arrays += 1
+        yield from _items(scanner, f"{_OF_ARRAY}{arrays}")
+    if scanner.peek():
+        raise InvalidInput(f"line {scanner.line}: there is more after the array's ]")
+
+
+def array_of(where: str) -> str:
+    """What is the same for all the rows of one array, given the words that place one of them."""
+    return where.partition(_OF_ARRAY)[2]
+
+
+def _items(scanner: _Scanner, array: str) -> Iterator[tuple[str, Any]]:
     number = 0
     while not scanner.take("]"):
         if number and not scanner.take(","):
@@ -107,7 +126,5 @@ def json_rows(file: TextIO) -> Iterator[tuple[str, Any]]:
             raise InvalidInput(f"line {scanner.line}: after row {number}, {problem}")
         if scanner.peek() != "]":
             number += 1
-            where = f"row {number} (line {scanner.line})"
+            where = f"row {number} (line {scanner.line}){array}"
             yield where, scanner.value(where)
-    if scanner.peek():
-        raise InvalidInput(f"line {scanner.line}: there is more after the array's ]")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -12,24 +12,28 @@ from typing import Any
 from ...ledger import sources
 from ...ledger.batch import in_batches
 from ...ledger.commits import read_commits
+from ...ledger.contents import Contents
 from ...ledger.errors import InvalidInput
 from ...ledger.heads import Address, read_head
+from ...ledger.import_notes import bounded
 from ...ledger.leases import check_leases
-from ...ledger.limits import MAX_NAME_CHARS
-from ...ledger.log import HERE
+from ...ledger.liveness import read_reverts, runs_of, undone_by
+from ...ledger.log import HERE, commit_records
 from ...ledger.points import Place
+from ...ledger.records import new_id
 from ...ledger.requests import Envelope, Request, make_envelope, make_request
 from ...ledger.times import FOREVER, stamp
 from ...ledger.values import check_name, excerpt, printable
 from ...ledger.vocabulary import vocabulary_of
-from ...ledger.words import Fact
+from ...ledger.words import Commit, Fact
 from ...ledger.writer import Writer
 from ...projections.facts import Filter, read_facts
 from ..runtime import Runtime
-from .entries import Entry, Said, Skipped, Store
+from .entries import Entry, Note, Said, Skipped, Store, label
 from .sqlite import scratch
 
 _ENTRIES_AT_ONCE = 200
+_COMMITS_AT_ONCE = 50
 
 _KNOWN = f"""
 SELECT key FROM unnest(%(keys)s::text[]) wanted, LATERAL (
@@ -38,6 +42,10 @@ SELECT key FROM unnest(%(keys)s::text[]) wanted, LATERAL (
 _FIRST_FROM = (
     f"SELECT key FROM everwas.requests WHERE {HERE} AND key >= %(key)s ORDER BY key LIMIT 1"
 )
+_KEYS_OF = f"""
+SELECT key FROM everwas.requests
+WHERE {HERE} AND (seq IN (SELECT unnest(%(seqs)s::bigint[]))) IS TRUE
+"""
 _WITH_KEY = """
 SELECT s.name FROM everwas.scopes s, LATERAL (
     SELECT FROM everwas.requests
@@ -50,6 +58,7 @@ class StoreImport:
     """Each record of the store is `imported`, was so `already`, or is `skipped` with a reason.
 
     `scopes` has the commits that each scope gained, and `inferred` how often each rule was used.
+    `notes` say whatever else the import found or did that its caller may not expect.
     """
 
     store: str
@@ -59,6 +68,7 @@ class StoreImport:
     already: int = 0
     skipped: list[Skipped] = field(default_factory=list)
     inferred: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def _digest(text: str | None) -> str:
@@ -88,6 +98,8 @@ class Loader:
             for count, found in enumerate(self.store.read(self), 1):
                 if isinstance(found, Skipped):
                     report.skipped.append(found)
+                elif isinstance(found, Note):
+                    report.notes.append(found.text)
                 elif pickled := _pickled(found):
                     row = owners.setdefault(found.owner, len(owners)), stamp(found.at or FOREVER)
                     spool.execute("INSERT INTO entries VALUES (?, ?, ?)", (*row, pickled))
@@ -103,6 +115,9 @@ class Loader:
                     "SELECT entry FROM entries WHERE owner = ? ORDER BY at, rowid", [n]
                 )
                 self._load(scopes[owner], (pickle.loads(entry) for (entry,) in rows), report)
+        if not report.imported and not report.already:
+            report.notes.insert(0, "nothing in this store could be imported")
+        report.notes = bounded(report.notes, len(report.notes))
         return report
 
     def facts(self, owner: str | None, where: dict[str, Any]) -> list[Fact]:
@@ -131,6 +146,22 @@ class Loader:
                     return owner
         return None
 
+    def commits_from(self, stores: Collection[str]) -> Iterator[Commit]:
+        with self.runtime.database.session() as session:
+            head = read_head(session, Address(self._scope_of(None, alone=False)))
+            undone = undone_by(read_reverts(session, head))
+            records = commit_records(session, head, 0, head.seq)
+            live = (each for each in records if each.basis and not undone.has(each.seq))
+            for batch in in_batches(live, _COMMITS_AT_ONCE, lambda each: 0):
+                bases = Contents(session, head)
+                bases.load(digests=(str(each.basis) for each in batch))
+                ours = (c.seq for c in batch if (bases.value(c.basis) or {}).get("store") in stores)
+                for first, stop in runs_of(ours):
+                    yield from read_commits(session, head, first - 1, stop - 1)
+
+    def new_id(self, seed: str) -> str:
+        return _digest(seed)[:32] if self.throwaway else new_id()
+
     def _key(self, entry: Entry) -> str:
         return f"{self.store.name} {_digest(entry.key)[:32]} {json.dumps(entry.owner)}"
 
@@ -155,7 +186,7 @@ class Loader:
         runtime, inferred = self.runtime, Counter(report.inferred)
         with runtime.database.writing(scope) as session:
             writer = Writer(session, Address(scope), runtime.types)
-            start = writer.head
+            start, earlier_commits = writer.head, list[int]()
             if self.throwaway:
                 writer.contents.id_for = lambda keys: _digest(" ".join(keys))[:32]
             for batch in in_batches(entries, _ENTRIES_AT_ONCE, lambda e: len(str(e.source))):
@@ -163,22 +194,27 @@ class Loader:
                 known = {key for (key,) in session.rows(_KNOWN, start.params(keys=keys))}
                 ready: list[tuple[Entry, Envelope, list[tuple[Said, Request]]]] = []
                 for entry, key in zip(batch, keys, strict=True):
-                    if key in known:
+                    report.already += entry.already
+                    earlier_commits += entry.earlier_commits
+                    if key in known or not (entry.records or entry.writes):
                         report.already += entry.records
                     elif checked := self._check(entry, start.now, report):
                         known.add(key)
                         ready.append((entry, *checked))
                 writer.prefetch([request for *_, writes in ready for _, request in writes])
                 for entry, envelope, writes in ready:
-                    new = [(said, r) for said, r in writes if not (said.once and _has(writer, r))]
-                    report.already += len(writes) - len(new)
-                    report.imported += entry.records - (len(writes) - len(new))
-                    if new or not writes:
-                        self._commit(writer, entry, envelope, new, creates=start.seq == 0)
-                        inferred.update(said.inferred for said, _ in new if said.inferred)
+                    report.imported += entry.records
+                    self._commit(writer, entry, envelope, writes, creates=start.seq == 0)
+                    inferred.update(said.inferred for said, _ in writes if said.inferred)
                 writer.flush()
                 if self.extract:
+                    keys = [key for entry, key in zip(batch, keys, strict=True) if entry.source]
                     sources.queue_by_keys(session, start, keys, runtime.extractor.model)
+            if self.extract and earlier_commits:
+                keys = [
+                    key for (key,) in session.rows(_KEYS_OF, start.params(seqs=earlier_commits))
+                ]
+                sources.queue_by_keys(session, start, keys, runtime.extractor.model)
             check_leases(runtime.database, session, self.actor or "")
         report.scopes[scope] = report.scopes.get(scope, 0) + writer.head.seq - start.seq
         report.inferred = dict(inferred)
@@ -188,7 +224,7 @@ class Loader:
         self, entry: Entry, now: datetime, report: StoreImport
     ) -> tuple[Envelope, list[tuple[Said, Request]]] | None:
         """An entry with anything that cannot be stored is skipped whole."""
-        actor = _label(entry.actor) or self.actor or self.store.name
+        actor = label(entry.actor) or self.actor or self.store.name
         writes: list[tuple[Said, Request]] = []
 
         def checked(said: Said) -> Request:
@@ -208,7 +244,7 @@ class Loader:
 
         try:
             envelope = make_envelope(
-                actor, step=_label(entry.step), source=entry.source, message=entry.message
+                actor, step=label(entry.step), source=entry.source, message=entry.message
             )
             writes += ((said, checked(said)) for said in entry.writes)
         except InvalidInput as error:
@@ -257,16 +293,3 @@ def _pickled(entry: Entry) -> bytes | None:
 
 def _skipped(entry: Entry, reason: str) -> list[Skipped]:
     return [Skipped(excerpt(entry.key, 120).strip("'"), reason)] * max(entry.records, 1)
-
-
-def _has(writer: Writer, request: Request) -> bool:
-    claim = writer.contents.known(request.identity())
-    tip = claim and writer.tip.desk.tips.get(claim.fact)
-    if not claim or not tip:
-        return False
-    writer.contents.load(digests=filter(None, [tip.wording]))
-    return writer.contents.claim(claim.fact, tip.wording).text == request.text
-
-
-def _label(name: str | None) -> str | None:
-    return printable(str(name)).strip()[:MAX_NAME_CHARS] or None if name else None

@@ -18,10 +18,10 @@ from psycopg import sql
 from ...ledger.errors import InvalidInput, Unavailable
 from ...ledger.times import BEGINNING, FOREVER, stamp
 from ..urls import check_postgres_url
-from .entries import Earlier, Entry, Found, Said, Skipped, Store, moment, present, same_words
+from .entries import Earlier, Entry, Found, Note, Said, Skipped, Store, moment, present, same_words
 from .sqlite import read_only, scratch
 
-Memories = Callable[[], Iterable[tuple[str, Any]]]  # Each id with its payload.
+Memories = Callable[[], Iterable[tuple[str, Any] | Note]]  # Each id with its payload.
 
 _DAY = timedelta(days=1)  # A memory lasts through its expiration date.
 _OWNERS = ("user_id", "agent_id", "run_id")
@@ -35,6 +35,9 @@ _OVERWRITTEN = "mem0 overwrote the text, which is taken as a change at that time
 _DELETED = "mem0 deleted it, which is taken as its end at that time"
 _AGAIN = "mem0 has the same text under another id"
 _UNRECORDED = "mem0 has this text now, and its history does not say since when"
+_ABSENT = "its memory was never deleted, yet is not among those given, so its owner is unknown"
+_OWNER_FOUND = "an earlier import lacked this memory's owner, whose scope has it now"
+_DEFAULT_LIMITS = (20, 100)  # Of `get_all`, in mem0 2 and before.
 
 _TABLES = """
 SELECT table_schema, table_name FROM information_schema.columns
@@ -103,16 +106,37 @@ def in_pgvector(url: str, table: str | None) -> Iterator[tuple[str, Any]]:
         raise Unavailable(f"mem0's Postgres: {str(error).splitlines()[0]}") from None
 
 
-def in_export(rows: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    for n, row in enumerate(rows, 1):
-        if not isinstance(row, dict) or not row.get("id"):
-            yield f"number {n}", None
-        else:
-            own = row.pop("metadata", None)
-            yield (
-                str(row["id"]),
-                (own if isinstance(own, dict) else {}) | row | {"data": row.get("memory")},
-            )
+def listed_in(row: object) -> list[Any] | None:
+    """The memories in `row`, if it is a reply of `get_all` or a page of them."""
+    listed = row.get("results", row.get("memories")) if isinstance(row, dict) else row
+    return listed if isinstance(listed, list) else None
+
+
+def in_export(rows: Iterable[Any]) -> Iterator[tuple[str, Any] | Note]:
+    """The memories of `get_all`'s JSON, and then a note if they may be only some of them."""
+    found, total, goes_on, relations = 0, 0, False, False
+    for row in rows:
+        listed = listed_in(row)
+        if listed is not None and isinstance(row, dict):
+            total = max([total, *(n for n in map(row.get, ("count", "total")) if type(n) is int)])
+            goes_on, relations = bool(row.get("next")), relations or bool(row.get("relations"))
+        for found, memory in enumerate([row] if listed is None else listed, found + 1):  # noqa: B020
+            if not isinstance(memory, dict) or not memory.get("id"):
+                yield f"number {found}", None
+                continue
+            own = memory.pop("metadata", None)
+            own = own if isinstance(own, dict) else {}
+            yield str(memory["id"]), own | memory | {"data": memory.get("memory")}
+    if found < total or (goes_on and not total):
+        has = f"{found:,} of {total:,} memories" if total else "a link to a next page"
+        yield Note(f"this export is partial: it has {has}; import the other pages too")
+    elif found in _DEFAULT_LIMITS and not total:
+        yield Note(
+            f"this export may be partial: it has exactly {found} memories, which is where get_all "
+            "stops unless it is given a higher limit"
+        )
+    if relations:
+        yield Note("the relations of mem0's graph are not read")
 
 
 class _Object:
@@ -136,7 +160,11 @@ def _read(memories: Memories, history: Path | None, earlier: Earlier) -> Found:
         CREATE TABLE edits (at TEXT, id TEXT, row TEXT);
         CREATE INDEX of_memory ON edits (id, at);"""
     with scratch(schema) as spool:
-        for memory, payload in memories():
+        for found in memories():
+            if isinstance(found, Note):
+                yield found
+                continue
+            memory, payload = found
             text = payload.get("data") if isinstance(payload, dict) else None
             if not isinstance(text, str) or not text.strip():
                 yield Skipped(f"memory {memory}", "it has no id or no text")
@@ -154,7 +182,7 @@ def _read(memories: Memories, history: Path | None, earlier: Earlier) -> Found:
                         (stamp(at or BEGINNING), ascii(str(row["memory_id"])), _json(row)),
                     )
         story = _Story(spool, earlier)
-        yield from chain(story.edits(), story.unrecorded())
+        yield from chain(story.edits(), story.unrecorded(), story.owners_found())
 
 
 class _Story:
@@ -169,6 +197,7 @@ class _Story:
 
     def edits(self) -> Found:
         rows = "SELECT row, payload FROM edits LEFT JOIN live USING (id) ORDER BY at, edits.rowid"
+        absent: set[str] = set()
         for row, live in self._spool.execute(rows):
             edit, payload = json.loads(row), json.loads(live)[1] if live else {}
             memory, event = str(edit["memory_id"]), edit.get("event")
@@ -180,6 +209,11 @@ class _Story:
                     f"history row {edit.get('id')}", "it is no ADD, UPDATE or DELETE of a text"
                 )
                 continue
+            if not live and not self._was_deleted(memory):
+                absent.add(memory)
+                if owner is None:
+                    yield Skipped(f"history row {edit.get('id')}", _ABSENT)
+                    continue
             first = self._spool.execute(
                 "SELECT row FROM edits WHERE id = ? ORDER BY at, rowid", [ascii(memory)]
             )
@@ -195,6 +229,11 @@ class _Story:
             # The row that leaves a memory as it is now accounts for that record too.
             last = bool(new) and new == payload.get("data") and self._latest(memory) == row
             yield entry._replace(actor=edit.get("actor_id") or entry.actor, records=1 + last)
+        if absent:
+            yield Note(
+                f"the memories given are partial: they lack {len(absent):,} that mem0's history "
+                "has and never deleted; export all of them, for every user, and import again"
+            )
 
     def unrecorded(self) -> Found:
         """The memories whose present text is not where their history, if any, leaves them."""
@@ -217,6 +256,22 @@ class _Story:
                 yield entry._replace(
                     writes=[said._replace(inferred=_UNRECORDED) for said in entry.writes]
                 )
+
+    def owners_found(self) -> Found:
+        """Retract from the scope with no owner the memories whose owner is now known."""
+        moved = 0
+        for fact in self._earlier.facts(None, {}):
+            memory = ascii(str(fact.metadata.get("mem0_id")))
+            live = self._spool.execute("SELECT payload FROM live WHERE id = ?", [memory]).fetchone()
+            if fact.periods and live and _owner(json.loads(live[0])[1]):
+                moved += 1
+                retraction = Said("retract", {"fact": fact}, None, _OWNER_FOUND)
+                yield Entry(None, f"{fact.id} has an owner", None, [retraction], records=0)
+        if moved:
+            yield Note(
+                f"the owners of {moved:,} texts under 'mem0 (no owner)' are now known, so those "
+                "are retracted there; that scope's history keeps them until it is erased"
+            )
 
     def _entry(
         self,
@@ -259,6 +314,9 @@ class _Story:
     def _latest(self, memory: str) -> str | None:
         rows = "SELECT row FROM edits WHERE id = ? ORDER BY at DESC, rowid DESC LIMIT 1"
         return next((row for (row,) in self._spool.execute(rows, [ascii(memory)])), None)
+
+    def _was_deleted(self, memory: str) -> bool:
+        return json.loads(self._latest(memory) or "{}").get("event") == "DELETE"
 
     def _last_text(self, memory: str) -> str | None:
         return json.loads(self._latest(memory) or "{}").get("new_memory")

@@ -1,12 +1,10 @@
 """Telling what a path or URL holds, from its content."""
 
-import io
-import re
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +13,23 @@ from ...ledger.values import check_path
 from ...projections.git.chain import MANIFEST
 from ..urls import shown_path
 from . import chats, diffmem, graphiti, graphs, mcp_memory, mem0, temporalmem
+from .archives import exported_rows
+from .chat_formats import APPS, is_message_row, kind_of
 from .entries import Store
-from .json_rows import json_rows
+from .history import names_a_claim
+from .json_rows import array_of, json_rows
 from .sqlite import columns, is_sqlite
 from .text import open_text
 
 Rows = Callable[[], Iterator[tuple[str, Any]]]
 
-_CONVERSATIONS = re.compile(r"(?:.*/)?conversations(?:-\d+)?\.json")
+_ROWS_TRIED = 20
 _QDRANT = ("collection/*/storage.sqlite", "*/collection/*/storage.sqlite")
 
 
-def recognise(source: Any, history: Any = None, table: str | None = None) -> Store | None:
+def recognise(
+    source: Any, history: Any = None, table: str | None = None, encoding: str | None = None
+) -> Store | None:
     """The store at `source`, or None for a file that can only be a history file."""
     edits = None if history is None else check_path(history)
     if edits and not _is_history(edits):
@@ -46,7 +49,7 @@ def recognise(source: Any, history: Any = None, table: str | None = None) -> Sto
         path = check_path(source)
         try:
             path.stat()
-            found = _in_folder(path, edits) if path.is_dir() else _in_file(path, edits)
+            found = (_in_folder if path.is_dir() else _in_file)(path, edits, encoding)
         except OSError as error:
             raise InvalidInput(f"cannot read {shown_path(path)}: {error.strerror}") from None
     if table or (edits and not (found and found.name == "mem0")):
@@ -58,15 +61,17 @@ def _is_history(path: Path) -> bool:
     return {"memory_id", "old_memory", "new_memory", "event"} <= columns(path, "history")
 
 
-def _in_folder(folder: Path, edits: Path | None) -> Store:
+def _in_folder(folder: Path, edits: Path | None, encoding: str | None) -> Store:
     points = [file for pattern in _QDRANT for file in sorted(folder.glob(pattern))]
     if points := [file for file in points if mem0.is_collection(file.parent.name)]:
         edits = edits or next(filter(_is_history, sorted(folder.iterdir())), None)
         return mem0.store(partial(mem0.in_qdrant, points), edits)
-    if files := [file for file in sorted(folder.iterdir()) if _CONVERSATIONS.fullmatch(file.name)]:
-        return _required(folder, lambda: (row for file in files for row in _rows(file)))
     if (folder / MANIFEST).exists():
         raise InvalidInput(f"{folder} is an everwas export; use clone")
+    if (folder / ".git").exists() and not any(folder.glob("conversations*.json")):
+        return diffmem.store(folder)
+    if found := _in_export(folder, encoding):
+        return found
     if (folder / ".git").exists():
         return diffmem.store(folder)
     if history := next(filter(_is_history, sorted(folder.iterdir())), None):
@@ -76,7 +81,7 @@ def _in_folder(folder: Path, edits: Path | None) -> Store:
     )
 
 
-def _in_file(path: Path, edits: Path | None) -> Store | None:
+def _in_file(path: Path, edits: Path | None, encoding: str | None) -> Store | None:
     if not path.is_file():  # A pipe can be read only once.
         return None
     if is_sqlite(path):
@@ -87,69 +92,73 @@ def _in_file(path: Path, edits: Path | None) -> Store | None:
         raise InvalidInput(f"{path} is a SQLite file, but neither mem0's nor temporalmemai's")
     if graphs.is_kuzu(path):
         return graphiti.store(partial(graphs.kuzu, path))
-    if zipfile.is_zipfile(path) and _zipped_names(path):
-        return _required(path, partial(_zipped_rows, path))
+    if zipfile.is_zipfile(path) and (found := _in_export(path, encoding)):
+        return found
     try:
-        return _in_json(path.name, partial(_rows, path), edits)
+        return _in_json(path.name, partial(_rows, path, encoding), edits)
     except InvalidInput:
         return None  # The reader of history files says what is wrong with it.
 
 
-def _required(path: Path, rows: Rows) -> Store:
+def _in_export(path: Path, encoding: str | None) -> Store | None:
+    """The conversations in an app's export, or None if it has no file of them."""
+    rows = partial(exported_rows, path, encoding)
+    with closing(row for row in rows()) as reading:
+        if next(reading, None) is None:
+            return None
     if found := _in_json(path.name, rows, None):
         return found
     raise InvalidInput(f"{path} has no conversations in a known format")
 
 
 def _in_json(name: str, rows: Rows, edits: Path | None) -> Store | None:
+    """The store that the first rows are of. Those of no known kind, such as a null, are passed."""
+
+    def values() -> Iterator[Any]:
+        return (row for _, row in rows())
+
+    def unwrapped() -> Iterator[Any]:
+        return (each for row in values() for each in _wrapped_chats(row) or [row])
+
     with closing(row for _, row in rows()) as reading:
-        first = next(reading, None)
-    fields: dict[str, Any] = first if isinstance(first, dict) else {}
-
-    def inside(key: str | None) -> Callable[[], Iterator[Any]]:
-        def items() -> Iterator[Any]:
-            for _, row in rows():
-                listed = row.get(key) if key and isinstance(row, dict) else None
-                yield from listed if isinstance(listed, list) else [row]
-
-        return items
-
-    if fields.get("type") in ("entity", "relation") and fields.keys() & {
-        "entityType",
-        "relationType",
-    }:
-        return mcp_memory.store(rows)
-    if isinstance(fields.get("results"), list) or {"id", "memory"} <= fields.keys():
-        return mem0.store(lambda: mem0.in_export(inside("results")()), edits)
-    if {"role", "content"} <= fields.keys():
-        return chats.store("openai", name, lambda: [list(inside(None)())])
-    wrapped = fields.get("conversations")
-    if isinstance(wrapped, list) and wrapped and (kind := chats.kind_of(wrapped[0])):
-        return chats.store(kind, name, inside("conversations"))
-    return chats.store(kind, name, inside(None)) if (kind := chats.kind_of(first)) else None
+        for row in islice(reading, _ROWS_TRIED):
+            fields: dict[str, Any] = row if isinstance(row, dict) else {}
+            of_graph = fields.keys() & {"entityType", "relationType"}
+            if of_graph and fields.get("type") in ("entity", "relation"):
+                return mcp_memory.store(rows)
+            listed = mem0.listed_in(fields) or [row]
+            if isinstance(fields.get("results"), list) or any(map(_is_memory, listed)):
+                return mem0.store(lambda: mem0.in_export(values()), edits)
+            if is_message_row(row):
+                return chats.store(str(kind_of([row])), name, partial(_one_or_more_lists, rows))
+            if kind := next(filter(None, map(kind_of, _wrapped_chats(row) or [row])), None):
+                return chats.store(kind, name, unwrapped)
+            if any(map(names_a_claim, fields)):
+                break
+    return None
 
 
-def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    with open_text(path, None, None) as (_, file):
-        yield from json_rows(file)
+def _is_memory(row: object) -> bool:
+    return isinstance(row, dict) and {"id", "memory"} <= row.keys()
 
 
-def _zipped_names(path: Path) -> list[str]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return sorted(filter(_CONVERSATIONS.fullmatch, archive.namelist()))
-    except zipfile.BadZipFile:
-        return []
+def _wrapped_chats(row: object) -> list[Any] | None:
+    """The conversations in a row such as `{"data": [...]}`, if it is one."""
+    if isinstance(row, dict) and kind_of(row) not in APPS and not any(map(names_a_claim, row)):
+        lists = (value for value in row.values() if isinstance(value, list))
+        return next((each for each in lists if any(map(kind_of, each[:_ROWS_TRIED]))), None)
+    return None
 
 
-def _zipped_rows(path: Path) -> Iterator[tuple[str, Any]]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for name in _zipped_names(path):
-                with io.TextIOWrapper(archive.open(name), "utf-8-sig", "surrogateescape") as file:
-                    yield from json_rows(file)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InvalidInput(f"cannot read {path}: {error}") from error
+def _one_or_more_lists(rows: Rows) -> Iterator[list[Any]]:
+    """The conversations of a file whose rows are messages: one, or one for each array."""
+    for _, own in groupby(rows(), key=lambda row: array_of(row[0])):
+        yield [message for _, message in own]
+
+
+def _rows(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+    with open_text(path, encoding, None) as (_, file):
+        yield from json_rows(file, several_arrays=True)
 
 
 def _no_owners(history: Path) -> InvalidInput:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 from ...ledger.errors import InvalidInput
 from ...ledger.limits import MAX_ROW_CHARS
@@ -21,7 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _NOT_TEXT = {
-    b"PK\x03\x04": "a zip file or a workbook; unpack it, or save the sheet as CSV",
+    b"PK\x03\x04": "a workbook (save the sheet as CSV), or a zip file with no conversations",
     b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
     b"\x1f\x8b": "compressed with gzip; unpack it",
 }
@@ -29,7 +29,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class _Counting(io.RawIOBase):
-    def __init__(self, file: io.FileIO, progress: Callable[[int], object] | None) -> None:
+    def __init__(self, file: Any, progress: Callable[[int], object] | None) -> None:
         self._file = file
         self._progress = progress
         self._total = 0
@@ -58,8 +58,16 @@ def open_text(
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise InvalidInput(f"cannot read {shown_path(path)}: {reason}") from None
-    with file:
-        buffered = io.BufferedReader(_Counting(file, progress), 1 << 16)
+    with file, as_text(file, str(path), encoding, progress) as opened:
+        yield opened
+
+
+@contextmanager
+def as_text(
+    file: IO[bytes], path: str, encoding: str | None, progress: Callable[[int], object] | None
+) -> Iterator[tuple[str, TextIO]]:
+    """As `open_text`, for a file that is open already. `path` names it in an error."""
+    with io.BufferedReader(_Counting(file, progress), 1 << 16) as buffered:
         start = buffered.peek()
         for magic, what in _NOT_TEXT.items():
             if start.startswith(magic):
