@@ -10,7 +10,7 @@ from .entries import moment
 REPLACED = "it was edited or answered again, and this is not the last version"
 APPS = ("chatgpt", "claude")  # Their ids mean the same conversation in every export.
 
-_ROLES = dict.fromkeys(("user", "human"), "user")
+_ROLES: dict[str, str] = dict.fromkeys(("user", "human"), "user")
 _ROLES |= dict.fromkeys((*ASSISTANTS, "claude", "gemini"), "assistant")
 _OTHER_ROLES = ("system", "developer", "tool", "function")
 # The names that people give a field, the usual one first.

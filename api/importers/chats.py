@@ -158,7 +158,7 @@ def _compare(
         turns[str(stored.message_id or stored.digest)].append(turn)
     said: dict[int, _Kept] = {}
     new: list[tuple[_Kept, bool]] = []  # With whether it had been edited away.
-    unmatched = Counter(erased)
+    unmatched = Counter[datetime | None](erased)
     for each in kept:
         if same := turns[str(each.turn.metadata.get("message_id") or each.digest)]:
             stored = conversation.turns[turn := same.pop(0)]
