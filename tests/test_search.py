@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
-from helpers import day, lives, wait_for
+from helpers import day, lives, slow, wait_for
 from hosted import bag_of_words
 
 from everwas import Embedder, InvalidInput, Ledger, Unavailable
@@ -129,12 +129,15 @@ def test_a_search_of_the_past_finds_what_it_found_then(ledger, memory, scope, mo
     assert memory.search("flat", mode=mode, as_of=0) == []
 
 
+@pytest.mark.parametrize("size", [500, slow(5_000)])
 @pytest.mark.parametrize("graph", [False, True], ids=["exact", "hnsw"])
-def test_every_filter_applies_before_the_limit(ledger, memory, scope, tmp_path, monkeypatch, graph):
+def test_every_filter_applies_before_the_limit(
+    ledger, memory, scope, tmp_path, monkeypatch, graph, size
+):
     for module in ("vectors", "index") if graph else ():
         monkeypatch.setattr(f"everwas.projections.search.{module}.EXACT_UP_TO", 100)
     slot = {"subject": "s", "predicate": "p", "exclusive": True}
-    rows = [slot | {"object": n, "text": f"s tea {n}", "said_at": day(n / 9)} for n in range(5_000)]
+    rows = [slot | {"object": n, "text": f"s tea {n}", "said_at": day(n / 9)} for n in range(size)]
     rows += [{"op": "end", "subject": "s", "predicate": "p"}]
     rows += [
         {

@@ -130,6 +130,7 @@ def test_lost_doubled_and_stray_messages_change_nothing(ledger, broker, start_wo
     assert_as_replayed(ledger)
 
 
+@pytest.mark.slow
 def test_writes_and_workers_go_on_while_redis_is_down(ledger, broker, start_worker, cli):
     start_worker()
     lives(ledger.scope("s"), 0)
@@ -180,6 +181,7 @@ def test_a_job_that_keeps_failing_stops_visibly_and_alone(
     assert_as_replayed(ledger)
 
 
+@pytest.mark.slow
 def test_a_job_that_kills_its_workers_is_counted_and_stopped(
     ledger, start_worker, hosted, monkeypatch
 ):
