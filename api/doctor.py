@@ -17,8 +17,13 @@ from ..ledger.times import brief
 from ..migrations.schema import Server, unguarded_tables
 from ..projections.catalog import Lag, unit_of
 from ..workers.backups import Schedule
+from .privileges import Login
 from .runtime import Runtime
 from .settings import Settings
+
+_READ_ONLY = "SELECT current_setting('transaction_read_only') = 'on'"
+_USE_PGVECTOR = "SELECT '[1]'::vector::halfvec <#> '[1]'::halfvec"
+_GRANTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,9 @@ def examine(settings: Settings) -> list[Check]:
             checks += Check("connection", "ok", runtime.target.name), *_server(server)
             if not server.schema_problem:
                 with runtime.database.session() as session:
-                    checks += _guards(session), _lag(runtime.catalog.lags(session))
+                    checks += _guards(session), (login := _login(session))
+                    if login.status != "failed":
+                        checks.append(_lag(runtime.catalog.lags(session)))
             checks.append(_redis(settings.redis_url))
             checks += [_backups(runtime.backups)] if runtime.backups else []
     except Unavailable as error:
@@ -55,8 +62,14 @@ def _check(name: str, problem: str | None, found: str) -> Check:
 def _server(server: Server) -> Iterator[Check]:
     yield _check("postgres", server.postgres_problem, "{}.{}".format(*server.postgres))
     yield _check("pgvector", server.pgvector_problem, str(server.pgvector))
-    unsafe = None if server.fsync else "fsync is off, so a power cut can lose stored commits"
-    yield _check("durability", unsafe, "fsync is on")
+    if server.fsync:
+        yield Check("durability", "ok", "fsync is on")
+    else:
+        unsafe = (
+            "fsync is off, so a power cut can lose stored commits, unless the service makes them "
+            "durable in its own way, as Neon does"
+        )
+        yield Check("durability", "note", unsafe)
     yield _check("schema", server.schema_problem, f"at {server.revision}, which is current")
 
 
@@ -64,6 +77,26 @@ def _guards(session: Session) -> Check:
     tables = ", ".join(unguarded_tables(session))
     problem = f"the trigger that refuses changes is off on: {tables}" if tables else None
     return _check("immutability", problem, "the database refuses changes to the log")
+
+
+def _login(session: Session) -> Check:
+    """Whether the login has all that its role needs, can use pgvector, and may write at all."""
+    login = Login.inspect(session)
+    if login.lacks:
+        more = len(login.lacks) - _GRANTS_SHOWN
+        lacks = ", ".join(login.lacks[:_GRANTS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        said = f"to work as everwas_{login.role}, {login.name} must be granted {lacks}"
+        return Check("login", "failed", said)
+    if login.role != "auditor":
+        try:
+            session.value(_USE_PGVECTOR)
+        except Unavailable as error:
+            session.rollback()
+            return Check("login", "failed", f"{login.name} cannot use pgvector: {error}")
+    if session.value(_READ_ONLY):
+        said = f"{login.name} gets read-only transactions, as on a standby; even `facts` writes"
+        return Check("login", "note" if login.role == "auditor" else "failed", said)
+    return Check("login", "ok", f"{login.name} has all that everwas_{login.role} needs")
 
 
 def _lag(lags: list[Lag]) -> Check:

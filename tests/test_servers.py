@@ -1,11 +1,13 @@
 """A server given by URL: its schema, and what is said when something is missing."""
 
+import re
 import socket
 from dataclasses import replace
 
 import psycopg
 import pytest
-from helpers import in_processes, lives
+from daemons import Postgres, server_folder
+from helpers import in_processes, lives, wait_for
 
 from everwas import EverwasError, InvalidInput, Ledger, Unavailable
 from everwas.migrations.schema import REVISION, Server
@@ -94,6 +96,19 @@ def test_a_bad_setting_is_named(url, monkeypatch):
     monkeypatch.setenv("EVERWAS_LOCK_TIMEOUT", "soon")
     with pytest.raises(InvalidInput, match="EVERWAS_LOCK_TIMEOUT"):
         Ledger.open(url)
+
+
+def test_doctor_warns_of_fsync_off_and_passes(cli, monkeypatch):
+    with server_folder() as folder, Postgres(folder) as server:
+        monkeypatch.setenv("EVERWAS_URL", server.url)
+        with psycopg.connect(server.url, autocommit=True) as sql:
+            sql.execute("ALTER SYSTEM SET fsync = off")
+            sql.execute("SELECT pg_reload_conf()")
+            wait_for(lambda: sql.execute("SHOW fsync").fetchone() == ("off",))
+        assert cli("db", "upgrade").status == 0
+        ran = cli("doctor")
+    assert ran.status == 0
+    assert re.search(r"note +durability +fsync is off", ran.out)
 
 
 def test_doctor_shows_lag_until_it_is_caught_up(private, cli, monkeypatch):

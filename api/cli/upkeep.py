@@ -23,7 +23,7 @@ _STYLES = {"ok": "green", "note": "yellow", "failed": "bold red"}
 
 @app.command()
 def doctor(as_json: o.Json = False) -> None:
-    """Check the connection, versions, schema and projection lag."""
+    """Check the connection, versions, schema, the login's privileges and projection lag."""
     checks = examine(Settings.load())
     report(checks, as_json, _checks)
     if failed := [check.detail for check in checks if check.status == "failed"]:
