@@ -97,6 +97,7 @@ def test_an_attachments_text_is_a_message_that_the_chat_model_does_not_read(memo
 
 def test_a_faulty_entry_costs_only_itself(memory, load):
     [chat] = claude(("Q1", ROOT, {"content": [None, {"type": "text", "text": "Q1"}]}))
+    chat["name"] = "Goats\0"
     chat["chat_messages"] += [None, 7, {"sender": "human", "text": "x" * 5_000_001}]
     message = {"author": {"role": "user"}, "content": {"parts": [None, "Q2"]}, "metadata": None}
     mapping = {
@@ -164,7 +165,7 @@ HI = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello
     "saved",
     [
         [{"Role": "User", "Content": "Hi"}, {"Role": " ASSISTANT", "Content": "Hello"}],
-        [{"speaker": "Human", "text": "Hi"}, {"speaker": "Claude", "text": "Hello"}],
+        [{"speaker": "Human:", "text": "Hi"}, {"speaker": "Claude", "text": "Hello"}],
         sharegpt("Hi", "Hello")["conversations"],
         [sharegpt("Hi", "Hello")["conversations"]],
         {"messages": sharegpt("Hi", "Hello")["conversations"]},
@@ -188,6 +189,22 @@ def test_chat_files_as_people_save_them(memory, load, saved):
         ("assistant", "Hello"),
         ("user", "Hi"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (f"```json\n{json.dumps(HI)}\n```\n", "Markdown fence"),
+        (f"// Monday\n{json.dumps(HI)}", "no comments"),
+        (str(HI), "double quotes"),
+        (json.dumps(HI).replace('"Hi"', '"Hi",'), "trailing comma"),
+        ('[{"role": "user", "content": "Zoë"}]'.encode("cp1252"), "not UTF-8"),
+    ],
+    ids=range(5),
+)
+def test_a_chat_file_that_is_not_json_is_refused_with_the_cause(load, saved, cause):
+    with pytest.raises(InvalidInput, match=f"line 1.*{cause}"):
+        load(saved)
 
 
 def test_a_messages_time_is_read_or_reported(memory, load):

@@ -4,7 +4,7 @@ import random
 import shutil
 
 import pytest
-from helpers import git, lives, objects, timeline, wait_for
+from helpers import git, lives, objects, seeds, timeline, wait_for
 from test_random_teamwork import play
 
 from everwas import Conflict, Embedder, InvalidInput, Ledger, Unavailable, verify_export
@@ -32,7 +32,7 @@ def everything(ledger, scope):
     return set(branches), ledger.scope(scope).tags(), said
 
 
-@pytest.mark.parametrize("seed", range(4000, 4003))
+@pytest.mark.parametrize("seed", seeds(range(4000, 4003)))
 def test_a_clone_has_the_same_ids_times_and_hashes(ledger, memory, scope, private, tmp_path, seed):
     team = play(memory, seed, 30)
     for n, line in enumerate(team.memories.values()):
@@ -151,7 +151,7 @@ def test_a_divergence_lands_on_a_branch_and_nothing_is_lost(pair, ledger, privat
     assert git(remote, "tag").split() == ["latest", "latest%7E1"]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(range(2)))
 def test_writing_at_random_on_both_sides_always_comes_together(pair, remote, seed):
     rng, said = random.Random(seed), []
     for day in range(2, 22):

@@ -1,5 +1,6 @@
 """Reading one conversation of ChatGPT's, of Claude's, of ShareGPT's or of OpenAI messages."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -189,7 +190,8 @@ def _part(given: object) -> object:
 
 
 def _role(given: object) -> str:
-    name = str(given.get("role") if isinstance(given, dict) else given).strip().lower()
+    name = str(given.get("role") if isinstance(given, dict) else given)
+    name = unicodedata.normalize("NFKC", name[:100]).strip(" \t\r\n.:").lower()
     return _ROLES.get(name, name)
 
 

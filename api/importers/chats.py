@@ -69,6 +69,14 @@ def _keep(chat: Chat, place: str) -> tuple[list[_Kept], list[Skipped | Note]]:
     return kept, told
 
 
+def _title(chat: Chat) -> object:
+    """A title that cannot be stored as it is must not cost the messages that carry it."""
+    try:
+        return check_json(chat.title, "title")
+    except InvalidInput:
+        return label(str(chat.title))
+
+
 def _time(given: object) -> datetime | None:
     if (at := moment(given)) or not isinstance(given, str) or not given.strip():
         return at
@@ -85,7 +93,7 @@ def _check(chat: Chat, message: Message, at: datetime | None) -> _Kept:
     if message.role not in ("user", "assistant"):
         raise InvalidInput(f"its role is {excerpt(message.role)[1:-1]}")
     check_words(text, "content")
-    ids = present(conversation_id=chat.id, message_id=message.id, title=chat.title)
+    ids = present(conversation_id=chat.id, message_id=message.id, title=_title(chat))
     said = present(
         role=message.role,
         name=message.name,

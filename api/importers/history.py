@@ -17,7 +17,7 @@ from ...ledger.sizes import check_json_text
 from ...ledger.times import Calendar
 from ...ledger.values import check_mapping, check_name, excerpt
 from .csv_rows import csv_rows
-from .json_rows import json_rows
+from .json_rows import json_rows, looks_like_json
 from .text import open_text
 
 _ANY_ROW = {"subject", "predicate", "object", "text", "source", "message", "said_at"}
@@ -30,7 +30,6 @@ _ARGUMENTS = {
 FIELDS = sorted({"op", "step", "actor", "recorded_at", "object_json"}.union(*_ARGUMENTS.values()))
 _BY_LETTERS = {name.replace("_", ""): name for name in FIELDS}
 
-_LOOKS_LIKE_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"\d]|$))")
 _CONFIDENCE = re.compile(r"((?:\d+|\d*[.,]\d+)(?:[eE][+-]?\d+)?) ?(%?)", re.ASCII)
 _BOOLEANS: dict[str, bool] = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
@@ -49,10 +48,7 @@ class HistoryReader:
     @contextmanager
     def rows(self, path: Path, progress: Callable[[int], object] | None) -> Iterator[Iterator[Row]]:
         with open_text(path, self.encoding, progress) as (beginning, file):
-            if not beginning.strip() or _LOOKS_LIKE_JSON.match(beginning):
-                found = json_rows(file)
-            else:
-                found = csv_rows(file, _field)
+            found = json_rows(file) if looks_like_json(beginning) else csv_rows(file, _field)
             yield (self._row(where, given) for where, given in found)
 
     def _row(self, where: str, given: object) -> Row:

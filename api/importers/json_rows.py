@@ -16,6 +16,26 @@ _CHUNK = 1 << 16
 _LARGEST_CHUNK = 1 << 20
 # A byte order mark turns up in the middle where two files were joined.
 _SPACE = re.compile(r"[\s\ufeff]*")
+_START = re.compile(r"\s*(?:(?:```|//|#|/\*)[^\n]*\n\s*){0,5}(\{|\[\s*([\[\]{\"\d]|null|$))")
+_USUAL_FAULTS = {
+    ("```",): "remove the Markdown fence",
+    ("//", "/*", "#"): "JSON has no comments",
+    ("'", "“", "”"): 'JSON needs straight double quotes, "',
+}
+
+
+def looks_like_json(beginning: str) -> bool:
+    """Whether a file that begins so was meant to be JSON, even if it is not valid."""
+    return not beginning.strip() or bool(_START.match(beginning))
+
+
+def _usual_fault(text: str, at: int) -> str | None:
+    """Plain words for what the parser met at `at`, if it is something that people often type."""
+    if text.startswith(("]", "}"), at) and text[:at].rstrip().endswith(","):
+        return "remove the trailing comma"
+    return next(
+        (fault for marks, fault in _USUAL_FAULTS.items() if text.startswith(marks, at)), None
+    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -59,6 +79,7 @@ class _Scanner:
                     continue
                 place = "" if line == self.line else f" on line {line}"
                 reason = error.msg.removesuffix(" at").removesuffix(" starting")
+                reason = _usual_fault(error.doc, error.pos) or reason
                 raise InvalidInput(f"{where}: not valid JSON{place}: {reason}") from None
             except RecursionError:
                 raise InvalidInput(f"{where}: nested too deeply") from None

@@ -17,7 +17,7 @@ from .archives import exported_rows
 from .chat_formats import APPS, is_message_row, kind_of
 from .entries import Store
 from .history import names_a_claim
-from .json_rows import array_of, json_rows
+from .json_rows import array_of, json_rows, looks_like_json
 from .sqlite import columns, is_sqlite
 from .text import open_text
 
@@ -94,10 +94,10 @@ def _in_file(path: Path, edits: Path | None, encoding: str | None) -> Store | No
         return graphiti.store(partial(graphs.kuzu, path))
     if zipfile.is_zipfile(path) and (found := _in_export(path, encoding)):
         return found
-    try:
-        return _in_json(path.name, partial(_rows, path, encoding), edits)
-    except InvalidInput:
-        return None  # The reader of history files says what is wrong with it.
+    with open_text(path, encoding, None) as (beginning, _):
+        if not looks_like_json(beginning):
+            return None
+    return _in_json(path.name, partial(_rows, path, encoding), edits)
 
 
 def _in_export(path: Path, encoding: str | None) -> Store | None:
