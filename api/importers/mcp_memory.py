@@ -1,10 +1,10 @@
 """The MCP memory server's file: entities and relations as they are now, with no ids or times."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ...ledger.errors import InvalidInput
-from ...ledger.identity import Keys
 from ...ledger.requests import make_request
 from ...ledger.times import Calendar
 from ...ledger.words import Fact
@@ -24,7 +24,7 @@ def store(rows: Callable[[], Iterable[tuple[str, Any]]]) -> Store:
 def _read(rows: Iterable[tuple[str, Any]], earlier: Earlier) -> Found:
     """What has ended in the ledger comes back if the file has it. What was replaced does not."""
     known = {_keys(_claim_of(fact)): fact for fact in earlier.facts(None, _MARK)}
-    seen: set[Keys] = set()
+    seen: set[tuple[str, ...]] = set()
     for where, row in rows:
         if not isinstance(row, dict) or row.get("type") not in ("entity", "relation"):
             yield Skipped(where, "it is neither an entity nor a relation")
@@ -76,5 +76,9 @@ def _claim_of(fact: Fact) -> dict[str, Any]:
     return {"subject": fact.subject, "predicate": fact.predicate} | said
 
 
-def _keys(claim: dict[str, Any]) -> Keys:
-    return make_request("remember", "", Calendar(), claim).identity().keys()
+def _keys(claim: dict[str, Any]) -> tuple[str, ...]:
+    """Digests of a claim's parts. Entries' keys are stored, so these must never change."""
+    identity = make_request("remember", "", Calendar(), claim).identity()
+    names = (name or "" for name in (identity.subject, identity.predicate))
+    digests = (hashlib.sha256(name.encode()).hexdigest()[:32] for name in names)
+    return *digests, identity.keys().value_key
