@@ -10,18 +10,20 @@ from ..ledger.errors import Conflict, EverwasError, InvalidInput, Unavailable
 from ..ledger.heads import lock_head, read_head
 from ..ledger.liveness import Undone, read_reverts, runs_of, undone_by
 from ..ledger.log import hash_at
-from ..ledger.messages import Messages, Turn, conversation_id, read_turns, verbatim
+from ..ledger.messages import Messages, read_turns
 from ..ledger.phrases import count
 from ..ledger.points import Point
-from ..ledger.requests import Envelope, Request, make_envelope, make_request
+from ..ledger.requests import Envelope, Request, make_envelope
 from ..ledger.sources import Extraction
 from ..ledger.times import stamp
+from ..ledger.transcripts import write_transcript
 from ..ledger.undo import revert
 from ..ledger.values import check_json, check_name, excerpt
 from ..ledger.words import Receipt
 from ..workers.extraction import jobs
 from ..workers.extraction.reading import Source
 from ..workers.upkeep import catch_up
+from .added_notes import expiry_notes, extraction_notes
 from .teamwork import Teamwork
 from .writes import Provenance, check_keywords
 
@@ -31,7 +33,11 @@ _NO_MODEL = "no chat model is set (EVERWAS_EXTRACTOR), so the messages were kept
 
 @dataclass(frozen=True, kw_only=True)
 class Added(Receipt):
-    """The commit with a conversation's facts, or while there is none, the one with its source."""
+    """The commit with a conversation's facts, or while there is none, the one with its source.
+
+    Its `notes` tell of items that were rejected, dates that were not read, facts that will expire,
+    and a source that still waits.
+    """
 
     extraction: Extraction | None = field(compare=False)
 
@@ -89,9 +95,10 @@ class Adding(Teamwork):
                 notes.append(f"{count(left_out, 'message')} of instructions or recall gave no fact")
             shared = {"said_at": said_at, "source": envelope.source, "message": envelope.message}
             with self._drafting(stored) as draft:
-                draft.only(*self._verbatim(turns, envelope.key, shared))
+                write_transcript(draft, turns, self._calendar, envelope.key, shared)
                 receipt = cast(Receipt, draft.finish(even_if_empty=True))
-            done = Added(**vars(replace(receipt, notes=[*notes, *receipt.notes])), extraction=None)
+            notes += [*expiry_notes(receipt, self._runtime.types), *receipt.notes]
+            done = Added(**vars(replace(receipt, notes=notes)), extraction=None)
         else:
             done = self._add_source(
                 stored, [said_at, *(t.said_at for t in turns)], wait is not False
@@ -136,14 +143,6 @@ class Adding(Teamwork):
         with self._reading() as at:
             return list(jobs.extractions(at.session, at.head, ended=ended))
 
-    def _verbatim(
-        self, turns: list[Turn], key: str | None, shared: dict[str, Any]
-    ) -> list[Request]:
-        return [
-            make_request("remember", self._actor, self._calendar, shared | arguments)
-            for arguments in verbatim(turns, conversation_id(key))
-        ]
-
     def _add_source(self, envelope: Envelope, times: list[Any], inline: bool) -> Added:
         with self._drafting(envelope) as draft:
             writer = draft.writer
@@ -178,14 +177,17 @@ class Adding(Teamwork):
             sources.queue(session, head, seq, model, wait * _HEAD_START_SECONDS)
 
     def _outcome(self, seq: int, receipt: Receipt | None, inline: bool) -> Added:
-        runtime, job = self._runtime, None
+        runtime, notes = self._runtime, receipt.notes if receipt else []
         with self._database.session() as session:
             job = next(jobs.extractions(session, read_head(session, self._address), seq), None)
         if inline and job and job.state not in ("done", "cancelled", "erased"):
-            job = jobs.finish(runtime.extractor, self._address, seq, runtime.catalog.max_attempts)
+            most = runtime.catalog.max_attempts
+            job, of_writes = jobs.finish(runtime.extractor, self._address, seq, most)
+            notes = [*notes, *of_writes]
             runtime.wake(self._address.scope)
         shown = (job and job.result) or seq
         with self._database.session() as session:
             [commit] = read_commits(session, read_head(session, self._address), shown - 1, shown)
         more = {"proposal": receipt.proposal, "repeated": receipt.repeated} if receipt else {}
-        return Added(**vars(commit), fact=None, extraction=job, notes=[], **cast(Any, more))
+        notes = [*extraction_notes(job, commit), *expiry_notes(commit, runtime.types), *notes]
+        return Added(**vars(commit), fact=None, extraction=job, notes=notes, **cast(Any, more))

@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from .durations import passing_state
@@ -79,15 +80,20 @@ def read_turns(messages: object, metadata: object, calendar: Calendar) -> list[T
 
 
 def conversation_id(key: str | None) -> str:
-    """A repeat under a key must ask for the same facts, and any other call for new ones."""
+    """A random id, or the one that `key` always gives. That one confirms a guess at `key`."""
     return (hashlib.sha256(key.encode()).hexdigest() if key else new_id())[:32]
 
 
-def verbatim(turns: Iterable[Turn], conversation: str) -> list[dict[str, Any]]:
-    """The arguments of a `remember` for each turn."""
+def verbatim(
+    turns: Iterable[Turn], conversation: str, said_at: datetime | None = None
+) -> list[dict[str, Any]]:
+    """The arguments of a `remember` for each turn. `said_at` is for those with no time, or now."""
     writes: list[dict[str, Any]] = []
     for turn in turns:
-        ttl = passing_state(turn.text) if turn.role == "user" else None
+        ttl, start = None, turn.said_at or said_at or datetime.now(UTC)
+        if turn.role == "user" and (passing := passing_state(turn.text)):
+            with suppress(ValueError, OverflowError):  # The write refuses such a time by name.
+                ttl = passing.length.after(start) - start
         writes.append(
             {
                 "text": turn.text,

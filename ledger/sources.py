@@ -12,6 +12,7 @@ from .log import HERE, STRETCH, along, commit_records
 from .values import excerpt
 
 State = Literal["pending", "running", "failed", "cancelled", "erased", "done"]
+KEPT_WITHOUT = "kept without its"  # How the reason starts for an item that lost only a field.
 
 _DRAWN = f"""
 SELECT source, seq, n, (SELECT source FROM everwas.commits WHERE {HERE} AND seq = w.seq) = source

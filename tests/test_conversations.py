@@ -1,11 +1,14 @@
 """Verbatim conversations, and context for a prompt."""
 
 import json
+from hashlib import sha256
 
 import pytest
 from helpers import day, lives
 
-from everwas import InvalidInput, Ledger
+from everwas import Conflict, InvalidInput, Ledger
+from everwas.ledger.requests import Envelope, make_request
+from everwas.ledger.times import Calendar
 from everwas.projections.search.context import estimate_tokens
 
 CHAT = [
@@ -149,3 +152,37 @@ def test_messages_that_give_no_fact_are_counted_and_a_context_needs_no_query(mem
     assert "1 message of instructions" in done.notes[-1]
     memory.remember("Bo is a cellist", type="profile_fact")
     assert "cellist" in memory.context()
+
+
+def test_a_message_that_will_expire_is_noted(memory, cli, scope):
+    done = memory.add("I'm in Oslo for 3 days", extract="verbatim", said_at="2024-05-01")
+    assert done.notes == [
+        "user said “I'm in Oslo for 3 days” expires at 2024-05-04 UTC, as a temp_state"
+    ]
+    assert memory.add("I'm moving to Oslo in 3 days", extract="verbatim").notes == []
+    assert cli("add", "I'm out for an hour", "--scope", scope).out.count("expires at") == 1
+
+
+def test_a_conversations_id_says_nothing_of_its_key(memory):
+    def send(target, text="I'm in Oslo for a month"):
+        return target.add([{"role": "user", "content": t} for t in (text, "Bye")], key="ana@x.org")
+
+    one, other = (send(memory.branch(name)) for name in ("one", "other"))
+    assert one.fact.object["conversation"] != other.fact.object["conversation"]
+    memory.merge("one")
+    assert send(memory).repeated
+    with pytest.raises(Conflict, match="other content"):
+        send(memory, "I'm in Oslo for a week")
+
+
+@pytest.mark.parametrize(
+    ("text", "ttl"), [("Hello", None), ("I am moving in 2 weeks", "14d"), ("I'm out for 1h", None)]
+)
+def test_a_keyed_conversation_as_format_1_stored_it_is_a_repeat(memory, text, ttl):
+    """That release derived the id from the key, and read some lengths differently."""
+    place = {"conversation": sha256(b"k").hexdigest()[:32], "turn": 1, "role": "user"}
+    kind = "temp_state" if ttl else "episodic_event"
+    said = {"text": text, "subject": "user", "object": place, "type": kind, "ttl": ttl}
+    with memory._drafting(Envelope("tester", source=text, key="k")) as draft:
+        draft.add(make_request("remember", "tester", Calendar(), said))
+    assert (memory.add(text, key="k").repeated, memory.head()) == (True, 1)

@@ -348,6 +348,7 @@ def test_a_proposed_conversation_cannot_be_accepted_before_it_is_read(ledger, me
     assert memory.blame(memory.find("Ghent"))[0].quote == "lives in Ghent"
 
 
+@pytest.mark.slow
 def test_the_model_is_down_and_the_worker_killed_and_the_facts_come_once(
     memory, hosted, private, monkeypatch
 ):

@@ -12,6 +12,7 @@ from ...ledger.phrases import clip, count
 from ...ledger.sources import Extraction
 from ...ledger.values import as_text
 from ...ledger.vocabulary import Predicate
+from ...ledger.words import Receipt
 from ..adding import Added
 from ..importers.json_rows import json_rows
 from ..importers.text import open_text
@@ -127,7 +128,7 @@ def declare(
         done = memory.declare(
             predicate, exclusive=exclusive, aliases=alias or (), description=description
         )
-    report(done, as_json, show_changes.receipt)
+    report(done, as_json, _declared)
 
 
 @app.command()
@@ -143,9 +144,18 @@ def _added(done: Added) -> Iterator[Line]:
     for rejected in job.rejected if job else ():
         yield Line([rejected.reason], [("! REJECTED".ljust(show_changes.MARGIN), "bold yellow")])
         yield indented(show_changes.MARGIN, (clip(as_text(rejected.item), 300), "dim"))
+    yield from _notes(done)
     if job and job.state != "done":
         yield line(f"Its extraction is {job.state}; `everwas extractions` shows how it stands.")
-    yield from (line((f"Note: {note}.", "yellow")) for note in done.notes)
+
+
+def _declared(done: Receipt) -> Iterator[Line]:
+    yield from show_changes.receipt(done)
+    yield from _notes(done)
+
+
+def _notes(done: Receipt) -> Iterator[Line]:
+    return (line((f"Note: {note}.", "yellow")) for note in done.notes)
 
 
 def _extractions(found: list[Extraction]) -> Iterator[Line]:

@@ -5,6 +5,7 @@ from collections import Counter
 from ...ledger.contents import Contents
 from ...ledger.database import Session
 from ...ledger.heads import Head
+from ...ledger.identity import name_key
 from ...ledger.log import STRETCH, along
 from ...ledger.messages import is_message
 from ...ledger.points import Place
@@ -18,6 +19,20 @@ FACTS_SHOWN = 30
 _NAMES_SHOWN = 40
 
 _LATEST = f"SELECT fact FROM everwas.writes WHERE {STRETCH} ORDER BY seq DESC, n DESC LIMIT 500"
+# The index has only hashes of names, so one claim is read for each predicate.
+_PREDICATES = """
+SELECT c.name FROM (
+    SELECT predicate_key, min(subject_key::text COLLATE "C")::uuid AS subject_key
+    FROM everwas.claims WHERE scope = %(scope)s AND {subjects} AND predicate_key <> %(none)s::uuid
+    GROUP BY predicate_key) p,
+LATERAL (
+    SELECT body::json ->> 'predicate' AS name FROM everwas.claims
+    WHERE scope = %(scope)s AND subject_key = p.subject_key AND predicate_key = p.predicate_key
+    ORDER BY value_key LIMIT 1) c
+ORDER BY c.name
+"""
+_OF_SCOPE = _PREDICATES.format(subjects="subject_key IS NOT NULL")
+_OF_SUBJECT = _PREDICATES.format(subjects="subject_key = %(subject)s::uuid")
 
 
 def related_facts(
@@ -51,3 +66,13 @@ def names_in_use(session: Session, head: Head) -> tuple[list[str], list[str]]:
         return sorted(short, key=lambda name: (-names[name], name))[:_NAMES_SHOWN]
 
     return commonest(subjects), commonest(predicates)
+
+
+def stored_predicates(session: Session, head: Head, subject: str | None) -> list[str]:
+    """Every predicate that has been used with `subject`, or for None with any.
+
+    The second goes through an index entry for each of the scope's facts.
+    """
+    sql = _OF_SCOPE if subject is None else _OF_SUBJECT
+    keys = head.params(subject=name_key(subject), none=name_key(None))
+    return [name for (name,) in session.rows(sql, keys)]

@@ -1,95 +1,218 @@
-"""From the words of a source to valid time, counted from when they were said."""
+"""From the words that a model copied out of a message to the valid time of one item."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 
-from dateutil.relativedelta import relativedelta
+from ...ledger import durations
+from ...ledger.errors import InvalidInput
+from ...ledger.lengths import LENGTH, ROUGHLY, UNIT, Length, read_length
+from ...ledger.time_phrases import Span, read_span
+from ...ledger.times import Calendar
+from ...ledger.values import excerpt
+from .support import find_words, sentence_around
 
-from ...ledger.durations import length_in
-from ..forking import no_fork
-
-_LEAD = re.compile(r"^(?:(?:since|from|starting|as of|until|till|through|by|on|at|back|the) )+")
-_CLOCK = re.compile(r"\d:\d|\d ?[ap]m\b|\b(?:noon|midnight|now|seconds?|minutes?|mins?|hours?)\b")
-_MONTH = re.compile(r"(?:in )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?")
-_NAMED = re.compile(r"(last|next|this) (?!week|month|year)(\w+)")
-_SYNONYMS = {"last night": "yesterday", "tonight": "today"}
-_SYNONYMS |= dict.fromkeys(("this morning", "this afternoon", "this evening"), "today")
-_LONGEST = 60
-
-
-def read_start(phrase: str, said_at: datetime, zone: tzinfo, *, past: bool) -> datetime | None:
-    """A day, month or year stands for its start."""
-    if phrase.lower().startswith("for ") and (length := length_in(phrase)):
-        return _shifted(said_at, -length) if past else None
-    found = _read(phrase, said_at, zone, past=past)
-    return found and found[0]
-
-
-def read_end(
-    phrase: str, start: datetime, said_at: datetime, zone: tzinfo, *, past: bool
-) -> datetime | None:
-    """A length counts from `start`, and a day is included."""
-    if length := length_in(phrase):
-        return _shifted(start if phrase.lower().startswith("for") else said_at, length)
-    found = _read(phrase, said_at, zone, past=past)
-    return found and _shifted(found[0], timedelta(days=found[1]))
-
-
-def _shifted(moment: datetime, length: timedelta) -> datetime | None:
-    try:
-        return moment + length
-    except OverflowError:
-        return None
+_STARTS = r"(?:(?:ever since|since|from|starting|beginning(?! of)|effective|as of|as from|by) )*"
+_ENDS = r"(?:(?:up )?(?:until|till|til|to|by|before|through|thru|throughout) )+"
+_INCLUDES = r"(?:through|thru|throughout|all(?: of)?|for(?: the rest of| all of| the whole)?) "
+_LASTS = (
+    rf"(?:for )?{ROUGHLY}(?P<way>(?:the )?(?:next|coming|last|past) |another )?"
+    rf"(?P<length>{LENGTH}|(?<=[a-z] ){UNIT})(?: more| now| already| only)?"
+)
+_OF_AN_ENDING = (
+    r"\b(?:end|expir|finish|stop|clos|leav|quit|laps|return|retir)\w*|"
+    r"\b(?:over|up|out|due|back|done|until|till)\b"
+)
+# Words beside a date that change its meaning, and that a model may fail to copy.
+_QUALIFIER_BEFORE = (
+    r"(?:\b(?:last|next|this|since|in|for|before|after|until|till|by|through|every|another|past|"
+    r"early|late|mid|at least|more than|up to|over|"
+    r"(?:the )?(?:end|start|beginning|middle|rest) of|"
+    r"(?:the|a|\w+) (?:day|week|month|year)s? (?:before|after|from))(?: the)?[ -])+\Z"
+)
+_QUALIFIER_AFTER = (
+    r",? (?:ago|from now|and a half|(?:of )?(?:(?:last|next|this) (?:week|month|year)|"
+    r"(?:19|20)\d\d))\b| (?:before|after) (?:last|next|yesterday|tomorrow)\b| (?:earlier|later)\b"
+)
 
 
-def _read(
-    phrase: str, said_at: datetime, zone: tzinfo, *, past: bool
-) -> tuple[datetime, bool] | None:
-    """The moment, and whether it is the start of a day that was named."""
-    with no_fork():
-        from dateparser.date import DateDataParser
+@dataclass
+class Dates:
+    """An item's valid time. `unread` has the reason for each of its dates that was not read."""
 
-    text = _LEAD.sub("", " ".join(phrase.lower().split()).strip(".,"))
-    text = _SYNONYMS.get(text, text)
-    if not text or len(text) > _LONGEST:
-        return None
-    if length := text.startswith("in ") and length_in(text):
-        return said_at + length, False
-    which = None
-    if named := _NAMED.fullmatch(text):
-        which, text = named.groups()
-    past = past if which is None else which == "last"
-    settings: dict[str, object] = {"PREFER_DATES_FROM": "past" if past else "future"}
-    settings |= {"PREFER_DAY_OF_MONTH": "first", "PREFER_MONTH_OF_YEAR": "first"}
-    try:
-        settings["RELATIVE_BASE"] = now = said_at.astimezone(zone).replace(tzinfo=None)
-        found = DateDataParser(languages=["en"], settings=settings).get_date_data(text)  # pyright: ignore[reportArgumentType]
-        moment = found["date_obj"]
-        if moment is None:
-            return None
-        whole_day = not _CLOCK.search(text)
-        if whole_day:
-            moment = moment.replace(hour=0, minute=0, second=0, microsecond=0)
-        if text in (
-            "last month",
-            "this month",
-            "next month",
-            "last year",
-            "this year",
-            "next year",
+    start: datetime | None = None
+    end: datetime | None = None
+    unread: dict[str, str] = field(default_factory=dict)
+    inferred: str | None = None  # The rule, if the model gave no date and the quote did.
+
+
+@dataclass(frozen=True)
+class DateReader:
+    """Reads the dates of an item whose `quote` is from `message`.
+
+    `past` is the model's word on whether its dates lie before `said_at`, if it gave one.
+    """
+
+    message: str
+    quote: str
+    said_at: datetime
+    calendar: Calendar
+    past: bool | None = None
+
+    def read(self, start: str | None, end: str | None, *, of_an_end: bool = False) -> Dates:
+        """Work out an item's "from" and "until". `of_an_end` says that the item ends a fact."""
+        dates = Dates()
+        for name, phrase in (("from", start), ("until", end)):
+            try:
+                if phrase and name == "from":
+                    dates.start = self._start(self._as_said(phrase), of_an_end)
+                elif phrase:
+                    dates.end = self._end(self._as_said(phrase), dates, of_an_end)
+            except InvalidInput as error:
+                dates.unread[name] = str(error)
+            except (ValueError, OverflowError):
+                dates.unread[name] = f"{excerpt(phrase)} is outside the years 1-9999"
+        return dates
+
+    def infer(self, is_about: Callable[[str], bool], *, of_an_end: bool = False) -> Dates:
+        """The start or length that the quote states outright, for an item that gives no dates.
+
+        `is_about` says whether the item is about the state that is dated. In "my sister is in Oslo
+        for 3 days", the stay ends and the kinship does not.
+        """
+        if durations.names_a_time(self._sentence_without(self.quote)):
+            return Dates()
+        coming = durations.coming_state(self.quote)
+        passing = None if of_an_end else durations.passing_state(self.quote)
+        with suppress(InvalidInput):  # As for "in 500 years".
+            if coming and is_about(coming.state):
+                start = self._span(coming.start, past=False).start
+                return Dates(start=start, inferred="the start that the quote states")
+        if passing and is_about(passing.state):
+            end = passing.length.after(self.said_at, self.calendar.zone)
+            return Dates(end=end, inferred="the length that the quote states")
+        return Dates()
+
+    @cached_property
+    def _sentence(self) -> str:
+        return sentence_around(self.quote, self.message)
+
+    @property
+    def _is_past(self) -> bool:
+        if self.past is not None:
+            return self.past
+        now_or_later = durations.speaks_of_now_or_later(self.quote)
+        return durations.speaks_of_past(self.quote) or not now_or_later
+
+    def _start(self, phrase: str, of_an_end: bool) -> datetime:
+        """A day, month or year stands for its start, but a plan never starts before it is told."""
+        if lasts := _length_in(phrase):
+            if not durations.lasts_until_now(self._sentence) or _looks_ahead(phrase):
+                raise InvalidInput(f"{excerpt(phrase)} gives no date")
+            return lasts.before(self.said_at, self.calendar.zone)
+        if of_an_end and re.match(_ENDS, phrase):
+            return self._end(phrase, Dates(), of_an_end)
+        words = re.sub(f"^{_STARTS}", "", phrase)
+        past = "since" in phrase or (self._is_past and not self._is_a_plan(words))
+        span = self._span(words, past=past)
+        if not past and span.unit != "day" and span.start < self.said_at < span.end:
+            return self.said_at
+        return span.start
+
+    def _end(self, phrase: str, dates: Dates, of_an_end: bool) -> datetime:
+        """A day is included. A longer span is too, unless it comes after "until" or the like."""
+        if lasts := _length_in(phrase):
+            return lasts.after(self._start_of_length(phrase, dates), self.calendar.zone)
+        included = re.match(_INCLUDES, phrase)
+        words = phrase[included.end() :] if included else re.sub(f"^{_ENDS}", "", phrase)
+        if included and (unit := re.fullmatch(r"(?:the )?(day|week|month|year)", words)):
+            words = f"this {unit[1]}"
+        is_bare = words == phrase and not of_an_end
+        if is_bare and self._is_a_plan(words) and not re.search(_OF_AN_ENDING, self.quote.lower()):
+            raise InvalidInput(f"{excerpt(phrase)} says when something starts, not when it ends")
+        span = self._span_after(words, dates.start)
+        if phrase.startswith("for ") and span.unit == "moment":  # As in "for now".
+            raise InvalidInput(f"{excerpt(phrase)} gives no date")
+        whole = (
+            included
+            or span.unit in ("day", "weekend")
+            or (is_bare and span.end > self.said_at)
+            # "Until June", said in June of something that goes on, cannot mean its first day.
+            or (span.start <= dates.start if dates.start else self._is_under_way(span, of_an_end))
+        )
+        end = span.end if whole and not phrase.startswith("before") else span.start
+        if dates.start and end <= dates.start:
+            raise InvalidInput(f"{excerpt(phrase)} is not after its start")
+        return end
+
+    def _is_under_way(self, span: Span, of_an_end: bool) -> bool:
+        return span.start <= self.said_at < span.end and not (of_an_end and self._is_past)
+
+    def _span_after(self, words: str, start: datetime | None) -> Span:
+        """In "from Monday until Friday", the Friday is the one after that Monday."""
+        if start is None:
+            return self._span(words, past=self._is_past and not self._is_a_plan(words))
+        first = self._span(words, past=False, near=start)
+        if first.end > self.said_at:
+            return first
+        if not self._is_past:
+            return self._span(words, past=False)
+        if first != self._span(words, past=True):
+            raise InvalidInput(f"{excerpt(words)} has come more than once since its start")
+        return first
+
+    def _start_of_length(self, phrase: str, dates: Dates) -> datetime:
+        """A length counts from its start, which is the present only if nothing suggests another."""
+        if _looks_ahead(phrase) and not (dates.start and dates.start > self.said_at):
+            return self.said_at
+        looks_back = durations.lasts_until_now(self._sentence)
+        if dates.start and not looks_back:
+            return dates.start
+        if (
+            looks_back
+            or dates.unread
+            or self._is_past
+            or durations.speaks_of_past(self.quote)
+            or durations.names_a_time(self._sentence_without(phrase))
         ):
-            moment = moment.replace(day=1, month=1 if "year" in text else moment.month)
-        elif _MONTH.fullmatch(text) and not text[-1].isdigit():
-            moment = _in_its_year(moment.month, now, which, past=past)
-        placed = moment if moment.tzinfo else moment.replace(tzinfo=zone)
-        return placed.astimezone(UTC), whole_day and found["period"] == "day"
-    except (ValueError, OverflowError):
+            raise InvalidInput(f"{excerpt(phrase)} gives no date")
+        return self.said_at
+
+    def _is_a_plan(self, words: str) -> bool:
+        """Whether the words are "in 2 weeks" or the like, in a quote that is not about the past."""
+        is_ahead = re.match(rf"in {ROUGHLY}{LENGTH}", words)
+        return bool(is_ahead) and not durations.speaks_of_past(self.quote)
+
+    def _span(self, words: str, *, past: bool, near: datetime | None = None) -> Span:
+        return read_span(words, self.said_at, self.calendar, past=past, near=near)
+
+    def _as_said(self, phrase: str) -> str:
+        """`phrase` in lower case, with the words that qualify it in the message."""
+        places = (find_words(phrase, text, whole=True) for text in (self._sentence, self.message))
+        if not (found := next(filter(None, places), None)):
+            raise InvalidInput(f"{excerpt(phrase)} is not in the message")
+        text, (start, end) = found.string, found.span()
+        before = re.search(_QUALIFIER_BEFORE, text[max(0, start - 60) : start].lower())
+        after = re.match(_QUALIFIER_AFTER, text[end : end + 60].lower())
+        whole = f"{before[0] if before else ''}{found[0]}{after[0] if after else ''}"
+        return " ".join(whole.lower().split()).strip(".,")
+
+    def _sentence_without(self, words: str) -> str:
+        sentence = self._sentence
+        found = find_words(words, sentence)
+        return f"{sentence[: found.start()]} {sentence[found.end() :]}" if found else sentence
+
+
+def _length_in(phrase: str) -> Length | None:
+    """The length in "for 3 days" or "the past week". "Next week" is a date instead."""
+    found = re.fullmatch(_LASTS, phrase)
+    if not found or re.fullmatch(rf"(?:for )?(?:(?:next|last) )?{UNIT}", phrase):
         return None
+    return read_length(found["length"])
 
 
-def _in_its_year(month: int, now: datetime, which: str | None, *, past: bool) -> datetime:
-    """Said in March, "in March" is this one, and "last March" the one before."""
-    moment = now.replace(month=month, day=1, hour=0, minute=0, second=0, microsecond=0)
-    if which != "this" and (month != now.month or which):
-        return moment + relativedelta(years=-(month >= now.month) if past else month <= now.month)
-    return moment
+def _looks_ahead(phrase: str) -> bool:
+    return bool(re.search(r"\b(?:next|coming|another|more)\b", phrase))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ...ledger.aging import Types
+from ...ledger.aging import Aging, Types
 from ...ledger.commits import read_commits
 from ...ledger.database import Database, Session
 from ...ledger.draft import Draft, drafting
@@ -15,14 +15,16 @@ from ...ledger.requests import Envelope, Request
 from ...ledger.rules.spans import end_of
 from ...ledger.slots import expect_unchanged, linked_writes
 from ...ledger.sources import Rejected
-from ...ledger.times import Calendar
+from ...ledger.times import FOREVER, Calendar
 from ...ledger.vocabulary import vocabulary_of
 from ...ledger.words import ERASED, Claim
 from ...ledger.writer import Writer
 from ...projections.search.keywords import Keywords
 from ...projections.search.query import Searcher
-from .background import FACTS_SHOWN, names_in_use, related_facts
+from .background import FACTS_SHOWN, names_in_use, related_facts, stored_predicates
+from .changes import Item, reject_together
 from .items import Checker, Proposed
+from .names import Names
 from .prompt import Question
 from .reading import Chat, Reading, Source, read
 
@@ -49,8 +51,11 @@ class Extractor:
     keywords: Keywords
     searcher: Searcher
 
-    def extract(self, address: Address, seq: int, model: str) -> None:
-        """The commit and the end of the job are one transaction, so the facts come once."""
+    def extract(self, address: Address, seq: int, model: str) -> list[str]:
+        """Commit the facts of the source in commit `seq`, and return the notes of their writes.
+
+        The commit and the end of the job are one transaction, so the facts come once.
+        """
         rounds = 0
         while True:
             with self.database.session(lane="models") as session:
@@ -63,19 +68,24 @@ class Extractor:
             with drafting(self.database, address, self.types, envelope) as draft:
                 session, head = draft.writer.session, draft.writer.head
                 if not session.value(_PENDING, head.params(seq=seq)):
-                    return
+                    return []
                 if erasures(session, head) != erased:
                     continue  # Its replies may repeat what it was shown, and that is gone.
                 rounds += 1
                 if rounds == _ROUNDS or _unchanged(draft.writer, reading, seen.seq):
-                    self._commit(draft, source, reading, model)
+                    notes = self._commit(draft, source, reading, model)
                     session.rows(_DONE, head.params(seq=seq, model=model, result=head.seq + 1))
-                    return
+                    return notes
 
     def _read(self, session: Session, head: Head, source: Source, model: str) -> Reading:
         vocabulary = vocabulary_of(session, head)
         subjects, used = names_in_use(session, head)
         predicates = [*vocabulary.predicates, *(p for p in used if not vocabulary.find(p))]
+        lifetimes = {name: aging.lifetime for name, aging in self.types.items() if aging.lifetime}
+        names = Names(
+            lambda subject: None,
+            lambda subject: stored_predicates(session, head, subject),
+        )
 
         def pose(turns: list[Turn], sources: list[Turn], earlier: list[Claim]) -> Question:
             text = "\n".join(turn.text for turn in sources)
@@ -83,7 +93,7 @@ class Extractor:
             session.commit_so_far()
             session.linger("0")
             known = {f"F{n}": c for n, c in enumerate([*related, *earlier[-FACTS_SHOWN:]], 1)}
-            return Question(turns, sources, known, subjects, predicates, list(self.types))
+            return Question(turns, sources, known, subjects, predicates, [*self.types], lifetimes)
 
         actor, language = source.commit.actor, self.keywords.language
         return read(
@@ -91,22 +101,17 @@ class Extractor:
             self.part_chars,
             pose,
             lambda question: self.chat(model, question.messages(), question.schema()),
-            Checker(actor, source.said_at, model, self.calendar, language, vocabulary),
+            Checker(actor, source.said_at, model, self.calendar, language, vocabulary, names),
         )
 
-    def _commit(self, draft: Draft, source: Source, reading: Reading, model: str) -> None:
+    def _commit(self, draft: Draft, source: Source, reading: Reading, model: str) -> list[str]:
         writer, stored = draft.writer, source.commit
         [record] = commits_at(writer.session, writer.head, [stored.seq])
-        rejected, kept = list(reading.rejected), dict[int, Proposed]()
-        for n, proposed in enumerate(reading.proposed):
-            earlier = reading.provisional.get(proposed.named.id if proposed.named else "")
-            if earlier is not None and earlier not in kept:
-                rejected.append(Rejected(proposed.item, "the fact that it names was rejected"))
-            elif reason := _objection(writer, proposed, stored=earlier is None):
-                rejected.append(Rejected(proposed.item, reason))
-            else:
-                kept[n] = proposed
-                rejected += (Rejected(proposed.item, caveat) for caveat in proposed.caveats)
+        for item, proposed in reading.standing:
+            item.reason = _objection(writer, proposed, stored=item.needs is None)
+        reject_together(reading.items)
+        rejected = [Rejected(item.said, item.reason) for item in reading.items if item.reason]
+        rejected += (Rejected(item.said, c) for item, p in reading.standing for c in p.caveats)
 
         message = None if stored.message == ERASED else stored.message
         basis = {"extracts": stored.seq, "model": model, "replies": reading.replies}
@@ -119,13 +124,38 @@ class Extractor:
             )
         )
         writer.cite(str(record.source))
-        made: dict[int, str] = {}
-        for n, proposed in kept.items():
-            request = replace(proposed.request, source=stored.source, message=message)
-            if request.named in reading.provisional:
-                request = replace(request, named=made[reading.provisional[request.named]])
-            made[n] = draft.add(request).id
-        draft.finish(even_if_empty=True)
+        made: dict[Item, str] = {}
+        for item, proposed in reading.standing:
+            request = self._keeping_wording(writer, proposed)
+            named = made[item.needs] if item.needs else request.named
+            made[item] = draft.add(
+                replace(request, named=named, source=stored.source, message=message)
+            ).id
+        receipt = draft.finish(even_if_empty=True)
+        return receipt.notes if receipt else []
+
+    def _keeping_wording(self, writer: Writer, proposed: Proposed) -> Request:
+        """The proposed write, changed so that a known fact loses nothing by being said again.
+
+        The conversation's metadata is added to the fact's own, which may pin it. A fact that holds
+        for good does not get a type that expires.
+        """
+        request, contents, desk = proposed.request, writer.contents, writer.tip.desk
+        wording = dict(request.wording)
+        expires = self.types.get(wording.get("type", ""), Aging()).lifetime
+        if not (expires or "metadata" in wording):
+            return request
+        if not (claim := contents.known(_as_stored(writer, proposed).identity())):
+            return request
+        writer.tip.load_whole([claim.slot])
+        if (tip := desk.tips.get(claim.fact)) and tip.wording and "metadata" in wording:
+            contents.load(digests=[tip.wording])
+            own = contents.claim(claim.fact, tip.wording).metadata
+            wording["metadata"] = own | wording["metadata"]
+        spans = desk.fold.slot(claim.slot).fact(claim.fact).spans
+        if expires and end_of(spans, request.dates(writer.commit.recorded_at)[0]) == FOREVER:
+            del wording["type"]
+        return replace(request, wording=wording)
 
 
 def _as_stored(writer: Writer, proposed: Proposed) -> Request:
@@ -142,12 +172,10 @@ def _as_stored(writer: Writer, proposed: Proposed) -> Request:
 
 def _unchanged(writer: Writer, reading: Reading, since: int) -> bool:
     """Whether the slots that the model spoke of are as they were when it was shown them."""
-    named = [
-        p.named.id for p in reading.proposed if p.named and p.named.id not in reading.provisional
-    ]
+    named = [p.named.id for item, p in reading.standing if p.named and not item.needs]
     writer.contents.load(named)
     slots = {writer.contents.claims[fact].slot for fact in named}
-    slots |= writer.contents.look_up(_as_stored(writer, p).identity() for p in reading.proposed)
+    slots |= writer.contents.look_up(_as_stored(writer, p).identity() for _, p in reading.standing)
     try:
         expect_unchanged(writer.session, writer.head, slots, since)
     except Conflict:

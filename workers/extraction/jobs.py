@@ -12,9 +12,10 @@ from ...ledger.heads import Address, Head, read_head, scope_name
 from ...ledger.log import HERE
 from ...ledger.sources import Extraction, Rejected
 from ...ledger.values import excerpt
+from ..stopping import Stopped
 from ..turns import is_taken, turn
 from .extractor import Extractor
-from .reading import Hopeless
+from .reading import Busy, Hopeless
 
 _ROW = f"{HERE} AND seq = %(seq)s"
 _DUE = """
@@ -36,7 +37,12 @@ _FAILED = f"""
 UPDATE everwas.extractions
 SET error = %(error)s,
     state = CASE WHEN %(final)s OR attempts >= %(most)s THEN 'failed' ELSE state END,
-    retry_at = everwas.clock() + least(2 ^ least(attempts, 10), 600) * interval '1 second'
+    retry_at = everwas.clock()
+        + greatest(least(2 ^ least(attempts, 10), 600), %(wait)s::float8) * interval '1 second'
+WHERE {_ROW} AND state = 'pending'
+"""
+_UNCOUNT = f"""
+UPDATE everwas.extractions SET attempts = greatest(attempts - 1, 0)
 WHERE {_ROW} AND state = 'pending'
 """
 _RETRY = """
@@ -57,39 +63,49 @@ ORDER BY seq
 log = logging.getLogger("everwas")
 
 
-def attempt(extractor: Extractor, address: Address, seq: int, most: int) -> bool:
-    """Try the job once, unless somebody else is at it. Return whether this call had the turn."""
+def attempt(extractor: Extractor, address: Address, seq: int, most: int) -> list[str] | None:
+    """Try the job once, and return the notes of its writes. None if somebody else is at it."""
     database = extractor.database
     with database.session() as session:
         head = read_head(session, address)
     job = head.params(seq=seq, most=most)
     with turn(database, head.scope, _name(head, seq)) as taken:
         if not taken:
-            return False
+            return None
         with database.session() as session:
             [(go, model)] = session.rows(_ATTEMPT, job) or [(False, None)]
         try:
             if go and not (model := model or extractor.model):
                 raise Hopeless("no chat model is set; set EVERWAS_EXTRACTOR")
             if go:
-                extractor.extract(address, seq, str(model))
+                return extractor.extract(address, seq, str(model))
+        except Stopped:
+            with database.session() as session:
+                session.rows(_UNCOUNT, job)
+            raise
         except Exception as error:  # noqa: BLE001  # Whatever it is, the job shows it.
             said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
             log.debug("extraction of #%d in scope %d failed: %s", seq, head.scope, said)
             with database.session() as session:
                 final = isinstance(error, Hopeless | InvalidInput)
-                session.rows(_FAILED, job | {"error": said, "final": final})
-        return True
+                wait = error.seconds or 0 if isinstance(error, Busy) else 0
+                session.rows(_FAILED, job | {"error": said, "final": final, "wait": float(wait)})
+        return []
 
 
-def finish(extractor: Extractor, address: Address, seq: int, most: int) -> Extraction:
-    """Try the job here, or wait for whoever is at it. Raises if it is then still to do."""
-    while not attempt(extractor, address, seq, most):
+def finish(
+    extractor: Extractor, address: Address, seq: int, most: int
+) -> tuple[Extraction, list[str]]:
+    """Try the job here, or wait for whoever is at it. Raises if it is then still to do.
+
+    Returns the job, and the notes of the writes that this call made.
+    """
+    while (notes := attempt(extractor, address, seq, most)) is None:
         time.sleep(0.05)
     with extractor.database.session() as session:
         [job] = extractions(session, read_head(session, address), seq)
     if job.state in ("done", "cancelled", "erased"):
-        return job
+        return job, notes
     after = "`retry` tries again" if job.state == "failed" else "the workers will try again"
     raise Unavailable(
         f"the source is stored as #{seq}, but not extracted, and {after}: {job.error}"
@@ -102,7 +118,8 @@ def work(extractor: Extractor, scope: int, most: int) -> bool:
         name, due = scope_name(session, scope), session.rows(_DUE, {"scope": scope})
     if name is None or extractor.model is None:
         return False
-    return any(attempt(extractor, Address(name, branch), seq, most) for branch, seq in due)
+    tried = (attempt(extractor, Address(name, branch), seq, most) for branch, seq in due)
+    return any(notes is not None for notes in tried)
 
 
 def retry(session: Session, scope: str | None) -> list[str]:

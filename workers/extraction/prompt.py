@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from ...ledger.limits import MAX_REPLY_CHARS
@@ -41,10 +42,20 @@ hobby or team is "new".
   stopped.
 - "past": true if those words name a time before the message, as in "I bought it in March".
 - "confidence": from 0 to 1.
+- "type": one of those below, or null if none fits or you are not sure. A fact of a type that
+  expires is forgotten, so never give one to something that may last, such as a home or a job.
+{types}
 
 Leave out questions, suppositions, small talk, and anything in a message marked "context_only".
 If nothing is left, give an empty list. Reply with JSON alone, that fits this schema:
 """
+_TYPES = {
+    "profile_fact": "who someone is, such as a name, home, job or relative",
+    "preference": "what someone likes, dislikes or wants",
+    "episodic_event": "something that happened",
+    "task_state": "how a piece of work stands for now",
+    "temp_state": "a state that soon passes, such as a mood, a cold or a short trip",
+}
 
 
 class Unreadable(Exception):
@@ -59,6 +70,7 @@ class Question:
     subjects: Sequence[str]
     predicates: Sequence[Predicate | str]
     types: Sequence[str]
+    lifetimes: Mapping[str, timedelta] = field(default_factory=dict)  # Of the types that expire.
 
     def schema(self) -> dict[str, Any]:
         """Flat, with every field required, which is what all the servers can enforce."""
@@ -72,7 +84,7 @@ class Question:
         )
         fields |= {name: {"type": "boolean"} for name in ("past", "exclusive")}
         fields["confidence"] = {"type": "number"}
-        fields["type"] = {"type": "string", "enum": list(self.types)}
+        fields["type"] = text | {"enum": [*self.types, None]}
         return _object({"items": {"type": "array", "items": _object(fields)}})
 
     def messages(self) -> list[dict[str, str]]:
@@ -86,10 +98,18 @@ class Question:
                 for turn in self.turns
             ],
         }
+        instructions = _INSTRUCTIONS.format(types="\n".join(map(self._explained, self.types)))
         return [
-            {"role": "system", "content": _INSTRUCTIONS + json.dumps(self.schema())},
+            {"role": "system", "content": instructions + json.dumps(self.schema())},
             {"role": "user", "content": json.dumps(asked, ensure_ascii=False)},
         ]
+
+    def _explained(self, kind: str) -> str:
+        meaning = _TYPES.get(kind, "a type that the application has added")
+        lifetime = self.lifetimes.get(kind)
+        days = lifetime and f"{lifetime / timedelta(days=1):g} days"
+        expiry = f'Expires after {days}, unless "until" is given' if days else "Never expires"
+        return f"  - {json.dumps(kind, ensure_ascii=False)}: {meaning}. {expiry}."
 
 
 def parts(turns: Sequence[Turn], size: int) -> Iterator[list[Turn]]:
@@ -110,7 +130,8 @@ def read_items(reply: str) -> list[Any]:
     """The items of the last answer in `reply`, which may think aloud first, or wrap it in prose."""
     if len(reply) > MAX_REPLY_CHARS:
         raise Unreadable(f"it has {len(reply):,} characters, and the limit is {MAX_REPLY_CHARS:,}")
-    text, decode = reply.rpartition("</think>")[2], json.JSONDecoder().raw_decode
+    text = reply.rpartition("</think>")[2]
+    decode = json.JSONDecoder(object_pairs_hook=_with_one_list).raw_decode
     if "<think>" in text:
         raise Unreadable("it stops in the middle of its thinking")
     found, end, fault = None, 0, "it holds no JSON with a list of items"
@@ -118,6 +139,7 @@ def read_items(reply: str) -> list[Any]:
     for start in re.finditer(r'\{\s*"', text):
         if start.start() < end:
             continue
+        follows_answer = found is not None and not text[end : start.start()].strip(", \r\n\t")
         try:
             value, end = decode(text, start.start())
         except (ValueError, RecursionError):
@@ -127,10 +149,25 @@ def read_items(reply: str) -> list[Any]:
                 found, fault = None, "its JSON is broken or cut off"
             continue
         if isinstance(value.get("items"), list) and value.get("type") != "array":
+            if not value["items"] and (found or _says_more(value)):
+                raise Unreadable("it gives an empty list of items, and something else besides")
+            if follows_answer and found != value["items"]:
+                raise Unreadable("it gives several lists of items")
             found = value["items"]
     if found is None:
         raise Unreadable(fault)
     return found
+
+
+def _says_more(answer: dict[str, Any]) -> bool:
+    """Whether it reports an error, or has put its facts under another key."""
+    return any(v and (k == "error" or isinstance(v, list | dict)) for k, v in answer.items())
+
+
+def _with_one_list(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if sum(name == "items" for name, _ in pairs) > 1:  # JSON's readers would keep only the last.
+        raise Unreadable("it gives several lists of items")
+    return dict(pairs)
 
 
 def _pieces(text: str, size: int) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Having a model read one stored source, a part at a time, with no lock held."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,12 +10,14 @@ from ...ledger.identity import Identity
 from ...ledger.messages import ASSISTANTS, Turn, read_turns
 from ...ledger.phrases import clip
 from ...ledger.records import new_id
-from ...ledger.sources import Rejected
 from ...ledger.times import Calendar, unstamp
 from ...ledger.values import check_json, printable
 from ...ledger.words import ERASED, Claim, Commit, claim_of
+from ..stopping import pause
+from .changes import Item
 from .items import Checker, Proposed
 from .prompt import Question, Unreadable, parts, read_items
+from .replies import shape_fault
 
 _CALLS_A_PART = 3
 _CONTEXT_CHARS = 600
@@ -71,11 +72,14 @@ class Source(NamedTuple):
 
 @dataclass
 class Reading:
-    proposed: list[Proposed] = field(default_factory=list)
-    rejected: list[Rejected] = field(default_factory=list)
+    items: list[Item] = field(default_factory=list)
     replies: list[str] = field(default_factory=list)
-    # Stand-ins for the facts that earlier parts propose, by the place of each in `proposed`.
-    provisional: dict[str, int] = field(default_factory=dict)
+    # The items of earlier parts, by the stand-in ids under which later parts are shown their facts.
+    provisional: dict[str, Item] = field(default_factory=dict)
+
+    @property
+    def standing(self) -> list[tuple[Item, Proposed]]:
+        return [(item, item.proposed) for item in self.items if item.proposed and not item.reason]
 
 
 def read(
@@ -91,39 +95,59 @@ def read(
         t if source.gives_facts(t) else t._replace(text=t.text[-_CONTEXT_CHARS:])
         for t in source.turns
     ]
-    for part in parts(turns, size):
+    for n, part in enumerate(parts(turns, size)):
         if not (sources := [turn for turn in part if source.gives_facts(turn)]):
             continue
         question = pose(part, sources, earlier)
-        for item in _items(ask, question, reading.replies):
-            try:
-                proposed = checker.check(item, question)
-            except InvalidInput as error:
-                reading.rejected.append(Rejected(_storable(item), str(error)))
+        for said in _items(ask, question, reading.replies):
+            reading.items.append(item := _checked(said, n, question, checker))
+            if item.proposed is None:
                 continue
-            request = proposed.request
+            request, named = item.proposed.request, item.proposed.named
+            item.needs = reading.provisional.get(named.id) if named else None
             if request.op != "end" and (request.object is not None or request.text):
-                said = request.identity(proposed.named and _identity(proposed.named))
-                earlier.append(claim_of(new_id(), said.body(), request.given_wording()))
-                reading.provisional[earlier[-1].id] = len(reading.proposed)
-            if proposed.named in earlier and request.op != "remember":
-                earlier.remove(proposed.named)
-            reading.proposed.append(proposed)
+                identity = request.identity(named and _identity(named))
+                earlier.append(claim_of(new_id(), identity.body(), request.given_wording()))
+                reading.provisional[earlier[-1].id] = item
+            if named in earlier and request.op != "remember":
+                earlier.remove(named)
     return reading
 
 
+def _checked(said: Any, part: int, question: Question, checker: Checker) -> Item:
+    fields = said if isinstance(said, dict) else {}
+    op, names_a_fact = fields.get("op"), str(fields.get("fact")) in question.known
+    takes_away = op == "end" or (op == "supersede" and names_a_fact)
+    slots, shapeless = checker.slots(said, question), bool(shape_fault(said))
+    item = Item(_storable(said), part, slots, takes_away, shapeless)
+    try:
+        item.proposed = checker.check(said, question)
+    except InvalidInput as error:
+        item.reason = str(error)
+    else:
+        request = item.proposed.request
+        declared = checker.vocabulary.find(request.predicate)
+        item.exclusive = declared.exclusive if declared else request.exclusive
+    return item
+
+
 def _items(ask: Callable[[Question], Reply], question: Question, replies: list[str]) -> list[Any]:
+    """Ask until the reply is sound. The last one may have some misshapen items, but not all."""
     for call in range(1, _CALLS_A_PART + 1):
         try:
             reply = ask(question)
             replies.append(_storable(reply.text))
             if reply.fault:
                 raise Unreadable(reply.fault)
-            return read_items(reply.text)
+            items = read_items(reply.text)
+            faults = list(filter(None, map(shape_fault, items)))
+            if faults and (call < _CALLS_A_PART or len(faults) == len(items)):
+                raise Unreadable(f"an item does not fit the schema: {faults[0]}")
+            return items
         except Busy as error:
             if call == _CALLS_A_PART:
                 raise
-            time.sleep(min(10, 0.5 * call if error.seconds is None else error.seconds))
+            pause(0.5 * call if error.seconds is None else error.seconds)
         except Unreadable as error:
             if call == _CALLS_A_PART:
                 raise Hopeless(
