@@ -104,7 +104,7 @@ def passing_state(text: str) -> Passing | None:
     if not found or not (length := read_length(found["length"])):
         return None
     state, is_ahead = found["state"], found["ahead"] or "more" in found[0][found.end("state") :]
-    if not found["ahead"] and re.fullmatch(UNIT, found["length"]):
+    if not found["ahead"] and re.fullmatch(rf"{UNIT}|a (?:sec|second|minute)", found["length"]):
         return None
     if not is_ahead:
         is_placed = re.match(_WHEREABOUTS, state)

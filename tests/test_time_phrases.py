@@ -289,6 +289,7 @@ I'm away for a couple of weeks
 I'm away for at least 3 days
 I'm away for 2-3 days
 I'm away for days
+I'm here for a minute
 I'm at the gym for 2 hours a day
 I'm at the gym on Mondays for 2 hours
 I'm usually asleep for 8 hours
@@ -354,6 +355,23 @@ I moved to York in [March] 2019 | past | 2019-03-01 | -
 I moved to York last [June] | past | 2024-06-01 | -
 I moved to York on [Monday] last week | past | 06-02 | -
 I moved to York the day before [yesterday] | past | 06-09 | -
+I moved to York [on the 3rd] of May | past | 05-03 | -
+I moved to York on the 3rd of [May] | past | 05-03 | -
+I moved to York on [May] 3 | past | 05-03 | -
+I moved to York on 3 May [2019] | past | 2019-05-03 | -
+I moved to York [on Monday] 2 June | past | 06-02 | -
+I move to York a week on [Friday] | future | 06-20 | -
+The job I start in York [on Friday] may be hard | future | 06-13 | -
+I'm moving to York {on Friday} | future | - | ?
+I'm in York [from the 3rd] {to the 7th of September} | future | 09-03 | 09-08
+I'm in York [from the 20th] {to the 7th of September} | future | 06-20 | 09-08
+I was in York [from March] {to May 2019} | past | 2019-03-01 | 2019-05-01
+I was in York [from November] {to February 2020} | past | 2019-11-01 | 2020-02-01
+I'm in York [from September] {until March 2028} | future | 09-01 | 2028-03-01
+I moved to 12 York Road at 30 [last week] | past | 06-02 | -
+York came over [yesterday] | past | 06-10 | -
+I moved to York over [a year ago] | past | ? | -
+I moved to York at the end of [May] | past | 05-31 | -
 I moved to York before [2019] | past | ? | -
 I go to York every [Monday] | future | ? | -
 I moved to York [a few years ago] | past | ? | -

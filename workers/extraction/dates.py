@@ -10,7 +10,7 @@ from functools import cached_property
 from ...ledger import durations
 from ...ledger.errors import InvalidInput
 from ...ledger.lengths import LENGTH, ROUGHLY, UNIT, Length, read_length
-from ...ledger.time_phrases import Span, read_span
+from ...ledger.time_phrases import MONTH, Span, read_span
 from ...ledger.times import Calendar
 from ...ledger.values import excerpt
 from .support import find_words, sentence_around
@@ -22,20 +22,32 @@ _LASTS = (
     rf"(?:for )?{ROUGHLY}(?P<way>(?:the )?(?:next|coming|last|past) |another )?"
     rf"(?P<length>{LENGTH}|(?<=[a-z] ){UNIT})(?: more| now| already| only)?"
 )
+_OF_A_BEGINNING = r"\b(?:mov|start|begin|join|arriv|relocat)\w*"
 _OF_AN_ENDING = (
     r"\b(?:end|expir|finish|stop|clos|leav|quit|laps|return|retir)\w*|"
     r"\b(?:over|up|out|due|back|done|until|till)\b"
 )
-# Words beside a date that change its meaning, and that a model may fail to copy.
-_QUALIFIER_BEFORE = (
-    r"(?:\b(?:last|next|this|since|in|for|before|after|until|till|by|through|every|another|past|"
-    r"early|late|mid|at least|more than|up to|over|"
-    r"(?:the )?(?:end|start|beginning|middle|rest) of|"
-    r"(?:the|a|\w+) (?:day|week|month|year)s? (?:before|after|from))(?: the)?[ -])+\Z"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+# Words beside a date that change its meaning, and that a model may fail to copy. Each of the first
+# kind goes with a pattern for how the copied words start.
+_QUALIFIERS_BEFORE = (
+    (r"(?:19|20)\d\d", rf"(?:{_DAY} (?:of )?)?{MONTH}(?: {_DAY})?,?"),
+    (MONTH, rf"(?:the )?{_DAY}(?: of)?"),
+    (rf"{_DAY}\b", MONTH),
+    (LENGTH, r"over|more than|at least|up to|another"),
+    (
+        r"(?!(?:from|since|until|till|to|through|for|in) )",
+        r"(?:(?:last|next|this|since|in|for|before|after|until|till|by|through|every|past|early"
+        r"|late|mid|(?:end|start|beginning|middle|rest) of"
+        r"|\w+ (?:day|week|month|year)s?(?: before| after| from| on))(?: the)?[ -]?)+",
+    ),
 )
-_QUALIFIER_AFTER = (
-    r",? (?:ago|from now|and a half|(?:of )?(?:(?:last|next|this) (?:week|month|year)|"
-    r"(?:19|20)\d\d))\b| (?:before|after) (?:last|next|yesterday|tomorrow)\b| (?:earlier|later)\b"
+_QUALIFIERS_AFTER = (
+    r"(?:,? (?:ago|from now|and a half|earlier|later"
+    r"|(?:before|after) (?:last|next|yesterday|tomorrow)"
+    r"|(?:of )?(?:(?:last|next|this) (?:week|month|year)|(?:19|20)\d\d)"
+    rf"|(?:(?:the )?{_DAY} )?(?:of )?(?!may [a-z]){MONTH}|(?:the )?\d\d?(?:st|nd|rd|th)"
+    r"|\d\d?(?=[.,]|$))\b)*"
 )
 
 
@@ -68,7 +80,7 @@ class DateReader:
         for name, phrase in (("from", start), ("until", end)):
             try:
                 if phrase and name == "from":
-                    dates.start = self._start(self._as_said(phrase), of_an_end)
+                    dates.start = self._start(self._as_said(phrase), end, of_an_end)
                 elif phrase:
                     dates.end = self._end(self._as_said(phrase), dates, of_an_end)
             except InvalidInput as error:
@@ -107,7 +119,7 @@ class DateReader:
         now_or_later = durations.speaks_of_now_or_later(self.quote)
         return durations.speaks_of_past(self.quote) or not now_or_later
 
-    def _start(self, phrase: str, of_an_end: bool) -> datetime:
+    def _start(self, phrase: str, until: str | None, of_an_end: bool) -> datetime:
         """A day, month or year stands for its start, but a plan never starts before it is told."""
         if lasts := _length_in(phrase):
             if not durations.lasts_until_now(self._sentence) or _looks_ahead(phrase):
@@ -118,9 +130,27 @@ class DateReader:
         words = re.sub(f"^{_STARTS}", "", phrase)
         past = "since" in phrase or (self._is_past and not self._is_a_plan(words))
         span = self._span(words, past=past)
+        if until and "since" not in phrase:
+            with suppress(InvalidInput):  # The end is reported when it is read.
+                span = self._completed_by(self._as_said(until), words, span)
         if not past and span.unit != "day" and span.start < self.said_at < span.end:
             return self.said_at
         return span.start
+
+    def _completed_by(self, until: str, words: str, start: Span) -> Span:
+        """A start borrows the month or year of its end, as in "from March to May 2019"."""
+        if re.fullmatch(rf"(?:on )?the {_DAY}", words) and re.search(rf"\b{MONTH}\b", until):
+            shared = "%Y-%m"
+        elif re.search(rf"\b{MONTH}\b", words) and re.search(rf"\b{MONTH}\b.* \d{{4}}", until):
+            shared = "%Y"
+        else:
+            return start
+        end = self._span(re.sub(f"^{_ENDS}", "", until), past=self._is_past)
+        closest = self._span(words, past=True, near=end.start)
+        one, other = (
+            f"{each.start.astimezone(self.calendar.zone):{shared}}" for each in (closest, end)
+        )
+        return closest if one == other or start.start > end.start else start
 
     def _end(self, phrase: str, dates: Dates, of_an_end: bool) -> datetime:
         """A day is included. A longer span is too, unless it comes after "until" or the like."""
@@ -131,7 +161,8 @@ class DateReader:
         if included and (unit := re.fullmatch(r"(?:the )?(day|week|month|year)", words)):
             words = f"this {unit[1]}"
         is_bare = words == phrase and not of_an_end
-        if is_bare and self._is_a_plan(words) and not re.search(_OF_AN_ENDING, self.quote.lower()):
+        begins = self._is_a_plan(words) or re.search(_OF_A_BEGINNING, self.quote.lower())
+        if is_bare and begins and not re.search(_OF_AN_ENDING, self.quote.lower()):
             raise InvalidInput(f"{excerpt(phrase)} says when something starts, not when it ends")
         span = self._span_after(words, dates.start)
         if phrase.startswith("for ") and span.unit == "moment":  # As in "for now".
@@ -195,10 +226,12 @@ class DateReader:
         if not (found := next(filter(None, places), None)):
             raise InvalidInput(f"{excerpt(phrase)} is not in the message")
         text, (start, end) = found.string, found.span()
-        before = re.search(_QUALIFIER_BEFORE, text[max(0, start - 60) : start].lower())
-        after = re.match(_QUALIFIER_AFTER, text[end : end + 60].lower())
-        whole = f"{before[0] if before else ''}{found[0]}{after[0] if after else ''}"
-        return " ".join(whole.lower().split()).strip(".,")
+        before, words = text[max(0, start - 60) : start].lower(), found[0].lower()
+        for head, qualifier in _QUALIFIERS_BEFORE:
+            if re.match(head, words) and (more := re.search(rf"\b(?:{qualifier})[ -]\Z", before)):
+                before, words = before[: more.start()], more[0] + words
+        after = re.match(_QUALIFIERS_AFTER, text[end : end + 60].lower())
+        return " ".join((words + (after[0] if after else "")).split()).strip(".,")
 
     def _sentence_without(self, words: str) -> str:
         sentence = self._sentence
