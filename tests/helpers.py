@@ -4,7 +4,7 @@ import sys
 import tarfile
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -74,29 +74,39 @@ def wait_for(condition, seconds=60):
     return found
 
 
+# One interpreter imports everwas and forks, which costs far less than an interpreter for each.
+_FORKING = """
+import os, sys
+from everwas import *
+
+_outputs, _gate = sys.argv.pop(1).split(), os.pipe()
+for _number, _output in enumerate(_outputs):
+    if os.fork() == 0:
+        break
+else:
+    os.close(_gate[1])
+    _statuses = [os.waitstatus_to_exitcode(os.wait()[1]) for _ in _outputs]
+    sys.exit(f"the exit statuses were {_statuses}" if any(_statuses) else 0)
+sys.argv.append(str(_number))
+os.dup2(int(_output), 1)
+os.close(_gate[1])
+os.read(_gate[0], 1)  # This returns once every process has closed the other end.
+"""
+
+
 def in_processes(count, code, *arguments, env=None):
-    """Run `code` in processes that all pass their imports first. Return what each printed."""
-    prelude = "import sys; from everwas import *; print(flush=True); sys.stdin.read()\n"
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-c", prelude + code, *map(str, arguments), str(number)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=env,
-        )
-        for number in range(count)
-    ]
-    for process in processes:
-        process.stdout.readline()
-    for process in processes:
-        process.stdin.close()
-    printed = []
-    for process in processes:
-        with process:
-            printed.append(process.stdout.read().strip())
-    assert [process.returncode for process in processes] == [0] * count
-    return printed
+    """Run `code` in processes that start at the same moment. Return what each printed.
+
+    Each gets `arguments` in `sys.argv`, followed by its own number.
+    """
+    with ExitStack() as stack:
+        outputs = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(count)]
+        descriptors = [output.fileno() for output in outputs]
+        command = [sys.executable, "-c", _FORKING + code, " ".join(map(str, descriptors))]
+        subprocess.run([*command, *map(str, arguments)], pass_fds=descriptors, env=env, check=True)
+        for output in outputs:
+            output.seek(0)
+        return [output.read().strip() for output in outputs]
 
 
 def git(folder, *arguments):

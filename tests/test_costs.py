@@ -73,11 +73,19 @@ def test_usual_calls_read_little_whatever_the_history(private, tmp_path, statist
     assert 0 < read_so_far() - before < SIZE / 2
 
 
-def test_a_scopes_ids_are_hashed_though_they_outgrow_work_mem(private, tmp_path):
+def rows_handled(plan):
+    """The most rows that any node of an executed plan gave, over all its loops."""
+    below = map(rows_handled, plan.get("Plans", ()))
+    return max([plan["Actual Rows"] * plan["Actual Loops"], *below])
+
+
+def test_looking_for_stray_rows_is_linear_though_the_ids_outgrow_work_mem(private, tmp_path):
     (tmp_path / "rows").write_text(json.dumps([{"text": f"note {n}"} for n in range(SIZE)]))
     private.ledger.scope("big").import_file(tmp_path / "rows")
     private.sql.execute("ANALYZE")
     with private.ledger._database.session() as session:
         session.script("SET LOCAL work_mem = '64kB'")
-        strays = f"EXPLAIN SELECT {rebuild._STRAYS.format('tip_periods', 'slot, fact')}"
-        assert "hashed SubPlan" in str(session.rows(strays, {"scope": 1, "branch": 0}))
+        strays = f"SELECT {rebuild._STRAYS.format('tip_periods', 'slot, fact')}"
+        explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {strays}"
+        [explained] = session.value(explain, {"scope": 1, "branch": 0})
+    assert SIZE <= rows_handled(explained["Plan"]) <= 2 * SIZE

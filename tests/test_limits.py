@@ -1,6 +1,7 @@
 """Up to each limit all works. Past it comes a refusal that names it, and nothing is stored."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -280,6 +281,14 @@ def test_an_allowance_comes_back_with_time_and_few_are_kept():
 
 
 def test_the_page_states_every_limit():
-    page = (ROOT / "docs" / "limits.md").read_text()
-    numbers = [v for name, v in vars(limits).items() if name.startswith("MAX") and type(v) is int]
-    assert [number for number in numbers if f" {number:,} " not in page] == []
+    """Each limit needs a mention of its own, with its unit, even if another has the same value."""
+    page = " ".join((ROOT / "docs" / "limits.md").read_text().split())
+    units = {"CHARS": "characters", "DEPTH": "levels", "PARTS": "(parts|commas)"}
+    units |= {word: word.lower() for word in ("BITS", "BYTES", "HITS", "MARKS", "WRITES")}
+    missing = []
+    for name, value in vars(limits).items():
+        if name.startswith("MAX") and type(value) is int:
+            unit = units.get(name.rpartition("_")[2], "")
+            page, found = re.subn(rf" {value:,} {unit}", " ", page, count=1)
+            missing += [] if found else [name]
+    assert missing == []

@@ -8,10 +8,12 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from itertools import pairwise
 
 import pytest
 import typer
 from helpers import ROOT
+from markdown_it import MarkdownIt
 
 from everwas.api.cli.main import application
 from everwas.api.importers.history import FIELDS
@@ -79,16 +81,32 @@ def test_the_python_examples_run(page, private, monkeypatch, tmp_path):
     assert private.ledger.scopes()
 
 
+def code_spans(text):
+    return re.findall(r"`([^`]+)`", re.sub(r"^```.*?^```", "", text, flags=re.S | re.M))
+
+
+def names_with_a_row(page):
+    """What the first column of the page's tables has in code spans."""
+    cells = re.findall(r"^\|([^|]*)\|", page.read_text(), re.M)
+    return {span for cell in cells for span in code_spans(cell)}
+
+
 def test_every_command_option_setting_and_field_is_documented():
-    manual = "\n".join(page.read_text() for page in PAGES)
-    wanted = {f"`EVERWAS_{name.upper()}`" for name in Settings.__dataclass_fields__} | {
-        f"`{f}`" for f in FIELDS
-    }
-    waiting = list(typer.main.get_command(application()).commands.items())
-    for name, command in waiting:
-        waiting += [(f"{name} {sub}", c) for sub, c in getattr(command, "commands", {}).items()]
-        wanted |= {f"`{name}", *(flag for p in command.params for flag in p.opts if flag[0] == "-")}
-    assert [name for name in sorted(wanted) if name not in manual] == []
+    """An example or a longer name that contains it does not count."""
+    settings = {f"EVERWAS_{name.upper()}" for name in Settings.__dataclass_fields__}
+    missing = settings - names_with_a_row(ROOT / "docs/running.md")
+    missing |= set(FIELDS) - names_with_a_row(ROOT / "docs/history-files.md")
+
+    spans = [span.split() for span in code_spans((ROOT / "docs/command-line.md").read_text())]
+    manual = " ".join(span for page in PAGES for span in code_spans(page.read_text()))
+    words = set(re.findall(r"[\w-]+", manual))
+    waiting = [([name], c) for name, c in typer.main.get_command(application()).commands.items()]
+    for path, command in waiting:
+        waiting += [([*path, sub], c) for sub, c in getattr(command, "commands", {}).items()]
+        if not any(span[: len(path)] == path for span in spans):
+            missing.add(" ".join(path))
+        missing |= {flag for p in command.params for flag in p.opts if flag[0] == "-"} - words
+    assert not missing, f"not documented: {sorted(missing)}"
 
 
 def test_the_commands_in_examples_are_ones_that_everwas_takes():
@@ -108,7 +126,19 @@ def test_each_guarantee_names_tests_that_exist():
     assert named and [name for name in named if f"def {name}(" not in tests] == []
 
 
+def anchors(page):
+    """The anchors that GitHub gives the page's headings."""
+    tokens = MarkdownIt().parse(page.read_text())
+    titles = (text.content for tag, text in pairwise(tokens) if tag.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_between_pages_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text()):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
