@@ -223,7 +223,8 @@ def _fields(fact: Fact) -> dict[str, Any]:
 
 def _times(fact: Fact) -> dict[str, datetime]:
     """As `_details` stored them, or else both are when the item took its present value."""
-    times = dict.fromkeys(("created_at", "updated_at"), fact.periods[-1].valid_from or BEGINNING)
+    since = fact.periods[-1].valid_from or BEGINNING
+    times = {"created_at": since, "updated_at": since}
     for name in times:
         with suppress(KeyError, TypeError, ValueError, OverflowError):
             times[name] = datetime.fromisoformat(fact.metadata[name]).astimezone(UTC)

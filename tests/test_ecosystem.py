@@ -14,7 +14,7 @@ import httpx
 import pytest
 import yaml
 from daemons import Redis
-from helpers import ROOT, objects, wait_for
+from helpers import ROOT, objects, seeds, wait_for
 from langgraph.graph import START, StateGraph
 from langgraph.store.base import GetOp, PutOp
 from langgraph.store.memory import InMemoryStore
@@ -79,7 +79,7 @@ def test_an_async_read_warns_at_the_line_that_awaits_it(url, scope):
     asyncio.run(main())
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(range(3)))
 def test_the_store_agrees_with_langgraphs_own(memory, seed):
     rng, stores = random.Random(seed), (LangGraphStore(memory), InMemoryStore())
     labels, keys = ["a", "b", " a", "e\u0301", "\u00e9"], ["k", "k ", "K", ""]
@@ -182,6 +182,7 @@ def test_compose_publishes_nothing_beyond_loopback_and_checks_health():
     )
 
 
+@pytest.mark.slow
 def test_the_commands_of_compose_work_together_as_processes(
     make_database, tmp_path_factory, hosted
 ):

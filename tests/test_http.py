@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import httpx
 import pytest
-from helpers import lives, objects
+from helpers import lives, objects, slow
 
 from everwas.api import jsonable
 
@@ -208,7 +208,7 @@ def test_beyond_loopback_it_does_not_start_without_tokens(cli):
     assert (done.status, "token" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("fixed", [False, True], ids=["any scope", "a scope that exists"])
+@pytest.mark.parametrize("fixed", [slow(False), True], ids=["any scope", "a scope that exists"])
 def test_schemathesis_finds_no_server_error(served, memory, scope, tmp_path, fixed):
     lives(memory, "Bern", step="a")
     (tmp_path / "schemathesis.toml").write_text(
