@@ -96,7 +96,7 @@ def test_a_damaged_file_loads_nothing(private, make_database, tmp_path):
         gzip.compress,
         [
             text.replace(b"Bern", b"Bonn"),
-            text.replace(b'"backup":1', b'"backup":2'),
+            text.replace(b'{"backup":', b'{"backup":99', 1),  # A format that is far newer.
             b"".join(lines[:-1]),
             b"".join(line for line in lines if b"Rome" not in line),
             b"".join(line for line in lines if b'"record":"erased"' not in line),
