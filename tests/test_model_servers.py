@@ -174,6 +174,16 @@ def test_embedding_waits_as_asked_and_a_search_does_not(ledger, memory, scope, h
     assert "answered 429" in first.notes[0] and "asked for a wait" in second.notes[0]
 
 
+def test_a_batch_that_is_too_slow_is_tried_again_at_half_the_size(ledger, memory, scope, hosted):
+    hosted.objection = limited(504, "timed out", texts=40)
+    remember_all(memory, [f"note {n}" for n in range(100)])
+    for _ in range(2):
+        with pytest.raises(Unavailable, match="timed out"):
+            ledger.catch_up(scope)
+    ledger.catch_up(scope)
+    assert [len(body["input"]) for _, body in hosted.requests] == [100, 50, 25, 25, 25, 25]
+
+
 def test_a_failed_job_rests_as_long_as_the_server_asked(url, scope, hosted):
     hosted.objection = lambda _: (502, "later", {"Retry-After": "100"})
     with Ledger.open(url, embedder="openai:m-32", workers=True) as ledger:

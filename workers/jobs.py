@@ -7,7 +7,7 @@ from ..ledger.database import Database, Session
 from ..ledger.errors import EverwasError
 from ..ledger.heads import Address, Head, read_head, scope_name
 from ..ledger.values import excerpt
-from ..projections.builds import Projection
+from ..projections.builds import Progress, Projection
 from ..projections.catalog import Catalog
 from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.search.vectors import retry_refused
@@ -27,13 +27,13 @@ SET attempts = j.attempts + (j.error IS NULL)::integer,
 WHERE j.attempts < %(max_attempts)s AND j.retry_at <= everwas.clock()
 RETURNING attempts < %(max_attempts)s
 """
-_STARTED = f"UPDATE everwas.jobs SET error = NULL WHERE {_WHICH}"
+_STARTED = f"UPDATE everwas.jobs SET error = NULL WHERE {_WHICH} RETURNING attempts"
 # A failure that no second try can mend, such as a wrong key, stops the job at once.
 _FAILED = f"""
-UPDATE everwas.jobs SET attempts = attempts + 1, error = %(error)s,
+UPDATE everwas.jobs SET attempts = %(attempts)s + 1, error = %(error)s,
        retry_at = CASE WHEN %(final)s THEN 'infinity' ELSE everwas.clock()
-           + greatest(least(2 ^ least(attempts, 10), 600), %(wait)s::float8) * interval '1 second'
-       END
+           + greatest(least(2 ^ least(%(attempts)s, 10), 600), %(wait)s::float8)
+           * interval '1 second' END
 WHERE {_WHICH}
 """
 _NOT_COUNTED = f"""
@@ -58,12 +58,16 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
         called = scope_name(session, scope) if taken else None
         if name not in catalog.jobs or called is None or not session.value(_ATTEMPT, job):
             return False
-        session.rows(_STARTED, job)
+        job["attempts"] = session.value(_STARTED, job) or 0
         session.commit_so_far()
+
+        def count_failures_afresh(*_: int) -> None:
+            job["attempts"] = 0
+
         try:
             if name == MIRROR:
                 update_mirror(database, session, called, read_head(session, Address(called)))
-            done = name == MIRROR or _work(session, catalog, called, catalog.projections[name])
+            done = name == MIRROR or _work(session, catalog, called, name, count_failures_afresh)
         except Stopped:
             session.rollback()
             session.rows(_NOT_COUNTED, job)
@@ -80,19 +84,27 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
         return not done
 
 
-def _work(session: Session, catalog: Catalog, scope: str, projection: Projection) -> bool:
-    deadline = time.monotonic() + _SLICE_SECONDS
-    return all(
-        _until(deadline, needed, session, read_head(session, Address(scope, lag.branch)))
-        for lag in catalog.lags(session, [scope])
-        if lag.projection == projection.name and not lag.current
-        for needed in (*projection.needs, projection)
-    )
+def _work(session: Session, catalog: Catalog, scope: str, name: str, progress: Progress) -> bool:
+    deadline, projection = time.monotonic() + _SLICE_SECONDS, catalog.projections[name]
+    for lag in catalog.lags(session, [scope]):
+        if lag.projection == name and not lag.current:
+            head = read_head(session, Address(scope, lag.branch))
+            if not all(_until(deadline, needed, session, head) for needed in projection.needs):
+                return False
+            if not _until(deadline, projection, session, head, progress):
+                return False
+    return True
 
 
-def _until(deadline: float, projection: Projection, session: Session, head: Head) -> bool:
+def _until(
+    deadline: float,
+    projection: Projection,
+    session: Session,
+    head: Head,
+    progress: Progress | None = None,
+) -> bool:
     goal = projection.goal(session, head)
-    while not projection.step(session, head, goal):
+    while not projection.step(session, head, goal, progress):
         if time.monotonic() > deadline:
             return False
     return True

@@ -140,7 +140,7 @@ def open_indexes(
     words = keywords.layers(session, at.head, at.seq, listed)
     only = only.spelled(session, at.head, at.seq)
     undone = undone_by(read_reverts(session, at.head), at.seq)
-    shared = view.params | only.params | {"moment": at.moment, "words": words.ids}
+    shared: dict[str, Any] = view.params | only.params | {"moment": at.moment, "words": words.ids}
     for name in ("states", "ends", "words"):  # Spelled once, for the statements of every layer.
         shared[name] = _numbers(shared[name])
     shared["reverted"] = undone.multirange()

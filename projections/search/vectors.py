@@ -6,6 +6,7 @@ so that building or dropping its HNSW index keeps no other scope waiting.
 
 from ...ledger.contents import in_runs
 from ...ledger.database import Session, array
+from ...ledger.errors import Unavailable
 from ...ledger.heads import Head
 from ...ledger.values import canonical
 from ..builds import BUILT, Build, Projection, rewound
@@ -14,7 +15,7 @@ from .keywords import Keywords, meaning
 
 # Up to here an exact scan is about as quick as a graph search, and inserts are six times cheaper.
 EXACT_UP_TO = 5_000
-_TEXTS_AT_ONCE = 128
+_TEXTS_AT_ONCE, _FEWEST_AT_ONCE = 128, 8
 _INDEXABLE_DIMENSIONS = 4_000
 
 _NEXT = f"""
@@ -92,6 +93,8 @@ class Vectors(Projection):
         self.variant = embedder.name
         self.needs = (keywords,)
         self._keywords = keywords
+        # For each build whose model has failed, how many texts to try next, until it is current.
+        self._fewer: dict[int, int] = {}
 
     def goal(self, session: Session, head: Head) -> int:
         return self._keywords.catch_up(session, head, head.seq).items
@@ -111,7 +114,8 @@ class Vectors(Projection):
 
     def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
         documents = self._keywords.catch_up(session, head, head.seq)
-        window = {"after": build.checkpoint, "goal": goal, "count": _TEXTS_AT_ONCE}
+        most = self._fewer.get(build.id, _TEXTS_AT_ONCE)
+        window = {"after": build.checkpoint, "goal": goal, "count": most}
         if not (rows := session.rows(_NEXT, documents.params(head, **window))):
             if documents.items < goal:
                 raise rewound()
@@ -129,7 +133,11 @@ class Vectors(Projection):
 
         session.commit_so_far()  # No lock is held while the model runs.
         session.linger("30min")
-        vectors = unit_vectors(self.embedder, texts, build.dimensions) if texts else []
+        try:
+            vectors = unit_vectors(self.embedder, texts, build.dimensions) if texts else []
+        except Unavailable:  # The batch may be too much for a time limit or a rate limit.
+            self._fewer[build.id] = max(len(rows) // 2, _FEWEST_AT_ONCE)
+            raise
         locked = self._lock(session, head, build)
         if locked is None or (locked.checkpoint, locked.items) != (build.checkpoint, build.items):
             return None
@@ -157,6 +165,7 @@ class Vectors(Projection):
 
     def _ready(self, session: Session, head: Head, build: Build) -> None:
         """Give a large build its HNSW index."""
+        self._fewer.pop(build.id, None)
         locked = self._is_unready(build) and self._lock(session, head, build)
         if locked and self._is_unready(locked):
             session.rows(_SEPARATE, build.params(head))
