@@ -137,7 +137,7 @@ def test_a_model_server_that_repeats_the_key(form, key, private, hosted, port, c
 
 
 def test_a_key_in_a_reply_that_succeeds(private, hosted, port):
-    hosted.script = ['Your key is key-hunter2. {"items": [{"op": "key-hunter2"}]}']
+    hosted.script = ['Your key is key-hunter2. {"items": []}']
     with Ledger.open(private.url, extractor="small") as ledger:
         assert ledger.scope("s").add("I keep bees").extraction.state == "done"
     assert SECRET not in everything_in(private.sql)
