@@ -16,6 +16,7 @@ from ..ledger.phrases import count
 from ..ledger.times import brief
 from ..migrations.schema import Server, unguarded_tables
 from ..projections.catalog import Lag, unit_of
+from ..projections.search.embedding import refusal_note
 from ..workers.backups import Schedule
 from .privileges import Login
 from .runtime import Runtime
@@ -107,6 +108,8 @@ def _lag(lags: list[Lag]) -> Check:
     for lag in lags:
         behind[lag.projection] += lag.behind
     said = [f"{name} lags by {count(n, unit_of(name))}" for name, n in behind.items() if n]
+    refused = list(dict.fromkeys(fact for lag in lags for fact in lag.refused))
+    said += [refusal_note(refused)] if refused else []
     return Check("projections", "note" if said else "ok", ", ".join(said) or "no lag")
 
 

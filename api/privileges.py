@@ -52,8 +52,10 @@ ROLES = {
     ],
 }
 
+# A large scope's own table of vectors comes and goes, and takes its grants from `vectors`.
 _TABLES = """
-SELECT relname::text FROM pg_class WHERE relnamespace = 'everwas'::regnamespace AND relkind = 'r'
+SELECT relname::text FROM pg_class
+WHERE relnamespace = 'everwas'::regnamespace AND relkind = 'r' AND relname !~ '^vectors_of_'
 """
 _LACKING = """
 SELECT action, name, col FROM (

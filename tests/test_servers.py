@@ -120,3 +120,15 @@ def test_doctor_shows_lag_until_it_is_caught_up(private, cli, monkeypatch):
     assert "state lags by 2 commits" in ran.out
     private.ledger.catch_up()
     assert "no lag" in cli("doctor").out
+
+
+def test_doctor_names_a_text_that_the_model_would_not_embed(private, cli, monkeypatch, hosted):
+    monkeypatch.setenv("EVERWAS_URL", private.url)
+    monkeypatch.setenv("EVERWAS_EMBEDDER", "openai:m-32")
+    hosted.poison = "pizza"
+    with Ledger.open() as ledger:
+        ledger.scope("s").remember("I like tea")
+        refused = ledger.scope("s").remember("pizza").fact
+        ledger.catch_up()
+    ran = cli("doctor")
+    assert (ran.status, refused.short_id in ran.out) == (0, True)
