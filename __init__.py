@@ -36,10 +36,11 @@ from .ledger.heads import Scope
 from .ledger.importing import Imported
 from .ledger.leases import Lease, Lock
 from .ledger.log import Step
+from .ledger.outcome import Outcome
 from .ledger.review import Proposal, Update
 from .ledger.sources import Extraction, Rejected
 from .ledger.tokens import Token
-from .ledger.undo import Outcome, Survivor
+from .ledger.undo import Survivor
 from .ledger.vocabulary import Predicate
 from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
 from .projections.audit import Audit

@@ -10,7 +10,8 @@ from ..ledger.branches import has_history
 from ..ledger.database import Session
 from ..ledger.draft import Draft, drafting
 from ..ledger.errors import InvalidInput
-from ..ledger.heads import Address, no_such_scope
+from ..ledger.heads import Address, Head, lock_head, no_such_scope
+from ..ledger.leases import check_leases
 from ..ledger.notes import tell
 from ..ledger.points import Locator, Point
 from ..ledger.requests import Envelope
@@ -44,6 +45,14 @@ class Handle:
         envelope = replace(envelope, proposed=True) if self._proposing else envelope
         with drafting(self._database, self._address, self._runtime.types, envelope) as draft:
             yield draft
+        self._runtime.wake(self._address.scope)
+
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[Session, Head]]:
+        """Hold the scope's lock for a change that makes no commit on this branch."""
+        with self._database.writing(self._address.scope) as session:
+            yield session, lock_head(session, self._address)
+            check_leases(self._database, session, self._actor)
         self._runtime.wake(self._address.scope)
 
     @contextmanager

@@ -96,7 +96,9 @@ class History(Handle):
     ) -> Iterator[Commit]:
         """Each commit after a point, by default the head, as it is made.
 
-        It ends once none has come for `idle`. To resume, pass the last `seq` seen.
+        It ends once none has come for `idle`. To resume, pass the `hash` or `seq` of the last
+        commit seen. Raises `Conflict` if a pull has moved that commit off the branch; a `seq` that
+        another commit has taken since gives only a warning.
         """
         follower = Follower(self, after, idle)
 

@@ -117,14 +117,16 @@ class Ledger:
         history: str | PathLike[str] | None = None,
         table: str | None = None,
         extract: bool = False,
+        encoding: str | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> StoreImport:
         """Move in another store's memories or an export of conversations, or what is new there.
 
         Each user or group gets a scope: under `scope`, or in place of `{}` in it. `history` and
         `table` are mem0's. With `extract`, conversations are also queued for the chat model.
+        `encoding` is that of a JSON file that is not UTF-8.
         """
-        if (store := recognise(source, history, table)) is None:
+        if (store := recognise(source, history, table, encoding)) is None:
             raise InvalidInput(
                 f"{source} is no store that everwas knows; for a history file, use import_file"
             )
@@ -197,17 +199,24 @@ class Ledger:
         step: str | None = None,
         message: str | None = None,
         actor: str | None = None,
+        key: str | None = None,
         dry_run: bool = False,
+        expect_effect: Mapping[str, str] | None = None,
         progress: Callable[[str], object] | None = None,
     ) -> Reverted:
         """Revert what matches on main in each scope that fits a pattern, with one commit in each.
 
         `point` is a step label. The same call again resumes it, and reverting its own `step` undoes
         it. If some scopes fail, the others are still done, and then this raises `Unfinished`.
+        Under a `key`, each scope is done once at most. `expect_effect` has each scope's `effect`
+        from a dry run: if any would now differ, this raises `Conflict` before it stores anything.
         """
         only = Selection.of(self._runtime.calendar, point, by_actor, since, until)
         memories = [self.scope(name, actor=actor) for name in self._matching(scopes)]
-        return revert_across(memories, only, step, message, dry_run, progress)
+        held_to: dict[str, Any] = {"key": key, "dry_run": dry_run, "expect_effect": expect_effect}
+        return revert_across(
+            memories, only, step=step, message=message, progress=progress, **held_to
+        )
 
     def create_token(self, actor: str, *, scopes: Sequence[str], rights: Rights) -> Token:
         """A token for the server, with its `secret`. From the first on, every request needs one."""

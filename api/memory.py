@@ -7,19 +7,20 @@ from datetime import date
 from os import PathLike
 from typing import Any, Unpack, cast
 
-from ..ledger import vocabulary
 from ..ledger.errors import Ambiguous, InvalidInput, NotFound
 from ..ledger.heads import MAIN
 from ..ledger.importing import Imported, import_rows
+from ..ledger.keys import check_key
 from ..ledger.notes import tell
+from ..ledger.outcome import Outcome, check_effect, conclude
 from ..ledger.points import Point
 from ..ledger.requests import Envelope, make_envelope, make_request
 from ..ledger.rules.state import Op
-from ..ledger.spelling import respell
 from ..ledger.times import DateOrder, Time
+from ..ledger.undo import Consequences, declare
 from ..ledger.values import check_path, check_words, excerpt
-from ..ledger.vocabulary import Predicate, check_predicate, vocabulary_of
-from ..ledger.words import Fact, Receipt, has_words, spans_of
+from ..ledger.vocabulary import STEP, Predicate, check_aliases_size, check_predicate, vocabulary_of
+from ..ledger.words import Fact, Receipt, has_words
 from ..projections.facts import Filter, read_at_once, read_facts
 from .adding import Adding
 from .erasing import Erasing
@@ -62,26 +63,32 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         exclusive: bool,
         aliases: Sequence[str] = (),
         description: str | None = None,
-    ) -> Receipt:
-        """Fix a predicate's spelling for all the scope's writers, and whether it has one value.
+        key: str | None = None,
+        dry_run: bool = False,
+        expect_effect: str | None = None,
+    ) -> Outcome:
+        """Fix a predicate's spelling for all writers, and whether it has one value at a time.
 
-        Facts under its other spellings are corrected to this one, in the same commit.
+        From this commit on, the facts are as if all had been said of that name. Reads of the past,
+        and branches that have forked already, do not change. Reverting the commit undoes all of it.
         """
         self._refuse_if_proposing("declare")
         if self._address.branch != MAIN:
-            raise InvalidInput("declare: this covers the whole scope, so call it on main")
+            raise InvalidInput("declare: call this on main; a branch has what it forked with")
+        check_aliases_size(aliases)
         declared = check_predicate(predicate, exclusive, aliases, description)
-        envelope = Envelope(self._actor, vocabulary.STEP, basis={"declares": vars(declared)})
+        envelope = Envelope(
+            self._actor, STEP, key=check_key(key), basis={"declares": vars(declared)}
+        )
+        expected = check_effect(expect_effect)
         with self._drafting(envelope) as draft:
-            after = vocabulary_of(draft.writer.session, draft.writer.head).with_one_more(declared)
-            tx = Transaction(draft, self._actor, self._calendar, {}, self._seq_of)
-            facts = sorted(tx.facts(status="any"), key=lambda fact: spans_of(fact.periods))
-            respell(draft.writer, after, (fact for fact in facts if fact.periods))
-            draft.finish(even_if_empty=True)
-        return cast(Receipt, draft.receipt)
+            done = Consequences() if draft.repeats else declare(draft.writer, declared)
+            return conclude(
+                draft, self._address, done, dry_run=bool(dry_run), expect_effect=expected
+            )
 
     def predicates(self) -> list[Predicate]:
-        """Those that the scope has declared."""
+        """Those that are declared in this branch's history."""
         with self._reading(warn=True) as at:
             return list(vocabulary_of(at.session, at.head).predicates)
 

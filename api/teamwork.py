@@ -7,15 +7,16 @@ from typing import Any, Self, Unpack, cast
 from ..ledger import branches, merge, review
 from ..ledger.branches import Branch, Tag
 from ..ledger.errors import InvalidInput, NotFound
-from ..ledger.heads import lock_head
-from ..ledger.leases import Lease, check_leases, leasing
+from ..ledger.keys import check_key, is_repeat, spell_points
+from ..ledger.leases import Lease, leasing
 from ..ledger.merge import Resolve
+from ..ledger.outcome import Outcome, check_effect, conclude
 from ..ledger.points import Point
 from ..ledger.requests import make_envelope
 from ..ledger.review import Proposal
 from ..ledger.times import Duration, read_duration
-from ..ledger.undo import Outcome, conclude
-from ..ledger.values import check_name, excerpt
+from ..ledger.undo import Consequences
+from ..ledger.values import check_count, check_name, excerpt
 from .handle import Handle
 from .writes import Stamp, check_keywords
 
@@ -35,37 +36,34 @@ class Teamwork(Handle):
         scope = self._address.scope
         return leasing(self._database, scope, check_name(name, "name"), self._actor, ttl, seconds)
 
-    def tag(self, name: str, at: Point | None = None) -> Tag:
+    def tag(self, name: str, at: Point | None = None, *, key: str | None = None) -> Tag:
         """Give a commit, by default the head, a name that never moves."""
         self._refuse_if_proposing("tag")
-        name = branches.check_label(name)
+        name, key = branches.check_label(name), check_key(key)
         with self._reading() as locator:
             place = locator.place(at, "at")
         if not place.head.seq:
             raise NotFound(f"scope {excerpt(self._address.scope)} has no commit to tag")
-        with self._database.writing(self._address.scope) as session:
-            now = lock_head(session, self._address).now
-            branches.create_tag(session, place.head, place.seq, name, self._actor, now)
-            tag = cast(Tag, branches.find_tag(session, place.head, name))
-        self._runtime.wake(self._address.scope)
-        return tag
+        with self._locked() as (session, head):
+            if not is_repeat(session, head, key, "tag", self._actor, name, spell_points([at])):
+                branches.create_tag(session, place.head, place.seq, name, self._actor, head.now)
+            return cast(Tag, branches.find_tag(session, place.head, name))
 
     def tags(self) -> list[Tag]:
         """All the scope's tags."""
         with self._reading(warn=True) as at:
             return branches.list_tags(at.session, at.head)
 
-    def branch(self, name: str, at: Point | None = None) -> Self:
+    def branch(self, name: str, at: Point | None = None, *, key: str | None = None) -> Self:
         """Start a branch at a point, by default the head, and return its memory."""
         self._refuse_if_proposing("branch")
-        name = branches.check_label(name)
+        name, key = branches.check_label(name), check_key(key)
         with self._reading() as locator:
             place = locator.place(at, "at")
-        with self._database.writing(self._address.scope) as session:
-            own = lock_head(session, self._address)
-            parent = own if place.head.branch == own.branch else place.head
-            branches.create_branch(session, parent, place.seq, name, self._actor, own.now)
-        self._runtime.wake(self._address.scope)
+        with self._locked() as (session, own):
+            if not is_repeat(session, own, key, "branch", self._actor, name, spell_points([at])):
+                parent = own if place.head.branch == own.branch else place.head
+                branches.create_branch(session, parent, place.seq, name, self._actor, own.now)
         return self._on(name)
 
     def branches(self, *, closed: bool = False) -> list[Branch]:
@@ -80,6 +78,7 @@ class Teamwork(Handle):
         *,
         resolve: Resolve | None = None,
         dry_run: bool = False,
+        expect_effect: str | None = None,
         **stamp: Unpack[Stamp],
     ) -> Outcome:
         """Bring a branch of this one in as one commit, and close it.
@@ -91,22 +90,25 @@ class Teamwork(Handle):
         check_keywords("merge", stamp, Stamp)
         name, resolve = check_name(name, "name"), merge.check_resolve(resolve)
         envelope = make_envelope(self._actor, **cast(Any, stamp))
+        expected = check_effect(expect_effect)
         with self._drafting(envelope) as draft:
             draft.note(lambda: f"merge {name} {resolve}")
-            survivors = []
+            done = Consequences()
             if not draft.repeats:
-                survivors = merge.merge(draft.writer, self._address, name, resolve, envelope)
-            return conclude(draft, survivors, dry_run=bool(dry_run))
+                done = merge.merge(draft.writer, self._address, name, resolve, envelope)
+            return conclude(
+                draft, self._address, done, dry_run=bool(dry_run), expect_effect=expected
+            )
 
-    def discard(self, name: str, *, message: str | None = None) -> Branch:
+    def discard(self, name: str, *, message: str | None = None, key: str | None = None) -> Branch:
         """Close a branch without merging it. It can still be read."""
         self._refuse_if_proposing("discard")
         address = self._address._replace(branch=check_name(name, "name"))
-        envelope = make_envelope(self._actor, message=message)
-        with self._database.writing(address.scope) as session:
+        envelope = make_envelope(self._actor, message=message, key=key)
+        with self._locked() as (session, head):
+            if is_repeat(session, head, envelope.key, "discard", self._actor, name):
+                return merge.discarded_by(session, address, envelope)
             merge.close(session, address, "discarded", envelope)
-            check_leases(self._database, session, self._actor)
-        self._runtime.wake(address.scope)
         return self._branch_called(name)
 
     def proposing(self) -> Self:
@@ -115,34 +117,54 @@ class Teamwork(Handle):
         other._proposing = True
         return other
 
-    def proposals(self, status: str = "open") -> list[Proposal]:
-        """Those made to this branch, oldest first: `open`, `accepted`, `rejected` or `any`."""
+    def proposals(
+        self, status: str = "open", *, limit: int | None = None, after: Proposal | str | None = None
+    ) -> list[Proposal]:
+        """Those made to this branch, oldest first: `open`, `accepted`, `rejected` or `any`.
+
+        To page, give a `limit`, and the last proposal received, or its name, as `after`.
+        """
         wanted = {"open": "open", "accepted": "merged", "rejected": "discarded", "any": None}
         if not isinstance(status, str) or status not in wanted:
             raise InvalidInput(f"status: {excerpt(status)} is not one of {', '.join(wanted)}")
-        with self._database.session() as session:
-            return [
-                review.read_proposal(session, self._address, branch)
-                for branch in review.proposals_to(session, self._address)
-                if wanted[status] in (None, branch.status)
-            ]
+        limit = None if limit is None else check_count(limit, "limit")
+        last = after.name if isinstance(after, Proposal) else after
+        with self._database.session(snapshot=True) as session:
+            self._locator(session, warn=True)
+            listed = review.proposals_to(session, self._address)
+            if last is not None:
+                seen = review.find_proposal(session, self._address, check_name(last, "after"))
+                listed = listed[listed.index(seen) + 1 :]
+            page = [branch for branch in listed if wanted[status] in (None, branch.status)][:limit]
+            return [review.read_proposal(session, self._address, branch) for branch in page]
 
     def proposal(self, name: str) -> Proposal:
         """One proposal, by its name or the start of its id."""
-        with self._database.session() as session:
+        with self._database.session(snapshot=True) as session:
             branch = review.find_proposal(session, self._address, check_name(name, "proposal"))
             return review.read_proposal(session, self._address, branch)
 
     def accept(
-        self, name: str, *, resolve: Resolve | None = None, **stamp: Unpack[Stamp]
+        self,
+        name: str,
+        *,
+        resolve: Resolve | None = None,
+        dry_run: bool = False,
+        expect_effect: str | None = None,
+        **stamp: Unpack[Stamp],
     ) -> Outcome:
-        """Merge a proposal. Its writes keep their actor, and the commit has this one."""
-        check_keywords("accept", stamp, Stamp)
-        return self.merge(self._proposal_branch(name), resolve=resolve, **stamp)
+        """Merge a proposal. Its writes keep their actor, and the commit has this one.
 
-    def reject(self, name: str, *, message: str | None = None) -> Proposal:
+        Give the reviewed proposal's `effect` as `expect_effect`, and it does that or nothing.
+        """
+        check_keywords("accept", stamp, Stamp)
+        held_to: dict[str, Any] = {"dry_run": dry_run, "expect_effect": expect_effect}
+        return self.merge(self._proposal_branch(name), resolve=resolve, **held_to, **stamp)
+
+    def reject(self, name: str, *, message: str | None = None, key: str | None = None) -> Proposal:
         """Discard a proposal, with the reason as `message`."""
-        return self.proposal(self.discard(self._proposal_branch(name), message=message).name)
+        closed = self.discard(self._proposal_branch(name), message=message, key=key)
+        return self.proposal(closed.name)
 
     def _branch_called(self, name: str) -> Branch:
         return next(branch for branch in self.branches(closed=True) if branch.name == name)

@@ -22,7 +22,8 @@ class Transaction(Writes[Claim]):
     """Reads and writes under the scope's lock, stored as one commit when the block ends.
 
     Each write returns the claim that it wrote, and may have its own `source`, `message` and
-    `said_at`. One that is refused leaves the others standing.
+    `said_at`. One that is refused leaves the others standing. If a call is cut short in any other
+    way, as by a signal, the commit raises when the block ends, even if that exception was caught.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Transaction(Writes[Claim]):
         self._calendar = calendar
         self._shared = shared
         self._seq_of = seq_of
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()
 
     @property
     def result(self) -> Receipt | None:
@@ -70,9 +71,9 @@ class Transaction(Writes[Claim]):
         if valid_at is not None:
             moment = self._calendar.read(valid_at, "valid_at")
         with self._turn:
-            self._draft.check_open()
-            writer.flush()
-            found = read_tip(self._draft.database, writer.session, writer.head, moment, only)
+            found = self._draft.read(
+                lambda: read_tip(self._draft.database, writer.session, writer.head, moment, only)
+            )
         if not found and (note := only.note_if_empty()):
             tell(note)
         return found

@@ -1,26 +1,29 @@
 """The part of `Memory` that takes commits back, and the same across many scopes."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import Any, Unpack, cast
 
+from ..ledger import erasure
 from ..ledger.branches import list_branches
 from ..ledger.database import Session
 from ..ledger.draft import Draft
-from ..ledger.erasure import only_erasures
-from ..ledger.errors import EverwasError, InvalidInput, NotFound, Unfinished
+from ..ledger.errors import Conflict, EverwasError, InvalidInput, NotFound, Unfinished
 from ..ledger.heads import Address, Head, read_head
+from ..ledger.keys import find_key, spell_points
 from ..ledger.liveness import Undone, read_reverts, runs_of, undone_by
+from ..ledger.outcome import Outcome, check_effect, conclude
 from ..ledger.phrases import count
 from ..ledger.points import Point
 from ..ledger.requests import Envelope, make_envelope
 from ..ledger.rules.spans import common
 from ..ledger.selection import Selection
-from ..ledger.times import Time, stamp
-from ..ledger.undo import Outcome, conclude, revert
-from ..ledger.values import canonical, check_name, excerpt
+from ..ledger.times import Time
+from ..ledger.undo import Consequences, revert
+from ..ledger.values import check_mapping, check_name, excerpt
+from ..ledger.vocabulary import STEP, read_declarations
+from ..ledger.writer import Writer
 from .handle import Handle
 from .writes import Stamp, check_keywords
 
@@ -50,12 +53,14 @@ class Undoing(Handle):
         since: Time | None = None,
         until: Time | None = None,
         dry_run: bool = False,
+        expect_effect: str | None = None,
         **stamp: Unpack[Stamp],
     ) -> Outcome:
         """Make the state what it would be had these commits never happened, in a new commit.
 
         A step label stands for all its commits. `by_actor`, `since` and `until` narrow the points,
-        or with none given, the whole history. What others also said stays.
+        or with none given, the whole history. What others also said stays. With `expect_effect`,
+        it does what the dry run with that `effect` showed, or raises `Conflict`.
         """
         check_keywords("revert", stamp, Stamp)
         only = Selection.of(self._calendar, None, by_actor, since, until)
@@ -81,14 +86,24 @@ class Undoing(Handle):
                 picked = Undone(common(picked.commits, named.commits), writes)
             if not picked:
                 raise NotFound("revert: no commit matches, so nothing was changed")
-            if only_erasures(session, head, picked):
+            if any(place.step == STEP for place in places):
+                _refuse_shared_step(session, head, picked)
+            if erasure.only_erasures(session, head, picked):
                 raise InvalidInput("revert: that is an erasure, and nothing undoes one")
             return picked
 
-        asked = f"revert {_spelled(points)} {only.fingerprint()}"
-        return self._undo(make_envelope(self._actor, **cast(Any, stamp)), asked, choose, dry_run)
+        asked = f"revert {spell_points(points)} {only.fingerprint()}"
+        envelope = make_envelope(self._actor, **cast(Any, stamp))
+        return self._undo(envelope, asked, choose, dry_run, expect_effect)
 
-    def restore(self, point: Point, *, dry_run: bool = False, **stamp: Unpack[Stamp]) -> Outcome:
+    def restore(
+        self,
+        point: Point,
+        *,
+        dry_run: bool = False,
+        expect_effect: str | None = None,
+        **stamp: Unpack[Stamp],
+    ) -> Outcome:
         """Revert all commits after `point`, which brings back the state there."""
         check_keywords("restore", stamp, Stamp)
         if point is None:
@@ -98,23 +113,47 @@ class Undoing(Handle):
 
         def choose(draft: Draft) -> Undone:
             head = draft.writer.head.seq
+            if seq >= head:
+                draft.writer.note([f"nothing came after #{seq}, so this commit changes nothing"])
             return Undone([(seq + 1, head + 1)] if seq < head else [])
 
         envelope = make_envelope(self._actor, **cast(Any, stamp))
-        return self._undo(envelope, f"restore {_spelled([point])}", choose, dry_run)
+        asked = f"restore {spell_points([point])}"
+        return self._undo(envelope, asked, choose, dry_run, expect_effect)
 
     def _undo(
-        self, envelope: Envelope, asked: str, choose: Callable[[Draft], Undone], dry_run: bool
+        self,
+        envelope: Envelope,
+        asked: str,
+        choose: Callable[[Draft], Undone],
+        dry_run: bool,
+        expect_effect: str | None = None,
     ) -> Outcome:
+        expected = check_effect(expect_effect)
         with self._drafting(envelope) as draft:
             draft.note(lambda: asked)
-            survivors = [] if draft.repeats else revert(draft.writer, choose(draft))
-            return conclude(draft, survivors, dry_run=bool(dry_run))
+            done = Consequences() if draft.repeats else _revert(draft.writer, choose(draft))
+            return conclude(
+                draft, self._address, done, dry_run=bool(dry_run), expect_effect=expected
+            )
 
 
-def _spelled(points: Iterable[Point]) -> str:
-    """For a key's fingerprint, which is stored."""
-    return canonical([stamp(p) if isinstance(p, datetime) else str(p) for p in points])
+def _revert(writer: Writer, picked: Undone) -> Consequences:
+    if picked and writer.tip.undone.covers(picked):
+        writer.note(["all that this reverts was reverted already"])
+    elif erasure.among_erasures(writer.session, writer.head, picked):
+        writer.note(["what was erased in those commits stays erased"])
+    return revert(writer, picked)
+
+
+def _refuse_shared_step(session: Session, head: Head, picked: Undone) -> None:
+    """Declarations have the step `vocabulary`, and a caller may have used that label too."""
+    declaring = [each.seq for each in read_declarations(session, head) if picked.has(each.seq)]
+    if declaring and not Undone(runs_of(declaring)).covers(picked):
+        raise InvalidInput(
+            f"revert: the step {excerpt(STEP)} has both declarations, such as #{declaring[0]}, and "
+            "other commits; name the commits that you mean by their numbers"
+        )
 
 
 def _still_live(session: Session, head: Head, picked: Undone) -> bool:
@@ -122,47 +161,29 @@ def _still_live(session: Session, head: Head, picked: Undone) -> bool:
 
 
 def revert_across(
-    memories: Iterable[Undoing],
+    memories: Sequence[Undoing],
     only: Selection,
-    label: str | None,
-    message: str | None,
-    dry_run: bool,
-    progress: Callable[[str], object] | None,
+    *,
+    step: str | None = None,
+    message: str | None = None,
+    key: str | None = None,
+    dry_run: bool = False,
+    expect_effect: Mapping[str, str] | None = None,
+    progress: Callable[[str], object] | None = None,
 ) -> Reverted:
     """Nothing is kept between runs: what is left to do is whatever matches and is still live."""
     if not only:
         raise InvalidInput("revert: give a step, an actor or a time window")
+    label = step
     if label is None:
         label = "revert-" + hashlib.sha256(only.fingerprint().encode()).hexdigest()[:8]
     if check_name(label, "step") == only.step:
         raise InvalidInput(f"step: {excerpt(label)} is the step that is being reverted")
-    done = Reverted(label, bool(dry_run))
-
-    def choose(draft: Draft) -> Undone:
-        return only.pick(draft.writer.session, draft.writer.head, to_undo=True, but_step=label)
-
-    for memory in memories:
-        scope = memory._address.scope
-        envelope = replace(make_envelope(memory._actor, message=message), step=label)
-        try:
-            with memory._reading() as at:
-                picked = only.pick(at.session, at.head, but_step=label)
-                live = _still_live(at.session, at.head, picked)
-                for branch in list_branches(at.session, at.head)[1:]:
-                    if branch.status == "open":
-                        head = read_head(at.session, Address(scope, branch.name))
-                        if _still_live(
-                            at.session, head, only.pick(at.session, head, but_step=label)
-                        ):
-                            done.branches.setdefault(scope, []).append(branch.name)
-            if live:
-                done.scopes[scope] = memory._undo(envelope, "", choose, dry_run)
-            elif picked:
-                done.already.append(scope)
-        except EverwasError as error:
-            done.failed[scope] = str(error)
-        if progress:
-            progress(scope)
+    envelope = make_envelope("", step=label, message=message, key=key)
+    effects = None if expect_effect is None else check_mapping(expect_effect, "expect_effect")
+    if effects is not None:
+        _expect_effects(_in_each(memories, only, envelope, True, None, None), effects)
+    done = _in_each(memories, only, envelope, bool(dry_run), effects, progress)
     if done.failed:
         scope, error = next(iter(done.failed.items()))
         raise Unfinished(
@@ -172,4 +193,62 @@ def revert_across(
         )
     if not (done.scopes or done.already or done.branches):
         raise NotFound("revert: no commit matches in any of these scopes, so nothing was changed")
+    return done
+
+
+def _expect_effects(preview: Reverted, effects: dict[str, Any]) -> None:
+    """A scope that was previewed may have been done since, by a run that was cut short."""
+    now = {scope: each.effect for scope, each in preview.scopes.items() if not each.repeated}
+    differing = [scope for scope, effect in now.items() if effects.get(scope) != effect]
+    differing += effects.keys() - {*preview.scopes, *preview.already, *preview.failed}
+    if differing:
+        raise Conflict(
+            f"this would no longer do what its preview showed in {excerpt(min(differing))}, "
+            "so nothing was stored; preview it again",
+            preview=preview,
+        )
+
+
+def _in_each(
+    memories: Sequence[Undoing],
+    only: Selection,
+    envelope: Envelope,
+    dry_run: bool,
+    effects: dict[str, Any] | None,
+    progress: Callable[[str], object] | None,
+) -> Reverted:
+    label = str(envelope.step)
+    done = Reverted(label, dry_run)
+
+    def choose(draft: Draft) -> Undone:
+        session, head = draft.writer.session, draft.writer.head
+        picked = only.pick(session, head, to_undo=True, but_step=label)
+        if only.step == STEP:
+            _refuse_shared_step(session, head, picked)
+        return picked
+
+    for memory in memories:
+        scope = memory._address.scope
+        try:
+            with memory._reading() as at:
+                picked = only.pick(at.session, at.head, but_step=label)
+                due = _still_live(at.session, at.head, picked)
+                due = due or find_key(at.session, at.head, envelope.key) is not None
+                for branch in list_branches(at.session, at.head)[1:]:
+                    if branch.status == "open":
+                        head = read_head(at.session, Address(scope, branch.name))
+                        if _still_live(
+                            at.session, head, only.pick(at.session, head, but_step=label)
+                        ):
+                            done.branches.setdefault(scope, []).append(branch.name)
+            if due:
+                own, asked = replace(envelope, actor=memory._actor), f"revert {only.fingerprint()}"
+                expected = None if effects is None else effects.get(scope, "")
+                done.scopes[scope] = memory._undo(own, asked, choose, dry_run, expected)
+            elif picked:
+                done.already.append(scope)
+        except EverwasError as error:
+            done.failed[scope] = str(error)
+        if progress:
+            progress(scope)
     return done

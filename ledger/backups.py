@@ -23,7 +23,7 @@ from .errors import Conflict, InvalidInput, Unfinished
 from .heads import MAIN, Address, Head, list_scopes
 from .lines import line
 from .log import PAGE, commits_at, full_records
-from .records import FORMAT, CommitRecord, Record, Tombstone
+from .records import CommitRecord, Record, Tombstone
 from .soundness import sound
 from .times import stamp
 from .values import excerpt
@@ -43,6 +43,7 @@ ROWS = {
     "tokens": "id, digest, actor, scopes, rights, created_at, revoked_at",
 }
 _READ = "SELECT to_jsonb(t)::text FROM (SELECT {} FROM everwas.{} {}) t"
+_FORMAT_NEEDED = "SELECT coalesce(max(format), 1) FROM everwas.commits"
 
 Progress = Callable[[str, int, int], object]
 
@@ -71,12 +72,13 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
     heads: dict[str, str | None] = {}
     commits, broken = 0, list[str]()
     with database.session(snapshot=True, lane="models") as session:
+        session.unhurried()
         session.script("SET LOCAL timezone = 'UTC'; SET LOCAL bytea_output = 'hex'")
         taken_at, scopes = session.value("SELECT everwas.clock()"), list_scopes(session)
         if path.is_dir():
             path /= f"{taken_at:%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
         with _new_file(path) as write:
-            write(_entry(backup=FORMAT, taken_at=stamp(taken_at)))
+            write(_entry(backup=session.value(_FORMAT_NEEDED), taken_at=stamp(taken_at)))
             for n, scope in enumerate(scopes):
                 if progress:
                     progress(scope.name, n, len(scopes))

@@ -1,6 +1,6 @@
 """One fact's life, read from the log alone: blame."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import overload
@@ -24,6 +24,7 @@ SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
 _WRITES_OF = f"""
 SELECT {WRITE_COLUMNS} FROM everwas.writes
 WHERE {STRETCH} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s
+  AND op <> 'restate'
 ORDER BY said_at
 """
 _DISPLACED = f"""
@@ -105,9 +106,17 @@ def fact_at(session: Session, head: Head, claim: Claim, seq: int, moment: dateti
     return _fact(claim, events, moment)
 
 
+def wordings_at(
+    session: Session, head: Head, facts: Collection[str], seq: int
+) -> dict[str, str | None]:
+    """The digest of each fact's wording at commit `seq`, for those that were known by then."""
+    asked = facts and seq
+    return dict(along(session, head, _WORDING_AT, facts=array(facts), end=seq) if asked else [])
+
+
 def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[Claim]:
     """These facts as they were worded at commit `seq`."""
-    worded = dict(along(session, head, _WORDING_AT, facts=array(facts), end=seq) if facts else [])
+    worded = wordings_at(session, head, facts, seq)
     contents = Contents(session, head)
     contents.load(facts, filter(None, worded.values()))
     return [contents.claim(fact, worded.get(fact)) for fact in facts]

@@ -3,20 +3,34 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .database import Session
 from .errors import Conflict, InvalidInput
 from .heads import MAIN, Head
 from .limits import MAX_NAME_CHARS
 from .log import HERE, commits_at, hash_at
+from .records import Closing
 from .times import BEGINNING, TICK
 from .values import check_name, excerpt
+
+PROPOSAL = "proposal/"  # How the name of a proposal's branch starts.
 
 _BRANCHES = """
 SELECT b.name, (SELECT name FROM everwas.branches WHERE scope = b.scope AND branch = b.parent),
        b.forked_at, b.head, b.hash, coalesce(b.closed::text, 'open'), b.created_by, b.created_at
 FROM everwas.branches b WHERE b.scope = %(scope)s ORDER BY b.branch
+"""
+_PARENTS_TO_OPEN = f"""
+WITH RECURSIVE above AS (
+    SELECT *, 0 AS depth FROM everwas.branches WHERE {HERE}
+    UNION ALL
+    SELECT b.*, depth + 1 FROM above, LATERAL (
+        SELECT * FROM everwas.branches WHERE (scope, branch) = (above.scope, above.parent)
+        LIMIT 1) b
+    WHERE depth = 0 OR above.closed IS NOT NULL
+)
+SELECT name, forked_at, closed::text FROM above WHERE depth > 0
 """
 _TAGS = """
 SELECT t.name, (SELECT name FROM everwas.branches WHERE scope = t.scope AND branch = t.branch),
@@ -31,10 +45,10 @@ _RENAME = "UPDATE everwas.branches SET name = %(to)s WHERE scope = %(scope)s AND
 _FORK = """
 INSERT INTO everwas.branches (
     scope, branch, name, parent, forked_at, ancestors, forks, created_by, created_at,
-    head, hash, recorded_at, has_reverts)
+    head, hash, recorded_at, has_reverts, vocabulary)
 SELECT %(scope)s, max(branch) + 1, %(name)s, %(branch)s, %(seq)s, %(ancestors)s::integer[],
        %(forks)s::bigint[], %(actor)s, %(at)s, %(seq)s, decode(%(hash)s, 'hex'), %(recorded_at)s,
-       %(has_reverts)s
+       %(has_reverts)s, CASE WHEN %(has_declared)s THEN gen_random_uuid() END
 FROM everwas.branches WHERE scope = %(scope)s
 """
 _MADE_AT = """
@@ -112,6 +126,17 @@ def branch_name(session: Session, head: Head) -> str:
     return session.value(f"SELECT name FROM everwas.branches WHERE {HERE}", head.params()) or MAIN
 
 
+class Ancestor(NamedTuple):
+    name: str
+    forked_at: int
+    closed: Closing | None
+
+
+def parents_to_open(session: Session, head: Head) -> list[Ancestor]:
+    """A branch's closed parents, nearest first, and then the open one that it merges into."""
+    return [Ancestor(*row) for row in session.rows(_PARENTS_TO_OPEN, head.params())]
+
+
 def closed_above(branches: list[Branch], name: str) -> tuple[list[Branch], str | None]:
     """A branch's closed parents, nearest first, and the open one above them that it merges into."""
     by_name = {branch.name: branch for branch in branches}
@@ -168,6 +193,7 @@ def create_branch(
             hash=last and last.hash,
             recorded_at=last.recorded_at if last else BEGINNING,
             has_reverts=parent.has_reverts,
+            has_declared=parent.vocabulary is not None,
         ),
     )
 

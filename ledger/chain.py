@@ -103,6 +103,8 @@ class Chain:
             self._begin(record)
         elif self._open and self._open[0].seq == record.seq:
             self._open[1].add(record)
+            if isinstance(record, WriteRecord) and record.format > self._open[0].format:
+                raise _Broken(f"commit #{record.seq} has a write that its format cannot hold")
         else:
             self._close()
             raise _Broken(f"commit #{record.seq} is missing, yet it has writes or events")
@@ -141,12 +143,14 @@ class Chain:
         if before and before.closes:
             raise _Broken(f"commit #{commit.seq} comes after its branch was {before.closes}")
         runs, writes = commit.reverts or [], commit.drops or []
-        if any(len(pair) != 2 or not 0 < pair[0] < commit.seq for pair in runs + writes) or any(
+        if not all(map(_is_pair, runs + writes)):
+            raise _Broken(f"commit #{commit.seq} has a shape that everwas never writes")
+        if any(not 0 < pair[0] < commit.seq for pair in runs + writes) or any(
             not first <= last < commit.seq for first, last in runs
         ):
             raise _Broken(f"commit #{commit.seq} reverts something that did not come before it")
         self.reverts |= bool(runs or writes)
-        self.erases.update(commit.erases or ())
+        self.erases.update(key for key in commit.erases or () if isinstance(key, str))
         self._open = commit, CommitHash(commit)
 
     def _check_content(self, record: LogRecord) -> None:
@@ -158,3 +162,8 @@ class Chain:
             if found == _ALTERED or (found is None and key not in self.tombstones):
                 what = f"the claim of fact {key[:8]}" if key in facts else f"content {key[:8]}"
                 raise _Broken(f"commit #{record.seq}: {what} is {found or 'missing'}")
+
+
+def _is_pair(value: object) -> bool:
+    """Postgres does not hold an array column to its declared dimensions."""
+    return isinstance(value, list) and len(value) == 2 and all(type(each) is int for each in value)

@@ -7,7 +7,7 @@ from .contents import Contents, Shelf
 from .database import Session
 from .heads import Head
 from .log import commits_at, hash_order, log_records, writes_at
-from .records import CommitRecord, EventRecord, LogRecord, WriteRecord
+from .records import RESPELLING, CommitRecord, EventRecord, LogRecord, WriteRecord
 from .times import FOREVER
 from .words import ERASED, Claim, Commit, Event, Write, made, periods_of
 
@@ -53,6 +53,8 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
     commits: list[Commit] = []
     origin: dict[str, Any] = {}
     for record in records:
+        if isinstance(record, WriteRecord) and record.restates:
+            continue  # Nobody said it, and the commit's events show what came of it.
         if not isinstance(record, EventRecord):
             origin["actor"] = record.actor
             origin["message"], origin["source"] = value(record.message), value(record.source)
@@ -66,6 +68,8 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
             commits.append(_commit(record, origin, basis))
             origin.update(said_at=record.recorded_at, merged_by=record.merges and record.actor)
             origin["actor"] = ", ".join(record.reverters or [record.actor])
+            if record.format > 1 and "declares" in (basis or {}):
+                origin |= RESPELLING
         elif isinstance(record, WriteRecord):
             origin.update(said_at=record.said_at, step=record.step or commits[-1].step)
             old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))

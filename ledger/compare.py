@@ -25,7 +25,7 @@ def compare(session: Session, start: Place, end: Place) -> Diff:
         net = nets[change.fact_id]
         (net.lose if change.kind == "invalidated" else net.gain)(spans_of(change.periods))
     both = {c.fact_id for c in undone} & {c.fact_id for c in ahead.changes}
-    reworded = {c.fact_id for c in undone if c.previous_text is not None or not c.periods}
+    reworded = {c.fact_id for c in undone if c.previous or not c.periods}
     was = _claims(session, start, both | reworded)
     now = _claims(session, end, both | reworded)
 
@@ -40,7 +40,11 @@ def compare(session: Session, start: Place, end: Place) -> Diff:
     for n, change in enumerate(changes):
         if (fact := change.fact_id) in was and change.kind == "reconfirmed":
             differs = was[fact].text != now[fact].text
-            changes[n] = replace(change, previous_text=was[fact].text if differs else None)
+            changes[n] = replace(
+                change,
+                previous=was[fact] if was[fact] != now[fact] else None,
+                previous_text=was[fact].text if differs else None,
+            )
     replaced = {(c.seq, c.fact_id) for c in changes if c.by and not c.only_at_start}
     supersessions = [s for s in ahead.supersessions if (s.seq, s.old.id) in replaced]
     changes.sort(key=lambda change: (not change.only_at_start, change.seq))

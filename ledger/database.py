@@ -12,6 +12,8 @@ from psycopg.pq import TransactionStatus
 from .errors import EverwasError, Locked, Unavailable
 from .wire import Connection, Params, Wire
 
+SCHEMA_REVISION = "0002"
+
 # How many sessions may be open at once. Those that may wait for a model queue apart, so that they
 # never keep a write waiting.
 Lane = Literal["main", "models"]
@@ -25,9 +27,6 @@ _SETTINGS = {
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "jit"), "off"),
     **dict.fromkeys(("enable_sort", "enable_incremental_sort"), "off"),
     "max_parallel_workers_per_gather": "0",
-    # Verify, replay and erasure hash a whole scope's ids. Past this limit, Postgres would not spill
-    # them, but scan them all again for each row.
-    "hash_mem_multiplier": "1000",
     "plan_cache_mode": "force_generic_plan",
     "default_transaction_isolation": "'read committed'",
     "hnsw.iterative_scan": "relaxed_order",
@@ -44,7 +43,7 @@ SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10;
 SET LOCAL tcp_keepalives_count = 3
 """
 # `transaction_timeout` came with Postgres 17.
-_LIFT_TIME_LIMITS = """
+LIFT_TIME_LIMITS = """
 SET LOCAL statement_timeout = 0;
 SELECT set_config('transaction_timeout', '0', true)
 WHERE current_setting('transaction_timeout', true) IS NOT NULL
@@ -54,6 +53,16 @@ WHERE current_setting('transaction_timeout', true) IS NOT NULL
 def array(hex_strings: Iterable[str]) -> str:
     """Ids or digests as one array parameter."""
     return "{" + ",".join(hex_strings) + "}"
+
+
+def is_in(column: str, query: str) -> str:
+    """The condition that `column` is among the rows of `query`, as one pass with a hash table.
+
+    A plain `IN` runs `query` again for each row if Postgres guesses that its result is large, and
+    may become a join that does the same. Postgres always takes an array to be small. So use this
+    only where the result is bounded by what the caller asked for, and not by the scope.
+    """
+    return f"({column} IN (SELECT unnest(ARRAY({query})))) IS TRUE"
 
 
 class Session:
@@ -79,6 +88,18 @@ class Session:
         """The first column of the first row, or None."""
         rows = self.rows(sql, params)
         return rows[0][0] if rows else None
+
+    def rows_by_sorting(self, sql: str, params: Params | None = None) -> list[Any]:
+        """Run a statement that compares sets as large as a scope, as with `EXCEPT`.
+
+        Postgres never spills the hash table of a set operation to disk, but it does spill a sort.
+        So this stays within `work_mem`.
+        """
+        self.begin()
+        self.script("SET LOCAL enable_sort = on; SET LOCAL enable_hashagg = off")
+        rows = self.rows(sql, params)
+        self.script("SET LOCAL enable_sort = off; SET LOCAL enable_hashagg = on")
+        return rows
 
     def begin(self) -> None:
         if not self._begun:
@@ -123,7 +144,7 @@ class Session:
         This is for work that grows with a scope, such as building an index.
         """
         self.begin()
-        self.script(_LIFT_TIME_LIMITS)
+        self.script(LIFT_TIME_LIMITS)
 
     def _end(self, how: str) -> None:
         if self._begun:

@@ -1,22 +1,24 @@
 """What changed between two points, worked out from the events between them."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
-from .blame import claims_at
-from .commits import describe
-from .contents import erased_among
+from .blame import events_of, wordings_at
+from .commits import assemble, describe
+from .contents import Contents, Shelf, erased_among
 from .database import Session
 from .heads import Head
-from .log import event_records
-from .records import EventRecord
+from .log import event_records, hash_order
+from .records import EventRecord, LogRecord
 from .rules.effects import LOSSES, Cause
 from .rules.spans import Net, Spans, add, common, remove, without
 from .words import Claim, Event, Origin, Period
 
 ChangeKind = Literal["created", "invalidated", "reconfirmed"]
+_Lives = dict[str, list[EventRecord]]  # Events by their fact.
 CHANGE_KINDS: dict[str, ChangeKind] = {
     "asserted": "created",
     "reconfirmed": "reconfirmed",
@@ -27,7 +29,10 @@ CHANGE_KINDS: dict[str, ChangeKind] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Change(Origin):
-    """Time that a fact gained or lost. `previous_text` is set where the change reworded it.
+    """Time that a fact gained or lost.
+
+    Where the change reworded the fact, `previous` is the claim as it was, and `previous_text` is
+    set if the text itself differs.
 
     Between two branches, `only_at_start` marks a change that stands for the absence of one made on
     the starting side. Its origin is that of the absent change.
@@ -41,6 +46,7 @@ class Change(Origin):
     cause: Cause
     by: Claim | None
     previous_text: str | None = None
+    previous: Claim | None = None
     only_at_start: bool = False
 
 
@@ -82,30 +88,68 @@ def diff(session: Session, head: Head, start: int, end: int) -> Diff:
     return describe_diff(session, head, start, end, lasting_events(session, head, start, end))
 
 
+def diff_of_next(session: Session, parent: Head, records: list[LogRecord], shelf: Shelf) -> Diff:
+    """The diff of the commit after `parent`, from its records, which need not be stored."""
+    events = [record for record in records if isinstance(record, EventRecord)]
+    others = [record for record in records if not isinstance(record, EventRecord)]
+    lasting = _lasting_among(session, parent, parent.seq, events)
+    [commit] = assemble(sorted([*others, *lasting], key=hash_order), shelf)
+    return _summarise(session, parent, parent.seq, commit.seq, commit.events)
+
+
 def lasting_events(session: Session, head: Head, start: int, end: int) -> list[EventRecord]:
     """The events that a diff shows, in the order of the log. This reads no content."""
-    lives: dict[str, list[EventRecord]] = defaultdict(list)
-    for record in event_records(session, head, start, end):
-        lives[record.fact].append(record)
-    shown = {fact: lasting for fact, life in lives.items() if (lasting := _lasting(life))}
-    hidden = erased_among(session, head, shown)
-    kept = (record for fact, life in shown.items() if fact not in hidden for record in life)
-    records = (_past_vanished(record, lives, shown) for record in kept)
-    return sorted(records, key=lambda record: record[:2])
+    return _lasting_among(session, head, start, event_records(session, head, start, end))
 
 
 def describe_diff(
     session: Session, head: Head, start: int, end: int, records: list[EventRecord]
 ) -> Diff:
     events = [event for commit in describe(session, head, records) for event in commit.events]
+    return _summarise(session, head, start, end, events)
 
-    firsts = {record.fact: record for record in reversed(records)}
-    reconfirmed = [fact for fact, first in firsts.items() if first.kind == "reconfirmed"]
-    texts = {claim.id: claim.text for claim in claims_at(session, head, reconfirmed, start)}
+
+def _lasting_among(
+    session: Session, head: Head, start: int, events: Iterable[EventRecord]
+) -> list[EventRecord]:
+    lives: dict[str, list[EventRecord]] = defaultdict(list)
+    for record in events:
+        lives[record.fact].append(record)
+    shown = {fact: _lasting(life) for fact, life in lives.items()}
+    for last in _hidden_rewordings(session, head, start, lives, shown):
+        shown[last.fact].append(last._replace(kind="reconfirmed", spans=[], by=None))
+    shown = {fact: lasting for fact, lasting in shown.items() if lasting}
+    hidden = erased_among(session, head, shown)
+    kept = (record for fact, life in shown.items() if fact not in hidden for record in life)
+    records = (_past_vanished(record, lives, shown) for record in kept)
+    return sorted(records, key=lambda record: record[:2])
+
+
+def _hidden_rewordings(
+    session: Session, head: Head, start: int, lives: _Lives, shown: _Lives
+) -> Iterator[EventRecord]:
+    """The last event of each fact that holds in new words, though the events that say so cancel."""
+    unshown = [f for f, life in lives.items() if not shown[f] or shown[f][-1][:2] != life[-1][:2]]
+    was = wordings_at(session, head, unshown, start)
+    was |= {fact: shown[fact][-1].wording for fact in unshown if shown[fact]}
+    held: dict[str, Spans] = {f: [] for f in was if was[f] != lives[f][-1].wording}
+    for event in events_of(session, head, held, start) if held else ():
+        event.apply_to(held[event.fact])
+    for fact, spans in held.items():
+        for event in lives[fact]:
+            event.apply_to(spans)
+        if spans:
+            yield lives[fact][-1]
+
+
+def _summarise(session: Session, head: Head, start: int, end: int, events: list[Event]) -> Diff:
+    known = wordings_at(session, head, {event.fact_id for event in events}, start)
+    (contents := Contents(session, head)).load(known, filter(None, known.values()))
+    worded = {fact: contents.claim(fact, wording) for fact, wording in known.items()}
     changes: list[Change] = []
     for event in events:
-        changes.append(_change(event, texts.get(event.fact_id)))
-        texts[event.fact_id] = event.fact.text
+        changes.append(_change(event, worded.get(event.fact_id)))
+        worded[event.fact_id] = event.fact
     replaced = {
         (event.seq, event.fact_id, event.by.id): Supersession(
             event.fact, event.by, event.seq, event.step, event.cause
@@ -167,8 +211,9 @@ def _past_vanished(
     return event if last.by == event.fact else event._replace(by=last.by)
 
 
-def _change(event: Event, previous_text: str | None) -> Change:
-    change = Change(
+def _change(event: Event, before: Claim | None) -> Change:
+    previous = before if before != event.fact else None
+    return Change(
         **{name: getattr(event, name) for name in Origin.__dataclass_fields__},
         kind=CHANGE_KINDS[event.kind],
         fact_id=event.fact_id,
@@ -177,6 +222,6 @@ def _change(event: Event, previous_text: str | None) -> Change:
         retroactive=event.retroactive,
         cause=event.cause,
         by=event.by,
+        previous=previous,
+        previous_text=previous.text if previous and previous.text != event.fact.text else None,
     )
-    reworded = previous_text not in (None, event.fact.text)
-    return replace(change, previous_text=previous_text) if reworded else change

@@ -1,54 +1,39 @@
 """One commit in the making: its guards, its writes, and its receipt."""
 
 import hashlib
-from collections import UserList
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from typing import TypeVar
 
-from . import vocabulary
 from .aging import Types
 from .blame import fact_at
-from .branches import branch_status, create_branch
+from .branches import PROPOSAL, create_branch
 from .commits import assemble, read_commits
 from .database import Database, Session
-from .errors import Conflict, EverwasError, InvalidInput, Unavailable
-from .heads import Address, Head, lock_head
+from .errors import Conflict, InvalidInput
+from .heads import Address, lock_head
+from .keys import PARTLY_MERGED, UsedKey, find_key, proposal_under
 from .leases import check_leases
-from .records import CommitRecord, EventRecord, WriteRecord, new_id
+from .liveness import read_reverts, undone_by
+from .records import CommitRecord, LogRecord, WriteRecord, new_id
 from .requests import Envelope, Request
 from .rules.desk import FactTip
-from .values import excerpt
-from .words import Claim, Fact, Period, Receipt, fact_of, periods_of, status_at
-from .writer import Writer
+from .words import Claim, Fact, Receipt, fact_of, periods_of, status_at
+from .write_notes import notes_on_step
+from .writer import REFUSALS, Writer, cut_short
 
-PROPOSAL = "proposal/"
-
-_EARLIER = """
-SELECT seq, fingerprint FROM everwas.requests
-WHERE scope = %(scope)s AND branch = %(branch)s AND key = %(key)s
-"""
-
-
-class _PeriodsOnDemand(UserList[Period]):
-    """A write does not read its fact's whole past, so its receipt does that only when asked to."""
-
-    def __init__(self, read: Callable[[], list[Period]] | list[Period]) -> None:
-        # UserList makes its slices, sums and copies by calling this with a list.
-        self._read = read if callable(read) else list(read).copy
-
-    @cached_property
-    def data(self) -> list[Period]:  # pyright: ignore[reportIncompatibleVariableOverride]
-        return self._read()
-
-    def __copy__(self) -> list[Period]:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return self.data.copy()
-
-    def __reduce__(self) -> tuple[type, tuple[list[Period]]]:
-        return list, (self.data,)
+T = TypeVar("T")
 
 
 class Draft:
+    """A commit that is being made under the scope's lock.
+
+    An exception may land anywhere in a call, as from a signal handler, and the caller may catch it
+    and go on. So each call sets `_busy` first, and clears it only as its last act, or when a write
+    has been refused before anything was changed. While that flag is set, nothing can be added and
+    the commit cannot be finished. A commit is therefore whole, or it raises.
+    """
+
     def __init__(
         self,
         database: Database,
@@ -56,32 +41,32 @@ class Draft:
         address: Address,
         types: Types,
         envelope: Envelope,
-        *,
-        lock: bool = True,
     ) -> None:
         self.database = database
+        self.records: list[LogRecord] = []  # In hash order, once it is finished.
         self._envelope = envelope
-        self._records: list[WriteRecord | EventRecord] = []
         self._last: WriteRecord | None = None
         self._finished: list[Receipt | None] = []
+        self._busy = self._asked_to_write = False
         self._proposal = None
         if envelope.proposed:
             self._proposal = _open_proposal(session, address, envelope)
             address = address._replace(branch=self._proposal)
         self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
-        self.writer = writer = Writer(session, address, types, self._records.append, lock=lock)
+        self.writer = writer = Writer(session, address, types, self.records.append)
         self.open = True
         self.receipt: Receipt | None = None
 
-        head, key = writer.head, envelope.key
-        found = writer.session.rows(_EARLIER, head.params(key=key)) if key else []
-        self._earlier: tuple[int, str | None] | None = found[0] if found else None
+        head = self.parent = writer.head
+        self._earlier = find_key(session, head, envelope.key)
         # A repeat comes first, since the commit that it repeats has moved the head.
         if not self._earlier and envelope.expect_head not in (None, head.seq):
             raise Conflict(f"expected the head at #{envelope.expect_head}, but it is #{head.seq}")
         if self._earlier:  # It is answered even if the branch has been closed since.
             writer.head = head._replace(closed=None)
         writer.begin(envelope)
+        if "declares" not in (envelope.basis or {}):
+            writer.note(notes_on_step(envelope.step))
 
     @property
     def repeats(self) -> bool:
@@ -89,31 +74,44 @@ class Draft:
 
     def add(self, request: Request) -> Claim:
         """Decide one write, and return its fact."""
-        self.check_open()
-        unchanged_since = None if self._earlier else request.unchanged_since
-        self._last = self.writer.write(request, unchanged_since)
+        self._enter()
+        try:
+            record = self.writer.write(request, None if self._earlier else request.unchanged_since)
+        except REFUSALS:
+            self._busy = False  # If the write was under way after all, the writer knows that.
+            raise
+        self._last, self._asked_to_write = record, True
         self.note(request.fingerprint)
-        return self._claim(self._last.fact)
+        claim = self.writer.claim(record.fact)
+        self._busy = False
+        return claim
+
+    def read(self, query: Callable[[], T]) -> T:
+        """Run a query in the commit's transaction, where it sees the writes so far."""
+        self._enter()
+        self.writer.flush()
+        found = query()
+        self._busy = False
+        return found
 
     def only(self, *requests: Request) -> None:
         """Add all the commit's writes. A repeat is not decided again: by now it might not fit."""
         if len(requests) > 1 and not self._earlier:
-            self.writer.contents.look_up(request.identity() for request in requests)
+            self.writer.look_up(requests)
         for request in requests:
             if self._earlier:
+                self._asked_to_write = True
                 self.note(request.fingerprint)
             else:
                 self.add(request)
 
-    def gained(self) -> dict[str, str]:
-        """The facts that have gained time so far, with their slots."""
-        self.writer.flush()
-        events = (record for record in self._records if isinstance(record, EventRecord))
-        return {event.fact: event.slot for event in events if event.kind == "asserted"}
-
-    def check_open(self) -> None:
+    def _enter(self) -> None:
+        was_busy, self._busy = self._busy, True
         if not self.open:
+            self._busy = was_busy
             raise InvalidInput("this commit's `with` block has ended; open another")
+        if was_busy:
+            raise cut_short()
 
     def note(self, content: Callable[[], str]) -> None:
         """Add to what a repeat under the same key must match."""
@@ -128,78 +126,59 @@ class Draft:
 
     def _finish(self, even_if_empty: bool) -> Receipt | None:
         writer = self.writer
+        if self._busy:
+            raise cut_short()
         if self._earlier:
-            return self._repeat(*self._earlier)
+            return self._repeat(self._earlier)
         if self._last is None and not even_if_empty:
             writer.session.rollback()
             return None
         commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
-        writer.contents.load_for(self._records)
-        [whole] = assemble([commit, *self._records], writer.contents)
-        fact = self._last and self._fact(self._last, commit)
-        writer.flush()  # Without the lock this commits, so nothing that can fail comes after it.
-        if commit.reverts or (commit.basis and commit.step == vocabulary.STEP):
-            vocabulary.refresh(writer.session, writer.head)
+        self.records.insert(0, commit)
+        writer.contents.load_for(self.records)
+        [whole] = assemble(self.records, writer.contents)
+        fact = self._fact(self._last, commit) if self._last else None
+        writer.flush()
         check_leases(self.database, writer.session, commit.actor)
-        return Receipt(**vars(whole), fact=fact or None, proposal=self._proposal)
+        return Receipt(**vars(whole), fact=fact, proposal=self._proposal, notes=writer.notes)
 
-    def _repeat(self, seq: int, fingerprint: str | None) -> Receipt:
-        if fingerprint is None:
-            raise Conflict(
-                f"key {excerpt(self._envelope.key)} was used by commit #{seq}, "
-                "and what that said has been erased"
-            )
-        if fingerprint != self._fingerprint.hexdigest():
-            raise Conflict(
-                f"key {excerpt(self._envelope.key)} was used by commit #{seq} for other content"
-            )
-        session, head = self.writer.session, self.writer.head
+    def _repeat(self, earlier: UsedKey) -> Receipt:
+        earlier.expect(self._fingerprint.hexdigest())
+        session, head, seq = self.writer.session, self.parent, earlier.seq
         session.rollback()
         [first] = read_commits(session, head, seq - 1, seq)
-        fact = None
+        if self._asked_to_write and not first.writes:  # Format 1 kept such keys on a merge.
+            raise earlier._replace(fingerprint=PARTLY_MERGED).conflict()
+        fact, notes = None, list[str]()
         if first.writes and not first.merges and not (last := first.writes[-1]).whole_slot:
             fact = fact_at(session, head, last.fact, seq, first.recorded_at)
-        return Receipt(**vars(first), fact=fact, proposal=self._proposal, repeated=True)
-
-    def _claim(self, fact: str) -> Claim:
-        tip = self.writer.tip.desk.tips.get(fact)
-        if wording := tip and tip.wording:
-            self.writer.contents.load(digests=[wording])
-        return self.writer.contents.claim(fact, wording)
+        dead = undone_by(read_reverts(session, head))
+        if dead.has(seq) or any(dead.has(seq, write.n) for write in first.writes):
+            notes.append(f"this repeats #{seq}, which has been reverted since; it stays reverted")
+        if head.closed == "discarded":
+            notes.append(f"this repeats #{seq} of a branch or proposal that has been discarded")
+        more = {"fact": fact, "proposal": self._proposal, "repeated": True, "notes": notes}
+        return Receipt(**vars(first), **more)
 
     def _fact(self, write: WriteRecord, commit: CommitRecord) -> Fact | None:
         if write.whole_slot:
             return None
-        tip, claim = self.writer.tip, self._claim(write.fact)
-        spans = tip.desk.fold.slot(write.slot).fact(write.fact).spans
+        tip, claim = self.writer.tip, self.writer.claim(write.fact)
+        spans = tip.periods(write.slot, write.fact)
         ending = tip.desk.tips.get(write.fact, FactTip()).ending
-        periods = periods_of(spans)
-        if write.fact in tip.cut_short:
-            periods = _on_demand(self.database, self.writer.head, claim)
-        return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods)
+        return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods_of(spans))
 
 
 def _open_proposal(session: Session, address: Address, envelope: Envelope) -> str:
     """A proposal is a branch that is made along with its commit. A `key` leads to the same one."""
-    keyed = envelope.key and hashlib.sha256(f"{address.branch} {envelope.key}".encode()).hexdigest()
-    name, parent = PROPOSAL + (keyed or new_id())[:12], lock_head(session, address)
-    if not branch_status(session, parent, name):
-        if parent.closed:
-            raise Conflict(f"this branch was {parent.closed}, and takes no more proposals")
-        create_branch(session, parent, parent.seq, name, envelope.actor, parent.now)
+    parent = lock_head(session, address)
+    if envelope.key and (name := proposal_under(session, parent, envelope.key, PROPOSAL)):
+        return name
+    if parent.closed:
+        raise Conflict(f"this branch was {parent.closed}, and takes no more proposals")
+    name = PROPOSAL + new_id()[:12]
+    create_branch(session, parent, parent.seq, name, envelope.actor, parent.now)
     return name
-
-
-def _on_demand(database: Database, head: Head, claim: Claim) -> _PeriodsOnDemand:
-    def read() -> list[Period]:
-        try:
-            with database.session(loose=True) as session:
-                return list(fact_at(session, head, claim, head.seq, head.recorded_at).periods)
-        except EverwasError as error:
-            stored = f"commit #{head.seq} is stored, but its fact's periods could not be read"
-            raise Unavailable(f"{error}; {stored}") from error
-
-    return _PeriodsOnDemand(read)
 
 
 @contextmanager

@@ -11,18 +11,18 @@ from datetime import datetime
 from typing import Any
 
 from .contents import Contents
-from .database import Session, array
+from .database import Session, array, is_in
 from .errors import NotFound
 from .heads import Head
 from .identity import name_key
 from .log import PAGE
 from .mentions import Mention, said_in, said_in_basis, said_in_claim
+from .records import RESPELLING
 from .values import canonical
-from .vocabulary import RESPELLING
 
 _SCOPE = "scope = %(scope)s"
 _PAGE_BYTES = 8_000_000
-_SHORTEST_VALUE = 3
+SHORTEST_VALUE = 3
 # A basis with only these keys is everwas's own note, and repeats nothing that was said.
 _NOTES = {"declares", "store", "cannot_tell", "inferred"}
 
@@ -36,16 +36,17 @@ def among(column: str, ids: str = "digests") -> str:
 _CLAIMS = f"SELECT fact FROM everwas.claims WHERE {_SCOPE}"
 _CONTENTS = f"SELECT digest FROM everwas.contents WHERE {_SCOPE}"
 _OF_SUBJECT = f"{_CLAIMS} AND subject_key = %(key)s::uuid ORDER BY predicate_key"
-_KEYS = "subject_key, predicate_key, value_key"
-_TWINS = f"""{_CLAIMS} AND (({_KEYS}) IN (
-    SELECT {_KEYS} FROM everwas.claims WHERE {_SCOPE} AND {among("fact", "facts")})) IS TRUE"""
+_KEYS = "subject_key::text || predicate_key || value_key"
+_OF_FACTS = f"FROM everwas.claims WHERE {_SCOPE} AND {among('fact', 'facts')}"
+_TWINS = f"{_CLAIMS} AND {is_in(_KEYS, f'SELECT {_KEYS} {_OF_FACTS}')}"
 _RESPELLED = f"""
 SELECT unnest(ARRAY[fact, old]) FROM everwas.writes w
-WHERE {_SCOPE} AND op = 'correct' AND ({among("fact", "facts")} OR {among("old", "facts")})
-  AND (SELECT body FROM everwas.contents WHERE {_SCOPE} AND digest = w.basis) = %(respelling)s
+WHERE {_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
+  AND (op = 'restate' OR op = 'correct' AND %(respelling)s = (
+      SELECT body FROM everwas.contents WHERE {_SCOPE} AND digest = w.basis))
 """
-_WORDED_BY = f"""{_CLAIMS} AND (salt IN (
-    SELECT salt FROM everwas.contents WHERE {_SCOPE} AND {among("digest")})) IS TRUE"""
+_SALTS = f"SELECT salt FROM everwas.contents WHERE {_SCOPE} AND {among('digest')}"
+_WORDED_BY = f"{_CLAIMS} AND {is_in('salt', _SALTS)}"
 _BODIES = f"""
 SELECT key, body FROM (
     SELECT {{key}} AS key, body, sum(octet_length(body)) OVER (ORDER BY {{key}}) AS reached
@@ -58,16 +59,16 @@ _CONTENT_BODIES = _BODIES.format(key="digest", table="contents", after="decode(%
 
 # A wording has its claim's salt. One that came with a pull may have outlived its claim.
 _WORDINGS = f"""
-{_CONTENTS} AND (salt IN (
-    SELECT salt FROM everwas.claims WHERE {_SCOPE} AND {among("fact", "facts")})) IS TRUE
-UNION SELECT wording FROM everwas.writes WHERE {_SCOPE} AND {among("fact", "facts")}
+{_CONTENTS} AND {is_in("salt", f"SELECT salt {_OF_FACTS}")}
+UNION SELECT unnest(ARRAY[wording, as_said]) FROM everwas.writes
+WHERE {_SCOPE} AND {among("fact", "facts")}
 UNION SELECT wording FROM everwas.events WHERE {_SCOPE} AND {among("fact", "facts")}
 """
 # A commit's own source or message counts, unless it is only that of some other write in it.
 _TELLING = f"""
 WITH told AS (
     SELECT branch, seq, made_at, message, source, basis FROM everwas.writes
-    WHERE {_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
+    WHERE {_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")}) AND op <> 'restate'
 ), own AS (
     SELECT said.* FROM (SELECT DISTINCT branch, seq FROM told WHERE made_at IS NULL) t, LATERAL (
         SELECT unnest(ARRAY[message, source, basis]) FROM everwas.commits
@@ -189,7 +190,7 @@ class Finder:
         contents.load(facts if waiting else ())
         values = (contents.identity(fact) for fact in contents.claims)
         texts = (claim.text or claim.object for claim in values)
-        words += tuple(t for t in texts if isinstance(t, str) and len(t) >= _SHORTEST_VALUE)
+        words += tuple(t for t in texts if isinstance(t, str) and len(t) >= SHORTEST_VALUE)
         found: set[str] = set()
         mention = Mention(*words, whole_words=True)
         for digests in waiting if words else ():

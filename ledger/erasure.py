@@ -1,19 +1,26 @@
 """Erasing: destroying content under the scope's lock, and the commits that say so."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from . import vocabulary
-from .database import Session, array
-from .erasable import JOBS_COMMIT, Reach, among
+from .contents import Contents
+from .database import Session, array, is_in
+from .erasable import JOBS_COMMIT, SHORTEST_VALUE, Reach, among
 from .heads import Address, Head, read_head
-from .identity import name_key
+from .identity import text_key
 from .liveness import Undone, runs_of
+from .log import commits_at
+from .mentions import KeyMention
 from .records import Closing, CommitRecord, is_id
 from .requests import Envelope
+from .values import as_text
 from .writer import Writer
 
 _IDS_A_COMMIT = 20_000
+# These importers' keys are digests of what was said, as their stores give it no id.
+_MADE_FROM_CONTENT = re.compile("(mcp-memory|chatgpt|claude|sharegpt|openai) [0-9a-f]{32} ")
 _SCOPE = "scope = %(scope)s"
 _SAID = " OR ".join(map(among, ("message", "source", "basis")))
 _NAMED = " OR ".join(among(column, "facts") for column in ("fact", "old"))
@@ -22,13 +29,16 @@ _TOUCHED = f"""
 SELECT branch, seq FROM everwas.commits WHERE {_SCOPE} AND ({_SAID})
 UNION SELECT branch, seq FROM everwas.writes WHERE {_SCOPE} AND ({_SAID} OR {_NAMED})
 """
+_PLACE = "branch || ' ' || seq"
+_IS_TOUCHED = is_in(_PLACE, f"SELECT {_PLACE} FROM ({_TOUCHED}) touched")
+_FINGERPRINTS = f"SELECT fingerprint FROM everwas.requests WHERE {_SCOPE} AND {_IS_TOUCHED}"
 _BY_BRANCH = f"""
 SELECT (SELECT name FROM everwas.branches WHERE {_SCOPE} AND branch = t.branch), seq
 FROM ({_TOUCHED}) t ORDER BY branch, seq
 """
 _REAL_FACTS = f"""
 SELECT fact FROM everwas.claims
-WHERE {_SCOPE} AND {among("fact", "facts")} AND value_key <> '{name_key(None)}' ORDER BY fact
+WHERE {_SCOPE} AND {among("fact", "facts")} AND value_key <> '{text_key(None)}' ORDER BY fact
 """
 _JOBS = f"""
 {_SCOPE} AND state IN ('pending', 'failed', 'cancelled')
@@ -48,9 +58,8 @@ _DESTROY = [
     f"""UPDATE everwas.tip_facts SET wording = NULL, worded_at = '{{}}'
         WHERE {_SCOPE} AND {among("fact", "facts")}""",
     # The key stays, so that a late repeat of its request cannot say it all again.
-    f"""UPDATE everwas.requests SET fingerprint = NULL WHERE {_SCOPE} AND (fingerprint IN (
-        SELECT fingerprint FROM everwas.requests
-        WHERE {_SCOPE} AND ((branch, seq) IN ({_TOUCHED})) IS TRUE)) IS TRUE""",
+    f"""UPDATE everwas.requests SET fingerprint = NULL
+        WHERE {_SCOPE} AND {is_in("fingerprint", _FINGERPRINTS)}""",
     f"UPDATE everwas.extractions e SET state = 'erased', error = NULL WHERE {_JOBS}",
     # A model's server may have repeated its input in an error.
     *(
@@ -60,6 +69,10 @@ _DESTROY = [
     ),
 ]
 _KEYS = f"SELECT DISTINCT key FROM everwas.requests WHERE {_SCOPE}"
+_KEYS_OF_TOUCHED = f"{_KEYS} AND {_IS_TOUCHED}"
+_SLOT_CLAIMS = (
+    f"SELECT fact FROM everwas.writes WHERE {_SCOPE} AND whole_slot AND {among('fact', 'facts')}"
+)
 _DROP_KEYS = f"""
 DELETE FROM everwas.requests WHERE {_SCOPE} AND (key IN (SELECT unnest(%(keys)s::text[]))) IS TRUE
 """
@@ -105,11 +118,35 @@ def destroy(session: Session, scope: str, reach: Reach) -> None:
     params = reach.params(main)
     for statement in _DESTROY:
         session.rows(statement, params)
-    vocabulary.refresh(session, main)
+    vocabulary.renew_all_versions(session, main)
 
 
-def keys(session: Session, head: Head) -> list[str]:
-    return [key for (key,) in session.rows(_KEYS, head.params())]
+def keys(session: Session, head: Head, reach: Reach, asked: Callable[[str], bool]) -> list[str]:
+    """The idempotency keys that go: those `asked` for, and those that tell what their commit loses.
+
+    Any other key stays, so that a late repeat of its request cannot say it all again.
+    """
+    found = {key for (key,) in session.rows(_KEYS, head.params()) if asked(key)}
+    touched = session.rows(_KEYS_OF_TOUCHED, reach.params(head)) if reach.facts else []
+    found.update(key for (key,) in touched if _MADE_FROM_CONTENT.match(key))
+    if others := {key for (key,) in touched} - found:
+        (contents := Contents(session, head)).load(reach.facts)
+        claims = map(contents.identity, contents.claims)
+        said = (
+            as_text(v) for claim in claims for v in (claim.subject, claim.object, claim.text) if v
+        )
+        found.update(
+            filter(KeyMention(text for text in said if len(text) >= SHORTEST_VALUE), others)
+        )
+    return sorted(found)
+
+
+def facts_among(session: Session, head: Head, ids: Iterable[str]) -> list[str]:
+    """Of the ids that an erasure lists, those of facts, and not of whole slots or other content."""
+    facts = Reach(set(filter(is_id, ids)))
+    return sorted(
+        facts.facts - {fact for (fact,) in session.rows(_SLOT_CLAIMS, facts.params(head))}
+    )
 
 
 def drop_keys(session: Session, head: Head, dropped: list[str]) -> None:
@@ -132,15 +169,32 @@ def record(
             return commit
 
 
+def commits_ending_in(session: Session, head: Head, seq: int) -> list[CommitRecord]:
+    """The commits of the one erasure whose last is `seq`. All but that one are full."""
+    found = commits_at(session, head, [seq])
+    while found and (before := commits_at(session, head, [found[0].seq - 1])):
+        if len(before[0].erases or ()) < _IDS_A_COMMIT:
+            break
+        found[:0] = before
+    return found
+
+
 def erasures(session: Session, head: Head) -> list[str]:
     """The hashes of the commits that erase, on any branch."""
     return sorted(found for (found,) in session.rows(f"SELECT hash {_ERASING}", head.params()))
 
 
 def only_erasures(session: Session, head: Head, picked: Undone) -> bool:
+    return Undone(runs_of(_erasing_seqs(session, head))).covers(picked)
+
+
+def among_erasures(session: Session, head: Head, picked: Undone) -> bool:
+    return any(map(picked.has, _erasing_seqs(session, head)))
+
+
+def _erasing_seqs(session: Session, head: Head) -> list[int]:
     rows = session.rows(f"SELECT branch, seq {_ERASING}", head.params())
-    seqs = (seq for p in head.stretches() for b, seq in rows if b == p.branch and seq <= p.upto)
-    return Undone(runs_of(seqs)).covers(picked)
+    return [seq for p in head.stretches() for b, seq in rows if b == p.branch and seq <= p.upto]
 
 
 def all_erased(session: Session, head: Head) -> Reach:
@@ -151,7 +205,9 @@ def all_erased(session: Session, head: Head) -> Reach:
 
 def unlisted(session: Session, head: Head) -> list[str]:
     """What reads as erased, though no commit lists it."""
-    return [found for (found,) in session.rows(f"{_ERASED} EXCEPT {_LISTED}", head.params())]
+    return [
+        found for (found,) in session.rows_by_sorting(f"{_ERASED} EXCEPT {_LISTED}", head.params())
+    ]
 
 
 def undone(session: Session, head: Head) -> str | None:
@@ -159,4 +215,5 @@ def undone(session: Session, head: Head) -> str | None:
     there = f"""SELECT uuid_send(fact) FROM everwas.claims WHERE {_SCOPE}
         UNION ALL SELECT digest FROM everwas.contents WHERE {_SCOPE}"""
     sql = f"({_LISTED} EXCEPT {_ERASED}) UNION ({_LISTED} INTERSECT ({there})) LIMIT 1"
-    return session.value(sql, head.params()) if erasures(session, head) else None
+    rows = session.rows_by_sorting(sql, head.params()) if erasures(session, head) else []
+    return rows[0][0] if rows else None

@@ -29,14 +29,17 @@ class NotFound(EverwasError, LookupError):
 class Conflict(EverwasError):
     """The request clashes with what is already there. Nothing was stored.
 
-    For a merge, `conflicts` lists where.
+    For a merge, `conflicts` lists where. If the call no longer has the effect that its caller
+    expected, `preview` is its dry run as of now.
     """
 
     conflicts: list[Any]
+    preview: Any
 
-    def __init__(self, message: str, conflicts: Sequence[Any] = ()) -> None:
+    def __init__(self, message: str, conflicts: Sequence[Any] = (), preview: Any = None) -> None:
         super().__init__(message)
         self.conflicts = list(conflicts)
+        self.preview = preview
 
 
 class Locked(EverwasError):
@@ -59,7 +62,3 @@ class Unfinished(EverwasError):
 
 class EverwasWarning(UserWarning):
     """What a read has to tell its caller, where its result has no place for notes."""
-
-
-class Overtaken(Exception):
-    """A commit that was tried without the lock needs it after all. Callers never see this."""

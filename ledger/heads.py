@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from .database import Session
-from .errors import NotFound, Overtaken
+from .database import SCHEMA_REVISION, Session
+from .errors import NotFound
 from .patterns import is_pattern
 from .records import Closing
 from .times import BEGINNING
@@ -16,23 +16,19 @@ from .values import excerpt
 MAIN = "main"
 END_OF_LOG = 2**63 - 1
 
-_READ = """
+_READ = f"""
 SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
        greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
-       b.ancestors, b.forks, b.has_reverts, b.closed::text, s.vocabulary
+       b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary
 FROM (VALUES (1)) always
 LEFT JOIN everwas.scopes s ON s.name = %(scope)s
 LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
+WHERE everwas.expect_schema('{SCHEMA_REVISION}')
 """
-
-_PEEK = """
-SELECT s.scope, b.branch, b.head, b.hash, b.recorded_at,
-       everwas.next_time(b.recorded_at, s.read_through), s.read_through,
-       b.ancestors, b.forks, b.has_reverts, b.closed::text, s.vocabulary, s.turn
-FROM everwas.scopes s, LATERAL (
-    SELECT * FROM everwas.branches WHERE scope = s.scope AND name = %(branch)s LIMIT 1) b
-WHERE s.name = %(scope)s
-"""
+_LOCK = f"SELECT * FROM everwas.open_head('{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(idle_ms)s)"
+_SETTLE = "SELECT everwas.settle(%(scope)s, %(moment)s, %(idle_ms)s)"
+_SETTLE_UNBORN = "SELECT everwas.settle_unborn(%(moment)s)"
+_WAIT_FOR_WRITER = "SELECT FROM everwas.lock_scope(%(scope)s, %(idle_ms)s)"
 
 _LIST = """
 SELECT s.name, b.head, b.hash, coalesce(first.recorded_at, other.created_at),
@@ -71,7 +67,7 @@ class Head(NamedTuple):
     forks: Sequence[int] = ()  # The last commit that it has of each.
     has_reverts: bool = False
     closed: Closing | None = None
-    vocabulary: str | None = None
+    vocabulary: str | None = None  # The version of its declarations, if it has ever had one.
     upto: int = END_OF_LOG  # Where this is an ancestor, the last commit that counts.
 
     @property
@@ -81,8 +77,8 @@ class Head(NamedTuple):
     def params(self, **more: Any) -> dict[str, Any]:
         return {"scope": self.scope, "branch": self.branch, "upto": self.upto, **more}
 
-    def stretches(self, end: int = END_OF_LOG) -> list["Head"]:
-        """The branches that hold its commits up to `end`: each ancestor, and then itself."""
+    def stretches(self, end: int = END_OF_LOG, start: int = 0) -> list["Head"]:
+        """The branches that hold its commits from `start` to `end`: ancestors, and then itself."""
         found = [
             self._replace(
                 branch=branch,
@@ -92,6 +88,7 @@ class Head(NamedTuple):
                 forks=self.forks[:n],
             )
             for n, (branch, fork) in enumerate(zip(self.ancestors, self.forks, strict=True))
+            if fork >= start
         ]
         return [head for head in (*found, self) if head.forked_at < max(end, 1)]
 
@@ -134,29 +131,27 @@ def scope_name(session: Session, scope: int) -> str | None:
 
 def lock_head(session: Session, address: Address) -> Head:
     """Take the scope's lock until the session's transaction ends."""
-    rows = session.rows(
-        "SELECT * FROM everwas.open_head(%(scope)s, %(branch)s, %(idle_ms)s)",
-        {**address._asdict(), "idle_ms": session.idle_ms},
-    )
+    rows = session.rows(_LOCK, {**address._asdict(), "idle_ms": session.idle_ms})
     if not rows:
         raise _no_branch(address)
     return Head(*rows[0])
 
 
-def peek_head(session: Session, address: Address) -> tuple[Head, int]:
-    """The head as `lock_head` would give it, and the scope's turn, for which that holds."""
-    for *row, turn in session.rows(_PEEK, address._asdict()):
-        return Head(*row), turn
-    raise Overtaken
-
-
-def settle(session: Session, address: Address, moment: datetime) -> Head:
+def settle(session: Session, address: Address, head: Head, moment: datetime) -> Head:
     """Make the past up to `moment` final, and return the head after that."""
-    session.rows(
-        "SELECT everwas.settle(%(scope)s, %(moment)s, %(idle_ms)s)",
-        {"scope": address.scope, "moment": moment, "idle_ms": session.idle_ms},
-    )
-    session.commit_so_far()
+    params = {"scope": address.scope, "moment": moment, "idle_ms": session.idle_ms}
+    if head.scope:
+        session.rows(_SETTLE, params)
+        session.commit_so_far()
+    else:
+        session.rows(_SETTLE_UNBORN, params)
+        session.commit_so_far()
+        # Its first writer may be in flight. Waiting for it takes a row, which must not be kept.
+        session.begin()
+        session.rows(_WAIT_FOR_WRITER, params)
+        session.rollback()
+        if (head := read_head(session, address)).scope:
+            return settle(session, address, head, moment)
     return read_head(session, address)
 
 
@@ -171,7 +166,7 @@ def list_scopes(session: Session) -> list[Scope]:
 def no_such_scope(name: str) -> str:
     """The note for a read of a scope that has never been written to."""
     hint = "; this call takes one scope's name, not a pattern" if is_pattern(name) else ""
-    return f"there is no scope {excerpt(name)}{hint or ' yet'}"
+    return f"there is no scope {excerpt(name)}{hint}"
 
 
 def _no_branch(address: Address) -> NotFound:

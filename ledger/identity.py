@@ -1,18 +1,37 @@
 """What makes two claims the same fact, and the keys under which claims are looked up."""
 
 import hashlib
-from json.encoder import encode_basestring as _quoted
+import re
 from typing import Any, NamedTuple
 
 from .values import canonical, comparable
 
+_SEPARATORS = re.compile(r"[\s_-]+")
+
 
 def name_key(name: str | None) -> str:
-    return hashlib.sha256((name or "").encode()).hexdigest()[:32]
+    """The key of a subject or predicate.
+
+    Its first half is the same for all spellings that differ only in case, spaces, `-` and `_`. So
+    the one index on claims also finds a name's other spellings.
+    """
+    return _sha256(folded(name or ""))[:16] + _sha256(name or "")[:16]
+
+
+def folded(name: str) -> str:
+    return _SEPARATORS.sub("", name).casefold()
 
 
 def object_key(value: Any) -> str:
-    return name_key("object " + canonical(comparable(value)))
+    return _sha256("object " + canonical(comparable(value)))[:32]
+
+
+def text_key(text: str | None) -> str:
+    return _sha256("text " + text if text else "")[:32]
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class Keys(NamedTuple):
@@ -38,21 +57,8 @@ class Identity(NamedTuple):
         return self.object is None and self.text is None
 
     def keys(self) -> Keys:
-        if self.object is not None:
-            value = object_key(self.object)
-        else:
-            value = name_key(self.text and "text " + self.text)
+        value = text_key(self.text) if self.object is None else object_key(self.object)
         return Keys(name_key(self.subject), name_key(self.predicate), value)
 
     def body(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
-
-    def spelled(self) -> str:
-        """What `canonical` gives for its body, without setting up an encoder for a few strings."""
-        parts = (
-            "" if self.object is None else f',"object":{canonical(self.object)}',
-            "" if self.predicate is None else f',"predicate":{_quoted(self.predicate)}',
-            "" if self.subject is None else f',"subject":{_quoted(self.subject)}',
-            "" if self.text is None else f',"text":{_quoted(self.text)}',
-        )
-        return f"{{{''.join(parts)[1:]}}}"

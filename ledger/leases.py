@@ -24,7 +24,8 @@ from .values import excerpt
 
 _LONGEST = timedelta(days=365)
 
-_THE_LEASE = "scope_name = %(scope)s AND name = %(name)s"
+_THE_LEASE = """scope_name = %(scope)s AND name = %(name)s
+AND hashtextextended(name, 0) = hashtextextended(%(name)s, 0)"""
 _OVER = "(expires_at <= everwas.clock() OR pg_try_advisory_xact_lock_shared(token))"
 _CLEAR = f"""
 DELETE FROM everwas.leases WHERE ctid = (

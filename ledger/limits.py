@@ -23,3 +23,6 @@ MAX_ROW_PARTS = 4_000_000  # The commas and opening brackets of a row, or of a r
 
 MAX_RESPONSE_BYTES = 64 << 20  # From a model's server.
 MAX_REPLY_CHARS = 1_000_000  # What a chat model says in it.
+
+MAX_ALIASES = 10_000  # Of one predicate.
+MAX_DECLARATION_CHARS = 1_000_000  # Of all those aliases.

@@ -6,9 +6,8 @@ so that a field added later changes no earlier hash.
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Iterable
 from datetime import datetime
-from json.encoder import encode_basestring as _quoted
 from typing import Any
 
 from .errors import InvalidInput
@@ -41,78 +40,16 @@ _TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "val
 _NOT_CANONICAL = "a line is not a record in canonical form"
 
 
-# A line is what `canonical` gives for a record's fields. It is spelled out here, keys in order,
-# because writing lines is much of the work of a commit, an import, `verify` and an export.
-
-
 def line(record: Record) -> str:
-    return _LINES.get(type(record), _plain_line)(record)
-
-
-def _commit_line(c: CommitRecord) -> str:
-    rare = c.basis, c.closes, c.drops, c.erases, c.merges, c.reverters, c.reverts, c.imported_at
-    if rare != (None,) * 8:
-        return _plain_line(c)
-    return (
-        f'{{"actor":{_quoted(c.actor)},"format":{c.format},{_hex("message", c.message)}'
-        f'{_hex("parent", c.parent)}"record":"commit","recorded_at":"{stamp(c.recorded_at)}",'
-        f'"seq":{c.seq}{_last(c.source, c.step)}}}\n'
-    )
-
-
-def _write_line(w: WriteRecord) -> str:
-    if (w.basis, w.made_at, w.old, w.old_slot, w.step, w.whole_slot) != (None,) * 5 + (False,):
-        return _plain_line(w)
-    tail = "" if w.source is None else f',"source":"{w.source}"'
-    if w.valid_from is not None:
-        tail += f',"valid_from":"{stamp(w.valid_from)}"'
-    if w.valid_to is not None:
-        tail += f',"valid_to":"{stamp(w.valid_to)}"'
-    if w.wording is not None:
-        tail += f',"wording":"{w.wording}"'
-    return (
-        f'{{"actor":{_quoted(w.actor)},"claim":"{w.claim}",{_EXCLUSIVE * w.exclusive}'
-        f'"fact":"{w.fact}",{_hex("message", w.message)}"n":{w.n},"op":"{w.op}","record":"write",'
-        f'"said_at":"{stamp(w.said_at)}","seq":{w.seq},"slot":"{w.slot}"{tail}}}\n'
-    )
-
-
-def _event_line(e: EventRecord) -> str:
-    spans = ",".join([f'["{stamp(start)}","{stamp(end)}"]' for start, end in e.spans])
-    tail = "" if e.wording is None else f',"wording":"{e.wording}"'
-    if e.write is not None:
-        tail += f',"write":{e.write}'
-    return (
-        f'{{{_hex("by", e.by)}"cause":"{e.cause}",{_hex("ending", e.ending)}"fact":"{e.fact}",'
-        f'"kind":"{e.kind}","n":{e.n},"record":"event","seq":{e.seq},"slot":"{e.slot}",'
-        f'"spans":[{spans}]{tail}}}\n'
-    )
-
-
-def _plain_line(record: Any) -> str:
+    """A record as canonical JSON, with every field that it has. Nothing else spells a line."""
     found: dict[str, Any] = {"record": _NAMES[type(record)]}
     for name, value in zip(record._fields, record, strict=True):
-        if value is not None and value is not False and name != "hash":
+        if value is not None and value is not False:
             found[name] = stamp(value) if type(value) is datetime else value
+    found.pop("hash", None)
+    if isinstance(record, EventRecord):
+        found["spans"] = [(stamp(start), stamp(end)) for start, end in record.spans]
     return canonical(found) + "\n"
-
-
-def _hex(name: str, value: str | None) -> str:
-    return "" if value is None else f'"{name}":"{value}",'
-
-
-def _last(source: str | None, step: str | None) -> str:
-    return ("" if source is None else f',"source":"{source}"') + (
-        "" if step is None else f',"step":{_quoted(step)}'
-    )
-
-
-_EXCLUSIVE = '"exclusive":true,'
-_LINES: dict[type, Callable[[Any], str]] = {
-    CommitRecord: _commit_line,
-    WriteRecord: _write_line,
-    EventRecord: _event_line,
-}
 
 
 def hashed_line(commit: CommitRecord) -> str:
@@ -142,15 +79,25 @@ def parse_line(text: str) -> Record:
 
 
 class CommitHash:
-    """SHA-256 over a commit's line, then each write's line followed by those of its events."""
+    """SHA-256 over a commit's line, then each write's line followed by those of its events.
 
-    def __init__(self, commit: CommitRecord) -> None:
-        self._sha = hashlib.sha256(line(commit).encode())
+    The commit's line comes first and states its format, which a writer knows only after the last
+    write. So a writer asks for several `formats`, and gets a hash for each.
+    """
+
+    def __init__(self, commit: CommitRecord, formats: Iterable[int] = ()) -> None:
+        self._format = commit.format
+        self._hashes = {
+            number: hashlib.sha256(line(commit._replace(format=number)).encode())
+            for number in {commit.format, *formats}
+        }
 
     def add(self, record: WriteRecord | EventRecord) -> str:
-        text = line(record)
-        self._sha.update(text.encode())
+        data = (text := line(record)).encode()
+        for each in self._hashes.values():
+            each.update(data)
         return text
 
-    def hex(self) -> str:
-        return self._sha.hexdigest()
+    def hex(self, number: int | None = None) -> str:
+        """The hash in that format, by default the commit's own."""
+        return self._hashes[number or self._format].hexdigest()

@@ -41,7 +41,9 @@ class Undone:
         return not without(other.commits, self.commits) and all(self.has(*w) for w in other.writes)
 
     def live(self, writes: Iterable[WriteRecord]) -> list[WriteRecord]:
-        return [w for w in writes if not self.has(w.seq, w.n)] if self else list(writes)
+        """The writes that count, each in the form that its last restatement gives it."""
+        current = as_restated(writes)
+        return [w for w in current if not self.has(w.seq, w.n)] if self else current
 
     def include(self, more: "Undone") -> None:
         add(self.commits, more.commits)
@@ -65,6 +67,16 @@ class Revert(NamedTuple):
     undoes: Undone
 
 
+def as_restated(records: Iterable[WriteRecord]) -> list[WriteRecord]:
+    """The writes among `records`, with the restatements among them applied."""
+    records = list(records)
+    last = {r.target: r for r in sorted(r for r in records if r.restates)}
+    if not last:
+        return records
+    writes = (record for record in records if not record.restates)
+    return [w.restated_by(last[w.position]) if w.position in last else w for w in writes]
+
+
 def read_reverts(session: Session, head: Head) -> list[Revert]:
     return [
         Revert(seq, Undone([(a, b + 1) for a, b in reverts or ()], set(map(tuple, drops or ()))))
@@ -86,4 +98,5 @@ def flipped(session: Session, head: Head, one: Undone, other: Undone) -> list[Wr
     runs = without(one.commits, other.commits) + without(other.commits, one.commits)
     found = {w for first, stop in runs for w in write_records(session, head, first - 1, stop - 1)}
     found.update(writes_at(session, head, one.writes ^ other.writes))
-    return sorted(w for w in found if one.has(w.seq, w.n) != other.has(w.seq, w.n))
+    turned = (w for w in found if one.has(w.seq, w.n) != other.has(w.seq, w.n))
+    return sorted(write for write in turned if not write.restates)

@@ -8,12 +8,13 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
-from . import erasure
+from . import erasure, vocabulary
 from .backups import ROWS, Backup, Progress, chain_from_fork, is_backup
 from .branches import has_history
 from .database import Database, Session
 from .errors import Conflict, InvalidInput, NotFound
 from .heads import Address, Head, lock_head, read_head
+from .leases import check_leases
 from .lines import parse_line
 from .log import commits_at
 from .receiving import receive
@@ -87,8 +88,11 @@ def load_backup(
     lines = None
     try:
         with gzip.open(path) as file, database.session() as session:
+            session.unhurried()
             lines = _Lines(file)
-            return _load(session, path, lines, only, progress)
+            loaded = _load(session, path, lines, only, progress)
+            check_leases(database, session, "")
+            return loaded
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidInput(f"{path} is damaged, so nothing was loaded: {error}") from error
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -152,6 +156,7 @@ def _take_chain(session: Session, address: Address, entry: dict[str, Any], lines
     head = read_head(session, address)
     for fork in commits_at(session, head, [head.forked_at]):
         session.rows(_AT_FORK, head.params(hash=fork.hash, recorded_at=fork.recorded_at))
+    vocabulary.renew_version(session, read_head(session, address))
     chain = chain_from_fork(session, head)
     added = receive(session, address, chain.passing(sound(lines.records())))
     if (chain.verdict.commits, chain.verdict.hash) != (entry["head"], entry["hash"]):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 from heapq import merge
 from typing import Any, TypeVar
 
@@ -108,7 +109,19 @@ def list_steps(session: Session, head: Head) -> list[Step]:
 
 def along(session: Session, head: Head, sql: str, **params: Any) -> list[Any]:
     """The rows of `sql` in each stretch of the branch's log, the oldest stretch first."""
-    return [row for part in head.stretches() for row in session.rows(sql, part.params(**params))]
+    if not head.ancestors:
+        return session.rows(sql, head.params(**params))
+    stretches = {"branches": [*head.ancestors, head.branch], "ends": [*head.forks, head.upto]}
+    return session.rows(_for_each_stretch(sql), head.params(**params, **stretches))
+
+
+@cache
+def _for_each_stretch(sql: str) -> str:
+    """One statement, however long the line of branches is."""
+    own = sql.replace("%(branch)s", "stretch.branch_id").replace("%(upto)s", "stretch.last_seq")
+    return f"""SELECT found.*
+        FROM unnest(%(branches)s::integer[], %(ends)s::bigint[]) stretch (branch_id, last_seq),
+        LATERAL (SELECT * FROM ({own}) one OFFSET 0) found"""
 
 
 def commits_at(session: Session, head: Head, seqs: Iterable[int]) -> list[CommitRecord]:
@@ -185,7 +198,7 @@ def _pages(
 ) -> Iterator[R]:
     """Page by key, so that no cursor stays open and memory stays flat."""
     n = 2**31 - 1 if after_n is None else after_n
-    for part in (part for part in head.stretches(end) if part.upto >= start):
+    for part in head.stretches(end, start):
         params = part.params(seq=start, n=n, end=min(end, part.upto), page=PAGE)
         while True:
             page = [make(*row) for row in session.rows(sql, params)]

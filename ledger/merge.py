@@ -2,44 +2,51 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
 from typing import Literal, get_args
 
-from .branches import branch_name, closed_above, list_branches
+from .branches import PROPOSAL, Branch, branch_name, list_branches, parents_to_open
 from .clashes import Clash, Sides, clash_in, tangles
+from .commits import read_commits
 from .database import Session
 from .errors import Conflict, InvalidInput
 from .heads import Address, Head, read_head
-from .liveness import Revert, Undone, flipped, read_reverts, runs_of, undone_by
+from .keys import PARTLY_MERGED, UsedKey, keys_after, save_key
+from .liveness import Revert, Undone, as_restated, flipped, read_reverts, runs_of, undone_by
 from .log import commit_records, commits_at, write_records
 from .new_contents import NewContents
 from .phrases import arrow, clip, count
 from .rebuild import drop_tip
-from .records import Closing, CommitRecord, WriteRecord
+from .records import CARRIED, Closing, CommitRecord, WriteRecord
 from .requests import Envelope
 from .rules.spans import remove, within
 from .slots import linked_writes, slots_of
 from .sources import follow_liveness, refuse_unfinished
-from .undo import Survivor, revert
+from .spelling import Respelling, Speller
+from .undo import Consequences, revert
 from .values import excerpt
+from .vocabulary import read_declarations
+from .words import ERASED
 from .writer import Writer
 
 Resolve = Literal["ours", "theirs", "latest"]
 
-_KEEP_KEYS = """
-INSERT INTO everwas.requests
-SELECT scope, %(branch)s, key, %(seq)s, fingerprint FROM everwas.requests
-WHERE scope = %(scope)s AND branch = %(theirs)s ON CONFLICT DO NOTHING
-"""
-
 
 @dataclass
 class Plan:
-    """What a merge commit undoes in the parent, and the writes that it carries there."""
+    """What a merge commit undoes in the parent, and the writes that it carries there.
 
-    undoes: Undone
-    writes: set[WriteRecord]
+    Those are the branch's from after commit `start`, but for what is `dead` on it.
+    """
+
+    theirs: Head
+    start: int
+    dead: Undone
+    undoes: Undone = field(default_factory=Undone)
+    writes: set[WriteRecord] = field(default_factory=set)
     reverters: set[str] = field(default_factory=set)
     clashes: list[tuple[Clash, Sides]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def check_resolve(resolve: object) -> Resolve | None:
@@ -51,12 +58,11 @@ def check_resolve(resolve: object) -> Resolve | None:
 
 def merge(
     writer: Writer, into: Address, name: str, resolve: Resolve | None, envelope: Envelope
-) -> list[Survivor]:
+) -> Consequences:
     """Make the open commit the merge of branch `name`, and close that."""
     session, source = writer.session, into._replace(branch=name)
     theirs = _closable(session, source)
-    parent = closed_above(list_branches(session, theirs), name)[1]
-    if parent != into.branch:
+    if (parent := parents_to_open(session, theirs)[-1].name) != into.branch:
         raise InvalidInput(f"branch {excerpt(name)} merges into its parent, {excerpt(parent)}")
     refuse_unfinished(session, theirs, name)
     plan = plan_merge(session, writer.contents, writer.head, theirs)
@@ -65,13 +71,43 @@ def merge(
     if resolve in ("ours", "theirs"):
         for _, sides in plan.clashes:
             _choose(plan, sides, sides.ours if resolve == "ours" else sides.theirs, writer)
-
-    writer.mark(merges=name, reverters=sorted(plan.reverters) or None)
-    survivors = revert(writer, plan.undoes) if plan.undoes else []
-    writer.carry(sorted(plan.writes, key=_order))
-    session.rows(_KEEP_KEYS, writer.head.params(theirs=theirs.branch, seq=writer.commit.seq))
+    done = carry_out(writer, plan, name)
+    _carry_keys(writer, plan, envelope.key)
     close(session, source, "merged", Envelope(envelope.actor, message=envelope.message))
-    return survivors
+    return done
+
+
+def carry_out(writer: Writer, plan: Plan, name: str) -> Consequences:
+    """Add the plan's reverts and writes to the open commit."""
+    writer.mark(merges=name, reverters=sorted(plan.reverters) or None)
+    writer.note(plan.notes)
+    done = revert(writer, plan.undoes) if plan.undoes else Consequences()
+    writer.carry(sorted(plan.writes, key=_order))
+    done.terms.append(plan.theirs.hash)
+    return done
+
+
+def _carry_keys(writer: Writer, plan: Plan, own: str | None) -> None:
+    """A key that was used on the branch finds the merge, if that has all that was done under it."""
+    session, theirs = writer.session, plan.theirs
+    if not (keys := keys_after(session, theirs, plan.start)):
+        return
+    carried = {(write.seq - CARRIED, write.n) for write in plan.writes}
+    writes = [w for w in write_records(session, theirs, plan.start, theirs.seq) if not w.restates]
+    left_out = [write for write in writes if write.position not in carried]
+    seqs, sources = {w.seq for w in left_out}, {w.source for w in left_out if w.basis}
+    for seq, undoes in read_reverts(session, theirs):
+        shared = _before(undoes, writer.head.shared_with(theirs))
+        if shared and not plan.undoes.covers(shared):
+            seqs.add(seq)
+    commits = {commit.seq: commit for commit in commits_at(session, theirs, {k.seq for k in keys})}
+    for used in (used for used in keys if used.key != own):
+        source = commits[used.seq].source
+        partly = used.seq in seqs or plan.dead.has(used.seq) or (source and source in sources)
+        fingerprint = PARTLY_MERGED if partly else used.fingerprint
+        save_key(
+            session, writer.head, used._replace(seq=writer.commit.seq, fingerprint=fingerprint)
+        )
 
 
 def close(session: Session, address: Address, how: Closing, envelope: Envelope) -> None:
@@ -86,40 +122,62 @@ def close(session: Session, address: Address, how: Closing, envelope: Envelope) 
     follow_liveness(session, writer.head, Undone([(1, writer.head.seq + 1)]))
 
 
+def discarded_by(session: Session, address: Address, envelope: Envelope) -> Branch:
+    """The branch that an earlier `discard` under the same key closed. Its name may be in use again.
+
+    A key's fingerprint leaves the message out, as that may be erased. So it is compared here.
+    """
+    main = read_head(session, Address(address.scope))
+    for branch in reversed(list_branches(session, main)):
+        if branch.status == "discarded" and address.branch in (
+            branch.name,
+            branch.name.partition("~")[0],
+        ):
+            head = read_head(session, address._replace(branch=branch.name))
+            [last] = read_commits(session, head, head.seq - 1, head.seq)
+            if last.actor == envelope.actor and last.message in (envelope.message, ERASED):
+                return branch
+    raise UsedKey(str(envelope.key), 0, "").conflict()
+
+
 def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head) -> Plan:
-    """What the branch has from a parent that was merged before it is not carried a second time."""
+    """Work out what merging `theirs` would do to `ours`, and where the two conflict."""
     fork = ours.shared_with(theirs)
-    closed = closed_above(list_branches(session, theirs), branch_name(session, theirs))[0]
-    forks = [theirs.forked_at, *(parent.forked_at for parent in closed)]
-    merged = [parent.status == "merged" for parent in closed]
-    start = max(fork, min(forks[: merged.index(True) + 1] if any(merged) else forks))
-    our_reverts, their_reverts = read_reverts(session, ours), read_reverts(session, theirs)
+    start, rejected, notes = _what_to_carry(session, theirs, fork)
+    our_reverts = read_reverts(session, ours)
+    their_reverts = [*read_reverts(session, theirs), Revert(theirs.seq + 1, rejected)]
     at_start = undone_by(their_reverts, start)
     our_dead, their_dead = undone_by(our_reverts), undone_by(their_reverts)
 
     # Its reverts of its own commits need no carrying: their writes are simply left behind.
-    plan = Plan(Undone(), set())
+    plan = Plan(theirs, start, their_dead, notes=notes)
     for seq, more in their_reverts:
-        shared = Undone(within(more.commits, 1, fork + 1), {w for w in more.writes if w[0] <= fork})
-        if seq > start and shared and not their_dead.has(seq):
+        if seq > start and (shared := _before(more, fork)) and not their_dead.has(seq):
             plan.undoes.include(shared)
             [commit] = commits_at(session, theirs, [seq])
             plan.reverters.update(commit.reverters or [commit.actor])
-    since_fork = contents.translate(list(write_records(session, theirs, fork, theirs.seq)))
     made = {commit.seq: commit for commit in commit_records(session, theirs, fork, theirs.seq)}
+    since_fork = contents.translate(list(write_records(session, theirs, fork, theirs.seq)))
+    own = [_as_carried(write, made[write.seq], fork) for write in since_fork]
+    merged_reverts = [*our_reverts, Revert(ours.seq + 1, plan.undoes)]
+    merged_dead = undone_by(merged_reverts)
+
+    writes: list[WriteRecord] = []
+    if ours.seq > fork or ours.vocabulary:
+        turned = flipped(session, theirs, at_start, their_dead)
+        turned += flipped(session, ours, our_dead, merged_dead)
+        records = linked_writes(session, ours, slots_of(own) | slots_of(turned))
+        writes = _spelled_alike(session, contents, ours, merged_reverts, records, own)
+    own = [w for w in writes if w.seq > CARRIED] if writes else as_restated(own)
+    writes = [write for write in writes if write.seq < CARRIED]
 
     def carried(dead: Undone, after: int, end: int) -> set[WriteRecord]:
-        return {_as_carried(w, made[w.seq]) for w in dead.live(since_fork) if after < w.seq <= end}
+        there = ((write.seq - CARRIED, write) for write in own)
+        return {w for seq, w in there if after < seq <= end and not dead.has(seq, w.n)}
 
     plan.writes = carried(their_dead, start, theirs.seq)
     if ours.seq == fork:
         return plan
-
-    merged_dead = undone_by([*our_reverts, Revert(ours.seq + 1, plan.undoes)])
-    turned = flipped(session, theirs, at_start, their_dead) + flipped(
-        session, ours, our_dead, merged_dead
-    )
-    writes = linked_writes(session, ours, slots_of(since_fork) | slots_of(turned))
     shared = [write for write in writes if write.seq <= fork]
     sides = Sides(
         base=set(at_start.live(shared)) | carried(at_start, fork, start),
@@ -134,14 +192,61 @@ def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head
     return plan
 
 
-# Both sides number their commits on from the fork. So that the branch's writes can be told from
-# the parent's, and fold after them as they will once carried, they are numbered from here.
-_CARRIED = 2**62
+def _what_to_carry(session: Session, theirs: Head, fork: int) -> tuple[int, Undone, list[str]]:
+    """The commit after which a merge carries the branch, those that it leaves out, and notes.
+
+    What the branch has from a parent that was merged before it is not carried a second time. What
+    it has from a discarded parent comes along, unless either is a proposal: a rejection stands.
+    """
+    start, rejected, notes = theirs.forked_at, Undone(), list[str]()
+    is_proposal = branch_name(session, theirs).startswith(PROPOSAL)
+    for parent in takewhile(lambda p: p.closed == "discarded", parents_to_open(session, theirs)):
+        first = max(fork, parent.forked_at)
+        if first < start:
+            commits = count(start - first, "commit")
+            if is_proposal or parent.name.startswith(PROPOSAL):
+                rejected.include(Undone([(first + 1, start + 1)]))
+                notes.append(
+                    f"this leaves out {commits} of {excerpt(parent.name)}, which was turned down"
+                )
+            else:
+                notes.append(
+                    f"this brings {commits} of {excerpt(parent.name)}, which was discarded"
+                )
+            start = first
+    return max(fork, start), rejected, notes
 
 
-def _as_carried(write: WriteRecord, commit: CommitRecord) -> WriteRecord:
+def _spelled_alike(
+    session: Session,
+    contents: NewContents,
+    ours: Head,
+    reverts: list[Revert],
+    records: list[WriteRecord],
+    own: list[WriteRecord],
+) -> list[WriteRecord]:
+    """The writes of both sides, all in the form that the declarations give them once merged."""
+    if not ours.vocabulary:
+        return as_restated([*records, *own])
+    speller, slots = Speller(read_declarations(session, ours), reverts), slots_of([*records, *own])
+    while True:
+        forms = list(Respelling(contents, speller, [*records, *own]).forms().values())
+        if slots_of(forms) <= slots:
+            return forms
+        records = linked_writes(session, ours, slots | slots_of(forms))
+        slots |= slots_of([*forms, *records])
+
+
+def _before(undoes: Undone, fork: int) -> Undone:
+    """The part of `undoes` that is in the commits up to `fork`."""
+    return Undone(within(undoes.commits, 1, fork + 1), {w for w in undoes.writes if w[0] <= fork})
+
+
+def _as_carried(write: WriteRecord, commit: CommitRecord, fork: int) -> WriteRecord:
+    if write.restates and write.restates[0] > fork:
+        write = write._replace(restates=[write.restates[0] + CARRIED, write.restates[1]])
     first = {} if write.made_at else {"made_at": commit.recorded_at, "step": commit.step}
-    return write._replace(seq=write.seq + _CARRIED, **first)
+    return write._replace(seq=write.seq + CARRIED, **first)
 
 
 def _order(write: WriteRecord) -> tuple[int, int]:
@@ -163,7 +268,7 @@ def _choose(plan: Plan, sides: Sides, wanted: set[WriteRecord], writer: Writer) 
         if not live or write.said_at in again:
             again.add(write.said_at)
             plan.writes.add(write)
-            if write.seq < _CARRIED:
+            if write.seq < CARRIED:
                 plan.undoes.writes.add(_order(write))
 
 

@@ -1,29 +1,35 @@
-"""A `remember` of a new claim as one statement, which `0001_remember.sql` explains."""
+"""A `remember` of a new claim as one statement, which `0002_remember.sql` explains."""
 
 import hashlib
 import json
-from datetime import datetime
-from json.encoder import encode_basestring as _quoted
+from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from .aging import Aging, Types
-from .database import Session
+from .database import SCHEMA_REVISION, Session
 from .heads import Address
-from .records import FORMAT, digest, new_id, seal_content
+from .lines import line
+from .records import CommitRecord, EventRecord, WriteRecord, digest, new_id, seal_content
 from .requests import Envelope, Request
 from .times import FOREVER, stamp
 from .values import canonical
+from .vocabulary import Vocabulary
 from .words import Claim, ErasedClaim, Event, Fact, Receipt, Write, claim_of, made, periods_of
+from .write_notes import notes_on_request, notes_on_step
 
-_REMEMBER_NEW = """
-SELECT * FROM everwas.remember_new(
-    %(scope)s, %(branch)s, %(expected)s, %(has_predicate)s, %(shares_slot)s,
+_REMEMBER_AT_ONCE = f"""
+SELECT * FROM everwas.remember_at_once(
+    '{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(expected)s, %(vocabulary)s,
+    %(format)s::smallint, %(has_subject)s, %(has_predicate)s, %(as_said)s,
     %(fact)s, %(slot)s, %(subject)s, %(predicate)s, %(value)s,
     %(claim)s, %(salt)s, %(body)s, %(contents)s, %(wording)s, %(worded)s, %(actor)s, %(step)s,
     %(message)s, %(source)s, %(key)s, %(fingerprint)s,
     %(said)s, %(since)s, %(exclusive)s, %(lines)s, %(loss)s)
 """
+# The gaps in the hashed lines that the statement fills. No line has a control character of its own.
 _SEQ, _NOW, _PARENT, _SLOT, _OLD, _OLD_WORDING = "\x01\x02\x03\x04\x05\x06"
+_DIGESTS = ("claim", "wording", "as_said", "message", "source")
 
 
 def may_be_new(request: Request, types: Types) -> bool:
@@ -35,92 +41,135 @@ def may_be_new(request: Request, types: Types) -> bool:
 
 
 def remember_new(
-    session: Session, address: Address, envelope: Envelope, request: Request
+    session: Session,
+    address: Address,
+    envelope: Envelope,
+    asked: Request,
+    vocabulary: Vocabulary,
+    version: str | None,
 ) -> Receipt | None:
-    """None means that nothing was stored, since there was more to decide."""
+    """Store the write, spelled by that `version` of the vocabulary, or else return None."""
+    if (
+        asked.exclusive
+        and (declared := vocabulary.find(asked.predicate))
+        and not declared.exclusive
+    ):
+        return None  # It is refused only under the lock, as the vocabulary may be out of date.
+    request = vocabulary.apply(asked, None)
     identity, given = request.identity(), request.given_wording()
-    fact, salt, body = new_id(), new_id(), identity.spelled()
-    claim, contents = digest(salt, body), list[tuple[str, str, str]]()
+    fact, salt, body = new_id(), new_id(), canonical(identity.body())
+    contents = list[tuple[str, str, str]]()
 
     def keep(value: object, salt: str | None = None) -> str | None:
         contents.extend([] if value is None else [seal_content(value, salt)])
         return None if value is None else contents[-1][0]
 
-    wording, message, source = (
-        keep(given or None, salt),
-        keep(request.message),
-        keep(request.source),
-    )
-    asked = envelope.key and envelope.fingerprint() + request.fingerprint()
+    digests = {
+        "claim": digest(salt, body),
+        "wording": keep(given or None, salt),
+        "as_said": keep(vocabulary.as_said(asked, None), salt),
+        "message": keep(request.message),
+        "source": keep(request.source),
+    }
+    number, lines, loss = _lines(request, envelope.step, fact, digests)
+    fingerprint = envelope.key and envelope.fingerprint() + asked.fingerprint()
     subject, predicate, value = identity.keys()
-    lines, loss = _lines(request, envelope.step, fact, claim, wording, message, source)
     params = {
         "scope": address.scope,
         "branch": address.branch,
         "expected": envelope.expect_head,
+        "vocabulary": version,
+        "format": number,
+        "has_subject": request.subject is not None,
         "has_predicate": request.predicate is not None,
-        "shares_slot": identity.shares_slot,
         "fact": fact,
         "slot": new_id(),
         "subject": subject,
         "predicate": predicate,
         "value": value,
-        "claim": f"\\x{claim}",
         "salt": f"\\x{salt}",
         "body": body,
         "contents": canonical(contents) if contents else None,
-        "wording": wording and f"\\x{wording}",
         "worded": f"{{{','.join(given)}}}",
         "actor": request.actor,
         "step": envelope.step,
-        "message": message and f"\\x{message}",
-        "source": source and f"\\x{source}",
         "key": envelope.key,
-        "fingerprint": asked and f"\\x{hashlib.sha256(asked.encode()).hexdigest()}",
+        "fingerprint": fingerprint and f"\\x{hashlib.sha256(fingerprint.encode()).hexdigest()}",
         "said": request.said_at,
         "since": request.valid_from,
         "exclusive": request.exclusive,
         "lines": lines,
         "loss": loss,
+        **{name: each and f"\\x{each}" for name, each in digests.items()},
     }
-    [(seq, now, commit_hash, *old)] = session.store(_REMEMBER_NEW, params)
+    [(seq, now, commit_hash, *old)] = session.store(_REMEMBER_AT_ONCE, params)
     if seq is None:
         return None
     # As a read would give them, which is with their keys in order.
     said = json.loads(body) if isinstance(request.object, dict | list) else identity._asdict()
     new = claim_of(fact, said, json.loads(contents[0][2]) if "metadata" in given else given)
-    return _receipt(request, envelope.step, seq, now, commit_hash, new, _old_claim(*old))
+    receipt = _receipt(request, envelope.step, seq, now, commit_hash, new, _old_claim(*old))
+    receipt.notes.extend(notes_on_step(envelope.step) + notes_on_request(asked, identity))
+    return receipt
 
 
 def _lines(
-    request: Request,
-    step: str | None,
-    fact: str,
-    claim: str,
-    wording: str | None,
-    message: str | None,
-    source: str | None,
-) -> tuple[str, str]:
-    """As `lines.line` writes them, but for the gaps. No line has a control character of its own."""
-    actor = _quoted(request.actor)
+    request: Request, step: str | None, fact: str, digests: dict[str, str | None]
+) -> tuple[int, str, str]:
+    """The commit's format, its lines, and the line for a fact that it turns out to displace."""
     said = stamp(request.said_at) if request.said_at else _NOW
-    start = stamp(request.valid_from) if request.valid_from else said
-    why = f'"message":"{message}",' if message else ""
-    words = f',"source":"{source}"' if source else ""
-    label = "" if step is None else f',"step":{_quoted(step)}'
-    dated = f',"valid_from":"{start}"' if request.valid_from else ""
-    worded = f',"wording":"{wording}"' if wording else ""
-    exclusive = '"exclusive":true,' if request.exclusive else ""
-    event = f'"record":"event","seq":{_SEQ},"slot":"{_SLOT}","spans":[["{start}","infinity"]]'
+    values = digests | {
+        "actor": canonical(request.actor)[1:-1],
+        "step": step and canonical(step)[1:-1],
+        "fact": fact,
+        "said_at": said,
+        "valid_from": request.valid_from and stamp(request.valid_from),
+        "start": stamp(request.valid_from) if request.valid_from else said,
+    }
+    present = frozenset(name for name, value in values.items() if value)
+    number, lines, loss = _templates(present, request.exclusive)
+    return number, lines % values, loss % values
+
+
+@cache
+def _templates(present: frozenset[str], exclusive: bool) -> tuple[int, str, str]:
+    """What `line` gives for records with the `present` fields, with `%(name)s` for each value."""
+    own: dict[str, Any] = {name: f"%({name})s" for name in present}
+    seq, start = 2**63, datetime(1, 1, 2, tzinfo=UTC)  # To be found again in the lines.
+    write = WriteRecord(
+        *(seq, 1, "remember", own["said_at"], "<slot>", own["fact"]),
+        **{name: own.get(name) for name in (*_DIGESTS, "actor", "valid_from")},  # pyright: ignore
+        exclusive=exclusive,
+    )
+    now: Any = "<now>"
+    commit = CommitRecord(
+        *(seq, now, write.actor, write.format, "<parent>", own.get("step")),
+        *(write.message, write.source),
+    )
+    gain = EventRecord(
+        seq, 1, "asserted", "remember", write.slot, write.fact, [(start, FOREVER)], 1
+    )
+    loss = gain._replace(n=2, kind="superseded", fact="<old>", by=write.fact, ending="superseded")
+    gaps = {
+        str(seq): _SEQ,
+        stamp(start): own["start"],
+        "<now>": _NOW,
+        '"parent":"<parent>",': _PARENT,
+        "<slot>": _SLOT,
+        "<old>": _OLD,
+        ',"wording":"<old wording>"': _OLD_WORDING,
+    }
+
+    def with_gaps(*records: CommitRecord | WriteRecord | EventRecord) -> str:
+        text = "".join(map(line, records))
+        for stand_in, gap in gaps.items():
+            text = text.replace(stand_in, gap)
+        return text
+
     return (
-        f'{{"actor":{actor},"format":{FORMAT},{why}{_PARENT}"record":"commit",'
-        f'"recorded_at":"{_NOW}","seq":{_SEQ}{words}{label}}}\n'
-        f'{{"actor":{actor},"claim":"{claim}",{exclusive}"fact":"{fact}",{why}"n":1,'
-        f'"op":"remember","record":"write","said_at":"{said}","seq":{_SEQ},"slot":"{_SLOT}"'
-        f"{words}{dated}{worded}}}\n"
-        f'{{"cause":"remember","fact":"{fact}","kind":"asserted","n":1,{event}{worded},"write":1}}\n',
-        f'{{"by":"{fact}","cause":"remember","ending":"superseded","fact":"{_OLD}",'
-        f'"kind":"superseded","n":2,{event}{_OLD_WORDING},"write":1}}\n',
+        write.format,
+        with_gaps(commit, write, gain._replace(wording=write.wording)),
+        with_gaps(loss._replace(wording="<old wording>")),
     )
 
 

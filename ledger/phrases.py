@@ -1,4 +1,4 @@
-"""How claims and periods are put into words, the same in a terminal and in an export."""
+"""How claims and periods are put into words for a terminal, a note or a model."""
 
 import json
 from collections.abc import Sequence
@@ -59,6 +59,11 @@ def arrow(claim: Claim, value: str | None = None) -> str:
         return f"{claim.subject} said {value or value_text(claim)}"
     link = f"--{claim.predicate}-->" if claim.predicate else "-->" if claim.subject else None
     return " ".join(filter(None, [claim.subject, link, value or value_text(claim)]))
+
+
+def one_line(claim: Claim) -> str:
+    """A claim, cut short, for a note or an error."""
+    return clip(" ".join(arrow(claim).split()), 80)
 
 
 def details(claim: Claim) -> list[str]:

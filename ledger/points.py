@@ -134,7 +134,7 @@ class Locator:
             )
         if moment > max(self.head.recorded_at, self.head.read_through):
             self._database.refuse_self_wait(self._address.scope)
-            self.head = settle(self.session, self._address, moment)
+            self.head = settle(self.session, self._address, self.head, moment)
         return Place(self.head, self._last(_AT_TIME, moment=moment), moment)
 
     def _interpret(self, text: str, field: str) -> _Target:

@@ -1,5 +1,6 @@
 """Rebuilding the writer's tip from the log, and checking it against that."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from .database import Database, Session
@@ -16,9 +17,13 @@ _NEXT_SLOTS = f"""
 SELECT DISTINCT slot FROM everwas.{{}}
 WHERE {HERE} AND slot > %(after)s::uuid ORDER BY slot LIMIT %(count)s
 """
-_KNOWN_BY = {"tip_periods": "slot, fact", "tip_facts": "fact"}
-_STRAYS = f"""FROM everwas.{{0}} WHERE {HERE}
-AND (({{1}}) IN (SELECT {{1}} FROM everwas.writes WHERE scope = %(scope)s)) IS NOT TRUE"""
+# The rows of the tip for facts that no write has.
+_STRAYS = {
+    table: f"""SELECT {known_by} FROM everwas.{table} WHERE {HERE}
+        EXCEPT SELECT {known_by} FROM everwas.writes WHERE scope = %(scope)s"""
+    for table, known_by in (("tip_periods", "fact, slot"), ("tip_facts", "fact"))
+}
+_DELETE_FACT = f"DELETE FROM everwas.{{}} WHERE {HERE} AND fact = %(fact)s::uuid"
 
 
 def rebuild_tip(database: Database, address: Address) -> None:
@@ -50,8 +55,8 @@ def _rebuild_next(session: Session, address: Address, after: str, done: set[str]
     if writer.head.ancestors or writer.head.closed:
         drop_tip(session, writer.head)
         return None
-    for table in _KNOWN_BY.items() if after == _FIRST else ():
-        session.rows(f"DELETE {_STRAYS.format(*table)}", writer.head.params())
+    for table, fact in _strays(session, writer.head) if after == _FIRST else ():
+        session.rows(_DELETE_FACT.format(table), writer.head.params(fact=fact))
     slots = _next_slots(session, writer.head, "writes", after)
     # Linked slots come along with the first of them, and need no second turn.
     writer.tip.load_whole(slots - done, afresh=True)
@@ -75,8 +80,12 @@ def wrong_in_tip(session: Session, head: Head) -> str | None:
         if wrong := tip.first_wrong(slots):
             return wrong
         after = max(slots)
-    strays = (f"SELECT fact {_STRAYS.format(*table)} LIMIT 1" for table in _KNOWN_BY.items())
-    return next(filter(None, (session.value(sql, head.params()) for sql in strays)), None)
+    return next((fact for _, fact in _strays(session, head)), None)
+
+
+def _strays(session: Session, head: Head) -> Iterator[tuple[str, str]]:
+    for table, sql in _STRAYS.items():
+        yield from ((table, row[0]) for row in session.rows_by_sorting(sql, head.params()))
 
 
 def drop_tip(session: Session, head: Head) -> None:

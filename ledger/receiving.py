@@ -40,6 +40,9 @@ SET head = %(seq)s, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)
     closed = %(closed)s::everwas.closing
 WHERE {HERE}
 """
+_NOTE_SET_ASIDE = f"""
+UPDATE everwas.branches SET set_aside = set_aside || int8range(%(seq)s, head, '(]') WHERE {HERE}
+"""
 _MOVE = f"UPDATE everwas.{{}} SET branch = %(aside)s WHERE {HERE} AND seq > %(seq)s"
 _MOVE_RESULTS = f"""
 UPDATE everwas.extractions SET branch = %(aside)s WHERE {HERE} AND result > %(seq)s
@@ -75,7 +78,7 @@ def receive(session: Session, address: Address, records: Iterable[Record]) -> in
     if added := read_head(session, address).seq - head.seq:
         remake_tip(session, address, slots)
         head = read_head(session, address)
-        vocabulary.refresh(session, head)
+        head = vocabulary.renew_version(session, head)
         closed = Undone([(1, head.seq + 1)]) if head.closed else None
         follow_liveness(session, head, closed or undone_by(read_reverts(session, head)))
     return added
@@ -90,6 +93,7 @@ def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
     create_branch(session, head, fork, name, actor, head.now)
     aside = read_head(session, address._replace(branch=name))
     session.rows(_SET_HEAD, aside.params(**_standing(head)))
+    session.rows(_NOTE_SET_ASIDE, head.params(seq=fork))
     last = next(iter(commits_at(session, head, [fork])), None)
     back = {"hash": last and last.hash, "recorded_at": last.recorded_at if last else BEGINNING}
     session.rows(_SET_HEAD, head.params(seq=fork, closed=None, **back))
@@ -104,6 +108,7 @@ def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
                 ancestors = [*aside.ancestors, aside.branch, *other.ancestors[n + 1 :]]
                 moved = {"ancestors": ancestors, "forks": [*aside.forks, *other.forks[n:]]}
                 session.rows(_REGRAFT, other.params(old=head.branch, aside=aside.branch, **moved))
+    vocabulary.renew_version(session, read_head(session, address))
     remake_tip(session, address, None)
     remake_tip(session, address._replace(branch=name), None)
     return name

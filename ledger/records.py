@@ -1,9 +1,9 @@
 """The stored form of the log and its content."""
 
+import hmac
 import os
 from datetime import datetime
-from hashlib import sha256
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from .rules.effects import LOSSES, Cause, Kind
 from .rules.spans import Spans, add, remove
@@ -13,8 +13,13 @@ from .values import canonical, excerpt
 # A commit, an export or a backup states the oldest format that can hold it.
 FORMATS = (1, 2)
 FORMAT = 1
+# Format 1 moved a fact to the declared spelling by a `correct` that has this basis.
+RESPELLING = {"inferred": "the declared spelling"}
+# Both sides of a merge number their commits on from the fork. While it is planned, the branch's are
+# numbered from here, so that they can be told from the parent's and fold after them.
+CARRIED = 2**62
 Closing = Literal["merged", "discarded"]
-_INNER_PAD, _OUTER_PAD = (bytes(byte ^ pad for byte in range(256)) for pad in (0x36, 0x5C))
+Position = tuple[int, int]  # The `seq` and `n` of a write.
 
 
 class CommitRecord(NamedTuple):
@@ -40,7 +45,7 @@ class CommitRecord(NamedTuple):
 class WriteRecord(NamedTuple):
     seq: int
     n: int
-    op: Op
+    op: Op | Literal["restate"]
     said_at: datetime
     slot: str
     fact: str
@@ -58,17 +63,72 @@ class WriteRecord(NamedTuple):
     basis: str | None = None
     made_at: datetime | None = None  # With `step`: of its first commit, if a merge has carried it.
     step: str | None = None
+    # The rest came with format 2.
+    lapses: bool = False  # `valid_to` is its type's lifetime, which limits only its own fact.
+    as_said: str | None = None  # Digest of its predicate and `exclusive`, before any declaration.
+    confined_to: str | None = None  # See `Write`.
+    restates: list[int] | None = None  # For a `restate`, the position of the write.
+    replaces: list[str] | None = None  # For a `restate`, the write's `old` and that fact's slot.
+
+    def __hash__(self) -> int:
+        return hash((self.seq, self.n, self.fact))
+
+    @property
+    def position(self) -> Position:
+        return self.seq, self.n
+
+    @property
+    def target(self) -> Position:
+        """The position of the write that this record is, or restates."""
+        return (self.restates[0], self.restates[1]) if self.restates else (self.seq, self.n)
+
+    @property
+    def format(self) -> int:
+        """The oldest format that can hold it."""
+        return 2 if self.lapses or self.as_said or self.confined_to or self.restates else 1
 
     @property
     def gives(self) -> bool:
         """Whether it says that its fact is true, rather than that it is not."""
-        return self.op not in ("end", "retract")
+        return self.op in ("remember", "supersede", "correct")
 
     def for_rules(self) -> Write:
         fact = None if self.whole_slot else self.fact
         return Write(
-            *(self.said_at, self.seq, self.n, self.op, self.slot, fact),
+            *(self.said_at, self.seq, self.n, cast(Op, self.op), self.slot, fact),
             *(self.valid_from, self.valid_to, self.exclusive, self.old, self.old_slot),
+            *(self.lapses, self.confined_to),
+        )
+
+    def restated_as(self, form: "WriteRecord") -> "WriteRecord":
+        """The record that gives this write the ids and flags of `form`.
+
+        Its `old` is the fact that the write counted as until now, which links the two slots.
+        """
+        return WriteRecord(
+            *(self.seq, self.n, "restate", self.said_at, form.slot, form.fact, form.claim),
+            actor=self.actor,
+            old=self.fact,
+            old_slot=self.slot if self.slot != form.slot else None,
+            exclusive=form.exclusive,
+            wording=form.wording,
+            confined_to=form.confined_to,
+            restates=[self.seq, self.n],
+            replaces=[form.old, form.old_slot or form.slot] if form.old else None,
+        )
+
+    def restated_by(self, record: "WriteRecord") -> "WriteRecord":
+        """This write in the form that a `restate` gives it."""
+        old, old_slot = record.replaces or (None, None)
+        return self._replace(
+            slot=record.slot,
+            fact=record.fact,
+            claim=record.claim,
+            old=old,
+            old_slot=old_slot if old_slot != record.slot else None,
+            exclusive=record.exclusive,
+            wording=record.wording,
+            confined_to=record.confined_to,
         )
 
 
@@ -138,10 +198,8 @@ def is_id(key: str) -> bool:
 
 
 def digest(salt: str, body: str) -> str:
-    """HMAC-SHA-256. `hmac` gives the same, but OpenSSL 3 is slow to set it up."""
-    key = bytes.fromhex(salt).ljust(64, b"\0")
-    inner = sha256(key.translate(_INNER_PAD) + body.encode()).digest()
-    return sha256(key.translate(_OUTER_PAD) + inner).hexdigest()
+    """HMAC-SHA-256 of `body`, with the salt as its key."""
+    return hmac.digest(bytes.fromhex(salt), body.encode(), "sha256").hex()
 
 
 def is_intact(record: ClaimRecord | ContentRecord) -> bool:
@@ -156,6 +214,15 @@ def seal_content(value: Any, salt: str | None = None) -> ContentRecord:
     return ContentRecord(digest(salt, body), salt, body)
 
 
+def is_as_said(value: Any) -> bool:
+    """Whether some content has the shape of a write's `as_said`."""
+    shaped = isinstance(value, dict) and value.keys() == {"predicate", "exclusive"}
+    return shaped and all(
+        isinstance(value[name], kind | None)
+        for name, kind in (("predicate", str), ("exclusive", bool))
+    )
+
+
 def provenance(record: CommitRecord | WriteRecord) -> tuple[str | None, ...]:
     return record.message, record.source, record.basis
 
@@ -165,7 +232,8 @@ def references(record: LogRecord) -> tuple[list[str], list[str]]:
     if isinstance(record, EventRecord):
         facts, digests = (record.fact, record.by), (record.wording,)
     elif isinstance(record, WriteRecord):
-        facts, digests = (record.fact, record.old), (record.wording, *provenance(record))
+        facts = record.fact, record.old, record.replaces[0] if record.replaces else None
+        digests = record.wording, record.as_said, *provenance(record)
     else:
         facts, digests = (), provenance(record)
     return [fact for fact in facts if fact], [digest for digest in digests if digest]

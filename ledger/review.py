@@ -4,17 +4,21 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
-from .branches import Branch, closed_above, list_branches
+from .branches import PROPOSAL, Branch, closed_above, list_branches
 from .clashes import Clash
-from .commits import read_commits
+from .commits import assemble, read_commits
 from .database import Session
-from .diff import Change, diff
-from .draft import PROPOSAL
-from .errors import InvalidInput, NotFound
-from .heads import MAIN, Address, read_head
-from .merge import plan_merge
-from .new_contents import NewContents
+from .diff import Change, diff, diff_of_next
+from .errors import Conflict, InvalidInput, NotFound
+from .heads import MAIN, Address, Head, read_head
+from .merge import carry_out, plan_merge
+from .outcome import effect_of
+from .records import LogRecord
+from .requests import Envelope
+from .sources import refuse_unfinished
 from .values import excerpt
+from .words import Write
+from .writer import Rehearsal
 
 Status = Literal["open", "accepted", "rejected"]
 _STATUS: dict[str, Status] = {"open": "open", "merged": "accepted", "discarded": "rejected"}
@@ -30,7 +34,15 @@ class Update:
 
 @dataclass(frozen=True)
 class Proposal:
-    """Changes that `actor` proposed. `conflicts` are those with what has been committed since."""
+    """Changes that `actor` proposed.
+
+    While it is open, `changes` are all that accepting it would change now, and `new` and `updates`
+    are the same in groups. `writes` are all that it would bring in, even those that change nothing.
+    Pass `effect` to `accept` as `expect_effect`, to be sure of getting what was reviewed.
+
+    If it has `conflicts` with what has been committed since, or has been decided, those fields show
+    what it did on its own branch, and it has no `effect`.
+    """
 
     name: str
     status: Status
@@ -43,6 +55,10 @@ class Proposal:
     decided_by: str | None = None
     decided_at: datetime | None = None
     reason: str | None = None
+    changes: list[Change] = field(default_factory=list, hash=False)
+    writes: list[Write] = field(default_factory=list, hash=False)
+    notes: list[str] = field(default_factory=list, hash=False)
+    effect: str | None = None
 
 
 def proposals_to(session: Session, address: Address) -> list[Branch]:
@@ -78,25 +94,46 @@ def find_proposal(session: Session, address: Address, name: str) -> Branch:
 
 
 def read_proposal(session: Session, address: Address, branch: Branch) -> Proposal:
+    """The session must be a snapshot."""
     head = read_head(session, address._replace(branch=branch.name))
     commits = read_commits(session, head, head.forked_at, head.seq)
     first, last = commits[0], commits[-1]
-    new, updates = _grouped(diff(session, head, head.forked_at, head.seq).changes)
-    conflicts: list[Clash] = []
-    if not head.closed:
-        parent = read_head(session, address)
-        plan = plan_merge(session, NewContents(session, parent), parent, head)
-        conflicts = [clash for clash, _ in plan.clashes]
     actors = ", ".join(dict.fromkeys(commit.actor for commit in commits if not commit.closes))
     status = _STATUS[head.closed or "open"]
-    proposal = Proposal(
-        branch.name, status, actors, first.recorded_at, first.message, new, updates, conflicts
-    )
-    if not head.closed:
-        return proposal
-    return replace(
-        proposal, decided_by=last.actor, decided_at=last.recorded_at, reason=last.message
-    )
+    found = Proposal(branch.name, status, actors, first.recorded_at, first.message, [], [], [])
+    if head.closed:
+        found = replace(found, decided_by=last.actor, decided_at=last.recorded_at)
+        found = replace(found, reason=last.message)
+    else:
+        found = _as_if_accepted(session, address, head, found)
+    if found.effect is None:
+        changes = diff(session, head, head.forked_at, head.seq).changes
+        found = replace(found, changes=changes, writes=[w for c in commits for w in c.writes])
+    new, updates = _grouped(found.changes)
+    return replace(found, new=new, updates=updates)
+
+
+def _as_if_accepted(session: Session, address: Address, theirs: Head, found: Proposal) -> Proposal:
+    """Make the merge that accepting would, by the same code, and store none of it."""
+    records: list[LogRecord] = []
+    writer = Rehearsal(session, address, seen=records.append)
+    plan = plan_merge(session, writer.contents, writer.head, theirs)
+    if plan.clashes:
+        return replace(found, conflicts=[clash for clash, _ in plan.clashes], notes=plan.notes)
+    try:
+        refuse_unfinished(session, theirs, found.name)
+        writer.begin(Envelope(found.actor))
+        done = carry_out(writer, plan, found.name)
+    except Conflict as error:
+        return replace(found, notes=[*plan.notes, f"it cannot be accepted as it is: {error}"])
+    commit = writer.as_it_stands()
+    records.insert(0, commit._replace(merges=None, recorded_at=found.proposed_at))
+    writer.contents.load_for(records)
+    changes = diff_of_next(session, writer.head, records, writer.contents)
+    [merged] = assemble(records, writer.contents)
+    effect = effect_of(address, changes, done.terms)
+    shown = {"changes": changes.changes, "writes": merged.writes, "notes": writer.notes}
+    return replace(found, effect=effect, **shown)
 
 
 def _grouped(changes: list[Change]) -> tuple[list[Change], list[Update]]:

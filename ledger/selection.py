@@ -18,7 +18,8 @@ SELECT c.seq, c.step, c.merges IS NOT NULL AND c.actor = %(actor)s, c.reverters,
 FROM everwas.commits c, LATERAL (
     SELECT array_agg(n) FILTER (WHERE actor = %(actor)s) AS own,
            bool_or(actor <> %(actor)s) AS mixed
-    FROM everwas.writes WHERE {HERE} AND seq = c.seq AND %(actor)s::text IS NOT NULL) w
+    FROM everwas.writes WHERE {HERE} AND seq = c.seq AND op <> 'restate'
+      AND %(actor)s::text IS NOT NULL) w
 WHERE {STRETCH} AND recorded_at BETWEEN %(since)s AND %(until)s {{}}
   AND (%(actor)s::text IS NULL OR c.actor = %(actor)s OR w.own IS NOT NULL
        OR %(actor)s = ANY (c.reverters))

@@ -46,9 +46,9 @@ def _are_pairs(pairs: list[list[int]]) -> bool:
 
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
-    **dict.fromkeys(("fact", "slot", "old", "old_slot", "by", "salt"), _ID),
+    **dict.fromkeys(("fact", "slot", "old", "old_slot", "by", "salt", "confined_to"), _ID),
     **dict.fromkeys(("digest", "claim", "wording", "parent"), _DIGEST),
-    **dict.fromkeys(("message", "source", "basis"), _DIGEST),
+    **dict.fromkeys(("message", "source", "basis", "as_said"), _DIGEST),
     **dict.fromkeys(("actor", "step"), _is_short_name),
     **dict.fromkeys(("imported_at", "made_at", "said_at", "valid_from"), _is_moment),
     **dict.fromkeys(("n", "write", "format"), lambda number: 0 < number < 2**31),
@@ -61,6 +61,8 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     "reverters": lambda names: all(map(_is_name, names)),
     "erases": lambda keys: all(map(_is_key, keys)),
     "id": _is_key,
+    "restates": lambda position: _are_pairs([position]) and min(position) > 0,
+    "replaces": lambda ids: len(ids) == 2 and all(map(_ID, ids)),
 }
 
 
@@ -72,8 +74,16 @@ def malformed_field(kind: str, fields: dict[str, Any]) -> str | None:
     if "body" in fields and not _is_body(fields["body"], claim=kind == "claim"):
         return "body"
     if kind == "write":
-        if bool(fields["old"]) != (fields["op"] in ("supersede", "correct")):
+        if bool(fields["old"]) != (fields["op"] in ("supersede", "correct", "restate")):
             return "old"
+        if bool(fields["restates"]) != (fields["op"] == "restate"):
+            return "restates"
+        if fields["restates"] and fields["restates"][0] >= fields["seq"]:
+            return "restates"
+        if fields["replaces"] and not fields["restates"]:
+            return "replaces"
+        if fields["lapses"] and not fields["valid_to"]:
+            return "lapses"
         if fields["old_slot"] and not fields["old"]:
             return "old_slot"
         if fields["whole_slot"] and fields["op"] not in ("end", "retract"):

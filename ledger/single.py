@@ -1,91 +1,70 @@
-"""A commit of one write, which is most of them, in as few round trips as it allows.
+"""A commit of one write, which is most of them.
 
-1. A plain `remember` of a new claim is one statement.
-2. Another write that is the newest in its slot is decided without the lock, and stored by one
-   statement that fails if anyone has had the lock since.
-3. Any other, and one that fails as either of those, is decided under the lock.
-
-All three store the same commit. Only the last holds the lock while Python runs.
+A plain `remember` of a new claim is one statement (`newest.py`). Any other write, and one for which
+that statement finds more to decide, is decided in Python under the scope's lock.
 """
 
 from dataclasses import dataclass
 from typing import cast
 
 from .aging import Types
-from .database import Database, Session
-from .draft import Draft, drafting
-from .errors import Conflict, InvalidInput, Locked, NotFound, Overtaken
-from .heads import MAIN, Address
+from .database import Database
+from .draft import drafting
+from .errors import Locked
+from .heads import Address
 from .leases import held_leases
 from .newest import may_be_new, remember_new
 from .requests import Envelope, Request
+from .vocabulary import cached_vocabulary
 from .words import Receipt
 
 _MISSES, _TRY_AGAIN_EVERY = 3, 8
-_LOCKED_AFTER_A_RACE = 25
-_SCOPES_REMEMBERED = 10_000
+_BRANCHES_REMEMBERED = 10_000
 
 
 @dataclass(slots=True)
-class _Hunch:
-    """What a branch's last writes suggest about its next. A wrong one costs a round trip."""
+class _Recent:
+    """What this process has seen of a branch. If it is out of date, that costs a round trip."""
 
-    misses: int = 0  # Tries of the first way, and writes without one, since it last worked.
-    locked_for: int = 0
+    misses: int = 0  # The writes since the one statement last stored a commit.
+    vocabulary: str | None = None
 
 
 class Singles:
     def __init__(self, database: Database, types: Types) -> None:
         self._database = database
         self._types = types
-        self._hunches: dict[Address, _Hunch] = {}
+        self._recent: dict[Address, _Recent] = {}
 
     def write(self, address: Address, envelope: Envelope, request: Request) -> Receipt:
-        database = self._database
-        if len(self._hunches) > _SCOPES_REMEMBERED:
-            self._hunches.clear()
-        hunch = self._hunches.get(address) or self._hunches.setdefault(address, _Hunch())
-        if not envelope.proposed and not held_leases(database):
-            database.refuse_self_wait(address.scope)
-            with database.session(loose=True) as session:
-                session.linger(f"{session.idle_ms}ms")  # Behind a pooler, this is a transaction.
-                try:
-                    if receipt := self._without_lock(session, address, envelope, request, hunch):
-                        return receipt
-                except Locked:
-                    session.rollback()
-        with drafting(database, address, self._types, envelope) as draft:
+        if len(self._recent) > _BRANCHES_REMEMBERED:
+            self._recent.clear()
+        recent = self._recent.get(address) or self._recent.setdefault(address, _Recent())
+        plain = not envelope.proposed and not held_leases(self._database)
+        if plain and may_be_new(request, self._types):
+            if receipt := self._in_one_statement(address, envelope, request, recent):
+                recent.misses = 0
+                return receipt
+            recent.misses += 1
+        with drafting(self._database, address, self._types, envelope) as draft:
+            recent.vocabulary = (
+                recent.vocabulary if envelope.proposed else draft.writer.head.vocabulary
+            )
             draft.only(request)
         return cast(Receipt, draft.receipt)
 
-    def _without_lock(
-        self,
-        session: Session,
-        address: Address,
-        envelope: Envelope,
-        request: Request,
-        hunch: _Hunch,
+    def _in_one_statement(
+        self, address: Address, envelope: Envelope, request: Request, recent: _Recent
     ) -> Receipt | None:
-        if hunch.misses >= _MISSES and hunch.misses % _TRY_AGAIN_EVERY:
-            hunch.misses += 1
-        elif may_be_new(request, self._types):
-            if receipt := remember_new(session, address, envelope, request):
-                hunch.misses = 0
-                return receipt
-            hunch.misses += 1
-            session.rollback()
-            session.linger(f"{session.idle_ms}ms")
-        if request.op in ("retract", "correct") or address.branch != MAIN:
+        version = recent.vocabulary
+        vocabulary = cached_vocabulary(version)
+        if vocabulary is None or (recent.misses >= _MISSES and recent.misses % _TRY_AGAIN_EVERY):
             return None
-        if hunch.locked_for > 0:
-            hunch.locked_for -= 1
-            return None
-        try:
-            draft = Draft(self._database, session, address, self._types, envelope, lock=False)
-            draft.only(request)
-            return draft.finish()
-        except Overtaken as error:
-            hunch.locked_for = _LOCKED_AFTER_A_RACE if error.args else 0
-        except (Conflict, InvalidInput, NotFound):
-            pass  # A refusal counts only under the lock: a commit may have come between two reads.
-        return None
+        self._database.refuse_self_wait(address.scope)
+        with self._database.session(loose=True) as session:
+            session.linger(f"{session.idle_ms}ms")  # Behind a pooler, this is a transaction.
+            try:
+                return remember_new(session, address, envelope, request, vocabulary, version)
+            except Locked:
+                session.rollback()
+                return None

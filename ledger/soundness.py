@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .errors import InvalidInput
-from .records import ClaimRecord, CommitRecord, ContentRecord, EventRecord, Record, WriteRecord
+from .records import (
+    ClaimRecord,
+    CommitRecord,
+    ContentRecord,
+    EventRecord,
+    Record,
+    WriteRecord,
+    is_as_said,
+)
 from .spill import Spill
 from .vocabulary import check_predicate
 
@@ -43,6 +51,8 @@ def _use_of(value: Any) -> tuple[str, ...]:
     if not all(_BASIS[name](value[name]) for name in value.keys() & _BASIS):
         return ()
     worded = all(name in _WORDING and _WORDING[name](part) for name, part in value.items())
+    if is_as_said(value):
+        return "basis", "as_said"
     return ("basis", "wording") if worded else ("basis",)
 
 
@@ -62,7 +72,7 @@ def sound(records: Iterable[Record]) -> Iterator[Record]:
             writes += 1
             old_slot = record.old_slot or record.slot
             fault = (record.n != writes and "number") or (
-                slots.get(record.old or "", old_slot) != old_slot and "old_slot"
+                record.old and slots.get(record.old, old_slot) != old_slot and "old_slot"
             )
         elif isinstance(record, EventRecord):
             events += 1
@@ -70,8 +80,9 @@ def sound(records: Iterable[Record]) -> Iterator[Record]:
                 slots.get(record.fact, record.slot) != record.slot and "slot"
             )
         if isinstance(record, CommitRecord | WriteRecord | EventRecord):
-            for name in ("message", "wording", "basis"):
-                if name not in uses.get(getattr(record, name, None) or "", (name,)):
+            for name in ("message", "wording", "basis", "as_said"):
+                digest = getattr(record, name, None)
+                if digest and name not in uses.get(digest, (name,)):
                     fault = name
             if fault:
                 raise InvalidInput(f"commit #{record.seq} has a {fault} that does not fit")

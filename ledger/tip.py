@@ -4,9 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from .collector import collector_paused
 from .database import Session, array
 from .heads import END_OF_LOG, Head
 from .liveness import Undone, read_reverts, undone_by
@@ -14,7 +13,7 @@ from .log import HERE, LATEST_EVENT, STRETCH, along
 from .new_contents import NewContents
 from .records import WriteRecord
 from .rules.desk import Desk, FactTip
-from .rules.spans import Net, without
+from .rules.spans import Net, Spans, without
 from .rules.state import Ending, FactState
 from .slots import linked_writes, slots_of, wordings_of
 from .times import BEGINNING, stamp
@@ -45,6 +44,10 @@ FROM (
 _FACT_SURFACE = _SURFACE.format(column="fact")
 _SLOT_SURFACE = _SURFACE.format(column="slot")
 
+_ALL_PERIODS = f"""
+SELECT range_agg(tstzrange(valid_from, valid_to))
+FROM ({_PERIOD} AND fact = %(fact)s::uuid AND plan_until = '-infinity' ORDER BY valid_to) p
+"""
 _PRESENT = f"""
 SELECT s.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
     SELECT slot, said_at FROM everwas.tip_slots WHERE {HERE} AND slot = wanted LIMIT 1) s
@@ -65,6 +68,13 @@ SELECT p.*, tip.* FROM (
 """
 
 
+class Loaded(NamedTuple):
+    """Some slots' facts, each with its slot, and their live writes."""
+
+    facts: dict[str, str]
+    live: list[WriteRecord]
+
+
 class Tip:
     """Loads slots onto a `Desk`, and works out which stored rows its changes replace.
 
@@ -81,7 +91,7 @@ class Tip:
         self.desk = Desk()
         self._stored: dict[str, dict[str, set[_Row]]] = {}  # By slot, then fact.
         self._surfaces: set[str] = set()
-        self.cut_short: set[str] = set()  # Facts with earlier periods than those loaded.
+        self._cut_short: set[str] = set()  # Facts with earlier periods than those loaded.
 
     @cached_property
     def undone(self) -> Undone:
@@ -100,7 +110,7 @@ class Tip:
             self._flush()
             self._forget(self._surfaces)
             self._surfaces = set()
-            self.cut_short.clear()
+            self._cut_short.clear()
 
     def load_surface(self, slot: str, fact: str | None, since: datetime, *, rivals: bool) -> None:
         desk, state = self.desk, self.desk.fold.slot(slot)
@@ -119,11 +129,10 @@ class Tip:
                 desk.fold.seed(state.fact(fact_id), [(start, end)], plan_until)
                 self._rows(slot, fact_id).add((plan_until, start, end))
                 if end < since:
-                    self.cut_short.add(fact_id)
+                    self._cut_short.add(fact_id)
 
-    @collector_paused()
-    def load_whole(self, slots: Iterable[str], *, afresh: bool = False) -> list[WriteRecord]:
-        """Fold `slots`, and the slots linked to them, from the log. Return the writes read.
+    def load_whole(self, slots: Iterable[str], *, afresh: bool = False) -> Loaded:
+        """Fold `slots`, and the slots linked to them, from the log.
 
         With `afresh`, what is stored about their facts is not trusted, and is replaced.
         """
@@ -131,28 +140,72 @@ class Tip:
         desk = self.desk
         wanted = {slot for slot in slots if slot not in desk.history}
         if not wanted:
-            return []
-        # The link to a slot that is here already can only be a reverted one.
-        read = linked_writes(self._session, self._head, wanted)
-        writes = [write for write in read if write.slot not in desk.history]
-        live = self.undone.live(writes)
-        wanted |= slots_of(writes) - desk.history.keys()
+            return Loaded({}, [])
+        # The link to a slot that is here already can only be a reverted or restated one.
+        records = linked_writes(self._session, self._head, wanted)
+        wanted = (wanted | slots_of(records)) - desk.history.keys()
+        facts = {record.fact: record.slot for record in records if record.slot in wanted}
+        live = [write for write in self.undone.live(records) if write.slot in wanted]
         desk.adopt(wanted, (write.for_rules() for write in live))
-        slot_of = {write.fact: write.slot for write in writes}
-        params = self._head.params(slots=array(wanted), facts=array(slot_of))
+        self._load_stored(wanted, facts)
+        if stale := wanted if afresh else self.inherited(wanted):
+            self._derive_whole({f: slot for f, slot in facts.items() if slot in stale}, live)
+        return Loaded(facts, live)
+
+    def refold(
+        self, slots: set[str], stored: list[WriteRecord], live: list[WriteRecord]
+    ) -> dict[FactState, Net]:
+        """Fold `slots` from the `live` writes, in place of those that count among the `stored`.
+
+        Return the facts whose rows change, with the time that each gains and loses.
+        """
+        desk, facts = self.desk, {record.fact: record.slot for record in stored}
+        self._load_stored(slots, facts)
+        before = {slot: self._stored.get(slot, {}) for slot in slots}
+        if inherited := self.inherited(slots):
+            until_now = self.undone.live(stored)
+            desk.adopt(slots, (write.for_rules() for write in until_now))
+            self._derive_whole({f: s for f, s in facts.items() if s in inherited}, until_now)
+            for slot in inherited:
+                states, said_at = desk.fold.slot(slot).facts, desk.said_at.get(slot, BEGINNING)
+                before[slot] = {id_: _rows_of(fact, said_at) for id_, fact in states.items()}
+            desk.unfold(slots)
+        desk.adopt(slots, (write.for_rules() for write in live))
+
+        moved: dict[FactState, Net] = {}
+        for slot in sorted(slots):
+            desk.changed.setdefault(slot, set())
+            state, said_at = desk.fold.slot(slot), desk.said_at.get(slot, BEGINNING)
+            for fact in map(state.fact, [*state.facts, *before[slot]]):
+                rows, corrected = before[slot].get(fact.id, set()), bool(fact.corrected_to)
+                tip = desk.tips.get(fact.id)
+                if rows != _rows_of(fact, said_at) or (tip and tip.corrected != corrected):
+                    was = sorted((start, end) for plan, start, end in rows if plan == BEGINNING)
+                    net = moved[fact] = Net()
+                    net.gain(without(fact.spans, was))
+                    net.lose(without(was, fact.spans))
+                    desk.changed[slot].add(fact.id)
+        return moved
+
+    def periods(self, slot: str, fact: str) -> Spans:
+        """All the periods of a fact on the desk, also those before the surface that was loaded."""
+        if fact not in self._cut_short:
+            return self.desk.fold.slot(slot).fact(fact).spans
+        self._flush()
+        return self._session.value(_ALL_PERIODS, self._head.params(fact=fact)) or []
+
+    def _load_stored(self, slots: set[str], facts: Iterable[str]) -> None:
+        params = self._head.params(slots=array(slots), facts=array(facts))
         for slot, fact, plan_until, start, end, *tip in self._session.rows(_WHOLE, params):
             self._keep_tip(fact, *tip)
             if end is not None:
                 self._rows(slot, fact).add((plan_until, start, end))
-        if stale := wanted if afresh else self.inherited(wanted):
-            self._derive_whole({f: slot for f, slot in slot_of.items() if slot in stale}, live)
-        return writes
 
     def first_wrong(self, slots: set[str]) -> str | None:
         """A fact, or else a slot, whose stored rows are not what the log gives."""
-        desk, writes = self.desk, self.load_whole(slots)
-        stored, live = dict(desk.tips), self.undone.live(writes)
-        self._derive_whole({write.fact: write.slot for write in writes}, live)
+        desk, loaded = self.desk, self.load_whole(slots)
+        stored = dict(desk.tips)
+        self._derive_whole(loaded.facts, loaded.live)
         said_at = dict(self._session.rows(_PRESENT, self._head.params(slots=array(slots))))
         for slot in sorted(slots):
             state, mark = desk.fold.slot(slot), said_at.get(slot, BEGINNING)
@@ -187,6 +240,7 @@ class Tip:
             desk.tips.pop(fact, None)
             desk.changed[slot].add(fact)
         for write in writes:
+            desk.changed[write.slot].add(write.fact)
             tip = desk.tips.setdefault(write.fact, FactTip())
             tip.exclusive |= write.exclusive
             tip.corrected = bool(desk.fold.slot(write.slot).fact(write.fact).corrected_to)
@@ -205,7 +259,7 @@ class Tip:
         """What `everwas.save_tip` needs to catch up with the desk."""
         desk = self.desk
         slots: dict[str, str] = {}
-        facts: list[Any] = []
+        facts: dict[str, Any] = {}  # An erased fact may be on its way from one slot to another.
         stale: list[Any] = []
         fresh: list[Any] = []
         unsaid: list[str] = []
@@ -214,7 +268,7 @@ class Tip:
             for fact in changed:
                 if tip := desk.tips.get(fact):
                     flags = tip.exclusive, tip.corrected, tip.ending
-                    facts.append((fact, *flags, tip.wording, tip.worded_at))
+                    facts[fact] = fact, *flags, tip.wording, tip.worded_at
                 else:
                     unsaid.append(fact)
                 stored = self._rows(slot, fact)
@@ -223,24 +277,8 @@ class Tip:
                 fresh += [(slot, fact, *map(stamp, row)) for row in rows - stored]
                 self._stored[slot][fact] = rows
         desk.changed.clear()
-        return {"slots": slots, "facts": facts, "unsaid": unsaid, "stale": stale, "fresh": fresh}
-
-    def outdated(self, slots: Iterable[str]) -> dict[FactState, Net]:
-        """The facts whose stored rows do not fit their fold, with what each gains and loses."""
-        desk = self.desk
-        found: dict[FactState, Net] = {}
-        for slot in slots:
-            desk.changed.setdefault(slot, set())
-            state, said_at = desk.fold.slot(slot), desk.said_at.get(slot, BEGINNING)
-            for fact in map(state.fact, [*state.facts, *self._stored.get(slot, ())]):
-                rows, corrected = self._rows(slot, fact.id), bool(fact.corrected_to)
-                tip = desk.tips.get(fact.id)
-                if rows != _rows_of(fact, said_at) or (tip and tip.corrected != corrected):
-                    was = sorted((start, end) for plan, start, end in rows if plan == BEGINNING)
-                    net = found[fact] = Net()
-                    net.gain(without(fact.spans, was))
-                    net.lose(without(was, fact.spans))
-        return found
+        tips = list(facts.values())
+        return {"slots": slots, "facts": tips, "unsaid": unsaid, "stale": stale, "fresh": fresh}
 
     def _keep_tip(self, fact: str, exclusive: bool | None, *rest: Any) -> bool:
         if exclusive is not None and fact not in self.desk.tips:

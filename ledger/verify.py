@@ -9,7 +9,7 @@ from . import erasure, vocabulary
 from .branches import list_branches, list_tags
 from .chain import Chain, Verification, failing
 from .contents import Contents
-from .database import Session
+from .database import Session, array
 from .heads import END_OF_LOG, Address, Head, read_head
 from .identity import Identity
 from .log import PAGE, commits_at, full_records, hash_at
@@ -24,30 +24,38 @@ _CLAIM_KEYS = f"""
 SELECT fact, body, subject_key, predicate_key, value_key FROM everwas.claims
 WHERE {_SCOPE} AND fact > %(after)s::uuid ORDER BY fact LIMIT %(page)s
 """
-# A merge may leave a twin that it turns out not to need.
+# Format 1 left a twin that a merge turned out not to need.
 _SPARE_CLAIM = f"""
-SELECT fact FROM everwas.claims WHERE {_SCOPE} AND ((subject_key, predicate_key) IN (
-    SELECT subject_key, predicate_key FROM everwas.twins WHERE {_SCOPE})) IS NOT TRUE
+SELECT fact FROM everwas.claims c WHERE {_SCOPE} AND (
+    SELECT true FROM everwas.twins
+    WHERE {_SCOPE} AND subject_key = c.subject_key AND predicate_key = c.predicate_key) IS NULL
 EXCEPT SELECT unnest(ARRAY[fact, old]) FROM everwas.writes WHERE {_SCOPE}
 LIMIT 1
 """
-# The writer keeps a fact's merged wording, under its claim's salt, before any event shows it.
 _SPARE_CONTENT = f"""
-SELECT digest, ((SELECT salt FROM everwas.contents WHERE {_SCOPE} AND digest = spare.digest)
-                IN (SELECT salt FROM everwas.claims WHERE {_SCOPE})) IS TRUE
-FROM (
-    SELECT digest FROM everwas.contents WHERE {_SCOPE}
-    EXCEPT (
-        SELECT unnest(ARRAY[message, source, basis]) FROM everwas.commits WHERE {_SCOPE}
-        UNION ALL
-        SELECT unnest(ARRAY[wording, message, source, basis]) FROM everwas.writes WHERE {_SCOPE}
-        UNION ALL
-        SELECT wording FROM everwas.events WHERE {_SCOPE})) spare
+SELECT digest FROM everwas.contents WHERE {_SCOPE}
+EXCEPT (
+    SELECT unnest(ARRAY[message, source, basis]) FROM everwas.commits WHERE {_SCOPE}
+    UNION ALL
+    SELECT unnest(ARRAY[wording, as_said, message, source, basis])
+    FROM everwas.writes WHERE {_SCOPE}
+    UNION ALL
+    SELECT wording FROM everwas.events WHERE {_SCOPE})
+"""
+_SALTS_OF_NO_CLAIM = f"""
+SELECT decode(unnest(%(salts)s::text[]), 'hex')
+EXCEPT SELECT salt FROM everwas.claims WHERE {_SCOPE}
 """
 _MISPLACED = f"""
 SELECT name FROM everwas.branches WHERE {_SCOPE}
   AND (forked_at <> coalesce(forks[cardinality(forks)], 0) OR (parent IS NULL) <> (branch = 0)
        OR parent = branch)
+"""
+_MISSHAPEN = f"""
+SELECT name FROM everwas.branches WHERE {_SCOPE} AND CASE
+    WHEN array_ndims(ancestors) > 1 OR array_ndims(forks) > 1 THEN true
+    ELSE cardinality(ancestors) <> cardinality(forks)
+        OR array_position(ancestors::bigint[] || forks, NULL) IS NOT NULL END
 """
 _NO_SCOPE = "SELECT scope FROM everwas.commits EXCEPT SELECT scope FROM everwas.scopes LIMIT 1"
 
@@ -64,6 +72,8 @@ def covered(session: Session, address: Address) -> dict[str, Head]:
 
 def verify_log(session: Session, address: Address) -> Verification:
     """The session must be a snapshot."""
+    if name := session.value(_MISSHAPEN, read_head(session, address).params()):
+        return Verification(False, 0, None, f"branch {excerpt(name)} has no line of ancestors")
     heads, walked = covered(session, address), Counter[type]()
     head = heads.pop(address.branch)
     if not (found := _verify_branch(session, head, -1, walked)):
@@ -82,8 +92,8 @@ def verify_log(session: Session, address: Address) -> Verification:
 
 
 def lost_scope(session: Session) -> str | None:
-    lost = session.value(_NO_SCOPE)
-    return None if lost is None else f"scope number {lost} has commits, but no name"
+    lost = session.rows_by_sorting(_NO_SCOPE)
+    return f"scope number {lost[0][0]} has commits, but no name" if lost else None
 
 
 def _verify_branch(session: Session, head: Head, start: int, walked: Counter[type]) -> Verification:
@@ -97,6 +107,8 @@ def _verify_branch(session: Session, head: Head, start: int, walked: Counter[typ
     standing = (last.recorded_at, last.closes) if last else (BEGINNING, None)
     if standing != (head.recorded_at, head.closed) or chain.reverts > head.has_reverts:
         return failing(found, "the branch's head is not as its commits left it")
+    if not head.vocabulary and vocabulary.read_declarations(session, head):
+        return failing(found, "the branch has no vocabulary, though its commits declare one")
     return found
 
 
@@ -113,12 +125,17 @@ def _content_faults(session: Session, head: Head) -> Iterator[str]:
         for after, body, *keys in rows:
             if not _filed_rightly(body, keys):
                 yield f"the claim of fact {after[:8]} is filed under other keys"
-    if fact := session.value(_SPARE_CLAIM, head.params()):
+    for (fact,) in session.rows_by_sorting(_SPARE_CLAIM, head.params()):
         yield f"the claim of fact {fact[:8]} has been added; no commit refers to it"
-    for digest, is_wording in session.rows(_SPARE_CONTENT, head.params()):
-        (contents := Contents(session, head)).load(digests=[digest])
-        if not (is_wording and is_intact(contents.contents[digest])):
-            yield f"content {digest[:8]} has been added; no commit refers to it"
+    # The writer keeps a fact's merged wording, under its claim's salt, before any event shows it.
+    spare = Contents(session, head)
+    spare.load(digests=(key for (key,) in session.rows_by_sorting(_SPARE_CONTENT, head.params())))
+    if salts := {content.salt for content in spare.contents.values()}:
+        rows = session.rows_by_sorting(_SALTS_OF_NO_CLAIM, head.params(salts=array(salts)))
+        salts = {salt for (salt,) in rows}
+    for content in spare.contents.values():
+        if content.salt in salts or not is_intact(content):
+            yield f"content {content.digest[:8]} has been added; no commit refers to it"
 
 
 def _scope_faults(
@@ -136,8 +153,6 @@ def _scope_faults(
         owner = read_head(session, address._replace(branch=tag.branch))
         if hash_at(session, owner, tag.seq) != tag.hash:
             yield f"tag {excerpt(tag.name)} has been moved"
-    if vocabulary.declared(session, main) != main.vocabulary:
-        yield "the vocabulary is not what the commits declare"
 
 
 def _filed_rightly(body: str, keys: list[str]) -> bool:

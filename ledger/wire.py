@@ -32,6 +32,11 @@ _HALF_OPEN = 2
 _MOST_PREPARED = 400
 _PLACEHOLDER = re.compile(r"%(?:\((\w+)\)s|%)")
 _ROWS, _FAILED = ExecStatus.TUPLES_OK.value, ExecStatus.FATAL_ERROR.value
+_SCHEMA_DIFFERS = (
+    psycopg.errors.UndefinedColumn,
+    psycopg.errors.UndefinedFunction,
+    psycopg.errors.UndefinedTable,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +56,8 @@ def translate(error: BaseException | None) -> EverwasError:
     detail = " ".join(str(error).split())
     if isinstance(error, psycopg.Error) and error.diag.message_primary:
         detail = "; ".join(filter(None, [error.diag.message_primary, error.diag.message_hint]))
+    if isinstance(error, _SCHEMA_DIFFERS):
+        detail += "; if the schema has been upgraded, upgrade everwas and restart this process"
     return Unavailable(f"Postgres: {detail}")
 
 

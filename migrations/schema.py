@@ -7,12 +7,12 @@ from typing import Any
 
 import psycopg
 
-from ..ledger.database import Session
+from ..ledger.database import LIFT_TIME_LIMITS, Session
+from ..ledger.database import SCHEMA_REVISION as REVISION
 from ..ledger.errors import Unavailable
 from ..ledger.values import excerpt
 from ..ledger.wire import translate
 
-REVISION = "0002"
 OLDEST_POSTGRES = 15
 OLDEST_PGVECTOR = (0, 8)
 
@@ -118,6 +118,7 @@ def upgrade(connect: Callable[[], psycopg.Connection[Any]]) -> None:
     )
     try:
         with engine.begin() as connection:
+            connection.exec_driver_sql(LIFT_TIME_LIMITS)
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
             connection.exec_driver_sql(

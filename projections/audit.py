@@ -67,17 +67,8 @@ def verify_all(
 def _verify(
     database: Database, address: Address, projections: Iterable[Projection], anchors: list[Anchor]
 ) -> Verification:
-    try:
-        return _check(database, address, projections, anchors)
-    except (TypeError, ValueError, KeyError, AttributeError) as error:
-        fault = f"a row has a shape that everwas never writes ({type(error).__name__})"
-        return Verification(False, 0, None, fault)
-
-
-def _check(
-    database: Database, address: Address, projections: Iterable[Projection], anchors: list[Anchor]
-) -> Verification:
     with database.session(snapshot=True) as session:
+        session.unhurried()
         if not (found := verify_log(session, address)):
             return found
         if departure := next(departures(session, read_head(session, address), anchors), None):

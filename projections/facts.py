@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, cast, get_args
 
-from ..ledger.database import Database, Session, array
+from ..ledger.database import SCHEMA_REVISION, Database, Session, array
 from ..ledger.errors import InvalidInput
 from ..ledger.heads import END_OF_LOG, MAIN, Address, Head
 from ..ledger.identity import name_key, object_key
@@ -17,7 +17,7 @@ from ..ledger.points import Place
 from ..ledger.rules.state import Ending
 from ..ledger.times import BEGINNING
 from ..ledger.values import canonical, check_mapping, check_object, check_words, excerpt
-from ..ledger.vocabulary import STEP, spelled, vocabulary_from
+from ..ledger.vocabulary import cached_vocabulary, vocabulary_at
 from ..ledger.words import Fact, claim_of, fact_of, periods_of, status_at
 from .builds import Listing, still_there
 from .state import STATE
@@ -45,11 +45,11 @@ class Filter:
         )
 
     def spelled(self, session: Session, head: Head, seq: int) -> "Filter":
-        """With the predicate as the scope's vocabulary spells it."""
-        if self.predicate is None:
+        """With the predicate as the branch's vocabulary spelled it at commit `seq`."""
+        declared = self.predicate and vocabulary_at(session, head, seq).find(self.predicate)
+        if not declared:
             return self
-        key = name_key(spelled(session, head, seq, self.predicate))
-        return replace(self, params=self.params | {"predicate_key": key})
+        return replace(self, params=self.params | {"predicate_key": name_key(declared.name)})
 
     @classmethod
     def of(
@@ -90,7 +90,7 @@ def _operator_keys(where: Any, *, nested: bool = False) -> Iterator[str]:
         if key.startswith("$") or logical or (nested and key.lower() in _OPERATORS) or "." in key:
             yield key
         elif value == "*":
-            yield value
+            yield "*"
         yield from _operator_keys(value, nested=True)
 
 
@@ -156,14 +156,16 @@ _THE_SLOT = f"""unnest(coalesce(
     ARRAY (SELECT slot FROM everwas.claims WHERE {_SLOT_KEYS} ORDER BY value_key LIMIT 1))) asked"""
 
 
-_MAIN = """FROM everwas.scopes s,
-    LATERAL (SELECT * FROM everwas.branches WHERE scope = s.scope AND branch = 0 LIMIT 1) b"""
+_MAIN = f"""FROM everwas.scopes s, LATERAL (
+    SELECT * FROM everwas.branches WHERE scope = s.scope AND branch = 0
+      AND (SELECT true FROM everwas.alembic_version WHERE version_num = '{SCHEMA_REVISION}')
+    LIMIT 1) b"""
 _NOW = f"""
-SELECT s.scope, b.branch, s.vocabulary, coalesce(
+SELECT s.scope, b.branch, b.vocabulary, coalesce(
     %(valid_at)s::timestamptz, greatest(everwas.clock(), b.recorded_at, s.read_through)) AS moment
 {_MAIN} WHERE s.name = %(name)s AND b.head > 0
 """
-# Only for a time that is final, which the state has reached, and by which nothing was declared.
+# Only for a time that is final, which the state has reached, in a scope with no declarations.
 _COMMITS = "SELECT seq FROM everwas.commits WHERE scope = s.scope AND branch = 0"
 _THEN = f"""
 SELECT s.scope, c.seq, state.build AS state, NULL AS vocabulary,
@@ -176,7 +178,7 @@ LATERAL (
       AND serving ORDER BY serving LIMIT 1) state
 WHERE s.name = %(name)s AND %(as_of)s <= greatest(b.recorded_at, s.read_through)
   AND state.checkpoint >= c.seq
-  AND ({_COMMITS} AND step = '{STEP}' ORDER BY recorded_at, seq LIMIT 1) IS NULL
+  AND b.vocabulary IS NULL
 """
 
 
@@ -290,10 +292,12 @@ def read_at_once(
     given = {"name": address.scope, "as_of": as_of, "valid_at": moment}
     if not (rows := session.rows(sql, given | only.params)):
         return None
-    *_, moment, vocabulary = rows[0]
-    declared = vocabulary and vocabulary_from(vocabulary).find(only.predicate)
-    if declared and declared.name != only.predicate:
-        return None
+    *_, moment, version = rows[0]
+    if only.predicate:
+        if (vocabulary := cached_vocabulary(version)) is None:
+            return None
+        if (declared := vocabulary.find(only.predicate)) and declared.name != only.predicate:
+            return None
     return _facts(rows if rows[0][0] else [], cast(datetime, moment))
 
 

@@ -253,6 +253,7 @@ def test_an_import_shows_progress_on_a_terminal_only(cli, tmp_path):
     assert "Importing" in shown and "100%" in shown
 
 
+@pytest.mark.slow
 def test_the_demo_runs_twice_and_touches_nothing_of_the_users(cli, private, tmp_path, monkeypatch):
     monkeypatch.setenv("EVERWAS_URL", private.url)
     private.ledger.scope("demo").remember("mine")

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from helpers import day, days
+from helpers import day, days, seeds
 from naive import Line, World, as_days, random_history
 from test_random_histories import assert_agrees, send
 
@@ -142,7 +142,7 @@ def play(memory, seed, turns, ledger=None, scope=None):
     return team
 
 
-@pytest.mark.parametrize("seed", range(3020, 3028))
+@pytest.mark.parametrize("seed", seeds(range(3020, 3028)))
 def test_every_branch_agrees_with_the_naive_fold_at_every_point(ledger, memory, scope, seed):
     team = play(memory, seed, 40, ledger, scope)
     ledger.replay(scope)

@@ -111,9 +111,17 @@ IN_THE_LOG = [
     ("DELETE FROM branches WHERE branch = 1", 3, "outside its branches"),
     ("UPDATE branches SET closed = 'merged' WHERE branch = 1", 3, "not as its commits left"),
     ("UPDATE branches SET parent = 1 WHERE branch = 1", 3, "does not fork where"),
-    ("UPDATE commits SET reverts = '{1}' WHERE seq = 2", 0, "a shape that everwas never writes"),
+    ("UPDATE commits SET reverts = '{1}' WHERE seq = 2", 1, "a shape that everwas never writes"),
+    (
+        "UPDATE commits SET drops = '{{1,NULL}}' WHERE seq = 2",
+        1,
+        "a shape that everwas never writes",
+    ),
+    ("UPDATE commits SET erases = '{{NULL}}' WHERE seq = 2", 1, "#2"),
+    ("UPDATE writes SET replaces = '{NULL}' WHERE seq = 2", 1, "#2"),
+    ("UPDATE branches SET forks = '{}' WHERE name = 'side'", 0, "no line of ancestors"),
+    ("UPDATE branches SET forks = '{NULL}' WHERE name = 'side'", 0, "no line of ancestors"),
     ("UPDATE tags SET seq = 1", 3, "tag 'v1' has been moved"),
-    ("UPDATE scopes SET vocabulary = '[]'", 3, "vocabulary"),
 ]
 IN_WHAT_IS_DERIVED = [
     ("UPDATE state_periods SET valid_from = '1990-01-01' WHERE known_from = 2", "state"),

@@ -20,6 +20,7 @@ Name = Annotated[str, Argument(help="The branch.")]
 def tag(
     name: Annotated[str, Argument(help="The new tag.")],
     at: o.At = None,
+    key: o.Key = None,
     scope: o.Scope = None,
     actor: o.Actor = None,
     branch: o.Branch = MAIN,
@@ -27,7 +28,7 @@ def tag(
 ) -> None:
     """Give a commit a name that never moves."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        made = memory.tag(name, at)
+        made = memory.tag(name, at, key=key)
     report(
         made, as_json, lambda made: [line(f"Tag {made.name} names #{made.seq} of {made.branch}.")]
     )
@@ -44,6 +45,7 @@ def tags(scope: o.Scope = None, as_json: o.Json = False) -> None:
 def branch(
     name: Name,
     at: o.At = None,
+    key: o.Key = None,
     scope: o.Scope = None,
     actor: o.Actor = None,
     branch: o.Branch = MAIN,
@@ -51,7 +53,7 @@ def branch(
 ) -> None:
     """Start a branch. Other commands work on it with --branch."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        made = memory.branch(name, at)._branch_called(name)
+        made = memory.branch(name, at, key=key)._branch_called(name)
     said = f"Branch {made.name} starts after #{made.forked_at} of {made.parent}."
     report(made, as_json, lambda _: [line(said)])
 
@@ -72,6 +74,7 @@ def merge(
     name: Name,
     resolve: o.Resolve = None,
     dry_run: o.DryRun = False,
+    expect_effect: o.ExpectEffect = None,
     scope: o.Scope = None,
     actor: o.Actor = None,
     step: o.Step = None,
@@ -87,6 +90,7 @@ def merge(
             name,
             resolve=resolve,
             dry_run=dry_run,
+            expect_effect=expect_effect,
             step=step,
             message=message,
             key=key,
@@ -101,11 +105,12 @@ def discard(
     scope: o.Scope = None,
     actor: o.Actor = None,
     message: o.Message = None,
+    key: o.Key = None,
     as_json: o.Json = False,
 ) -> None:
     """Close a branch without merging it. It can still be read."""
     with o.writing(scope, MAIN, actor, creates=False) as memory:
-        closed = memory.discard(name, message=message)
+        closed = memory.discard(name, message=message, key=key)
     report(closed, as_json, lambda _: [line(f"Discarded {name}.")])
 
 

@@ -79,6 +79,8 @@ def run(arguments: list[str]) -> int:
             complain(f"note: {note}")
     except (BrokenPipeError, SystemExit):  # Typer turns a closed pipe into an exit with 1.
         return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     except Ambiguous as error:
         if "--json" not in arguments:
             show(show_facts.candidates(error.candidates))

@@ -55,6 +55,10 @@ ExpectHead = Annotated[
     int | None, text_option(metavar="SEQ", about="Fail unless this is the head.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and store nothing.")]
+ExpectEffect = Annotated[
+    str | None,
+    text_option(metavar="DIGEST", about="Fail unless it does what the dry run or review showed."),
+]
 Resolve = Annotated[
     Literal["ours", "theirs", "latest"] | None,
     Option(help="Which side to keep where the two conflict.", show_default=False),

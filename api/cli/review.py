@@ -38,6 +38,8 @@ def review(
 def accept(
     name: Name,
     resolve: o.Resolve = None,
+    dry_run: o.DryRun = False,
+    expect_effect: o.ExpectEffect = None,
     scope: o.Scope = None,
     actor: o.Actor = None,
     step: o.Step = None,
@@ -50,7 +52,14 @@ def accept(
     """Commit a proposal, under both its author's name and yours."""
     with o.writing(scope, branch, actor, creates=False) as memory:
         done = memory.accept(
-            name, resolve=resolve, step=step, message=message, key=key, expect_head=expect_head
+            name,
+            resolve=resolve,
+            dry_run=dry_run,
+            expect_effect=expect_effect,
+            step=step,
+            message=message,
+            key=key,
+            expect_head=expect_head,
         )
     report(done, as_json, show_teamwork.outcome)
 
@@ -61,10 +70,11 @@ def reject(
     scope: o.Scope = None,
     actor: o.Actor = None,
     message: o.Message = None,
+    key: o.Key = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
     """Turn a proposal down. It stays on record, with the reason."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        rejected = memory.reject(name, message=message)
+        rejected = memory.reject(name, message=message, key=key)
     report(rejected, as_json, lambda found: [line(f"Rejected {found.name}.")])

@@ -9,8 +9,8 @@ from dataclasses import replace
 from ...ledger import phrases
 from ...ledger.diff import Change, Diff, Supersession
 from ...ledger.words import Claim, Commit, Event, Origin, Receipt, Write
-from .show_facts import claim_parts, claim_text, origin_parts, said, successor, wording
-from .terminal import Line, Part, indented, line
+from .show_facts import CLAIM_CHARS, claim_parts, claim_text, origin_parts, said, successor, wording
+from .terminal import Line, Part, indented, line, notes
 
 MARGIN = 15
 MARKS = {
@@ -47,20 +47,20 @@ def effect(change: Change | Event) -> list[Part]:
     when = phrases.periods_text(change.periods)
     other = change.by and f"{successor(change.fact, change.by)} ({change.by.short_id})"
     if isinstance(change, Change) and change.only_at_start:
-        notes = [when, "as this commit is only on the starting side"]
+        reasons = [when, "as this commit is only on the starting side"]
     elif change.kind == "reconfirmed":
         reworded = {"correct": "reworded", "revert": "reworded by a revert"}.get(change.cause)
-        notes = [when and f"now also {when}", reworded]
+        reasons = [when and f"now also {when}", reworded]
     elif MARKS[change.kind][0] == "+":
-        notes = [when + (f", up to {other}" if other else ""), _GAIN_REASONS.get(change.cause)]
+        reasons = [when + (f", up to {other}" if other else ""), _GAIN_REASONS.get(change.cause)]
     elif other and change.cause not in ("end", "retract"):
-        notes = [
+        reasons = [
             when,
             f"{'corrected to' if change.cause == 'correct' else 'superseded by'} {other}",
         ]
     else:
-        notes = [when, _LOSS_REASONS.get(change.cause, "displaced")]
-    text = " · ".join(filter(None, notes))
+        reasons = [when, _LOSS_REASONS.get(change.cause, "displaced")]
+    text = " · ".join(filter(None, reasons))
     marks = [
         change.retroactive and "retroactive",
         change.inferred and f"inferred: {change.inferred}",
@@ -162,10 +162,11 @@ def receipt(made: Receipt) -> Iterator[Line]:
         yield line(
             "Proposed as ", (made.proposal, "bold"), "; `everwas proposals` lists those open."
         )
+    yield from notes(made.notes)
 
 
-def request_text(write: Write) -> str:
-    claim = phrases.arrow(write.fact, "*") if write.whole_slot else claim_text(write.fact)
+def request_text(write: Write, limit: int = CLAIM_CHARS) -> str:
+    claim = phrases.arrow(write.fact, "*") if write.whole_slot else claim_text(write.fact, limit)
     return f"{write.op} {claim}"
 
 
@@ -212,7 +213,8 @@ def _heading(origin: Origin | Commit, commit_hash: str = "") -> Iterator[Line]:
 
 def _change(change: Change | Event) -> Iterator[Line]:
     yield Line(claim_parts(change.fact), mark(change.kind))
-    if MARKS[change.kind][0] == "+" or change.cause == "correct":
+    reworded = isinstance(change, Change) and change.previous
+    if MARKS[change.kind][0] == "+" or change.cause == "correct" or reworded:
         yield from wording(change.fact, MARGIN)
     if parts := effect(change):
         yield indented(MARGIN, *parts)

@@ -1,5 +1,6 @@
 """How facts, and the words behind them, look in a terminal."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,20 +11,21 @@ from ...ledger.words import Claim, Commit, Fact, Origin
 from .terminal import Line, Part, indented, line
 
 STATUS_STYLES = {"active": "green", "scheduled": "cyan"}
-_CLAIM_CHARS = 160
+CLAIM_CHARS = 160
 _SOURCE_CHARS = 300
+WHOLE = sys.maxsize  # As a limit: a review shows all that it asks to accept.
 
 
-def short(text: str, limit: int = _CLAIM_CHARS) -> str:
+def short(text: str, limit: int = CLAIM_CHARS) -> str:
     return phrases.clip(" ⏎ ".join(text.splitlines()), limit)
 
 
-def claim_text(claim: Claim) -> str:
-    return phrases.arrow(claim, short(phrases.value_text(claim)))
+def claim_text(claim: Claim, limit: int = CLAIM_CHARS) -> str:
+    return phrases.arrow(claim, short(phrases.value_text(claim), limit))
 
 
-def claim_parts(claim: Claim, style: str = "bold") -> list[Part]:
-    return [(claim_text(claim), style), "  ", (claim.short_id, "yellow")]
+def claim_parts(claim: Claim, style: str = "bold", limit: int = CLAIM_CHARS) -> list[Part]:
+    return [(claim_text(claim, limit), style), "  ", (claim.short_id, "yellow")]
 
 
 def successor(old: Claim, new: Claim) -> str:
@@ -32,12 +34,12 @@ def successor(old: Claim, new: Claim) -> str:
     return short(phrases.value_text(new), 60) if same_slot else short(claim_text(new), 80)
 
 
-def wording(claim: Claim, indent: int) -> Iterator[Line]:
+def wording(claim: Claim, indent: int, limit: int = CLAIM_CHARS) -> Iterator[Line]:
     """What a claim says beyond its triple."""
     if not phrases.said_in_words(claim) and (text := phrases.own_text(claim)):
-        yield indented(indent, short(text))
+        yield indented(indent, short(text, limit))
     if details := phrases.details(claim):
-        yield indented(indent, (short(" · ".join(details)), "dim"))
+        yield indented(indent, (short(" · ".join(details), limit), "dim"))
 
 
 def origin_parts(origin: Origin | Commit) -> list[Part]:

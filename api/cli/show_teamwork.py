@@ -6,26 +6,27 @@ from dataclasses import replace
 from ...ledger import phrases
 from ...ledger.clashes import Clash
 from ...ledger.diff import Change
+from ...ledger.outcome import Outcome
 from ...ledger.review import Proposal, Update
 from ...ledger.times import brief
-from ...ledger.undo import Outcome
 from ...ledger.words import Fact
 from ..undoing import Reverted
 from . import show_changes
-from .show_facts import claim_parts, said, wording
-from .terminal import Line, Part, indented, line, table
+from .show_facts import WHOLE, claim_parts, said, wording
+from .terminal import Line, Part, indented, line, notes, table
 
 DRY_RUN = line(("Dry run: nothing was stored.", "bold yellow"))
 
 
 def outcome(done: Outcome) -> Iterator[Line]:
     yield from _changes(done)
-    yield line()
+    yield from (line(), *notes(done.notes))
     what = phrases.act(done) or "changes nothing"
     if done.repeated:
         yield line(f"Commit #{done.seq}, which {what}, was already stored under this key.")
     elif done.dry_run:
         yield from (line(f"The commit that this would make {what}."), DRY_RUN)
+        yield line((f"To do exactly this or nothing, give --expect-effect {done.effect}", "dim"))
     else:
         yield line(
             f"Commit #{done.seq} {what}. ", (f"To undo it: everwas revert {done.seq}", "dim")
@@ -53,6 +54,8 @@ def reverted(done: Reverted) -> Iterator[Line]:
                 if each.survivors
                 else ()
             )
+    for scope, each in done.scopes.items():
+        yield from notes(f"in {scope}, {note}" for note in each.notes)
     for scope, error in done.failed.items():
         yield line(("FAILED ", "bold red"), f"{scope}: {error}")
     for scope, names in done.branches.items():
@@ -113,9 +116,17 @@ def proposal(found: Proposal) -> Iterator[Line]:
     for n, update in enumerate(found.updates):
         yield from [line()] if n else []
         yield from _update(update, found)
+    shown = {(change.fact_id, change.said_at) for change in found.changes}
+    idle = [write for write in found.writes if (write.fact.id, write.said_at) not in shown]
+    if idle:
+        yield from (line(), line((f"OTHER WRITES THAT IT STORES ({len(idle):,})", "bold")))
+    for write in idle:
+        yield indented(2, show_changes.request_text(write, WHOLE))
+        yield from (*wording(write.fact, 4, WHOLE), *said(write, 4, WHOLE))
     yield line()
-    if not found.new and not found.updates:
-        yield line("It changes nothing.")
+    if not found.changes:
+        yield line("It changes no fact.")
+    yield from notes(found.notes)
     yield from clashes(found.conflicts)
     if found.decided_at:
         reason = f": {found.reason}" if found.reason else "."
@@ -123,7 +134,8 @@ def proposal(found: Proposal) -> Iterator[Line]:
             f"{found.status.capitalize()} by {found.decided_by}, {brief(found.decided_at)}{reason}"
         )
     else:
-        yield line((f"everwas accept {found.name}, or everwas reject {found.name}", "dim"))
+        held = f" --expect-effect {found.effect}" if found.effect else ""
+        yield line((f"everwas accept {found.name}{held}, or everwas reject {found.name}", "dim"))
 
 
 def _changes(done: Outcome) -> Iterator[Line]:
@@ -138,8 +150,8 @@ def _survivors(done: Outcome) -> Iterator[Line]:
 
 
 def _standing(fact: Fact) -> list[Part]:
-    notes = [phrases.periods_text(fact.periods) or "at no time", *phrases.details(fact)]
-    return [*claim_parts(fact, ""), "  " + " · ".join(notes)]
+    details = [phrases.periods_text(fact.periods) or "at no time", *phrases.details(fact)]
+    return [*claim_parts(fact, ""), "  " + " · ".join(details)]
 
 
 def _update(update: Update, found: Proposal) -> Iterator[Line]:
@@ -151,13 +163,17 @@ def _update(update: Update, found: Proposal) -> Iterator[Line]:
 
 def _proposed(change: Change, found: Proposal, *, with_source: bool = True) -> Iterator[Line]:
     sign, colour = show_changes.MARKS[change.kind]
-    yield Line(claim_parts(change.fact), [(f"  {sign} ", f"bold {colour}")])
+    yield Line(claim_parts(change.fact, limit=WHOLE), [(f"  {sign} ", f"bold {colour}")])
     if change.previous_text:
         yield from show_changes.text_diff(change.previous_text, change.fact.text, 4)
-    elif sign != "-":
-        yield from wording(change.fact, 4)
+    if sign != "-" or change.previous:
+        yield from wording(change.fact, 4, WHOLE)
+    if change.previous and (was := phrases.details(change.previous)) != phrases.details(
+        change.fact
+    ):
+        yield indented(4, (f"was: {' · '.join(was) or 'no type, confidence or metadata'}", "dim"))
     yield from [indented(4, *parts)] if (parts := show_changes.effect(change)) else []
     if with_source:
         yield from said(
-            replace(change, message=None) if change.message == found.message else change, 4
+            replace(change, message=None) if change.message == found.message else change, 4, WHOLE
         )

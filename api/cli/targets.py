@@ -55,7 +55,11 @@ def throwaway(target: str, history: str | None) -> Iterator[tuple[Ledger, Store]
                 skipped = [
                     f"{count(len(report.skipped), 'record')} cannot be shown; `import` says why"
                 ]
-                for note in [*store.cannot_tell, *(skipped if report.skipped else ())]:
+                for note in [
+                    *store.cannot_tell,
+                    *report.notes,
+                    *(skipped if report.skipped else ()),
+                ]:
                     complain(f"note: {note}")
                 yield Ledger(runtime), store
         finally:

@@ -43,6 +43,7 @@ def erase(
     actor: o.Actor = None,
     step: o.Step = None,
     message: o.Message = None,
+    key: o.Key = None,
     as_json: o.Json = False,
 ) -> None:
     """Destroy what was said, on every branch and for all past times. Nothing undoes this.
@@ -60,6 +61,7 @@ def erase(
                 dry_run=dry_run,
                 step=step,
                 message=message,
+                key=key,
             )
         except Unfinished as error:
             report(error.report, as_json, _erased)

@@ -26,6 +26,7 @@ def revert(
     since: o.Since = None,
     until: o.Until = None,
     dry_run: o.DryRun = False,
+    expect_effect: o.ExpectEffect = None,
     scope: o.Scope = None,
     scopes: o.Scopes = None,
     actor: o.Actor = None,
@@ -42,17 +43,23 @@ def revert(
     --until '2026-03-02 15:30' --dry-run
     """
     given: dict[str, Any] = {"by_actor": by_actor, "since": since, "until": until}
-    given |= {"dry_run": dry_run, "message": message}
+    given |= {"dry_run": dry_run, "message": message, "key": key}
     if scopes is None:
         with o.writing(scope, branch, actor, creates=False) as memory:
             done = memory.revert(
-                *points or (), step=step, key=key, expect_head=expect_head, **given
+                *points or (),
+                step=step,
+                expect_head=expect_head,
+                expect_effect=expect_effect,
+                **given,
             )
         report(done, as_json, show_teamwork.outcome)
         return
     o.one_way_to_name_scopes(scope, branch)
-    if len(points or ()) > 1 or key is not None or expect_head is not None:
-        raise InvalidInput("--scopes takes one step label at most, and no --key or --expect-head")
+    if len(points or ()) > 1 or expect_effect is not None or expect_head is not None:
+        raise InvalidInput(
+            "--scopes takes one step label at most, and no --expect-head or --expect-effect"
+        )
     with o.opened() as ledger:
         try:
             with progress_bar() as progress:
@@ -70,6 +77,7 @@ def revert(
 def restore(
     point: Annotated[str, Argument(help="The point to go back to.")],
     dry_run: o.DryRun = False,
+    expect_effect: o.ExpectEffect = None,
     scope: o.Scope = None,
     actor: o.Actor = None,
     step: o.Step = None,
@@ -82,7 +90,13 @@ def restore(
     """Bring back the state at a point, by reverting all that came after it."""
     with o.writing(scope, branch, actor, creates=False) as memory:
         done = memory.restore(
-            point, dry_run=dry_run, step=step, message=message, key=key, expect_head=expect_head
+            point,
+            dry_run=dry_run,
+            expect_effect=expect_effect,
+            step=step,
+            message=message,
+            key=key,
+            expect_head=expect_head,
         )
     report(done, as_json, show_teamwork.outcome)
 

@@ -16,11 +16,19 @@ class Body(BaseModel):
         return {name: value for name, value in self if value is not None}
 
 
-class Stamped(Body):
+class Keyed(Body):
+    key: str | None = Field(None, description="Or the `Idempotency-Key` header.")
+
+
+class Previewed(Body):
+    dry_run: bool = False
+    expect_effect: str | None = Field(None, description="The `effect` of a dry run, or a review.")
+
+
+class Stamped(Keyed):
     step: str | None = None
     message: str | None = None
     source: Any = None
-    key: str | None = Field(None, description="Or the `Idempotency-Key` header.")
     expect_head: int | None = None
 
 
@@ -95,51 +103,51 @@ class Selecting(Body):
     by_actor: str | None = None
     since: str | None = None
     until: str | None = None
-    dry_run: bool = False
 
 
-class Revert(Stamped, Selecting):
+class Revert(Stamped, Selecting, Previewed):
     points: list[Point] = []
 
 
-class RevertScopes(Selecting):
+class RevertScopes(Keyed, Selecting):
     point: str | None = None
     step: str | None = None
     message: str | None = None
-
-
-class Restore(Stamped):
-    point: Point
     dry_run: bool = False
+    expect_effect: dict[str, str] | None = Field(None, description="By scope, from a dry run.")
 
 
-class Named(Body):
+class Restore(Stamped, Previewed):
+    point: Point
+
+
+class Named(Keyed):
     name: str
     at: Point | None = None
 
 
-class Accept(Stamped):
+class Accept(Stamped, Previewed):
     name: str
     resolve: Resolve | None = None
 
 
 class Merge(Accept):
-    dry_run: bool = False
+    pass
 
 
-class Close(Body):
+class Close(Keyed):
     name: str
     message: str | None = None
 
 
-class Declare(Body):
+class Declare(Keyed, Previewed):
     predicate: str
     exclusive: bool
     aliases: list[str] = []
     description: str | None = None
 
 
-class Erase(Body):
+class Erase(Keyed):
     fact: str | list[str] | None = None
     subject: str | None = None
     mentions: str | None = None

@@ -200,10 +200,15 @@ def branches(memory: Historian, closed: bool = False) -> Response:
 
 @routes.get("/proposals")
 def proposals(
-    memory: Historian, status: Literal["open", "accepted", "rejected", "any"] = "open"
+    request: Request,
+    memory: Historian,
+    status: Literal["open", "accepted", "rejected", "any"] = "open",
+    limit: Limit = None,
+    after: Annotated[str | None, Query(description="The last proposal of the page before.")] = None,
 ) -> Response:
-    """Proposed changes, as new memories and updates."""
-    return answer(memory.proposals(status))
+    """Proposed changes, oldest first. With a `limit`, the `Link` header leads to the next page."""
+    found = memory.proposals(status, limit=limit, after=after)
+    return answer(found, next_page(request, after=found[-1].name) if len(found) == limit else None)
 
 
 @routes.get("/review")

@@ -15,14 +15,14 @@ routes = router("Writing")
 Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes it safe to resend.")]
 
 
-def _keyed(body: b.Stamped, key: str | None) -> dict[str, Any]:
+def _keyed(body: b.Keyed, key: str | None) -> dict[str, Any]:
     if key is not None and body.key not in (None, key):
         raise InvalidInput("key: the header and the body give different ones")
     return body.given() | ({} if key is None else {"key": key})
 
 
-def _route(name: str, shape: type[b.Stamped], who: Any) -> None:
-    def route(memory: Memory, body: b.Stamped, key: Key = None) -> Response:
+def _route(name: str, shape: type[b.Keyed], who: Any) -> None:
+    def route(memory: Memory, body: b.Keyed, key: Key = None) -> Response:
         return answer(getattr(memory, name)(**_keyed(body, key)))
 
     route.__annotations__ |= {"memory": who, "body": shape}
@@ -32,8 +32,11 @@ def _route(name: str, shape: type[b.Stamped], who: Any) -> None:
 
 for _shape in (b.Remember, b.Reconfirm, b.Supersede, b.Correct, b.End, b.Retract, b.Add, b.Restore):
     _route(_shape.__name__.lower(), _shape, Proposer)
-_route("merge", b.Merge, Writer)
-_route("accept", b.Accept, Writer)
+for _shape in (b.Merge, b.Accept, b.Declare):
+    _route(_shape.__name__.lower(), _shape, Writer)
+_route("tag", b.Named, Writer)
+_route("discard", b.Close, Writer)
+_route("reject", b.Close, Writer)
 
 
 @routes.post("/commit")
@@ -67,6 +70,7 @@ def revert_scopes(
     scopes: Annotated[str, Query(description="A pattern, such as `customer/*`.")],
     body: b.RevertScopes,
     actor: str | None = None,
+    key: Key = None,
 ) -> Response:
     """Revert in each scope that fits a pattern, among those that the token is for."""
     caller.require("admin")
@@ -76,42 +80,22 @@ def revert_scopes(
     except NotFound:
         caller.require("admin", scopes)  # The answer depends on no scope that the token cannot see.
         raise
-    only = Selection.of(ledger._runtime.calendar, body.point, body.by_actor, body.since, body.until)
+    given = _keyed(body, key)
+    selecting = (given.pop(name, None) for name in ("point", "by_actor", "since", "until"))
+    only = Selection.of(ledger._runtime.calendar, *selecting)
     memories = [caller.memory("admin", name, actor=actor) for name in names]
-    return answer(revert_across(memories, only, body.step, body.message, body.dry_run, None))
+    return answer(revert_across(memories, only, **given))
 
 
 @routes.post("/erase")
-def erase(caller: Calling, scope: Scope, body: b.Erase, actor: str | None = None) -> Response:
+def erase(
+    caller: Calling, scope: Scope, body: b.Erase, actor: str | None = None, key: Key = None
+) -> Response:
     """Destroy what was said, for good. This takes the right to admin."""
-    return answer(caller.memory("admin", scope, actor=actor).erase(**body.given()))
-
-
-@routes.post("/tag")
-def tag(memory: Writer, body: b.Named) -> Response:
-    """Give a commit a name that never moves."""
-    return answer(memory.tag(body.name, body.at))
+    return answer(caller.memory("admin", scope, actor=actor).erase(**_keyed(body, key)))
 
 
 @routes.post("/branch")
-def branch(memory: Writer, body: b.Named) -> Response:
+def branch(memory: Writer, body: b.Named, key: Key = None) -> Response:
     """Start a branch."""
-    return answer(memory.branch(body.name, body.at)._branch_called(body.name))
-
-
-@routes.post("/discard")
-def discard(memory: Writer, body: b.Close) -> Response:
-    """Close a branch without merging it."""
-    return answer(memory.discard(body.name, message=body.message))
-
-
-@routes.post("/reject")
-def reject(memory: Writer, body: b.Close) -> Response:
-    """Turn a proposal down."""
-    return answer(memory.reject(body.name, message=body.message))
-
-
-@routes.post("/declare")
-def declare(memory: Writer, body: b.Declare) -> Response:
-    """Add a predicate to the scope's vocabulary."""
-    return answer(memory.declare(**body.given()))
+    return answer(memory.branch(**_keyed(body, key))._branch_called(body.name))

@@ -1,7 +1,7 @@
 """Deciding: the events of each new write, given what has been loaded about its slots."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -68,12 +68,16 @@ class Desk:
             waiting -= group
             self._refold(group)
 
-    def forget(self, slots: Iterable[str]) -> None:
+    def forget(self, slots: Collection[str]) -> None:
         for slot in slots:
-            if state := self.fold.slots.pop(slot, None):
-                for fact in state.facts:
-                    self.tips.pop(fact, None)
-            for table in (self.said_at, self.history, self._links):
+            for fact in self.fold.slot(slot).facts:
+                self.tips.pop(fact, None)
+        self.unfold(slots)
+
+    def unfold(self, slots: Iterable[str]) -> None:
+        """Drop the folds of `slots`, and keep their facts' tips."""
+        for slot in slots:
+            for table in (self.fold.slots, self.said_at, self.history, self._links):
                 table.pop(slot, None)
 
     def linked(self, slots: Iterable[str]) -> set[str]:

@@ -58,8 +58,10 @@ def losses(
     cuts = write.op in ("end", "retract")
     winners: dict[FactState, Spans] = {}
     # The newest write takes time for its own fact, so the usual case needs no search.
-    if own and not cuts and not late and (part := remove(rest, common(rest, own.spans))):
-        winners[own] = part
+    if own and not cuts and not late:
+        taken = rest.copy() if write.lapses and own is not fact else common(rest, own.spans)
+        if part := remove(rest, taken):
+            winners[own] = part
     _share_out(fact, rest, winners)
 
     def cause(by: FactState | None) -> Cause:

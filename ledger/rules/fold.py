@@ -62,18 +62,26 @@ class Fold:
         elif old is not fact:
             self._correct(write, fact, old)
         fact.said = True
+        fact.said_in.add(write.confined_to or write.slot)
 
     def _remember(self, write: Write, fact: FactState, old: FactState | None) -> None:
         start, end = write.start, write.valid_to
-        speaks_of_now = end is None and start <= write.said_at
+        speaks_of_now = (end is None or write.lapses) and start <= write.said_at
         if end is None:
             end = (speaks_of_now and end_of(fact.spans, write.said_at)) or FOREVER
         given = [(start, end)]
-        cover = Cover(next(self._orders), fact, fact, given.copy(), write.exclusive, old)
+        covered = [(start, FOREVER if write.lapses else end)]
+        cover = self._cover(write, fact, covered, old)
         for rival, strata in self._lay(cover):
             if speaks_of_now and rival is not old:
                 self._keep_plans(rival, strata, cover, given)
         self._show(fact, given, start)
+
+    def _cover(
+        self, write: Write, fact: FactState, spans: Spans, old: FactState | None = None
+    ) -> Cover:
+        order = next(self._orders)
+        return Cover(order, fact, fact, spans, write.exclusive, old, confined_to=write.confined_to)
 
     def _keep_plans(self, rival: FactState, strata: Strata, cover: Cover, given: Spans) -> None:
         """Put the plans that `cover` buried back on top, and bury what it has `given` there."""
@@ -101,7 +109,7 @@ class Fold:
             old.covers = type(old.covers)()
         if held:
             old.corrected_to.append((fact, held))
-            self._lay(Cover(next(self._orders), fact, fact, held.copy(), write.exclusive))
+            self._lay(self._cover(write, fact, held.copy()))
         for plan_until, spans in strata.items():
             self._show(fact, spans, plan_until)
 
@@ -109,17 +117,22 @@ class Fold:
         start, end = write.start, write.valid_to or FOREVER
         spares_plans = named is None and write.op == "end" and write.valid_from is None
         ending = "ended" if write.op == "end" else "retracted"
-        for fact in [named] if named else slot.holding.past(start, end):
+
+        def reaches(fact: FactState) -> bool:
+            return fact is named or fact.is_within(write.confined_to)
+
+        for fact in [named] if named else filter(reaches, slot.holding.past(start, end)):
             for plan_until, spans in self._take(fact, [(start, end)]).items():
                 fact.cut_at[start] = ending
                 if spares_plans and plan_until > self._now:
                     self._show(fact, spans, plan_until)
         for buried in (named or slot).buried.past(start, end):
             spared = spares_plans and buried.plan_until > self._now
-            if not spared and remove(buried.spans, [(start, end)]):
+            if not spared and reaches(buried.fact) and remove(buried.spans, [(start, end)]):
                 buried.fact.cut_at[start] = ending
         if write.op == "retract":
-            self._lift((named.covers if named else slot.laid).past(start, end), start, end)
+            covers = (named.covers if named else slot.laid).past(start, end)
+            self._lift([cover for cover in covers if reaches(cover.fact)], start, end)
 
     def _lift(self, covers: list[Cover], start: datetime, end: datetime) -> None:
         """Lift `covers` over a range. What they hid passes to a later cover, or comes back."""
@@ -146,6 +159,7 @@ class Fold:
         self._file(cover)
         start, end = cover.spans[0][0], cover.spans[-1][1]
         rivals = cover.fact.slot.holding.past(start, end) if cover.exclusive else []
+        rivals = [rival for rival in rivals if rival.is_within(cover.confined_to)]
         if cover.old and cover.old not in rivals:
             rivals.append(cover.old)
         taken = [(f, self._take(f, cover.spans)) for f in rivals if f is not cover.fact]

@@ -39,6 +39,10 @@ class Write(NamedTuple):
     exclusive: bool = False
     old: str | None = None
     old_slot: str | None = None  # Only where it differs from `slot`.
+    lapses: bool = False  # `valid_to` ends only its own fact. What it displaces stays displaced.
+    # Where a declaration has joined slots that have many values: the part that this write was in.
+    # It displaces, or ends with its whole slot, only the facts that were said in that part.
+    confined_to: str | None = None
 
     @property
     def start(self) -> datetime:
@@ -103,6 +107,10 @@ class FactState:
     covers: ByEnd[Cover] = field(default_factory=ByEnd)
     corrected_to: list[tuple[FactState, Spans]] = field(default_factory=list)
     cut_at: dict[datetime, Ending] = field(default_factory=dict)
+    said_in: set[str] = field(default_factory=set)  # Its slot, or parts of that.
+
+    def is_within(self, confined_to: str | None) -> bool:
+        return confined_to is None or confined_to in self.said_in
 
 
 @dataclass(eq=False, slots=True)
@@ -130,6 +138,7 @@ class Cover:
     old: FactState | None = None
     only: int | None = None  # A plan covers nothing but the write, by order, that went around it.
     buried: list[Buried] = field(default_factory=list)
+    confined_to: str | None = None
 
     def hides(self, buried: Buried) -> bool:
         if self.only is not None:
@@ -137,7 +146,8 @@ class Cover:
         fact = next((fact for until, fact in buried.was if self.order < until), buried.fact)
         if fact is self.old:
             return True
-        return self.exclusive and fact.slot is self.laid_for.slot and fact is not self.laid_for
+        rival = fact.slot is self.laid_for.slot and fact is not self.laid_for
+        return self.exclusive and rival and fact.is_within(self.confined_to)
 
 
 class Covers:

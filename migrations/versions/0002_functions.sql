@@ -1,0 +1,178 @@
+-- The schema's revision --------------------------------------------------------------------------
+
+-- Every read and write of a head calls this, so a process stops once the schema has moved on.
+CREATE FUNCTION everwas.expect_schema(expected text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    revision text := (SELECT version_num FROM everwas.alembic_version ORDER BY version_num LIMIT 1);
+BEGIN
+    IF revision IS DISTINCT FROM expected THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the schema is now at %s, and this process works with %s',
+                             revision, expected),
+            HINT = 'upgrade everwas, and restart this process';
+    END IF;
+    RETURN true;
+END $$;
+
+-- Revision 0001 did not make that call. All its writes start with one of these two functions, and
+-- all its reads fail on `scopes.vocabulary`.
+CREATE OR REPLACE FUNCTION everwas.open_head(scope_name text, branch_name text, idle_ms integer)
+RETURNS TABLE (scope integer, branch integer, head bigint, hash bytea,
+               recorded_at timestamptz, now timestamptz, read_through timestamptz,
+               ancestors integer[], forks bigint[], has_reverts boolean, closed text,
+               vocabulary text)
+LANGUAGE plpgsql AS $$ BEGIN PERFORM everwas.expect_schema('0001'); END $$;
+
+DROP FUNCTION everwas.append_in_turn, everwas.remember_new;
+CREATE FUNCTION everwas.remember_new(
+    text, text, bigint, boolean, boolean, uuid, uuid, uuid, uuid, uuid, bytea, bytea, text, jsonb,
+    bytea, text[], text, text, bytea, bytea, text, bytea, timestamptz, timestamptz, boolean, text, text)
+RETURNS boolean LANGUAGE sql AS $$ SELECT everwas.expect_schema('0001') $$;
+
+
+-- Order ------------------------------------------------------------------------------------------
+
+-- Wait for the scope's writer, if there is one, and keep others out until the transaction ends.
+-- A scope that does not exist gets its row here, so that its first writer is waited for too.
+CREATE OR REPLACE FUNCTION everwas.lock_scope(scope_name text, idle_ms integer)
+RETURNS everwas.scopes LANGUAGE plpgsql AS $$
+DECLARE
+    locked everwas.scopes;
+BEGIN
+    PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true),
+            everwas.be_durable();
+    LOOP
+        UPDATE everwas.scopes SET turn = turn + 1 WHERE name = scope_name RETURNING * INTO locked;
+        EXIT WHEN FOUND;
+        INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
+        IF FOUND THEN
+            -- After the insert, so that a reader has either raised this mark or will wait for us.
+            UPDATE everwas.scopes
+            SET read_through = (SELECT read_through FROM everwas.unborn_scopes WHERE only_row)
+            WHERE name = scope_name;
+        END IF;
+    END LOOP;
+    RETURN locked;
+END $$;
+
+-- Lock the scope, then read the branch's head and the time of its next commit. These are separate
+-- statements because one that waited for a lock would still see the head from before the wait.
+CREATE FUNCTION everwas.open_head(
+    revision text, scope_name text, branch_name text, idle_ms integer)
+RETURNS TABLE (scope integer, branch integer, head bigint, hash bytea,
+               recorded_at timestamptz, now timestamptz, read_through timestamptz,
+               ancestors integer[], forks bigint[], has_reverts boolean, closed text,
+               vocabulary uuid)
+LANGUAGE plpgsql AS $$
+DECLARE
+    locked everwas.scopes := everwas.lock_scope(scope_name, idle_ms);
+BEGIN
+    PERFORM everwas.expect_schema(revision);
+    LOOP
+        RETURN QUERY
+        SELECT b.scope, b.branch, b.head, b.hash, b.recorded_at,
+               everwas.next_time(b.recorded_at, locked.read_through),
+               locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text,
+               b.vocabulary
+        FROM everwas.branches b WHERE b.scope = locked.scope AND b.name = branch_name;
+        EXIT WHEN FOUND OR branch_name <> 'main';
+        INSERT INTO everwas.branches (scope, branch, name) VALUES (locked.scope, 0, 'main');
+    END LOOP;
+END $$;
+
+-- Stamp the first commit of every future scope after `moment`. Any role may do this, as it can
+-- move the mark no further than the clock's allowed skew.
+CREATE FUNCTION everwas.settle_unborn(moment timestamptz) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE everwas.unborn_scopes
+    SET read_through = least(moment, everwas.clock() + interval '5 minutes')
+    WHERE only_row AND read_through < least(moment, everwas.clock() + interval '5 minutes')
+      AND everwas.be_durable()
+$$;
+
+
+-- Appending --------------------------------------------------------------------------------------
+
+-- `batch` holds arrays of records under the names of their tables. Those of the log are the very
+-- lines that were hashed. The caller holds the scope's lock.
+CREATE OR REPLACE FUNCTION everwas.append(in_scope integer, in_branch integer, batch jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF batch ? 'claims' THEN
+        INSERT INTO everwas.claims
+        SELECT in_scope, (r ->> 0)::uuid, (r ->> 1)::uuid, (r ->> 2)::uuid, (r ->> 3)::uuid,
+               (r ->> 4)::uuid, decode(r ->> 5, 'hex'), decode(r ->> 6, 'hex'), r ->> 7
+        FROM jsonb_array_elements(batch -> 'claims') r;
+    END IF;
+
+    IF batch ? 'contents' THEN
+        INSERT INTO everwas.contents
+        SELECT in_scope, decode(r ->> 0, 'hex'), decode(r ->> 1, 'hex'), r ->> 2
+        FROM jsonb_array_elements(batch -> 'contents') r
+        ON CONFLICT DO NOTHING;  -- A fact may return to a wording that it had before.
+    END IF;
+
+    IF batch ? 'writes' THEN
+        INSERT INTO everwas.writes
+        SELECT in_scope, in_branch, seq, n, op, said_at, valid_from, valid_to, slot, fact, old,
+               old_slot, whole_slot IS TRUE, exclusive IS TRUE, decode(claim, 'hex'),
+               decode(wording, 'hex'), actor, decode(message, 'hex'), decode(source, 'hex'),
+               decode(basis, 'hex'), made_at, step, lapses IS TRUE, decode(as_said, 'hex'),
+               confined_to, restates, replaces
+        FROM jsonb_to_recordset(batch -> 'writes') AS r (
+            seq bigint, n integer, op everwas.op, said_at timestamptz, valid_from timestamptz,
+            valid_to timestamptz, slot uuid, fact uuid, old uuid, old_slot uuid,
+            whole_slot boolean, exclusive boolean, claim text, wording text, actor text,
+            message text, source text, basis text, made_at timestamptz, step text,
+            lapses boolean, as_said text, confined_to uuid, restates bigint[], replaces uuid[]);
+    END IF;
+
+    IF batch ? 'events' THEN
+        INSERT INTO everwas.events
+        SELECT in_scope, in_branch, seq, n, write, kind, cause, ending, slot, fact, by,
+               (SELECT coalesce(range_agg(tstzrange((span ->> 0)::timestamptz,
+                                                    (span ->> 1)::timestamptz)), '{}')
+                FROM jsonb_array_elements(spans) span),
+               decode(wording, 'hex')
+        FROM jsonb_to_recordset(batch -> 'events') AS r (
+            seq bigint, n integer, write integer, kind everwas.kind, cause everwas.cause,
+            ending everwas.ending, slot uuid, fact uuid, by uuid, spans jsonb, wording text);
+    END IF;
+
+    IF batch ? 'requests' THEN
+        INSERT INTO everwas.requests
+        SELECT in_scope, in_branch, key, seq, decode(fingerprint, 'hex')
+        FROM jsonb_to_recordset(batch -> 'requests') AS r (key text, seq bigint, fingerprint text)
+        ON CONFLICT (scope, branch, key) DO UPDATE SET fingerprint = excluded.fingerprint
+        WHERE requests.seq = excluded.seq;  -- A merge's own key goes before its branch's.
+    END IF;
+
+    IF batch ? 'commits' THEN
+        INSERT INTO everwas.commits
+        SELECT in_scope, in_branch, seq, recorded_at, imported_at, format, decode(hash, 'hex'),
+               decode(parent, 'hex'), actor, step, decode(message, 'hex'), decode(source, 'hex'),
+               decode(basis, 'hex'), reverts, drops, merges, reverters, closes,
+               (SELECT array_agg(decode(id, 'hex') ORDER BY n)
+                FROM unnest(erases) WITH ORDINALITY listed (id, n))
+        FROM jsonb_to_recordset(batch -> 'commits') AS r (
+            seq bigint, recorded_at timestamptz, imported_at timestamptz, format smallint,
+            hash text, parent text, actor text, step text, message text, source text, basis text,
+            reverts bigint[], drops bigint[], merges text, reverters text[],
+            closes everwas.closing, erases text[]);
+
+        UPDATE everwas.branches b
+        SET head = (batch #>> '{commits,-1,seq}')::bigint,
+            hash = decode(batch #>> '{commits,-1,hash}', 'hex'),
+            recorded_at = (batch #>> '{commits,-1,recorded_at}')::timestamptz,
+            closed = (batch #>> '{commits,-1,closes}')::everwas.closing,
+            has_reverts = b.has_reverts
+                OR batch @? '$.commits[*].reverts' OR batch @? '$.commits[*].drops'
+        WHERE b.scope = in_scope AND b.branch = in_branch AND b.closed IS NULL
+          AND b.head + 1 = (batch #>> '{commits,0,seq}')::bigint
+          AND b.hash IS NOT DISTINCT FROM decode(batch #>> '{commits,0,parent}', 'hex')
+          AND b.recorded_at <= (batch #>> '{commits,0,recorded_at}')::timestamptz;
+        IF NOT FOUND THEN
+            RAISE check_violation USING MESSAGE = 'the commit does not continue from the head';
+        END IF;
+    END IF;
+END $$;

@@ -1,0 +1,51 @@
+-- Writers wait from here on, and find the new revision once they have their lock.
+LOCK TABLE everwas.scopes IN ACCESS EXCLUSIVE MODE;
+
+
+-- Declarations -----------------------------------------------------------------------------------
+
+-- A `restate` says that an earlier write now counts under another spelling. It is never reverted;
+-- a later one takes its place. docs/storage.md describes each of these columns.
+ALTER TYPE everwas.op ADD VALUE 'restate';
+ALTER TABLE everwas.writes
+    ADD lapses      boolean NOT NULL DEFAULT false,
+    ADD as_said     bytea,
+    ADD confined_to uuid,
+    ADD restates    bigint[],
+    ADD replaces    uuid[];
+
+-- Each branch has the declarations of its own history. Processes cache them under this random
+-- version, which is replaced whenever they may have changed. NULL means that there never was one.
+ALTER TABLE everwas.scopes DROP vocabulary;
+ALTER TABLE everwas.branches ADD vocabulary uuid;
+UPDATE everwas.branches SET vocabulary = gen_random_uuid()
+WHERE scope IN (SELECT scope FROM everwas.commits WHERE step = 'vocabulary' AND basis IS NOT NULL);
+
+
+-- Scopes that do not exist -----------------------------------------------------------------------
+
+-- One row: `scopes.read_through` for all the scopes that have no row yet. A read of a scope that
+-- does not exist must stay empty for good, and must not leave the name behind.
+CREATE TABLE everwas.unborn_scopes (
+    only_row     boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    read_through timestamptz NOT NULL
+);
+GRANT SELECT ON everwas.unborn_scopes TO PUBLIC;
+
+WITH only_read AS (
+    DELETE FROM everwas.scopes s
+    WHERE NOT EXISTS (SELECT FROM everwas.branches WHERE scope = s.scope)
+    RETURNING read_through
+)
+INSERT INTO everwas.unborn_scopes (read_through)
+SELECT coalesce(max(read_through), '-infinity') FROM only_read;
+
+
+-- Keys and leases --------------------------------------------------------------------------------
+
+-- Finds the proposal that was made under a key.
+CREATE INDEX requests_off_main ON everwas.requests (scope, key) WHERE branch > 0;
+
+-- The two names together may be longer than a B-tree entry.
+ALTER TABLE everwas.leases DROP CONSTRAINT leases_pkey, ADD PRIMARY KEY (token);
+CREATE UNIQUE INDEX leases_by_name ON everwas.leases (scope_name, hashtextextended(name, 0));
