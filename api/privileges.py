@@ -41,7 +41,6 @@ ROLES = {
     "writer": [
         *_each("INSERT", "commits writes events tags claims contents"),
         *_each("INSERT UPDATE", "branches requests extractions twins"),
-        *_each("UPDATE", "scopes", "vocabulary"),
         *_each("INSERT UPDATE DELETE", "tip_slots tip_facts tip_periods leases mirrors"),
     ],
     "admin": [

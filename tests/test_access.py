@@ -311,6 +311,8 @@ def test_the_tools_read_numbers_show_notes_and_keep_what_a_correction_leaves_out
             for tool in ("search", "context"):
                 answer = await call(client, tool, query=7)
                 assert "4.5" in answer and "\nNote: no embedding model is set" in answer
+            again = await call(client, "remember", text="Likes tea", valid_to="2999-01-01")
+            assert "\nNote: " in again
 
     asyncio.run(story())
 

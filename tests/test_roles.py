@@ -111,6 +111,30 @@ def test_the_roles_reach_pgvector_in_a_schema_of_its_own(make_database, server_u
             assert 'granted USAGE ON SCHEMA "My extensions"' in login_check(urls["writer"]).detail
 
 
+def test_roles_from_before_an_upgrade_lack_nothing_after_it(
+    make_database, server_urls, monkeypatch
+):
+    url = make_database(bare=True)
+    connect = Target(Settings.load(url=url)).connect
+    with monkeypatch.context() as format_1:
+        format_1.setattr(schema, "REVISION", "0001")
+        schema.upgrade(connect)
+    database = conninfo_to_dict(url)["dbname"]
+    with (
+        psycopg.connect(server_urls[0], dbname=database, autocommit=True) as sql,
+        roles(url, sql) as urls,
+    ):
+        writer = conninfo_to_dict(urls["writer"])["user"]
+        sql.execute(f"GRANT UPDATE (vocabulary) ON everwas.scopes TO {writer}")  # As format 1 did.
+        schema.upgrade(connect)
+        assert [login_check(url).status for url in urls.values()] == ["ok"] * len(ROLES)
+        with Ledger.open(urls["writer"]) as ledger, Ledger.open(urls["auditor"]) as auditor:
+            assert auditor.scope("s").log(0, datetime.now(UTC)) == []
+            ledger.scope("s").declare("LIVES_IN", exclusive=True)
+            lives(ledger.scope("s"), "Bern")
+            assert ledger.scope("s").search("Bern") and auditor.verify().ok
+
+
 def test_each_role_does_its_work_and_no_more(urls, hosted, tmp_path, monkeypatch):
     for module in (index, vectors):
         monkeypatch.setattr(module, "EXACT_UP_TO", 2)
