@@ -55,12 +55,13 @@ def test_usual_calls_read_little_whatever_the_history(private, tmp_path, statist
         sql.execute("SELECT pg_stat_force_next_flush()")
         return sql.execute(READ).fetchone()[0]
 
-    before = read_so_far()
+    before, periods_returned = read_so_far(), 0
     with Ledger.open(private.url) as ledger:
         memory = ledger.scope("big")
         for n in range(4):
             done = lives(memory, n % 2, source="words", key=f"k{n}", step=f"again{n}")
-            memory.reconfirm(done.fact.id)
+            again = memory.reconfirm(done.fact.id)
+            periods_returned += len(done.fact.periods) + len(again.fact.periods)
             assert len(memory.diff(done.seq - 1, f"again{n}").changes) == 2
             note = memory.supersede(memory.remember(f"note {n}").fact, f"newer note {n}").fact
             assert len(memory.blame(note, as_of="HEAD").replaced) == 1
@@ -70,7 +71,8 @@ def test_usual_calls_read_little_whatever_the_history(private, tmp_path, statist
         assert objects(memory.facts(subject="Ana", predicate="LIVES_IN")) == ["Faro"]
         with memory.commit() as tx:
             assert objects(tx.facts(subject="Ana", predicate="LIVES_IN", object="Faro")) == ["Faro"]
-    assert 0 < read_so_far() - before < SIZE / 2
+    # A receipt lists all the periods of its fact, so each of those is read once.
+    assert 0 < read_so_far() - before - periods_returned < SIZE / 2
 
 
 def rows_handled(plan):
@@ -85,7 +87,6 @@ def test_looking_for_stray_rows_is_linear_though_the_ids_outgrow_work_mem(privat
     private.sql.execute("ANALYZE")
     with private.ledger._database.session() as session:
         session.script("SET LOCAL work_mem = '64kB'")
-        strays = f"SELECT {rebuild._STRAYS.format('tip_periods', 'slot, fact')}"
-        explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {strays}"
+        explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {rebuild._STRAYS['tip_periods']}"
         [explained] = session.value(explain, {"scope": 1, "branch": 0})
     assert SIZE <= rows_handled(explained["Plan"]) <= 2 * SIZE
