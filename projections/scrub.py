@@ -2,7 +2,7 @@
 
 from ..ledger import erasure
 from ..ledger.branches import create_branch, spare_name
-from ..ledger.database import Session
+from ..ledger.database import Session, is_in
 from ..ledger.erasable import Finder, Reach, among
 from ..ledger.heads import Address, lock_head
 from ..ledger.records import is_id
@@ -16,8 +16,11 @@ from .search.vectors import table_to_write
 _SCOPE = "scope = %(scope)s"
 _FACTS = among("fact", "facts")
 _DOCS = f"SELECT doc FROM everwas.documents WHERE {BUILT} AND {_FACTS}"
+_OF_ERASED_SOURCES = f"""
+SELECT ROW(seq, n)::text FROM everwas.writes
+WHERE {_SCOPE} AND branch = %(own)s AND {among("source")}"""
 _KEYWORDS = [
-    f"DELETE FROM everwas.postings WHERE {BUILT} AND (doc IN ({_DOCS})) IS TRUE",
+    f"DELETE FROM everwas.postings WHERE {BUILT} AND {is_in('doc', _DOCS)}",
     f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
             confidence = NULL, conversation = NULL, asks = false
         WHERE {BUILT} AND {_FACTS}""",
@@ -28,16 +31,14 @@ _KEYWORDS = [
         FROM anew WHERE d.ctid = anew.ctid AND anew.was <> anew.total""",
     f"DELETE FROM everwas.confirmations WHERE {BUILT} AND {_FACTS}",
     f"""UPDATE everwas.confirmations SET source = '{source_key(ERASED, "")}'
-        WHERE {BUILT} AND ((seq, write) IN (
-            SELECT seq, n FROM everwas.writes
-            WHERE {_SCOPE} AND branch = %(own)s AND {among("source")})) IS TRUE""",
+        WHERE {BUILT} AND {is_in("ROW(seq, write)::text", _OF_ERASED_SOURCES)}""",
 ]
 # Only a vector whose document is known, and is not erased, stays.
-_OF_BRANCH = f"""FROM everwas.documents WHERE {_SCOPE} AND (build IN (
-    SELECT build FROM everwas.builds WHERE {_SCOPE} AND branch = %(own)s)) IS TRUE"""
+_BRANCH_BUILDS = f"SELECT build FROM everwas.builds WHERE {_SCOPE} AND branch = %(own)s"
+_OF_BRANCH = f"FROM everwas.documents WHERE {_SCOPE} AND {is_in('build', _BRANCH_BUILDS)}"
+_STALE = f"SELECT doc FROM {{}} WHERE {BUILT} EXCEPT SELECT doc {_OF_BRANCH} AND NOT erased"
 _VECTORS = [
-    f"""DELETE FROM {{}}
-        WHERE {BUILT} AND (doc IN (SELECT doc {_OF_BRANCH} AND NOT erased)) IS NOT TRUE""",
+    f"DELETE FROM {{}} WHERE {BUILT} AND doc = ANY (%(stale)s::integer[])",
     f"""UPDATE everwas.builds
         SET checkpoint = least(checkpoint, (SELECT coalesce(max(doc), 0) {_OF_BRANCH})),
             items = (SELECT count(*) FROM {{}} WHERE {BUILT}),
@@ -64,8 +65,10 @@ def destroy(session: Session, scope: str, reach: Reach) -> None:
             session.rows(statement, params | {"own": branch, "build": build.id})
     for branch, build in all_builds(session, head, "vectors"):
         table = table_to_write(session, head, build)
+        which = build.params(head, own=branch)
+        stale = [doc for (doc,) in session.rows_by_sorting(_STALE.format(table), which)]
         for statement in _VECTORS:
-            session.rows(statement.format(table), params | {"own": branch, "build": build.id})
+            session.rows(statement.format(table), which | {"stale": stale})
     session.rows(_FORGET_ERRORS, params)
 
 

@@ -9,6 +9,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from ..ledger.blame import events_of
+from ..ledger.contents import erased_among
 from ..ledger.database import Session
 from ..ledger.heads import END_OF_LOG, Head
 from ..ledger.log import HERE, PAGE, event_records
@@ -154,8 +155,10 @@ class State(LogProjection):
             params = build.params(head, after=after, last=last)
             wrong = _joined(periods) ^ _joined(session.rows(_PERIODS, params))
             wrong |= _changing(shown) ^ _changing(session.rows(_SHOWN, params))
-            if wrong:
-                return f"fact {min(row[0] for row in wrong)[:8]}"
+            # An erased fact's events can name two slots, if a declaration has moved it since.
+            ids = {row[0] for row in wrong}
+            if ids and (shown_wrongly := ids - erased_among(session, head, ids)):
+                return f"fact {min(shown_wrongly)[:8]}"
             after = last
         return None
 

@@ -105,7 +105,7 @@ class Vectors(Projection):
         for words in self._keywords.builds(session, head):
             params = build.params(head, words=words.id, upto=build.checkpoint, known=words.items)
             params["refused"] = array(build.refused)
-            if words.serving and (doc := session.value(unmatched, params)):
+            if words.serving and (doc := session.rows_by_sorting(unmatched, params)[0][0]):
                 return f"text {doc}"
         return None
 
