@@ -11,13 +11,11 @@ from typing import Any
 
 from .commits import read_commits
 from .draft import Draft
-from .log import HERE
+from .keys import find_key
 from .messages import Turn, conversation_id, is_message, verbatim
 from .requests import Request, make_request
 from .times import Calendar
 from .values import check_words
-
-_KEYED = f"SELECT seq FROM everwas.requests WHERE {HERE} AND key = %(key)s"
 
 
 @dataclass
@@ -54,8 +52,8 @@ def _keyed(request: Request, key: str) -> Request:
 def _stored_lifetimes(draft: Draft, key: str) -> Iterator[tuple[tuple[int, str], timedelta]]:
     """The turn, text and `ttl` of each message that has one, in the commit that has `key`."""
     session, head = draft.writer.session, draft.writer.head
-    seq = session.value(_KEYED, head.params(key=key))
-    for commit in read_commits(session, head, seq - 1, seq):
+    used = find_key(session, head, key)
+    for commit in read_commits(session, head, used.seq - 1, used.seq) if used else ():
         for write in commit.writes:
             fact, end = write.fact, write.valid_to
             if is_message(fact) and fact.type == "temp_state" and isinstance(end, datetime):

@@ -407,7 +407,7 @@ def test_a_declared_predicate_gathers_its_spellings_and_is_always_exclusive(
     memory.declare("LIKES", exclusive=False)
     with pytest.raises(InvalidInput, match="many values"):
         memory.remember(subject="Ana", predicate="likes", object="tea", exclusive=True)
-    with pytest.raises(Conflict, match="already stands for"):
+    with pytest.raises(Conflict, match=r"stands? for"):
         memory.declare("LEADS", exclusive=True, aliases=["boss"])
     memory.revert(declared.seq)
     memory.export(tmp_path / "out")

@@ -1,10 +1,11 @@
 """What extraction keeps, drops and says when a model's reply is only partly right."""
 
 import json
+import re
 from datetime import timedelta
 
 import pytest
-from helpers import lives, objects
+from helpers import day, lives, objects
 from test_extraction import GOOD, JUNE, about, item
 
 from everwas import Ledger, Unavailable
@@ -143,3 +144,48 @@ def test_the_notes_tell_of_a_source_that_gave_no_facts(memory, hosted):
     done = memory.add("Ana lives in Ghent", key="k")
     assert (len(done.notes), done.notes[-1]) == (6, "and 35 more notes in `extraction.rejected`")
     assert memory.add("Ana lives in Ghent", key="k").notes == done.notes
+
+
+def test_names_get_the_scopes_spelling_though_the_model_was_not_shown_them(memory, hosted):
+    memory.remember(subject="garden-plan", predicate="due_date", object="May", said_at=day(1))
+    memory.remember(subject="shed", predicate="Paint-Colour", object="red", said_at=day(1))
+    text = "The Garden Plan is for June. The back door is blue, of oak and glass."
+    with memory.commit() as tx:
+        for n in range(510):
+            tx.remember(text, subject=f"s{n}", predicate="Due Date", object=n)
+    hosted.script = [
+        [
+            item("June", "June", subject="Garden Plan", predicate="DUE_DATE", exclusive=True),
+            item("blue", "blue", subject="Back Door", predicate="PAINT_COLOUR"),
+            item("oak", "oak", subject="back_door", predicate="MADE_OF"),
+            item("glass", "glass", subject="BACK DOOR", predicate="made of"),
+        ]
+    ]
+    done = memory.add(text)
+    assert not re.search("garden-plan|Paint-Colour", str(hosted.questions()))
+    assert [(w.fact.subject, w.fact.predicate) for w in done.writes] == [
+        ("garden-plan", "due_date"),
+        ("Back Door", "Paint-Colour"),
+        ("Back Door", "MADE_OF"),
+        ("Back Door", "MADE_OF"),
+    ]
+    assert objects(memory.facts(subject="garden-plan")) == ["June"]
+
+
+def test_a_declared_predicate_stays_one_slot_when_its_declaration_is_reverted(memory, hosted):
+    memory.remember(subject="Ana", predicate="home", object="Riga")
+    declared = memory.declare("LIVES_IN", exclusive=True, aliases=["home"])
+    hosted.script = [[item("Ghent", "Ghent", predicate="Home", exclusive=True)]]
+    memory.add("Ana lives in Ghent")
+    memory.revert(declared.seq)
+    assert [(fact.predicate, fact.object) for fact in memory.facts()] == [("home", "Ghent")]
+
+
+def test_declare_on_the_command_line_takes_a_dry_run_and_a_key(cli, memory, scope):
+    memory.remember(subject="Ana", predicate="home", object="Riga")
+    declare = "declare", "LIVES_IN", "--exclusive", "--alias", "home", "--scope", scope
+    effect = json.loads(cli(*declare, "--dry-run", "--json").out)["effect"]
+    assert memory.predicates() == []
+    assert cli(*declare, "--key", "k", "--expect-effect", effect).status == 0
+    assert "already stored" in cli(*declare, "--key", "k").out
+    assert (memory.head(), memory.facts()[0].predicate) == (2, "LIVES_IN")

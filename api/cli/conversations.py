@@ -12,12 +12,11 @@ from ...ledger.phrases import clip, count
 from ...ledger.sources import Extraction
 from ...ledger.values import as_text
 from ...ledger.vocabulary import Predicate
-from ...ledger.words import Receipt
 from ..adding import Added
 from ..importers.json_rows import json_rows
 from ..importers.text import open_text
 from . import options as o
-from . import show_changes
+from . import show_changes, show_teamwork
 from .terminal import Line, indented, line, report, table
 
 app = Typer()
@@ -116,6 +115,9 @@ def declare(
     description: Annotated[
         str | None, o.text_option(metavar="TEXT", about="For the model.")
     ] = None,
+    dry_run: o.DryRun = False,
+    expect_effect: o.ExpectEffect = None,
+    key: o.Key = None,
     scope: o.Scope = None,
     actor: o.Actor = None,
     as_json: o.Json = False,
@@ -126,9 +128,15 @@ def declare(
     """
     with o.writing(scope, MAIN, actor) as memory:
         done = memory.declare(
-            predicate, exclusive=exclusive, aliases=alias or (), description=description
+            predicate,
+            exclusive=exclusive,
+            aliases=alias or (),
+            description=description,
+            key=key,
+            dry_run=dry_run,
+            expect_effect=expect_effect,
         )
-    report(done, as_json, _declared)
+    report(done, as_json, show_teamwork.outcome)
 
 
 @app.command()
@@ -144,18 +152,8 @@ def _added(done: Added) -> Iterator[Line]:
     for rejected in job.rejected if job else ():
         yield Line([rejected.reason], [("! REJECTED".ljust(show_changes.MARGIN), "bold yellow")])
         yield indented(show_changes.MARGIN, (clip(as_text(rejected.item), 300), "dim"))
-    yield from _notes(done)
     if job and job.state != "done":
         yield line(f"Its extraction is {job.state}; `everwas extractions` shows how it stands.")
-
-
-def _declared(done: Receipt) -> Iterator[Line]:
-    yield from show_changes.receipt(done)
-    yield from _notes(done)
-
-
-def _notes(done: Receipt) -> Iterator[Line]:
-    return (line((f"Note: {note}.", "yellow")) for note in done.notes)
 
 
 def _extractions(found: list[Extraction]) -> Iterator[Line]:

@@ -19,20 +19,19 @@ FACTS_SHOWN = 30
 _NAMES_SHOWN = 40
 
 _LATEST = f"SELECT fact FROM everwas.writes WHERE {STRETCH} ORDER BY seq DESC, n DESC LIMIT 500"
-# The index has only hashes of names, so one claim is read for each predicate.
-_PREDICATES = """
-SELECT c.name FROM (
-    SELECT predicate_key, min(subject_key::text COLLATE "C")::uuid AS subject_key
-    FROM everwas.claims WHERE scope = %(scope)s AND {subjects} AND predicate_key <> %(none)s::uuid
-    GROUP BY predicate_key) p,
-LATERAL (
-    SELECT body::json ->> 'predicate' AS name FROM everwas.claims
-    WHERE scope = %(scope)s AND subject_key = p.subject_key AND predicate_key = p.predicate_key
-    ORDER BY value_key LIMIT 1) c
-ORDER BY c.name
+# The keys of a name's spellings share their first half. The exact one comes first.
+_PREDICATE = """
+SELECT (SELECT body::json ->> 'predicate' FROM everwas.claims
+        WHERE scope = %(scope)s AND subject_key = k.subject_key AND predicate_key = k.predicate_key
+        ORDER BY value_key LIMIT 1)
+FROM (SELECT subject_key, predicate_key FROM everwas.claims
+      WHERE scope = %(scope)s AND {subjects}
+        AND predicate_key BETWEEN (SELECT everwas.spelling_bound(%(key)s::uuid, '0000000000000000'))
+                              AND (SELECT everwas.spelling_bound(%(key)s::uuid, 'ffffffffffffffff'))
+      ORDER BY predicate_key <> %(key)s::uuid, predicate_key LIMIT 1) k
 """
-_OF_SCOPE = _PREDICATES.format(subjects="subject_key IS NOT NULL")
-_OF_SUBJECT = _PREDICATES.format(subjects="subject_key = %(subject)s::uuid")
+_IN_SCOPE = _PREDICATE.format(subjects="subject_key IS NOT NULL")
+_OF_SUBJECT = _PREDICATE.format(subjects="subject_key = %(subject)s::uuid")
 
 
 def related_facts(
@@ -68,11 +67,10 @@ def names_in_use(session: Session, head: Head) -> tuple[list[str], list[str]]:
     return commonest(subjects), commonest(predicates)
 
 
-def stored_predicates(session: Session, head: Head, subject: str | None) -> list[str]:
-    """Every predicate that has been used with `subject`, or for None with any.
+def stored_predicate(session: Session, head: Head, name: str, subject: str | None) -> str | None:
+    """How the predicate `name` has been spelled with `subject`, or for None with any subject.
 
-    The second goes through an index entry for each of the scope's facts.
+    The second may go through an index entry for each of the scope's facts.
     """
-    sql = _OF_SCOPE if subject is None else _OF_SUBJECT
-    keys = head.params(subject=name_key(subject), none=name_key(None))
-    return [name for (name,) in session.rows(sql, keys)]
+    sql = _IN_SCOPE if subject is None else _OF_SUBJECT
+    return session.value(sql, head.params(key=name_key(name), subject=name_key(subject)))

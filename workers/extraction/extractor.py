@@ -1,6 +1,7 @@
 """From a stored source to one commit of facts: ask the model, then check again under the lock."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ...ledger.aging import Aging, Types
 from ...ledger.commits import read_commits
@@ -15,13 +16,14 @@ from ...ledger.requests import Envelope, Request
 from ...ledger.rules.spans import end_of
 from ...ledger.slots import expect_unchanged, linked_writes
 from ...ledger.sources import Rejected
+from ...ledger.subjects import known_spelling
 from ...ledger.times import FOREVER, Calendar
 from ...ledger.vocabulary import vocabulary_of
 from ...ledger.words import ERASED, Claim
 from ...ledger.writer import Writer
 from ...projections.search.keywords import Keywords
 from ...projections.search.query import Searcher
-from .background import FACTS_SHOWN, names_in_use, related_facts, stored_predicates
+from .background import FACTS_SHOWN, names_in_use, related_facts, stored_predicate
 from .changes import Item, reject_together
 from .items import Checker, Proposed
 from .names import Names
@@ -83,8 +85,7 @@ class Extractor:
         predicates = [*vocabulary.predicates, *(p for p in used if not vocabulary.find(p))]
         lifetimes = {name: aging.lifetime for name, aging in self.types.items() if aging.lifetime}
         names = Names(
-            lambda subject: None,
-            lambda subject: stored_predicates(session, head, subject),
+            partial(known_spelling, session, head), partial(stored_predicate, session, head)
         )
 
         def pose(turns: list[Turn], sources: list[Turn], earlier: list[Claim]) -> Question:

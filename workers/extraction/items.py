@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from ...ledger.errors import InvalidInput
+from ...ledger.identity import folded
 from ...ledger.messages import Turn
 from ...ledger.requests import Request, make_request
 from ...ledger.rules.state import Op
@@ -15,7 +16,7 @@ from ...ledger.values import as_text, check_json, check_words, excerpt
 from ...ledger.vocabulary import Vocabulary
 from ...ledger.words import Claim
 from .dates import DateReader, Dates
-from .names import Names, folded, spelling_among
+from .names import Names, spelling_among
 from .prompt import Question
 from .replies import filled_fields, shape_fault
 from .support import find_words, mentions
@@ -70,7 +71,8 @@ class Checker:
         if kind in ("new", "supersede"):
             arguments |= self._claim(given, named, turn, question)
             arguments |= _options(given, dates, question, caveats)
-            if self.vocabulary.find(arguments["predicate"] or (named and named.predicate)):
+            declared = self.vocabulary.find(arguments["predicate"] or (named and named.predicate))
+            if declared and not declared.exclusive:
                 arguments["exclusive"] = False  # The declaration decides.
         op: Op = "remember" if kind in ("new", "reconfirm") else kind
         request = make_request(op, self.actor, self.calendar, arguments)
@@ -100,14 +102,23 @@ class Checker:
         self, given: dict[str, Any], named: Claim | None, turn: Turn, question: Question
     ) -> dict[str, Any]:
         subject = given.get("subject") and self._subject(given["subject"], named, turn, question)
-        if (predicate := given.get("predicate")) and not self.vocabulary.find(predicate):
-            predicate = check_words(predicate, "predicate")
-            shown = (each for each in question.predicates if isinstance(each, str))
-            predicate = spelling_among(
-                predicate, [named and named.predicate]
-            ) or self.names.predicate(predicate, subject or (named and named.subject), shown)
+        if predicate := given.get("predicate"):
+            predicate = self._predicate(
+                check_words(predicate, "predicate"), subject, named, question
+            )
         claim = {"subject": subject, "predicate": predicate, "metadata": turn.metadata or None}
         return claim | {name: given.get(name) for name in ("object", "text")}
+
+    def _predicate(
+        self, given: str, subject: str | None, named: Claim | None, question: Question
+    ) -> str:
+        """A declared predicate is respelled too, as its declaration may be reverted."""
+        shown = [name for each in self.vocabulary.predicates for name in (each.name, *each.aliases)]
+        shown += (each for each in question.predicates if isinstance(each, str))
+        known = spelling_among(given, [named and named.predicate]) or self.names.predicate(
+            given, subject or (named and named.subject), shown
+        )
+        return given if self.vocabulary.find(given) and not self.vocabulary.find(known) else known
 
     def _subject(self, given: str, named: Claim | None, turn: Turn, question: Question) -> str:
         name = turn.speaker if folded(given) in _FIRST_PERSON else check_words(given, "subject")
