@@ -14,8 +14,8 @@ from .rules.effects import LOSSES
 from .rules.spans import end_of
 from .spill import Spill
 from .times import FOREVER, brief
+from .write_notes import MOST_NOTES
 
-MOST_NOTES = 20
 _REMEDY = "sort the rows oldest first, or give each a said_at or a valid_to"
 
 
@@ -39,7 +39,6 @@ class RowWatcher:
         self._facts = Spill[_Row](50_000)  # For each fact, the row that starts it latest.
         self._ends = Spill[_Row]()  # For each fact or slot, the undated row that ends it latest.
         self._current: tuple[_Row, WriteRecord] | None = None
-        self._took_effect = True
         self._refusal: str | None = None
         self._notes: list[str] = []
         self._total = 0
@@ -49,11 +48,8 @@ class RowWatcher:
 
     def see(self, record: WriteRecord | EventRecord) -> None:
         if isinstance(record, WriteRecord):
-            self._note_if_idle()
             self._see_write(record)
-            return
-        self._took_effect = True
-        if self._current and record.kind in LOSSES and record.cause in ("remember", "end"):
+        elif self._current and record.kind in LOSSES and record.cause in ("remember", "end"):
             self._see_loss(*self._current, record)
 
     def check(self) -> None:
@@ -62,13 +58,11 @@ class RowWatcher:
             raise InvalidInput(self._refusal)
 
     def notes(self) -> list[str]:
-        """Call this when the last commit is sealed."""
-        self._note_if_idle()
         return bounded(self._notes, self._total)
 
     def _see_write(self, write: WriteRecord) -> None:
         row = _Row(*self._expected.popleft(), write.valid_from or write.said_at)
-        self._current, self._took_effect = (row, write), False
+        self._current = row, write
         if write.op == "end" and write.valid_from and not row.told_at:
             _keep_latest(self._ends, write.slot if write.whole_slot else write.fact, row)
         elif write.gives:
@@ -81,7 +75,7 @@ class RowWatcher:
         earlier = self._facts.get(event.fact)
         if earlier is None:
             if write.gives and not row.told_at and event.spans[0][0] > row.start:
-                self._note(
+                self.note(
                     f"{row.where} has no said_at, so it counts as said now, and replaces a value "
                     f"that the scope had from {brief(event.spans[0][0])}, after its own start"
                 )
@@ -90,17 +84,10 @@ class RowWatcher:
             if undated and earlier.start > row.start and _is_open(write):
                 self._refuse(row, earlier, "starts at")
             elif row.told_at in (None, earlier.told_at):
-                self._note(
+                self.note(
                     f"{row.where} overrides {earlier.where} from its very start, "
                     f"{brief(earlier.start)}, only because it is further down in the file"
                 )
-
-    def _note_if_idle(self) -> None:
-        if self._current and not self._took_effect:
-            row, write = self._current
-            idle = "has no effect, as what was said later overrides it or has it already"
-            self._note(f"{row.where} {idle if write.gives else f'found nothing to {write.op}'}")
-        self._took_effect = True
 
     def _refuse(self, row: _Row, other: _Row, verb: str) -> None:
         self._refusal = self._refusal or (
@@ -109,7 +96,7 @@ class RowWatcher:
             f"order written, so {_REMEDY}"
         )
 
-    def _note(self, note: str) -> None:
+    def note(self, note: str) -> None:
         self._total += 1
         if self._total <= MOST_NOTES:
             self._notes.append(note)

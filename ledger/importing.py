@@ -67,6 +67,8 @@ def import_rows(
                 writer.write(row.request)
             except (InvalidInput, NotFound) as error:
                 raise InvalidInput(f"{row.where}: {error}") from error
+            while writer.notes:
+                watcher.note(f"{row.where}: {writer.notes.pop(0)}")
         watcher.check()
 
     with database.writing(address.scope) as session:

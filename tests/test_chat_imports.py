@@ -207,6 +207,12 @@ def test_a_chat_file_that_is_not_json_is_refused_with_the_cause(load, saved, cau
         load(saved)
 
 
+def test_a_chat_file_in_another_encoding(cli, memory, scope, tmp_path):
+    (tmp_path / "chat").write_bytes('[{"role": "user", "content": "Zoë"}]'.encode("cp1252"))
+    assert cli("import", "chat", "--scope", scope, "--encoding", "cp1252").status == 0
+    assert said(memory) == ["Zoë"]
+
+
 def test_a_messages_time_is_read_or_reported(memory, load):
     times = "1 March 2024 10:00", "1709290800", "01/02/2024"
     report = load([HI[0] | {"timestamp": time} for time in times])

@@ -13,9 +13,7 @@ from helpers import day, git, lives, objects, wait_for
 
 from everwas import Claim, InvalidInput, Locked, Period, Unavailable, verify_export
 from everwas.ledger.records import FORMATS
-from everwas.ledger.requests import Envelope
 from everwas.ledger.spill import Spill
-from everwas.ledger.writer import Writer
 from everwas.projections.git import pages
 from everwas.projections.git.markdown import fact_lines
 
@@ -97,12 +95,7 @@ def test_the_manifest_states_the_highest_format_so_far(memory, private, tmp_path
     lives(memory, "Bern")
     memory.branch("early").remember("Tea")
     memory.export(tmp_path / "steps")
-    with memory._database.writing(memory._address.scope) as session:
-        writer = Writer(session, memory._address)
-        writer.begin(Envelope("tester"))
-        writer.mark(format=2)
-        writer.seal()
-        writer.flush()
+    memory.declare("HOME", exclusive=True, aliases=["LIVES_IN"])  # Format 1 cannot hold this.
     lives(memory, "Rome")
     memory.branch("late").remember("Jam")
     for name in ("steps", "once"):

@@ -77,9 +77,11 @@ def test_other_rows_that_would_wipe_out_one_above_are_refused(memory, load, rows
             "line 2 overrides line 1",
         ),
         ([city("Lyon", 2022, said_at="2022-01-01"), city("Graz", 2020)], "line 2 overrides line 1"),
-        ([city("Graz", 2020), city("Lyon", 2022, said_at="2022-01-01")], "line 2 has no effect"),
+        ([city("Graz", 2020), city("Lyon", 2022, said_at="2022-01-01")], "line 2: fact"),
+        ([city("Lyon", 2020), city("Graz", 2021, subject="ada")], "line 2: 'ada' is a new subject"),
+        ([city("Lyon", 2020, predicate=None)], "line 1: exclusive needs both"),
         ([city("Lyon", 2020), city("Graz", 2020)], "line 2 overrides line 1"),
-        ([city("Lyon", 2020), end(2021, object="Lion")], "line 2 found nothing to end"),
+        ([city("Lyon", 2020), end(2021, object="Lion")], "line 2: this end changed nothing"),
     ],
 )
 def test_a_row_that_overrides_another_or_does_nothing_is_noted(load, rows, note):

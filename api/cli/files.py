@@ -66,7 +66,7 @@ def import_file(
             "table": table,
             "extract": extract,
             "actor": actor,
-            **({"encoding": encoding} if encoding else {}),
+            "encoding": encoding,
         }
         given["scope"] = scope if store.has_owners or scope else Settings.load().scope
         with o.opened() as ledger, progress_bar() as progress:

@@ -218,6 +218,7 @@ class Loader:
             check_leases(runtime.database, session, self.actor or "")
         report.scopes[scope] = report.scopes.get(scope, 0) + writer.head.seq - start.seq
         report.inferred = dict(inferred)
+        report.notes += (f"in {excerpt(scope)}, {note}" for note in writer.notes)
         runtime.wake(scope)
 
     def _check(
