@@ -1,29 +1,42 @@
 """Summaries of the log that stay small however long it is, for drawing."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 
 from .blame import events_of
-from .compare import compare
 from .database import Session
-from .diff import CHANGE_KINDS, Change, describe_diff, lasting_events
 from .heads import Head
+from .identity import name_key
 from .log import STRETCH, along, commits_at
-from .points import Place
 from .rules.spans import Span, Spans
 from .words import Period, periods_of
 
 _BARS = 240
+_BARS_KEPT = 50_000
 _RECTANGLES = 2_000
 
 _ACTIVITY = f"""
-SELECT (seq - 1) / %(width)s, count(*) FILTER (WHERE kind = 'asserted'),
-       count(*) FILTER (WHERE kind = 'reconfirmed'),
-       count(*) FILTER (WHERE kind IN ('retracted', 'superseded'))
-FROM everwas.events WHERE {STRETCH} GROUP BY 1
+SELECT last, e.* FROM unnest(%(starts)s::bigint[], %(ends)s::bigint[]) bar (start, last), LATERAL (
+    SELECT count(*) FILTER (WHERE kind = 'asserted'), count(*) FILTER (WHERE kind = 'reconfirmed'),
+           count(*) FILTER (WHERE kind IN ('retracted', 'superseded'))
+    FROM everwas.events WHERE {STRETCH} AND seq > start AND seq <= last) e
 """
+# The keys of one name's spellings lie side by side. This takes one step of the index for each.
+_NEXT_SPELLING = """
+SELECT subject_key, body FROM everwas.claims WHERE scope = %(scope)s AND subject_key {}
+  AND subject_key <= everwas.spelling_bound(%(key)s::uuid, 'ffffffffffffffff')
+ORDER BY subject_key LIMIT 1
+"""
+_SPELLINGS = f"""
+WITH RECURSIVE seen (subject_key, body) AS (
+    ({_NEXT_SPELLING.format(">= everwas.spelling_bound(%(key)s::uuid, '0000000000000000')")})
+    UNION ALL
+    SELECT c.* FROM seen, LATERAL ({_NEXT_SPELLING.format("> seen.subject_key")}) c)
+SELECT body::json ->> 'subject' FROM seen
+"""
+_BRANCHING = "SELECT count(*), count(closed) FROM everwas.branches WHERE scope = %(scope)s"
+_ERASURES = "SELECT count(*) FROM everwas.commits WHERE scope = %(scope)s AND erases IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -39,16 +52,6 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class DiffPage:
-    """Some of a diff's changes, newest commit first, and the `counts` of them all."""
-
-    start: int
-    end: int
-    counts: dict[str, int]
-    changes: list[Change]
-
-
-@dataclass(frozen=True)
 class Rectangle:
     """A fact was believed to hold over `valid`, from one commit until another."""
 
@@ -58,37 +61,53 @@ class Rectangle:
     known_to: datetime | None
 
 
-def activity(session: Session, head: Head) -> list[Bar]:
-    width = max(1, -(-head.seq // _BARS))
-    counts: dict[int, list[int]] = {}
-    for bar, *found in along(session, head, _ACTIVITY, width=width):
-        counts[bar] = [a + b for a, b in zip(counts.get(bar, (0, 0, 0)), found, strict=True)]
-    ends = {min(head.seq, seq) for seq in range(width, head.seq + width, width)}
-    return [
-        Bar(c.seq, c.recorded_at, c.step, *counts.get((c.seq - 1) // width, (0, 0, 0)))
-        for c in commits_at(session, head, ends)
-    ]
+class Activity:
+    """Cuts a history into bars, and counts each bar's events once.
+
+    A commit's hash stands for all the history up to it, so counts that are kept under it stay true.
+    """
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, int], list[int]] = {}
+
+    def bars(self, session: Session, head: Head) -> list[Bar]:
+        # The width is a power of two, so that the bars stay the same until the history has doubled.
+        width = 1 << (max(head.seq - 1, 0) // _BARS).bit_length()
+        ends = {min(head.seq, seq) for seq in range(width, head.seq + width, width)}
+        commits = commits_at(session, head, ends)
+        kept = self._counts
+        new = {c.seq: [0, 0, 0] for c in commits if (c.hash, width) not in kept}
+        starts = [(seq - 1) // width * width for seq in new]
+        for seq, *found in along(session, head, _ACTIVITY, starts=starts, ends=list(new)):
+            new[seq] = [a + b for a, b in zip(new[seq], found, strict=True)]
+        kept.update({(c.hash, width): new[c.seq] for c in commits if c.seq in new})
+        if len(kept) > _BARS_KEPT:
+            self._counts = {}
+        return [Bar(c.seq, c.recorded_at, c.step, *kept[c.hash, width]) for c in commits]
 
 
-def diff_page(session: Session, start: Place, end: Place, offset: int, limit: int) -> DiffPage:
-    page = slice(offset, offset + limit)
-    if start.seq > min(end.seq, start.head.shared_with(end.head)):
-        changes = compare(session, start, end).changes
-        counts = Counter(change.kind for change in changes)
-        return DiffPage(start.seq, end.seq, {**counts}, changes[page])
-    records = lasting_events(session, end.head, start.seq, end.seq)
-    counts = Counter(CHANGE_KINDS[record.kind] for record in records)
-    shown = sorted(sorted(records, key=lambda record: -record.seq)[page], key=lambda r: r[:2])
-    changes = describe_diff(session, end.head, start.seq, end.seq, shown).changes
-    return DiffPage(start.seq, end.seq, {**counts}, sorted(changes, key=lambda c: -c.seq))
+def count_branches(session: Session, head: Head) -> list[int]:
+    """How many branches the scope has, and how many of them are closed."""
+    return list(session.rows(_BRANCHING, head.params())[0])
 
 
-def rectangles(session: Session, head: Head, facts: list[str]) -> list[Rectangle]:
-    """The latest of them, for these facts."""
+def count_erasures(session: Session, head: Head) -> int:
+    """How many erasures the scope has had, on any branch."""
+    return session.value(_ERASURES, head.params())
+
+
+def spellings_of(session: Session, head: Head, subject: str) -> list[str]:
+    """The scope's subjects that are `subject` but for case, spaces, `-` and `_`."""
+    rows = session.rows(_SPELLINGS, head.params(key=name_key(subject)))
+    return sorted(name for (name,) in rows if name)
+
+
+def rectangles(session: Session, head: Head, facts: list[str], end: int) -> list[Rectangle]:
+    """The latest of them for these facts, as they were known at commit `end`."""
     held: dict[str, Spans] = {fact: [] for fact in facts}
     believed: dict[str, dict[Span, int]] = {fact: {} for fact in facts}
     found: list[tuple[int, int | None, str, Span]] = []
-    for seq, events in groupby(events_of(session, head, facts, head.seq), key=lambda e: e.seq):
+    for seq, events in groupby(events_of(session, head, facts, end), key=lambda e: e.seq):
         touched = set[str]()
         for event in events:
             event.apply_to(held[event.fact])
