@@ -1,175 +1,134 @@
-// The frame of the web view: it draws what the URL says, and again whenever the memory changes.
+// The frame of the web view. It draws the whole page from the URL and from what has been fetched,
+// and does so again whenever either changes.
+import { agentView } from "./agent.js";
+import { get } from "./api.js";
 import { changesView } from "./changes.js";
 import { detailView } from "./detail.js";
-import { byId, empty, failure, fill, h, select } from "./dom.js";
-import { get, go, here, link, listen, place, read } from "./place.js";
+import { button, byId, empty, failure, h, render, whenLoaded } from "./dom.js";
+import { bannerView, headerView, signInView } from "./header.js";
+import { go, isNumber, pin, place } from "./place.js";
+import { leavePreview, noticeView, previewDialog } from "./preview.js";
 import { recallView } from "./recall.js";
+import { forgetUnasked, poll, resource } from "./resources.js";
 import { reviewView } from "./review.js";
-import { drawScrubber } from "./scrubber.js";
-import { clip, gitWords, word } from "./words.js";
+import { timelineView } from "./timeline.js";
+import { useZone } from "./times.js";
 
-const VIEWS = { changes: changesView, search: recallView, review: reviewView };
-const ELSEWHERE = Object.fromEntries(["branch", "from", "to", "fact", "on", "offset", "against", "subject", "as_of"].map((name) => [name, null]));
-const LATEST_EVENTS = 40;
-const live = h("span", { class: "live", role: "status" }, "offline");
-const shown = new Map();
-let turn = 0, following = null, opener = null, listed = null;
+// A view with a `window` is shown under the timeline.
+const VIEWS = {
+  changes: { draw: changesView, window: true },
+  search: { draw: recallView, window: true },
+  review: { draw: reviewView },
+  agent: { draw: agentView, everyScope: true },
+};
+const POLL_MS = 1500, OFFLINE_AFTER_MS = 20_000;
+let signedOut = null, opener = null, drawing = false, again = false;
 
-/** Redraws a part only if what it shows has changed, and keeps the focus and what was typed. */
-async function paint(id, depends, draw) {
-  const key = JSON.stringify([depends, gitWords()]), element = byId(id);
-  if (shown.get(id) === key) return;
-  shown.set(id, key);
-  element.setAttribute("aria-busy", "true");
-  const content = await Promise.resolve().then(draw).catch((error) => { shown.set(id, `${key} failed`); return failure(error); });
-  if (!shown.get(id).startsWith(key)) return;
-  const active = element.contains(document.activeElement) ? document.activeElement : null;
-  if (content !== element) fill(element, content);
-  element.removeAttribute("aria-busy");
-  const again = active && [...element.querySelectorAll("[id], [data-key]")].find((other) => (active.id ? other.id === active.id : other.dataset.key === active.dataset.key));
-  if (again && active.type === "text") again.value = active.value;
-  again?.focus({ preventScroll: true });
+/** The point on both clocks at which the list and the panel stand. With neither, it is the present. */
+function clocksOf(at, view, state) {
+  const past = VIEWS[view].window && state?.window && state.window.end < state.head;
+  const end = past ? (at.to && !isNumber(at.to) ? at.to : `#${state.window.end}`) : null;
+  return view === "search" ? { as_of: at.as_of || end, valid_at: at.valid_at } : { as_of: end };
 }
 
-function header(session, scopes, branches) {
-  const { scope, branch = "main", store = "", view = "changes" } = place();
-  const waiting = branches.filter((each) => each.name.startsWith("proposal/")).length;
-  const names = new Set([...branches.map((each) => each.name).filter((name) => !name.startsWith("proposal/")), branch]);
-  const pairs = (list) => [...list].map((name) => [name, clip(name, 60)]);
-  const tab = (name, ...text) => link({ view: name === "changes" ? null : name, offset: null }, { id: `tab-${name}`, "aria-current": view === name && "page" }, text);
-  const toggle = (id, text, pressed, setting, value) => h("button", {
-    id, class: "quiet", "aria-pressed": String(pressed), onclick: () => { localStorage.setItem(setting, value); render(); },
-  }, text);
-  const dark = document.documentElement.dataset.theme === "dark";
+/** Everything that the parts of the page are drawn from. */
+function gather() {
+  const at = place(), address = { scope: at.scope, branch: at.branch, store: at.store }, ends = { from: at.from, to: at.to };
+  const session = resource("session", {}, (signal) => get("view/session", {}, signal).then((found) => { useZone(found.zone); return found; }));
+  const scopes = resource(["scopes", at.store], { every: 5 }, (signal) => get("scopes", { store: at.store }, signal));
+  const polled = at.scope && resource(["state", address], { question: ends, every: 1 },
+    (signal) => get("view/state", { ...address, ...ends }, AbortSignal.any([signal, AbortSignal.timeout(OFFLINE_AFTER_MS)])));
+  const state = polled?.data, view = Object.hasOwn(VIEWS, at.view) ? at.view : "changes";
+  const { branches = [], waiting = 0 } = (state && resource(["branches", address], { version: state.branching },
+    (signal) => get("view/branches", address, signal)).data) ?? {};
+  const rights = at.store ? "read" : session.data?.rights, open = !state?.closed;
+  return {
+    at, address, view, state, branches, rights, loading: { session, scopes, polled },
+    session: session.data, zone: session.data?.zone, scopes: scopes.data ?? [], waiting,
+    parent: branches.find((each) => each.name === at.branch)?.parent,
+    window: state?.window, version: state && [state.hash, state.erasures, state.closed], clocks: clocksOf(at, view, state),
+    mayUndo: open && rights !== "read", mayDecide: open && ["write", "admin"].includes(rights),
+  };
+}
+
+function pageView() {
+  if (signedOut) return signInView(signedOut.refusal, signIn);
+  const frame = gather(), { at, state, loading: { session, scopes, polled } } = frame, view = VIEWS[frame.view];
+  if (!at.scope && frame.scopes.length) go({ scope: frame.scopes[0].name }, { replace: true });
+  if (!frame.session) return h("main", { id: "starting" }, whenLoaded(session));
+  if (state?.window && !polled.stale) pin(state.window);
+  document.title = at.scope ? `${at.scope} · everwas` : "everwas";
   return [
-    h("a", { class: "brand", href: "/" }, h("img", { src: "/web/icon.svg", alt: "" }), "everwas"),
-    session.stores.length > 0 && select("store", "Store", [["", "This ledger"], ...pairs(session.stores.map((each) => each.name))], store,
-      (name) => go({ ...ELSEWHERE, scope: null, store: name })),
-    scope && [
-      select("scope", word("scope"), pairs(new Set([...scopes.map((each) => each.name), scope])), scope, (name) => go({ ...ELSEWHERE, scope: name })),
-      select("branch", word("branch"), pairs(names), branch, (name) => go({ ...ELSEWHERE, branch: name })),
-      h("nav", { "aria-label": "Views" }, tab("changes", word("changes")), tab("search", "Search"),
-        tab("review", "Review", waiting > 0 && h("span", { class: "count" }, String(waiting))))],
-    h("span", { class: "push" }), scope && live,
-    toggle("words", "Git words", gitWords(), "words", gitWords() ? "plain" : "git"),
-    toggle("theme", "Dark", dark, "theme", dark ? "light" : "dark"),
-    h("a", { class: "button quiet", href: "/docs" }, "API"),
+    button("Skip to the list", () => byId("list").focus(), { class: "skip" }),
+    headerView(frame), !view.everyScope && bannerView(frame), state && view.window && timelineView(frame),
+    h("div", { id: "columns" },
+      h("main", { id: "list", tabindex: -1 }, at.scope ? whenLoaded(polled, () => view.draw(frame))
+        : whenLoaded(scopes, () => empty("No memories yet", "Run `everwas demo`, or have an agent remember something."))),
+      state && at.fact && detailView(frame)),
+    noticeView(), previewDialog(),
   ];
 }
 
-function signIn(error) {
-  const submit = (event) => {
-    event.preventDefault();
-    sessionStorage.setItem("token", event.target.token.value.trim().replace(/[^!-~]/g, "?"));
-    render();
-  };
-  following?.stop.abort();
-  following = null;
-  shown.clear();
-  ["top", "banner", "scrubber", "detail"].forEach((id) => fill(byId(id)));
-  fill(byId("list"), h("form", { class: "card sign-in", onsubmit: submit },
-    h("h2", {}, "This server needs a token"), h("p", { class: "dim" }, "Make one with ", h("code", {}, "everwas token create"), ". It is kept until this tab closes."),
-    sessionStorage.getItem("token") && failure(error),
-    h("label", {}, "Token", h("input", { name: "token", type: "password", required: true })), h("button", { class: "primary" }, "Open")));
-}
-
-function follow(head) {
-  const key = JSON.stringify(here());
-  if (following?.key === key) return;
-  following?.stop.abort();
-  const mine = (following = { key, stop: new AbortController() });
-  const state = (on) => { live.textContent = on ? "live" : "offline"; live.classList.toggle("on", on); };
-  const soon = () => { mine.timer ??= setTimeout(() => render().finally(() => { mine.timer = null; if (mine.missed) { mine.missed = false; soon(); } }), 250); };
-  listen(head, mine.stop.signal, () => state(true), () => { mine.missed = Boolean(mine.timer); soon(); }).catch(() => {}).then(() => {
-    if (following === mine) { following = null; state(false); }
-  });
-}
-
-/** With no window in the URL, it is the last few bars, and moves on with the head. */
-function latest(bars) {
-  let events = 0, n = bars.length;
-  while (n > 0 && bars.length - n < 12 && events < LATEST_EVENTS) {
-    n -= 1;
-    events += bars[n].created + bars[n].reconfirmed + bars[n].invalidated;
-  }
-  return bars[n - 1]?.seq ?? 0;
-}
-
-async function draw(mine) {
-  const at = place(), [session, scopes] = await Promise.all([get("view/session"), get("scopes", { store: at.store })]);
-  if (!at.scope && scopes.length) return go({ scope: scopes[0].name }, { replace: true });
-  const [branches, head] = at.scope ? await Promise.all([read("branches", { branch: null }), read("head")]).catch((error) => {
-    paint("top", [at, "lost"], () => header(session, scopes, []));
-    throw error;
-  }) : [[], 0];
-  const where = [here(), head];
-  if (at.scope && listed?.key !== JSON.stringify(where)) listed = { key: JSON.stringify(where), bars: await read("view/activity") };
-  if (mine !== turn) return undefined;
-  const names = branches.map((each) => each.name), lacks = scopes.find((each) => each.name === at.scope)?.cannot_tell ?? [];
-  paint("top", [at, scopes.map((each) => each.name), names, document.documentElement.dataset.theme], () => header(session, scopes, branches));
-  paint("banner", [at.store, lacks], () => (at.store || lacks.length > 0) && h("p", {},
-    h("b", {}, at.store ? "Another store, read-only, as it was when the server started. " : "Imported from another store. "), lacks.map((note) => `${note}. `)));
-  if (!at.scope) return paint("list", null, () => empty("No memories yet", "Run `everwas demo`, or have an agent remember something."));
-
-  const { bars } = listed, within = (text, otherwise) => (/^\d+$/.test(text) ? Math.min(Number(text), head) : otherwise);
-  const to = within(at.to, head), from = Math.min(to, within(at.from, latest(bars.filter((bar) => bar.seq <= to))));
-  const view = Object.hasOwn(VIEWS, at.view) ? at.view : "changes";
-  const state = { from, to, head, rights: at.store ? "read" : session.rights, parent: branches.find((each) => each.name === at.branch)?.parent };
-  document.title = `${at.scope} · everwas`;
-  byId("scrubber").hidden = view === "review";
-  follow(head);
-  return Promise.all([
-    paint("scrubber", [where, from, to], () => {
-      const active = document.activeElement.id, drawn = drawScrubber(byId("scrubber"), bars, from, to);
-      if (["from", "to"].includes(active)) byId(active).focus();
-      return drawn;
-    }),
-    paint("list", [{ ...at, fact: null, on: null }, state, view === "review" && names], () => VIEWS[view](state)).then(markChosen),
-    showDetail(at.fact, where),
-  ]);
-}
-
-function markChosen() {
-  for (const row of byId("list").querySelectorAll(".row")) {
-    if (row.dataset.key.endsWith(` ${place().fact}`)) row.setAttribute("aria-current", "true");
-    else row.removeAttribute("aria-current");
-  }
-}
-
-async function showDetail(fact, where) {
-  const detail = byId("detail"), wasHidden = detail.hidden;
-  if (fact && wasHidden) opener = document.activeElement;
-  await paint("detail", [where, fact, place().on], () => fact && detailView(fact, place().on));
-  detail.hidden = !place().fact;
-  if (wasHidden !== detail.hidden) (detail.hidden ? opener : detail)?.focus({ preventScroll: true });
-}
-
-async function render() {
-  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light", mine = (turn += 1);
+function draw() {
+  // Drawing may itself move on, as when it picks the first scope, or takes away a focused field.
+  again = drawing;
+  if (drawing) return;
+  drawing = true;
+  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   document.documentElement.dataset.theme = localStorage.getItem("theme") ?? preferred;
+  const panelWasOpen = Boolean(byId("detail")), focused = document.activeElement;
   try {
-    await draw(mine);
+    render(document.body, pageView());
+    forgetUnasked();
   } catch (error) {
-    if (mine !== turn) return;
-    if (error.status === 401) signIn(error);
-    else paint("list", error.message, () => failure(error));
+    render(document.body, h("main", { id: "starting" }, failure(error), h("a", { href: "/" }, "Start again")));
+    throw error;
+  } finally {
+    drawing = false;
   }
+  const dialog = byId("dialog");
+  if (dialog && dialog.open !== dialog.hasAttribute("data-wanted")) dialog[dialog.open ? "close" : "showModal"]();
+  if (!panelWasOpen && byId("detail")) opener = focused;
+  if (panelWasOpen !== Boolean(byId("detail"))) (byId("detail") ?? opener)?.focus({ preventScroll: true });
+  if (again) draw();
 }
+
+function signIn(token) {
+  sessionStorage.setItem("token", token);
+  signedOut = null;
+  draw();
+}
+
+addEventListener("refused", (event) => {
+  sessionStorage.removeItem("token");
+  signedOut = { refusal: event.detail };
+  leavePreview({ always: true });
+  draw();
+  document.querySelector("[name=token]").focus();
+});
 
 addEventListener("keydown", (event) => {
-  if (byId("dialog").open || event.metaKey || event.ctrlKey || event.altKey) return;
-  if (event.key === "Escape" && place().fact) go({ fact: null, on: null });
+  if (!byId("list") || byId("dialog").open || event.metaKey || event.ctrlKey || event.altKey) return;
+  if (event.key === "Escape" && place().fact) go({ fact: null, on: null, today: null });
   if (event.target.matches("input:not([type=range]), select")) return;
-  const rows = [...byId("list").querySelectorAll(".row")], step = { j: 1, k: -1 }[event.key];
+  const rows = [...byId("list").querySelectorAll("a.row")], step = { j: 1, k: -1 }[event.key];
   if (step) rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
   if (event.key === "/") {
     event.preventDefault();
-    history.pushState(null, "", byId("tab-search")?.href);
-    render().then(() => byId("query")?.focus());
+    go({ view: "search", fact: null, on: null });
+    document.querySelector("[name=query]")?.focus();
   }
 });
-addEventListener("popstate", render);
-addEventListener("moved", render);
-// The feed tells of commits only. This finds new scopes and proposals, and reconnects.
-setInterval(() => document.hidden || document.querySelector(".sign-in") || render(), 4000);
-render();
+
+// The second click of a double click would land on whatever the first has put under the pointer.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button, a.row")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+
+addEventListener("popstate", () => { leavePreview(); draw(); });
+addEventListener("redraw", draw);
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+setInterval(() => document.hidden || poll(), POLL_MS);
+draw();

@@ -1,103 +1,103 @@
-// The diff, commit by commit, and undoing behind a preview.
-import { byId, empty, failure, fill, h } from "./dom.js";
-import { go, link, place, post, read } from "./place.js";
-import { byline, cause, claim, clip, count, periods, sourceOf, valueOf, word } from "./words.js";
+// The window in two ways: the log, with a card for every commit, and the net diff.
+import { get } from "./api.js";
+import { commitCard } from "./cards.js";
+import { button, empty, field, form, h, push, whenLoaded } from "./dom.js";
+import { go, isNumber, link, pager } from "./place.js";
+import { preview } from "./preview.js";
+import { local, redraw, resource } from "./resources.js";
+import { byline, messageOf, openFact, rowsBySource, runsOf } from "./rows.js";
+import { clip, count, number, word } from "./words.js";
 
-const PAGE = 100;
+const narrow = (actor) => ({ actor, net: null, against: null });
+const nothingHere = (title) => empty(title, "Move the handles above, type a date, or pick a bar.");
 
-export function row(kind, fact, notes, was, on = null) {
-  const chosen = place().fact === fact.id;
-  return link({ fact: fact.id, on }, { class: `row ${kind}`, "data-key": `${kind} ${fact.id}`, "aria-current": chosen && "true" },
-    h("span", { class: "badge" }, kind === "active" ? fact.status : word(kind)),
-    h("span", {}, claim(fact, was), h("span", { class: "notes" }, notes)));
-}
-
-/** A fact that took the place of others is one row, with them. `on` is their branch, if another. */
-export function changeRows(changes, on) {
-  const gained = new Set(changes.filter((c) => c.kind !== "invalidated").map((c) => c.fact_id));
-  const absorbed = (c) => c.kind === "invalidated" && gained.has(c.by?.id);
-  return changes.filter((c) => !absorbed(c)).map((change) => {
-    const replaced = change.kind === "invalidated" ? [] : changes.filter((c) => absorbed(c) && c.by.id === change.fact_id);
-    const was = [...new Map(replaced.map((c) => [c.fact_id, c.fact])).values()];
-    const back = change.kind === "created" && ["revert", "retract"].includes(change.cause);
-    const notes = [
-      periods(change.periods), cause(change.cause), change.previous_text && `was “${clip(change.previous_text, 120)}”`,
-      change.kind === "invalidated" && change.by && `replaced by ${clip(valueOf(change.by), 60)}`,
-      change.only_at_start && "only on the other side",
-    ].filter(Boolean).join(" · ");
-    return row(was.length || change.previous_text ? "updated" : back ? "restored" : change.kind, change.fact, [
-      notes, change.retroactive && h("span", { class: "chip warn" }, word("retroactive")),
-      change.inferred && h("span", { class: "chip warn" }, `inferred: ${change.inferred}`),
-    ], was, on);
-  });
-}
-
-function groups(changes, keyOf) {
-  const found = [];
-  for (const change of changes) {
-    if (found.length && keyOf(found.at(-1)[0]) === keyOf(change)) found.at(-1).push(change);
-    else found.push([change]);
-  }
-  return found;
-}
-
-function commitCard(changes, mayUndo) {
-  const [first] = changes;
-  const action = (name, body) => h("button", { class: "quiet", "data-key": `${name} ${first.seq}`, onclick: () => preview(name, body) }, word(name));
-  return h("section", { class: "card" },
-    h("div", { class: "bar" }, byline(first), h("span", { class: "push" }),
-      mayUndo && !first.only_at_start && [action("revert", { points: [first.seq] }), action("restore", { point: first.seq })]),
-    first.message && h("p", {}, clip(first.message, 300)),
-    groups(changes, (c) => JSON.stringify([c.quote, c.source])).map((same) => [sourceOf(same[0]), changeRows(same)]));
-}
-
-export async function changesView({ from, to, rights, parent }) {
-  const { offset = 0, against } = place();
-  const page = await read("view/diff", { from: against ? `branch:${against}` : `#${from}`, to: `#${to}`, offset, limit: PAGE });
-  const total = Object.values(page.counts).reduce((a, b) => a + b, 0);
-  const turn = (text, at) => link({ offset: at || null }, { class: "button" }, text);
+export function changesView(frame) {
+  const { at, parent } = frame, net = Boolean(at.net || at.against);
+  const mode = (text, changes, current) => link(changes, { "aria-current": current && "true" }, text);
   return [
-    h("div", { class: "bar summary" },
-      Object.entries(page.counts).map(([kind, n]) => h("span", { class: `tally ${kind}` }, h("b", {}, n.toLocaleString("en")), " ", n === 1 ? word(kind) : word(kind).replace("memory", "memories"))),
-      h("span", { class: "push" }),
-      parent && link({ against: against ? null : parent }, { class: "button" }, against ? "Show the window" : `Compare with ${parent}`)),
-    total ? groups(page.changes, (c) => `${c.seq} ${c.actor} ${c.only_at_start}`).map((group) => commitCard(group, rights !== "read"))
-      : empty("Nothing changed here", "Move the handles above, or pick a bar."),
-    total > PAGE && h("nav", { class: "bar", "aria-label": "Pages" },
-      offset > 0 && turn("Newer", Math.max(0, offset - PAGE)),
-      h("span", { class: "dim" }, `${Number(offset) + 1} to ${Math.min(total, Number(offset) + PAGE)} of ${total.toLocaleString("en")}`),
-      Number(offset) + PAGE < total && turn("Older", Number(offset) + PAGE)),
+    h("div", { class: "bar tools" },
+      h("nav", { class: "modes", "aria-label": "Ways to see the window" },
+        mode(word("log"), { net: null, against: null }, !net),
+        mode(word("net"), { net: 1, against: null, actor: null }, net && !at.against),
+        parent && mode(`Compare with ${clip(parent, 30)}`, { net: null, against: parent, actor: null }, Boolean(at.against))),
+      push(),
+      !net && form({ class: "inline" }, go, field("actor", "Agent", at.actor, "anyone"), h("button", {}, "Narrow"))),
+    frame.window && (net ? netDiff(frame) : log(frame)),
   ];
 }
 
-/** The commit is made only if the head is still the one that was previewed. */
-async function preview(name, body) {
-  const dialog = byId("dialog"), title = h("h2", { id: "dialog-title" }, `${word(name)} #${body.point ?? body.points}`);
-  const cancel = h("button", { onclick: () => dialog.close() }, "Cancel");
-  const show = (...content) => fill(dialog, title, content);
-  dialog.setAttribute("aria-labelledby", title.id);
-  show(h("p", { class: "dim" }, "Working out what would change…"), cancel);
-  dialog.showModal();
-  try {
-    const { diff, survivors, seq } = await post(name, { ...body, dry_run: true });
-    const confirm = async (event) => {
-      event.target.disabled = true;
-      try {
-        const done = await post(name, { ...body, expect_head: seq - 1 });
-        dialog.close();
-        go({ from: null, to: null, offset: null, view: done.proposal ? "review" : null });
-      } catch (error) {
-        show(failure(error), cancel);
-      }
-    };
-    show(
-      h("p", {}, `This would make ${count(diff.changes.length, "change")}. It is recorded, and can be undone in turn.`),
-      h("div", { class: "scroll" }, h("div", { inert: true }, changeRows(diff.changes.slice(0, PAGE)),
-        survivors.length > 0 && h("h3", {}, "Stays, because it was also said elsewhere"),
-        survivors.slice(0, PAGE).map((each) => row("active", each.fact, `by ${each.actors.join(", ")}`)))),
-      h("div", { class: "bar" }, h("span", { class: "push" }), cancel, h("button", { class: "primary", onclick: confirm }, "Confirm")));
-    cancel.focus();
-  } catch (error) {
-    show(failure(error), cancel);
-  }
+function log({ at, address, version, window: { start, end }, mayUndo }) {
+  const question = { from: `#${start}`, to: `#${end}`, actor: at.actor, before: at.page };
+  // The end of a window that follows the head is a new version, not a new question.
+  const page = resource(["log", address], { question: { ...question, to: at.to && end }, version: [version, end] },
+    async (signal) => ({ ...await get("view/log", { ...address, ...question }, signal), question, end }));
+  const actions = (entry) => mayUndo && undoButtons(entry, address);
+  return whenLoaded(page, (data) => [
+    data.question.actor && agentBar(data, at, address, mayUndo),
+    data.entries.map((entry) => commitCard(entry, { address, version, end: data.end, actions, narrow, open: openFact })),
+    !data.entries.length && nothingHere(`Nothing ${data.question.actor ? `by ${data.question.actor} ` : ""}was recorded here`),
+    pager(data.next),
+  ]);
+}
+
+function undoButtons({ commit: { seq, merges }, undone_by: undoneBy, erases }, address) {
+  const undo = merges ? `${word("revert")} the whole merge` : word("revert");
+  const action = (text, route, body, more) => button(text, () => preview({ title: `${text} #${seq}`, address, route, body, ...more }),
+    { class: "quiet", "data-key": `${route} ${seq}` });
+  // Going back undoes each new commit too, so beside a busy writer its preview is soon out of date.
+  const instead = (first) => ({ text: "Keep the newer ones", act: () => undoWindow(address, { from: seq, to: first.seq - 1 }) });
+  return [
+    undoneBy == null && !erases && action(undo, "revert", { points: [seq] }),
+    action(word("restore"), "restore", { point: seq }, { instead }),
+  ];
+}
+
+function undoWindow(address, { from, to, actor }) {
+  const first = Number(String(from).replace("#", "")) + 1, last = String(to).replace("#", "");
+  preview({
+    title: `${word("revert")} ${actor ? `all by ${actor} in ` : ""}#${first} to #${last}`,
+    address, route: "revert", body: get("view/selection", { ...address, from, to, actor }),
+  });
+}
+
+function agentBar({ question, entries }, at, address, mayUndo) {
+  const typed = (text) => (/\d-\d/.test(text) && !isNumber(text) ? text : null);
+  return h("div", { class: "bar callout" }, h("span", {}, "Only ", h("b", {}, question.actor), ", in this window. ", link({ actor: null }, {}, "Show everyone")),
+    push(), link({ view: "agent", since: typed(at.from), until: typed(at.to), fact: null }, { class: "button" }, `In every ${word("scope").toLowerCase()}`),
+    mayUndo && entries.length > 0 && button(`${word("revert")} all of these`, () => undoWindow(address, question)));
+}
+
+function netDiff({ at, address, version, window: { start, end } }) {
+  const ends = { from: at.against ? `branch:${at.against}` : `#${start}`, to: `#${end}` };
+  const page = resource(["diff", address], { question: [ends.from, at.to && end, at.page], version: [version, end] },
+    async (signal) => ({ ...await get("view/diff", { ...address, ...ends, after: at.page }, signal), ends, whole: !at.page }));
+  return whenLoaded(page, (data) => [
+    tallies(data, address),
+    runsOf(data.changes, (change) => [change.seq, change.only_at_start]).map((changes) => netCard(changes, at.against)),
+    !data.changes.length && nothingHere("Nothing is different at the end"),
+    pager(data.next),
+  ]);
+}
+
+function netCard(changes, against) {
+  const [first] = changes, on = first.only_at_start ? against : null;
+  return h("section", { class: "card", "data-key": `net ${first.seq} ${on}` },
+    h("div", { class: "bar" }, byline(first), push(),
+      !on && link({ net: null, against: null, from: first.seq - 1, to: first.seq }, { class: "button quiet" }, `See the ${word("commit")}`)),
+    messageOf(first), rowsBySource(changes, first, { open: (fact) => ({ ...openFact(fact), on }) }));
+}
+
+/** A diff of several pages is only counted when someone asks, since that reads all of it. */
+function tallies({ changes, next, whole, ends }, address) {
+  const tally = (counts) => Object.entries(counts).map(([kind, n]) => h("span", { class: `tally ${kind}` },
+    h("b", {}, number(n)), " ", n === 1 ? word(kind) : word(kind).replace("memory", "memories")));
+  const asked = local(["count wanted", address, ends.from, history.state?.follows || ends.to], () => ({}));
+  const all = asked.ends && resource(["counts", address], { question: asked.ends }, (signal) => get("view/diff-counts", { ...address, ...asked.ends }, signal));
+  const here = {};
+  for (const { kind } of changes) here[kind] = (here[kind] ?? 0) + 1;
+  if (whole && !next) return h("div", { class: "bar summary" }, tally(here));
+  return h("div", { class: "bar summary" },
+    all?.data ? [tally(all.data), h("span", { class: "dim" }, `in all, up to ${asked.ends.to}`)]
+      : [h("span", { class: "dim" }, all?.error?.message ?? `${count(changes.length, "change")} on this page.`),
+        button("Count them all", () => { asked.ends = ends; redraw(); }, { class: "inline", "aria-busy": all?.stale && "true" })]);
 }

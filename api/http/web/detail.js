@@ -1,46 +1,72 @@
-// One fact: its blame, its slot on both clocks, and what surrounds its subject.
-import { h } from "./dom.js";
-import { clocks, graph } from "./pictures.js";
-import { get, here, link } from "./place.js";
-import { asText, byline, cause, claim, clip, count, periods, sourceOf, valueOf, word } from "./words.js";
+// The panel for one fact. It stands at the same point in time as the list beside it, and says which.
+import { get } from "./api.js";
+import { chip, h, push, whenLoaded } from "./dom.js";
+import { clocksPicture, graphPicture } from "./pictures.js";
+import { link } from "./place.js";
+import { resource } from "./resources.js";
+import { byline, claim, messageOf, sourceOf, statusOf, wording } from "./rows.js";
+import { asKnown, causeOf, clip, count, isLoss, isProposal, periods, takesBack, valueOf, word } from "./words.js";
 
-const EVENTS = 60;
+// Each section gets the fact's life, and `ask` to fetch what else it needs at the panel's time.
+const SECTIONS = [story, bothClocks, surroundings];
 
-function moment(event, life) {
-  const lost = ["superseded", "retracted"].includes(event.kind);
-  const same = (other) => other.seq === event.seq && other.write === event.write;
-  const other = (text, fact) => h("p", {}, `${text} `, link({ fact: fact.id }, {}, clip(valueOf(fact), 120)));
-  return h("li", { class: lost ? "invalidated" : event.kind === "asserted" ? "created" : "reconfirmed" },
-    h("div", { class: "bar" }, h("span", { class: "badge" }, word(event.kind)), byline(event),
-      life.reverted.some(([seq, n]) => seq === event.seq && n === event.write) && h("span", { class: "chip warn" }, "since undone")),
-    event.message && h("p", {}, clip(event.message, 600)), sourceOf(event, 2000),
-    h("span", { class: "notes" }, [periods(event.periods), cause(event.cause), event.model && `read by ${event.model}`,
-      event.inferred && `inferred: ${event.inferred}`].filter(Boolean).join(" · ")),
-    event.kind === "superseded" && event.by && other("Replaced by", event.by),
-    life.replaced.filter(same).slice(0, 10).map((old) => other("Took the place of", old.fact)));
+export function detailView({ at, address: listed, version, clocks: listClocks }) {
+  const address = { ...listed, ...(at.on && { branch: at.on }) }, past = !at.on && Boolean(listClocks.as_of || listClocks.valid_at);
+  const clocks = past && !at.today ? listClocks : {};
+  const ask = (name, load) => resource([name, address, at.fact, clocks], { version },
+    (signal) => load((path, parameters) => get(path, { ...address, ...parameters }, signal), clocks));
+  const life = ask("fact", (read) => read("view/fact", { fact: at.fact, ...clocks }));
+  const unaccepted = isProposal(address.branch) && life.data?.closed !== "merged", fact = life.data?.fact;
+  return h("aside", { id: "detail", tabindex: -1, "aria-label": "This memory's story" },
+    h("div", { class: "bar" }, h("code", { class: "dim" }, at.fact.slice(0, 8)),
+      fact && (unaccepted ? chip(life.data.closed ? "rejected" : "proposed", "warn") : chip(statusOf(fact, past && !at.today), fact.status)),
+      push(), link({ fact: null, on: null, today: null }, { class: "button quiet", id: "close", "aria-label": "Close" }, "✕")),
+    past && h("p", { class: "callout past" }, at.today
+      ? ["This is today's state, and the list is not. ", link({ today: null }, { "data-key": "when" }, "Show it as it was")]
+      : [life.data && asKnown(life.data.clocks), " ", link({ today: 1 }, { "data-key": "when" }, "Show today's")]),
+    whenLoaded(life, (data) => [
+      (at.on || unaccepted) && h("p", { class: "callout past" }, branchNote(address.branch, data.closed)),
+      h("h2", {}, claim(fact)), h("p", { class: "dim" }, periods(fact.periods, 6) || "Holds at no time."), wording(fact, null, true),
+      SECTIONS.map((section) => section(data, ask)),
+    ]));
 }
 
-export async function detailView(id, on) {
-  const read = (path, parameters) => get(path, { ...here(), ...(on && { branch: on }), ...parameters });
-  const life = await read("blame", { fact: id }), { fact } = life, { subject } = fact;
-  const around = (filter) => (subject ? read("facts", { ...filter, limit: 40 }) : []);
-  const [slot, outgoing, incoming] = await Promise.all([read("view/clocks", { fact: id }), around({ subject }), around({ object: subject })]);
-  const made = [subject, fact.predicate, fact.object != null && asText(fact.object)].filter(Boolean).join(" ");
-  const details = { type: fact.type, confidence: fact.confidence, ...fact.metadata };
+function branchNote(branch, closed) {
+  if (!isProposal(branch)) return `As it is on ${branch}.`;
+  return `${{ merged: "Accepted since", discarded: "Rejected" }[closed] ?? "Not accepted yet"}. This is how ${branch} has it.`;
+}
+
+function story(life) {
   return [
-    h("div", { class: "bar" }, h("code", { class: "dim" }, fact.id.slice(0, 8)), h("span", { class: `chip ${fact.status}` }, fact.status),
-      h("span", { class: "push" }), link({ fact: null, on: null }, { class: "button quiet", "aria-label": "Close" }, "✕")),
-    h("h2", {}, claim(fact)),
-    fact.text !== made && (fact.text !== valueOf(fact) || fact.text.length > 300) && h("p", {}, clip(fact.text, 4000)),
-    h("p", { class: "dim" }, periods(fact.periods) || "Holds at no time."),
-    h("p", {}, Object.entries(details).filter(([, value]) => value != null).slice(0, 12)
-      .map(([name, value]) => h("span", { class: "chip" }, clip(`${name} ${asText(value)}`, 70)))),
-    h("h3", {}, word("story")),
-    life.events.length > EVENTS && h("p", { class: "dim" }, `After ${count(life.events.length - EVENTS, "earlier event")}:`),
-    h("ol", { class: "story" }, life.events.slice(-EVENTS).map((event) => moment(event, life))),
-    slot.rectangles.length > 0 && [h("h3", {}, "On both clocks"), clocks(slot, fact.id)],
-    outgoing.length + incoming.length > 0 && [
-      h("h3", {}, "Around ", link({ view: "search", subject, query: null, offset: null }, {}, clip(subject, 60))),
-      graph(subject, outgoing, incoming, fact.id)],
+    h("h3", {}, word("story")), life.earlier > 0 && h("p", { class: "dim" }, `After ${count(life.earlier, "earlier event")}:`),
+    h("ol", { class: "story" }, life.events.map((event) => storyEvent(event, life))),
   ];
+}
+
+function storyEvent(event, life) {
+  const replaced = life.replaced.filter((other) => other.seq === event.seq && other.write === event.write);
+  const other = (text, fact) => h("p", {}, `${text} `, link({ fact: fact.id }, {}, clip(valueOf(fact), 120)));
+  const back = event.kind === "asserted" && takesBack(event);
+  return h("li", { class: isLoss(event) ? "invalidated" : event.kind === "asserted" ? "created" : "reconfirmed" },
+    h("div", { class: "bar" }, h("span", { class: "badge" }, word(back ? "restored" : event.kind)), byline(event),
+      life.reverted.some(([seq, n]) => seq === event.seq && n === event.write) && chip("since undone", "warn")),
+    messageOf(event), sourceOf(event, true),
+    h("span", { class: "notes" }, [periods(event.periods), causeOf(event), event.model && `read by ${event.model}`,
+      event.inferred && `inferred: ${event.inferred}`].filter(Boolean).join(" · ")),
+    event.kind === "superseded" && event.by && other("Replaced by", event.by),
+    replaced.slice(0, 10).map((old) => other("Took the place of", old.fact)),
+    replaced.length > 10 && h("p", { class: "dim" }, `and of ${count(replaced.length - 10, "other")}`));
+}
+
+function bothClocks({ fact, clocks: { seq } }, ask) {
+  return whenLoaded(ask("clocks", (read) => read("view/clocks", { fact: fact.id, as_of: `#${seq}` })),
+    (slot) => slot.rectangles.length > 0 && [h("h3", {}, "On both clocks"), clocksPicture(slot, fact.id)]);
+}
+
+function surroundings({ fact: { id, subject }, clocks: { seq, valid_at: validAt } }, ask) {
+  const around = (read, filter) => read("facts", { ...filter, as_of: `#${seq}`, valid_at: validAt, limit: 40 });
+  return subject && whenLoaded(ask("around", (read) => Promise.all([around(read, { subject }), around(read, { object: subject })])),
+    ([outgoing, incoming]) => outgoing.length + incoming.length > 0 && [
+      h("h3", {}, "Around ", link({ view: "search", subject, query: null, fact: null, on: null }, {}, clip(subject, 60))),
+      graphPicture(subject, outgoing, incoming, id)]);
 }

@@ -1,5 +1,5 @@
 // The OpenAPI description, as a page.
-import { h } from "./dom.js";
+import { byId, h, render } from "./dom.js";
 
 const spec = await (await fetch("/openapi.json")).json();
 
@@ -28,8 +28,8 @@ for (const [path, methods] of Object.entries(spec.paths)) {
       h("table", {}, fields(operation)))]);
   }
 }
-document.getElementById("list").append(h("div", {},
+render(byId("list"),
   h("h1", {}, `everwas ${spec.info.version}`),
   h("p", {}, "Send a token as ", h("code", {}, "Authorization: Bearer …"), ". A * marks what is required. For programs: ",
     h("a", { href: "/openapi.json" }, "openapi.json"), "."),
-  [...sections].map(([tag, routes]) => [h("h2", {}, tag), routes])));
+  [...sections].map(([tag, routes]) => [h("h2", {}, tag), routes]));

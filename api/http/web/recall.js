@@ -1,33 +1,42 @@
 // What was known at a time: searched, or listed.
-import { row } from "./changes.js";
-import { empty, h } from "./dom.js";
-import { go, link, place, read } from "./place.js";
-import { periods } from "./words.js";
+import { get } from "./api.js";
+import { empty, field, form, h, whenLoaded } from "./dom.js";
+import { go, link, pager } from "./place.js";
+import { resource } from "./resources.js";
+import { factRow, openFact } from "./rows.js";
+import { asKnown } from "./words.js";
 
-const PAGE = 100;
+const PAGE = 100, HITS = 30;
 
-export async function recallView({ to, head }) {
-  const { query, as_of: asOf, valid_at: validAt, subject, offset = 0 } = place();
-  const clocks = { as_of: asOf || (to < head ? `#${to}` : null), valid_at: validAt, subject };
-  const field = (name, label, value, placeholder) => h("label", { class: name }, label, h("input", { id: name, name, value, placeholder }));
-  const submit = (event) => {
-    event.preventDefault();
-    go({ ...Object.fromEntries(new FormData(event.target)), offset: null });
-  };
-  const form = h("form", { class: "search", role: "search", onsubmit: submit },
-    field("query", "Search", query, "Who does Alice report to?"), field("subject", "About", subject, "anyone"),
-    field("as_of", "As known on", asOf, to < head ? `#${to}` : "now"), field("valid_at", "True on", validAt, "the same day"),
-    h("button", { class: "primary" }, "Search"));
-  try {
-    const found = query ? await read("search", { ...clocks, query, limit: 30 }) : null;
-    const facts = found?.hits.map((hit) => hit.fact) ?? await read("facts", { ...clocks, offset, limit: PAGE });
-    return [
-      form, found?.notes.map((note) => h("p", { class: "dim small" }, note)),
-      facts.length ? h("section", { class: "card" }, facts.map((fact) => row("active", fact, periods(fact.periods))))
-        : empty("Nothing found", "Try other words, or another time."),
-      !found && facts.length === PAGE && link({ offset: Number(offset) + PAGE }, { class: "button" }, "More"),
-    ];
-  } catch (error) {
-    return [form, h("p", { class: "failure", role: "alert" }, error.message)];
+/** One read for each of the scope's spellings of the subject, all at the same point on both clocks. */
+async function recall(address, { query, subject, offset, clocks }, signal) {
+  const moment = await get("view/moment", { ...address, ...clocks, about: subject }, signal);
+  const common = { ...address, as_of: `#${moment.seq}`, valid_at: moment.valid_at };
+  const each = (path, more) => Promise.all((moment.subjects ?? [null]).map((name) => get(path, { ...common, subject: name, ...more }, signal)));
+  const found = { moment, past: Boolean(clocks.as_of || clocks.valid_at), notes: [] };
+  if (query) {
+    const answers = await each("search", { query, limit: HITS });
+    const hits = answers.flatMap((answer) => answer.hits).sort((a, b) => b.score - a.score).slice(0, HITS);
+    const notes = [...new Set(answers.flatMap((answer) => answer.notes)), ...(hits.length === HITS ? [`These are the best ${HITS}.`] : [])];
+    return { ...found, notes, facts: hits.map((hit) => hit.fact) };
   }
+  const lists = await each("facts", { offset, limit: PAGE + 1 });
+  return { ...found, facts: lists.flatMap((list) => list.slice(0, PAGE)), next: lists.some((list) => list.length > PAGE) ? offset + PAGE : null };
+}
+
+export function recallView({ at, address, version, clocks, window, zone }) {
+  const question = { query: at.query, subject: at.subject, offset: Number(at.page) || 0, clocks };
+  return [
+    form({ class: "fields", role: "search" }, (fields) => go({ ...fields, today: null }),
+      field("query", "Search", at.query, "Where does Marta's coffee ship to?"), field("subject", "About", at.subject, "anyone"),
+      field("as_of", `As known on (${zone})`, at.as_of, clocks.as_of ?? "now"), field("valid_at", `True on (${zone})`, at.valid_at, "the same day"),
+      h("button", { class: "primary" }, "Search")),
+    window && whenLoaded(resource(["recall", address], { question, version }, (signal) => recall(address, question, signal)), (found) => [
+      found.past && h("p", { class: "callout past" }, asKnown(found.moment), " ", link({ as_of: null, valid_at: null, to: null }, {}, "Search today's")),
+      found.notes.map((note) => h("p", { class: "dim small" }, note)),
+      found.facts.length ? h("section", { class: "card" }, found.facts.map((fact) => factRow(fact, { open: openFact, past: found.past })))
+        : empty("Nothing found", "Try other words, or another time."),
+      pager(found.next, ["Back", "More"]),
+    ]),
+  ];
 }

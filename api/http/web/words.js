@@ -1,51 +1,53 @@
 // How things are put: in plain words, or in Git's.
-import { h } from "./dom.js";
+import { when } from "./times.js";
 
 const WORDS = {
-  changes: ["Changes", "Diff"], story: ["Story", "Blame"], scope: ["Memory", "Scope"], branch: ["Version", "Branch"],
+  changes: ["Changes", "Log"], net: ["Net change", "Diff"], log: ["Every moment", "Commits"],
+  story: ["Story", "Blame"], scope: ["Memory", "Scope"], branch: ["Version", "Branch"],
   created: ["new memory", "created"], asserted: ["learned", "asserted"], updated: ["updated", "superseded"],
   invalidated: ["no longer true", "invalidated"], superseded: ["replaced", "superseded"],
-  retracted: ["withdrawn", "retracted"], reconfirmed: ["said again", "reconfirmed"],
-  restored: ["back again", "created"],
-  retroactive: ["backdated", "retroactive"], revert: ["Undo", "Revert"], restore: ["Go back to here", "Restore"],
+  retracted: ["withdrawn", "retracted"], reconfirmed: ["said again", "reconfirmed"], reworded: ["reworded", "reconfirmed"],
+  restored: ["back again", "created"], retroactive: ["backdated", "retroactive"],
+  revert: ["Undo", "Revert"], restore: ["Go back to here", "Restore"], undone: ["undone", "reverted"],
   commit: ["moment", "commit"], merged: ["accepted by", "merged by"],
 };
-const CAUSES = { end: "ended", retract: "never was true", correct: "corrected", revert: "by an undo", late_arrival: "by late news" };
+const LOST_BY = { end: "ended", retract: "never was true", correct: "corrected", revert: "by an undo", late_arrival: "by late news" };
+const GAINED_BY = { retract: "what replaced it was withdrawn", correct: "by a correction", revert: "by an undo", late_arrival: "by late news" };
 
 export const gitWords = () => localStorage.getItem("words") === "git";
 export const word = (name) => WORDS[name][Number(gitWords())];
-export const cause = (name) => (gitWords() && name in CAUSES ? name.replace("_", " ") : CAUSES[name]);
-export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+export const number = (n) => n.toLocaleString("en");
+export const count = (n, noun) => `${number(n)} ${n === 1 ? noun : `${noun.replace(/y$/, "ie")}s`}`;
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-export const when = (time) => time.slice(0, 19).replace("T", " ").replace(" 00:00:00", "");
 export const isMessage = (fact) => fact.predicate == null && fact.object?.conversation != null;
 export const valueOf = (fact) => (fact.object == null || isMessage(fact) ? fact.text : asText(fact.object));
 export const relation = (fact) => (gitWords() ? fact.predicate : fact.predicate?.replaceAll("_", " ").toLowerCase());
+export const isProposal = (branch) => Boolean(branch?.startsWith("proposal/"));
+export const isLoss = ({ kind }) => ["invalidated", "superseded", "retracted"].includes(kind);
+export const takesBack = ({ cause }) => ["revert", "retract"].includes(cause);
 
-export function periods(list) {
-  const shown = list.slice(-2).map(({ valid_from: from, valid_to: to }) => (
+/** Why an event or a change came about. The same cause reads differently for a gain and a loss. */
+export function causeOf(change) {
+  const plain = (isLoss(change) ? LOST_BY : GAINED_BY)[change.cause];
+  return plain && gitWords() ? `cause: ${change.cause.replace("_", " ")}` : plain;
+}
+
+export function periods(list, most = 2) {
+  const shown = list.slice(-most).map(({ valid_from: from, valid_to: to }) => (
     [from && `from ${when(from)}`, to && `until ${when(to)}`].filter(Boolean).join(" ") || "always"));
-  return shown.join(", ") + (list.length > 2 ? ` and ${count(list.length - 2, "earlier period")}` : "");
+  return shown.join(", ") + (list.length > most ? ` and ${count(list.length - most, "earlier period")}` : "");
 }
 
-export function claim(fact, was = []) {
-  return h("span", { class: "claim" },
-    fact.subject && [h("b", {}, clip(fact.subject, 120)), " "],
-    fact.predicate && [h("span", { class: "relation" }, clip(relation(fact), 80)), " "],
-    was.map((old) => [h("del", {}, clip(valueOf(old), 120)), h("span", { class: "dim" }, " → ")]),
-    h("span", {}, clip(valueOf(fact), 300)));
+/** Runs of commits, each given as its first and last: "#3, #7 to #9". */
+export function commitRuns(runs, most = 8) {
+  const shown = runs.slice(0, most).map(([first, last]) => (first === last ? `#${first}` : `#${first} to #${last}`));
+  const rest = runs.slice(most).reduce((n, [first, last]) => n + last - first + 1, 0);
+  return shown.join(", ") + (rest ? ` and ${number(rest)} more` : "");
 }
 
-export function sourceOf({ quote, source }, most = 280) {
-  const spoken = Array.isArray(source) && source.every((m) => typeof m?.content === "string");
-  const text = quote ?? (spoken ? source.map((m) => `${m.name ?? m.role}: ${m.content}`).join("\n") : source);
-  return text != null && h("blockquote", {}, clip(asText(text), most));
-}
-
-export function byline(origin) {
-  const merger = origin.merged_by && origin.merged_by !== origin.actor && `, ${word("merged")} ${origin.merged_by}`;
-  return h("span", { class: "byline" },
-    h("b", {}, origin.actor), merger, origin.step && h("span", { class: "chip" }, clip(origin.step, 60)),
-    h("span", { class: "dim" }, `${when(origin.recorded_at)} · #${origin.seq}`));
+/** The clocks at which a past view stands, as the server gives them. */
+export function asKnown({ seq, recorded_at: recordedAt, valid_at: validAt }) {
+  const known = seq ? `As known at #${seq}, ${when(recordedAt)}` : "As known before anything was recorded";
+  return validAt && validAt !== recordedAt ? `${known}, about ${when(validAt)}.` : `${known}.`;
 }
