@@ -163,14 +163,14 @@ def selection(
 @routes.get("/view/agent")
 def agent(
     caller: Looking,
-    actor: str,
+    actor: str = "",
     since: str | None = None,
     until: str | None = None,
     after: Annotated[str, Query(description="The last page's `next`.")] = "",
     limit: Size = 20,
 ) -> Response:
     """A page of the token's scopes in which an actor has committed. `until` is at most now."""
-    ledger = caller.ledger
+    ledger, actor = caller.ledger, check_name(actor, "actor")
     calendar = ledger._runtime.calendar
     first = windows.start_of(calendar, since, "since") if since else None
     last = windows.end_of(calendar, until, "until") if until else None
