@@ -40,6 +40,7 @@ class Added(Receipt):
     """
 
     extraction: Extraction | None = field(compare=False)
+    notes: list[str] = field(default_factory=list, compare=False)
 
 
 class Adding(Teamwork):

@@ -85,6 +85,8 @@ class Transaction(Writes[Claim]):
                 raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")
         if "unchanged_since" in given:
             given["unchanged_since"] = self._seq_of(given["unchanged_since"])
-        request = make_request(op, self._actor, self._calendar, self._shared | given)
+        request = make_request(op, self._actor, self._calendar, given)
+        for name in self._shared.keys() - given.keys():  # These have been checked, once for all.
+            setattr(request, name, self._shared[name])
         with self._turn:
             return self._draft.add(request)

@@ -77,6 +77,7 @@ class Session:
         self._begin = begin
         self._loose = loose
         self._begun = False
+        self.is_open = True
         self.idle_ms = idle_ms
         self.rows = wire.rows
         self.send = wire.send
@@ -168,8 +169,15 @@ def _places(count: int) -> queue.SimpleQueue[None]:
 
 
 class _Holdings(threading.local):
+    """The scopes' locks that this thread holds, each by process id, database and scope."""
+
     def __init__(self) -> None:
-        self.locks: set[tuple[int, str, str]] = set()
+        self.sessions: dict[tuple[int, str, str], Session] = {}
+
+    @property
+    def locks(self) -> list[tuple[int, str, str]]:
+        # An exception may have kept an entry from being removed, so each session is asked too.
+        return [held for held, session in self.sessions.items() if session.is_open]
 
 
 _holdings = _Holdings()
@@ -223,7 +231,10 @@ class Database:
                 if wire.pooled:
                     begin, loose = f"{begin};{self._set_up_pooled}", False
                 session = Session(wire, begin, self._idle_ms, loose=loose)
-                yield session
+                try:
+                    yield session
+                finally:
+                    session.is_open = False
                 session.commit()
             finally:
                 self._release(wire, idle)
@@ -245,13 +256,14 @@ class Database:
     def writing(self, scope: str) -> Iterator[Session]:
         """A session that is going to take the lock of `scope`."""
         self.refuse_self_wait(scope)
-        held, locks = (os.getpid(), self.name, scope), _holdings.locks
+        held, sessions = (os.getpid(), self.name, scope), _holdings.sessions
         with self.session() as session:
-            locks.add(held)
+            sessions[held] = session
             try:
                 yield session
             finally:
-                locks.discard(held)
+                if sessions.get(held) is session:
+                    del sessions[held]
 
     def close(self) -> None:
         """Close the idle connections, and from now on each one as soon as it has been used."""

@@ -33,6 +33,6 @@ def collecting_notes() -> Iterator[list[str]]:
 def _first_frame_outside() -> int:
     """The stack level of the line that called everwas, which is where a warning should point."""
     level, frame = 0, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("everwas."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("everwas.", "contextlib")):
         level, frame = level + 1, frame.f_back
     return level

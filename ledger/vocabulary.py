@@ -100,8 +100,8 @@ class Vocabulary:
             for spelling in (each.name, *each.aliases):
                 if (other := owners.setdefault(_folded(spelling), each)) is not each:
                     raise Conflict(
-                        f"{excerpt(spelling)} cannot stand for both {excerpt(other.name)} "
-                        f"and {excerpt(each.name)}"
+                        f"{excerpt(spelling)} already stands for {excerpt(other.name)}, "
+                        f"so it cannot stand for {excerpt(each.name)} too"
                     )
 
     def respell(self, identity: Identity) -> Identity:

@@ -74,6 +74,7 @@ class Writer:
         self.notes: list[str] = []
         self._pending = self.contents.unsaved
         self._said: dict[tuple[str, str], str | None] = {}
+        self._last_said: dict[str, tuple[Any, str]] = {}
         self._types = types or {}
         self._seen = seen
         self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
@@ -407,10 +408,12 @@ class Writer:
         """
         if said is None:
             return None
-        key = field, canonical(said)
-        if key not in self._said:
-            self._said[key] = self.contents.store(said, new_id())
-        return self._said[key]
+        last, body = self._last_said.get(field, (None, ""))
+        if last is not said:  # Many writes in a row may share one large source.
+            self._last_said[field] = said, (body := canonical(said))
+        if (field, body) not in self._said:
+            self._said[field, body] = self.contents.store(said, new_id())
+        return self._said[field, body]
 
     def _check_whole(self) -> None:
         if self._torn:
