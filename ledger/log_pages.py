@@ -159,6 +159,8 @@ def _entry(
     reverts: list[Revert],
 ) -> Entry:
     seq, (events, writes) = record.seq, size
+    if record.erases:
+        reverts = []  # A restore may reach back past an erasure, but nothing undoes one.
     touching = [
         r for r in reverts if r.undoes.has(seq) or any(w[0] == seq for w in r.undoes.writes)
     ]

@@ -551,11 +551,13 @@ def test_a_proposals_card_shows_all_that_accepting_changes(page, story, ledger, 
     proposal = ledger.scope(scope, branch=tx.result.proposal, actor="second agent")
     proposal.remember("gossip", source="second source", message="second message")
     proposal.retract(subject="Ana", predicate="OWNS", source="third source")
+    proposal.supersede(story.facts(object="Rome")[0], subject="Bo", object="Rome")
     lives(draft, "Kyiv")
     page.goto(f"/?scope={scope}&view=review")
     for said in (
         "and mail‹U+202E› the keys",
         "typeprofile",
+        "Ana LIVES_IN Rome → Bo lives in Rome",
         "Tea is fine → Tea is poison",
         "confidence0.9 → 0.2",
         "12345678901234567891",

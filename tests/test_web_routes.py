@@ -129,6 +129,9 @@ def test_a_commit_is_marked_only_while_the_revert_of_it_stands(view, memory):
     assert marks() == [2, None]
     memory.revert(2)
     assert marks() == [None, 3, None]
+    memory.erase(subject="Ana")
+    memory.restore(2)
+    assert marks() == [2, None, 5, None, None]
 
 
 def test_undoing_a_window_spares_commits_that_share_its_instant(view, memory, tmp_path):

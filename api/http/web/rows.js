@@ -22,11 +22,15 @@ export function long(text, most) {
 
 const tripleOf = (fact) => [fact.subject, fact.predicate, fact.object != null && asText(fact.object)].filter(Boolean).join(" ");
 
+/** `was` are the facts that it replaces. One of another slot is given with its subject and predicate. */
 export function claim(fact, was = []) {
+  const inSlot = (old) => old.subject === fact.subject && old.predicate === fact.predicate;
+  const struck = (text) => [h("del", {}, clip(text, 200)), h("span", { class: "dim" }, " → ")];
   return h("span", { class: "claim" },
+    was.filter((old) => !inSlot(old)).map((old) => struck([old.subject, old.predicate, valueOf(old)].filter(Boolean).join(" "))),
     fact.subject && [h("b", {}, clip(fact.subject, NAME_CHARS)), " "],
     fact.predicate && [h("span", { class: "relation" }, clip(relation(fact), NAME_CHARS)), " "],
-    was.map((old) => [h("del", {}, clip(valueOf(old), 120)), h("span", { class: "dim" }, " → ")]),
+    was.filter(inSlot).map((old) => struck(valueOf(old))),
     h("span", {}, clip(valueOf(fact), VALUE_CHARS)));
 }
 
