@@ -5,22 +5,14 @@ What this module exports is the public interface. The modules under it may chang
 
 from typing import TYPE_CHECKING, Any
 
-from .api.adding import Added
-from .api.asynchronous import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
-from .api.erasing import Erased
-from .api.importers.entries import Skipped
-from .api.importers.loading import StoreImport
-from .api.ledger import Ledger
-from .api.memory import Memory
-from .api.transaction import Transaction
-from .api.undoing import Reverted
-from .ledger.backups import Backup
-from .ledger.blame import Blame
-from .ledger.branches import Branch, Tag
-from .ledger.chain import Verification
-from .ledger.checkpoints import Anchor, Checkpoint
-from .ledger.clashes import Clash
-from .ledger.diff import Change, Diff, Supersession
+from .api.auth.tokens import Token
+from .api.client.aio import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
+from .api.client.conversations import Added
+from .api.client.erasure import Erased
+from .api.client.ledger import Ledger
+from .api.client.memory import Memory
+from .api.client.revert import Reverted
+from .api.client.transaction import Transaction
 from .ledger.errors import (
     Ambiguous,
     Conflict,
@@ -32,32 +24,40 @@ from .ledger.errors import (
     Unavailable,
     Unfinished,
 )
-from .ledger.heads import Scope
-from .ledger.importing import Imported
-from .ledger.leases import Lease, Lock
-from .ledger.log import Step
-from .ledger.outcome import Outcome
-from .ledger.review import Proposal, Update
-from .ledger.sources import Extraction, Rejected
-from .ledger.tokens import Token
-from .ledger.undo import Survivor
-from .ledger.vocabulary import Predicate
-from .ledger.words import Claim, Commit, Event, Fact, Period, Receipt, Write
-from .projections.audit import Audit
-from .projections.catalog import Lag
-from .projections.git.export import Exported
+from .ledger.format.hash_chain import Verification
+from .ledger.integrity.checkpoints import Anchor, Checkpoint
+from .ledger.model.predicates import Predicate
+from .ledger.model.results import Claim, Commit, Event, Fact, Period, Receipt, Write
+from .ledger.queries.blame import Blame
+from .ledger.queries.diff import Change, Diff, Supersession
+from .ledger.replication.backup import Backup
+from .ledger.store.branches import Branch, Tag
+from .ledger.store.extraction_queue import Extraction, Rejected
+from .ledger.store.heads import Scope
+from .ledger.store.leases import Lease, Lock
+from .ledger.store.log import Step
+from .ledger.versioning.conflicts import Clash
+from .ledger.versioning.outcome import Outcome
+from .ledger.versioning.proposals import Proposal, Update
+from .ledger.versioning.revert import Survivor
+from .ledger.writing.bulk.history import Imported
+from .projections.git.inbound.pull import Pulled
 from .projections.git.mirror import Mirror
-from .projections.git.pull import Pulled
+from .projections.git.outbound.export import Exported
 from .projections.git.remote import Pushed
 from .projections.git.verify import verify_export
+from .projections.registry import Lag
 from .projections.search.context import Context
 from .projections.search.embedding import Embedder
-from .projections.search.query import Hit, Hits
 from .projections.search.ranking import Explanation
-from .workers.upkeep import Replayed
+from .projections.search.searcher import Hit, Hits
+from .projections.verify import Audit
+from .workers.importers.loader import StoreImport
+from .workers.importers.model import Skipped
+from .workers.replay import Replayed
 
 if TYPE_CHECKING:
-    from .api.langgraph_store import LangGraphStore as LangGraphStore
+    from .api.integrations.langgraph import LangGraphStore as LangGraphStore
 
 __all__ = [
     "Added",
@@ -133,7 +133,7 @@ def __getattr__(name: str) -> Any:
     if name != "LangGraphStore":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        from .api.langgraph_store import LangGraphStore
+        from .api.integrations.langgraph import LangGraphStore
     except ModuleNotFoundError as error:
         raise ImportError("LangGraphStore needs: pip install 'everwas[langgraph]'") from error
     return LangGraphStore

@@ -26,3 +26,5 @@ MAX_REPLY_CHARS = 1_000_000  # What a chat model says in it.
 
 MAX_ALIASES = 10_000  # Of one predicate.
 MAX_DECLARATION_CHARS = 1_000_000  # Of all those aliases.
+
+MOST_CHARS = 4_000_000  # A batch is sent once it has this much content.

@@ -7,11 +7,11 @@ from typing import Any
 
 import psycopg
 
-from ..ledger.database import LIFT_TIME_LIMITS, Session
-from ..ledger.database import SCHEMA_REVISION as REVISION
+from ..ledger.base.display import excerpt
+from ..ledger.db.connection import translate
+from ..ledger.db.session import LIFT_TIME_LIMITS, Session
+from ..ledger.db.session import SCHEMA_REVISION as REVISION
 from ..ledger.errors import Unavailable
-from ..ledger.values import excerpt
-from ..ledger.wire import translate
 
 OLDEST_POSTGRES = 15
 OLDEST_PGVECTOR = (0, 8)

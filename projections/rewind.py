@@ -1,8 +1,8 @@
 """Taking a branch's projections back to a commit, when the later ones have been set aside."""
 
-from ..ledger.database import Session
-from ..ledger.heads import END_OF_LOG, Head
-from .builds import BUILT, Listing, hold_builders
+from ..ledger.db.session import Session
+from ..ledger.store.heads import END_OF_LOG, Head
+from .base import BUILT, Listing, hold_builders
 from .search.vectors import table_to_write
 
 _KEPT_DOCUMENTS = (

@@ -16,10 +16,10 @@ from hosted import Hosted
 from hypothesis import settings
 
 from everwas import Ledger
+from everwas.api.bootstrap.connect import Target
+from everwas.api.bootstrap.embedded.server import EmbeddedServer
+from everwas.api.bootstrap.settings import Settings
 from everwas.api.cli.main import run
-from everwas.api.connect import Target
-from everwas.api.embedded.server import EmbeddedServer
-from everwas.api.settings import Settings
 from everwas.migrations import schema
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

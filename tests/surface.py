@@ -8,12 +8,12 @@ from collections import defaultdict
 import typer
 
 import everwas
+from everwas.api.bootstrap.runtime import Runtime
+from everwas.api.bootstrap.settings import Settings
 from everwas.api.cli.main import application
 from everwas.api.http.app import create_app
-from everwas.api.importers.history import FIELDS
-from everwas.api.mcp_tools import over_http
-from everwas.api.runtime import Runtime
-from everwas.api.settings import Settings
+from everwas.api.mcp.tools import over_http
+from everwas.workers.importers.files.history import FIELDS
 
 
 def parameters(function):

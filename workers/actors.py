@@ -13,11 +13,11 @@ from dramatiq.brokers.redis import RedisBroker
 from dramatiq.brokers.stub import StubBroker
 
 from ..ledger.errors import EverwasError, InvalidInput
-from ..projections.catalog import EXTRACTION, Catalog
+from ..projections.registry import EXTRACTION, Catalog
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
 from .jobs import run_slice
-from .stopping import stopped_by
+from .shutdown import stopped_by
 
 _REDIS_SECONDS = 2
 _actor: Any = dramatiq.actor  # Its signature has no place for the options that it takes.

@@ -3,17 +3,18 @@
 import logging
 import time
 
-from ..ledger.database import Database, Session
+from ..ledger.base.display import excerpt
+from ..ledger.db.pool import Database
+from ..ledger.db.session import Session
 from ..ledger.errors import EverwasError
-from ..ledger.heads import Address, Head, read_head, scope_name
-from ..ledger.values import excerpt
-from ..projections.builds import Progress, Projection
-from ..projections.catalog import Catalog
+from ..ledger.store.heads import Address, Head, read_head, scope_name
+from ..projections.base import Progress, Projection
 from ..projections.git.mirror import MIRROR, update_mirror
+from ..projections.registry import Catalog
 from ..projections.search.vectors import retry_refused
-from .extraction.reading import Busy, Hopeless
-from .stopping import Stopped
-from .turns import turn
+from .job_locks import turn
+from .models.chat import Busy, Hopeless
+from .shutdown import Stopped
 
 _SLICE_SECONDS = 1.0
 

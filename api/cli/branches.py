@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ...ledger.branches import Branch, Tag
-from ...ledger.heads import MAIN
-from ...ledger.times import brief
+from ...ledger.base.times import brief
+from ...ledger.store.branches import Branch, Tag
+from ...ledger.store.heads import MAIN
 from . import options as o
-from . import show_teamwork
-from .terminal import Line, line, report, table
+from .render import teamwork as show_teamwork
+from .render.terminal import Line, line, report, table
 
 app = Typer()
 Name = Annotated[str, Argument(help="The branch.")]

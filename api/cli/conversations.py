@@ -6,18 +6,19 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from ...ledger.base.display import as_text
 from ...ledger.errors import InvalidInput
-from ...ledger.heads import MAIN
-from ...ledger.phrases import clip, count
-from ...ledger.sources import Extraction
-from ...ledger.values import as_text
-from ...ledger.vocabulary import Predicate
-from ..adding import Added
-from ..importers.json_rows import json_rows
-from ..importers.text import open_text
+from ...ledger.model.predicates import Predicate
+from ...ledger.model.rendering import clip, count
+from ...ledger.store.extraction_queue import Extraction
+from ...ledger.store.heads import MAIN
+from ...workers.importers.files.json_rows import json_rows
+from ...workers.importers.files.text import open_text
+from ..client.conversations import Added
 from . import options as o
-from . import show_changes, show_teamwork
-from .terminal import Line, indented, line, report, table
+from .render import changes as show_changes
+from .render import teamwork as show_teamwork
+from .render.terminal import Line, indented, line, report, table
 
 app = Typer()
 NoWait = Annotated[bool, Option("--no-wait", help="Leave the chat model to the workers.")]

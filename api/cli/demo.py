@@ -12,15 +12,17 @@ from pathlib import Path
 from typer import Typer
 
 from ...ledger.errors import Conflict
-from ...ledger.words import Fact
-from ...projections.git.export import Exported
+from ...ledger.model.results import Fact
+from ...projections.git.outbound.export import Exported
 from ...projections.git.verify import verify_export
-from ..ledger import Ledger
-from ..memory import Memory
-from . import show_blame, show_changes, show_facts
+from ..client.ledger import Ledger
+from ..client.memory import Memory
+from .audit import verified
 from .files import exported
-from .terminal import Line, indented, line, show
-from .trust import verified
+from .render import blame as show_blame
+from .render import changes as show_changes
+from .render import facts as show_facts
+from .render.terminal import Line, indented, line, show
 
 app = Typer()
 

@@ -7,17 +7,17 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from ...ledger.backups import is_backup
 from ...ledger.errors import InvalidInput
-from ...ledger.heads import MAIN
-from ...ledger.importing import Imported
-from ...ledger.phrases import count
-from ...projections.git.export import Exported
-from ..importers.loading import StoreImport
-from ..importers.recognise import recognise
-from ..settings import Settings
+from ...ledger.model.rendering import count
+from ...ledger.replication.backup import is_backup
+from ...ledger.store.heads import MAIN
+from ...ledger.writing.bulk.history import Imported
+from ...projections.git.outbound.export import Exported
+from ...workers.importers.detect import recognise
+from ...workers.importers.loader import StoreImport
+from ..bootstrap.settings import Settings
 from . import options as o
-from .terminal import Line, indented, line, notes, progress_bar, report
+from .render.terminal import Line, indented, line, notes, progress_bar, report
 
 app = Typer()
 _LISTED = 20

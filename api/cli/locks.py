@@ -8,11 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from ...ledger.heads import MAIN
-from ...ledger.leases import Lock, held_leases
-from ...ledger.times import brief
+from ...ledger.base.times import brief
+from ...ledger.store.heads import MAIN
+from ...ledger.store.leases import Lock, held_leases
 from . import options as o
-from .terminal import Line, line, report, table
+from .render.terminal import Line, line, report, table
 
 app = Typer()
 

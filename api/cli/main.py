@@ -11,8 +11,9 @@ from typing import Annotated
 
 import typer
 
+from ...ledger.base.read_notes import collecting_notes
 from ...ledger.errors import Ambiguous, Conflict, EverwasError
-from ...ledger.notes import collecting_notes
+from . import audit as trust
 from . import (
     branches,
     conversations,
@@ -21,18 +22,17 @@ from . import (
     locks,
     projections,
     reads,
-    recall,
     review,
     serving,
-    sharing,
-    show_facts,
-    show_teamwork,
-    trust,
-    undo,
-    upkeep,
     writes,
 )
-from .terminal import complain, show, show_json
+from . import db as upkeep
+from . import git as sharing
+from . import revert as undo
+from . import search as recall
+from .render import facts as show_facts
+from .render import teamwork as show_teamwork
+from .render.terminal import complain, show, show_json
 
 _GROUPS = (
     *(demo, reads, recall, writes, conversations, undo, branches, review, locks),

@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput, NotFound, Unavailable
-from ...ledger.heads import MAIN
-from ...ledger.values import excerpt
-from ...workers.upkeep import Report
-from ..arguments import either_object as either_object
-from ..arguments import parse_json as parse_json
-from ..ledger import Ledger
-from ..memory import Memory
-from ..settings import Settings
-from .terminal import complain, progress_bar
+from ...ledger.store.heads import MAIN
+from ...workers.catch_up import Report
+from ..bootstrap.settings import Settings
+from ..client.ledger import Ledger
+from ..client.memory import Memory
+from ..translate.arguments import either_object as either_object
+from ..translate.arguments import parse_json as parse_json
+from .render.terminal import complain, progress_bar
 
 
 def text_option(*names: str, metavar: str, about: str) -> Any:

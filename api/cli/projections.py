@@ -8,16 +8,16 @@ from typing import Annotated, Literal
 
 from typer import Option, Typer
 
-from ...ledger.heads import MAIN
-from ...ledger.phrases import count
-from ...ledger.times import brief
-from ...projections.catalog import Lag, unit_of
+from ...ledger.base.times import brief
+from ...ledger.model.rendering import count
+from ...ledger.store.heads import MAIN
+from ...projections.registry import Lag, unit_of
 from ...projections.search.embedding import refusal_note
-from ...workers.upkeep import Replayed
-from ..runtime import Runtime
-from ..settings import Settings
+from ...workers.replay import Replayed
+from ..bootstrap.runtime import Runtime
+from ..bootstrap.settings import Settings
 from . import options as o
-from .terminal import Line, Part, line, notes, progress_bar, report, table
+from .render.terminal import Line, Part, line, notes, progress_bar, report, table
 
 app = Typer()
 
@@ -32,7 +32,7 @@ def worker(
     threads: Annotated[int, Option(min=1, max=8, metavar="N", help="For each projection.")] = 2,
 ) -> None:
     """Keep the projections current, until stopped. Run as many as you like."""
-    from ...workers.sweep import log, serve
+    from ...workers.process import log, serve
 
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

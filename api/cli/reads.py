@@ -7,17 +7,20 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
+from ...ledger.base.display import excerpt
+from ...ledger.base.times import brief
 from ...ledger.errors import InvalidInput
-from ...ledger.heads import MAIN, Scope
-from ...ledger.log import Step
-from ...ledger.times import brief
-from ...ledger.values import excerpt
-from ...ledger.words import Commit, Event, spans_of
-from ..arguments import window
+from ...ledger.model.results import Commit, Event, spans_of
+from ...ledger.store.heads import MAIN, Scope
+from ...ledger.store.log import Step
+from ..translate.arguments import window
 from . import options as o
-from . import show_blame, show_changes, show_facts, targets
-from .targets import Target
-from .terminal import Line, line, report, show, show_json, table
+from . import preview as targets
+from .preview import Target
+from .render import blame as show_blame
+from .render import changes as show_changes
+from .render import facts as show_facts
+from .render.terminal import Line, line, report, show, show_json, table
 
 app = Typer()
 _COMMITS_SHOWN, _EVENTS_SHOWN = 50, 200

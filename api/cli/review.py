@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ...ledger.heads import MAIN
+from ...ledger.store.heads import MAIN
 from . import options as o
-from . import show_teamwork
-from .terminal import line, report
+from .render import teamwork as show_teamwork
+from .render.terminal import line, report
 
 app = Typer()
 Name = Annotated[str, Argument(help="The proposal, or the start of its id.")]

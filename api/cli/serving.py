@@ -9,17 +9,18 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from ...ledger.base.display import excerpt
+from ...ledger.base.read_notes import tell
+from ...ledger.base.times import brief
+from ...ledger.base.validation import check_name
 from ...ledger.errors import InvalidInput, Unavailable
-from ...ledger.notes import tell
-from ...ledger.times import brief
-from ...ledger.tokens import Token, patterns_among
-from ...ledger.values import check_name, excerpt
-from ..ledger import Ledger
-from ..mcp_config import client_config
-from ..settings import Settings
+from ..auth.tokens import Token, patterns_among
+from ..bootstrap.settings import Settings
+from ..client.ledger import Ledger
+from ..mcp.client_config import client_config
 from . import options as o
-from . import targets
-from .terminal import Line, line, report, show_json, table
+from . import preview as targets
+from .render.terminal import Line, line, report, show_json, table
 
 app = Typer()
 token = Typer(help="Make, list and revoke the server's tokens.")
@@ -43,7 +44,7 @@ def serve(
     import uvicorn
 
     from ..http.app import create_app, is_loopback
-    from ..http.common import Target
+    from ..http.dependencies import Target
 
     local = is_loopback(host)
     if history and not target:
@@ -120,7 +121,7 @@ def mcp(
     if with_secrets:
         raise InvalidInput("--with-secrets belongs to --print-config")
 
-    from ..mcp_tools import over_stdio, whereabouts
+    from ..mcp.tools import over_stdio, whereabouts
 
     with Ledger.open() as ledger:
         log.info("%s", whereabouts(ledger, scopes))

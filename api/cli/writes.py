@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from ...ledger.heads import MAIN
+from ...ledger.store.heads import MAIN
 from . import options as o
-from . import show_changes
-from .terminal import report
+from .render import changes as show_changes
+from .render.terminal import report
 
 app = Typer()
 

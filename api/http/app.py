@@ -20,14 +20,14 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...ledger import errors
-from ...ledger.notes import collecting_notes
-from ...ledger.phrases import clip
-from ...ledger.values import printable
-from ..access import Forbidden, Unauthenticated
-from ..ledger import Ledger
-from ..mcp_tools import over_http
+from ...ledger.base.display import printable
+from ...ledger.base.read_notes import collecting_notes
+from ...ledger.model.rendering import clip
+from ..auth.access import Forbidden, Unauthenticated
+from ..client.ledger import Ledger
+from ..mcp.tools import over_http
 from . import feed, health, reads, views, writes
-from .common import Target, answer
+from .dependencies import Target, answer
 from .limits import Limits, refuse_too_many_writes
 
 _WEB = Path(__file__).with_name("web")

@@ -10,11 +10,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from ...ledger.errors import EverwasError
-from ...ledger.words import Commit
-from ..access import Caller
-from ..following import POLL_SECONDS, Follower
-from ..jsonable import to_json
-from .common import Point, Reader, router
+from ...ledger.model.results import Commit
+from ..auth.access import Caller
+from ..client.subscription import POLL_SECONDS, Follower
+from ..translate.json_output import to_json
+from .dependencies import Point, Reader, router
 
 routes = router("Reading")
 _KEEP_ALIVE_SECONDS = 15

@@ -10,7 +10,7 @@ from prometheus_client import (
 )
 
 from ...ledger.errors import EverwasError
-from .common import Calling, answer
+from .dependencies import Calling, answer
 
 routes = APIRouter(tags=["Health"])
 

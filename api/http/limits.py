@@ -15,11 +15,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ...ledger.base.sizes import check_json_text
 from ...ledger.errors import EverwasError, InvalidInput
 from ...ledger.limits import MAX_ROW_PARTS, MAX_WRITES
-from ...ledger.sizes import check_json_text
-from ..access import Caller, Unauthenticated
-from ..ledger import Ledger
+from ..auth.access import Caller, Unauthenticated
+from ..client.ledger import Ledger
 
 _CALLERS_TRACKED = 10_000
 

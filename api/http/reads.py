@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request, Response
 
-from ...ledger.log import hash_at
-from ...ledger.times import stamp
+from ...ledger.base.times import stamp
+from ...ledger.store.log import hash_at
 from ...projections.search.context import Depth
 from ...projections.search.ranking import Mode
-from ..arguments import either_object, parse_json, window
-from ..jsonable import context_fields, search_fields
-from .common import (
+from ..translate.arguments import either_object, parse_json, window
+from ..translate.json_output import context_fields, search_fields
+from .dependencies import (
     End,
     Historian,
     Limit,

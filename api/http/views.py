@@ -5,19 +5,20 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from ...ledger import actors, diff_pages, log_pages, overview, review, windows
-from ...ledger.blame import blame
-from ...ledger.branches import list_branches
-from ...ledger.draft import PROPOSAL
+from ...ledger.base.times import BEGINNING, Calendar
+from ...ledger.base.validation import check_name, check_words
 from ...ledger.errors import InvalidInput, NotFound
-from ...ledger.heads import Address, read_head
-from ...ledger.log import commits_at
-from ...ledger.points import Locator, Place
-from ...ledger.requests import fact_reference
-from ...ledger.selection import Selection
-from ...ledger.times import BEGINNING, Calendar
-from ...ledger.values import check_name, check_words
-from .common import Calling, End, Historian, Looking, Offset, Point, Start, answer, router
+from ...ledger.model.commands import fact_reference
+from ...ledger.queries.blame import blame
+from ...ledger.queries.points import Locator, Place
+from ...ledger.queries.selection import Selection
+from ...ledger.store.branches import list_branches
+from ...ledger.store.heads import Address, read_head
+from ...ledger.store.log import commits_at
+from ...ledger.versioning import proposals as review
+from ...ledger.writing.open_commit import PROPOSAL
+from .dependencies import Calling, End, Historian, Looking, Offset, Point, Start, answer, router
+from .view_queries import actors, diff_pages, log_pages, overview, windows
 
 routes = router("Web view")
 Size = Annotated[int, Query(ge=1, le=1_000, description="The size of a page.")]

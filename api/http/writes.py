@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from fastapi import Header, Query, Response
 
 from ...ledger.errors import InvalidInput, NotFound
-from ...ledger.selection import Selection
-from ..memory import Memory
-from ..undoing import revert_across
-from . import bodies as b
-from .common import Calling, Proposer, Scope, Writer, answer, router
+from ...ledger.queries.selection import Selection
+from ..client.memory import Memory
+from ..client.revert import revert_across
+from . import schemas as b
+from .dependencies import Calling, Proposer, Scope, Writer, answer, router
 
 routes = router("Writing")
 Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes it safe to resend.")]

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import count
 
-from ..times import BEGINNING, FOREVER
-from .spans import Net, Spans, add, common, end_of, remove, within
+from ..base.times import BEGINNING, FOREVER
+from .intervals import Net, Spans, add, common, end_of, remove, within
 from .state import Buried, Cover, FactState, SlotState, Write
 
 # Time on its way to or from the surface, by the `valid_from` until which it is a plan. The entry

@@ -15,8 +15,8 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
-from ..times import BEGINNING, FOREVER
-from .spans import Spans
+from ..base.times import BEGINNING, FOREVER
+from .intervals import Spans
 
 Op = Literal["remember", "supersede", "correct", "end", "retract"]
 Ending = Literal["expired", "ended", "superseded", "retracted"]

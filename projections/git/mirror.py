@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from ...ledger.database import Database, Session
+from ...ledger.db.pool import Database
+from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput
-from ...ledger.heads import Address, Head
-from .export import export
+from ...ledger.store.heads import Address, Head
+from .outbound.export import export
 from .remote import is_bare, locate, push
 
 MIRROR = "mirror"

@@ -9,11 +9,12 @@ from os import PathLike
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from ...ledger.database import Database
+from ...ledger.base.display import excerpt
+from ...ledger.base.validation import check_path
+from ...ledger.db.pool import Database
 from ...ledger.errors import Conflict, InvalidInput, NotFound, Unavailable
-from ...ledger.heads import Address, read_head
-from ...ledger.values import check_path, excerpt
-from .publish import Publisher, Refused
+from ...ledger.store.heads import Address, read_head
+from .outbound.publish import Publisher, Refused
 from .repository import ObjectFormat, Repository, Scratch, without_password
 
 Remote = str | PathLike[str]

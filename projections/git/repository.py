@@ -12,9 +12,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, cast
 
+from ...ledger.base.display import printable
 from ...ledger.errors import Unavailable
-from ...ledger.values import printable
-from .wording import one_line
+from .format.wording import one_line
 
 MAIN_REF = "refs/heads/main"
 INCOMING = "refs/everwas/incoming"

@@ -4,12 +4,12 @@ from os import PathLike
 from pathlib import Path
 from typing import IO
 
-from ...ledger.chain import Chain, Verification, failing
-from ...ledger.phrases import count
-from ...ledger.values import check_path
-from .chain import Files, read_address, read_erasures, read_records
-from .chapters import chapters
-from .pages import FOLDERS, Pages
+from ...ledger.base.validation import check_path
+from ...ledger.format.hash_chain import Chain, Verification, failing
+from ...ledger.model.rendering import count
+from .format.chain_files import Files, read_address, read_erasures, read_records
+from .format.commit_files import chapters
+from .format.pages import FOLDERS, Pages
 
 
 def verify_export(path: str | PathLike[str]) -> Verification:

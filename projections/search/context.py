@@ -6,11 +6,11 @@ from datetime import tzinfo
 from itertools import zip_longest
 from typing import Literal
 
-from ...ledger.messages import CONTEXT_HEADINGS, is_message
-from ...ledger.phrases import clip, line_text
-from ...ledger.times import day_in
-from ...ledger.values import printable
-from ...ledger.words import Fact, Period
+from ...ledger.base.display import printable
+from ...ledger.base.times import day_in
+from ...ledger.model.conversations import CONTEXT_HEADINGS, is_message
+from ...ledger.model.rendering import clip, line_text
+from ...ledger.model.results import Fact, Period
 
 Depth = Literal["basic", "wide", "deep", "temporal"]
 DEPTHS: tuple[Depth, ...] = ("basic", "wide", "deep", "temporal")

@@ -6,10 +6,11 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from ...ledger.base.display import excerpt
+from ...ledger.base.validation import check_name
+from ...ledger.db.connection import Packed
 from ...ledger.errors import EverwasError, Unavailable
-from ...ledger.phrases import count
-from ...ledger.values import check_name, excerpt
-from ...ledger.wire import Packed
+from ...ledger.model.rendering import count
 
 MAX_DIMENSIONS = 16_000  # pgvector's own limit.
 Vector = Sequence[float]

@@ -12,20 +12,21 @@ from datetime import datetime
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from ...ledger.contents import References, in_runs
-from ...ledger.database import Session, array
-from ...ledger.heads import Head
-from ...ledger.log import commits_at, event_records, writes_at
-from ...ledger.messages import is_message
-from ...ledger.phrases import own_text
-from ...ledger.records import EventRecord, WriteRecord, new_id
-from ...ledger.rules.effects import LOSSES
-from ...ledger.times import stamp
-from ...ledger.values import canonical
-from ...ledger.words import ERASED, Claim, triple_text
-from ..builds import BUILT, Build, LogProjection, inherited_events, own_commits
+from ...ledger.base.canonical_json import canonical
+from ...ledger.base.times import stamp
+from ...ledger.db.session import Session, array
+from ...ledger.format.records import EventRecord, WriteRecord
+from ...ledger.model.conversations import is_message
+from ...ledger.model.ids import new_id
+from ...ledger.model.rendering import own_text
+from ...ledger.model.results import ERASED, Claim, triple_text
+from ...ledger.rules.events import LOSSES
+from ...ledger.store.contents import References, in_runs
+from ...ledger.store.heads import Head
+from ...ledger.store.log import commits_at, event_records, writes_at
+from ..base import BUILT, Build, LogProjection, inherited_events, own_commits
 from .dates import instant_term
-from .terms import STEMMER, spellings
+from .tokenizer import STEMMER, spellings
 
 # Terms that no text gives rise to.
 BASIC = "!basic"

@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from ...ledger.aging import Aging, Types
-from ...ledger.words import made
-from .index import Candidate
-from .terms import spellings
+from ...ledger.model.fact_types import Aging, Types
+from ...ledger.model.results import made
+from .queries import Candidate
+from .tokenizer import spellings
 
 Mode = Literal["hybrid", "keyword", "vector"]
 

@@ -4,12 +4,12 @@ Small builds share the table `vectors` and are scanned exactly. A large one gets
 so that building or dropping its HNSW index keeps no other scope waiting.
 """
 
-from ...ledger.contents import in_runs
-from ...ledger.database import Session, array
+from ...ledger.base.canonical_json import canonical
+from ...ledger.db.session import Session, array
 from ...ledger.errors import Unavailable
-from ...ledger.heads import Head
-from ...ledger.values import canonical
-from ..builds import BUILT, Build, Projection, rewound
+from ...ledger.store.contents import in_runs
+from ...ledger.store.heads import Head
+from ..base import BUILT, Build, Projection, rewound
 from .embedding import Embedder, packed_array, unit_vectors
 from .keywords import Keywords, meaning
 

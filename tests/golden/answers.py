@@ -2,7 +2,7 @@
 
 import json
 
-from everwas.api.jsonable import to_json
+from everwas.api.translate.json_output import to_json
 
 
 def answers(ledger, scope):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .items import Proposed, Slot
+from .validation import Proposed, Slot
 
 
 @dataclass(eq=False)

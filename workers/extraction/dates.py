@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from ...ledger import durations
+from ...ledger.base.display import excerpt
+from ...ledger.base.times import Calendar
 from ...ledger.errors import InvalidInput
-from ...ledger.lengths import LENGTH, ROUGHLY, UNIT, Length, read_length
-from ...ledger.time_phrases import MONTH, Span, read_span
-from ...ledger.times import Calendar
-from ...ledger.values import excerpt
-from .support import find_words, sentence_around
+from ...ledger.model.english import durations
+from ...ledger.model.english.lengths import LENGTH, ROUGHLY, UNIT, Length, read_length
+from ...ledger.model.english.time_phrases import MONTH, Span, read_span
+from .evidence import find_words, sentence_around
 
 _STARTS = r"(?:(?:ever since|since|from|starting|beginning(?! of)|effective|as of|as from|by) )*"
 _ENDS = r"(?:(?:up )?(?:until|till|til|to|by|before|through|thru|throughout) )+"

@@ -3,32 +3,34 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ...ledger.aging import Aging, Types
-from ...ledger.commits import read_commits
-from ...ledger.database import Database, Session
-from ...ledger.draft import Draft, drafting
-from ...ledger.erasure import erasures
+from ...ledger.base.times import FOREVER, Calendar
+from ...ledger.db.pool import Database
+from ...ledger.db.session import Session
+from ...ledger.erasure.erase import erasures
 from ...ledger.errors import Conflict, InvalidInput
-from ...ledger.heads import Address, Head, read_head
-from ...ledger.log import HERE, commits_at
-from ...ledger.messages import Turn
-from ...ledger.requests import Envelope, Request
-from ...ledger.rules.spans import end_of
-from ...ledger.slots import expect_unchanged, linked_writes
-from ...ledger.sources import Rejected
-from ...ledger.subjects import known_spelling
-from ...ledger.times import FOREVER, Calendar
-from ...ledger.vocabulary import vocabulary_of
-from ...ledger.words import ERASED, Claim
-from ...ledger.writer import Writer
+from ...ledger.model.commands import Envelope, Request
+from ...ledger.model.conversations import Turn
+from ...ledger.model.fact_types import Aging, Types
+from ...ledger.model.results import ERASED, Claim
+from ...ledger.rules.intervals import end_of
+from ...ledger.store.declarations import vocabulary_of
+from ...ledger.store.extraction_queue import Rejected
+from ...ledger.store.heads import Address, Head, read_head
+from ...ledger.store.hydration import read_commits
+from ...ledger.store.log import HERE, commits_at
+from ...ledger.store.slots import expect_unchanged, linked_writes
+from ...ledger.store.subjects import known_spelling
+from ...ledger.writing.open_commit import Draft, drafting
+from ...ledger.writing.writer import Writer
 from ...projections.search.keywords import Keywords
-from ...projections.search.query import Searcher
-from .background import FACTS_SHOWN, names_in_use, related_facts, stored_predicate
+from ...projections.search.searcher import Searcher
+from ..models.chat import Chat
 from .changes import Item, reject_together
-from .items import Checker, Proposed
-from .names import Names
+from .known_names import Names
+from .model_calls import Reading, Source, read
 from .prompt import Question
-from .reading import Chat, Reading, Source, read
+from .prompt_context import FACTS_SHOWN, names_in_use, related_facts, stored_predicate
+from .validation import Checker, Proposed
 
 # How often the model reads a source, if what it spoke of keeps changing in the meantime.
 _ROUNDS = 2

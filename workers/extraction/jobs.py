@@ -5,17 +5,17 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...ledger.commits import read_commits
-from ...ledger.database import Session
+from ...ledger.base.display import excerpt
+from ...ledger.db.session import Session
 from ...ledger.errors import EverwasError, InvalidInput, Unavailable
-from ...ledger.heads import Address, Head, read_head, scope_name
-from ...ledger.log import HERE
-from ...ledger.sources import Extraction, Rejected
-from ...ledger.values import excerpt
-from ..stopping import Stopped
-from ..turns import is_taken, turn
+from ...ledger.store.extraction_queue import Extraction, Rejected
+from ...ledger.store.heads import Address, Head, read_head, scope_name
+from ...ledger.store.hydration import read_commits
+from ...ledger.store.log import HERE
+from ..job_locks import is_taken, turn
+from ..models.chat import Busy, Hopeless
+from ..shutdown import Stopped
 from .extractor import Extractor
-from .reading import Busy, Hopeless
 
 _ROW = f"{HERE} AND seq = %(seq)s"
 _DUE = """

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from ...ledger.base.display import as_text
 from ...ledger.limits import MAX_REPLY_CHARS
-from ...ledger.messages import Turn
-from ...ledger.phrases import clip, own_text
-from ...ledger.values import as_text
-from ...ledger.vocabulary import Predicate
-from ...ledger.words import Claim
+from ...ledger.model.conversations import Turn
+from ...ledger.model.predicates import Predicate
+from ...ledger.model.rendering import clip, own_text
+from ...ledger.model.results import Claim
 
 OPS = ("new", "reconfirm", "supersede", "end")
 _SHOWN_CHARS = 200

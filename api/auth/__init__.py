@@ -1,0 +1,1 @@
+"""Tokens, and what a caller who has one may do."""

@@ -1,0 +1,98 @@
+"""Who is calling a server, and the memory that they may have. HTTP and MCP both ask here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...ledger.base.display import excerpt
+from ...ledger.base.scope_patterns import matching
+from ...ledger.errors import EverwasError
+from ...ledger.store.heads import MAIN, list_scopes
+from ..client.ledger import Ledger
+from ..client.memory import Memory
+from .tokens import RIGHTS, Rights, Token, any_tokens, find_token, holders_of, patterns_among
+
+
+class Unauthenticated(EverwasError):
+    """A token is needed, and none that stands was given."""
+
+
+class Forbidden(EverwasError):
+    """The token does not reach that far."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """With no `token`, the caller is this machine's own user, and may do anything.
+
+    `patterns` are those of the token's entries that do not name a single scope.
+    """
+
+    ledger: Ledger
+    token: Token | None
+    patterns: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
+        scheme, _, secret = (authorization or "").partition(" ")
+        with ledger._database.session(loose=True) as session:
+            token = find_token(session, secret.strip()) if scheme.lower() == "bearer" else None
+            if token is None and (authorization or any_tokens(session)):
+                raise Unauthenticated(
+                    "send a token that is not revoked, as `Authorization: Bearer …`"
+                )
+            return cls(ledger, token, patterns_among(session, token.scopes if token else ()))
+
+    def in_store(self, ledger: Ledger) -> "Caller":
+        """The same caller in another ledger, whose exact names also win over patterns."""
+        with ledger._database.session(loose=True) as session:
+            return Caller(ledger, self.token, patterns_among(session, self.patterns))
+
+    def covers(self, scope: str) -> bool:
+        if self.token is None or scope in self.token.scopes:
+            return True
+        return any(matching(pattern, [scope]) for pattern in self.patterns)
+
+    def may(self, rights: Rights) -> bool:
+        return self.token is None or RIGHTS.index(self.token.rights) >= RIGHTS.index(rights)
+
+    def require(self, rights: Rights, *scopes: str) -> None:
+        if self.token and not self.may(rights):
+            raise Forbidden(
+                f"this takes the right to {rights}, and the token's is to {self.token.rights}"
+            )
+        for scope in scopes:
+            if not self.covers(scope):
+                raise Forbidden(f"the token is not for the scope {excerpt(scope)}")
+
+    def actor(self, asked: str | None) -> str | None:
+        if self.token and asked not in (None, self.token.actor):
+            raise Forbidden(f"the token writes as {excerpt(self.token.actor)} only")
+        return self.token.actor if self.token else asked
+
+    def memory(
+        self,
+        rights: Rights,
+        scope: str,
+        branch: str = MAIN,
+        actor: str | None = None,
+        *,
+        propose: bool = False,
+    ) -> Memory:
+        """Whatever a token that may not write does with it is only proposed."""
+        self.require(rights, scope)
+        memory = self.ledger.scope(scope, actor=self.actor(actor), branch=branch)
+        if rights != "read" and self.token and "*" in scope:
+            self._refuse_to_shadow_a_pattern(self.token, scope)
+        return memory.proposing() if propose or not self.may("write") else memory
+
+    def _refuse_to_shadow_a_pattern(self, token: Token, scope: str) -> None:
+        """A new scope called `customer/*` would be all that the tokens for `customer/*` reach."""
+        with self.ledger._database.session(loose=True) as session:
+            holders = holders_of(session, scope) if patterns_among(session, [scope]) else set()
+            if holders - {token.id} or (
+                holders and matching(scope, [each.name for each in list_scopes(session)])
+            ):
+                raise Forbidden(
+                    f"{excerpt(scope)} is a token's pattern, so no scope can be created under "
+                    "that name; write to one of the scopes that it fits"
+                )

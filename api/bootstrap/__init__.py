@@ -1,0 +1,1 @@
+"""From settings to a running ledger: the connection, the models and the workers."""

@@ -1,0 +1,101 @@
+"""From settings to a database: the server that a URL names, or else the embedded one."""
+
+import re
+from urllib.parse import quote, urlencode
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from ...ledger.db.connection import Connection
+from ...ledger.db.pool import Database
+from ...ledger.errors import InvalidInput, Unavailable
+from ...migrations import schema
+from .embedded.server import EmbeddedServer
+from .settings import Settings
+
+# A server that vanishes without a word is given up after a minute. The system would wait for hours.
+_DEFAULTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
+_SECRET = re.compile("password|secret|scram")
+
+
+class Target:
+    """The server that the settings lead to. Making one touches nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.embedded: EmbeddedServer | None = None
+        if settings.url is not None:
+            self._options = _parse(settings.url)
+            where = [self._options.get(part) for part in ("host", "port")]
+            self.name = (
+                f"{':'.join(map(str, filter(None, where)))}/{self._options.get('dbname', '')}"
+            )
+        elif settings.embedded:
+            self.embedded = EmbeddedServer(settings)
+            self.name = f"embedded, in {settings.home}"
+        else:
+            raise Unavailable("EVERWAS_URL is not set, and EVERWAS_EMBEDDED forbids the fallback")
+
+    @property
+    def url(self) -> str:
+        """A URL that `psql` takes, less any password."""
+        if self.embedded:
+            return self.embedded.url
+        url = _plain_scheme(str(self._settings.url))
+        given = conninfo_to_dict(url)
+        shown = {name: value for name, value in given.items() if not _SECRET.search(name)}
+        return url if shown == given else f"postgresql://?{urlencode(shown, quote_via=quote)}"
+
+    @property
+    def has_secret(self) -> bool:
+        """Whether the settings' URL has a password, which `url` leaves out."""
+        return not self.embedded and any(map(_SECRET.search, self._options))
+
+    def connect(self) -> Connection:
+        try:
+            if self.embedded:
+                return self.embedded.connect()
+            return psycopg.connect(**self._options)  # pyright: ignore[reportArgumentType]
+        except psycopg.Error as error:
+            reason = str(error).splitlines()[0].removeprefix("connection failed: ")
+            raise Unavailable(f"cannot connect to Postgres ({self.name}): {reason}") from error
+
+    def database(self) -> Database:
+        settings = self._settings
+        return Database(self.name, self.connect, settings.lock_timeout, settings.idle_timeout)
+
+    def inspect(self, database: Database, *, upgrade: bool | None = None) -> schema.Server:
+        """Look at the server, after upgrading it if asked to, or by default if it is embedded."""
+        with database.session() as session:
+            server = schema.Server.inspect(session)
+        if server.behind and (self.embedded is not None if upgrade is None else upgrade):
+            server.require(upgrading=True)
+            schema.upgrade(self.connect)
+            return self.inspect(database, upgrade=False)
+        return server
+
+
+def _plain_scheme(url: str) -> str:
+    """SQLAlchemy's URLs name a driver, which Postgres' own do not."""
+    return re.sub(r"^postgres(ql)?\+\w+://", "postgresql://", url.strip())
+
+
+def _parse(url: object) -> dict[str, object]:
+    # The driver's own message would repeat the URL, password and all.
+    problem = InvalidInput("the database URL is not like postgresql://user:password@host/database")
+    if not isinstance(url, str) or not url.strip():
+        raise problem
+    try:
+        options = conninfo_to_dict(_plain_scheme(url))
+    except (psycopg.Error, ValueError):
+        raise problem from None
+    # An "@" or "/" in a password pushes the rest of it into the host or port.
+    if "@" in str(options.get("host")) or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+        raise InvalidInput("the database URL has a bad host or port; percent-encode its password")
+    return {**_DEFAULTS, **options, "client_encoding": "UTF8"}

@@ -1,0 +1,134 @@
+"""Is everything in place? Each check says what it found, and what to do if that is not enough."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from platform import python_version
+from typing import Literal
+
+from ...ledger.base.times import brief
+from ...ledger.db.session import Session
+from ...ledger.errors import Unavailable
+from ...ledger.model.rendering import count
+from ...migrations.schema import Server, unguarded_tables
+from ...projections.registry import Lag, unit_of
+from ...projections.search.embedding import refusal_note
+from ...workers.backup_schedule import Schedule
+from .privileges import Login
+from .runtime import Runtime
+from .settings import Settings
+
+_READ_ONLY = "SELECT current_setting('transaction_read_only') = 'on'"
+_USE_PGVECTOR = "SELECT '[1]'::vector::halfvec <#> '[1]'::halfvec"
+_GRANTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "note", "failed"]
+    detail: str
+
+
+def examine(settings: Settings) -> list[Check]:
+    checks = [Check("everwas", "ok", f"{version('everwas')}, on Python {python_version()}")]
+    if shutil.which("git"):
+        checks.append(Check("git", "ok", "installed"))
+    else:
+        checks.append(Check("git", "note", "not installed, and `export` needs it"))
+    try:
+        with closing(Runtime(settings)) as runtime:
+            server = runtime.target.inspect(runtime.database)
+            checks += Check("connection", "ok", runtime.target.name), *_server(server)
+            if not server.schema_problem:
+                with runtime.database.session() as session:
+                    checks += _guards(session), (login := _login(session))
+                    if login.status != "failed":
+                        checks.append(_lag(runtime.catalog.lags(session)))
+            checks.append(_redis(settings.redis_url))
+            checks += [_backups(runtime.backups)] if runtime.backups else []
+    except Unavailable as error:
+        checks.append(Check("connection", "failed", str(error)))
+    return checks
+
+
+def _check(name: str, problem: str | None, found: str) -> Check:
+    return Check(name, "failed", problem) if problem else Check(name, "ok", found)
+
+
+def _server(server: Server) -> Iterator[Check]:
+    yield _check("postgres", server.postgres_problem, "{}.{}".format(*server.postgres))
+    yield _check("pgvector", server.pgvector_problem, str(server.pgvector))
+    if server.fsync:
+        yield Check("durability", "ok", "fsync is on")
+    else:
+        unsafe = (
+            "fsync is off, so a power cut can lose stored commits, unless the service makes them "
+            "durable in its own way, as Neon does"
+        )
+        yield Check("durability", "note", unsafe)
+    yield _check("schema", server.schema_problem, f"at {server.revision}, which is current")
+
+
+def _guards(session: Session) -> Check:
+    tables = ", ".join(unguarded_tables(session))
+    problem = f"the trigger that refuses changes is off on: {tables}" if tables else None
+    return _check("immutability", problem, "the database refuses changes to the log")
+
+
+def _login(session: Session) -> Check:
+    """Whether the login has all that its role needs, can use pgvector, and may write at all."""
+    login = Login.inspect(session)
+    if login.lacks:
+        more = len(login.lacks) - _GRANTS_SHOWN
+        lacks = ", ".join(login.lacks[:_GRANTS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        said = f"to work as everwas_{login.role}, {login.name} must be granted {lacks}"
+        return Check("login", "failed", said)
+    if login.role != "auditor":
+        try:
+            session.value(_USE_PGVECTOR)
+        except Unavailable as error:
+            session.rollback()
+            return Check("login", "failed", f"{login.name} cannot use pgvector: {error}")
+    if session.value(_READ_ONLY):
+        said = f"{login.name} gets read-only transactions, as on a standby; even `facts` writes"
+        return Check("login", "note" if login.role == "auditor" else "failed", said)
+    return Check("login", "ok", f"{login.name} has all that everwas_{login.role} needs")
+
+
+def _lag(lags: list[Lag]) -> Check:
+    if stopped := [lag for lag in lags if lag.stopped]:
+        jobs = count(len(stopped), "job")
+        return Check("projections", "failed", f"{jobs} stopped: {stopped[0].error}; see `status`")
+    behind: Counter[str] = Counter()
+    for lag in lags:
+        behind[lag.projection] += lag.behind
+    said = [f"{name} lags by {count(n, unit_of(name))}" for name, n in behind.items() if n]
+    refused = list(dict.fromkeys(fact for lag in lags for fact in lag.refused))
+    said += [refusal_note(refused)] if refused else []
+    return Check("projections", "note" if said else "ok", ", ".join(said) or "no lag")
+
+
+def _backups(schedule: Schedule) -> Check:
+    if (last := schedule.last()) is None:
+        return Check("backups", "note", f"none in {schedule.folder} yet; a worker takes them")
+    overdue = datetime.now(UTC) - last > 2 * schedule.every
+    said = f"the last is of {brief(last)}"
+    return _check("backups", f"{said}, and the next is long overdue" if overdue else None, said)
+
+
+def _redis(url: str | None) -> Check:
+    if url is None:
+        return Check("redis", "ok", "not set, so the workers run inside each process")
+    import redis
+
+    try:
+        with redis.Redis.from_url(url, socket_timeout=2, socket_connect_timeout=2) as client:
+            client.ping()
+    except (redis.RedisError, ValueError, TypeError) as error:
+        return Check("redis", "failed", f"Redis does not answer: {type(error).__name__}")
+    return Check("redis", "ok", "answers")

@@ -1,0 +1,1 @@
+"""The private Postgres server that is used when no URL is given."""

@@ -1,0 +1,98 @@
+"""What each role of docs/roles.md needs, and how much of that the current login has."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...ledger.db.session import Session
+
+
+class Privilege(NamedTuple):
+    """A privilege on a table of the schema, on one of its columns, or to execute a function."""
+
+    action: str
+    on: str
+    column: str | None = None
+
+    def __str__(self) -> str:
+        column = f" ({self.column})" if self.column else ""
+        kind = "FUNCTION " if self.action == "EXECUTE" else ""
+        return f"{self.action}{column} ON {kind}everwas.{self.on}"
+
+
+def _each(actions: str, objects: str, column: str | None = None) -> list[Privilege]:
+    return [Privilege(action, on, column) for on in objects.split() for action in actions.split()]
+
+
+# Each role also has all that those before it have, and the first may select from every table.
+# A login that has the first privilege in a role's list is taken to be meant for that role.
+ROLES = {
+    "auditor": [
+        *_each("SELECT", "commits"),
+        *_each("INSERT", "scopes", "name"),
+        *_each("UPDATE", "scopes", "read_through"),
+        *_each("UPDATE", "scopes", "turn"),
+    ],
+    "reader": [
+        *_each("INSERT UPDATE DELETE", "builds jobs state_facts state_periods"),
+        *_each("INSERT UPDATE DELETE", "documents postings confirmations vectors"),
+        *_each("EXECUTE", "index_vectors"),
+    ],
+    "writer": [
+        *_each("INSERT", "commits writes events tags claims contents"),
+        *_each("INSERT UPDATE", "branches requests extractions twins"),
+        *_each("INSERT UPDATE DELETE", "tip_slots tip_facts tip_periods leases mirrors"),
+    ],
+    "admin": [
+        *_each("INSERT", "erased"),
+        *_each("DELETE", "claims contents requests twins"),
+        *_each("UPDATE", "commits writes events tags", "branch"),
+        *_each("INSERT UPDATE", "tokens"),
+    ],
+}
+
+# A large scope's own table of vectors comes and goes, and takes its grants from `vectors`.
+_TABLES = """
+SELECT relname::text FROM pg_class
+WHERE relnamespace = 'everwas'::regnamespace AND relkind = 'r' AND relname !~ '^vectors_of_'
+"""
+_LACKING = """
+SELECT action, name, col FROM (
+    SELECT p ->> 0, p ->> 1, p ->> 2 FROM jsonb_array_elements(%(wanted)s::jsonb) p
+) wanted (action, name, col)
+WHERE NOT CASE
+    WHEN action = 'EXECUTE'
+        THEN has_function_privilege(('everwas.' || name)::regproc::oid, action)
+    WHEN col IS NULL THEN has_table_privilege('everwas.' || quote_ident(name), action)
+    ELSE has_column_privilege('everwas.' || quote_ident(name), col, action)
+END
+"""
+_PGVECTOR_OUT_OF_REACH = """
+SELECT extnamespace::regnamespace::text FROM pg_extension
+WHERE extname = 'vector' AND NOT has_schema_privilege(extnamespace, 'USAGE')
+"""
+
+
+@dataclass(frozen=True)
+class Login:
+    """`role` is the one that the login seems meant for, and `lacks` the grants that it misses."""
+
+    name: str
+    role: str
+    lacks: list[str]
+
+    @classmethod
+    def inspect(cls, session: Session) -> "Login":
+        needed = [Privilege("SELECT", table) for (table,) in session.rows(_TABLES)]
+        wanted = json.dumps(sum(ROLES.values(), needed))
+        lacking = {Privilege(*row) for row in session.rows(_LACKING, {"wanted": wanted})}
+        meant = [role for role, privileges in ROLES.items() if privileges[0] not in lacking]
+        role = meant[-1] if meant else "auditor"
+        for each, privileges in ROLES.items():
+            needed += privileges
+            if each == role:
+                break
+        lacks = [str(privilege) for privilege in dict.fromkeys(needed) if privilege in lacking]
+        if role != "auditor" and (schema := session.value(_PGVECTOR_OUT_OF_REACH)):
+            lacks.insert(0, f"USAGE ON SCHEMA {schema}")
+        return cls(session.value("SELECT quote_ident(current_user)"), role, lacks)

@@ -1,0 +1,68 @@
+"""All that a `Ledger` and its memories share, wired together from the settings."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, Self
+
+from ...ledger.model.fact_types import read_types
+from ...ledger.writing.single_writes import Singles
+from ...projections.registry import Catalog
+from ...projections.search.embedding import Embedder
+from ...projections.search.keywords import Keywords
+from ...projections.search.searcher import Searcher
+from ...workers.backup_schedule import Schedule
+from ...workers.extraction.extractor import Extractor
+from ...workers.importers.loader import Loader
+from ...workers.importers.model import Store
+from ...workers.notifier import Waker
+from .connect import Target
+from .models import Models
+from .settings import Settings
+
+
+class Runtime:
+    """Making one touches neither the database nor a model."""
+
+    def __init__(self, settings: Settings, embedders: Sequence[Embedder | str] = ()) -> None:
+        self.settings = settings
+        self.calendar = settings.calendar
+        self.types = read_types(settings.types)
+        self.models = Models(settings, embedders)
+        self.target = Target(settings)
+        self.database = self.target.database()
+        self.database.leases = settings.leases
+        self.singles = Singles(self.database, self.types)
+        keywords = Keywords(settings.language)
+        self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)
+        self.searcher = Searcher(
+            keywords, self.calendar.zone, self.types, self.catalog.vectors, self.models.earlier
+        )
+        self.extractor = Extractor(
+            *(self.database, self.models.chat, settings.extractor, settings.extract_chars),
+            *(self.calendar, self.types, keywords, self.searcher),
+        )
+        every, kept = timedelta(hours=settings.backup_hours), settings.backups_kept
+        self.backups = settings.backup_dir and Schedule(settings.backup_dir, every, kept)
+        self._waker = Waker(self.extractor, self.catalog, settings.redis_url)
+
+    def checked(self) -> Self:
+        """Itself, once the server is known to be fit."""
+        try:
+            self.target.inspect(self.database).require()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def loader(self, store: Store, scope: str | None, actor: str | None, **options: Any) -> Loader:
+        """What imports `store` into this ledger."""
+        shared = self.database, self.calendar, self.types, self.extractor.model
+        return Loader(*shared, store, scope, actor, **options)
+
+    def wake(self, scope: str, *, wrote: bool = True) -> None:
+        if self.settings.redis_url or self.settings.workers:
+            self._waker.wake(scope, wrote=wrote)
+
+    def close(self) -> None:
+        self._waker.close()
+        self.database.close()

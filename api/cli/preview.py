@@ -1,0 +1,84 @@
+"""Looking into another store, through an import into a server that is gone afterwards."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Annotated
+
+from ...ledger.base.display import excerpt
+from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.model.rendering import count
+from ...ledger.store.heads import MAIN
+from ...workers.importers.detect import recognise
+from ...workers.importers.model import Store
+from ..bootstrap.embedded.server import EmbeddedServer
+from ..bootstrap.runtime import Runtime
+from ..bootstrap.settings import Settings
+from ..client.ledger import Ledger
+from ..client.memory import Memory
+from . import options as o
+from .render.terminal import complain
+
+Target = Annotated[
+    str | None,
+    o.text_option(
+        metavar="STORE", about="Look at a mem0 or Graphiti store instead, changing nothing."
+    ),
+]
+
+
+@contextmanager
+def opened(target: str | None, history: str | None) -> Iterator[Ledger]:
+    if target is None:
+        if history is not None:
+            raise InvalidInput("--history goes with --target")
+        with o.opened() as ledger:
+            yield ledger
+        return
+    with throwaway(target, history) as (ledger, _):
+        yield ledger
+
+
+@contextmanager
+def throwaway(target: str, history: str | None) -> Iterator[tuple[Ledger, Store]]:
+    if (store := recognise(target, history)) is None:
+        raise InvalidInput(f"--target: {target} is no store that everwas knows")
+    own = {"url": None, "redis_url": None, "workers": False, "embedder": "none", "leases": []}
+    with tempfile.TemporaryDirectory(prefix="everwas-") as home:
+        settings = replace(Settings.load(home=home), **own)
+        try:
+            with closing(Runtime(settings).checked()) as runtime:
+                scope = None if store.has_owners else store.name
+                report = runtime.loader(store, scope, None, throwaway=True).load()
+                skipped = [
+                    f"{count(len(report.skipped), 'record')} cannot be shown; `import` says why"
+                ]
+                for note in [
+                    *store.cannot_tell,
+                    *report.notes,
+                    *(skipped if report.skipped else ()),
+                ]:
+                    complain(f"note: {note}")
+                yield Ledger(runtime), store
+        finally:
+            EmbeddedServer(settings).stop()
+
+
+@contextmanager
+def reading(
+    scope: str | None, branch: str, target: str | None, history: str | None
+) -> Iterator[Memory]:
+    if target is None and history is None:
+        with o.reading(scope, branch) as memory:
+            yield memory
+        return
+    if branch != MAIN:
+        raise InvalidInput("--target has no branches")
+    with opened(target, history) as ledger:
+        name = o.only_scope(ledger) if scope is None else scope
+        if not ledger.scope(name).head():
+            raise NotFound(
+                f"that store has no user or group {excerpt(name)}; `scopes --target` lists them"
+            )
+        yield ledger.scope(name)

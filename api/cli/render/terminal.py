@@ -1,0 +1,108 @@
+"""Printing. Whatever goes through here is shown as text, and never obeyed."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, TypeVar
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from ....ledger.base.display import printable
+from ...translate.json_output import to_json
+
+T = TypeVar("T")
+Part = str | tuple[str, str] | None  # Text, or text and its style.
+
+
+class Line(NamedTuple):
+    """`lead` stands in a margin, and on a terminal `parts` wrap clear of it."""
+
+    parts: Sequence[Part] = ()
+    lead: Sequence[Part] = ()
+
+
+def line(*parts: Part) -> Line:
+    return Line(parts)
+
+
+def indented(width: int, *parts: Part) -> Line:
+    return Line(parts, [" " * width])
+
+
+def notes(said: Iterable[str]) -> Iterator[Line]:
+    return (line((f"Note: {note}.", "yellow")) for note in said)
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[Part]]) -> Iterator[Line]:
+    """Aligned columns. Only the last one wraps."""
+    styled = [[_styled(cell or "") for cell in row] for row in rows]
+    styled[:0] = [[(heading, "bold") for heading in headings]] if headings else []
+    widths = [
+        max(cell_len(printable(text)) for text, _ in column) for column in zip(*styled, strict=True)
+    ]
+    for *first, last in styled:
+        lead = [
+            (text + " " * (width + 2 - cell_len(printable(text))), style)
+            for (text, style), width in zip(first, widths, strict=False)
+        ]
+        yield Line([last], lead)
+
+
+def show(lines: Iterable[Line]) -> None:
+    console = Console(highlight=False)
+    for parts, lead in lines:
+        if not console.is_terminal:
+            plain = "".join(_styled(part)[0] for part in (*lead, *parts) if part)
+            sys.stdout.write(printable(plain).rstrip() + "\n")
+            continue
+        margin, body = _text(lead), _text(parts)
+        room = console.width - margin.cell_len
+        for piece in body.wrap(console, room) if 20 <= room < body.cell_len else [body]:
+            piece.rstrip()
+            console.print(margin + piece, soft_wrap=True)
+            margin = Text(" " * margin.cell_len)
+
+
+def show_json(result: object) -> None:
+    sys.stdout.buffer.write(to_json(result).encode())
+
+
+def report(result: T, as_json: bool, render: Callable[[T], Iterable[Line]]) -> None:
+    if as_json:
+        show_json(result)
+    else:
+        show(render(result))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Shows a label, and how much of how much is done, if standard error is a terminal."""
+    from rich import progress
+
+    console = Console(stderr=True)
+    label = progress.TextColumn("{task.description}", markup=False)
+    columns = label, progress.BarColumn(), progress.TaskProgressColumn()
+    with progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", visible=False)
+        yield lambda text, done, total: bar.update(
+            task, description=printable(text), completed=done, total=total, visible=True
+        )
+
+
+def complain(message: str) -> None:
+    with suppress(OSError):
+        sys.stdout.flush()
+    print(f"everwas: {printable(message)}", file=sys.stderr)
+
+
+def _styled(part: str | tuple[str, str]) -> tuple[str, str]:
+    return (part, "") if isinstance(part, str) else part
+
+
+def _text(parts: Sequence[Part]) -> Text:
+    styled = (_styled(part) for part in parts if part)
+    return Text.assemble(*((printable(text), style) for text, style in styled))

@@ -1,0 +1,146 @@
+"""The commands that find a bad commit, and take commits back."""
+
+import os
+import subprocess
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from ...ledger.base.display import excerpt
+from ...ledger.errors import InvalidInput, Unfinished
+from ...ledger.store.heads import MAIN
+from . import options as o
+from .render import changes as show_changes
+from .render import teamwork as show_teamwork
+from .render.terminal import progress_bar, report
+
+app = Typer()
+
+
+@app.command()
+def revert(
+    points: Annotated[
+        list[str] | None, Argument(help="Commits, or step labels.", show_default=False)
+    ] = None,
+    by_actor: o.ByActor = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    dry_run: o.DryRun = False,
+    expect_effect: o.ExpectEffect = None,
+    scope: o.Scope = None,
+    scopes: o.Scopes = None,
+    actor: o.Actor = None,
+    step: o.Step = None,
+    message: o.Message = None,
+    key: o.Key = None,
+    expect_head: o.ExpectHead = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Undo commits. What they displaced comes back, and what others also said stays.
+
+    Example: everwas revert --scopes 'customer/*' --by-actor agent-7 --since '2026-03-02 14:00'
+    --until '2026-03-02 15:30' --dry-run
+    """
+    given: dict[str, Any] = {"by_actor": by_actor, "since": since, "until": until}
+    given |= {"dry_run": dry_run, "message": message, "key": key}
+    if scopes is None:
+        with o.writing(scope, branch, actor, creates=False) as memory:
+            done = memory.revert(
+                *points or (),
+                step=step,
+                expect_head=expect_head,
+                expect_effect=expect_effect,
+                **given,
+            )
+        report(done, as_json, show_teamwork.outcome)
+        return
+    o.one_way_to_name_scopes(scope, branch)
+    if len(points or ()) > 1 or expect_effect is not None or expect_head is not None:
+        raise InvalidInput(
+            "--scopes takes one step label at most, and no --expect-head or --expect-effect"
+        )
+    with o.opened() as ledger:
+        try:
+            with progress_bar() as progress:
+                given |= {"step": step, "actor": actor, "point": points[0] if points else None}
+                across = ledger.revert(
+                    scopes, progress=lambda name: progress(name, 0, None), **given
+                )
+        except Unfinished as error:
+            report(error.report, as_json, show_teamwork.reverted)
+            raise
+    report(across, as_json, show_teamwork.reverted)
+
+
+@app.command()
+def restore(
+    point: Annotated[str, Argument(help="The point to go back to.")],
+    dry_run: o.DryRun = False,
+    expect_effect: o.ExpectEffect = None,
+    scope: o.Scope = None,
+    actor: o.Actor = None,
+    step: o.Step = None,
+    message: o.Message = None,
+    key: o.Key = None,
+    expect_head: o.ExpectHead = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Bring back the state at a point, by reverting all that came after it."""
+    with o.writing(scope, branch, actor, creates=False) as memory:
+        done = memory.restore(
+            point,
+            dry_run=dry_run,
+            expect_effect=expect_effect,
+            step=step,
+            message=message,
+            key=key,
+            expect_head=expect_head,
+        )
+    report(done, as_json, show_teamwork.outcome)
+
+
+@app.command()
+def bisect(
+    sought: Annotated[
+        list[str], Argument(help="A fact's id; with --search, words; with --run, a command.")
+    ],
+    search: Annotated[bool, Option("--search", help="Find the fact by words in it.")] = False,
+    run: Annotated[bool, Option("--run", help="Find where a command starts to fail.")] = False,
+    start: o.Start = None,
+    end: o.End = None,
+    valid_at: Annotated[
+        str | None, o.text_option(metavar="TIME", about="The fact must hold then. Default: ever.")
+    ] = None,
+    scope: o.Scope = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
+) -> None:
+    """Find the first commit at which a fact held, or at which a command fails.
+
+    The command gets the commit to read as EVERWAS_BISECT_AT, and in place of any {} in its
+    arguments.
+
+    Example: everwas bisect --run -- ./check.sh {}
+    """
+    if search and run:
+        raise InvalidInput("give either --search or --run, not both")
+
+    def passes(seq: int) -> bool:
+        # A hash, since a shell takes "#" for a comment, and a bare number may be ambiguous.
+        point = memory.commits(seq - 1, seq)[0].hash if seq else "0"
+        command = [part.replace("{}", point) for part in sought]
+        environment = os.environ | {"EVERWAS_BISECT_AT": point}
+        status = subprocess.run(command, env=environment, stdout=2, check=False).returncode
+        if not 0 <= status < 126:  # It was killed, or a shell could not run it.
+            raise InvalidInput(f"{excerpt(command[0])} ended with status {status} at #{seq}")
+        print(f"#{seq} {'fails' if status else 'passes'}", file=sys.stderr)
+        return not status
+
+    with o.reading(scope, branch) as memory:
+        words = " ".join(sought)
+        wanted = passes if run else memory.find(words) if search else words
+        found = memory.bisect(wanted, start, end, valid_at=valid_at)
+    report(found, as_json, show_changes.commit)

@@ -1,0 +1,1 @@
+"""The Python interface. Every other surface translates to it."""

@@ -1,0 +1,68 @@
+"""What all the parts of a `Memory` share: where it points, and how it reads and writes there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
+from ...ledger.base.read_notes import tell
+from ...ledger.db.session import Session
+from ...ledger.errors import InvalidInput
+from ...ledger.model.commands import Envelope
+from ...ledger.queries.points import Locator, Point
+from ...ledger.store.branches import has_history
+from ...ledger.store.heads import Address, Head, lock_head, no_such_scope
+from ...ledger.store.leases import check_leases
+from ...ledger.writing.open_commit import Draft, drafting
+from ..bootstrap.runtime import Runtime
+
+
+class Handle:
+    def __init__(self, runtime: Runtime, address: Address, actor: str) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
+        self._calendar = runtime.calendar
+        self._address = address
+        self._actor = actor
+        self._proposing = False
+
+    def _on(self, branch: str) -> Self:
+        other = copy(self)
+        other._address = self._address._replace(branch=branch)
+        return other
+
+    def _seq_of(self, point: Point | None, field: str = "unchanged_since") -> int:
+        with self._reading() as at:
+            return at.here(point, field).seq
+
+    def _refuse_if_proposing(self, call: str) -> None:
+        if self._proposing:
+            raise InvalidInput(f"{call}: this memory only proposes changes")
+
+    @contextmanager
+    def _drafting(self, envelope: Envelope) -> Iterator[Draft]:
+        envelope = replace(envelope, proposed=True) if self._proposing else envelope
+        with drafting(self._database, self._address, self._runtime.types, envelope) as draft:
+            yield draft
+        self._runtime.wake(self._address.scope)
+
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[Session, Head]]:
+        """Hold the scope's lock for a change that makes no commit on this branch."""
+        with self._database.writing(self._address.scope) as session:
+            yield session, lock_head(session, self._address)
+            check_leases(self._database, session, self._actor)
+        self._runtime.wake(self._address.scope)
+
+    @contextmanager
+    def _reading(self, *, warn: bool = False) -> Iterator[Locator]:
+        with self._database.session(loose=True) as session:
+            yield self._locator(session, warn=warn)
+
+    def _locator(self, session: Session, *, warn: bool = False) -> Locator:
+        """With `warn`, tell the caller if the scope does not exist, as an empty result cannot."""
+        at = Locator(self._database, session, self._address, self._calendar)
+        if warn and not has_history(session, at.head):
+            tell(no_such_scope(self._address.scope))
+        return at

@@ -1,0 +1,196 @@
+"""The part of `Memory` that answers from the log: what changed, when, and because of whom."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from ...ledger.base.display import excerpt
+from ...ledger.base.times import Duration, Time
+from ...ledger.base.validation import check_count
+from ...ledger.errors import InvalidInput
+from ...ledger.format.hash_chain import Verification
+from ...ledger.format.records import EventRecord
+from ...ledger.model.commands import fact_reference
+from ...ledger.model.results import Claim, Commit, Event
+from ...ledger.queries.bisect import first_failing, first_holding
+from ...ledger.queries.blame import Blame, blame
+from ...ledger.queries.branch_diff import compare
+from ...ledger.queries.diff import Diff
+from ...ledger.queries.points import Point
+from ...ledger.queries.selection import Selection
+from ...ledger.rules.intervals import add, within
+from ...ledger.store.branches import has_history
+from ...ledger.store.heads import no_such_scope, read_head
+from ...ledger.store.hydration import describe, read_commits
+from ...ledger.store.log import Step, event_records, list_steps
+from ...ledger.store.reverts import Runs, Undone, runs_of
+from ...projections.verify import Against, verify_scope
+from .base import Handle
+from .subscription import POLL_SECONDS, Follower
+
+
+class History(Handle):
+    def head(self) -> int:
+        """The `seq` of the last commit, or 0."""
+        with self._database.session(loose=True) as session:
+            return read_head(session, self._address).seq
+
+    def log(
+        self,
+        start: Point | None = None,
+        end: Point | None = None,
+        *,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        after: Event | tuple[int, int] | None = None,
+        limit: int | None = None,
+    ) -> list[Event]:
+        """The events in `(start, end]`, oldest first, or only those of an actor or a time window.
+
+        To page, pass the last event received, or its `(seq, n)`, as `after`.
+        """
+        only = Selection.of(self._calendar, None, by_actor, since, until)
+        limit = None if limit is None else check_count(limit, "limit")
+        seen = _position(after)
+        with self._reading(warn=True) as at:
+            head, first, last = at.window(start, end)
+            picked = only.pick(at.session, head) if only else None
+
+            def records() -> Iterator[EventRecord]:
+                for begin, stop in _runs(picked, max(first, seen[0] - 1), last):
+                    since_seq, n = seen if seen[0] == begin else (begin - 1, None)
+                    for event in event_records(at.session, head, since_seq, stop - 1, n):
+                        if picked is None or picked.has(event.seq, event.write or 0):
+                            yield event
+
+            commits = describe(at.session, head, list(islice(records(), limit)))
+        return [event for commit in commits for event in commit.events]
+
+    def commits(
+        self,
+        start: Point | None = None,
+        end: Point | None = None,
+        *,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        last: int | None = None,
+    ) -> list[Commit]:
+        """The commits in `(start, end]`, or the `last` few of them, with writes and events."""
+        only = Selection.of(self._calendar, None, by_actor, since, until)
+        left = None if last is None else check_count(last, "last")
+        found: list[list[Commit]] = []
+        with self._reading(warn=True) as at:
+            head, first, final = at.window(start, end)
+            picked = only.pick(at.session, head) if only else None
+            for begin, stop in reversed(_runs(picked, first, final)):
+                if left is not None:
+                    begin = max(begin, stop - left)
+                    left -= stop - begin
+                if begin < stop:
+                    found.append(read_commits(at.session, head, begin - 1, stop - 1))
+        return [commit for run in reversed(found) for commit in run]
+
+    def follow(
+        self, after: Point | None = None, *, idle: Duration | None = None
+    ) -> Iterator[Commit]:
+        """Each commit after a point, by default the head, as it is made.
+
+        It ends once none has come for `idle`. To resume, pass the `hash` or `seq` of the last
+        commit seen. Raises `Conflict` if a pull has moved that commit off the branch; a `seq` that
+        another commit has taken since gives only a warning.
+        """
+        follower = Follower(self, after, idle)
+
+        def commits() -> Iterator[Commit]:
+            while (fresh := follower.poll()) is not None:
+                yield from fresh
+                time.sleep(0 if fresh else POLL_SECONDS)
+
+        return commits()
+
+    def _exists(self) -> bool:
+        with self._reading() as at:
+            return has_history(at.session, at.head)
+
+    def steps(self) -> list[Step]:
+        """The step labels, in order of first use."""
+        with self._reading(warn=True) as at:
+            return list_steps(at.session, at.head)
+
+    def diff(self, start: Point | None = None, end: Point | None = None) -> Diff:
+        """What changed in `(start, end]`: by default, from the empty start to the head.
+
+        The two may be on different branches, as in `diff("main", "experiment")`.
+        """
+        with self._reading(warn=True) as at:
+            return compare(at.session, *at.ends(start, end))
+
+    def blame(self, fact: Claim | str, *, as_of: Point | None = None) -> Blame:
+        """Who asserted, reconfirmed and retired `fact`, when, and on what words."""
+        prefix = fact_reference(fact)
+        with self._reading() as at:
+            place = at.place(as_of, "as_of")
+            return blame(at.session, place.head, prefix, place.seq, place.moment)
+
+    def bisect(
+        self,
+        sought: Claim | str | Callable[[int], object],
+        start: Point | None = None,
+        end: Point | None = None,
+        *,
+        valid_at: Time | None = None,
+    ) -> Commit:
+        """The first commit in `(start, end]` after which a fact holds, or a test fails.
+
+        A fact holds if it does at `valid_at`, or without that at any time. A test is given a `seq`
+        to use as `as_of`, and must return true at `start` and false at `end`.
+        """
+        moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
+        with self._reading() as at:
+            head, first, last = at.window(start, end)
+        if callable(sought):
+            if moment or head.branch != at.head.branch:
+                raise InvalidInput("bisect: a test takes no valid_at, and no end on another branch")
+            seq = first_failing(sought, first, last)
+        else:
+            with self._database.session() as session:
+                seq = first_holding(session, head, fact_reference(sought), first, last, moment)
+        with self._database.session() as session:
+            return read_commits(session, head, seq - 1, seq)[0]
+
+    def verify(self, *, against: Against | None = None) -> Verification:
+        """Recompute the hash chain, every digest and the projections, and name the first fault.
+
+        On main, this covers all the scope's branches. The history must also go on from that in
+        `against`: a checkpoint or its file, or an export.
+        """
+        projections = self._runtime.catalog.projections.values()
+        found = verify_scope(self._database, self._address, projections, against)
+        if found.ok and not found.commits and not self._exists():
+            found.notes.append(no_such_scope(self._address.scope))
+        return found
+
+
+def _runs(picked: Undone | None, start: int, end: int) -> Runs:
+    """The commits in `(start, end]` of which anything was picked."""
+    if start >= end:
+        return []
+    if picked is None:
+        return [(start + 1, end + 1)]
+    runs = runs_of(seq for seq, _ in picked.writes)
+    add(runs, picked.commits)
+    return within(runs, start + 1, end + 1)
+
+
+def _position(after: object) -> tuple[int, int]:
+    match after:
+        case None:
+            return 0, 0
+        case Event():
+            return after.seq, after.n
+        case (seq, n):
+            return check_count(seq, "after"), check_count(n, "after")
+        case _:
+            raise InvalidInput(f"after: expected an event or its (seq, n), got {excerpt(after)}")

@@ -1,0 +1,255 @@
+"""The part of `Memory` that takes commits back, and the same across many scopes."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack, cast
+
+from ...ledger.base.display import excerpt
+from ...ledger.base.times import Time
+from ...ledger.base.validation import check_mapping, check_name
+from ...ledger.db.session import Session
+from ...ledger.erasure import erase as erasure
+from ...ledger.errors import Conflict, EverwasError, InvalidInput, NotFound, Unfinished
+from ...ledger.model.commands import Envelope, make_envelope
+from ...ledger.model.rendering import count
+from ...ledger.queries.points import Point
+from ...ledger.queries.selection import Selection
+from ...ledger.rules.intervals import common
+from ...ledger.store.branches import list_branches
+from ...ledger.store.declarations import STEP, read_declarations
+from ...ledger.store.heads import Address, Head, read_head
+from ...ledger.store.idempotency_keys import find_key, spell_points
+from ...ledger.store.reverts import Undone, read_reverts, runs_of, undone_by
+from ...ledger.versioning.outcome import Outcome, check_effect, conclude
+from ...ledger.versioning.revert import Consequences, revert
+from ...ledger.writing.open_commit import Draft
+from ...ledger.writing.writer import Writer
+from .base import Handle
+from .writes import Stamp, check_keywords
+
+
+@dataclass
+class Reverted:
+    """A revert across scopes. Each of its commits has `step` as its label.
+
+    `already` lists the scopes in which all that matched was undone before, and `failed` has the
+    error of each scope that could not be done. `branches` has the open branches and proposals, by
+    scope, that were left alone though they have something that matches.
+    """
+
+    step: str
+    dry_run: bool
+    scopes: dict[str, Outcome] = field(default_factory=dict)
+    already: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    branches: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Undoing(Handle):
+    def revert(
+        self,
+        *points: Point,
+        by_actor: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        dry_run: bool = False,
+        expect_effect: str | None = None,
+        **stamp: Unpack[Stamp],
+    ) -> Outcome:
+        """Make the state what it would be had these commits never happened, in a new commit.
+
+        A step label stands for all its commits. `by_actor`, `since` and `until` narrow the points,
+        or with none given, the whole history. What others also said stays. With `expect_effect`,
+        it does what the dry run with that `effect` showed, or raises `Conflict`.
+        """
+        check_keywords("revert", stamp, Stamp)
+        only = Selection.of(self._calendar, None, by_actor, since, until)
+        if not points and not only:
+            raise InvalidInput("revert: give commits, a step, an actor or a time window")
+        if None in points:
+            raise InvalidInput("revert: None is not a point")
+        with self._reading() as at:
+            places = [at.here(point, "revert") for point in points]
+        if not all(place.seq for place in places):
+            raise InvalidInput("revert: #0 is the empty start, not a commit")
+
+        def choose(draft: Draft) -> Undone:
+            session, head = draft.writer.session, draft.writer.head
+            named = Undone(runs_of(place.seq for place in places if not place.step))
+            for step in {place.step for place in places if place.step}:
+                named.include(Selection(step).pick(session, head))
+            picked = only.pick(session, head, to_undo=True) if only else named
+            if points:
+                writes = {
+                    w for w in picked.writes | named.writes if named.has(*w) and picked.has(*w)
+                }
+                picked = Undone(common(picked.commits, named.commits), writes)
+            if not picked:
+                raise NotFound("revert: no commit matches, so nothing was changed")
+            if any(place.step == STEP for place in places):
+                _refuse_shared_step(session, head, picked)
+            if erasure.only_erasures(session, head, picked):
+                raise InvalidInput("revert: that is an erasure, and nothing undoes one")
+            return picked
+
+        asked = f"revert {spell_points(points)} {only.fingerprint()}"
+        envelope = make_envelope(self._actor, **cast(Any, stamp))
+        return self._undo(envelope, asked, choose, dry_run, expect_effect)
+
+    def restore(
+        self,
+        point: Point,
+        *,
+        dry_run: bool = False,
+        expect_effect: str | None = None,
+        **stamp: Unpack[Stamp],
+    ) -> Outcome:
+        """Revert all commits after `point`, which brings back the state there."""
+        check_keywords("restore", stamp, Stamp)
+        if point is None:
+            raise InvalidInput("restore: give the point to go back to")
+        with self._reading() as at:
+            seq = at.here(point, "restore").seq
+
+        def choose(draft: Draft) -> Undone:
+            head = draft.writer.head.seq
+            if seq >= head:
+                draft.writer.note([f"nothing came after #{seq}, so this commit changes nothing"])
+            return Undone([(seq + 1, head + 1)] if seq < head else [])
+
+        envelope = make_envelope(self._actor, **cast(Any, stamp))
+        asked = f"restore {spell_points([point])}"
+        return self._undo(envelope, asked, choose, dry_run, expect_effect)
+
+    def _undo(
+        self,
+        envelope: Envelope,
+        asked: str,
+        choose: Callable[[Draft], Undone],
+        dry_run: bool,
+        expect_effect: str | None = None,
+    ) -> Outcome:
+        expected = check_effect(expect_effect)
+        with self._drafting(envelope) as draft:
+            draft.note(lambda: asked)
+            done = Consequences() if draft.repeats else _revert(draft.writer, choose(draft))
+            return conclude(
+                draft, self._address, done, dry_run=bool(dry_run), expect_effect=expected
+            )
+
+
+def _revert(writer: Writer, picked: Undone) -> Consequences:
+    if picked and writer.tip.undone.covers(picked):
+        writer.note(["all that this reverts was reverted already"])
+    elif erasure.among_erasures(writer.session, writer.head, picked):
+        writer.note(["what was erased in those commits stays erased"])
+    return revert(writer, picked)
+
+
+def _refuse_shared_step(session: Session, head: Head, picked: Undone) -> None:
+    """Declarations have the step `vocabulary`, and a caller may have used that label too."""
+    declaring = [each.seq for each in read_declarations(session, head) if picked.has(each.seq)]
+    if declaring and not Undone(runs_of(declaring)).covers(picked):
+        raise InvalidInput(
+            f"revert: the step {excerpt(STEP)} has both declarations, such as #{declaring[0]}, and "
+            "other commits; name the commits that you mean by their numbers"
+        )
+
+
+def _still_live(session: Session, head: Head, picked: Undone) -> bool:
+    return not undone_by(read_reverts(session, head)).covers(picked)
+
+
+def revert_across(
+    memories: Sequence[Undoing],
+    only: Selection,
+    *,
+    step: str | None = None,
+    message: str | None = None,
+    key: str | None = None,
+    dry_run: bool = False,
+    expect_effect: Mapping[str, str] | None = None,
+    progress: Callable[[str], object] | None = None,
+) -> Reverted:
+    """Nothing is kept between runs: what is left to do is whatever matches and is still live."""
+    if not only:
+        raise InvalidInput("revert: give a step, an actor or a time window")
+    label = step
+    if label is None:
+        label = "revert-" + hashlib.sha256(only.fingerprint().encode()).hexdigest()[:8]
+    if check_name(label, "step") == only.step:
+        raise InvalidInput(f"step: {excerpt(label)} is the step that is being reverted")
+    envelope = make_envelope("", step=label, message=message, key=key)
+    effects = None if expect_effect is None else check_mapping(expect_effect, "expect_effect")
+    if effects is not None:
+        _expect_effects(_in_each(memories, only, envelope, True, None, None), effects)
+    done = _in_each(memories, only, envelope, bool(dry_run), effects, progress)
+    if done.failed:
+        scope, error = next(iter(done.failed.items()))
+        raise Unfinished(
+            f"{count(len(done.scopes), 'scope')} done and {len(done.failed):,} not, such as "
+            f"{excerpt(scope)}: {error}; the same call again takes up the rest",
+            done,
+        )
+    if not (done.scopes or done.already or done.branches):
+        raise NotFound("revert: no commit matches in any of these scopes, so nothing was changed")
+    return done
+
+
+def _expect_effects(preview: Reverted, effects: dict[str, Any]) -> None:
+    """A scope that was previewed may have been done since, by a run that was cut short."""
+    now = {scope: each.effect for scope, each in preview.scopes.items() if not each.repeated}
+    differing = [scope for scope, effect in now.items() if effects.get(scope) != effect]
+    differing += effects.keys() - {*preview.scopes, *preview.already, *preview.failed}
+    if differing:
+        raise Conflict(
+            f"this would no longer do what its preview showed in {excerpt(min(differing))}, "
+            "so nothing was stored; preview it again",
+            preview=preview,
+        )
+
+
+def _in_each(
+    memories: Sequence[Undoing],
+    only: Selection,
+    envelope: Envelope,
+    dry_run: bool,
+    effects: dict[str, Any] | None,
+    progress: Callable[[str], object] | None,
+) -> Reverted:
+    label = str(envelope.step)
+    done = Reverted(label, dry_run)
+
+    def choose(draft: Draft) -> Undone:
+        session, head = draft.writer.session, draft.writer.head
+        picked = only.pick(session, head, to_undo=True, but_step=label)
+        if only.step == STEP:
+            _refuse_shared_step(session, head, picked)
+        return picked
+
+    for memory in memories:
+        scope = memory._address.scope
+        try:
+            with memory._reading() as at:
+                picked = only.pick(at.session, at.head, but_step=label)
+                due = _still_live(at.session, at.head, picked)
+                due = due or find_key(at.session, at.head, envelope.key) is not None
+                for branch in list_branches(at.session, at.head)[1:]:
+                    if branch.status == "open":
+                        head = read_head(at.session, Address(scope, branch.name))
+                        if _still_live(
+                            at.session, head, only.pick(at.session, head, but_step=label)
+                        ):
+                            done.branches.setdefault(scope, []).append(branch.name)
+            if due:
+                own, asked = replace(envelope, actor=memory._actor), f"revert {only.fingerprint()}"
+                expected = None if effects is None else effects.get(scope, "")
+                done.scopes[scope] = memory._undo(own, asked, choose, dry_run, expected)
+            elif picked:
+                done.already.append(scope)
+        except EverwasError as error:
+            done.failed[scope] = str(error)
+        if progress:
+            progress(scope)
+    return done

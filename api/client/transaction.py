@@ -1,0 +1,93 @@
+"""What `with memory.commit() as tx` hands out."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...ledger.base.read_notes import tell
+from ...ledger.base.times import Calendar, Time
+from ...ledger.errors import InvalidInput
+from ...ledger.model.commands import make_request
+from ...ledger.model.results import Claim, Fact, Receipt
+from ...ledger.queries.points import Point
+from ...ledger.rules.state import Op
+from ...ledger.writing.open_commit import Draft
+from ...projections.state.filters import Filter
+from ...projections.state.queries import read_tip
+from .writes import Writes
+
+OF_THE_COMMIT = ("step", "key", "expect_head")
+
+
+class Transaction(Writes[Claim]):
+    """Reads and writes under the scope's lock, stored as one commit when the block ends.
+
+    Each write returns the claim that it wrote, and may have its own `source`, `message` and
+    `said_at`. One that is refused leaves the others standing. If a call is cut short in any other
+    way, as by a signal, the commit raises when the block ends, even if that exception was caught.
+    """
+
+    def __init__(
+        self,
+        draft: Draft,
+        actor: str,
+        calendar: Calendar,
+        shared: dict[str, Any],
+        seq_of: Callable[[Point], int],
+    ) -> None:
+        self._draft = draft
+        self._actor = actor
+        self._calendar = calendar
+        self._shared = shared
+        self._seq_of = seq_of
+        self._turn = threading.RLock()
+
+    @property
+    def result(self) -> Receipt | None:
+        """The commit, once it is stored. A block with no writes makes none."""
+        return self._draft.receipt
+
+    def facts(
+        self,
+        *,
+        valid_at: Time | None = None,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        type: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        status: str = "active",
+    ) -> list[Fact]:
+        """As `Memory.facts`, with this block's own writes included."""
+        only = Filter.of(
+            subject=subject,
+            predicate=predicate,
+            object=object,
+            type=type,
+            where=where,
+            status=status,
+        )
+        writer = self._draft.writer
+        moment = writer.commit.recorded_at
+        if valid_at is not None:
+            moment = self._calendar.read(valid_at, "valid_at")
+        with self._turn:
+            found = self._draft.read(
+                lambda: read_tip(self._draft.database, writer.session, writer.head, moment, only)
+            )
+        if not found and (note := only.note_if_empty()):
+            tell(note)
+        return found
+
+    def _write(self, op: Op, arguments: dict[str, Any]) -> Claim:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        for name in OF_THE_COMMIT:
+            if name in given:
+                raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")
+        if "unchanged_since" in given:
+            given["unchanged_since"] = self._seq_of(given["unchanged_since"])
+        request = make_request(op, self._actor, self._calendar, given)
+        for name in self._shared.keys() - given.keys():  # These have been checked, once for all.
+            setattr(request, name, self._shared[name])
+        with self._turn:
+            return self._draft.add(request)

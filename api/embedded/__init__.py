@@ -1,1 +1,0 @@
-"""The Postgres that everwas runs by itself when it is given no URL."""

@@ -1,0 +1,192 @@
+"""The log a page at a time, newest commit first, with marks on what has been undone."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ....ledger.db.session import Session, array
+from ....ledger.format.records import CommitRecord, EventRecord, LogRecord, WriteRecord
+from ....ledger.model.results import Claim, Commit, Event, Write
+from ....ledger.store.contents import Contents
+from ....ledger.store.heads import Head
+from ....ledger.store.hydration import assemble
+from ....ledger.store.log import (
+    EVENT_COLUMNS,
+    HERE,
+    LATEST_EVENT,
+    STRETCH,
+    WRITE_COLUMNS,
+    along,
+    commits_at,
+    hash_order,
+    writes_at,
+)
+from ....ledger.store.reverts import Revert, Undone, read_reverts
+
+_SAID = "AND op <> 'restate'"  # A declaration's own writes say nothing new.
+
+_OF_ACTOR = f"""
+SELECT seq FROM everwas.commits c
+WHERE {STRETCH} AND seq > %(start)s AND seq <= %(end)s AND (
+    actor = %(actor)s OR %(actor)s = ANY (reverters) OR (
+        SELECT true FROM everwas.writes WHERE {HERE} AND seq = c.seq AND actor = %(actor)s LIMIT 1))
+ORDER BY seq DESC LIMIT %(limit)s
+"""
+_FIRST_ROWS = f"""
+SELECT r.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
+    SELECT {{}} FROM everwas.{{}} WHERE {STRETCH} AND seq = wanted {{}} ORDER BY n LIMIT %(rows)s) r
+"""
+_FIRST_EVENTS = _FIRST_ROWS.format(EVENT_COLUMNS, "events", "")
+_FIRST_WRITES = _FIRST_ROWS.format(WRITE_COLUMNS, "writes", _SAID)
+_SIZES = f"""
+SELECT wanted,
+       (SELECT n FROM everwas.events WHERE {STRETCH} AND seq = wanted ORDER BY n DESC LIMIT 1),
+       (SELECT n FROM everwas.writes WHERE {STRETCH} AND seq = wanted {_SAID}
+        ORDER BY n DESC LIMIT 1)
+FROM unnest(%(seqs)s::bigint[]) wanted
+"""
+_WORDING_BEFORE = f"""
+SELECT at_seq, wanted, e.wording
+FROM unnest(%(seqs)s::bigint[], %(facts)s::uuid[]) asked (at_seq, wanted), LATERAL (
+    SELECT wording FROM everwas.events
+    WHERE {STRETCH} AND fact = wanted AND seq < at_seq {LATEST_EVENT}) e
+"""
+
+
+@dataclass(frozen=True)
+class Row:
+    """An event, its fact's `previous` wording if it changed that, and the commit that undid it."""
+
+    event: Event
+    previous: Claim | None
+    undone_by: int | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A commit with its first events as `rows`, and the `idle` writes among those, which had none.
+
+    The commit's own lists are left empty, since they may be very long. `events`, `writes`, `drops`
+    and `erases` count them, and `reverts` has runs of commits, each as its first and last.
+    """
+
+    commit: Commit
+    rows: list[Row]
+    idle: list[Write]
+    complete: bool
+    events: int
+    writes: int
+    reverts: list[list[int]]
+    drops: int
+    erases: int
+    undone_by: int | None
+    partly_undone_by: int | None
+
+
+@dataclass(frozen=True)
+class LogPage:
+    """`next` is the `before` that gives the following page, if there is one."""
+
+    entries: list[Entry]
+    next: int | None
+
+
+def log_page(
+    session: Session, head: Head, start: int, end: int, actor: str | None, limit: int, rows: int
+) -> LogPage:
+    """The last `limit` commits in `(start, end]`, or of those in which `actor` had a part."""
+    seqs = list(range(end, max(start, end - limit - 1), -1))
+    if actor is not None:
+        found = along(session, head, _OF_ACTOR, start=start, end=end, actor=actor, limit=limit + 1)
+        seqs = sorted((seq for (seq,) in found), reverse=True)
+    entries = read_entries(session, head, seqs[:limit], rows)
+    return LogPage(entries, seqs[limit - 1] if len(seqs) > limit else None)
+
+
+def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> list[Entry]:
+    """These commits, newest first, each cut down to its first `rows` events and writes."""
+    records = commits_at(session, head, seqs)
+    asked = {"seqs": seqs, "rows": rows}
+    events = [EventRecord(*row) for row in along(session, head, _FIRST_EVENTS, **asked)]
+    writes = {w[:2]: WriteRecord(*w) for w in along(session, head, _FIRST_WRITES, **asked)}
+    causes = {(event.seq, event.write) for event in events if event.write} - writes.keys()
+    bare = (record._replace(reverts=None, drops=None, erases=None) for record in records)
+    log: list[LogRecord] = [*bare, *writes.values(), *writes_at(session, head, causes), *events]
+    contents = Contents(session, head)
+    contents.load_for(log)
+    commits = assemble(sorted(log, key=hash_order), contents)
+
+    sizes = dict.fromkeys(seqs, (0, 0))
+    for seq, *counts in along(session, head, _SIZES, seqs=seqs):
+        if any(counts):
+            sizes[seq] = (counts[0] or 0, counts[1] or 0)
+    earlier = _claims_before(session, head, ((event.seq, event.fact) for event in events))
+    reverts = live_reverts(session, head)
+    entries = [
+        _entry(record, commit, sizes[record.seq], earlier, reverts)
+        for record, commit in zip(records, commits, strict=True)
+    ]
+    return entries[::-1]
+
+
+def _claims_before(
+    session: Session, head: Head, places: Iterable[tuple[int, str]]
+) -> dict[tuple[int, str], Claim]:
+    """For each commit and fact, how the fact was worded before that commit, if it was known."""
+    wanted = list(set(places))
+    seqs, facts = [seq for seq, _ in wanted], array(fact for _, fact in wanted)
+    rows = along(session, head, _WORDING_BEFORE, seqs=seqs, facts=facts)
+    worded = {(seq, fact): wording for seq, fact, wording in rows}
+    contents = Contents(session, head)
+    contents.load((fact for _, fact in worded), filter(None, worded.values()))
+    return {place: contents.claim(place[1], wording) for place, wording in worded.items()}
+
+
+def live_reverts(session: Session, head: Head) -> list[Revert]:
+    """The reverts that have not been reverted themselves, oldest first."""
+    dead, live = Undone(), list[Revert]()
+    for revert in sorted(read_reverts(session, head), key=lambda revert: -revert.seq):
+        if not dead.has(revert.seq):
+            dead.include(revert.undoes)
+            live.append(revert)
+    return live[::-1]
+
+
+def _entry(
+    record: CommitRecord,
+    commit: Commit,
+    size: tuple[int, int],
+    earlier: dict[tuple[int, str], Claim],
+    reverts: list[Revert],
+) -> Entry:
+    seq, (events, writes) = record.seq, size
+    if record.erases:
+        reverts = []  # A restore may reach back past an erasure, but nothing undoes one.
+    touching = [
+        r for r in reverts if r.undoes.has(seq) or any(w[0] == seq for w in r.undoes.writes)
+    ]
+
+    def undone_by(write: int) -> int | None:
+        return next((revert.seq for revert in touching if revert.undoes.has(seq, write)), None)
+
+    def row(event: Event) -> Row:
+        previous = earlier.get((seq, event.fact_id))
+        return Row(event, None if previous == event.fact else previous, undone_by(event.write or 0))
+
+    # Events follow the order of their writes, so a write before the last one seen has no others.
+    effective = {event.write or 0 for event in commit.events}
+    settled = writes if len(commit.events) == events else max(effective)
+    idle = [w for w in commit.writes if w.n not in effective and w.n <= settled]
+    whole = undone_by(0)
+    return Entry(
+        commit=replace(commit, writes=[], events=[]),
+        rows=[row(event) for event in commit.events],
+        idle=idle,
+        complete=(len(commit.events), len(commit.writes)) == size,
+        events=events,
+        writes=writes,
+        reverts=record.reverts or [],
+        drops=len(record.drops or ()),
+        erases=len(record.erases or ()),
+        undone_by=whole,
+        partly_undone_by=touching[0].seq if touching and whole is None else None,
+    )

@@ -1,1 +1,0 @@
-"""Embedding models and rerankers: local, hosted, or the user's own."""

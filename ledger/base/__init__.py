@@ -1,0 +1,1 @@
+"""Helpers that know nothing of facts: times, JSON, and checks on input."""

@@ -1,0 +1,1 @@
+"""Connections to Postgres, sessions on them, and the declared schema."""

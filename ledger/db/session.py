@@ -1,0 +1,133 @@
+"""A session: the statements of one transaction, and helpers for writing them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from psycopg.pq import TransactionStatus
+
+from ..errors import EverwasError, Unavailable
+from .connection import Params, Wire
+
+SCHEMA_REVISION = "0002"
+# By default, Postgres takes two hours to notice that a client's machine has gone.
+_PROBE = """
+SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10;
+SET LOCAL tcp_keepalives_count = 3
+"""
+# `transaction_timeout` came with Postgres 17.
+LIFT_TIME_LIMITS = """
+SET LOCAL statement_timeout = 0;
+SELECT set_config('transaction_timeout', '0', true)
+WHERE current_setting('transaction_timeout', true) IS NOT NULL
+"""
+
+
+def array(hex_strings: Iterable[str]) -> str:
+    """Ids or digests as one array parameter."""
+    return "{" + ",".join(hex_strings) + "}"
+
+
+def is_in(column: str, query: str) -> str:
+    """The condition that `column` is among the rows of `query`, as one pass with a hash table.
+
+    A plain `IN` runs `query` again for each row if Postgres guesses that its result is large, and
+    may become a join that does the same. Postgres always takes an array to be small. So use this
+    only where the result is bounded by what the caller asked for, and not by the scope.
+    """
+    return f"({column} IN (SELECT unnest(ARRAY({query})))) IS TRUE"
+
+
+class Session:
+    """One connection, inside a transaction.
+
+    In a `loose` one each statement stands alone, until `begin`. That saves a read two round trips,
+    and at READ COMMITTED it sees just the same.
+    """
+
+    def __init__(self, wire: Wire, begin: str, idle_ms: int, *, loose: bool) -> None:
+        self._wire = wire
+        self._begin = begin
+        self._loose = loose
+        self._begun = False
+        self.is_open = True
+        self.idle_ms = idle_ms
+        self.rows = wire.rows
+        self.send = wire.send
+        self.script = wire.script
+        if not loose:
+            self.begin()
+
+    def value(self, sql: str, params: Params | None = None) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, params)
+        return rows[0][0] if rows else None
+
+    def rows_by_sorting(self, sql: str, params: Params | None = None) -> list[Any]:
+        """Run a statement that compares sets as large as a scope, as with `EXCEPT`.
+
+        Postgres never spills the hash table of a set operation to disk, but it does spill a sort.
+        So this stays within `work_mem`.
+        """
+        self.begin()
+        self.script("SET LOCAL enable_sort = on; SET LOCAL enable_hashagg = off")
+        rows = self.rows(sql, params)
+        self.script("SET LOCAL enable_sort = off; SET LOCAL enable_hashagg = on")
+        return rows
+
+    def begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            self.script(self._begin)
+
+    def store(self, sql: str, params: Params) -> list[Any]:
+        """Run a statement that commits by itself, or else is the last of its transaction."""
+        try:
+            return self.rows(sql, params)
+        except Unavailable as error:
+            raise _in_doubt(error) from error
+
+    def commit(self) -> None:
+        if self._begun:
+            self._wire.wait()
+            # Postgres answers the COMMIT of a failed transaction with a rollback, and no error.
+            if self._wire.status != TransactionStatus.INTRANS:
+                raise Unavailable("the transaction had already failed, so nothing was stored")
+            try:
+                self.script("COMMIT")
+            except Unavailable as error:
+                raise _in_doubt(error) from error
+
+    def commit_so_far(self) -> None:
+        self._end("COMMIT")
+
+    def rollback(self) -> None:
+        """Undo all so far. The session goes on."""
+        with suppress(EverwasError):
+            self._wire.wait()
+        self._end("ROLLBACK")
+
+    def linger(self, limit: str) -> None:
+        """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
+        if self._begun:
+            self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_PROBE}")
+
+    def unhurried(self) -> None:
+        """Lift the server's time limits on statements for the rest of the transaction.
+
+        This is for work that grows with a scope, such as building an index.
+        """
+        self.begin()
+        self.script(LIFT_TIME_LIMITS)
+
+    def _end(self, how: str) -> None:
+        if self._begun:
+            self._begun = not self._loose
+            self.script(how if self._loose else f"{how};{self._begin}")
+
+
+def _in_doubt(error: Unavailable) -> Unavailable:
+    return Unavailable(
+        f"{error}; the commit may or may not have been stored, "
+        "and a write with a `key` is safe to send again"
+    )

@@ -1,0 +1,1 @@
+"""Finding and destroying what was said."""

@@ -1,0 +1,103 @@
+"""The canonical lines that a commit's hash covers.
+
+docs/storage.md defines this format. A field that is absent, null or false is left out of a line,
+so that a field added later changes no earlier hash.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from ..base.canonical_json import canonical
+from ..base.times import stamp, unstamp
+from ..base.type_adapters import adapter
+from ..errors import InvalidInput
+from .record_checks import malformed_field
+from .records import (
+    FORMATS,
+    ClaimRecord,
+    CommitRecord,
+    ContentRecord,
+    EventRecord,
+    Record,
+    Tombstone,
+    WriteRecord,
+    newer_format,
+)
+
+_TYPES: dict[str, Any] = {
+    "commit": CommitRecord,
+    "write": WriteRecord,
+    "event": EventRecord,
+    "claim": ClaimRecord,
+    "content": ContentRecord,
+    "erased": Tombstone,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
+_TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
+_NOT_CANONICAL = "a line is not a record in canonical form"
+
+
+def line(record: Record) -> str:
+    """A record as canonical JSON, with every field that it has. Nothing else spells a line."""
+    found: dict[str, Any] = {"record": _NAMES[type(record)]}
+    for name, value in zip(record._fields, record, strict=True):
+        if value is not None and value is not False:
+            found[name] = stamp(value) if type(value) is datetime else value
+    found.pop("hash", None)
+    if isinstance(record, EventRecord):
+        found["spans"] = [(stamp(start), stamp(end)) for start, end in record.spans]
+    return canonical(found) + "\n"
+
+
+def hashed_line(commit: CommitRecord) -> str:
+    """A commit as `everwas.append` takes it."""
+    return f'{{"hash":"{commit.hash}",{line(commit)[1:]}'
+
+
+def parse_line(text: str) -> Record:
+    """The inverse of `line`. Any other spelling of the same record is refused."""
+    stated = None
+    try:
+        found = json.loads(text)
+        kind, stated = _TYPES[found.pop("record")], found.get("format")
+        found.update({name: unstamp(found[name]) for name in _TIMES if name in found})
+        if "spans" in found:
+            found["spans"] = [(unstamp(start), unstamp(end)) for start, end in found["spans"]]
+        record = adapter(kind).validate_python(kind(**found), strict=True)
+        same = line(record).encode() == text.encode()
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        newer = type(stated) is int and stated > FORMATS[-1]  # It has fields that are unknown here.
+        raise InvalidInput(newer_format("a commit", stated) if newer else _NOT_CANONICAL) from None
+    if not same:
+        raise InvalidInput(_NOT_CANONICAL)
+    if name := malformed_field(_NAMES[kind], record._asdict()):
+        raise InvalidInput(f"the {name} of one {_NAMES[kind]} is altered, or was written wrongly")
+    return record
+
+
+class CommitHash:
+    """SHA-256 over a commit's line, then each write's line followed by those of its events.
+
+    The commit's line comes first and states its format, which a writer knows only after the last
+    write. So a writer asks for several `formats`, and gets a hash for each.
+    """
+
+    def __init__(self, commit: CommitRecord, formats: Iterable[int] = ()) -> None:
+        self._format = commit.format
+        self._hashes = {
+            number: hashlib.sha256(line(commit._replace(format=number)).encode())
+            for number in {commit.format, *formats}
+        }
+
+    def add(self, record: WriteRecord | EventRecord) -> str:
+        data = (text := line(record)).encode()
+        for each in self._hashes.values():
+            each.update(data)
+        return text
+
+    def hex(self, number: int | None = None) -> str:
+        """The hash in that format, by default the commit's own."""
+        return self._hashes[number or self._format].hexdigest()

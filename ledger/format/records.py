@@ -1,0 +1,230 @@
+"""The stored form of the log and its content."""
+
+import hmac
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, cast
+
+from ..base.canonical_json import canonical
+from ..base.display import excerpt
+from ..model.ids import new_id
+from ..model.results import Closing
+from ..rules.events import LOSSES, Cause, Kind
+from ..rules.intervals import Spans, add, remove
+from ..rules.state import Ending, Op, Write
+
+# A commit, an export or a backup states the oldest format that can hold it.
+FORMATS = (1, 2)
+FORMAT = 1
+# Format 1 moved a fact to the declared spelling by a `correct` that has this basis.
+RESPELLING = {"inferred": "the declared spelling"}
+# Both sides of a merge number their commits on from the fork. While it is planned, the branch's are
+# numbered from here, so that they can be told from the parent's and fold after them.
+CARRIED = 2**62
+Position = tuple[int, int]  # The `seq` and `n` of a write.
+
+
+class CommitRecord(NamedTuple):
+    seq: int
+    recorded_at: datetime
+    actor: str
+    format: int
+    parent: str | None = None
+    step: str | None = None
+    message: str | None = None
+    source: str | None = None
+    basis: str | None = None
+    imported_at: datetime | None = None
+    reverts: list[list[int]] | None = None  # Runs of commits, each as its first and last.
+    drops: list[list[int]] | None = None  # Single writes, each as its `seq` and `n`.
+    merges: str | None = None
+    reverters: list[str] | None = None  # Who made the reverts that a merge carries.
+    closes: Closing | None = None
+    erases: list[str] | None = None  # Ids of facts, and digests of other content.
+    hash: str = ""  # Not part of the line.
+
+
+class WriteRecord(NamedTuple):
+    seq: int
+    n: int
+    op: Op | Literal["restate"]
+    said_at: datetime
+    slot: str
+    fact: str
+    claim: str
+    actor: str
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+    old: str | None = None
+    old_slot: str | None = None
+    whole_slot: bool = False
+    exclusive: bool = False
+    wording: str | None = None
+    message: str | None = None
+    source: str | None = None
+    basis: str | None = None
+    made_at: datetime | None = None  # With `step`: of its first commit, if a merge has carried it.
+    step: str | None = None
+    # The rest came with format 2.
+    lapses: bool = False  # `valid_to` is its type's lifetime, which limits only its own fact.
+    as_said: str | None = None  # Digest of its predicate and `exclusive`, before any declaration.
+    confined_to: str | None = None  # See `Write`.
+    restates: list[int] | None = None  # For a `restate`, the position of the write.
+    replaces: list[str] | None = None  # For a `restate`, the write's `old` and that fact's slot.
+
+    def __hash__(self) -> int:
+        return hash((self.seq, self.n, self.fact))
+
+    @property
+    def position(self) -> Position:
+        return self.seq, self.n
+
+    @property
+    def target(self) -> Position:
+        """The position of the write that this record is, or restates."""
+        return (self.restates[0], self.restates[1]) if self.restates else (self.seq, self.n)
+
+    @property
+    def format(self) -> int:
+        """The oldest format that can hold it."""
+        return 2 if self.lapses or self.as_said or self.confined_to or self.restates else 1
+
+    @property
+    def gives(self) -> bool:
+        """Whether it says that its fact is true, rather than that it is not."""
+        return self.op in ("remember", "supersede", "correct")
+
+    def for_rules(self) -> Write:
+        fact = None if self.whole_slot else self.fact
+        return Write(
+            *(self.said_at, self.seq, self.n, cast(Op, self.op), self.slot, fact),
+            *(self.valid_from, self.valid_to, self.exclusive, self.old, self.old_slot),
+            *(self.lapses, self.confined_to),
+        )
+
+    def restated_as(self, form: "WriteRecord") -> "WriteRecord":
+        """The record that gives this write the ids and flags of `form`.
+
+        Its `old` is the fact that the write counted as until now, which links the two slots.
+        """
+        return WriteRecord(
+            *(self.seq, self.n, "restate", self.said_at, form.slot, form.fact, form.claim),
+            actor=self.actor,
+            old=self.fact,
+            old_slot=self.slot if self.slot != form.slot else None,
+            exclusive=form.exclusive,
+            wording=form.wording,
+            confined_to=form.confined_to,
+            restates=[self.seq, self.n],
+            replaces=[form.old, form.old_slot or form.slot] if form.old else None,
+        )
+
+    def restated_by(self, record: "WriteRecord") -> "WriteRecord":
+        """This write in the form that a `restate` gives it."""
+        old, old_slot = record.replaces or (None, None)
+        return self._replace(
+            slot=record.slot,
+            fact=record.fact,
+            claim=record.claim,
+            old=old,
+            old_slot=old_slot if old_slot != record.slot else None,
+            exclusive=record.exclusive,
+            wording=record.wording,
+            confined_to=record.confined_to,
+        )
+
+
+class EventRecord(NamedTuple):
+    seq: int
+    n: int
+    kind: Kind
+    cause: Cause
+    slot: str
+    fact: str
+    spans: Spans
+    write: int | None = None
+    by: str | None = None
+    wording: str | None = None
+    ending: Ending | None = None
+
+    def apply_to(self, held: Spans) -> None:
+        """Bring the periods of its fact up to date. This is all that replaying an event takes."""
+        (remove if self.kind in LOSSES else add)(held, self.spans)
+
+
+class ClaimRecord(NamedTuple):
+    """The identity of a fact. One with neither an object nor a text stands for its whole slot."""
+
+    fact: str
+    slot: str
+    digest: str
+    salt: str
+    body: str
+
+
+class ContentRecord(NamedTuple):
+    """A wording, a source, a message or a basis."""
+
+    digest: str
+    salt: str
+    body: str
+
+
+class Tombstone(NamedTuple):
+    """Stands in for the claim of a fact, or for the content with a digest, that was erased."""
+
+    id: str
+
+
+LogRecord = CommitRecord | WriteRecord | EventRecord
+Said = ClaimRecord | ContentRecord | Tombstone
+Record = LogRecord | Said
+
+
+def newer_format(what: str, found: object) -> str:
+    """The refusal of something that a later release has stored."""
+    return (
+        f"{what} has the unknown format {excerpt(found)}, which needs a newer everwas; "
+        f"this one reads formats up to {FORMATS[-1]}"
+    )
+
+
+def digest(salt: str, body: str) -> str:
+    """HMAC-SHA-256 of `body`, with the salt as its key."""
+    return hmac.digest(bytes.fromhex(salt), body.encode(), "sha256").hex()
+
+
+def is_intact(record: ClaimRecord | ContentRecord) -> bool:
+    try:
+        return digest(record.salt, record.body) == record.digest
+    except ValueError:
+        return False
+
+
+def seal_content(value: Any, salt: str | None = None) -> ContentRecord:
+    salt, body = salt or new_id(), canonical(value)
+    return ContentRecord(digest(salt, body), salt, body)
+
+
+def is_as_said(value: Any) -> bool:
+    """Whether some content has the shape of a write's `as_said`."""
+    shaped = isinstance(value, dict) and value.keys() == {"predicate", "exclusive"}
+    return shaped and all(
+        isinstance(value[name], kind | None)
+        for name, kind in (("predicate", str), ("exclusive", bool))
+    )
+
+
+def provenance(record: CommitRecord | WriteRecord) -> tuple[str | None, ...]:
+    return record.message, record.source, record.basis
+
+
+def references(record: LogRecord) -> tuple[list[str], list[str]]:
+    """The facts, and the digests of other content, that `record` refers to."""
+    if isinstance(record, EventRecord):
+        facts, digests = (record.fact, record.by), (record.wording,)
+    elif isinstance(record, WriteRecord):
+        facts = record.fact, record.old, record.replaces[0] if record.replaces else None
+        digests = record.wording, record.as_said, *provenance(record)
+    else:
+        facts, digests = (), provenance(record)
+    return [fact for fact in facts if fact], [digest for digest in digests if digest]

@@ -1,0 +1,1 @@
+"""Checking a ledger against its own hashes, and against checkpoints kept elsewhere."""

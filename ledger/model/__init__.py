@@ -1,0 +1,1 @@
+"""What callers ask for and get back, with no database behind it."""

@@ -1,0 +1,222 @@
+"""What callers ask for, checked as far as it can be without the database."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from ..base.canonical_json import canonical
+from ..base.display import excerpt
+from ..base.times import FOREVER, Calendar, read_duration, stamp
+from ..base.validation import (
+    check_count,
+    check_json,
+    check_mapping,
+    check_name,
+    check_object,
+    check_string,
+    check_words,
+    comparable,
+)
+from ..errors import InvalidInput
+from ..limits import MAX_SKEW
+from ..rules.state import Op
+from .identity import Identity
+from .results import Claim
+
+_ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
+
+
+@dataclass
+class Envelope:
+    """What is said about a commit as a whole."""
+
+    actor: str
+    step: str | None = None
+    message: str | None = None
+    source: Any = None
+    key: str | None = None
+    expect_head: int | None = None
+    proposed: bool = False
+    basis: dict[str, Any] | None = None
+
+    def fingerprint(self) -> str:
+        return canonical([self.actor, self.step, self.message, self.source, self.basis])
+
+
+@dataclass
+class Request:
+    """One write. `named` is the id, or id prefix, of the fact that the caller pointed at."""
+
+    op: Op
+    actor: str
+    named: str | None = None
+    subject: str | None = None
+    predicate: str | None = None
+    object: Any = None
+    text: str | None = None
+    exclusive: bool = False
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+    ttl: timedelta | None = None
+    wording: dict[str, Any] = field(default_factory=dict)  # Type, confidence and metadata.
+    said_at: datetime | None = None
+    message: str | None = None
+    source: Any = None
+    basis: dict[str, Any] | None = None  # The `quote` that supports it, or how it was `inferred`.
+    unchanged_since: int | None = None  # The commit after which its slots must have no event.
+
+    def identity(self, named: Identity | None = None) -> Identity:
+        """The claim that is written. What is left out is taken from the `named` fact."""
+        named = named or Identity()
+        subject, predicate = self.subject or named.subject, self.predicate or named.predicate
+        if self.object is not None:
+            return Identity(subject, predicate, self.object)
+        if self.text is not None:
+            return Identity(subject, predicate, None, self.text)
+        return Identity(subject, predicate, named.object, named.text)
+
+    def given_wording(self) -> dict[str, Any]:
+        """The wording fields that are given. Without an object, the text is identity instead."""
+        worded = self.text is not None and self.object is not None
+        gives = worded and self.op not in ("end", "retract")
+        return {"text": self.text, **self.wording} if gives else self.wording
+
+    def dates(self, recorded_at: datetime) -> tuple[datetime, datetime | None]:
+        """`said_at` and `valid_to`, now that the time of the commit is known."""
+        said_at = self.said_at or recorded_at
+        if said_at - recorded_at > MAX_SKEW:
+            raise InvalidInput(
+                f"said_at: {stamp(said_at)} is after the commit's time, {stamp(recorded_at)}; "
+                "for something that will be true later, use valid_from"
+            )
+        said_at = min(said_at, recorded_at)
+        start, end = self.valid_from or said_at, self.valid_to
+        if self.ttl:
+            if FOREVER - start <= self.ttl:
+                raise InvalidInput("ttl: reaches past the year 9999; leave it out for no end")
+            end = start + self.ttl
+        if end is not None and end <= start and (self.valid_from or self.op != "retract"):
+            default = "" if self.valid_from else ", which defaults to when it was said"
+            raise InvalidInput(
+                f"valid_to: {stamp(end)} is not after valid_from, {stamp(start)}{default}"
+            )
+        return said_at, end
+
+    def fingerprint(self) -> str:
+        """The same for a request that is sent again, whenever that is."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        given.pop("unchanged_since", None)
+        for name, value in given.items():
+            if isinstance(value, datetime):
+                given[name] = stamp(value)
+            elif isinstance(value, timedelta):
+                given[name] = value.total_seconds()
+        return canonical(given | {"object": comparable(self.object)})
+
+
+def make_envelope(
+    actor: str,
+    *,
+    step: object = None,
+    message: object = None,
+    source: object = None,
+    key: object = None,
+    expect_head: object = None,
+) -> Envelope:
+    return Envelope(
+        actor,
+        None if step is None else check_name(step, "step"),
+        None if message is None else check_string(message, "message"),
+        check_json(source, "source"),
+        None if key is None else check_name(key, "key"),
+        None if expect_head is None else check_count(expect_head, "expect_head"),
+    )
+
+
+def make_request(op: Op, actor: str, calendar: Calendar, arguments: dict[str, Any]) -> Request:
+    """Check the arguments of a write. One that is None counts as left out."""
+    checked: dict[str, Any] = {}
+    wording: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if value is None:
+            continue
+        match name:
+            case "fact":
+                checked["named"] = fact_reference(value)
+            case "text" | "subject" | "predicate":
+                checked[name] = check_words(value, name)
+            case "object":
+                checked[name] = check_object(value)
+            case "exclusive" if isinstance(value, bool):
+                checked[name] = value
+            case "exclusive":
+                raise InvalidInput(f"exclusive: expected true or false, got {excerpt(value)}")
+            case "valid_to" if isinstance(value, str) and value.strip().lower() == "forever":
+                checked[name] = FOREVER
+            case "at" | "valid_from" | "valid_to" | "said_at":
+                checked["valid_from" if name == "at" else name] = _moment(calendar, value, name)
+            case "ttl":
+                checked[name] = read_duration(value, name)
+            case "type":
+                wording[name] = check_words(value, name)
+            case "confidence":
+                wording[name] = _confidence(value)
+            case "metadata":
+                wording[name] = check_mapping(value, name)
+            case "message":
+                checked[name] = check_string(value, name)
+            case "source":
+                checked[name] = check_json(value, name)
+            case "unchanged_since":
+                checked[name] = check_count(value, name)
+            case _:
+                raise InvalidInput(f"{op} has no argument {excerpt(name)}")
+    request = Request(op, actor, wording=wording, **checked)
+    _check_whole(request)
+    return request
+
+
+def fact_reference(fact: object) -> str:
+    """The id or id prefix that `fact` stands for."""
+    if isinstance(fact, Claim):
+        return fact.id
+    prefix = check_string(fact, "fact").strip().lower().replace("-", "")
+    if not _ID_PREFIX.fullmatch(prefix):
+        raise InvalidInput(f"fact: {excerpt(fact)} is not a fact's id or the start of one")
+    return prefix
+
+
+def _moment(calendar: Calendar, value: object, name: str) -> datetime:
+    moment = calendar.read(value, name)
+    if moment == FOREVER and name != "valid_to":
+        raise InvalidInput(f"{name}: must be before the end of time")
+    return moment
+
+
+def _confidence(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise InvalidInput(f"confidence: expected a number from 0 to 1, got {excerpt(value)}")
+    return float(value)
+
+
+def _check_whole(request: Request) -> None:
+    op, claim = request.op, request.identity()
+    if request.ttl and request.valid_to:
+        raise InvalidInput("ttl: give either ttl or valid_to, not both")
+    if op in ("end", "retract"):
+        if request.named and claim.body():
+            raise InvalidInput(f"{op}: give either a fact or a claim, not both")
+        if not request.named and claim.whole_slot and not claim.shares_slot:
+            raise InvalidInput(f"{op}: give a fact, a claim, or a subject and a predicate")
+    elif op != "remember" and not request.named:
+        raise InvalidInput(f"fact: {op} needs the fact to replace")
+    elif not request.named and claim.whole_slot:
+        raise InvalidInput("remember: give a text or an object")
+    elif op == "supersede" and not claim.body():
+        raise InvalidInput("supersede: give the new text or object")
+    elif op == "correct" and (request.valid_from or request.valid_to or request.ttl):
+        raise InvalidInput(
+            "correct: the new fact takes over the old one's periods, so it takes no dates; "
+            "to change dates, retract or remember a range"
+        )

@@ -1,0 +1,1 @@
+"""Reading times and lengths of time in English sentences."""

@@ -1,0 +1,1 @@
+"""Questions that the log answers by itself: points, diff, blame and bisect."""

@@ -1,0 +1,136 @@
+"""One fact's life, read from the log alone: blame."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import overload
+
+from ..db.session import Session, array
+from ..errors import NotFound
+from ..format.records import EventRecord, WriteRecord
+from ..model.results import Claim, Event, Fact, Write, fact_of, periods_of, status_at
+from ..rules.intervals import Spans
+from ..store.contents import Contents
+from ..store.heads import Head
+from ..store.hydration import describe
+from ..store.log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along
+from ..store.reverts import read_reverts, undone_by
+
+_EVENTS_OF = f"""
+SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT {EVENT_COLUMNS} FROM everwas.events
+    WHERE {STRETCH} AND fact = wanted AND seq <= %(end)s ORDER BY seq, write NULLS FIRST, n) e
+"""
+_WRITES_OF = f"""
+SELECT {WRITE_COLUMNS} FROM everwas.writes
+WHERE {STRETCH} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s
+  AND op <> 'restate'
+ORDER BY said_at
+"""
+_DISPLACED = f"""
+SELECT e.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
+    SELECT {EVENT_COLUMNS} FROM everwas.events
+    WHERE {STRETCH} AND seq = wanted AND by = %(fact)s::uuid AND kind = 'superseded' ORDER BY n) e
+"""
+_WORDING_AT = f"""
+SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT wording FROM everwas.events
+    WHERE {STRETCH} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT}) e
+"""
+
+
+@dataclass(frozen=True)
+class Blame(Sequence[Event]):
+    """A fact's life. As a sequence, it is the fact's `events`, oldest first.
+
+    `replaced` holds the events in which other facts lost time to this one, and `idle` the writes
+    of this fact that changed nothing about it, such as a late arrival that was already overtaken.
+    `reverted` has the `(seq, n)` of each write among all these that is no longer live.
+    """
+
+    fact: Fact
+    events: list[Event]
+    replaced: list[Event]
+    replaced_by: list[Claim]
+    idle: list[Write]
+    reverted: list[tuple[int, int]]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def __iter__(self) -> Iterator[Event]:
+        return iter(self.events)
+
+    @overload
+    def __getitem__(self, index: int) -> Event: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Event]: ...
+    def __getitem__(self, index: int | slice) -> Event | list[Event]:
+        return self.events[index]
+
+
+def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime) -> Blame:
+    """The life, up to commit `seq`, of the fact whose id starts with `prefix`."""
+    contents = Contents(session, head)
+    claim = contents.find(prefix)
+    own = events_of(session, head, [claim.fact], seq)
+    rows = along(session, head, _WRITES_OF, fact=claim.fact, slot=claim.slot, end=seq)
+    writes = [WriteRecord(*row) for row in rows]
+    seqs = list({record.seq for record in (*own, *writes)})
+    rows = along(session, head, _DISPLACED, fact=claim.fact, seqs=seqs)
+    displaced = [EventRecord(*row) for row in rows]
+    undone = undone_by(read_reverts(session, head), seq)
+
+    commits = describe(session, head, own + displaced, writes)
+    events = [event for commit in commits for event in commit.events]
+    mine = [event for event in events if event.fact_id == claim.fact]
+    effective = {(event.seq, event.write) for event in mine}
+    said = [write for commit in commits for write in commit.writes if write.fact.id == claim.fact]
+    if not mine and not said:
+        raise NotFound(f"fact {claim.fact[:8]} was not known yet at #{seq}")
+    return Blame(
+        fact=_fact((mine or said)[-1].fact, own, moment),
+        events=mine,
+        replaced=[event for event in events if event.fact_id != claim.fact],
+        replaced_by=claims_at(session, head, list({e.by.id: None for e in mine if e.by}), seq),
+        idle=[write for write in said if (write.seq, write.n) not in effective],
+        reverted=[(w.seq, w.n) for c in commits for w in c.writes if undone.has(w.seq, w.n)],
+    )
+
+
+def fact_at(session: Session, head: Head, claim: Claim, seq: int, moment: datetime) -> Fact:
+    """The fact as commit `seq` left it, with its status at `moment`."""
+    events = events_of(session, head, [claim.id], seq)
+    if events:
+        [claim] = claims_at(session, head, [claim.id], seq)
+    return _fact(claim, events, moment)
+
+
+def wordings_at(
+    session: Session, head: Head, facts: Collection[str], seq: int
+) -> dict[str, str | None]:
+    """The digest of each fact's wording at commit `seq`, for those that were known by then."""
+    asked = facts and seq
+    return dict(along(session, head, _WORDING_AT, facts=array(facts), end=seq) if asked else [])
+
+
+def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[Claim]:
+    """These facts as they were worded at commit `seq`."""
+    worded = wordings_at(session, head, facts, seq)
+    contents = Contents(session, head)
+    contents.load(facts, filter(None, worded.values()))
+    return [contents.claim(fact, worded.get(fact)) for fact in facts]
+
+
+def events_of(session: Session, head: Head, facts: Iterable[str], seq: int) -> list[EventRecord]:
+    """The events of `facts` up to commit `seq`, in the order of the log."""
+    rows = along(session, head, _EVENTS_OF, facts=array(facts), end=seq)
+    return sorted((EventRecord(*row) for row in rows), key=lambda event: (event.seq, event.n))
+
+
+def _fact(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:
+    spans: Spans = []
+    for event in events:
+        event.apply_to(spans)
+    ending = events[-1].ending if events else None
+    return fact_of(claim, status_at(moment, spans, ending), periods_of(spans))

@@ -1,0 +1,194 @@
+"""Points: the ways to name a place in a scope's history."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime
+from typing import NamedTuple
+
+from ..base.display import excerpt
+from ..base.times import BEGINNING, Calendar, stamp
+from ..base.validation import check_count, check_name
+from ..db.pool import Database
+from ..db.session import Session
+from ..errors import InvalidInput, NotFound
+from ..store.branches import Tag, branch_status, find_tag
+from ..store.heads import MAIN, Address, Head, read_head, settle
+from ..store.log import STRETCH, along, commits_at
+
+Point = int | datetime | date | str
+
+_BACK = re.compile(r"HEAD~(\d{0,18})", re.ASCII)
+_NUMBER = re.compile(r"(#?)(\d{1,18})", re.ASCII)
+_SEQ = re.compile(r"#\d{1,18}", re.ASCII)
+_HASH_PREFIX = re.compile(r"[0-9a-fA-F]{4,64}")
+
+_COMMITS = f"SELECT seq FROM everwas.commits WHERE {STRETCH}"
+_AT_TIME = f"{_COMMITS} AND recorded_at <= %(moment)s ORDER BY recorded_at DESC, seq DESC LIMIT 1"
+_OF_STEP = f"""
+({_COMMITS} AND step = %(step)s AND seq <= %(seq)s ORDER BY recorded_at DESC, seq DESC LIMIT 1)
+UNION ALL
+(SELECT seq FROM everwas.writes WHERE {STRETCH} AND step = %(step)s AND seq <= %(seq)s
+ ORDER BY made_at DESC LIMIT 1)
+"""
+_BY_HASH = f"""
+{_COMMITS} AND hash BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex')
+ORDER BY hash LIMIT 2
+"""
+
+
+class Place(NamedTuple):
+    """A commit of a branch, and the moment in the world that a read there looks at by default."""
+
+    head: Head
+    seq: int
+    moment: datetime
+    step: str | None = None  # The label, if it was named by one.
+
+
+class _Step(NamedTuple):
+    label: str
+    last: int
+
+
+_Target = int | datetime | Address | Tag | _Step
+
+
+def is_built_in(text: str) -> bool:
+    """Whether `text` names a point by itself, so that a step with that label needs `step:`."""
+    return text in ("HEAD", MAIN) or bool(_BACK.fullmatch(text) or _SEQ.fullmatch(text))
+
+
+class Locator:
+    """Resolves points against one reading of a branch's head.
+
+    A tag or a branch may lead off this branch, so what is read at a place is `place.head`.
+    """
+
+    def __init__(
+        self, database: Database, session: Session, address: Address, calendar: Calendar
+    ) -> None:
+        self._database = database
+        self._address = address
+        self._calendar = calendar
+        self.session = session
+        self.head: Head = read_head(session, address)
+
+    def place(self, point: Point | None, field: str) -> Place:
+        """Resolve `point`; None is the head. A time may first wait for a writer in flight."""
+        if isinstance(point, str):
+            target = self._interpret(check_name(point, field), field)
+        elif isinstance(point, date):
+            target = self._calendar.read(point, field)
+        else:
+            target = self._address if point is None else check_count(point, field)
+        match target:
+            case Address():
+                head = self._head_of(target.branch)
+                return Place(head, head.seq, head.now)
+            case Tag():
+                owner = self._head_of(target.branch)
+                shared = target.seq <= self.head.shared_with(owner)
+                return self._of(self.head if shared else owner, target.seq, field)
+            case _Step():
+                return self._of(self.head, target.last, field)._replace(step=target.label)
+            case datetime():
+                return self._at(target, field)
+            case _:
+                return self._of(self.head, target, field)
+
+    def here(self, point: Point | None, field: str) -> Place:
+        """As `place`, for a point that must be in this branch's own history."""
+        place = self.place(point, field)
+        if place.seq > self.head.shared_with(place.head):
+            raise InvalidInput(
+                f"{field}: {excerpt(point)} is on another branch, not in this one's history"
+            )
+        return place._replace(head=self.head)
+
+    def ends(self, start: Point | None, end: Point | None) -> tuple[Place, Place]:
+        """By default, the empty start and the head."""
+        first, last = self.place(0 if start is None else start, "start"), self.place(end, "end")
+        if first.seq > last.seq and first.head.branch == last.head.branch:
+            raise InvalidInput(f"the start, #{first.seq}, is after the end, #{last.seq}")
+        return first, last
+
+    def window(self, start: Point | None, end: Point | None) -> tuple[Head, int, int]:
+        """The commits that `end` has and `start` has not, as a branch and `(first, last]`."""
+        first, last = self.ends(start, end)
+        return last.head, min(first.seq, last.seq, last.head.shared_with(first.head)), last.seq
+
+    def _head_of(self, branch: str) -> Head:
+        if branch == self._address.branch:
+            return self.head
+        return read_head(self.session, self._address._replace(branch=branch))
+
+    def _of(self, head: Head, seq: int, field: str) -> Place:
+        if not 0 <= seq <= head.seq:
+            raise NotFound(f"{field}: there is no commit #{seq}; the head is #{head.seq}")
+        found = commits_at(self.session, head, [seq] if seq else [])
+        return Place(head, seq, found[0].recorded_at if found else BEGINNING)
+
+    def _at(self, moment: datetime, field: str) -> Place:
+        if moment > self.head.now:
+            raise InvalidInput(
+                f"{field}: {stamp(moment)} is in the future, where what is known can still change; "
+                "to see what is planned for then, use valid_at"
+            )
+        if moment > max(self.head.recorded_at, self.head.read_through):
+            self._database.refuse_self_wait(self._address.scope)
+            self.head = settle(self.session, self._address, self.head, moment)
+        return Place(self.head, self._last(_AT_TIME, moment=moment), moment)
+
+    def _interpret(self, text: str, field: str) -> _Target:
+        head, number = self.head, _NUMBER.fullmatch(text)
+        # No step's label takes these away. `step:` in front names such a step.
+        if text in ("HEAD", MAIN):
+            return self._address._replace(branch=MAIN) if text == MAIN else self._address
+        if back := _BACK.fullmatch(text):
+            if (steps := int(back[1] or 1)) > head.seq:
+                raise NotFound(f"{field}: {text} is before the start; the head is #{head.seq}")
+            return head.seq - steps
+        if number and number[1]:
+            return int(number[2])
+        readings = self._named(text)
+        if not number and not _HASH_PREFIX.fullmatch(text):
+            with suppress(InvalidInput):
+                readings["a time"] = self._calendar.read(text, field)
+        else:
+            named = bool(readings)
+            bounds = {"low": text.ljust(64, "0"), "high": text.ljust(64, "f")}
+            if _HASH_PREFIX.fullmatch(text):
+                for (seq,) in along(self.session, head, _BY_HASH, **bounds):
+                    readings[f"the hash of #{seq}"] = seq
+            # A bare number is a convenience for shells, where "#" starts a comment.
+            if number and not named and (not readings or int(text) <= head.seq):
+                readings["a commit number"] = int(text)
+        if len(readings) > 1:
+            raise InvalidInput(
+                f"{field}: {excerpt(text)} could be {' or '.join(readings)}; "
+                "name the commit as #seq, or write step:LABEL, tag:NAME or branch:NAME"
+            )
+        kind, colon, name = text.partition(":")
+        if not readings and colon and name and kind in ("step", "tag", "branch"):
+            readings = {k: v for k, v in self._named(name).items() if k.startswith(f"the {kind}")}
+        if readings:
+            return readings.popitem()[1]
+        if re.match(r"\d+[-/.]\d+[-/.]\d", text):
+            self._calendar.read(text, field)  # Says what is wrong with it as a time.
+        raise NotFound(
+            f"{field}: {excerpt(text)} is no step, tag, branch, time, hash prefix, #seq, "
+            "HEAD or HEAD~n here"
+        )
+
+    def _named(self, name: str) -> dict[str, _Target]:
+        readings: dict[str, _Target] = {}
+        if name == self._address.branch or branch_status(self.session, self.head, name):
+            readings["the branch"] = self._address._replace(branch=name)
+        if tag := find_tag(self.session, self.head, name):
+            readings[f"the tag of #{tag.seq}"] = tag
+        if seq := self._last(_OF_STEP, step=name, seq=self.head.seq):
+            readings[f"the step that ends at #{seq}"] = _Step(name, seq)
+        return readings
+
+    def _last(self, sql: str, **params: object) -> int:
+        return max((seq for (seq,) in along(self.session, self.head, sql, **params)), default=0)

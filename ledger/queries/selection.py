@@ -1,0 +1,107 @@
+"""Picking commits out of a branch by step, actor and time."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ..base.canonical_json import canonical
+from ..base.display import excerpt
+from ..base.times import BEGINNING, FOREVER, Calendar, stamp
+from ..base.validation import check_name
+from ..db.session import Session
+from ..errors import Conflict, InvalidInput
+from ..store.heads import Head
+from ..store.log import HERE, STRETCH, along
+from ..store.reverts import Undone, read_reverts, runs_of, undone_by
+
+# A commit that mixes actors, as a merge or an import may, gives the `n` of the actor's own writes.
+_COMMITS = f"""
+SELECT c.seq, c.step, c.merges IS NOT NULL AND c.actor = %(actor)s, c.reverters, w.own, w.mixed,
+       c.reverts IS NOT NULL OR c.drops IS NOT NULL
+FROM everwas.commits c, LATERAL (
+    SELECT array_agg(n) FILTER (WHERE actor = %(actor)s) AS own,
+           bool_or(actor <> %(actor)s) AS mixed
+    FROM everwas.writes WHERE {HERE} AND seq = c.seq AND op <> 'restate'
+      AND %(actor)s::text IS NOT NULL) w
+WHERE {STRETCH} AND recorded_at BETWEEN %(since)s AND %(until)s {{}}
+  AND (%(actor)s::text IS NULL OR c.actor = %(actor)s OR w.own IS NOT NULL
+       OR %(actor)s = ANY (c.reverters))
+ORDER BY recorded_at, seq
+"""
+_CARRIED = f"""
+SELECT seq, n FROM everwas.writes
+WHERE {STRETCH} AND made_at BETWEEN %(since)s AND %(until)s {{}}
+  AND actor = coalesce(%(actor)s, actor)
+ORDER BY made_at
+"""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The commits that meet all the conditions given. `since` and `until` are both included.
+
+    A bare date as `until` includes all of that day.
+    """
+
+    step: str | None = None
+    actor: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    through: datetime | None = None  # The last instant of `until`, which may name a whole day.
+
+    @classmethod
+    def of(
+        cls, calendar: Calendar, step: object, by_actor: object, since: object, until: object
+    ) -> "Selection":
+        first = None if since is None else calendar.read(since, "since")
+        last = None if until is None else calendar.read_end(until, "until")
+        if first and last and first > last:
+            raise InvalidInput(f"since: {stamp(first)} is after until, {stamp(last)}")
+        return cls(
+            None if step is None else check_name(step, "step"),
+            None if by_actor is None else check_name(by_actor, "by_actor"),
+            first,
+            None if until is None else calendar.read(until, "until"),
+            last,
+        )
+
+    def __bool__(self) -> bool:
+        return self != Selection()
+
+    def fingerprint(self) -> str:
+        times = [moment and stamp(moment) for moment in (self.since, self.until)]
+        return canonical([self.step, self.actor, *times])
+
+    def pick(
+        self, session: Session, head: Head, *, to_undo: bool = False, but_step: str | None = None
+    ) -> Undone:
+        """A write that a merge has carried also counts by the commit that first held it.
+
+        Reverts that are labelled `but_step` are left out.
+        """
+        params = {"step": self.step, "actor": self.actor}
+        params |= {"since": self.since or BEGINNING, "until": self.through or FOREVER}
+        narrow = "AND step = %(step)s" if self.step else ""
+        whole: list[int] = []
+        parts: set[tuple[int, int]] = set()
+        for seq, step, merged, reverters, own, mixed, undoes in along(
+            session, head, _COMMITS.format(narrow), **params
+        ):
+            if undoes and step is not None and step == but_step:
+                continue
+            others = mixed or set(reverters or ()) - {self.actor}
+            if self.actor is None or merged or not others:
+                whole.append(seq)
+            elif self.actor not in (reverters or ()):
+                parts.update((seq, n) for n in own or ())
+            elif to_undo and not undone_by(read_reverts(session, head)).has(seq):
+                raise Conflict(
+                    f"#{seq} merges a revert by {excerpt(self.actor)} with the work of others, "
+                    "and the two cannot be parted; revert it by its number first"
+                )
+            else:
+                whole.append(seq)
+        picked = Undone(runs_of(whole), parts)
+        if self.step or self.since or self.until:
+            carried = along(session, head, _CARRIED.format(narrow), **params)
+            picked.writes.update(write for write in carried if not picked.has(*write))
+        return picked

@@ -1,0 +1,1 @@
+"""Moving commits between databases unchanged: backups, loads and received commits."""

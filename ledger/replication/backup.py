@@ -1,0 +1,174 @@
+"""Backups: the whole ledger at one moment, as one file. docs/storage.md defines it.
+
+The log goes in as the lines that were hashed, and comes back the way a clone does. So only the
+few tables in `ROWS` tie a backup to the schema, and nothing ties it to a version of Postgres.
+"""
+
+import gzip
+import json
+import os
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ..base.display import excerpt
+from ..base.times import stamp
+from ..db.pool import Database
+from ..db.session import Session
+from ..erasure import erase as erasure
+from ..errors import Conflict, InvalidInput, Unfinished
+from ..format.consistency import sound
+from ..format.encoding import line
+from ..format.hash_chain import Chain
+from ..format.records import CommitRecord, Record, Tombstone
+from ..integrity.verify import covered
+from ..store.heads import MAIN, Address, Head, list_scopes
+from ..store.log import PAGE, commits_at, full_records
+
+SUFFIX = ".everwas.gz"
+PARTIAL = ".everwas-partial"
+_MAGIC = b'{"backup":'
+
+# What stands beside the log, with the columns that a backup has.
+ROWS = {
+    "branches": "branch, name, parent, forked_at, ancestors, forks, created_by, created_at",
+    "tags": "name, branch, seq, hash, created_by, created_at",
+    "requests": "branch, key, seq, fingerprint",
+    "extractions": "branch, seq, state, model, attempts, error, retry_at, result",
+    "mirrors": "target",
+    "tokens": "id, digest, actor, scopes, rights, created_at, revoked_at",
+}
+_READ = "SELECT to_jsonb(t)::text FROM (SELECT {} FROM everwas.{} {}) t"
+_FORMAT_NEEDED = "SELECT coalesce(max(format), 1) FROM everwas.commits"
+
+Progress = Callable[[str, int, int], object]
+
+
+@dataclass(frozen=True)
+class Backup:
+    """`scopes` has the hash at the head of each one's main branch."""
+
+    path: Path
+    taken_at: datetime
+    scopes: dict[str, str | None] = field(hash=False)
+    commits: int
+    notes: list[str] = field(default_factory=list, hash=False)
+
+
+def is_backup(path: Path) -> bool:
+    try:
+        with gzip.open(path) as file:
+            return file.read(len(_MAGIC)) == _MAGIC
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def take_backup(database: Database, path: Path, progress: Progress | None = None) -> Backup:
+    """The file appears only once it is whole and on disk. In a folder, it is named by its time."""
+    heads: dict[str, str | None] = {}
+    commits, broken = 0, list[str]()
+    with database.session(snapshot=True, lane="models") as session:
+        session.unhurried()
+        session.script("SET LOCAL timezone = 'UTC'; SET LOCAL bytea_output = 'hex'")
+        taken_at, scopes = session.value("SELECT everwas.clock()"), list_scopes(session)
+        if path.is_dir():
+            path /= f"{taken_at:%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
+        with _new_file(path) as write:
+            write(_entry(backup=session.value(_FORMAT_NEEDED), taken_at=stamp(taken_at)))
+            for n, scope in enumerate(scopes):
+                if progress:
+                    progress(scope.name, n, len(scopes))
+                heads[scope.name] = scope.hash
+                commits += _write_scope(session, scope.name, write, broken)
+            _write_rows(session, "tokens", "", {}, write)
+            write(_entry(end=len(scopes)))
+    done = Backup(path, taken_at, heads, commits, broken)
+    if broken:
+        raise Unfinished(f"{path} is written, but will not load whole: {broken[0]}", done)
+    return done
+
+
+def _write_scope(
+    session: Session, name: str, write: Callable[[str], object], broken: list[str]
+) -> int:
+    heads = covered(session, Address(name))
+    main, here, commits = heads[MAIN], "WHERE scope = %(scope)s", 0
+    write(_entry(scope=name, read_through=stamp(main.read_through)))
+    _write_rows(session, "branches", here, main.params(), write)
+    for branch, head in sorted(heads.items(), key=lambda pair: len(pair[1].ancestors)):
+        write(_entry(chain=branch, head=head.seq, hash=head.hash))
+
+        def written(head: Head = head) -> Iterator[Record]:
+            for record in full_records(session, head, head.forked_at, head.seq):
+                if isinstance(record, CommitRecord):
+                    write(_entry(hash=record.hash))
+                write(line(record))
+                yield record
+
+        chain, records = chain_from_fork(session, head), written()
+        if not (found := chain.check(sound(records))) or found.hash != head.hash:
+            broken.append(f"scope {excerpt(name)}: {found.problem or 'its log ends too soon'}")
+        for _ in records:  # What comes after a fault is kept too.
+            pass
+        commits += head.seq - head.forked_at
+    if erasure.unlisted(session, main) or erasure.undone(session, main):
+        broken.append(f"scope {excerpt(name)}: what it lacks is not what its commits erase")
+    gone = erasure.all_erased(session, main)
+    write(_entry(erased=len(gone.facts) + len(gone.digests)))
+    for key in sorted(gone.facts | gone.digests):
+        write(line(Tombstone(key)))
+    for table in ("tags", "requests", "extractions", "mirrors"):
+        _write_rows(session, table, here, main.params(), write)
+    return commits
+
+
+def _write_rows(
+    session: Session, table: str, where: str, params: dict[str, Any], write: Callable[[str], object]
+) -> None:
+    query = _READ.format(ROWS[table], table, where)
+    session.script(f"DECLARE {table} NO SCROLL CURSOR FOR {query}" % params)
+    while rows := session.rows(f"FETCH {PAGE} FROM {table}"):
+        write(_entry(table=table, rows=[json.loads(row) for (row,) in rows]))
+    session.script(f"CLOSE {table}")
+
+
+def chain_from_fork(session: Session, head: Head) -> Chain:
+    return Chain(next(iter(commits_at(session, head, [head.forked_at])), None), repeated=True)
+
+
+def _entry(**fields: Any) -> str:
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")) + "\n"
+
+
+def _refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise Conflict(f"{path} exists; name a new file, or a folder")
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[Callable[[str], object]]:
+    try:
+        _refuse_existing(path)
+        with (
+            tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch,
+            Path(scratch, path.name).open("wb") as raw,
+        ):
+            os.fchmod(raw.fileno(), 0o600)
+            with gzip.open(raw, "wt", 3, encoding="utf-8", newline="") as text:
+                yield text.write
+            raw.flush()
+            os.fsync(raw.fileno())
+            _refuse_existing(path)
+            Path(raw.name).rename(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise InvalidInput(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,168 @@
+"""Loading a backup: every chain is verified as it comes in, and all is one transaction."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any
+
+from ..base.canonical_json import canonical
+from ..base.display import excerpt
+from ..base.times import unstamp
+from ..base.validation import check_name
+from ..db.pool import Database
+from ..db.session import Session
+from ..erasure import erase as erasure
+from ..errors import Conflict, InvalidInput, NotFound
+from ..format.consistency import sound
+from ..format.encoding import parse_line
+from ..format.records import FORMATS, CommitRecord, Record, Tombstone, newer_format
+from ..store import declarations as vocabulary
+from ..store.branches import has_history
+from ..store.heads import Address, Head, lock_head, read_head
+from ..store.leases import check_leases
+from ..store.log import commits_at
+from .backup import ROWS, Backup, Progress, chain_from_fork, is_backup
+from .receive import receive
+
+_LONGEST_LINE = 2**29
+_ENTRIES = tuple(f'{{"{key}":' for key in ("scope", "chain", "erased", "table", "end"))
+_HASH = '{"hash":"'
+
+_INSERT = """
+INSERT INTO everwas.{table} ({own}{columns}) SELECT {scope}{columns}
+FROM jsonb_populate_recordset(NULL::everwas.{table}, %(rows)s::jsonb) ON CONFLICT DO NOTHING
+"""
+_AT_FORK = """
+UPDATE everwas.branches b
+SET head = forked_at, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)s,
+    has_reverts = EXISTS (
+        SELECT FROM everwas.branches WHERE scope = b.scope AND branch = b.parent AND has_reverts)
+WHERE scope = %(scope)s AND branch = %(branch)s
+"""
+_READ_THROUGH = """
+UPDATE everwas.scopes SET read_through = greatest(read_through, %(moment)s) WHERE scope = %(scope)s
+"""
+
+
+class _Lines:
+    """A backup's entries, each of which may be followed by records."""
+
+    def __init__(self, file: BufferedIOBase) -> None:
+        self._file = file
+        self.number = 0
+        self._next = self._read()
+
+    def entry(self, *, skipping: bool = False) -> dict[str, Any]:
+        """If `skipping`, records before it are passed over."""
+        while self.number > 1 and not self._next.startswith(_ENTRIES):
+            if not skipping:
+                raise InvalidInput("that is no part of a backup")
+            self._next = self._read()
+        found = json.loads(self._next)
+        self._next = self._file.read(1).decode() if "end" in found else self._read()
+        if "end" in found and self._next:
+            raise InvalidInput("it goes on after its end")
+        return found
+
+    def records(self) -> Iterator[Record]:
+        stated = ""
+        while not self._next.startswith(_ENTRIES):
+            if self._next.startswith(_HASH) and len(self._next) == 76:
+                stated = json.loads(self._next)["hash"]
+            else:
+                record = parse_line(self._next)
+                yield record._replace(hash=stated) if isinstance(record, CommitRecord) else record
+            self._next = self._read()
+
+    def _read(self) -> str:
+        self.number += 1
+        if not (text := self._file.readline(_LONGEST_LINE)).endswith(b"\n"):
+            raise InvalidInput("it is cut short")
+        return text.decode()
+
+
+def load_backup(
+    database: Database, path: Path, only: str | None, progress: Progress | None = None
+) -> Backup:
+    if not is_backup(path):
+        raise InvalidInput(f"{path} is not a backup" if path.exists() else f"there is no {path}")
+    lines = None
+    try:
+        with gzip.open(path) as file, database.session() as session:
+            session.unhurried()
+            lines = _Lines(file)
+            loaded = _load(session, path, lines, only, progress)
+            check_leases(database, session, "")
+            return loaded
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInput(f"{path} is damaged, so nothing was loaded: {error}") from error
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        said = error if isinstance(error, InvalidInput) else "that is no part of a backup"
+        where = f"{path}, near line {lines.number}" if lines else path
+        raise InvalidInput(f"{where}: {said}; nothing was loaded") from error
+
+
+def _load(
+    session: Session, path: Path, lines: _Lines, only: str | None, progress: Progress | None
+) -> Backup:
+    header = lines.entry()
+    if header["backup"] not in FORMATS:
+        raise InvalidInput(newer_format("it", header["backup"]))
+    heads: dict[str, str | None] = {}
+    notes: list[str] = []
+    name, main, commits, seen = "", None, 0, 0
+    while "end" not in (entry := lines.entry(skipping=bool(name) and main is None)):
+        if "scope" in entry:
+            name, seen = check_name(entry["scope"], "scope"), seen + 1
+            main = _create(session, name, entry) if only in (None, name) else None
+            if progress and main:
+                progress(name, seen, 0)
+        elif entry.get("table") == "tokens":
+            _insert(session, None, entry if only is None else entry | {"rows": []})
+        elif main is None:
+            continue
+        elif "table" in entry:
+            _insert(session, main, entry)
+            for row in entry["rows"] if entry["table"] == "mirrors" else ():
+                notes.append(f"the workers will keep {excerpt(name)} mirrored to {row['target']}")
+        elif "chain" in entry:
+            commits += _take_chain(session, Address(name, entry["chain"]), entry, lines)
+            heads.setdefault(name, entry["hash"])
+        else:
+            erasure.mark(session, main, (r.id for r in lines.records() if isinstance(r, Tombstone)))
+            if erasure.unlisted(session, main) or erasure.undone(session, main):
+                raise InvalidInput(f"what {excerpt(name)} lacks is not what its commits erase")
+    if entry["end"] != seen:
+        raise InvalidInput("a scope is missing")
+    if only is not None and not heads:
+        raise NotFound(f"{path} has no scope {excerpt(only)}")
+    return Backup(path, unstamp(header["taken_at"]), heads, commits, notes)
+
+
+def _create(session: Session, name: str, entry: dict[str, Any]) -> Head:
+    main = lock_head(session, Address(name))
+    if has_history(session, main):
+        raise Conflict(f"scope {excerpt(name)} exists here, so nothing was loaded")
+    session.rows(_READ_THROUGH, main.params(moment=unstamp(entry["read_through"])))
+    return main
+
+
+def _insert(session: Session, main: Head | None, entry: dict[str, Any]) -> None:
+    table, scope = entry["table"], ("scope, ", f"{main.scope:d}, ") if main else ("", "")
+    sql = _INSERT.format(table=table, columns=ROWS[table], own=scope[0], scope=scope[1])
+    session.rows(sql, {"rows": canonical(entry["rows"])})
+
+
+def _take_chain(session: Session, address: Address, entry: dict[str, Any], lines: _Lines) -> int:
+    head = read_head(session, address)
+    for fork in commits_at(session, head, [head.forked_at]):
+        session.rows(_AT_FORK, head.params(hash=fork.hash, recorded_at=fork.recorded_at))
+    vocabulary.renew_version(session, read_head(session, address))
+    chain = chain_from_fork(session, head)
+    added = receive(session, address, chain.passing(sound(lines.records())))
+    if (chain.verdict.commits, chain.verdict.hash) != (entry["head"], entry["hash"]):
+        raise InvalidInput(f"branch {excerpt(address.branch)} does not end where it should")
+    return added

@@ -1,0 +1,221 @@
+"""Named places and named lines of history: tags and branches."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from ..base.display import excerpt
+from ..base.times import BEGINNING, TICK
+from ..base.validation import check_name
+from ..db.session import Session
+from ..errors import Conflict, InvalidInput
+from ..limits import MAX_NAME_CHARS
+from ..model.results import Closing
+from .heads import MAIN, Head
+from .log import HERE, commits_at, hash_at
+
+PROPOSAL = "proposal/"  # How the name of a proposal's branch starts.
+
+_BRANCHES = """
+SELECT b.name, (SELECT name FROM everwas.branches WHERE scope = b.scope AND branch = b.parent),
+       b.forked_at, b.head, b.hash, coalesce(b.closed::text, 'open'), b.created_by, b.created_at
+FROM everwas.branches b WHERE b.scope = %(scope)s ORDER BY b.branch
+"""
+_PARENTS_TO_OPEN = f"""
+WITH RECURSIVE above AS (
+    SELECT *, 0 AS depth FROM everwas.branches WHERE {HERE}
+    UNION ALL
+    SELECT b.*, depth + 1 FROM above, LATERAL (
+        SELECT * FROM everwas.branches WHERE (scope, branch) = (above.scope, above.parent)
+        LIMIT 1) b
+    WHERE depth = 0 OR above.closed IS NOT NULL
+)
+SELECT name, forked_at, closed::text FROM above WHERE depth > 0
+"""
+_TAGS = """
+SELECT t.name, (SELECT name FROM everwas.branches WHERE scope = t.scope AND branch = t.branch),
+       t.seq, t.hash, t.created_by, t.created_at
+FROM everwas.tags t WHERE t.scope = %(scope)s
+"""
+_BRANCH_CALLED = """
+SELECT coalesce(closed::text, 'open') FROM everwas.branches
+WHERE scope = %(scope)s AND name = %(name)s
+"""
+_RENAME = "UPDATE everwas.branches SET name = %(to)s WHERE scope = %(scope)s AND name = %(name)s"
+_FORK = """
+INSERT INTO everwas.branches (
+    scope, branch, name, parent, forked_at, ancestors, forks, created_by, created_at,
+    head, hash, recorded_at, has_reverts, vocabulary)
+SELECT %(scope)s, max(branch) + 1, %(name)s, %(branch)s, %(seq)s, %(ancestors)s::integer[],
+       %(forks)s::bigint[], %(actor)s, %(at)s, %(seq)s, decode(%(hash)s, 'hex'), %(recorded_at)s,
+       %(has_reverts)s, CASE WHEN %(has_declared)s THEN gen_random_uuid() END
+FROM everwas.branches WHERE scope = %(scope)s
+"""
+_MADE_AT = """
+SELECT true FROM everwas.{}
+WHERE scope = %(scope)s AND (created_by, created_at) = (%(actor)s, %(at)s)
+"""
+_TAG = """
+INSERT INTO everwas.tags
+VALUES (%(scope)s, %(name)s, %(branch)s, %(seq)s, decode(%(hash)s, 'hex'), %(actor)s, %(at)s)
+"""
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One line of a scope's history. Its own commits are those after `forked_at`."""
+
+    name: str
+    parent: str | None
+    forked_at: int
+    head: int
+    hash: str | None
+    status: Literal["open", "merged", "discarded"]
+    created_by: str | None
+    created_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Tag:
+    """A name for commit `seq` of `branch`, for good."""
+
+    name: str
+    branch: str
+    seq: int
+    hash: str | None
+    created_by: str
+    created_at: datetime
+
+
+def check_label(value: object) -> str:
+    """The name of a new tag or branch, which must not read as another kind of point."""
+    name = check_name(value, "name")
+    if name == "HEAD" or name.isdecimal() or name.startswith("#") or "~" in name or ":" in name:
+        raise InvalidInput(
+            f"name: {excerpt(name)} cannot name a tag or branch; avoid HEAD, a bare number, "
+            "a leading #, and the characters ~ and :"
+        )
+    return name
+
+
+def list_branches(session: Session, head: Head) -> list[Branch]:
+    """Parents come before their children."""
+    return [Branch(*row) for row in session.rows(_BRANCHES, head.params())]
+
+
+def has_history(session: Session, head: Head) -> bool:
+    """Whether the scope has a commit or a branch, and so can be said to exist."""
+    return bool(head.seq) or len(list_branches(session, head)) > 1
+
+
+def list_tags(session: Session, head: Head) -> list[Tag]:
+    tags = (Tag(*row) for row in session.rows(_TAGS, head.params()))
+    return sorted(tags, key=lambda tag: (tag.seq, tag.created_at, tag.name))
+
+
+def find_tag(session: Session, head: Head, name: str) -> Tag | None:
+    rows = session.rows(f"{_TAGS} AND t.name = %(name)s", head.params(name=name))
+    return Tag(*rows[0]) if rows else None
+
+
+def branch_status(session: Session, head: Head, name: str) -> str | None:
+    return session.value(_BRANCH_CALLED, head.params(name=name))
+
+
+def branch_name(session: Session, head: Head) -> str:
+    return session.value(f"SELECT name FROM everwas.branches WHERE {HERE}", head.params()) or MAIN
+
+
+class Ancestor(NamedTuple):
+    name: str
+    forked_at: int
+    closed: Closing | None
+
+
+def parents_to_open(session: Session, head: Head) -> list[Ancestor]:
+    """A branch's closed parents, nearest first, and then the open one that it merges into."""
+    return [Ancestor(*row) for row in session.rows(_PARENTS_TO_OPEN, head.params())]
+
+
+def closed_above(branches: list[Branch], name: str) -> tuple[list[Branch], str | None]:
+    """A branch's closed parents, nearest first, and the open one above them that it merges into."""
+    by_name = {branch.name: branch for branch in branches}
+    closed: list[Branch] = []
+    parent = by_name[name].parent
+    while parent and by_name[parent].status != "open":
+        closed.append(by_name[parent])
+        parent = by_name[parent].parent
+    return closed, parent
+
+
+# The rest need the scope's lock.
+
+
+def create_tag(session: Session, head: Head, seq: int, name: str, actor: str, at: datetime) -> None:
+    """Tagging the same commit again changes nothing."""
+    owner = head.stretches(seq)[-1].branch if seq else 0
+    named = hash_at(session, head, seq)
+    if known := find_tag(session, head, name):
+        if known.hash == named:
+            return
+        raise Conflict(f"tag {excerpt(name)} names #{known.seq} already, and tags never move")
+    if branch_status(session, head, name):
+        raise Conflict(f"{excerpt(name)} is the name of a branch")
+    at = _own_time(session, head, "tags", actor, at)
+    session.rows(
+        _TAG, head.params(name=name, branch=owner, seq=seq, hash=named, actor=actor, at=at)
+    )
+
+
+def create_branch(
+    session: Session, parent: Head, seq: int, name: str, actor: str, at: datetime
+) -> None:
+    """This adds one row, whatever the size of the scope. A closed branch gives up its name."""
+    if find_tag(session, parent, name):
+        raise Conflict(f"{excerpt(name)} is the name of a tag")
+    if (status := branch_status(session, parent, name)) == "open":
+        raise Conflict(f"there is a branch {excerpt(name)} already")
+    if status:
+        rename_branch(session, parent, name, spare_name(session, parent, name))
+    if any(commit.closes for commit in commits_at(session, parent, [seq])):
+        seq -= 1  # Nothing may follow that commit, and it changes nothing.
+    stretches = parent.stretches(seq) if seq else []
+    last = next(iter(commits_at(session, parent, [seq])), None)
+    session.rows(
+        _FORK,
+        parent.params(
+            name=name,
+            seq=seq,
+            ancestors=[part.branch for part in stretches],
+            forks=[min(part.upto, seq) for part in stretches],
+            actor=actor,
+            at=_own_time(session, parent, "branches", actor, at),
+            hash=last and last.hash,
+            recorded_at=last.recorded_at if last else BEGINNING,
+            has_reverts=parent.has_reverts,
+            has_declared=parent.vocabulary is not None,
+        ),
+    )
+
+
+def _own_time(session: Session, head: Head, table: str, actor: str, at: datetime) -> datetime:
+    """Other databases know a branch or tag by its actor and time, and a clock may stand still."""
+    while session.value(_MADE_AT.format(table), head.params(actor=actor, at=at)):
+        at += TICK
+    return at
+
+
+def spare_name(session: Session, head: Head, name: str) -> str:
+    """`name~1`, or the next such name that is free. Users cannot choose these."""
+    taken = {each.name for each in (*list_branches(session, head), *list_tags(session, head))}
+    return next_name(name, taken)
+
+
+def next_name(name: str, taken: Collection[str]) -> str:
+    name = name.partition("~")[0][: MAX_NAME_CHARS - 10]
+    return next(f"{name}~{n}" for n in range(1, len(taken) + 2) if f"{name}~{n}" not in taken)
+
+
+def rename_branch(session: Session, head: Head, name: str, to: str) -> None:
+    session.rows(_RENAME, head.params(name=name, to=to))

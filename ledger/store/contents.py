@@ -1,0 +1,172 @@
+"""The erasable half of the ledger: claims, wordings, sources and messages."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from itertools import islice
+from typing import Any, TypeVar
+
+from ..db.session import Session, array
+from ..errors import Ambiguous, NotFound, Unavailable
+from ..format.records import ClaimRecord, ContentRecord, LogRecord, Said, Tombstone, references
+from ..limits import MOST_CHARS
+from ..model.identity import Identity
+from ..model.results import Claim, ErasedClaim, claim_of
+from .heads import Head
+
+T = TypeVar("T")
+References = tuple[list[str], list[str]]  # Facts, and digests.
+_FEW = 4
+_decode = json.JSONDecoder().raw_decode  # A body has no white space to skip.
+
+_LOAD = """
+SELECT c.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT fact, slot, digest, salt, body FROM everwas.claims
+    WHERE scope = %(scope)s AND fact = wanted LIMIT 1) c
+UNION ALL
+SELECT NULL, NULL, c.* FROM unnest(%(digests)s::text[]) wanted, LATERAL (
+    SELECT digest, salt, body FROM everwas.contents
+    WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c
+"""
+
+_BY_PREFIX = """
+SELECT fact, slot, digest, salt, body FROM everwas.claims
+WHERE scope = %(scope)s AND fact BETWEEN %(low)s::uuid AND %(high)s::uuid
+ORDER BY fact LIMIT 100
+"""
+_LARGE = """
+SELECT replace(wanted::text, '-', ''), size FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT octet_length(body) AS size FROM everwas.claims
+    WHERE scope = %(scope)s AND fact = wanted LIMIT 1) c WHERE size > 4000
+UNION ALL
+SELECT wanted, size FROM unnest(%(digests)s::text[]) wanted, LATERAL (
+    SELECT octet_length(body) AS size FROM everwas.contents
+    WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c WHERE size > 4000
+"""
+_ERASED = """
+SELECT e.* FROM unnest(%(ids)s::text[]) wanted, LATERAL (
+    SELECT id FROM everwas.erased WHERE scope = %(scope)s AND id = decode(wanted, 'hex') LIMIT 1) e
+"""
+_ERASED_BY_PREFIX = """
+SELECT true FROM everwas.erased WHERE scope = %(scope)s AND length(id) = 16
+  AND id BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex') LIMIT 1
+"""
+
+
+def erased_among(session: Session, head: Head, ids: Iterable[str]) -> set[str]:
+    """Those of these fact ids and digests that have been erased."""
+    return {found for (found,) in session.rows(_ERASED, head.params(ids=array(ids)))}
+
+
+class Shelf:
+    """Content in memory, by fact id and by digest. Erased content reads as None."""
+
+    def __init__(self) -> None:
+        self.claims: MutableMapping[str, ClaimRecord] = {}
+        self.contents: MutableMapping[str, ContentRecord] = {}
+        self.erased: set[str] = set()
+
+    def put(self, record: Said) -> None:
+        if isinstance(record, ClaimRecord):
+            self.claims[record.fact] = record
+        elif isinstance(record, ContentRecord):
+            self.contents[record.digest] = record
+        else:
+            self.erased.add(record.id)
+
+    def record(self, key: str) -> Said:
+        """The claim of a fact, or the content with a digest."""
+        return Tombstone(key) if key in self.erased else self.claims.get(key) or self.contents[key]
+
+    def value(self, digest: str | None) -> Any:
+        return None if digest is None or digest in self.erased else _read(self.contents, digest)
+
+    def identity(self, fact: str) -> Identity:
+        return Identity(**_read(self.claims, fact))
+
+    def claim(self, fact: str, wording: str | None = None) -> Claim:
+        if fact in self.erased:
+            return ErasedClaim(fact)
+        return claim_of(fact, _read(self.claims, fact), self.value(wording) or {})
+
+
+def _read(records: Mapping[str, Any], key: str) -> Any:
+    if key not in records:
+        raise Unavailable(f"the log refers to content {key[:8]}, which is missing; run verify")
+    return _decode(records[key].body)[0]
+
+
+class Contents(Shelf):
+    """A scope's content, fetched as it is needed."""
+
+    def __init__(self, session: Session, head: Head) -> None:
+        super().__init__()
+        self._session = session
+        self._head = head
+
+    def load(self, facts: Iterable[str] = (), digests: Iterable[str] = ()) -> None:
+        facts = {fact for fact in facts if fact not in self.claims} - self.erased
+        digests = {digest for digest in digests if digest not in self.contents} - self.erased
+        if facts or digests:
+            wanted = {"scope": self._head.scope, "facts": array(facts), "digests": array(digests)}
+            for row in (rows := self._session.rows(_LOAD, wanted)):
+                self.put(ClaimRecord(*row) if row[0] else ContentRecord(*row[2:]))
+            if len(rows) < len(facts) + len(digests):
+                self.erased |= erased_among(self._session, self._head, facts | digests)
+
+    def load_for(self, records: Iterable[LogRecord]) -> None:
+        wanted = [references(record) for record in records]
+        self.load((f for facts, _ in wanted for f in facts), (d for _, ds in wanted for d in ds))
+
+    def was_erased(self, prefix: str) -> bool:
+        """Whether the id of an erased fact starts so."""
+        return bool(self._session.value(_ERASED_BY_PREFIX, self._bounds(prefix)))
+
+    def _bounds(self, prefix: str) -> dict[str, Any]:
+        return self._head.params(low=prefix.ljust(32, "0"), high=prefix.ljust(32, "f"))
+
+    def find(self, prefix: str) -> ClaimRecord:
+        """The one fact whose id starts with `prefix`."""
+        if prefix in self.claims:
+            ids = {prefix}
+        else:
+            for row in self._session.rows(_BY_PREFIX, self._bounds(prefix)):
+                self.put(ClaimRecord(*row))
+            ids = {fact for fact in self.claims if fact.startswith(prefix)}
+        found = sorted(fact for fact in ids if not self.identity(fact).whole_slot)
+        if not found and self.was_erased(prefix):
+            raise NotFound(f"fact {prefix} has been erased")
+        if not found:
+            raise NotFound(f"no fact in this scope has an id that starts with {prefix}")
+        if len(found) > 1:
+            listed = ", ".join(fact[: len(prefix) + 7] for fact in found[:8])
+            raise Ambiguous(
+                f"several facts have an id that starts with {prefix}: {listed}"
+                + (" and more" if len(found) > 8 else ""),
+                [self.claim(fact) for fact in found],
+            )
+        return self.claims[found[0]]
+
+
+def in_runs(
+    session: Session, head: Head, items: Iterable[T], needs: Callable[[T], References], most: int
+) -> Iterator[tuple[list[T], Contents]]:
+    """Runs of up to `most` items, each with the content that it needs, and never too much."""
+    items = iter(items)
+    while page := list(islice(items, most)):
+        needed = list(map(needs, page))
+        large: dict[str, int] = {}
+        if len(page) > _FEW:
+            facts, digests = ({key for each in needed for key in each[n]} for n in (0, 1))
+            large.update(
+                session.rows(_LARGE, head.params(facts=array(facts), digests=array(digests)))
+            )
+        first, counted, size = 0, set[str](), 0
+        for end, (facts, digests) in enumerate(needed, 1):
+            for key in large.keys() & {*facts, *digests} - counted if large else ():
+                counted.add(key)
+                size += large[key]
+            if size > MOST_CHARS or end == len(page):
+                contents, run = Contents(session, head), needed[first:end]
+                contents.load(*([key for each in run for key in each[n]] for n in (0, 1)))
+                yield page[first:end], contents
+                first, counted, size = end, set(), 0

@@ -1,0 +1,94 @@
+"""A branch's declared predicates: their other spellings, and whether they have one value or many.
+
+Each declaration is a commit. A branch goes by those that are live in its own history, so one that
+is made on main changes nothing for a branch that had forked before. `spelling.py` applies them to
+the writes that came earlier.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from ..db.session import Session
+from ..model.predicates import Predicate, Vocabulary
+from .contents import Contents
+from .heads import Head
+from .log import HERE, STRETCH, along
+from .reverts import Undone, read_reverts, undone_by
+
+STEP = "vocabulary"
+_VERSIONS_CACHED = 1_000
+
+_DECLARING = f"""
+SELECT seq, recorded_at, basis FROM everwas.commits
+WHERE {STRETCH} AND step = '{STEP}' AND basis IS NOT NULL AND seq <= %(seq)s
+ORDER BY recorded_at, seq
+"""
+_NEW_VERSION = f"""
+UPDATE everwas.branches SET vocabulary = gen_random_uuid() WHERE {HERE} RETURNING vocabulary
+"""
+_NEW_VERSIONS = """
+UPDATE everwas.branches SET vocabulary = gen_random_uuid()
+WHERE scope = %(scope)s AND vocabulary IS NOT NULL
+"""
+
+
+class Declaration(NamedTuple):
+    seq: int
+    recorded_at: datetime
+    predicate: Predicate
+
+
+_cache: dict[str, Vocabulary] = {}
+_EMPTY = Vocabulary()
+
+
+def cached_vocabulary(version: str | None) -> Vocabulary | None:
+    """The vocabulary with this version, if this process has read it."""
+    return _cache.get(version) if version else _EMPTY
+
+
+def vocabulary_of(session: Session, head: Head) -> Vocabulary:
+    """The vocabulary at the head of a branch."""
+    if (found := cached_vocabulary(head.vocabulary)) is None:
+        if len(_cache) >= _VERSIONS_CACHED:
+            _cache.clear()
+        found = _cache[str(head.vocabulary)] = _read_vocabulary(session, head, head.seq)
+    return found
+
+
+def vocabulary_at(session: Session, head: Head, seq: int) -> Vocabulary:
+    """The vocabulary as commit `seq` of the branch left it."""
+    if head.vocabulary and seq < head.seq:
+        return _read_vocabulary(session, head, seq)
+    return vocabulary_of(session, head)
+
+
+def read_declarations(session: Session, head: Head) -> list[Declaration]:
+    """All the branch's declarations, live or not, oldest first. Erased ones are left out."""
+    rows = along(session, head, _DECLARING, seq=head.seq)
+    contents = Contents(session, head)
+    contents.load(digests=(basis for *_, basis in rows))
+    said = ((seq, at, (contents.value(basis) or {}).get("declares")) for seq, at, basis in rows)
+    return [Declaration(seq, at, Predicate(**fields)) for seq, at, fields in said if fields]
+
+
+def live_vocabulary(declarations: Iterable[Declaration], dead: Undone) -> Vocabulary:
+    return Vocabulary(each.predicate for each in declarations if not dead.has(each.seq))
+
+
+def renew_version(session: Session, head: Head) -> Head:
+    """Call this under the scope's lock, when a branch's declarations or reverts have changed."""
+    if head.vocabulary or read_declarations(session, head):
+        return head._replace(vocabulary=session.value(_NEW_VERSION, head.params()))
+    return head
+
+
+def renew_all_versions(session: Session, head: Head) -> None:
+    """For an erasure, which may have taken a declaration from every branch."""
+    session.rows(_NEW_VERSIONS, head.params())
+
+
+def _read_vocabulary(session: Session, head: Head, seq: int) -> Vocabulary:
+    declarations = (each for each in read_declarations(session, head) if each.seq <= seq)
+    return live_vocabulary(declarations, undone_by(read_reverts(session, head), seq))

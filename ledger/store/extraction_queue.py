@@ -1,0 +1,106 @@
+"""Sources that wait to be turned into facts, and the tie between a source and those facts."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from ..base.display import excerpt
+from ..db.session import Session, array
+from ..errors import Conflict
+from .heads import Head
+from .log import HERE, STRETCH, along, commit_records
+from .reverts import Undone, runs_of
+
+State = Literal["pending", "running", "failed", "cancelled", "erased", "done"]
+KEPT_WITHOUT = "kept without its"  # How the reason starts for an item that lost only a field.
+
+_DRAWN = f"""
+SELECT source, seq, n, (SELECT source FROM everwas.commits WHERE {HERE} AND seq = w.seq) = source
+FROM unnest(%(sources)s::text[]) wanted, LATERAL (
+    SELECT source, seq, n FROM everwas.writes
+    WHERE {STRETCH} AND source = decode(wanted, 'hex') AND basis IS NOT NULL ORDER BY said_at) w
+"""
+_QUEUE = """
+INSERT INTO everwas.extractions (scope, branch, seq, state, model, retry_at)
+VALUES (%(scope)s, %(branch)s, %(seq)s, 'pending', %(model)s,
+        everwas.clock() + %(delay)s * interval '1s')
+ON CONFLICT (scope, branch, seq) DO UPDATE
+SET state = 'pending', model = excluded.model, attempts = 0, error = NULL, result = NULL,
+    retry_at = excluded.retry_at
+"""
+_QUEUE_BY_KEYS = f"""
+INSERT INTO everwas.extractions (scope, branch, seq, state, model, retry_at)
+SELECT scope, branch, seq, 'pending', %(model)s, everwas.clock() FROM everwas.requests
+WHERE {HERE} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
+"""
+_FOLLOW = f"""
+UPDATE everwas.extractions
+SET state = CASE state WHEN 'cancelled' THEN 'pending' ELSE 'cancelled' END
+WHERE {HERE} AND state NOT IN ('done', 'erased')
+  AND (state = 'cancelled') <> (seq <@ %(dead)s::int8multirange)
+"""
+_UNFINISHED = f"""
+SELECT min(seq) FROM everwas.extractions WHERE {HERE} AND state IN ('pending', 'failed')
+"""
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """Something that a model proposed, and why it was not kept, or not whole."""
+
+    item: object = field(hash=False)
+    reason: str
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """The turning of the source in commit `source` into facts, which are in commit `result`."""
+
+    source: int
+    state: State
+    model: str | None
+    attempts: int
+    error: str | None
+    retry_at: datetime | None
+    result: int | None
+    rejected: list[Rejected] = field(default_factory=list, hash=False)
+
+
+def queue(session: Session, head: Head, seq: int, model: str | None, delay: float = 0) -> None:
+    """Workers leave it alone for `delay` seconds, in which its caller may take it up."""
+    session.rows(_QUEUE, head.params(seq=seq, model=model, delay=float(delay)))
+
+
+def queue_by_keys(session: Session, head: Head, keys: list[str], model: str | None) -> None:
+    """Queue the commits that have these keys, unless they have had a job before."""
+    session.rows(_QUEUE_BY_KEYS, head.params(keys=keys, model=model))
+
+
+def drawn_from(session: Session, head: Head, seeds: Undone) -> Undone:
+    """What was extracted from the sources that the commits of `seeds` stored."""
+    runs = [(first, stop) for first, stop in seeds.commits if stop <= head.seq]
+    commits = (c for a, b in runs for c in commit_records(session, head, a - 1, b - 1))
+    stored: dict[str, int] = {}
+    for commit in commits:
+        if commit.source:
+            stored.setdefault(commit.source, commit.seq)
+    rows = along(session, head, _DRAWN, sources=array(stored)) if stored else []
+    # An extraction has the same source as the commit that stored it, but is no seed.
+    results = {source for source, seq, *_ in rows if seq <= stored[source]}
+    drawn = [row for row in rows if row[0] not in results]
+    return Undone(
+        runs_of({seq for _, seq, _, whole in drawn if whole}),
+        {(seq, n) for _, seq, n, whole in drawn if not whole},
+    )
+
+
+def follow_liveness(session: Session, head: Head, dead: Undone) -> None:
+    """Cancel the jobs of sources that are reverted, and resume those of sources that are back."""
+    session.rows(_FOLLOW, head.params(dead=dead.multirange()))
+
+
+def refuse_unfinished(session: Session, head: Head, name: str) -> None:
+    if seq := session.value(_UNFINISHED, head.params()):
+        raise Conflict(
+            f"the source in #{seq} of {excerpt(name)} is not extracted yet; wait, or revert it"
+        )

@@ -1,0 +1,173 @@
+"""Scopes and branches: where a history stands, for a reader and for the holder of its lock."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ..base.display import excerpt
+from ..base.scope_patterns import is_pattern
+from ..base.times import BEGINNING
+from ..db.session import SCHEMA_REVISION, Session
+from ..errors import NotFound
+from ..model.results import Closing
+
+MAIN = "main"
+END_OF_LOG = 2**63 - 1
+
+_READ = f"""
+SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
+       greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
+       b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary
+FROM (VALUES (1)) always
+LEFT JOIN everwas.scopes s ON s.name = %(scope)s
+LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
+WHERE everwas.expect_schema('{SCHEMA_REVISION}')
+"""
+_LOCK = f"SELECT * FROM everwas.open_head('{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(idle_ms)s)"
+_SETTLE = "SELECT everwas.settle(%(scope)s, %(moment)s, %(idle_ms)s)"
+_SETTLE_UNBORN = "SELECT everwas.settle_unborn(%(moment)s)"
+_WAIT_FOR_WRITER = "SELECT FROM everwas.lock_scope(%(scope)s, %(idle_ms)s)"
+
+_LIST = """
+SELECT s.name, b.head, b.hash, coalesce(first.recorded_at, other.created_at),
+       CASE WHEN b.head > 0 THEN b.recorded_at ELSE other.created_at END, first.imported_at,
+       (SELECT body FROM everwas.contents WHERE scope = s.scope AND digest = first.basis)
+FROM everwas.scopes s
+JOIN everwas.branches b ON b.scope = s.scope AND b.branch = 0
+LEFT JOIN LATERAL (
+    SELECT recorded_at, imported_at, basis FROM everwas.commits
+    WHERE scope = s.scope AND branch = 0 ORDER BY seq LIMIT 1
+) first ON true
+LEFT JOIN everwas.branches other ON other.scope = s.scope AND other.branch = 1
+WHERE b.head > 0 OR other.branch = 1
+ORDER BY s.name
+"""
+
+
+class Address(NamedTuple):
+    """A branch of a scope, by name."""
+
+    scope: str
+    branch: str = MAIN
+
+
+class Head(NamedTuple):
+    """A branch at one moment. That of a scope with no commits yet has `seq` 0."""
+
+    scope: int
+    branch: int
+    seq: int
+    hash: str | None
+    recorded_at: datetime
+    now: datetime  # For a writer, the time of its commit.
+    read_through: datetime = BEGINNING
+    ancestors: Sequence[int] = ()  # The branches that hold its earlier commits, oldest first.
+    forks: Sequence[int] = ()  # The last commit that it has of each.
+    has_reverts: bool = False
+    closed: Closing | None = None
+    vocabulary: str | None = None  # The version of its declarations, if it has ever had one.
+    upto: int = END_OF_LOG  # Where this is an ancestor, the last commit that counts.
+
+    @property
+    def forked_at(self) -> int:
+        return self.forks[-1] if self.forks else 0
+
+    def params(self, **more: Any) -> dict[str, Any]:
+        return {"scope": self.scope, "branch": self.branch, "upto": self.upto, **more}
+
+    def stretches(self, end: int = END_OF_LOG, start: int = 0) -> list["Head"]:
+        """The branches that hold its commits from `start` to `end`: ancestors, and then itself."""
+        found = [
+            self._replace(
+                branch=branch,
+                seq=fork,
+                upto=fork,
+                ancestors=self.ancestors[:n],
+                forks=self.forks[:n],
+            )
+            for n, (branch, fork) in enumerate(zip(self.ancestors, self.forks, strict=True))
+            if fork >= start
+        ]
+        return [head for head in (*found, self) if head.forked_at < max(end, 1)]
+
+    def shared_with(self, other: "Head") -> int:
+        """The last commit that both branches have."""
+        pairs = zip(self.stretches(), other.stretches(), strict=False)
+        return max((min(a.seq, b.seq) for a, b in pairs if a.branch == b.branch), default=0)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A scope and the head of its main branch. `imported_at` is set if an import created it.
+
+    If that was from another store, `imported_from` names it, and `cannot_tell` says what it lacked.
+    """
+
+    name: str
+    head: int
+    hash: str | None
+    created_at: datetime
+    updated_at: datetime
+    imported_at: datetime | None
+    imported_from: str | None
+    cannot_tell: list[str] = field(hash=False)
+
+
+def read_head(session: Session, address: Address) -> Head:
+    [row] = session.rows(_READ, address._asdict())
+    scope, branch, _, _, _, now, read_through = row[:7]
+    if branch is not None:
+        return Head(*row)
+    if address.branch != MAIN:
+        raise _no_branch(address)
+    return Head(scope, 0, 0, None, BEGINNING, now, read_through or BEGINNING)
+
+
+def scope_name(session: Session, scope: int) -> str | None:
+    return session.value("SELECT name FROM everwas.scopes WHERE scope = %(id)s", {"id": scope})
+
+
+def lock_head(session: Session, address: Address) -> Head:
+    """Take the scope's lock until the session's transaction ends."""
+    rows = session.rows(_LOCK, {**address._asdict(), "idle_ms": session.idle_ms})
+    if not rows:
+        raise _no_branch(address)
+    return Head(*rows[0])
+
+
+def settle(session: Session, address: Address, head: Head, moment: datetime) -> Head:
+    """Make the past up to `moment` final, and return the head after that."""
+    params = {"scope": address.scope, "moment": moment, "idle_ms": session.idle_ms}
+    if head.scope:
+        session.rows(_SETTLE, params)
+        session.commit_so_far()
+    else:
+        session.rows(_SETTLE_UNBORN, params)
+        session.commit_so_far()
+        # Its first writer may be in flight. Waiting for it takes a row, which must not be kept.
+        session.begin()
+        session.rows(_WAIT_FOR_WRITER, params)
+        session.rollback()
+        if (head := read_head(session, address)).scope:
+            return settle(session, address, head, moment)
+    return read_head(session, address)
+
+
+def list_scopes(session: Session) -> list[Scope]:
+    rows = ((row, json.loads(basis or "{}")) for *row, basis in session.rows(_LIST))
+    return [
+        Scope(*row, imported_from=basis.get("store"), cannot_tell=basis.get("cannot_tell", []))
+        for row, basis in rows
+    ]
+
+
+def no_such_scope(name: str) -> str:
+    """The note for a read of a scope that has never been written to."""
+    hint = "; this call takes one scope's name, not a pattern" if is_pattern(name) else ""
+    return f"there is no scope {excerpt(name)}{hint}"
+
+
+def _no_branch(address: Address) -> NotFound:
+    return NotFound(f"scope {excerpt(address.scope)} has no branch {excerpt(address.branch)}")

@@ -1,0 +1,125 @@
+"""The log's records, joined with their content into the commits that callers get."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..base.times import FOREVER
+from ..db.session import Session
+from ..format.records import RESPELLING, CommitRecord, EventRecord, LogRecord, WriteRecord
+from ..model.results import ERASED, Claim, Commit, Event, Write, made, periods_of
+from .contents import Contents, Shelf
+from .heads import Head
+from .log import commits_at, hash_order, log_records, writes_at
+
+
+def read_commits(session: Session, head: Head, start: int, end: int) -> list[Commit]:
+    records = list(log_records(session, head, start, end))
+    contents = Contents(session, head)
+    contents.load_for(records)
+    return assemble(records, contents)
+
+
+def describe(
+    session: Session, head: Head, events: list[EventRecord], writes: Iterable[WriteRecord] = ()
+) -> list[Commit]:
+    """The commits that hold these events and writes, cut down to them and to the events' writes."""
+    records: list[LogRecord] = [*writes]
+    have = {(write.seq, write.n) for write in records if isinstance(write, WriteRecord)}
+    wanted = {(event.seq, event.write) for event in events if event.write} - have
+    records += [*writes_at(session, head, wanted), *events]
+    records += commits_at(session, head, {record.seq for record in records})
+    contents = Contents(session, head)
+    contents.load_for(records)
+    return assemble(sorted(records, key=hash_order), contents)
+
+
+def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
+    """Join records, given in hash order, with their content."""
+    # The fact that an event names is shown as the same write worded it.
+    worded = {(r.seq, r.write, r.fact): r.wording for r in records if isinstance(r, EventRecord)}
+    values: dict[str | None, Any] = {}
+    claims: dict[tuple[str, str | None], Claim] = {}
+
+    def value(digest: str | None) -> Any:
+        if digest not in values:
+            values[digest] = ERASED if digest in shelf.erased else shelf.value(digest)
+        return values[digest]
+
+    def claim(fact: str, wording: str | None) -> Claim:
+        if (fact, wording) not in claims:
+            claims[fact, wording] = shelf.claim(fact, wording)
+        return claims[fact, wording]
+
+    commits: list[Commit] = []
+    origin: dict[str, Any] = {}
+    for record in records:
+        if isinstance(record, WriteRecord) and record.restates:
+            continue  # Nobody said it, and the commit's events show what came of it.
+        if not isinstance(record, EventRecord):
+            origin["actor"] = record.actor
+            origin["message"], origin["source"] = value(record.message), value(record.source)
+            basis = shelf.value(record.basis) if isinstance(record, WriteRecord) else None
+            origin.update(
+                {name: (basis or {}).get(name) for name in ("quote", "model", "inferred")}
+            )
+        if isinstance(record, CommitRecord):
+            origin.update(seq=record.seq, recorded_at=record.recorded_at, step=record.step)
+            basis = {"erased": True} if record.basis in shelf.erased else value(record.basis)
+            commits.append(_commit(record, origin, basis))
+            origin.update(said_at=record.recorded_at, merged_by=record.merges and record.actor)
+            origin["actor"] = ", ".join(record.reverters or [record.actor])
+            if record.format > 1 and "declares" in (basis or {}):
+                origin |= RESPELLING
+        elif isinstance(record, WriteRecord):
+            origin.update(said_at=record.said_at, step=record.step or commits[-1].step)
+            old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))
+            write = made(
+                Write,
+                origin,
+                n=record.n,
+                op=record.op,
+                fact=claim(record.fact, record.wording),
+                old=old or None,
+                whole_slot=record.whole_slot,
+                exclusive=record.exclusive,
+                valid_from=record.valid_from,
+                valid_to="forever" if record.valid_to == FOREVER else record.valid_to,
+            )
+            commits[-1].writes.append(write)
+        else:
+            by = record.by and claim(record.by, worded.get((record.seq, record.write, record.by)))
+            event = made(
+                Event,
+                origin,
+                n=record.n,
+                kind=record.kind,
+                fact_id=record.fact,
+                fact=claim(record.fact, record.wording),
+                periods=periods_of(record.spans),
+                cause=record.cause,
+                by=by or None,
+                ending=record.ending,
+                write=record.write,
+                hash=commits[-1].hash,
+            )
+            commits[-1].events.append(event)
+    return commits
+
+
+def _commit(record: CommitRecord, origin: dict[str, Any], basis: Any) -> Commit:
+    return made(
+        Commit,
+        {name: origin[name] for name in ("seq", "recorded_at", "actor", "step")},
+        message=origin["message"],
+        source=origin["source"],
+        basis=basis,
+        hash=record.hash,
+        imported_at=record.imported_at,
+        reverts=[seq for first, last in record.reverts or () for seq in range(first, last + 1)],
+        drops=[(seq, n) for seq, n in record.drops or ()],
+        merges=record.merges,
+        closes=record.closes,
+        erases=record.erases or [],
+        writes=[],
+        events=[],
+    )

@@ -1,0 +1,180 @@
+"""Leases: named locks for work that takes too long to hold the scope's own lock.
+
+A lease is a row with a time limit. Its holder also keeps a transaction open with an advisory lock
+on the row's token, which is how others see at once that it has died. Each commit made under a
+lease checks the row and locks it, so nobody can take over between that check and the commit.
+"""
+
+import os
+import random
+import secrets
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from ..base.display import excerpt
+from ..base.times import Duration, brief, read_duration
+from ..db.pool import Database
+from ..db.session import Session
+from ..errors import EverwasError, InvalidInput, Locked
+
+_LONGEST = timedelta(days=365)
+
+_THE_LEASE = """scope_name = %(scope)s AND name = %(name)s
+AND hashtextextended(name, 0) = hashtextextended(%(name)s, 0)"""
+_OVER = "(expires_at <= everwas.clock() OR pg_try_advisory_xact_lock_shared(token))"
+_CLEAR = f"""
+DELETE FROM everwas.leases WHERE ctid = (
+    SELECT ctid FROM everwas.leases WHERE {_THE_LEASE} AND {_OVER} FOR UPDATE SKIP LOCKED)
+"""
+_TAKE = """
+INSERT INTO everwas.leases
+VALUES (%(scope)s, %(name)s, %(token)s, %(actor)s, %(process)s, everwas.clock(),
+        everwas.clock() + %(ttl)s)
+ON CONFLICT DO NOTHING RETURNING expires_at
+"""
+_STILL_OURS = f"{_THE_LEASE} AND token = %(token)s AND expires_at > everwas.clock()"
+_RENEW = f"""
+UPDATE everwas.leases SET expires_at = everwas.clock() + %(ttl)s WHERE {_STILL_OURS}
+RETURNING expires_at
+"""
+_CHECK = f"SELECT true FROM everwas.leases WHERE {_STILL_OURS} FOR SHARE"
+_RELEASE = f"DELETE FROM everwas.leases WHERE {_THE_LEASE} AND token = %(token)s"
+_LIST = f"""
+SELECT scope_name, name, actor, process, acquired_at, expires_at FROM everwas.leases
+WHERE scope_name = coalesce(%(scope)s, scope_name) AND NOT {_OVER} ORDER BY scope_name, name
+"""
+
+
+@dataclass(frozen=True)
+class Lock:
+    """A lease that somebody holds. `process` is its host's name and its process id."""
+
+    scope: str
+    name: str
+    actor: str
+    process: str
+    acquired_at: datetime
+    expires_at: datetime
+
+
+class Lease:
+    """What `with memory.lock(...)` hands out. `expires_at` is by the server's clock."""
+
+    name: str
+    expires_at: datetime
+
+    def __init__(
+        self, database: Database, scope: str, name: str, actor: str, ttl: Duration
+    ) -> None:
+        self._database = database
+        self._actor = actor
+        self._ttl = _check_ttl(ttl)
+        self._key = {"scope": scope, "name": name, "token": secrets.randbits(63)}
+        self.name = name
+
+    def renew(self, ttl: Duration | None = None) -> None:
+        """Make it last for `ttl` from now. Once it has run out, this raises `Locked`."""
+        params = self._key | {"ttl": self._ttl if ttl is None else _check_ttl(ttl)}
+        with self._database.session() as session:
+            if (expires_at := session.value(_RENEW, params)) is None:
+                raise _lost(self.name)
+        self.expires_at = expires_at
+
+    def _take(self, holding: ExitStack) -> bool:
+        process = f"{socket.gethostname()}:{os.getpid()}"
+        params = self._key | {"actor": self._actor, "process": process, "ttl": self._ttl}
+        with self._database.session() as session:
+            session.rows(_CLEAR, params)
+            if (expires_at := session.value(_TAKE, params)) is None:
+                return False
+            alive = holding.enter_context(self._database.session(lane=None))
+            alive.rows("SELECT pg_advisory_xact_lock(%(token)s::bigint)", self._key)
+            alive.linger("0")
+        self.expires_at = expires_at
+        return True
+
+
+_held: ContextVar[tuple[Lease, ...]] = ContextVar("everwas_leases", default=())
+
+
+@contextmanager
+def leasing(
+    database: Database, scope: str, name: str, actor: str, ttl: Duration, wait: float
+) -> Iterator[Lease]:
+    refuse_inside_commit(database)
+    lease, holding, pid = Lease(database, scope, name, actor, ttl), ExitStack(), os.getpid()
+    deadline = time.monotonic() + wait
+    try:
+        while not lease._take(holding):
+            if (left := deadline - time.monotonic()) <= 0:
+                raise _busy(database, scope, name)
+            time.sleep(min(left, random.uniform(0.01, 0.06)))
+        with bound(lease):
+            yield lease
+    finally:
+        if pid == os.getpid():
+            # If the server is out of reach, the lease is free already: its connection is gone.
+            with suppress(EverwasError), holding, database.session() as session:
+                session.rows(_RELEASE, lease._key)
+
+
+@contextmanager
+def bound(lease: Lease) -> Iterator[None]:
+    """Make this context's commits depend on `lease`."""
+    _held.set((*_held.get(), lease))
+    try:
+        yield
+    finally:
+        _held.set(tuple(held for held in _held.get() if held is not lease))
+
+
+def refuse_inside_commit(database: Database) -> None:
+    if database.is_writing():
+        raise Locked("take the lock before opening a commit, so that it lasts until that is stored")
+
+
+def check_leases(database: Database, session: Session, actor: str) -> None:
+    """Raise `Locked` unless the leases around this call stand, and keep them so until it commits.
+
+    Where a thread has taken a lock again after it ran out, the actor's own lease counts.
+    """
+    mine = (lease for lease in _held.get() if lease._database.name == database.name)
+    keys = [*database.leases, *(x._key for x in sorted(mine, key=lambda x: x._actor == actor))]
+    for key in {(key["scope"], key["name"]): key for key in keys}.values():
+        if not session.value(_CHECK, key):
+            raise _lost(key["name"])
+
+
+def held_leases(database: Database) -> list[dict[str, Any]]:
+    """What a child process needs in order to commit under the same leases."""
+    return [*database.leases, *(lease._key for lease in _held.get())]
+
+
+def list_locks(session: Session, scope: str | None) -> list[Lock]:
+    return [Lock(*row) for row in session.rows(_LIST, {"scope": scope})]
+
+
+def _check_ttl(ttl: Duration) -> timedelta:
+    if (duration := read_duration(ttl, "ttl")) > _LONGEST:
+        raise InvalidInput("ttl: a lease lasts a year at most")
+    return duration
+
+
+def _lost(name: str) -> Locked:
+    return Locked(
+        f"the lease on {excerpt(name)} has run out or was lost, so nothing was stored; "
+        "take the lock and read again"
+    )
+
+
+def _busy(database: Database, scope: str, name: str) -> Locked:
+    with database.session() as session:
+        lock = next((lock for lock in list_locks(session, scope) if lock.name == name), None)
+    holder = f" by {excerpt(lock.actor)} until {brief(lock.expires_at)}" if lock else ""
+    return Locked(f"lock {excerpt(name)} is held{holder}")

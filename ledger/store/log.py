@@ -1,0 +1,208 @@
+"""Reading the log, as stored records in hash order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+from heapq import merge
+from typing import Any, TypeVar
+
+from ..db.session import Session
+from ..format.records import (
+    CommitRecord,
+    EventRecord,
+    LogRecord,
+    Record,
+    Tombstone,
+    WriteRecord,
+    references,
+)
+from .contents import in_runs
+from .heads import Head
+
+R = TypeVar("R", bound=LogRecord)
+
+PAGE = 2_000
+HERE = "scope = %(scope)s AND branch = %(branch)s"
+STRETCH = f"{HERE} AND seq <= %(upto)s"  # For statements that are run `along` a branch.
+LATEST_EVENT = "ORDER BY seq DESC, write DESC NULLS LAST, n DESC LIMIT 1"
+
+
+def _columns(record: Any) -> str:
+    enums = ("op", "kind", "cause", "ending", "closes")
+    return ", ".join(f"{name}::text" if name in enums else name for name in record._fields)
+
+
+COMMIT_COLUMNS = _columns(CommitRecord)
+WRITE_COLUMNS = _columns(WriteRecord)
+EVENT_COLUMNS = _columns(EventRecord)
+
+_COMMITS = f"""
+SELECT {COMMIT_COLUMNS} FROM everwas.commits
+WHERE {HERE} AND seq > %(seq)s AND seq <= %(end)s ORDER BY seq LIMIT %(page)s
+"""
+_AFTER = f"""
+WHERE {HERE} AND (seq, n) > (%(seq)s, %(n)s) AND seq <= %(end)s ORDER BY seq, n LIMIT %(page)s
+"""
+_WRITES = f"SELECT {WRITE_COLUMNS} FROM everwas.writes {_AFTER}"
+_EVENTS = f"SELECT {EVENT_COLUMNS} FROM everwas.events {_AFTER}"
+
+_COMMITS_AT = f"""
+SELECT c.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
+    SELECT {COMMIT_COLUMNS} FROM everwas.commits WHERE {STRETCH} AND seq = wanted LIMIT 1) c
+"""
+_WRITES_AT = f"""
+SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at_n), LATERAL (
+    SELECT {WRITE_COLUMNS} FROM everwas.writes
+    WHERE {STRETCH} AND seq = at_seq AND n = at_n LIMIT 1) w
+"""
+
+_ANYWHERE = """
+SELECT true FROM everwas.branches b, LATERAL (
+    SELECT FROM everwas.commits WHERE scope = b.scope AND branch = b.branch
+      AND hash BETWEEN decode(%(hash)s, 'hex') AND decode(%(hash)s, 'hex') ORDER BY hash LIMIT 1) c
+WHERE b.scope = %(scope)s LIMIT 1
+"""
+
+_STEPS = f"""
+SELECT step, min(seq), max(seq), count(*), max(recorded_at), array_agg(DISTINCT actor),
+       sum(e.asserted)::bigint, sum(e.reconfirmed)::bigint, sum(e.lost)::bigint
+FROM everwas.commits c, LATERAL (
+    SELECT count(*) FILTER (WHERE kind = 'asserted') AS asserted,
+           count(*) FILTER (WHERE kind = 'reconfirmed') AS reconfirmed,
+           count(*) FILTER (WHERE kind IN ('retracted', 'superseded')) AS lost
+    FROM everwas.events WHERE {HERE} AND seq = c.seq) e
+WHERE {STRETCH} AND step IS NOT NULL
+GROUP BY step ORDER BY min(seq)
+"""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The commits under one label, and how many events of each sort they have."""
+
+    label: str
+    first_seq: int
+    last_seq: int
+    commits: int
+    recorded_at: datetime
+    actors: list[str]
+    created: int
+    reconfirmed: int
+    invalidated: int
+
+
+def list_steps(session: Session, head: Head) -> list[Step]:
+    steps: dict[str, Step] = {}
+    for step in (Step(*row) for row in along(session, head, _STEPS)):
+        if earlier := steps.get(step.label):
+            counts = ("commits", "created", "reconfirmed", "invalidated")
+            step = replace(
+                step,
+                first_seq=earlier.first_seq,
+                actors=sorted({*earlier.actors, *step.actors}),
+                **{name: getattr(earlier, name) + getattr(step, name) for name in counts},
+            )
+        steps[step.label] = step
+    return list(steps.values())
+
+
+def along(session: Session, head: Head, sql: str, **params: Any) -> list[Any]:
+    """The rows of `sql` in each stretch of the branch's log, the oldest stretch first."""
+    if not head.ancestors:
+        return session.rows(sql, head.params(**params))
+    stretches = {"branches": [*head.ancestors, head.branch], "ends": [*head.forks, head.upto]}
+    return session.rows(_for_each_stretch(sql), head.params(**params, **stretches))
+
+
+@cache
+def _for_each_stretch(sql: str) -> str:
+    """One statement, however long the line of branches is."""
+    own = sql.replace("%(branch)s", "stretch.branch_id").replace("%(upto)s", "stretch.last_seq")
+    return f"""SELECT found.*
+        FROM unnest(%(branches)s::integer[], %(ends)s::bigint[]) stretch (branch_id, last_seq),
+        LATERAL (SELECT * FROM ({own}) one OFFSET 0) found"""
+
+
+def commits_at(session: Session, head: Head, seqs: Iterable[int]) -> list[CommitRecord]:
+    wanted = sorted(seqs)
+    rows = along(session, head, _COMMITS_AT, seqs=wanted) if wanted else []
+    return [CommitRecord(*row) for row in rows]
+
+
+def hash_at(session: Session, head: Head, seq: int) -> str | None:
+    return next((commit.hash for commit in commits_at(session, head, [seq])), None)
+
+
+def is_stored(session: Session, head: Head, commit_hash: str | None) -> bool:
+    """Whether any of the scope's branches has this commit."""
+    return bool(session.value(_ANYWHERE, head.params(hash=commit_hash)))
+
+
+def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -> list[WriteRecord]:
+    if not (wanted := sorted(places)):
+        return []
+    seqs, ns = map(list, zip(*wanted, strict=True))
+    return [WriteRecord(*row) for row in along(session, head, _WRITES_AT, seqs=seqs, ns=ns)]
+
+
+def commit_records(session: Session, head: Head, start: int, end: int) -> Iterator[CommitRecord]:
+    return _pages(session, head, _COMMITS, CommitRecord, start, end)
+
+
+def write_records(session: Session, head: Head, start: int, end: int) -> Iterator[WriteRecord]:
+    return _pages(session, head, _WRITES, WriteRecord, start, end)
+
+
+def event_records(
+    session: Session, head: Head, start: int, end: int, after_n: int | None = None
+) -> Iterator[EventRecord]:
+    """The events in `(start, end]`, or from within commit `start` if `after_n` is given."""
+    return _pages(session, head, _EVENTS, EventRecord, start, end, after_n)
+
+
+def log_records(session: Session, head: Head, start: int, end: int) -> Iterator[LogRecord]:
+    """Every record in `(start, end]`: each commit, then each write followed by its events."""
+    return merge(
+        commit_records(session, head, start, end),
+        write_records(session, head, start, end),
+        event_records(session, head, start, end),
+        key=hash_order,
+    )
+
+
+def full_records(session: Session, head: Head, start: int, end: int) -> Iterator[Record]:
+    """`log_records`, each run of them preceded by the content that it refers to."""
+    records = log_records(session, head, start, end)
+    for batch, contents in in_runs(session, head, records, references, PAGE):
+        yield from contents.claims.values()
+        yield from contents.contents.values()
+        yield from map(Tombstone, sorted(contents.erased))
+        yield from batch
+
+
+def hash_order(record: LogRecord) -> tuple[int, int, int]:
+    if isinstance(record, EventRecord):
+        return record.seq, record.write or 0, record.n
+    return record.seq, record.n if isinstance(record, WriteRecord) else 0, 0
+
+
+def _pages(
+    session: Session,
+    head: Head,
+    sql: str,
+    make: Callable[..., R],
+    start: int,
+    end: int,
+    after_n: int | None = None,
+) -> Iterator[R]:
+    """Page by key, so that no cursor stays open and memory stays flat."""
+    n = 2**31 - 1 if after_n is None else after_n
+    for part in head.stretches(end, start):
+        params = part.params(seq=start, n=n, end=min(end, part.upto), page=PAGE)
+        while True:
+            page = [make(*row) for row in session.rows(sql, params)]
+            yield from page
+            if len(page) < PAGE:
+                break
+            params.update(seq=page[-1].seq, n=getattr(page[-1], "n", 0))

@@ -1,0 +1,102 @@
+"""Which writes count. A commit is live unless a later live commit reverts it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..db.session import Session, array
+from ..format.records import WriteRecord
+from ..rules.intervals import add, end_of, without
+from .heads import Head
+from .log import STRETCH, along, write_records, writes_at
+
+Runs = list[tuple[int, int]]  # Of commits, half-open.
+
+_UNDOING = f"""
+SELECT seq, reverts, drops FROM everwas.commits
+WHERE {STRETCH} AND (reverts IS NOT NULL OR drops IS NOT NULL) ORDER BY recorded_at DESC, seq DESC
+"""
+
+
+def runs_of(seqs: Iterable[int]) -> Runs:
+    runs: Runs = []
+    add(runs, [(seq, seq + 1) for seq in sorted(seqs)])
+    return runs
+
+
+@dataclass
+class Undone:
+    """Whole commits, and single writes by their `(seq, n)`."""
+
+    commits: Runs = field(default_factory=list)
+    writes: set[tuple[int, int]] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.commits or self.writes)
+
+    def has(self, seq: int, n: int = 0) -> bool:
+        return end_of(self.commits, seq) is not None or (seq, n) in self.writes
+
+    def covers(self, other: "Undone") -> bool:
+        return not without(other.commits, self.commits) and all(self.has(*w) for w in other.writes)
+
+    def live(self, writes: Iterable[WriteRecord]) -> list[WriteRecord]:
+        """The writes that count, each in the form that its last restatement gives it."""
+        current = as_restated(writes)
+        return [w for w in current if not self.has(w.seq, w.n)] if self else current
+
+    def include(self, more: "Undone") -> None:
+        add(self.commits, more.commits)
+        self.writes |= more.writes
+
+    def multirange(self) -> str:
+        return array(f"[{first},{stop})" for first, stop in self.commits)
+
+    def marks(self) -> dict[str, list[list[int]] | None]:
+        """The fields of a commit that undoes this."""
+        return {
+            "reverts": [[first, stop - 1] for first, stop in self.commits] or None,
+            "drops": [list(write) for write in sorted(self.writes)] or None,
+        }
+
+
+class Revert(NamedTuple):
+    """A commit that undoes something."""
+
+    seq: int
+    undoes: Undone
+
+
+def as_restated(records: Iterable[WriteRecord]) -> list[WriteRecord]:
+    """The writes among `records`, with the restatements among them applied."""
+    records = list(records)
+    last = {r.target: r for r in sorted(r for r in records if r.restates)}
+    if not last:
+        return records
+    writes = (record for record in records if not record.restates)
+    return [w.restated_by(last[w.position]) if w.position in last else w for w in writes]
+
+
+def read_reverts(session: Session, head: Head) -> list[Revert]:
+    return [
+        Revert(seq, Undone([(a, b + 1) for a, b in reverts or ()], set(map(tuple, drops or ()))))
+        for seq, reverts, drops in (along(session, head, _UNDOING) if head.has_reverts else ())
+    ]
+
+
+def undone_by(reverts: Iterable[Revert], end: int | None = None) -> Undone:
+    """All that is not live once commit `end`, by default the last, has been made."""
+    dead = Undone()
+    for seq, undoes in sorted(reverts, key=lambda revert: -revert.seq):
+        if (end is None or seq <= end) and not dead.has(seq):
+            dead.include(undoes)
+    return dead
+
+
+def flipped(session: Session, head: Head, one: Undone, other: Undone) -> list[WriteRecord]:
+    """The writes that are live by one of the two, and not by the other."""
+    runs = without(one.commits, other.commits) + without(other.commits, one.commits)
+    found = {w for first, stop in runs for w in write_records(session, head, first - 1, stop - 1)}
+    found.update(writes_at(session, head, one.writes ^ other.writes))
+    turned = (w for w in found if one.has(w.seq, w.n) != other.has(w.seq, w.n))
+    return sorted(write for write in turned if not write.restates)

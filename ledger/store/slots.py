@@ -1,0 +1,68 @@
+"""What the log says about some slots: their writes, their wording, and their last change."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..db.session import Session, array
+from ..errors import Conflict, NotFound
+from ..format.records import WriteRecord
+from ..rules.decider import reword
+from .contents import Contents
+from .heads import Head
+from .log import STRETCH, WRITE_COLUMNS, along
+
+_LINKED = f"""
+WITH RECURSIVE linked (id) AS (
+    SELECT unnest(%(slots)s::uuid[])
+    UNION
+    SELECT other FROM linked, LATERAL (
+        (SELECT old_slot FROM everwas.writes
+         WHERE {STRETCH} AND slot = linked.id AND old_slot IS NOT NULL ORDER BY old)
+        UNION ALL
+        (SELECT slot FROM everwas.writes WHERE {STRETCH} AND old_slot = linked.id ORDER BY said_at)
+    ) link (other)
+)
+SELECT w.* FROM linked, LATERAL (
+    SELECT {WRITE_COLUMNS} FROM everwas.writes
+    WHERE {STRETCH} AND slot = linked.id ORDER BY said_at) w
+"""
+_FIRST_CHANGE = f"""
+SELECT seq FROM everwas.events
+WHERE {STRETCH} AND seq > %(start)s AND seq <= %(end)s AND slot = ANY (%(slots)s::uuid[])
+ORDER BY seq, n LIMIT 1
+"""
+
+Wordings = dict[str, tuple[dict[str, Any], dict[str, str]]]
+
+
+def slots_of(writes: Iterable[WriteRecord]) -> set[str]:
+    return {slot for write in writes for slot in (write.slot, write.old_slot) if slot}
+
+
+def linked_writes(session: Session, head: Head, slots: Iterable[str]) -> list[WriteRecord]:
+    """All writes, live or not, of `slots` and of those that a replacement ties to them."""
+    asked = set(slots)
+    while True:
+        writes = [WriteRecord(*row) for row in along(session, head, _LINKED, slots=array(asked))]
+        # A link in one stretch of the log may lead to a slot with writes in another.
+        if not head.ancestors or (found := slots_of(writes)) <= asked:
+            return writes
+        asked |= found
+
+
+def expect_unchanged(session: Session, head: Head, slots: set[str], since: int) -> None:
+    if since > head.seq:
+        raise NotFound(f"unchanged_since: there is no commit #{since}; the head is #{head.seq}")
+    if rows := along(session, head, _FIRST_CHANGE, slots=array(slots), start=since, end=head.seq):
+        raise Conflict(f"expected the slot unchanged since #{since}, but #{rows[0][0]} changed it")
+
+
+def wordings_of(writes: Iterable[WriteRecord], contents: Contents) -> Wordings:
+    """For each fact that these writes worded: its wording, and when each field of it was said."""
+    worded = sorted((w for w in writes if w.wording and w.gives), key=WriteRecord.for_rules)
+    contents.load((w.fact for w in worded), (w.wording for w in worded if w.wording))
+    found: Wordings = {}
+    for write in (write for write in worded if write.fact not in contents.erased):
+        so_far = found.get(write.fact, ({}, {}))
+        found[write.fact] = reword(*so_far, contents.value(write.wording), write.said_at)
+    return found

@@ -1,0 +1,1 @@
+"""Reverts, merges, proposals and declarations: commits that change how earlier writes count."""

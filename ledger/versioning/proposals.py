@@ -1,0 +1,151 @@
+"""Proposals: branches of one commit that wait for a person to merge or discard them."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from ..base.display import excerpt
+from ..db.session import Session
+from ..errors import Conflict, InvalidInput, NotFound
+from ..format.records import LogRecord
+from ..model.commands import Envelope
+from ..model.results import Write
+from ..queries.diff import Change, diff, diff_of_next
+from ..store.branches import PROPOSAL, Branch, closed_above, list_branches
+from ..store.extraction_queue import refuse_unfinished
+from ..store.heads import MAIN, Address, Head, read_head
+from ..store.hydration import assemble, read_commits
+from ..writing.writer import Rehearsal
+from .conflicts import Clash
+from .merge import carry_out, plan_merge
+from .outcome import effect_of
+
+Status = Literal["open", "accepted", "rejected"]
+_STATUS: dict[str, Status] = {"open": "open", "merged": "accepted", "discarded": "rejected"}
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a proposal does to something already known. With nothing in `after`, it removes it."""
+
+    before: list[Change] = field(hash=False)
+    after: list[Change] = field(hash=False)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Changes that `actor` proposed.
+
+    While it is open, `changes` are all that accepting it would change now, and `new` and `updates`
+    are the same in groups. `writes` are all that it would bring in, even those that change nothing.
+    Pass `effect` to `accept` as `expect_effect`, to be sure of getting what was reviewed.
+
+    If it has `conflicts` with what has been committed since, or has been decided, those fields show
+    what it did on its own branch, and it has no `effect`.
+    """
+
+    name: str
+    status: Status
+    actor: str
+    proposed_at: datetime
+    message: str | None
+    new: list[Change] = field(hash=False)
+    updates: list[Update] = field(hash=False)
+    conflicts: list[Clash] = field(hash=False)
+    decided_by: str | None = None
+    decided_at: datetime | None = None
+    reason: str | None = None
+    changes: list[Change] = field(default_factory=list, hash=False)
+    writes: list[Write] = field(default_factory=list, hash=False)
+    notes: list[str] = field(default_factory=list, hash=False)
+    effect: str | None = None
+
+
+def proposals_to(session: Session, address: Address) -> list[Branch]:
+    branches = list_branches(session, read_head(session, address))
+    return [
+        branch
+        for branch in branches
+        if branch.name.startswith(PROPOSAL)
+        and branch.head > branch.forked_at
+        and address.branch in (branch.parent, _destination(branches, branch))
+    ]
+
+
+def _destination(branches: list[Branch], branch: Branch) -> str | None:
+    return branch.parent if branch.parent == MAIN else closed_above(branches, branch.name)[1]
+
+
+def find_proposal(session: Session, address: Address, name: str) -> Branch:
+    """By its name, or by the start of what follows `proposal/`."""
+    prefix = PROPOSAL + name.removeprefix(PROPOSAL)
+    found = [
+        b
+        for b in proposals_to(session, address)
+        if b.name.startswith(prefix) and prefix != PROPOSAL
+    ]
+    found = [branch for branch in found if branch.name == prefix] or found
+    if len(found) > 1:
+        names = [branch.name for branch in found]
+        raise InvalidInput(f"{excerpt(name)} fits several proposals: {', '.join(names[:5])}")
+    if not found:
+        raise NotFound(f"there is no proposal {excerpt(name)} for {excerpt(address.branch)}")
+    return found[0]
+
+
+def read_proposal(session: Session, address: Address, branch: Branch) -> Proposal:
+    """The session must be a snapshot."""
+    head = read_head(session, address._replace(branch=branch.name))
+    commits = read_commits(session, head, head.forked_at, head.seq)
+    first, last = commits[0], commits[-1]
+    actors = ", ".join(dict.fromkeys(commit.actor for commit in commits if not commit.closes))
+    status = _STATUS[head.closed or "open"]
+    found = Proposal(branch.name, status, actors, first.recorded_at, first.message, [], [], [])
+    if head.closed:
+        found = replace(found, decided_by=last.actor, decided_at=last.recorded_at)
+        found = replace(found, reason=last.message)
+    else:
+        found = _as_if_accepted(session, address, head, found)
+    if found.effect is None:
+        changes = diff(session, head, head.forked_at, head.seq).changes
+        found = replace(found, changes=changes, writes=[w for c in commits for w in c.writes])
+    new, updates = _grouped(found.changes)
+    return replace(found, new=new, updates=updates)
+
+
+def _as_if_accepted(session: Session, address: Address, theirs: Head, found: Proposal) -> Proposal:
+    """Make the merge that accepting would, by the same code, and store none of it."""
+    records: list[LogRecord] = []
+    writer = Rehearsal(session, address, seen=records.append)
+    plan = plan_merge(session, writer.contents, writer.head, theirs)
+    if plan.clashes:
+        return replace(found, conflicts=[clash for clash, _ in plan.clashes], notes=plan.notes)
+    try:
+        refuse_unfinished(session, theirs, found.name)
+        writer.begin(Envelope(found.actor))
+        done = carry_out(writer, plan, found.name)
+    except Conflict as error:
+        return replace(found, notes=[*plan.notes, f"it cannot be accepted as it is: {error}"])
+    commit = writer.as_it_stands()
+    records.insert(0, commit._replace(merges=None, recorded_at=found.proposed_at))
+    writer.contents.load_for(records)
+    changes = diff_of_next(session, writer.head, records, writer.contents)
+    [merged] = assemble(records, writer.contents)
+    effect = effect_of(address, changes, done.terms)
+    shown = {"changes": changes.changes, "writes": merged.writes, "notes": writer.notes}
+    return replace(found, effect=effect, **shown)
+
+
+def _grouped(changes: list[Change]) -> tuple[list[Change], list[Update]]:
+    updates: dict[str, Update] = {}
+    for change in changes:
+        if change.kind == "invalidated":
+            successor = change.by.id if change.by else change.fact_id
+            updates.setdefault(successor, Update([], [])).before.append(change)
+    new: list[Change] = []
+    for change in changes:
+        if change.kind == "created" and change.fact_id not in updates:
+            new.append(change)
+        elif change.kind != "invalidated":
+            updates.setdefault(change.fact_id, Update([], [])).after.append(change)
+    return new, list(updates.values())

@@ -1,0 +1,1 @@
+"""Making commits: the unit of work, the writer, and the state that it decides from."""

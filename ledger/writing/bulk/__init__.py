@@ -1,0 +1,1 @@
+"""Writing many facts at once: history files, and conversations kept word for word."""

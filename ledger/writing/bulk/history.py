@@ -1,0 +1,106 @@
+"""Loading a history: many commits in one transaction, with the times that they state."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from ...base.times import BEGINNING, stamp
+from ...db.pool import Database
+from ...errors import InvalidInput, NotFound
+from ...format.records import EventRecord, WriteRecord
+from ...model.commands import Envelope, Request
+from ...model.fact_types import Types
+from ...store.heads import Address
+from ...store.leases import check_leases
+from ..batch import in_batches
+from ..writer import Writer
+from .history_notes import RowWatcher
+
+_BATCH = 1_000
+
+
+class Row(NamedTuple):
+    """One write of a history. `where` names it in an error, such as "line 7"."""
+
+    where: str
+    request: Request
+    step: str | None = None
+    recorded_at: datetime | None = None
+    chars: int = 0  # Of the file that it took, roughly.
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What an import stored. `notes` say whatever it did that its caller may not expect."""
+
+    commits: int
+    writes: int
+    events: int
+    head: int
+    notes: list[str] = field(default_factory=list, compare=False)
+
+
+def import_rows(
+    database: Database, address: Address, types: Types, rows: Iterable[Row]
+) -> Imported:
+    """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
+    made: Counter[type] = Counter()
+    current, watcher = None, RowWatcher()
+
+    def count(record: WriteRecord | EventRecord) -> None:
+        made[type(record)] += 1
+        watcher.see(record)
+
+    def add(batch: list[Row]) -> None:
+        nonlocal current
+        writer.prefetch([row.request for row in batch])
+        for row in batch:
+            try:
+                if current != (row.step, row.recorded_at) or writer.is_full:
+                    if current:
+                        writer.seal()
+                    _begin(writer, row, creates_scope=start.seq == start.branch == 0)
+                    current = row.step, row.recorded_at
+                watcher.expect(row.where, row.request.said_at or row.recorded_at)
+                writer.write(row.request)
+            except (InvalidInput, NotFound) as error:
+                raise InvalidInput(f"{row.where}: {error}") from error
+            while writer.notes:
+                watcher.note(f"{row.where}: {writer.notes.pop(0)}")
+        watcher.check()
+
+    with database.writing(address.scope) as session:
+        writer = Writer(session, address, types, count)
+        start = writer.head
+        for batch in in_batches(rows, _BATCH, lambda row: row.chars):
+            add(batch)
+        if current is None:
+            raise InvalidInput("there are no rows to import")
+        writer.seal()
+        watcher.check()
+        writer.flush()
+        check_leases(database, session, writer.commit.actor)
+    commits, notes = writer.head.seq - start.seq, watcher.notes()
+    return Imported(commits, made[WriteRecord], made[EventRecord], writer.head.seq, notes)
+
+
+def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:
+    head, request, stated = writer.head, row.request, row.recorded_at
+    if stated and not creates_scope:
+        raise InvalidInput(
+            "recorded_at: only an import that creates its scope may state it, and this scope "
+            "exists; import into a new scope, or call the field said_at"
+        )
+    if stated and stated > head.now:
+        raise InvalidInput(f"recorded_at: {stamp(stated)} is in the future")
+    if stated == BEGINNING:
+        raise InvalidInput("recorded_at: the first instant of year 1 stands for no time")
+    if stated and stated < head.recorded_at:
+        raise InvalidInput(
+            f"recorded_at: {stamp(stated)} is before that of the row above, "
+            f"{stamp(head.recorded_at)}; give it on every row, oldest first"
+        )
+    envelope = Envelope(request.actor, row.step, request.message, request.source)
+    writer.begin(envelope, stated, imported_at=head.now if creates_scope else None)

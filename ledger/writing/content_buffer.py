@@ -1,0 +1,223 @@
+"""A writer's content: the ids that claims get, and what is yet to be stored."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..base.canonical_json import canonical
+from ..db.session import Session, array
+from ..format.records import (
+    ClaimRecord,
+    ContentRecord,
+    WriteRecord,
+    digest,
+    references,
+    seal_content,
+)
+from ..model.identity import Identity, Keys, name_key
+from ..model.ids import new_id
+from ..store.contents import Contents
+from ..store.duplicate_ids import own_twin
+from ..store.heads import Head
+from .batch import Batch
+
+# For a claim that is new, this still finds its slot, if another claim is in it. An equality
+# in place of BETWEEN would cancel the order that selects the index.
+_LOOK_UP = """
+SELECT c.fact,
+       coalesce(c.slot, (
+           SELECT slot FROM everwas.claims
+           WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
+           ORDER BY value_key LIMIT 1)),
+       c.digest, c.salt, c.body,
+       (SELECT slots FROM everwas.twins
+        WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate),
+       CASE WHEN c.fact IS NULL AND k.subject <> '{nobody}'
+            THEN everwas.spelled_otherwise(%(scope)s, k.subject, k.predicate) END
+FROM {} k (subject, predicate, value, n)
+LEFT JOIN LATERAL (
+    SELECT * FROM everwas.claims
+    WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
+      AND value_key BETWEEN k.value AND k.value
+    ORDER BY value_key LIMIT 1) c ON true
+ORDER BY k.n
+"""
+_LOOK_UP_ONE = _LOOK_UP.format(
+    "(SELECT %(subject_key)s::uuid, %(predicate_key)s::uuid, %(value_key)s::uuid, 1)",
+    nobody=name_key(None),
+)
+_LOOK_UP_MANY = _LOOK_UP.format(
+    "unnest(%(subject_key)s::uuid[], %(predicate_key)s::uuid[], %(value_key)s::uuid[]) "
+    "WITH ORDINALITY",
+    nobody=name_key(None),
+)
+
+
+class NewContents(Contents):
+    """The writer's content: it also gives new claims their ids, and keeps what is to be stored."""
+
+    def __init__(self, session: Session, head: Head) -> None:
+        super().__init__(session, head)
+        self._facts: dict[Keys, ClaimRecord | None] = {}
+        self._keyed: dict[Identity, Keys] = {}
+        self._slots: dict[tuple[str, str], str] = {}
+        # A known claim that is spelled nearly as a new slot is. And for the slots that are not
+        # stored yet, the first claim under each key, and under each group of spellings.
+        self._spelled_otherwise: dict[tuple[str, str], Identity] = {}
+        self._first_under: dict[str, Identity] = {}
+        self._offered: dict[str, tuple[ClaimRecord, Keys] | ContentRecord] = {}
+        # Random, but for a throwaway import, whose ids must be the same each time.
+        self.id_for: Callable[[Keys], str] = lambda keys: new_id()
+        self.unsaved = Batch()
+
+    def size(self) -> int:
+        """Roughly the memory in use."""
+        records = (*self.claims.values(), *self.contents.values())
+        return sum(len(record.body) + 800 for record in records)
+
+    def clear(self) -> None:
+        """Free the memory, once all is saved."""
+        lookups = self._facts, self._slots, self._keyed, self._spelled_otherwise, self._first_under
+        for cache in (self.claims, self.contents, self._offered, *lookups):
+            cache.clear()
+
+    def look_up(self, identities: Iterable[Identity]) -> set[str]:
+        """Fetch in one query whichever of these claims exist, and return their stored slots."""
+        wanted = {self._keys(identity): identity for identity in identities}
+        self._fetch([keys for keys in wanted if keys not in self._facts])
+        slots = {self._slot(keys, identity) for keys, identity in wanted.items()}
+        return {slot for slot in slots if slot}
+
+    def claim_for(self, identity: Identity) -> tuple[ClaimRecord, bool]:
+        """The stored claim, or else a new one, and whether its slot is new as well."""
+        new_slot = self.slot_of(identity) is None
+        claim = self.offer_claim(identity)
+        self._accept(claim.fact)
+        return claim, new_slot
+
+    def slot_of(self, identity: Identity) -> str | None:
+        keys = self._keys(identity)
+        if keys not in self._facts:
+            self._fetch([keys])
+        return self._slot(keys, identity)
+
+    def offer_claim(self, identity: Identity) -> ClaimRecord:
+        """The stored claim, or else a new one that is stored only if a record comes to need it."""
+        slot, keys = self.slot_of(identity), self._keys(identity)
+        if known := self._facts[keys]:
+            return known
+        salt, body = new_id(), canonical(identity.body())
+        claim = ClaimRecord(self.id_for(keys), slot or new_id(), digest(salt, body), salt, body)
+        self._facts[keys] = self.claims[claim.fact] = claim
+        self._slots[keys[:2]] = claim.slot
+        self._offered[claim.fact] = claim, keys
+        return claim
+
+    def offer(self, value: Any, fact: str) -> str | None:
+        """As `store`, under the salt of a fact's claim, and only if a record comes to need it."""
+        if value is None:
+            return None
+        content = seal_content(value, self.claims[fact].salt)
+        if content.digest not in self.contents:
+            self.put(content)
+            self._offered[content.digest] = content
+        return content.digest
+
+    def accept_for(self, write: WriteRecord) -> None:
+        """Store whatever `write` refers to that has only been offered so far."""
+        for keys in references(write) if self._offered else ():
+            for key in keys:
+                self._accept(key)
+
+    def spelled_otherwise(self, identity: Identity) -> Identity | None:
+        """For the first claim of a slot: a known one that has nearly its subject or predicate."""
+        if identity.subject is None:
+            return None
+        subject, predicate, _ = self._keys(identity)
+        found = self._spelled_otherwise.get((subject, predicate))
+        is_new = self._first_under.setdefault(subject, identity) is identity
+        of_subject = self._first_under.setdefault(subject[:16], identity)
+        of_predicate = self._first_under.setdefault(subject + predicate[:16], identity)
+        if found is None and is_new and of_subject.subject != identity.subject:
+            return of_subject
+        return found or (of_predicate if of_predicate.predicate != identity.predicate else None)
+
+    def known(self, identity: Identity) -> ClaimRecord | None:
+        self.look_up([identity])
+        return self._facts[identity.keys()]
+
+    def translate(self, writes: Sequence[WriteRecord]) -> list[WriteRecord]:
+        """Writes from another branch, in the ids that this one uses. Only twins change."""
+        facts = {fact for write in writes for fact in references(write)[0]}
+        self.load(facts)
+        identities = {fact: self.identity(fact) for fact in facts - self.erased}
+        self.look_up(identities.values())
+        own = {fact: self.offer_claim(identity) for fact, identity in identities.items()}
+        # An erased fact has no twin to be known by, but follows the others of its slot.
+        slots = {self.claims[fact].slot: claim.slot for fact, claim in own.items()}
+
+        def translated(write: WriteRecord) -> WriteRecord:
+            if (claim := own.get(write.fact)) and claim.fact != write.fact:
+                self.load(digests=filter(None, [write.wording, write.as_said]))
+                write = write._replace(
+                    fact=claim.fact,
+                    claim=claim.digest,
+                    wording=self.offer(self.value(write.wording), claim.fact),
+                    as_said=self.offer(self.value(write.as_said), claim.fact),
+                )
+            if write.confined_to in slots:
+                write = write._replace(confined_to=slots[write.confined_to])
+            old = own[write.old].fact if write.old in own else write.old
+            slot, old_slot = (slots.get(s, s) for s in (write.slot, write.old_slot or write.slot))
+            return write._replace(
+                slot=slot, old=old, old_slot=old_slot if old_slot != slot else None
+            )
+
+        return [translated(write) for write in writes]
+
+    def store(self, value: Any, salt: str) -> str | None:
+        """Keep `value`, and return the digest by which the log refers to it."""
+        if value is None:
+            return None
+        content = seal_content(value, salt)
+        if content.digest not in self.contents:
+            self.put(content)
+            self.unsaved.add_content(content)
+        self._accept(content.digest)
+        return content.digest
+
+    def _accept(self, key: str) -> None:
+        offered = self._offered.pop(key, None)
+        if isinstance(offered, ContentRecord):
+            self.unsaved.add_content(offered)
+        elif offered:
+            self.unsaved.add_claim(*offered)
+
+    def _keys(self, identity: Identity) -> Keys:
+        if not isinstance(identity.object, str | None):  # To a dict, 1 is the same as true.
+            return identity.keys()
+        return self._keyed.get(identity) or self._keyed.setdefault(identity, identity.keys())
+
+    def _slot(self, keys: Keys, identity: Identity) -> str | None:
+        if known := self._facts[keys]:
+            return known.slot
+        return self._slots.get(keys[:2]) if identity.shares_slot else None
+
+    def _fetch(self, wanted: list[Keys]) -> None:
+        if not wanted:
+            return
+        sql, asked = _LOOK_UP_ONE, wanted[0]
+        if len(wanted) > 1:
+            sql, asked = _LOOK_UP_MANY, Keys(*map(array, zip(*wanted, strict=True)))
+        rows = self._session.rows(sql, self._head.params(**asked._asdict()))
+        for keys, row in zip(wanted, rows, strict=True):
+            claim, slot = ClaimRecord(*row[:5]) if row[0] else None, row[1]
+            if (twins := row[5]) is not None:
+                claim, slot = own_twin(self._session, self._head, keys, twins)
+            if claim:
+                self.put(claim)
+            if slot:
+                self._slots[keys[:2]] = slot
+            if row[6]:
+                self._spelled_otherwise[keys[:2]] = Identity(**json.loads(row[6]))
+            self._facts[keys] = claim

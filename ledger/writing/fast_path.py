@@ -1,0 +1,223 @@
+"""A `remember` of a new claim as one statement, which `0002_remember.sql` explains."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from ..base.canonical_json import canonical
+from ..base.times import FOREVER, stamp
+from ..db.session import SCHEMA_REVISION, Session
+from ..format.encoding import line
+from ..format.records import CommitRecord, EventRecord, WriteRecord, digest, seal_content
+from ..model.commands import Envelope, Request
+from ..model.fact_types import Aging, Types
+from ..model.ids import new_id
+from ..model.predicates import Vocabulary
+from ..model.results import (
+    Claim,
+    ErasedClaim,
+    Event,
+    Fact,
+    Receipt,
+    Write,
+    claim_of,
+    made,
+    periods_of,
+)
+from ..store.heads import Address
+from .write_notes import notes_on_request, notes_on_step
+
+_REMEMBER_AT_ONCE = f"""
+SELECT * FROM everwas.remember_at_once(
+    '{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(expected)s, %(vocabulary)s,
+    %(format)s::smallint, %(has_subject)s, %(has_predicate)s, %(as_said)s,
+    %(fact)s, %(slot)s, %(subject)s, %(predicate)s, %(value)s,
+    %(claim)s, %(salt)s, %(body)s, %(contents)s, %(wording)s, %(worded)s, %(actor)s, %(step)s,
+    %(message)s, %(source)s, %(key)s, %(fingerprint)s,
+    %(said)s, %(since)s, %(exclusive)s, %(lines)s, %(loss)s)
+"""
+# The gaps in the hashed lines that the statement fills. No line has a control character of its own.
+_SEQ, _NOW, _PARENT, _SLOT, _OLD, _OLD_WORDING = "\x01\x02\x03\x04\x05\x06"
+_DIGESTS = ("claim", "wording", "as_said", "message", "source")
+
+
+def may_be_new(request: Request, types: Types) -> bool:
+    """Whether it has no end, and leaves nothing to be looked up first."""
+    more = request.named, request.valid_to, request.ttl, request.unchanged_since, request.basis
+    kind = request.wording.get("type")
+    ages = kind and types.get(kind, Aging()).lifetime
+    return request.op == "remember" and more == (None,) * 5 and not ages
+
+
+def remember_new(
+    session: Session,
+    address: Address,
+    envelope: Envelope,
+    asked: Request,
+    vocabulary: Vocabulary,
+    version: str | None,
+) -> Receipt | None:
+    """Store the write, spelled by that `version` of the vocabulary, or else return None."""
+    if (
+        asked.exclusive
+        and (declared := vocabulary.find(asked.predicate))
+        and not declared.exclusive
+    ):
+        return None  # It is refused only under the lock, as the vocabulary may be out of date.
+    request = vocabulary.apply(asked, None)
+    identity, given = request.identity(), request.given_wording()
+    fact, salt, body = new_id(), new_id(), canonical(identity.body())
+    contents = list[tuple[str, str, str]]()
+
+    def keep(value: object, salt: str | None = None) -> str | None:
+        contents.extend([] if value is None else [seal_content(value, salt)])
+        return None if value is None else contents[-1][0]
+
+    digests = {
+        "claim": digest(salt, body),
+        "wording": keep(given or None, salt),
+        "as_said": keep(vocabulary.as_said(asked, None), salt),
+        "message": keep(request.message),
+        "source": keep(request.source),
+    }
+    number, lines, loss = _lines(request, envelope.step, fact, digests)
+    fingerprint = envelope.key and envelope.fingerprint() + asked.fingerprint()
+    subject, predicate, value = identity.keys()
+    params = {
+        "scope": address.scope,
+        "branch": address.branch,
+        "expected": envelope.expect_head,
+        "vocabulary": version,
+        "format": number,
+        "has_subject": request.subject is not None,
+        "has_predicate": request.predicate is not None,
+        "fact": fact,
+        "slot": new_id(),
+        "subject": subject,
+        "predicate": predicate,
+        "value": value,
+        "salt": f"\\x{salt}",
+        "body": body,
+        "contents": canonical(contents) if contents else None,
+        "worded": f"{{{','.join(given)}}}",
+        "actor": request.actor,
+        "step": envelope.step,
+        "key": envelope.key,
+        "fingerprint": fingerprint and f"\\x{hashlib.sha256(fingerprint.encode()).hexdigest()}",
+        "said": request.said_at,
+        "since": request.valid_from,
+        "exclusive": request.exclusive,
+        "lines": lines,
+        "loss": loss,
+        **{name: each and f"\\x{each}" for name, each in digests.items()},
+    }
+    [(seq, now, commit_hash, *old)] = session.store(_REMEMBER_AT_ONCE, params)
+    if seq is None:
+        return None
+    # As a read would give them, which is with their keys in order.
+    said = json.loads(body) if isinstance(request.object, dict | list) else identity._asdict()
+    new = claim_of(fact, said, json.loads(contents[0][2]) if "metadata" in given else given)
+    receipt = _receipt(request, envelope.step, seq, now, commit_hash, new, _old_claim(*old))
+    receipt.notes.extend(notes_on_step(envelope.step) + notes_on_request(asked, identity))
+    return receipt
+
+
+def _lines(
+    request: Request, step: str | None, fact: str, digests: dict[str, str | None]
+) -> tuple[int, str, str]:
+    """The commit's format, its lines, and the line for a fact that it turns out to displace."""
+    said = stamp(request.said_at) if request.said_at else _NOW
+    values = digests | {
+        "actor": canonical(request.actor)[1:-1],
+        "step": step and canonical(step)[1:-1],
+        "fact": fact,
+        "said_at": said,
+        "valid_from": request.valid_from and stamp(request.valid_from),
+        "start": stamp(request.valid_from) if request.valid_from else said,
+    }
+    present = frozenset(name for name, value in values.items() if value)
+    number, lines, loss = _templates(present, request.exclusive)
+    return number, lines % values, loss % values
+
+
+@cache
+def _templates(present: frozenset[str], exclusive: bool) -> tuple[int, str, str]:
+    """What `line` gives for records with the `present` fields, with `%(name)s` for each value."""
+    own: dict[str, Any] = {name: f"%({name})s" for name in present}
+    seq, start = 2**63, datetime(1, 1, 2, tzinfo=UTC)  # To be found again in the lines.
+    write = WriteRecord(
+        *(seq, 1, "remember", own["said_at"], "<slot>", own["fact"]),
+        **{name: own.get(name) for name in (*_DIGESTS, "actor", "valid_from")},  # pyright: ignore
+        exclusive=exclusive,
+    )
+    now: Any = "<now>"
+    commit = CommitRecord(
+        *(seq, now, write.actor, write.format, "<parent>", own.get("step")),
+        *(write.message, write.source),
+    )
+    gain = EventRecord(
+        seq, 1, "asserted", "remember", write.slot, write.fact, [(start, FOREVER)], 1
+    )
+    loss = gain._replace(n=2, kind="superseded", fact="<old>", by=write.fact, ending="superseded")
+    gaps = {
+        str(seq): _SEQ,
+        stamp(start): own["start"],
+        "<now>": _NOW,
+        '"parent":"<parent>",': _PARENT,
+        "<slot>": _SLOT,
+        "<old>": _OLD,
+        ',"wording":"<old wording>"': _OLD_WORDING,
+    }
+
+    def with_gaps(*records: CommitRecord | WriteRecord | EventRecord) -> str:
+        text = "".join(map(line, records))
+        for stand_in, gap in gaps.items():
+            text = text.replace(stand_in, gap)
+        return text
+
+    return (
+        write.format,
+        with_gaps(commit, write, gain._replace(wording=write.wording)),
+        with_gaps(loss._replace(wording="<old wording>")),
+    )
+
+
+def _old_claim(fact: str | None, claim: str | None, wording: str | None) -> Claim | None:
+    if fact is None or claim is None:
+        return None if fact is None else ErasedClaim(fact)
+    return claim_of(fact, json.loads(claim), json.loads(wording) if wording else {})
+
+
+def _receipt(
+    request: Request,
+    step: str | None,
+    seq: int,
+    now: datetime,
+    commit_hash: str,
+    new: Claim,
+    old: Claim | None,
+) -> Receipt:
+    said_at = request.said_at or now
+    period = periods_of([(request.valid_from or said_at, FOREVER)])[0]
+    commit: dict[str, Any] = {"seq": seq, "recorded_at": now, "actor": request.actor, "step": step}
+    commit |= {"message": request.message, "source": request.source}
+    origin = {**commit, "said_at": said_at, **_UNDRAWN}
+    dates = {"exclusive": request.exclusive, "valid_from": request.valid_from, "valid_to": None}
+    write = made(Write, origin, **dates, n=1, op="remember", fact=new, old=None, whole_slot=False)
+    origin |= {"cause": "remember", "write": 1, "hash": commit_hash}
+    gain = {"n": 1, "kind": "asserted", "fact_id": new.id, "fact": new, "by": None, "ending": None}
+    events = [made(Event, origin, **gain, periods=[period])]
+    if old:
+        loss = {"n": 2, "kind": "superseded", "fact_id": old.id, "fact": old, "by": new}
+        events.append(made(Event, origin, **loss, ending="superseded", periods=[period]))
+    fact = made(Fact, vars(new), status="active", periods=[period])
+    commit |= {"hash": commit_hash, "reverts": [], "drops": [], "erases": [], **_PLAIN}
+    return made(Receipt, commit, writes=[write], events=events, fact=fact, notes=[])
+
+
+_UNDRAWN = dict.fromkeys(("merged_by", "quote", "model", "inferred"))
+_PLAIN = dict.fromkeys(("basis", "imported_at", "merges", "closes", "proposal")) | {
+    "repeated": False
+}

@@ -1,0 +1,198 @@
+"""One commit in the making: its guards, its writes, and its receipt."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from ..db.pool import Database
+from ..db.session import Session
+from ..errors import Conflict, InvalidInput
+from ..format.records import CommitRecord, LogRecord, WriteRecord
+from ..model.commands import Envelope, Request
+from ..model.fact_types import Types
+from ..model.ids import new_id
+from ..model.results import Claim, Fact, Receipt, fact_of, periods_of, status_at
+from ..queries.blame import fact_at
+from ..rules.decider import FactTip
+from ..store.branches import PROPOSAL, create_branch
+from ..store.heads import Address, lock_head
+from ..store.hydration import assemble, read_commits
+from ..store.idempotency_keys import PARTLY_MERGED, UsedKey, find_key, proposal_under
+from ..store.leases import check_leases
+from ..store.reverts import read_reverts, undone_by
+from .write_notes import notes_on_step
+from .writer import REFUSALS, Writer, cut_short
+
+T = TypeVar("T")
+
+
+class Draft:
+    """A commit that is being made under the scope's lock.
+
+    An exception may land anywhere in a call, as from a signal handler, and the caller may catch it
+    and go on. So each call sets `_busy` first, and clears it only as its last act, or when a write
+    has been refused before anything was changed. While that flag is set, nothing can be added and
+    the commit cannot be finished. A commit is therefore whole, or it raises.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        session: Session,
+        address: Address,
+        types: Types,
+        envelope: Envelope,
+    ) -> None:
+        self.database = database
+        self.records: list[LogRecord] = []  # In hash order, once it is finished.
+        self._envelope = envelope
+        self._last: WriteRecord | None = None
+        self._finished: list[Receipt | None] = []
+        self._busy = self._asked_to_write = False
+        self._proposal = None
+        if envelope.proposed:
+            self._proposal = _open_proposal(session, address, envelope)
+            address = address._replace(branch=self._proposal)
+        self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
+        self.writer = writer = Writer(session, address, types, self.records.append)
+        self.open = True
+        self.receipt: Receipt | None = None
+
+        head = self.parent = writer.head
+        self._earlier = find_key(session, head, envelope.key)
+        # A repeat comes first, since the commit that it repeats has moved the head.
+        if not self._earlier and envelope.expect_head not in (None, head.seq):
+            raise Conflict(f"expected the head at #{envelope.expect_head}, but it is #{head.seq}")
+        if self._earlier:  # It is answered even if the branch has been closed since.
+            writer.head = head._replace(closed=None)
+        writer.begin(envelope)
+        if "declares" not in (envelope.basis or {}):
+            writer.note(notes_on_step(envelope.step))
+
+    @property
+    def repeats(self) -> bool:
+        return self._earlier is not None
+
+    def add(self, request: Request) -> Claim:
+        """Decide one write, and return its fact."""
+        self._enter()
+        try:
+            record = self.writer.write(request, None if self._earlier else request.unchanged_since)
+        except REFUSALS:
+            self._busy = False  # If the write was under way after all, the writer knows that.
+            raise
+        self._last, self._asked_to_write = record, True
+        self.note(request.fingerprint)
+        claim = self.writer.claim(record.fact)
+        self._busy = False
+        return claim
+
+    def read(self, query: Callable[[], T]) -> T:
+        """Run a query in the commit's transaction, where it sees the writes so far."""
+        self._enter()
+        self.writer.flush()
+        found = query()
+        self._busy = False
+        return found
+
+    def only(self, *requests: Request) -> None:
+        """Add all the commit's writes. A repeat is not decided again: by now it might not fit."""
+        if len(requests) > 1 and not self._earlier:
+            self.writer.look_up(requests)
+        for request in requests:
+            if self._earlier:
+                self._asked_to_write = True
+                self.note(request.fingerprint)
+            else:
+                self.add(request)
+
+    def _enter(self) -> None:
+        was_busy, self._busy = self._busy, True
+        if not self.open:
+            self._busy = was_busy
+            raise InvalidInput("this commit's `with` block has ended; open another")
+        if was_busy:
+            raise cut_short()
+
+    def note(self, content: Callable[[], str]) -> None:
+        """Add to what a repeat under the same key must match."""
+        if self._envelope.key:
+            self._fingerprint.update(content().encode())
+
+    def finish(self, *, even_if_empty: bool = False) -> Receipt | None:
+        """Store the commit, all but making it durable. A second call gives the same receipt."""
+        if not self._finished:
+            self._finished.append(self._finish(even_if_empty))
+        return self._finished[0]
+
+    def _finish(self, even_if_empty: bool) -> Receipt | None:
+        writer = self.writer
+        if self._busy:
+            raise cut_short()
+        if self._earlier:
+            return self._repeat(self._earlier)
+        if self._last is None and not even_if_empty:
+            writer.session.rollback()
+            return None
+        commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
+        self.records.insert(0, commit)
+        writer.contents.load_for(self.records)
+        [whole] = assemble(self.records, writer.contents)
+        fact = self._fact(self._last, commit) if self._last else None
+        writer.flush()
+        check_leases(self.database, writer.session, commit.actor)
+        return Receipt(**vars(whole), fact=fact, proposal=self._proposal, notes=writer.notes)
+
+    def _repeat(self, earlier: UsedKey) -> Receipt:
+        earlier.expect(self._fingerprint.hexdigest())
+        session, head, seq = self.writer.session, self.parent, earlier.seq
+        session.rollback()
+        [first] = read_commits(session, head, seq - 1, seq)
+        if self._asked_to_write and not first.writes:  # Format 1 kept such keys on a merge.
+            raise earlier._replace(fingerprint=PARTLY_MERGED).conflict()
+        fact, notes = None, list[str]()
+        if first.writes and not first.merges and not (last := first.writes[-1]).whole_slot:
+            fact = fact_at(session, head, last.fact, seq, first.recorded_at)
+        dead = undone_by(read_reverts(session, head))
+        if dead.has(seq) or any(dead.has(seq, write.n) for write in first.writes):
+            notes.append(f"this repeats #{seq}, which has been reverted since; it stays reverted")
+        if head.closed == "discarded":
+            notes.append(f"this repeats #{seq} of a branch or proposal that has been discarded")
+        more = {"fact": fact, "proposal": self._proposal, "repeated": True, "notes": notes}
+        return Receipt(**vars(first), **more)
+
+    def _fact(self, write: WriteRecord, commit: CommitRecord) -> Fact | None:
+        if write.whole_slot:
+            return None
+        tip, claim = self.writer.tip, self.writer.claim(write.fact)
+        spans = tip.periods(write.slot, write.fact)
+        ending = tip.desk.tips.get(write.fact, FactTip()).ending
+        return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods_of(spans))
+
+
+def _open_proposal(session: Session, address: Address, envelope: Envelope) -> str:
+    """A proposal is a branch that is made along with its commit. A `key` leads to the same one."""
+    parent = lock_head(session, address)
+    if envelope.key and (name := proposal_under(session, parent, envelope.key, PROPOSAL)):
+        return name
+    if parent.closed:
+        raise Conflict(f"this branch was {parent.closed}, and takes no more proposals")
+    name = PROPOSAL + new_id()[:12]
+    create_branch(session, parent, parent.seq, name, envelope.actor, parent.now)
+    return name
+
+
+@contextmanager
+def drafting(
+    database: Database, address: Address, types: Types, envelope: Envelope
+) -> Iterator[Draft]:
+    """Hold the scope's lock for the block. The draft gets its receipt once it is durable."""
+    with database.writing(address.scope) as session:
+        draft = Draft(database, session, address, types, envelope)
+        try:
+            yield draft
+        finally:
+            draft.open = False
+        receipt = draft.finish()
+    draft.receipt = receipt

@@ -1,0 +1,164 @@
+"""The notes on a receipt: where a write did what the rules say, and its caller may expect else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..base.display import excerpt
+from ..base.times import BEGINNING, FOREVER, TICK, brief
+from ..format.records import EventRecord, WriteRecord
+from ..model.commands import Request
+from ..model.identity import Identity
+from ..model.rendering import one_line
+from ..model.results import Claim
+from ..queries.blame import claims_at, events_of
+from ..queries.points import is_built_in
+from ..rules.events import LOSSES
+from ..rules.intervals import Spans, end_of
+from ..store.declarations import STEP
+from ..store.heads import END_OF_LOG
+
+if TYPE_CHECKING:
+    from .writer import Writer
+
+MOST_NOTES = 20
+_MORE = "there is more to note, which is left out"
+
+
+def add_note(notes: list[str], note: str) -> None:
+    """Add a note once, up to a number that a person would still read."""
+    note = note if len(notes) < MOST_NOTES else _MORE
+    notes += [] if note in notes else [note]
+
+
+def notes_on_step(step: str | None) -> list[str]:
+    if step is not None and is_built_in(step):
+        return [
+            f"as a point, {excerpt(step)} keeps its built-in meaning; "
+            f"name this step as {excerpt('step:' + step)}"
+        ]
+    if step == STEP:
+        return [f"declarations have the step {excerpt(STEP)} too; revert this by its number"]
+    return []
+
+
+def notes_on_request(request: Request, identity: Identity) -> list[str]:
+    """Those that need no look at the ledger."""
+    if request.exclusive and not identity.shares_slot:
+        others = " but the fact that it names" if request.op != "remember" else ""
+        return [
+            f"exclusive needs both a subject and a predicate, so this displaced nothing{others}"
+        ]
+    return []
+
+
+def note_on_spelling(given: Identity, known: Identity) -> str:
+    """For the first write of a slot that is spelled nearly as another is."""
+    if given.subject != known.subject:
+        return (
+            f"{excerpt(given.subject)} is a new subject, apart from {excerpt(known.subject)}, "
+            "which this scope has already; subjects compare exactly"
+        )
+    return (
+        f"{excerpt(given.predicate)} is a new predicate of {excerpt(given.subject)}, apart from "
+        f"{excerpt(known.predicate)}; to make them one, declare it"
+    )
+
+
+def notes_on_write(
+    writer: Writer, request: Request, write: WriteRecord, events: list[EventRecord]
+) -> Iterator[str]:
+    """For a write that has just been decided, and gave `events`."""
+    if not write.gives:
+        if not events:
+            held = "nothing in that slot held" if write.whole_slot else "that did not hold"
+            when = "from then on" if write.op == "end" else "at any time that it names"
+            yield f"this {write.op} changed nothing, as {held} {when}"
+        return
+    spans = writer.tip.desk.fold.slot(write.slot).fact(write.fact).spans
+    if write.op != "correct":
+        yield from _on_dates(request, write, spans, events)
+    if write.old and write.old != write.fact:
+        yield from _on_wording_left_behind(writer, request, write)
+        if not any(event.fact == write.old and event.kind in LOSSES for event in events):
+            yield _on_nothing_replaced(writer, write, events)
+
+
+def _on_dates(
+    request: Request, write: WriteRecord, spans: Spans, events: list[EventRecord]
+) -> Iterator[str]:
+    start, fact = write.for_rules().start, write.fact[:8]
+    if not spans or spans[-1][1] <= start:
+        yield f"fact {fact} gained no time, as what was said later overrides this write"
+    if (request.valid_to or request.ttl) and write.valid_to and end_of(spans, write.valid_to):
+        yield (
+            f"fact {fact} already held past {brief(write.valid_to)}, and {write.op} never "
+            "shortens a fact; use end"
+        )
+    said_again = next((event for event in events if event.kind == "reconfirmed"), None)
+    end = end_of(spans, start) or FOREVER
+    if said_again and not said_again.spans and not write.valid_to and end != FOREVER:
+        yield f"fact {fact} still ends at {brief(end)}; valid_to='forever' lifts that"
+    if said_again and request.valid_from and start > BEGINNING and end_of(spans, start - TICK):
+        yield (
+            f"fact {fact} already held before {brief(start)}, and {write.op} never shortens "
+            "a fact; retract the earlier range"
+        )
+    if write.lapses and write.valid_to and any(event.kind in LOSSES for event in events):
+        yield (
+            f"fact {fact} expires at {brief(write.valid_to)} because of its type, and what it "
+            "replaced will not come back then; for that, give a ttl"
+        )
+
+
+def _on_wording_left_behind(writer: Writer, request: Request, write: WriteRecord) -> Iterator[str]:
+    old, new = writer.claim(str(write.old)), writer.claim(write.fact)
+    had = (name for name in ("type", "confidence", "metadata") if _has(old, name))
+    lost = [name for name in had if not _has(new, name) and name not in request.wording]
+    lost += (
+        ["object"] if write.op == "correct" and _has(old, "object") > _has(new, "object") else []
+    )
+    if lost:
+        listed = " or ".join(filter(None, [", ".join(lost[:-1]), lost[-1]]))
+        yield (
+            f"the new fact {new.short_id} does not have the {listed} of {old.short_id}; "
+            f"{write.op} keeps only what is given again"
+        )
+
+
+def _has(claim: Claim, name: str) -> bool:
+    return bool(claim.metadata) if name == "metadata" else getattr(claim, name) is not None
+
+
+def _on_nothing_replaced(writer: Writer, write: WriteRecord, events: list[EventRecord]) -> str:
+    old = str(write.old)
+    if write.op == "correct":
+        return f"fact {old[:8]} held at no time, so its correction gained none; use remember"
+    gone = f"fact {old[:8]} no longer held, so it lost nothing"
+    if (successor := _successor(writer, write)) is None:
+        return gone
+    displaced = any(event.fact == successor.id and event.kind in LOSSES for event in events)
+    return (
+        f"{gone}; {successor.short_id} ({one_line(successor)}) had taken "
+        f"its place, and {'this write displaced that' if displaced else 'now both hold'}"
+    )
+
+
+def _successor(writer: Writer, write: WriteRecord) -> Claim | None:
+    """The fact that held in place of the `old` one of `write`, before that write."""
+    writer.flush()
+    fact, seen, start = write.old, {write.fact}, write.for_rules().start
+    while fact and fact not in seen:
+        seen.add(fact)
+        spans: Spans = []
+        by = None
+        for event in events_of(writer.session, writer.head, [fact], END_OF_LOG):
+            if (event.seq, event.write) != write.position:
+                event.apply_to(spans)
+                by = event.by or by
+        if fact != write.old and end_of(spans, start):
+            [claim] = claims_at(writer.session, writer.head, [fact], END_OF_LOG)
+            return claim
+        fact = by
+    return None

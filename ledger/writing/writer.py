@@ -1,0 +1,437 @@
+"""Appending to a branch under its scope's lock."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ..base.canonical_json import canonical
+from ..base.times import FOREVER, TICK
+from ..db.session import Session
+from ..errors import Conflict, EverwasError, InvalidInput, NotFound
+from ..format.encoding import CommitHash, hashed_line
+from ..format.records import FORMATS, ClaimRecord, CommitRecord, EventRecord, WriteRecord
+from ..limits import MAX_WRITES, MOST_CHARS
+from ..model.commands import Envelope, Request
+from ..model.fact_types import Aging, Types
+from ..model.identity import Identity
+from ..model.ids import new_id
+from ..model.results import Claim
+from ..rules.decider import FactTip, digs, reword
+from ..rules.events import Found
+from ..rules.intervals import end_of
+from ..rules.state import Write
+from ..store.declarations import STEP, renew_version, vocabulary_of
+from ..store.extraction_queue import follow_liveness
+from ..store.heads import Address, Head, lock_head, read_head
+from ..store.slots import expect_unchanged, slots_of
+from .content_buffer import NewContents
+from .write_model import Tip
+from .write_notes import add_note, note_on_spelling, notes_on_request, notes_on_write
+
+# What a write raises when it is not to be made. The commit can go on after these.
+REFUSALS = (InvalidInput, NotFound, Conflict)
+
+_PENDING_WRITES = 2_000
+_FOLDED_WRITES = 30_000
+_CACHED_CHARS = 16_000_000
+
+_APPEND = """
+SELECT everwas.append(%(scope)s, %(branch)s, %(batch)s::jsonb),
+       everwas.save_tip(%(scope)s, %(branch)s, %(tip)s::jsonb)
+"""
+
+
+class _Checked(NamedTuple):
+    """A request that may be made, in the declared spelling. `named` is the fact that it names."""
+
+    request: Request
+    identity: Identity
+    named: Identity | None
+    as_said: dict[str, Any] | None
+    said_at: datetime
+    valid_to: datetime | None
+
+
+class Writer:
+    """Takes the lock, then makes commits: `begin`, any number of `write`s, `seal`.
+
+    Records go to the database in batches, and the last ones on `flush`. They count once the
+    session commits. Each is also shown to `seen`, in hash order. `notes` gathers what the writes
+    did that their caller may not expect.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        address: Address,
+        types: Types | None = None,
+        seen: Callable[[WriteRecord | EventRecord], object] = lambda record: None,
+    ) -> None:
+        self.session = session
+        self.head = self._open(address)
+        self.contents = NewContents(session, self.head)
+        self.tip = Tip(session, self.head, self.contents, self.flush)
+        self.notes: list[str] = []
+        self._pending = self.contents.unsaved
+        self._said: dict[tuple[str, str], str | None] = {}
+        self._last_said: dict[str, tuple[Any, str]] = {}
+        self._types = types or {}
+        self._seen = seen
+        self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
+        self._torn = False
+
+    def _open(self, address: Address) -> Head:
+        return lock_head(self.session, address)
+
+    def begin(
+        self,
+        envelope: Envelope,
+        recorded_at: datetime | None = None,
+        imported_at: datetime | None = None,
+    ) -> None:
+        if self.head.closed:
+            raise Conflict(f"this branch was {self.head.closed}, and takes no more commits")
+        self._said.clear()
+        self.commit = CommitRecord(
+            seq=self.head.seq + 1,
+            recorded_at=recorded_at or max(self.head.now, self.head.recorded_at + TICK),
+            actor=envelope.actor,
+            format=FORMATS[0],
+            parent=self.head.hash,
+            step=envelope.step,
+            message=self._keep("message", envelope.message),
+            source=self._keep("source", envelope.source),
+            basis=self._keep("basis", envelope.basis),
+            imported_at=imported_at,
+        )
+        self._hash = CommitHash(self.commit, FORMATS)
+        self._writes = self._events = 0
+        self._format = FORMATS[0]
+
+    @property
+    def is_full(self) -> bool:
+        return self._writes >= MAX_WRITES
+
+    def mark(self, **fields: Any) -> None:
+        """Say what the commit reverts, merges, closes or erases, before anything is added to it."""
+        self.commit = self.commit._replace(**fields)
+        self._hash = CommitHash(self.commit, FORMATS)
+
+    def cite(self, source: str) -> None:
+        """Give the commit, and writes with the same source, one that is stored already."""
+        self.contents.load(digests=[source])
+        self._said["source", self.contents.contents[source].body] = source
+        self.mark(source=source)
+
+    def note(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            add_note(self.notes, note)
+
+    def write(self, request: Request, unchanged_since: int | None = None) -> WriteRecord:
+        """Decide one write. If it is refused, the commit is as it was and can go on.
+
+        After any other exception, the commit cannot be sealed.
+        """
+        self._check_whole()
+        self._torn = True
+        try:
+            checked = self._check(request, unchanged_since)
+        except REFUSALS:
+            self._torn = False
+            raise
+        self.note(notes_on_request(request, checked.identity))
+        record = self._make(checked)
+        self._torn = False
+        return record
+
+    def _check(self, asked: Request, unchanged_since: int | None) -> _Checked:
+        """All that can refuse a write. This changes nothing but caches."""
+        if self.is_full:
+            raise InvalidInput(f"too many writes for one commit; the limit is {MAX_WRITES:,}")
+        said_at, valid_to = asked.dates(self.commit.recorded_at)
+        named_id = self.contents.find(asked.named).fact if asked.named else None
+        named = self.contents.identity(named_id) if named_id else None
+        vocabulary = vocabulary_of(self.session, self.head)
+        request, as_said = vocabulary.apply(asked, named), vocabulary.as_said(asked, named)
+        # The id may be that of a twin on another branch, or of the fact under an earlier spelling.
+        named = named and vocabulary.respell(named)
+        identity = request.identity(named)
+        slots = self.contents.look_up([identity, named] if named else [identity])
+        if unchanged_since is not None:
+            expect_unchanged(self.session, self.head, slots, unchanged_since)
+        return _Checked(request, identity, named, as_said, said_at, valid_to)
+
+    def _make(self, checked: _Checked) -> WriteRecord:
+        request, identity = checked.request, checked.identity
+        named = checked.named and self._claim_for(checked.named)
+        claim = self._claim_for(identity)
+        old = named if request.op in ("supersede", "correct") else None
+        given = request.given_wording()
+        self._writes += 1
+        record = WriteRecord(
+            seq=self.commit.seq,
+            n=self._writes,
+            op=request.op,
+            said_at=checked.said_at,
+            slot=claim.slot,
+            fact=claim.fact,
+            claim=claim.digest,
+            actor=request.actor,
+            valid_from=request.valid_from,
+            valid_to=checked.valid_to,
+            old=old and old.fact,
+            old_slot=old.slot if old and old.slot != claim.slot else None,
+            whole_slot=identity.whole_slot,
+            exclusive=request.exclusive,
+            wording=self.contents.store(given or None, claim.salt),
+            message=self._keep("message", request.message),
+            source=self._keep("source", request.source),
+            basis=self._keep("basis", request.basis),
+            as_said=self.contents.store(checked.as_said, claim.salt),
+        )
+        write = self._load(asked := record.for_rules(), named if record.gives else None)
+        declared = vocabulary_of(self.session, self.head).find(identity.predicate)
+        if declared and not declared.exclusive:
+            write = asked  # The fact may have been exclusive before it was declared otherwise.
+        if write.valid_to is None and (end := self._default_end(write, request)):
+            lapses = end != FOREVER and bool(
+                write.old or (write.exclusive and identity.shares_slot)
+            )
+            write = write._replace(valid_to=end, lapses=lapses)
+        if write is not asked:
+            settled = {name: getattr(write, name) for name in ("exclusive", "valid_to", "lapses")}
+            record = record._replace(**settled)
+        events = self._decide(record, write, given)
+        if write not in self.tip.desk.waiting:
+            self.note(notes_on_write(self, request, record, events))
+        return record
+
+    def _claim_for(self, identity: Identity) -> ClaimRecord:
+        claim, new_slot = self.contents.claim_for(identity)
+        if new_slot:
+            self.tip.desk.adopt([claim.slot])
+            if known := self.contents.spelled_otherwise(identity):
+                self.note([note_on_spelling(identity, known)])
+        return claim
+
+    def claim(self, fact: str) -> Claim:
+        """A fact on the desk, as it is worded by now."""
+        tip = self.tip.desk.tips.get(fact)
+        if wording := tip and tip.wording:
+            self.contents.load(digests=[wording])
+        return self.contents.claim(fact, wording)
+
+    def carry(self, writes: Sequence[WriteRecord]) -> None:
+        """Add writes from another commit, just as they were said there."""
+        for first in range(0, len(writes), _PENDING_WRITES):
+            batch = writes[first : first + _PENDING_WRITES]
+            self.contents.load_for(batch)
+            self.prefetch_slots(slots_of(batch))
+            for write in batch:
+                self._writes += 1
+                record = write._replace(seq=self.commit.seq, n=self._writes)
+                self.contents.accept_for(record)
+                self._decide(record, record.for_rules(), self.contents.value(write.wording) or {})
+
+    def restate(self, restatements: Iterable[WriteRecord]) -> None:
+        """Add these, once the events that they cause have been added."""
+        for each in restatements:
+            self._writes += 1
+            own = {"actor": self.commit.actor, "said_at": self.commit.recorded_at}
+            record = each._replace(seq=self.commit.seq, n=self._writes, **own)
+            self.contents.accept_for(record)
+            self._held.append((record, []))
+            if len(self._held) >= _PENDING_WRITES:
+                self.flush()
+        self.flush()
+
+    def add_event(self, event: EventRecord) -> None:
+        """Number and hash an event. Those that no write caused must come before the first write."""
+        self._events += 1
+        event = EventRecord(event.seq, self._events, *event[2:])
+        self._seen(event)
+        self._pending.events.append(self._hash.add(event))
+
+    def as_it_stands(self) -> CommitRecord:
+        """The open commit, with the format and hash that it has if nothing more is added."""
+        self._release()
+        return self.commit._replace(format=self._format, hash=self._hash.hex(self._format))
+
+    def seal(self, key: str | None = None, fingerprint: str | None = None) -> CommitRecord:
+        self._check_whole()
+        commit = self.as_it_stands()
+        self._pending.commits.append(hashed_line(commit))
+        if key is not None:
+            request = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
+            self._pending.requests.append(canonical(request))
+        self.head = self.head._replace(
+            seq=commit.seq,
+            hash=commit.hash,
+            recorded_at=commit.recorded_at,
+            has_reverts=self.head.has_reverts or bool(commit.reverts or commit.drops),
+            closed=commit.closes,
+        )
+        if commit.reverts or commit.drops:
+            follow_liveness(self.session, self.head, self.tip.undone)
+        declares = commit.basis and commit.step == STEP
+        if declares or (commit.reverts and self.head.vocabulary):
+            self.flush()
+            self.head = renew_version(self.session, self.head)
+        return commit
+
+    def look_up(self, requests: Iterable[Request]) -> set[str]:
+        """Fetch in one query the claims that these writes make, and return their stored slots."""
+        respell = vocabulary_of(self.session, self.head).respell
+        return self.contents.look_up(respell(r.identity()) for r in requests if not r.named)
+
+    def prefetch(self, requests: Sequence[Request]) -> None:
+        """Read in a few queries what these writes will need, and let go of what they will not."""
+        self._said.clear()
+        if self.contents.size() > _CACHED_CHARS:
+            self.flush()
+            self.contents.clear()
+        self.prefetch_slots(self.look_up(requests))
+        self.flush(wait=False)  # Postgres stores the last lot while this one is decided.
+
+    def prefetch_slots(self, slots: set[str]) -> None:
+        desk = self.tip.desk
+        if sum(map(len, desk.history.values())) > _FOLDED_WRITES:
+            self.keep_only(slots)
+        self.tip.load_whole(slots)
+        tips = (desk.tips.get(fact) for fact in self.contents.claims)
+        self.contents.load(digests=(tip.wording for tip in tips if tip and tip.wording))
+
+    def keep_only(self, slots: Iterable[str]) -> None:
+        """Store what is pending, and free the memory of all other slots."""
+        self.tip.keep_only(slots)
+
+    def flush(self, *, wait: bool = True) -> None:
+        self._release()
+        if self._pending.has_log() or self.tip.desk.changed:
+            tip = canonical(self.tip.take_changes())
+            params = self.head.params(batch=self._pending.take(), tip=tip)
+            (self.session.rows if wait else self.session.send)(_APPEND, params)
+
+    def _load(self, write: Write, inherits_from: ClaimRecord | None) -> Write:
+        """Bring the write's slots to the desk, and settle whether it is exclusive."""
+        tip, desk = self.tip, self.tip.desk
+        tip.clear_surfaces(among=write.slots)
+        missing = [slot for slot in write.slots if slot not in desk.history]
+        beside = any(desk.history.get(slot) for slot in write.slots)
+        if missing and (digs(write) or beside or tip.inherited(missing)):
+            tip.load_whole(missing)
+            missing = []
+        since = min(write.start, write.said_at)
+        if inherits_from:
+            if missing:
+                tip.load_surface(inherits_from.slot, inherits_from.fact, since, rivals=False)
+            if desk.tips.get(inherits_from.fact, FactTip()).exclusive:
+                write = write._replace(exclusive=True)
+        if missing:
+            tip.load_surface(
+                write.slot, write.fact, since, rivals=write.exclusive or not write.fact
+            )
+        return write
+
+    def _default_end(self, write: Write, request: Request) -> datetime | None:
+        """The lifetime of the type given, or of the fact's own if this makes it hold again."""
+        if write.fact is None or write.op not in ("remember", "supersede"):
+            return None
+        kind, desk = request.wording.get("type"), self.tip.desk
+        tip = desk.tips.get(write.fact)
+        if kind is None and tip and tip.wording and "type" in tip.worded_at:
+            self.contents.load(digests=[tip.wording])
+            held = end_of(desk.fold.slot(write.slot).fact(write.fact).spans, write.said_at)
+            kind = None if held else (self.contents.value(tip.wording) or {}).get("type")
+        lifetime = self._types.get(kind or "", Aging()).lifetime
+        return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
+
+    def _decide(
+        self, record: WriteRecord, write: Write, given: dict[str, Any]
+    ) -> list[EventRecord]:
+        desk, fact = self.tip.desk, record.fact
+        before = desk.tips.get(fact) or FactTip()
+        wording, worded_at = before.wording, before.worded_at
+        if given:
+            self.contents.load(digests=[wording] if wording else [])
+            current = self.contents.value(wording) or {}
+            merged, worded_at = reword(current, worded_at, given, write.said_at)
+            wording = self.contents.store(merged, self.contents.claims[fact].salt)
+        reworded = wording != before.wording
+        while (found := desk.decide(write, reworded=reworded)) is None:
+            self.tip.load_whole(write.slots)
+        if given:
+            desk.tips[fact].wording, desk.tips[fact].worded_at = wording, worded_at
+        self._held.append((record, events := self._events_of(record, found)))
+        if not desk.waiting:
+            self._release()
+        if len(self._pending.writes) >= _PENDING_WRITES or self._pending.chars > MOST_CHARS:
+            self.flush()
+        return events
+
+    def _events_of(self, write: WriteRecord, found: Found) -> list[EventRecord]:
+        tips = self.tip.desk.tips
+        return [
+            EventRecord(
+                seq=write.seq,
+                n=0,
+                kind=effect.kind,
+                cause=effect.cause,
+                slot=fact.slot.id,
+                fact=fact.id,
+                spans=effect.spans,
+                write=write.n,
+                by=effect.by and effect.by.id,
+                wording=tips[fact.id].wording,
+                ending=tips[fact.id].ending,
+            )
+            for fact, effects in found.items()
+            for effect in effects
+        ]
+
+    def _release(self) -> None:
+        """Number and hash the held writes and their events. They are held while one is waiting."""
+        desk = self.tip.desk
+        settled = {write.n: found for write, found in desk.settle().items()} if desk.waiting else {}
+        for write, events in self._held:
+            self._seen(write)
+            self._format = max(self._format, write.format)
+            self._pending.writes.append(self._hash.add(write))
+            for event in events or self._events_of(write, settled.get(write.n, {})):
+                self.add_event(event)
+        self._held.clear()
+
+    def _keep(self, field: str, said: Any) -> str | None:
+        """Store a source, message or basis, once a commit, under a salt of its own.
+
+        Equal texts in two fields are stored apart, since an erasure may take only one of them.
+        """
+        if said is None:
+            return None
+        last, body = self._last_said.get(field, (None, ""))
+        if last is not said:  # Many writes in a row may share one large source.
+            self._last_said[field] = said, (body := canonical(said))
+        if (field, body) not in self._said:
+            self._said[field, body] = self.contents.store(said, new_id())
+        return self._said[field, body]
+
+    def _check_whole(self) -> None:
+        if self._torn:
+            raise cut_short()
+
+
+class Rehearsal(Writer):
+    """Decides a commit without the lock, and stores nothing. Its session should be a snapshot."""
+
+    def _open(self, address: Address) -> Head:
+        return read_head(self.session, address)
+
+    def keep_only(self, slots: Iterable[str]) -> None:
+        """Nothing can be let go, as it could not be read again."""
+
+    def flush(self, *, wait: bool = True) -> None:
+        self._release()
+
+
+def cut_short() -> EverwasError:
+    return EverwasError("an earlier call in this commit was cut short; nothing was stored")

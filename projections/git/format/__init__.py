@@ -1,0 +1,1 @@
+"""The files of an export. These are stored format, and must not be reworded."""

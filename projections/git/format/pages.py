@@ -1,0 +1,197 @@
+"""The Markdown pages of an export, as a pure function of the commits so far.
+
+Every page and folder is bounded, and a fact never moves between pages, so the work for one commit
+does not grow with the history.
+"""
+
+import hashlib
+import re
+import unicodedata
+from collections import ChainMap
+from collections.abc import MutableMapping
+from copy import copy
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from ....ledger.base.disk_cache import Spill
+from ....ledger.base.times import BEGINNING
+from ....ledger.model.results import Event, periods_of, spans_of
+from ....ledger.rules.events import LOSSES
+from ....ledger.rules.intervals import Spans, add, remove
+from ....ledger.store.heads import Address
+from .markdown import Gist, escape, fact_lines, timeline_entry
+from .wording import count, time_text
+
+NO_SUBJECT = "Facts with no subject"
+NOTHING = "Nothing holds at any time."
+FOLDERS = ("subjects", "timeline")
+_FACTS_A_PAGE = 200
+_PERIODS_A_FACT = 200
+_PAGES_A_FOLDER = 500
+_TIMELINE_CHARS = 32_000
+
+_Line = tuple[str, datetime, str]  # Sorted by predicate, then by time.
+
+
+@dataclass(eq=False)
+class _Page:
+    path: str
+    title: str
+    lines: dict[str, list[_Line]] = field(default_factory=dict)  # By fact.
+
+    def text(self) -> str:
+        lines = sorted(line for lines in self.lines.values() for line in lines)
+        body = "\n".join(line for *_, line in lines) or NOTHING
+        return f"# {self.title}\n\n{body}\n"
+
+
+class Pages:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._imported_at: datetime | None = None
+        self._facts: MutableMapping[str, tuple[str, Spans]] = Spill(20_000)
+        self._subjects: MutableMapping[str, tuple[str, ...]] = Spill(20_000)
+        self._folders: list[tuple[tuple[str, str], ...]] = [()]  # Each page's path and title.
+        self._pages: MutableMapping[str, _Page] = Spill(2_000)
+        self._timeline: MutableMapping[str, str] = Spill(10)
+        self._month, self._part = "", 0
+        self._own: set[str] | None = None  # In a fork, the facts and pages that it has copied.
+
+    def fork(self) -> "Pages":
+        """Pages that go on from these and leave them alone. They last until these are added to."""
+        other = copy(self)
+        other._facts, other._pages = ChainMap({}, self._facts), ChainMap({}, self._pages)
+        other._subjects, other._timeline = (
+            ChainMap({}, self._subjects),
+            ChainMap({}, self._timeline),
+        )
+        other._folders, other._own = self._folders.copy(), set()
+        return other
+
+    def add_entry(self, gist: Gist) -> set[str]:
+        """Put the next commit on the timeline, and return the paths that this changes."""
+        if gist.commit.seq != 1:
+            return {self._extend_timeline(gist)}
+        self._imported_at = gist.commit.imported_at
+        return {self._extend_timeline(gist), "index.md"}
+
+    def add_events(self, events: list[Event]) -> set[str]:
+        changed, events = set[str](), [event for event in events if not event.fact.erased]
+        for event in events:
+            if event.fact_id not in self._facts:
+                self._place(event, changed)
+            path, held = self._facts[event.fact_id]
+            if self._first_touch(event.fact_id):
+                self._facts[event.fact_id] = path, (held := held.copy())
+            (remove if event.kind in LOSSES else add)(held, spans_of(event.periods))
+        for event in {event.fact_id: event for event in events}.values():
+            path, held = self._facts[event.fact_id]
+            if (lines := _lines(event, held)) != self._pages[path].lines[event.fact_id]:
+                self._to_change(path).lines[event.fact_id] = lines
+                changed.add(path)
+        return changed
+
+    def paths(self) -> list[str]:
+        return [*map(_index_path, range(len(self._folders))), *self._pages, *self._timeline]
+
+    def text(self, path: str) -> str:
+        if path in self._pages:
+            return self._pages[path].text()
+        if path in self._timeline:
+            return self._timeline[path]
+        return self._index(0 if path == "index.md" else int(path.split("/")[1]) - 1)
+
+    def _first_touch(self, key: str) -> bool:
+        if self._own is None or key in self._own:
+            return False
+        self._own.add(key)
+        return True
+
+    def _to_change(self, path: str) -> _Page:
+        if self._first_touch(path):
+            self._pages[path] = replace(self._pages[path], lines=self._pages[path].lines.copy())
+        return self._pages[path]
+
+    def _place(self, event: Event, changed: set[str]) -> None:
+        subject = event.fact.subject
+        pages = self._subjects.get(subject or "", ())
+        if not pages or len(self._pages[pages[-1]].lines) >= _FACTS_A_PAGE:
+            if len(self._folders[-1]) >= _PAGES_A_FOLDER:
+                self._folders.append(())
+                changed.add("index.md")
+            folder = len(self._folders) - 1
+            title = NO_SUBJECT if subject is None else escape(subject)
+            title += f" (page {len(pages) + 1})" if pages else ""
+            page = _Page(self._free_path(folder, subject, len(pages) + 1), title)
+            self._pages[page.path] = page
+            self._folders[-1] += ((page.path, title),)
+            self._subjects[subject or ""] = pages = (*pages, page.path)
+            changed |= {page.path, _index_path(folder)}
+        self._to_change(pages[-1]).lines[event.fact_id] = []
+        self._facts[event.fact_id] = pages[-1], []
+
+    def _free_path(self, folder: int, subject: str | None, part: int) -> str:
+        """Lower-case ASCII and a digest: safe and distinct on any file system."""
+        letters = unicodedata.normalize("NFKD", subject or "no subject").encode("ascii", "ignore")
+        slug = "-".join(re.findall("[a-z0-9]+", letters.decode().lower()))[:40].strip("-")
+        digest = hashlib.sha256((subject or "").encode()).hexdigest()
+        inside = f"subjects/{folder + 1}" if folder else "subjects"
+        suffix = f"_{part:03}" if part > 1 else ""
+        paths = (f"{inside}/{slug or 'subject'}-{digest[:n]}{suffix}.md" for n in range(6, 65))
+        return next(path for path in paths if path not in self._pages)
+
+    def _extend_timeline(self, gist: Gist) -> str:
+        month = gist.commit.recorded_at.isoformat()[:7]
+        if month != self._month:
+            self._month, self._part = month, 1
+        elif len(self._timeline[self._timeline_path()]) > _TIMELINE_CHARS:
+            self._part += 1
+        path = self._timeline_path()
+        self._timeline[path] = self._timeline.get(path, f"# {month}\n") + timeline_entry(gist)
+        return path
+
+    def _timeline_path(self) -> str:
+        return f"timeline/{self._month}{f'_{self._part:04}' if self._part > 1 else ''}.md"
+
+    def _index(self, folder: int) -> str:
+        pages = sorted(self._folders[folder], key=lambda page: (page[1].casefold(), page[0]))
+        links = [f"- [{title}]({p.rpartition('/')[2] if folder else p})" for p, title in pages]
+        if folder:
+            return "\n".join([f"# Subjects, folder {folder + 1}", "", *links, ""])
+        lines = [
+            f"# {escape(self._address.scope)}",
+            "",
+            "An everwas memory, with one Git commit for each commit of its ledger. A subject's",
+            "page has a line for each period in which a fact holds. The [timeline](timeline)",
+            "tells who changed what, and on what words. `everwas verify DIR` checks all of it",
+            "against the hash chain in `verify/`. Times are UTC.",
+        ]
+        if self._imported_at:
+            lines += (
+                "",
+                f"Imported on {time_text(self._imported_at)}: earlier times are the file's own.",
+            )
+        lines += "", "## Subjects", "", *links
+        more = range(1, len(self._folders))
+        lines += (f"- [More subjects, folder {n + 1}]({_index_path(n)})" for n in more)
+        return "\n".join([*lines, ""])
+
+
+def is_ours(path: str) -> bool:
+    """Whether an export writes at `path`. People may keep what they like elsewhere."""
+    return path.split("/")[0] in (*FOLDERS, "verify", "index.md", ".gitattributes")
+
+
+def _index_path(folder: int) -> str:
+    return f"subjects/{folder + 1}/index.md" if folder else "index.md"
+
+
+def _lines(event: Event, held: Spans) -> list[_Line]:
+    claim, shown = event.fact, held[-_PERIODS_A_FACT:]
+    predicate = claim.predicate or ""
+    texts = fact_lines(claim, periods_of(shown), event.ending)
+    lines = [(predicate, start, text) for (start, _), text in zip(shown, texts, strict=True)]
+    if earlier := len(held) - len(shown):
+        note = f"- `{claim.short_id}` has {count(earlier, 'earlier period')}, not listed"
+        lines.append((predicate, BEGINNING, note))
+    return lines

@@ -1,0 +1,1 @@
+"""From Git to the ledger: other databases' commits, and people's edits."""

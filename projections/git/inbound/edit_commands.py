@@ -1,0 +1,242 @@
+"""What the lines that a person removed from the pages, and those they added, mean as writes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from ....ledger.base.canonical_json import canonical
+from ....ledger.base.display import as_text, excerpt
+from ....ledger.base.times import BEGINNING, FOREVER, Calendar
+from ....ledger.base.validation import check_object, check_words
+from ....ledger.errors import Ambiguous, InvalidInput, NotFound
+from ....ledger.model.commands import Request, make_request
+from ....ledger.model.identity import Identity
+from ....ledger.model.results import Claim, periods_of
+from ....ledger.rules.intervals import Span, Spans, add, common, without
+from ....ledger.rules.state import Op
+from ....ledger.writing.writer import Writer
+from ..format.markdown import fact_lines
+from ..format.wording import shown_as_message
+from .page_parser import Line, read_line
+
+# Text that only starts as JSON does: `[draft] plan`, a Markdown link, `"Dune" by Herbert`.
+_PROSE = re.compile(r'\[[^\W\d][^\[\]",]*\][ (].*[^\]}]|"[^"]+",? [^"]*[^"\]}]')
+
+
+@dataclass
+class _Edit:
+    """One fact as the ledger has it, the lines of it that went, and those that took their place."""
+
+    claim: Claim
+    spans: Spans
+    exclusive: bool
+    removed: list[tuple[Line, Span]]
+    added: list[Line]
+
+
+def requests_for(
+    writer: Writer, actor: str, removed: list[Line], added: list[Line], notes: list[str]
+) -> Iterator[tuple[str, Request]]:
+    """Each write with the place of its line. All are worked out before the first is made."""
+    edits: dict[str, _Edit] = {}
+    by_mark: dict[str | None, _Edit] = {}
+    gone = {x.id for x in (*removed, *added) if x.id and _is_erased(writer, x.id)}
+    notes += (
+        f"the edit of fact {fact} is not kept, as that has been erased" for fact in sorted(gone)
+    )
+    removed, added = ([line for line in lines if line.id not in gone] for lines in (removed, added))
+    notes += _check_values(removed, added)
+    for line in removed:
+        if found := _find(writer, line):
+            edit = edits.setdefault(found[0].claim.id, found[0])
+            edit.removed.append((line, found[1]))
+            by_mark[line.statement] = by_mark[line.id or line.statement] = edit
+        else:
+            notes.append(f"{line.where}, as it was, had already stopped holding")
+    new: list[Line] = []
+    for line in added:
+        edit = by_mark.get(line.statement) or by_mark.get(line.id)
+        (edit.added if edit else new).append(line)
+
+    def request(line: Line, op: Op, arguments: dict[str, Any], source: str) -> tuple[str, Request]:
+        try:
+            return line.where, make_request(op, actor, Calendar(), arguments | {"source": source})
+        except InvalidInput as error:
+            raise InvalidInput(f"{line.where}: {error}") from None
+
+    for edit in edits.values():
+        told = [f"was: {line.raw[2:]}" for line, _ in edit.removed[:5]]
+        told += (f"now: {line.raw[2:]}" for line in edit.added[:5])
+        for line, op, arguments in _writes(edit):
+            yield request(line, op, arguments, "\n".join([line.where, *told]))
+    for line in new:
+        arguments = _claim(line) | line.details | (_dates(line.span) if line.span else {})
+        yield request(line, "remember", arguments, f"{line.where}\nadded: {line.raw[2:]}")
+
+
+def _check_values(removed: list[Line], added: list[Line]) -> Iterator[str]:
+    """Refuse a value that is malformed JSON, and give a note on one that has turned into text.
+
+    Pages show a string such as `{draft` without quotes, so a line that had one may keep one.
+    """
+    before = {line.id or line.statement: line for line in removed}
+    for line in (line for line in added if line.json_error):
+        old = before.get(line.id or line.statement)
+        if old and old.json_error and _resembles_json(old.object):
+            continue
+        was_nested = old and isinstance(old.object, dict | list)
+        if _resembles_json(line.object) or (was_nested and {*line.object} & {*'{}[]"'}):
+            raise InvalidInput(
+                f"{line.where}: {excerpt(line.object)} is not a valid JSON value "
+                f"({line.json_error}); mend it, or put it in double quotes if it is text"
+            )
+        if old and not isinstance(old.object, str | None):
+            yield f"{line.where}: {excerpt(line.object)} is kept as text, and the old value was not"
+
+
+def _resembles_json(text: str) -> bool:
+    return text == "null" or (text.startswith(("{", "[", '"')) and not _PROSE.fullmatch(text))
+
+
+def _is_erased(writer: Writer, prefix: str) -> bool:
+    try:
+        writer.contents.find(prefix)
+    except NotFound:
+        return writer.contents.was_erased(prefix)
+    except Ambiguous:
+        pass
+    return False
+
+
+def _find(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
+    """The fact and period that `line` shows, by its id or else by what it says."""
+    contents, tip = writer.contents, writer.tip
+    candidates = []
+    try:
+        candidates += [contents.find(line.id)] if line.id else []
+    except Ambiguous as error:
+        candidates += (contents.find(claim.id) for claim in error.candidates)
+    except NotFound:
+        pass
+    candidates += filter(None, [contents.known(_identity(line))])
+    for record in candidates:
+        tip.load_whole([record.slot])
+        if not (known := tip.desk.tips.get(record.fact)):
+            continue
+        contents.load(digests=filter(None, [known.wording]))
+        claim = contents.claim(record.fact, known.wording)
+        spans = tip.desk.fold.slot(record.slot).fact(record.fact).spans.copy()
+        # An earlier edit may have moved the period's ends, without the page showing it.
+        same = [span for span in spans if line.span in (None, _as_shown(span))]
+        for span in (same or [s for s in spans if line.span and common([s], [line.span])])[-1:]:
+            shown = read_line(claim.subject, "", fact_lines(claim, periods_of([span]), None)[0])
+            if shown.statement == line.statement:
+                return _Edit(claim, spans, known.exclusive, [], []), span
+    return None
+
+
+def _writes(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
+    old, claim = edit.removed[0][0], edit.claim
+    gone: Spans = []
+    add(gone, sorted(span for _, span in edit.removed))
+    versions: dict[str, list[Line]] = defaultdict(list)
+    for line in edit.added:
+        versions[line.statement].append(line)
+
+    # The fact itself, or what it is corrected to, if that is all that has become of it.
+    heir = versions.pop(old.statement, [])
+    if not heir and len(versions) == 1 and gone == edit.spans:
+        heir = versions.popitem()[1]
+    target: dict[str, Any] = {"fact": claim}
+    if heir:
+        line = heir[0]
+        if line.statement != old.statement:
+            if any(
+                getattr(old, part) and not getattr(line, part) for part in ("subject", "predicate")
+            ):
+                raise InvalidInput(
+                    f"{line.where}: to drop a subject or predicate, remove the id too"
+                )
+            said = _claim(line) | ({"object": claim.object} if shown_as_message(claim) else {})
+            # A text that was left as it is would go on naming the old value.
+            if (
+                None not in (line.object, old.object)
+                and line.object != old.object
+                and line.text == old.text
+                and as_text(old.object) in (old.text or "")
+            ):
+                said["text"] = None
+            yield line, "correct", {"fact": claim} | said | line.details
+            target = said if said["object"] is None else said | {"text": None}
+        elif changed := _reworded(old, line):
+            same = {} if claim.object is None else {"object": claim.object}
+            yield line, "correct", {"fact": claim} | same | changed
+
+    wanted = _wanted(heir, edit, gone)
+    line = heir[0] if heir else old
+    if wholly := gone == edit.spans and not wanted:
+        yield line, "retract", target
+    for start, end in [] if wholly else without(gone, wanted):
+        if end == edit.spans[-1][1] and wanted and wanted[-1][1] == start:
+            yield line, "end", target | {"at": start}
+        else:
+            yield line, "retract", target | _dates((start, end))
+    for span in without(wanted, edit.spans):
+        yield line, "remember", target | _dates(span) | {"exclusive": edit.exclusive}
+    for others in versions.values():
+        for span in _wanted(others, edit, gone):
+            arguments = _claim(others[0]) | others[0].details | _dates(span)
+            yield others[0], "remember", arguments | {"exclusive": edit.exclusive}
+
+
+def _wanted(lines: list[Line], edit: _Edit, gone: Spans) -> Spans:
+    """The time that `lines` ask for. Pages leave out parts of a second, which are put back."""
+    starts = {(line.span or _as_shown(span))[0]: span[0] for line, span in edit.removed}
+    ends = {(line.span or _as_shown(span))[1]: span[1] for line, span in edit.removed}
+    wanted: Spans = []
+    for line in lines:
+        if line.span is None:
+            add(wanted, gone)
+            continue
+        start, end = starts.get(line.span[0], line.span[0]), ends.get(line.span[1], line.span[1])
+        if end <= start:
+            raise InvalidInput(f"{line.where}: the period ends before it starts")
+        add(wanted, [(start, end)])
+    return wanted
+
+
+def _reworded(old: Line, new: Line) -> dict[str, Any]:
+    was, now = ({"text": x.text, "metadata": {}} | x.details for x in (old, new))
+    for name, value in was.items():
+        if value is not None and now.get(name) is None:
+            raise InvalidInput(f"{new.where}: a fact's {name} can be changed, but not taken away")
+    return {
+        name: value for name, value in now.items() if canonical(value) != canonical(was.get(name))
+    }
+
+
+def _claim(line: Line) -> dict[str, Any]:
+    return {name: getattr(line, name) for name in ("subject", "predicate", "object", "text")}
+
+
+def _identity(line: Line) -> Identity:
+    subject, predicate, text = (
+        x and check_words(x, line.where) for x in (line.subject, line.predicate, line.text)
+    )
+    if line.object is None:
+        return Identity(subject, predicate, None, text)
+    return Identity(subject, predicate, check_object(line.object))
+
+
+def _dates(span: Span) -> dict[str, Any]:
+    return {"valid_from": span[0], "valid_to": "forever" if span[1] == FOREVER else span[1]}
+
+
+def _as_shown(span: Span) -> Span:
+    def to_the_second(moment: datetime) -> datetime:
+        return moment if moment in (BEGINNING, FOREVER) else moment.replace(microsecond=0)
+
+    return to_the_second(span[0]), to_the_second(span[1])

@@ -1,0 +1,144 @@
+"""The package as it is installed, and docs that cannot go stale."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from itertools import pairwise
+
+import pytest
+import typer
+from helpers import ROOT
+from markdown_it import MarkdownIt
+
+from everwas.api.bootstrap.settings import Settings
+from everwas.api.cli.main import application
+from everwas.workers.importers.files.history import FIELDS
+
+SOURCE = ["api", "ledger", "migrations", "projections", "workers"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def test_the_list_of_packages_is_complete():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {
+        path.parent.relative_to(ROOT) for top in SOURCE for path in (ROOT / top).rglob("*.py")
+    }
+    assert set(listed) == {"everwas", *(".".join(("everwas", *folder.parts)) for folder in folders)}
+
+
+def test_the_demo_runs_from_a_wheel_beside_a_users_own_modules(tmp_path):
+    source, site, project = (tmp_path / name for name in ("source", "site", "project"))
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    build = [
+        sys.executable,
+        "-m",
+        "build",
+        "--wheel",
+        "--no-isolation",
+        "--outdir",
+        tmp_path,
+        source,
+    ]
+    subprocess.run(build, check=True, capture_output=True, cwd=tmp_path)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name.split("/")[0].split("-")[0] for name in wheel.namelist()} == {"everwas"}
+        wheel.extractall(site)
+    project.mkdir()
+    for name in SOURCE:
+        (project / f"{name}.py").write_text("raise ImportError('the user\\'s own module')")
+    env = os.environ | {"PYTHONPATH": str(site), "EVERWAS_HOME": str(tmp_path / "home")}
+
+    def python(*arguments):
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=project, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert python("-c", "import everwas; print(everwas.__file__)").startswith(str(site))
+    try:
+        assert "OK  4 commits" in python("-m", "everwas", "demo")
+    finally:
+        python("-m", "everwas", "db", "stop")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_python_examples_run(page, private, monkeypatch, tmp_path):
+    monkeypatch.setenv("EVERWAS_URL", private.url)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    names["ledger"].close()
+    assert private.ledger.scopes()
+
+
+def code_spans(text):
+    return re.findall(r"`([^`]+)`", re.sub(r"^```.*?^```", "", text, flags=re.S | re.M))
+
+
+def names_with_a_row(page):
+    """What the first column of the page's tables has in code spans."""
+    cells = re.findall(r"^\|([^|]*)\|", page.read_text(), re.M)
+    return {span for cell in cells for span in code_spans(cell)}
+
+
+def test_every_command_option_setting_and_field_is_documented():
+    """An example or a longer name that contains it does not count."""
+    settings = {f"EVERWAS_{name.upper()}" for name in Settings.__dataclass_fields__}
+    missing = settings - names_with_a_row(ROOT / "docs/running.md")
+    missing |= set(FIELDS) - names_with_a_row(ROOT / "docs/history-files.md")
+
+    spans = [span.split() for span in code_spans((ROOT / "docs/command-line.md").read_text())]
+    manual = " ".join(span for page in PAGES for span in code_spans(page.read_text()))
+    words = set(re.findall(r"[\w-]+", manual))
+    waiting = [([name], c) for name, c in typer.main.get_command(application()).commands.items()]
+    for path, command in waiting:
+        waiting += [([*path, sub], c) for sub, c in getattr(command, "commands", {}).items()]
+        if not any(span[: len(path)] == path for span in spans):
+            missing.add(" ".join(path))
+        missing |= {flag for p in command.params for flag in p.opts if flag[0] == "-"} - words
+    assert not missing, f"not documented: {sorted(missing)}"
+
+
+def test_the_commands_in_examples_are_ones_that_everwas_takes():
+    text = "\n".join(b for page in PAGES for kind in ("sh", "console") for b in blocks(page, kind))
+    examples = re.findall(r"^(?:\$ |\w+=\S+ )?everwas ([^>\n]*)", text, re.M)
+    assert len(examples) > 20
+    for example in examples:
+        command, words = typer.main.get_command(application()), shlex.split(example, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(example, words)
+
+
+def test_each_guarantee_names_tests_that_exist():
+    tests = "".join(file.read_text() for file in (ROOT / "tests").rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    assert named and [name for name in named if f"def {name}(" not in tests] == []
+
+
+def anchors(page):
+    """The anchors that GitHub gives the page's headings."""
+    tokens = MarkdownIt().parse(page.read_text())
+    titles = (text.content for tag, text in pairwise(tokens) if tag.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_between_pages_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)", page.read_text()):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []

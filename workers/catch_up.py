@@ -1,0 +1,137 @@
+"""Doing the workers' jobs in the foreground, for a caller who waits until none is left."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from ..ledger.base.display import excerpt
+from ..ledger.db.pool import Database
+from ..ledger.db.session import Session
+from ..ledger.store.heads import Address, Head, read_head
+from ..projections.base import Progress, Projection
+from ..projections.git.mirror import MIRROR, update_mirror
+from ..projections.registry import EXTRACTION, Catalog, Lag
+from ..projections.search.embedding import NoModel, refusal_note
+from .extraction import jobs as extraction
+from .extraction.extractor import Extractor
+from .job_locks import turn
+from .jobs import succeeded
+
+Report = Callable[[str, str, int, int], object]
+_PATIENCE_SECONDS = 10.0
+
+log = logging.getLogger("everwas")
+
+
+def catch_up(
+    database: Database, catalog: Catalog, scopes: list[str] | None, report: Report | None
+) -> None:
+    """Return once these scopes are current, stopped jobs too, or as current as with no model."""
+    _catch_up_projections(database, catalog, _behind(database, catalog, scopes), report)
+
+
+def catch_up_all(
+    extractor: Extractor, catalog: Catalog, scopes: list[str] | None, report: Report | None
+) -> None:
+    """The same, with extractions before it and mirrors after it."""
+    database = extractor.database
+    lags = _behind(database, catalog, scopes)
+    waiting = [Address(lag.scope, lag.branch) for lag in lags if lag.projection == EXTRACTION]
+    if waiting and extractor.model:
+        _catch_up_extractions(extractor, waiting, catalog.max_attempts)
+        lags = _behind(database, catalog, scopes)
+    _catch_up_projections(database, catalog, lags, report)
+    for lag in (lag for lag in lags if lag.projection == MIRROR):
+        update_mirror_now(database, lag.scope)
+
+
+def _behind(database: Database, catalog: Catalog, scopes: list[str] | None) -> list[Lag]:
+    with database.session(loose=True) as session:
+        if scopes is None:
+            session.unhurried()
+        return [lag for lag in catalog.lags(session, scopes) if not lag.current]
+
+
+def _catch_up_projections(
+    database: Database, catalog: Catalog, lags: list[Lag], report: Report | None
+) -> None:
+    no_model = False
+    for lag in (lag for lag in lags if lag.projection in catalog.projections):
+        if not (no_model and lag.projection == "vectors"):
+            try:
+                _catch_up(database, catalog.projections[lag.projection], lag, report)
+            except NoModel as error:
+                log.warning("%s; search is by keyword until it can be", error)
+                no_model = True
+
+
+def _catch_up_extractions(extractor: Extractor, addresses: list[Address], most: int) -> None:
+    """Try each job that is left, failed ones too, oldest first, up to the first error."""
+    with extractor.database.session() as session:
+        for scope in {address.scope for address in addresses}:
+            extraction.retry(session, scope)
+        left = [
+            (address, job.source)
+            for address in addresses
+            for job in extraction.extractions(session, read_head(session, address), ended=False)
+        ]
+    for address, seq in left:
+        extraction.finish(extractor, address, seq, most)
+
+
+def update_mirror_now(database: Database, scope: str) -> list[str]:
+    with database.session() as session:
+        head = read_head(session, Address(scope))
+    while True:
+        with turn(database, head.scope, MIRROR) as taken, database.session() as session:
+            if taken:
+                notes = update_mirror(database, session, scope, head, even_if_current=True)
+                succeeded(session, head.scope, MIRROR)
+                return notes
+        time.sleep(0.05)
+
+
+def _catch_up(database: Database, projection: Projection, lag: Lag, report: Report | None) -> None:
+    progress = progress_of(report, lag.scope, projection)
+    with database.session(loose=True, lane="models") as session:
+        head = read_head(session, Address(lag.scope, lag.branch))
+        goal = projection.goal(session, head)
+        # Only a model's work is worth taking turns for. The others wait on their build's lock.
+        turns = _in_turn(database, session, head, projection, goal, progress)
+        with turns if projection.needs else nullcontext():
+            build = projection.catch_up(session, head, goal, progress)
+        if build.refused:
+            log.warning("In scope %s, %s", excerpt(lag.scope), refusal_note(build.refused_facts))
+        if lag.error:
+            succeeded(session, head.scope, projection.name)
+
+
+@contextmanager
+def _in_turn(
+    database: Database,
+    session: Session,
+    head: Head,
+    projection: Projection,
+    goal: int,
+    progress: Progress | None,
+) -> Iterator[None]:
+    """A worker that has the turn is left to it for as long as it gets anywhere."""
+    seen, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        with turn(database, head.scope, projection.name) as taken:
+            # With steady writes, its turn may never end.
+            if taken or seen > goal or time.monotonic() > deadline:
+                yield
+                return
+        time.sleep(0.02)
+        builds = projection.builds(session, head)
+        reached = next((b.checkpoint for b in builds if b.variant == projection.variant), 0)
+        if reached != seen:
+            seen, deadline = reached, time.monotonic() + _PATIENCE_SECONDS
+            if progress:
+                progress(min(reached, goal), goal)
+
+
+def progress_of(report: Report | None, scope: str, projection: Projection) -> Progress | None:
+    return report and (lambda done, total: report(scope, projection.name, done, total))

@@ -1,0 +1,194 @@
+"""Checking each thing that a model proposes against the source, and turning it into a write."""
+
+import unicodedata
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from ...ledger.base.display import as_text, excerpt
+from ...ledger.base.times import Calendar
+from ...ledger.base.validation import check_json, check_words
+from ...ledger.errors import InvalidInput
+from ...ledger.model.commands import Request, make_request
+from ...ledger.model.conversations import Turn
+from ...ledger.model.identity import folded
+from ...ledger.model.predicates import Vocabulary
+from ...ledger.model.results import Claim
+from ...ledger.rules.state import Op
+from ...ledger.store.extraction_queue import KEPT_WITHOUT
+from .dates import DateReader, Dates
+from .evidence import find_words, mentions
+from .known_names import Names, spelling_among
+from .prompt import Question
+from .reply_shapes import filled_fields, shape_fault
+
+Slot = tuple[str, str]  # A subject and a predicate, both folded.
+
+_FIRST_PERSON = ("i", "me")
+_TRUTHS = {"true": True, "false": False}
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """A write that the source supports. `named` may come from an earlier item."""
+
+    request: Request
+    named: Claim | None
+    caveats: list[str]
+
+
+@dataclass(frozen=True)
+class Checker:
+    actor: str
+    said_at: datetime
+    model: str
+    calendar: Calendar
+    language: str
+    vocabulary: Vocabulary
+    names: Names = field(default_factory=Names)
+
+    def check(self, item: Any, question: Question) -> Proposed:
+        """Raises `InvalidInput`, with the reason, for an item that is to be rejected."""
+        if fault := shape_fault(item := check_json(item, "item")):
+            raise InvalidInput(fault)
+        given, kind, named = filled_fields(item), item["op"], None
+        if kind != "new" and not (named := question.known.get(str(given["fact"]))):
+            raise InvalidInput(f"it names a fact that was not shown, {excerpt(given['fact'])}")
+        turn, quote = _find(given["quote"], question)
+        said_at = turn.said_at or self.said_at
+        # What an end or a reconfirmation is about is the fact that it names.
+        value = _value(vars(named) if named and kind != "supersede" else given)
+        if kind != "end":
+            self._require_support(value, turn, question)
+        reader = DateReader(turn.text, quote, said_at, self.calendar, _truth(given.get("past")))
+        dates = self._dates(reader, given, value)
+        caveats = [f"{KEPT_WITHOUT} date: {reason}" for reason in dates.unread.values()]
+
+        arguments: dict[str, Any] = {"fact": named, "said_at": said_at}
+        if kind == "end":
+            arguments["at"] = dates.end or dates.start
+        else:
+            arguments |= {"valid_from": dates.start, "valid_to": dates.end}
+        if kind in ("new", "supersede"):
+            arguments |= self._claim(given, named, turn, question)
+            arguments |= _options(given, dates, question, caveats)
+            declared = self.vocabulary.find(arguments["predicate"] or (named and named.predicate))
+            if declared and not declared.exclusive:
+                arguments["exclusive"] = False  # The declaration decides.
+        op: Op = "remember" if kind in ("new", "reconfirm") else kind
+        request = make_request(op, self.actor, self.calendar, arguments)
+        basis = {"quote": quote, "model": self.model}
+        basis |= {"inferred": dates.inferred} if dates.inferred else {}
+        return Proposed(replace(request, basis=basis), named, caveats)
+
+    def slots(self, item: Any, question: Question) -> set[Slot]:
+        """The slots that an item speaks of, as far as that can be told even if it is rejected."""
+        given = filled_fields(item) if isinstance(item, dict) else {}
+        named = None if given.get("op") == "new" else question.known.get(str(given.get("fact")))
+        pairs = [(named.subject, named.predicate)] if named else []
+        if not named or given.get("op") == "supersede":
+            subject = given.get("subject") or (named and named.subject)
+            predicate = given.get("predicate") or (named and named.predicate)
+            is_speaker = folded(str(subject)) in _FIRST_PERSON
+            subjects = [turn.speaker for turn in question.sources] if is_speaker else [subject]
+            pairs += ((each, predicate) for each in subjects)
+        return {
+            (folded(subject), folded(declared.name if declared else predicate))
+            for subject, predicate in pairs
+            if isinstance(subject, str) and isinstance(predicate, str)
+            for declared in [self.vocabulary.find(predicate)]
+        }
+
+    def _claim(
+        self, given: dict[str, Any], named: Claim | None, turn: Turn, question: Question
+    ) -> dict[str, Any]:
+        subject = given.get("subject") and self._subject(given["subject"], named, turn, question)
+        if predicate := given.get("predicate"):
+            predicate = self._predicate(
+                check_words(predicate, "predicate"), subject, named, question
+            )
+        claim = {"subject": subject, "predicate": predicate, "metadata": turn.metadata or None}
+        return claim | {name: given.get(name) for name in ("object", "text")}
+
+    def _predicate(
+        self, given: str, subject: str | None, named: Claim | None, question: Question
+    ) -> str:
+        """A declared predicate is respelled too, as its declaration may be reverted."""
+        shown = [name for each in self.vocabulary.predicates for name in (each.name, *each.aliases)]
+        shown += (each for each in question.predicates if isinstance(each, str))
+        known = spelling_among(given, [named and named.predicate]) or self.names.predicate(
+            given, subject or (named and named.subject), shown
+        )
+        return given if self.vocabulary.find(given) and not self.vocabulary.find(known) else known
+
+    def _subject(self, given: str, named: Claim | None, turn: Turn, question: Question) -> str:
+        name = turn.speaker if folded(given) in _FIRST_PERSON else check_words(given, "subject")
+        shown = [*(each.subject for each in question.known.values()), *question.subjects]
+        speaker = spelling_among(name, (each.speaker for each in question.turns))
+        texts = [each.text for each in question.turns]
+        if not (speaker or spelling_among(name, shown) or mentions(texts, name, self.language)):
+            raise InvalidInput(f"the source does not mention {excerpt(name)}")
+        return (
+            spelling_among(name, [named and named.subject])
+            or spelling_among(name, shown)
+            or self.names.subject(speaker or name)
+        )
+
+    def _require_support(self, value: str, turn: Turn, question: Question) -> None:
+        """An answer such as "Yes, since May" leans on the message before it."""
+        at = question.turns.index(turn)
+        around = [each.text for each in question.turns[max(0, at - 1) : at + 1]]
+        is_answer = value.lower() in ("true", "false", "yes", "no")
+        if not is_answer and not mentions(around, value, self.language):
+            raise InvalidInput(f"the quoted message does not mention {excerpt(value)}")
+
+    def _dates(self, reader: DateReader, given: dict[str, Any], value: str) -> Dates:
+        start, end = (str(given[name]) if name in given else None for name in ("from", "until"))
+        of_an_end = given["op"] == "end"
+        if not (start or end):
+            return reader.infer(
+                lambda state: mentions([state], value, self.language), of_an_end=of_an_end
+            )
+        dates = reader.read(start, end, of_an_end=of_an_end)
+        if dates.end and not dates.start and dates.end <= reader.said_at and not of_an_end:
+            raise InvalidInput(f"it was over by {excerpt(end)}, and has no start")
+        return dates
+
+
+def _options(
+    given: dict[str, Any], dates: Dates, question: Question, caveats: list[str]
+) -> dict[str, Any]:
+    """The type, confidence and exclusiveness of a new fact. One that is unfit becomes a caveat."""
+    kind, sure, exclusive = (given.get(name) for name in ("type", "confidence", "exclusive"))
+    options = {
+        "type": kind if kind in list(question.types) else None,
+        "confidence": sure if type(sure) in (int, float) and 0 <= float(sure or 0) <= 1 else None,
+        "exclusive": _truth(exclusive),
+    }
+    if "until" in dates.unread and options["type"] in question.lifetimes:
+        options["type"] = None  # The message gives an end, and the type's lifetime is not that end.
+    caveats += (
+        f"{KEPT_WITHOUT} {name}, {excerpt(given[name])}"
+        for name, value in options.items()
+        if value is None and name in given
+    )
+    return options
+
+
+def _value(fields: dict[str, Any]) -> str:
+    return as_text(fields["text"] if fields.get("object") is None else fields["object"])
+
+
+def _truth(value: object) -> bool | None:
+    """A server that does not enforce the schema lets "true" through as a string."""
+    return _TRUTHS.get(str(value).lower())
+
+
+def _find(quote: str, question: Question) -> tuple[Turn, str]:
+    """The turn that has these words, and the words as it has them."""
+    if not any(map(str.isalnum, quote)):
+        raise InvalidInput("it quotes nothing")
+    for turn in question.sources:
+        if found := find_words(quote, turn.text):
+            return turn, unicodedata.normalize("NFC", turn.text)[found.start() : found.end()]
+    raise InvalidInput("the source does not have the quoted words")

@@ -1,0 +1,1 @@
+"""Importing history files, chat exports and other memory stores."""

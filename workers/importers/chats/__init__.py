@@ -1,0 +1,1 @@
+"""Importing exports of conversations."""

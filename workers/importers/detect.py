@@ -1,0 +1,170 @@
+"""Telling what a path or URL holds, from its content."""
+
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+from ...ledger.base.urls import shown_path
+from ...ledger.base.validation import check_path
+from ...ledger.errors import InvalidInput
+from ...projections.git.format.chain_files import MANIFEST
+from .chats import conversations as chats
+from .chats.formats import APPS, is_message_row, kind_of
+from .files.archives import exported_rows
+from .files.history import names_a_claim
+from .files.json_rows import array_of, json_rows, looks_like_json
+from .files.sqlite import columns, is_sqlite
+from .files.text import open_text
+from .model import Store
+from .stores import diffmem, graphiti, mcp_memory, mem0, temporalmem
+from .stores import graph_databases as graphs
+
+Rows = Callable[[], Iterator[tuple[str, Any]]]
+
+_ROWS_TRIED = 20
+_QDRANT = ("collection/*/storage.sqlite", "*/collection/*/storage.sqlite")
+
+
+def recognise(
+    source: Any, history: Any = None, table: str | None = None, encoding: str | None = None
+) -> Store | None:
+    """The store at `source`, or None for a file that can only be a history file."""
+    edits = None if history is None else check_path(history)
+    if edits and not _is_history(edits):
+        raise InvalidInput(f"history: {shown_path(edits)} is not mem0's history database")
+    scheme = (
+        source.partition("://")[0].partition("+")[0]
+        if "://" in str(source) and isinstance(source, str)
+        else None
+    )
+    if scheme in ("postgres", "postgresql"):
+        return mem0.store(partial(mem0.in_pgvector, source, table), edits)
+    if scheme in ("bolt", "neo4j"):
+        found = graphiti.store(partial(graphs.neo4j, source))
+    elif scheme:
+        raise InvalidInput("a URL to import from starts with bolt://, neo4j:// or postgresql://")
+    else:
+        path = check_path(source)
+        try:
+            path.stat()
+            found = (_in_folder if path.is_dir() else _in_file)(path, edits, encoding)
+        except OSError as error:
+            raise InvalidInput(f"cannot read {shown_path(path)}: {error.strerror}") from None
+    if table or (edits and not (found and found.name == "mem0")):
+        raise InvalidInput("history is only for mem0's memories, and table only for its Postgres")
+    return found
+
+
+def _is_history(path: Path) -> bool:
+    return {"memory_id", "old_memory", "new_memory", "event"} <= columns(path, "history")
+
+
+def _in_folder(folder: Path, edits: Path | None, encoding: str | None) -> Store:
+    points = [file for pattern in _QDRANT for file in sorted(folder.glob(pattern))]
+    if points := [file for file in points if mem0.is_collection(file.parent.name)]:
+        edits = edits or next(filter(_is_history, sorted(folder.iterdir())), None)
+        return mem0.store(partial(mem0.in_qdrant, points), edits)
+    if (folder / MANIFEST).exists():
+        raise InvalidInput(f"{folder} is an everwas export; use clone")
+    if (folder / ".git").exists() and not any(folder.glob("conversations*.json")):
+        return diffmem.store(folder)
+    if found := _in_export(folder, encoding):
+        return found
+    if (folder / ".git").exists():
+        return diffmem.store(folder)
+    if history := next(filter(_is_history, sorted(folder.iterdir())), None):
+        raise _no_owners(history)
+    raise InvalidInput(
+        f"{folder} holds no store of mem0's, export of conversations or Git repository"
+    )
+
+
+def _in_file(path: Path, edits: Path | None, encoding: str | None) -> Store | None:
+    if not path.is_file():  # A pipe can be read only once.
+        return None
+    if is_sqlite(path):
+        if columns(path, "memories") >= temporalmem.COLUMNS:
+            return temporalmem.store(path)
+        if _is_history(path):
+            raise _no_owners(path)
+        raise InvalidInput(f"{path} is a SQLite file, but neither mem0's nor temporalmemai's")
+    if graphs.is_kuzu(path):
+        return graphiti.store(partial(graphs.kuzu, path))
+    if zipfile.is_zipfile(path) and (found := _in_export(path, encoding)):
+        return found
+    with open_text(path, encoding, None) as (beginning, _):
+        if not looks_like_json(beginning):
+            return None
+    return _in_json(path.name, partial(_rows, path, encoding), edits)
+
+
+def _in_export(path: Path, encoding: str | None) -> Store | None:
+    """The conversations in an app's export, or None if it has no file of them."""
+    rows = partial(exported_rows, path, encoding)
+    with closing(row for row in rows()) as reading:
+        if next(reading, None) is None:
+            return None
+    if found := _in_json(path.name, rows, None):
+        return found
+    raise InvalidInput(f"{path} has no conversations in a known format")
+
+
+def _in_json(name: str, rows: Rows, edits: Path | None) -> Store | None:
+    """The store that the first rows are of. Those of no known kind, such as a null, are passed."""
+
+    def values() -> Iterator[Any]:
+        return (row for _, row in rows())
+
+    def unwrapped() -> Iterator[Any]:
+        return (each for row in values() for each in _wrapped_chats(row) or [row])
+
+    with closing(row for _, row in rows()) as reading:
+        for row in islice(reading, _ROWS_TRIED):
+            fields: dict[str, Any] = row if isinstance(row, dict) else {}
+            of_graph = fields.keys() & {"entityType", "relationType"}
+            if of_graph and fields.get("type") in ("entity", "relation"):
+                return mcp_memory.store(rows)
+            listed = mem0.listed_in(fields) or [row]
+            if isinstance(fields.get("results"), list) or any(map(_is_memory, listed)):
+                return mem0.store(lambda: mem0.in_export(values()), edits)
+            if is_message_row(row):
+                return chats.store(str(kind_of([row])), name, partial(_one_or_more_lists, rows))
+            if kind := next(filter(None, map(kind_of, _wrapped_chats(row) or [row])), None):
+                return chats.store(kind, name, unwrapped)
+            if any(map(names_a_claim, fields)):
+                break
+    return None
+
+
+def _is_memory(row: object) -> bool:
+    return isinstance(row, dict) and {"id", "memory"} <= row.keys()
+
+
+def _wrapped_chats(row: object) -> list[Any] | None:
+    """The conversations in a row such as `{"data": [...]}`, if it is one."""
+    if isinstance(row, dict) and kind_of(row) not in APPS and not any(map(names_a_claim, row)):
+        lists = (value for value in row.values() if isinstance(value, list))
+        return next((each for each in lists if any(map(kind_of, each[:_ROWS_TRIED]))), None)
+    return None
+
+
+def _one_or_more_lists(rows: Rows) -> Iterator[list[Any]]:
+    """The conversations of a file whose rows are messages: one, or one for each array."""
+    for _, own in groupby(rows(), key=lambda row: array_of(row[0])):
+        yield [message for _, message in own]
+
+
+def _rows(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+    with open_text(path, encoding, None) as (_, file):
+        yield from json_rows(file, several_arrays=True)
+
+
+def _no_owners(history: Path) -> InvalidInput:
+    return InvalidInput(
+        f"{history} is mem0's history, which does not say whose each memory is; import its Qdrant "
+        "folder (by default /tmp/qdrant), its Postgres or a get_all export, with this as --history"
+    )

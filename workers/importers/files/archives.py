@@ -1,0 +1,59 @@
+"""Reading the files of conversations in an app's export, through its folders and zip files."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import IO, Any
+
+from ....ledger.errors import InvalidInput
+from .json_rows import json_rows
+from .text import as_text
+
+Rows = Iterator[tuple[str, Any]]
+Opener = Callable[[], IO[bytes]]
+
+# As the apps name it, or as a browser names a second download.
+_CONVERSATIONS = re.compile(r"conversations(?:[-_]\d+)? ?(?:\(\d+\))?\.jsonl?", re.IGNORECASE)
+_PART_OF_EXPORT = re.compile("conversations|batch", re.IGNORECASE)
+_DEEPEST_FOLDER = 4
+_DEEPEST_ZIP = 3
+
+
+def exported_rows(path: Path, encoding: str | None) -> Rows:
+    """The rows of every file of conversations in a folder or a zip file, in order of name."""
+    if not path.is_dir():
+        return _read(str(path), partial(path.open, "rb"), encoding, zip_depth=1)
+    found = (each for depth in range(_DEEPEST_FOLDER) for each in path.glob("*/" * depth + "*"))
+    files = ((str(each), partial(each.open, "rb")) for each in found if each.is_file())
+    return _search(files, encoding, 0)
+
+
+def _search(files: Iterable[tuple[str, Opener]], encoding: str | None, depth: int) -> Rows:
+    openers = dict(files)
+    names = {where: PureWindowsPath(where).name for where in sorted(openers)}  # Either slash.
+    # Beside the conversations, most zip files are ones that the user once uploaded.
+    any_zip = not any(map(_CONVERSATIONS.fullmatch, names.values()))
+    for where, name in names.items():
+        is_zip = name.lower().endswith(".zip") and not name.startswith("._")
+        if _CONVERSATIONS.fullmatch(name):
+            yield from _read(where, openers[where], encoding, zip_depth=None)
+        elif is_zip and depth < _DEEPEST_ZIP and (any_zip or _PART_OF_EXPORT.search(name)):
+            yield from _read(where, openers[where], encoding, zip_depth=depth + 1)
+
+
+def _read(where: str, opener: Opener, encoding: str | None, zip_depth: int | None) -> Rows:
+    """The rows of one JSON file, or of those in one zip file."""
+    try:
+        with opener() as file:
+            if zip_depth is None:
+                with as_text(file, "it", encoding, None) as (_, text):
+                    yield from json_rows(text, several_arrays=True)
+            else:
+                with zipfile.ZipFile(file) as archive:
+                    inside = ((name, partial(archive.open, name)) for name in archive.namelist())
+                    yield from _search(inside, encoding, zip_depth)
+    except (InvalidInput, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
+        raise InvalidInput(f"cannot read {where}: {error}") from error

@@ -1,0 +1,161 @@
+"""Models that run in this process. Each is loaded, and if need be downloaded, at its first use."""
+
+import atexit
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ...ledger.base.display import excerpt
+from ...ledger.errors import Unavailable
+from ...projections.search.embedding import NoModel
+from ..fork_safety import no_fork
+from ..shutdown import Stopped, native_code, pause
+
+_FILES = ["onnx/model.onnx", "config.json", "tokenizer*.json", "special_tokens_map.json"]
+_TEXT_CHARS = 1_000  # About the 256 tokens on which the default model was trained.
+_TEXTS_AT_ONCE = 16
+_RETRY_SECONDS = 60
+# Imported one by one, so that a process that exits meanwhile waits for one at most.
+_LIBRARIES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub", "fastembed")
+
+log = logging.getLogger("everwas")
+
+
+def _no_telemetry() -> None:
+    for name in (
+        "ORT_DISABLE_TELEMETRY",
+        "HF_HUB_DISABLE_TELEMETRY",
+        "HF_HUB_DISABLE_PROGRESS_BARS",
+    ):
+        os.environ.setdefault(name, "1")
+
+
+class LocalEmbedding:
+    """A mean-pooled sentence encoder in ONNX, from Hugging Face or from a folder."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self._name = name
+        self._folder = folder
+        self._guard = threading.Lock()
+        self._model: Any = None
+        self._failed: tuple[float, str] | None = None
+
+    def __call__(self, texts: list[str]) -> list[list[float]]:
+        model = self.load()
+        # A batch is padded to its longest text, so like lengths go together.
+        order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
+        by_place: dict[int, Any] = {}
+        for start in range(0, len(order), _TEXTS_AT_ONCE):
+            places = order[start : start + _TEXTS_AT_ONCE]
+            with native_code():
+                vectors = model.embed([texts[n][:_TEXT_CHARS] for n in places])
+                by_place.update(zip(places, vectors, strict=True))
+        return [by_place[n].tolist() for n in range(len(texts))]
+
+    def load(self) -> Any:
+        with self._guard:
+            if self._model is None:
+                if self._failed and time.monotonic() < self._failed[0]:
+                    raise NoModel(self._failed[1])
+                try:
+                    self._model = self._load()
+                except Stopped:
+                    raise
+                except Exception as error:  # The hub, ONNX and the tokenizer each have their own.
+                    said = f"the model {self._name} cannot be loaded: {excerpt(error, 120)}"
+                    self._failed = time.monotonic() + _RETRY_SECONDS, said
+                    raise NoModel(said) from error
+            return self._model
+
+    def _load(self) -> Any:
+        _no_telemetry()
+        path = Path(self._name) if Path(self._name).is_absolute() else self._fetch()
+        if not (path / _FILES[0]).is_file():
+            raise FileNotFoundError(f"it has no {_FILES[0]}")
+        with no_fork():
+            for library in _LIBRARIES:
+                with native_code():
+                    import_module(library)
+            with native_code():
+                return self._open(path)
+
+    def _open(self, path: Path) -> Any:
+        from fastembed import TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+
+        if all(known["model"] != "everwas" for known in TextEmbedding.list_supported_models()):
+            # fastembed needs an entry to load any folder. It does not check the size.
+            TextEmbedding.add_custom_model(
+                "everwas", PoolingType.MEAN, False, ModelSource(hf=self._name), dim=384
+            )
+        return TextEmbedding("everwas", str(self._folder), specific_model_path=str(path))
+
+    def _fetch(self) -> Path:
+        """Once it is here, the hub is not asked again."""
+        path = self._folder / self._name.replace("/", "--")
+        if not (path / "complete").exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            log.info("Downloading %s into %s (once)", self._name, self._folder)
+            _download(self._name, path, self._folder / "download.lock")
+            if (path / _FILES[0]).is_file():
+                (path / "complete").touch()
+        return path
+
+
+def _download(name: str, folder: Path, lock: Path) -> None:
+    """Run the download script, and kill it if this thread's work is stopped or Python exits."""
+    command = [sys.executable, "-P", Path(__file__).with_name("download.py"), name, folder, lock]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        subprocess.Popen([*command, *_FILES], env=environment, stdout=output, stderr=output) as run,
+    ):
+        atexit.register(run.kill)
+        try:
+            while run.poll() is None:
+                pause(0.05)
+        finally:
+            run.kill()
+            atexit.unregister(run.kill)
+        if run.returncode:
+            output.seek(0)
+            raise OSError(output.read().strip().rpartition("\n")[2] or "its download was killed")
+
+
+@cache
+def _local_embedding(name: str, folder: Path, _pid: int) -> LocalEmbedding:
+    return LocalEmbedding(name, folder)
+
+
+def local_embedding(name: str, folder: Path) -> LocalEmbedding:
+    """One for each process: ONNX's threads do not survive a fork."""
+    return _local_embedding(name, folder, os.getpid())
+
+
+@cache
+def _cross_encoder(name: str, folder: Path) -> Any:
+    _no_telemetry()
+    try:
+        from sentence_transformers import CrossEncoder  # pyright: ignore[reportMissingImports]
+    except ImportError:
+        raise Unavailable("a local reranker needs the `rerank` extra of everwas") from None
+    try:
+        try:
+            return CrossEncoder(name, cache_folder=str(folder), local_files_only=True)
+        except OSError:
+            return CrossEncoder(name, cache_folder=str(folder))
+    except (OSError, ValueError) as error:
+        raise Unavailable(f"the model {name} cannot be loaded: {excerpt(error, 120)}") from error
+
+
+def cross_encode(name: str, folder: Path, query: str, texts: list[str]) -> list[float]:
+    pairs = [(query, text) for text in texts]
+    return _cross_encoder(name, folder).predict(pairs, show_progress_bar=False).tolist()

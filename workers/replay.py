@@ -1,0 +1,92 @@
+"""Building projections again from the log, while their old rows go on serving reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..ledger.base.display import excerpt
+from ..ledger.db.pool import Database
+from ..ledger.db.session import Session
+from ..ledger.errors import InvalidInput, NotFound
+from ..ledger.store.branches import list_branches
+from ..ledger.store.heads import Address, Head, read_head
+from ..ledger.writing.write_model_rebuild import rebuild_tip
+from ..projections.registry import Catalog
+from ..projections.search.embedding import NoModel, refusal_note
+from .catch_up import Report, progress_of
+from .jobs import succeeded
+
+
+@dataclass
+class Replayed:
+    """`indexed` has, for each projection, its events (state), texts (keywords) or vectors."""
+
+    scopes: int = 0
+    commits: int = 0
+    indexed: dict[str, int] = field(default_factory=dict)
+    resumed: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def replay(
+    database: Database, catalog: Catalog, scope: str | None, only: str | None, report: Report | None
+) -> Replayed:
+    """Replace builds by new ones. If the same call was cut short before, finish that one."""
+    if only is not None and only not in list(catalog.projections):
+        raise InvalidInput(f"projection: {excerpt(only)} is not {' or '.join(catalog.projections)}")
+    projections = [p for name, p in catalog.projections.items() if only in (None, name)]
+    done = Replayed()
+    if catalog.vectors and catalog.vectors in projections:
+        try:
+            catalog.vectors.embedder.load()
+        except NoModel as error:
+            if only:
+                raise
+            projections.remove(catalog.vectors)
+            done.notes.append(f"{error}; the vectors were left as they are")
+
+    with database.session() as session:
+        session.unhurried()
+        lags = catalog.lags(session, None if scope is None else [scope])
+        names = dict.fromkeys(Address(lag.scope, lag.branch) for lag in lags)
+        heads = {name: read_head(session, name) for name in names}
+        if scope is not None and not heads:
+            raise NotFound(f"there is no scope {excerpt(scope)}")
+        for idle in _not_kept(session, heads):
+            for projection in projections:
+                projection.drop(session, idle)
+        # Vectors come last, so that a model that is down holds up nothing else.
+        tasks = [(name, projection) for projection in projections for name in names]
+        call = f"{only or 'all'} of {'all' if scope is None else 'one'}"
+        in_hand = ((name, p, p.replay_in_hand(session, heads[name])) for name, p in tasks)
+        unfinished = [(name, p) for name, p, build in in_hand if build and build.replay == call]
+        # All are marked in one transaction, so the marks that remain are the work that remains.
+        for name, projection in [] if unfinished else tasks:
+            projection.begin_replay(session, heads[name], call)
+
+    tasks = unfinished or tasks
+    for name, projection in tasks:
+        if projection.name == "state":
+            rebuild_tip(database, name)
+        with database.session() as session:
+            head = heads[name] = read_head(session, name)
+            goal = projection.goal(session, head)
+            build = projection.finish_replay(
+                session, head, goal, progress_of(report, name.scope, projection)
+            )
+            succeeded(session, head.scope, projection.name)
+        done.indexed[projection.name] = done.indexed.get(projection.name, 0) + build.items
+        if build.refused:
+            done.notes.append(f"in {excerpt(name.scope)}, {refusal_note(build.refused_facts)}")
+    touched = {name for name, _ in tasks}
+    done.scopes = len({name.scope for name in touched})
+    done.commits = sum(heads[name].seq - heads[name].forked_at for name in touched)
+    done.resumed = bool(unfinished)
+    return done
+
+
+def _not_kept(session: Session, kept: dict[Address, Head]) -> Iterator[Head]:
+    """The other branches of these scopes. A read of one builds what it needs."""
+    for scope, head in {address.scope: head for address, head in kept.items()}.items():
+        for branch in list_branches(session, head):
+            if (address := Address(scope, branch.name)) not in kept:
+                yield read_head(session, address)
