@@ -31,6 +31,7 @@ class Runtime:
         self.target = Target(settings)
         self.database = self.target.database()
         self.database.leases = settings.leases
+        self.database.changed = self.wake
         self.singles = Singles(self.database, self.types)
         keywords = Keywords(settings.language)
         self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)

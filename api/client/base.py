@@ -12,9 +12,9 @@ from ...ledger.errors import InvalidInput
 from ...ledger.model.commands import Envelope
 from ...ledger.queries.points import Locator, Point
 from ...ledger.store.branches import has_history
-from ...ledger.store.heads import Address, Head, lock_head, no_such_scope
-from ...ledger.store.leases import check_leases
+from ...ledger.store.heads import Address, Head, no_such_scope
 from ...ledger.writing.open_commit import Draft, drafting
+from ...ledger.writing.unit_of_work import unit_of_work
 from ..bootstrap.runtime import Runtime
 
 
@@ -45,15 +45,12 @@ class Handle:
         envelope = replace(envelope, proposed=True) if self._proposing else envelope
         with drafting(self._database, self._address, self._runtime.types, envelope) as draft:
             yield draft
-        self._runtime.wake(self._address.scope)
 
     @contextmanager
     def _locked(self) -> Iterator[tuple[Session, Head]]:
         """Hold the scope's lock for a change that makes no commit on this branch."""
-        with self._database.writing(self._address.scope) as session:
-            yield session, lock_head(session, self._address)
-            check_leases(self._database, session, self._actor)
-        self._runtime.wake(self._address.scope)
+        with unit_of_work(self._database, self._address.scope, self._actor) as unit:
+            yield unit.session, unit.head(self._address.branch)
 
     @contextmanager
     def _reading(self, *, warn: bool = False) -> Iterator[Locator]:

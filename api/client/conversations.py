@@ -15,12 +15,13 @@ from ...ledger.model.results import Receipt
 from ...ledger.queries.points import Point
 from ...ledger.store import extraction_queue as sources
 from ...ledger.store.extraction_queue import Extraction
-from ...ledger.store.heads import lock_head, read_head
+from ...ledger.store.heads import read_head
 from ...ledger.store.hydration import read_commits
 from ...ledger.store.log import hash_at
 from ...ledger.store.reverts import Undone, read_reverts, runs_of, undone_by
 from ...ledger.versioning.revert import revert
 from ...ledger.writing.bulk.transcripts import write_transcript
+from ...ledger.writing.unit_of_work import unit_of_work
 from ...workers.catch_up import catch_up
 from ...workers.extraction import jobs
 from ...workers.extraction.model_calls import Source
@@ -162,20 +163,22 @@ class Adding(Teamwork):
     def _queue_again(
         self, seq: int, stored: str, model: str | None, *, replacing: bool, wait: bool
     ) -> None:
-        with self._drafting(Envelope(self._actor, message=f"To extract #{seq} again")) as draft:
-            session, head = draft.writer.session, draft.writer.head
+        with unit_of_work(self._database, self._address.scope, self._actor) as unit:
+            session, head = unit.session, unit.head(self._address.branch)
             dead = undone_by(read_reverts(session, head))
             if hash_at(session, head, seq) != stored or dead.has(seq):
                 raise Conflict(f"#{seq} is reverted, or not in the history of that branch")
+            if head.closed:
+                raise Conflict(f"this branch was {head.closed}, and takes no more commits")
             drawn = sources.drawn_from(session, head, Undone(runs_of([seq])))
             if not dead.covers(drawn):
                 if not replacing:
                     raise Conflict(f"#{seq} is extracted already; do it again `onto` a branch")
-                revert(draft.writer, drawn)
-                draft.finish(even_if_empty=True)
-            else:
-                draft.finish()
-                lock_head(session, self._address)
+                writer = unit.writer(self._address.branch)
+                writer.begin(Envelope(self._actor, message=f"To extract #{seq} again"))
+                revert(writer, drawn)
+                writer.seal()
+                writer.flush()
             sources.queue(session, head, seq, model, wait * _HEAD_START_SECONDS)
 
     def _outcome(self, seq: int, receipt: Receipt | None, inline: bool) -> Added:

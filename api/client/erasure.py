@@ -19,8 +19,8 @@ from ...ledger.store.branches import has_history
 from ...ledger.store.contents import Contents
 from ...ledger.store.heads import Address, Head, read_head
 from ...ledger.store.idempotency_keys import UsedKey, find_key, fingerprint_of, save_key
-from ...ledger.store.leases import check_leases
 from ...ledger.store.log import commits_at
+from ...ledger.writing.unit_of_work import unit_of_work
 from ...ledger.writing.writer import Writer
 from ...projections import erase as scrub
 from ...projections.git import mirror
@@ -105,9 +105,8 @@ class Erasing(Handle):
                 done = self._survey(session, head, asked)[0]
                 (contents := Contents(session, head)).load(done.facts)
                 return replace(done, preview=list(map(contents.claim, done.facts)), dry_run=True)
-        with self._database.writing(main.scope) as session:
-            done = self._erase(Writer(session, main), asked, envelope)
-        self._runtime.wake(main.scope)
+        with unit_of_work(self._database, main.scope, self._actor) as unit:
+            done = self._erase(unit.writer(), asked, envelope)
         if done.mirror:
             try:
                 done.not_reached[:0] = update_mirror_now(self._database, main.scope)
@@ -163,7 +162,6 @@ class Erasing(Handle):
             done = replace(done, seq=commit.seq, hash=commit.hash, recorded_at=commit.recorded_at)
         if envelope.key:
             save_key(session, writer.head, UsedKey(envelope.key, done.seq or 0, fingerprint))
-        check_leases(self._database, session, self._actor)
         return done
 
     def _repeat(self, session: Session, head: Head, asked: _Asked, used: UsedKey) -> Erased:

@@ -7,7 +7,7 @@ from ...ledger.base.validation import check_path
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.queries.points import Point
 from ...ledger.store.branches import branch_name
-from ...ledger.store.heads import MAIN, lock_head
+from ...ledger.store.heads import MAIN
 from ...ledger.store.leases import check_leases
 from ...ledger.versioning.merge import Resolve, check_resolve
 from ...projections.git import mirror
@@ -49,9 +49,7 @@ class Sharing(Handle):
         """
         scope, types = self._whole_scope("pull"), self._runtime.types
         where, resolve = locate(source), check_resolve(resolve)
-        done = pull(self._database, scope, self._actor, types, where, resolve, bool(dry_run))
-        self._runtime.wake(scope)
-        return done
+        return pull(self._database, scope, self._actor, types, where, resolve, bool(dry_run))
 
     def mirror(self) -> Mirror | None:
         """The scope's mirror, if it has one."""
@@ -71,9 +69,8 @@ class Sharing(Handle):
         if checked:
             self._check_leases()
             mirror.send(self._database, scope, checked)
-        with self._database.writing(scope) as session:
-            mirror.set_mirror(session, lock_head(session, self._address), checked)
-            check_leases(self._database, session, self._actor)
+        with self._locked() as (session, head):
+            mirror.set_mirror(session, head, checked)
         update_mirror_now(self._database, scope)
         return self.mirror()
 

@@ -107,9 +107,7 @@ class Ledger:
 
         It keeps its name unless `scope` gives another. A second clone adds only what is new.
         """
-        done = clone(self._database, scope, self._runtime.settings.actor, locate(source))
-        self._runtime.wake(done.scope)
-        return done
+        return clone(self._database, scope, self._runtime.settings.actor, locate(source))
 
     def import_store(
         self,

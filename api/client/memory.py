@@ -170,9 +170,9 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         calendar = replace(self._calendar, order=dates or self._calendar.order)
         reader = HistoryReader(self._actor, calendar, keep_unknown, encoding)
         with reader.rows(check_path(path), progress) as rows:
-            done = import_rows(self._database, self._address, self._runtime.types, rows)
-        self._runtime.wake(self._address.scope)
-        return done
+            return import_rows(
+                self._database, self._address, self._actor, self._runtime.types, rows
+            )
 
     def _write(self, op: Op, arguments: dict[str, Any]) -> Receipt:
         of_commit = {name: arguments.pop(name, None) for name in OF_THE_COMMIT}
@@ -183,6 +183,4 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
             self._actor, message=request.message, source=request.source, **of_commit
         )
         envelope = replace(envelope, proposed=True) if self._proposing else envelope
-        receipt = self._runtime.singles.write(self._address, envelope, request)
-        self._runtime.wake(self._address.scope)
-        return receipt
+        return self._runtime.singles.write(self._address, envelope, request)

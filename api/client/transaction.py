@@ -73,7 +73,9 @@ class Transaction(Writes[Claim]):
             moment = self._calendar.read(valid_at, "valid_at")
         with self._turn:
             found = self._draft.read(
-                lambda: read_tip(self._draft.database, writer.session, writer.head, moment, only)
+                lambda: read_tip(
+                    self._draft.unit.database, writer.session, writer.head, moment, only
+                )
             )
         if not found and (note := only.note_if_empty()):
             tell(note)

@@ -69,6 +69,7 @@ class Database:
     ) -> None:
         self.name = name
         self.leases: list[dict[str, Any]] = []  # Held for this process by its parent.
+        self.changed: Callable[[str], object] = lambda scope: None  # Told after each commit.
         self._connect = connect
         self._lock_timeout = lock_timeout
         self._idle_ms = max(1, round(idle_timeout * 1000))

@@ -60,7 +60,7 @@ def conclude(
             preview=replace(outcome, dry_run=True),
         )
     if dry_run:
-        writer.session.rollback()
+        draft.unit.abandon()
     return outcome
 
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from ..db.pool import Database
-from ..db.session import Session
 from ..errors import Conflict, InvalidInput
 from ..format.records import CommitRecord, LogRecord, WriteRecord
 from ..model.commands import Envelope, Request
@@ -16,13 +15,13 @@ from ..model.results import Claim, Fact, Receipt, fact_of, periods_of, status_at
 from ..queries.blame import fact_at
 from ..rules.decider import FactTip
 from ..store.branches import PROPOSAL, create_branch
-from ..store.heads import Address, lock_head
+from ..store.heads import Address
 from ..store.hydration import assemble, read_commits
 from ..store.idempotency_keys import PARTLY_MERGED, UsedKey, find_key, proposal_under
-from ..store.leases import check_leases
 from ..store.reverts import read_reverts, undone_by
+from .unit_of_work import UnitOfWork, unit_of_work
 from .write_notes import notes_on_step
-from .writer import REFUSALS, Writer, cut_short
+from .writer import REFUSALS, cut_short
 
 T = TypeVar("T")
 
@@ -36,15 +35,8 @@ class Draft:
     the commit cannot be finished. A commit is therefore whole, or it raises.
     """
 
-    def __init__(
-        self,
-        database: Database,
-        session: Session,
-        address: Address,
-        types: Types,
-        envelope: Envelope,
-    ) -> None:
-        self.database = database
+    def __init__(self, unit: UnitOfWork, branch: str, types: Types, envelope: Envelope) -> None:
+        self.unit = unit
         self.records: list[LogRecord] = []  # In hash order, once it is finished.
         self._envelope = envelope
         self._last: WriteRecord | None = None
@@ -52,15 +44,14 @@ class Draft:
         self._busy = self._asked_to_write = False
         self._proposal = None
         if envelope.proposed:
-            self._proposal = _open_proposal(session, address, envelope)
-            address = address._replace(branch=self._proposal)
+            self._proposal = branch = _open_proposal(unit, branch, envelope)
         self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
-        self.writer = writer = Writer(session, address, types, self.records.append)
+        self.writer = writer = unit.writer(branch, types, self.records.append)
         self.open = True
         self.receipt: Receipt | None = None
 
         head = self.parent = writer.head
-        self._earlier = find_key(session, head, envelope.key)
+        self._earlier = find_key(unit.session, head, envelope.key)
         # A repeat comes first, since the commit that it repeats has moved the head.
         if not self._earlier and envelope.expect_head not in (None, head.seq):
             raise Conflict(f"expected the head at #{envelope.expect_head}, but it is #{head.seq}")
@@ -133,7 +124,7 @@ class Draft:
         if self._earlier:
             return self._repeat(self._earlier)
         if self._last is None and not even_if_empty:
-            writer.session.rollback()
+            self.unit.abandon()
             return None
         commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
         self.records.insert(0, commit)
@@ -141,13 +132,12 @@ class Draft:
         [whole] = assemble(self.records, writer.contents)
         fact = self._fact(self._last, commit) if self._last else None
         writer.flush()
-        check_leases(self.database, writer.session, commit.actor)
         return Receipt(**vars(whole), fact=fact, proposal=self._proposal, notes=writer.notes)
 
     def _repeat(self, earlier: UsedKey) -> Receipt:
         earlier.expect(self._fingerprint.hexdigest())
         session, head, seq = self.writer.session, self.parent, earlier.seq
-        session.rollback()
+        self.unit.abandon()
         [first] = read_commits(session, head, seq - 1, seq)
         if self._asked_to_write and not first.writes:  # Format 1 kept such keys on a merge.
             raise earlier._replace(fingerprint=PARTLY_MERGED).conflict()
@@ -171,9 +161,9 @@ class Draft:
         return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods_of(spans))
 
 
-def _open_proposal(session: Session, address: Address, envelope: Envelope) -> str:
+def _open_proposal(unit: UnitOfWork, branch: str, envelope: Envelope) -> str:
     """A proposal is a branch that is made along with its commit. A `key` leads to the same one."""
-    parent = lock_head(session, address)
+    session, parent = unit.session, unit.head(branch)
     if envelope.key and (name := proposal_under(session, parent, envelope.key, PROPOSAL)):
         return name
     if parent.closed:
@@ -187,9 +177,9 @@ def _open_proposal(session: Session, address: Address, envelope: Envelope) -> st
 def drafting(
     database: Database, address: Address, types: Types, envelope: Envelope
 ) -> Iterator[Draft]:
-    """Hold the scope's lock for the block. The draft gets its receipt once it is durable."""
-    with database.writing(address.scope) as session:
-        draft = Draft(database, session, address, types, envelope)
+    """A unit of work that makes one commit, which gets its `receipt` once it is durable."""
+    with unit_of_work(database, address.scope, envelope.actor) as unit:
+        draft = Draft(unit, address.branch, types, envelope)
         try:
             yield draft
         finally:

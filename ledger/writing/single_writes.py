@@ -44,6 +44,7 @@ class Singles:
         if plain and may_be_new(request, self._types):
             if receipt := self._in_one_statement(address, envelope, request, recent):
                 recent.misses = 0
+                self._database.changed(address.scope)
                 return receipt
             recent.misses += 1
         with drafting(self._database, address, self._types, envelope) as draft:

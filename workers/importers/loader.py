@@ -24,11 +24,11 @@ from ...ledger.store.contents import Contents
 from ...ledger.store.declarations import vocabulary_of
 from ...ledger.store.heads import Address, read_head
 from ...ledger.store.hydration import read_commits
-from ...ledger.store.leases import check_leases
 from ...ledger.store.log import HERE, commit_records
 from ...ledger.store.reverts import read_reverts, runs_of, undone_by
 from ...ledger.writing.batch import in_batches
 from ...ledger.writing.bulk.history_notes import bounded
+from ...ledger.writing.unit_of_work import unit_of_work
 from ...ledger.writing.writer import Writer
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts
@@ -190,8 +190,8 @@ class Loader:
 
     def _load(self, scope: str, entries: Iterator[Entry], report: StoreImport) -> None:
         inferred = Counter(report.inferred)
-        with self.database.writing(scope) as session:
-            writer = Writer(session, Address(scope), self.types)
+        with unit_of_work(self.database, scope, self.actor or "") as unit:
+            session, writer = unit.session, unit.writer(types=self.types)
             start, earlier_commits = writer.head, list[int]()
             if self.throwaway:
                 writer.contents.id_for = lambda keys: _digest(" ".join(keys))[:32]
@@ -221,7 +221,6 @@ class Loader:
                     key for (key,) in session.rows(_KEYS_OF, start.params(seqs=earlier_commits))
                 ]
                 sources.queue_by_keys(session, start, keys, self.model)
-            check_leases(self.database, session, self.actor or "")
         report.scopes[scope] = report.scopes.get(scope, 0) + writer.head.seq - start.seq
         report.inferred = dict(inferred)
         report.notes += (f"in {excerpt(scope)}, {note}" for note in writer.notes)

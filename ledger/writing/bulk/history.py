@@ -13,8 +13,8 @@ from ...format.records import EventRecord, WriteRecord
 from ...model.commands import Envelope, Request
 from ...model.fact_types import Types
 from ...store.heads import Address
-from ...store.leases import check_leases
 from ..batch import in_batches
+from ..unit_of_work import unit_of_work
 from ..writer import Writer
 from .history_notes import RowWatcher
 
@@ -43,7 +43,7 @@ class Imported:
 
 
 def import_rows(
-    database: Database, address: Address, types: Types, rows: Iterable[Row]
+    database: Database, address: Address, actor: str, types: Types, rows: Iterable[Row]
 ) -> Imported:
     """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
     made: Counter[type] = Counter()
@@ -71,8 +71,8 @@ def import_rows(
                 watcher.note(f"{row.where}: {writer.notes.pop(0)}")
         watcher.check()
 
-    with database.writing(address.scope) as session:
-        writer = Writer(session, address, types, count)
+    with unit_of_work(database, address.scope, actor) as unit:
+        writer = unit.writer(address.branch, types, count)
         start = writer.head
         for batch in in_batches(rows, _BATCH, lambda row: row.chars):
             add(batch)
@@ -81,7 +81,6 @@ def import_rows(
         writer.seal()
         watcher.check()
         writer.flush()
-        check_leases(database, session, writer.commit.actor)
     commits, notes = writer.head.seq - start.seq, watcher.notes()
     return Imported(commits, made[WriteRecord], made[EventRecord], writer.head.seq, notes)
 

@@ -9,8 +9,8 @@ from ....ledger.model.fact_types import Types
 from ....ledger.model.results import Commit
 from ....ledger.store.heads import Address, read_head
 from ....ledger.store.hydration import read_commits
-from ....ledger.store.leases import check_leases
 from ....ledger.versioning.merge import Resolve
+from ....ledger.writing.unit_of_work import unit_of_work
 from ..format.chain_files import read_address
 from ..outbound.publish import edits_on_top
 from .edits import record_edits
@@ -46,15 +46,15 @@ def pull(
     resolve: Resolve | None,
     dry_run: bool,
 ) -> Pulled:
-    with opened(where) as source, database.writing(scope) as session:
+    with opened(where) as source, unit_of_work(database, scope, actor) as unit:
+        session = unit.session
         taken = Intake(session, scope, actor, source, diverge=True).take()
         before = read_head(session, Address(scope)).seq
         taken.notes += record_edits(session, scope, types, source, resolve)
         head = read_head(session, Address(scope))
         edits = read_commits(session, head, before, head.seq)
-        check_leases(database, session, actor)
         if dry_run:
-            session.rollback()
+            unit.abandon()
     return Pulled(scope, head.seq, **vars(taken), edits=edits, dry_run=dry_run)
 
 
@@ -67,10 +67,10 @@ def clone(database: Database, scope: str | None, actor: str, where: str | Path) 
     """A pull that adds nothing of its own, and moves nothing aside."""
     with opened(where) as source:
         scope = check_name(read_address(source.main).scope if scope is None else scope, "scope")
-        with database.writing(scope) as session:
+        with unit_of_work(database, scope, actor) as unit:
+            session = unit.session
             taken = Intake(session, scope, actor, source, diverge=False).take()
             head = read_head(session, Address(scope))
             if edits_on_top(session, head, source.story)[0] < len(source.story):
                 taken.notes.append("people have committed on top of it; a pull records their edits")
-            check_leases(database, session, actor)
     return Pulled(scope, head.seq, **vars(taken), edits=[])
