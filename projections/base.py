@@ -12,7 +12,7 @@ from ..ledger.db.session import Session, array
 from ..ledger.errors import Unavailable
 from ..ledger.format.records import EventRecord
 from ..ledger.store.heads import END_OF_LOG, Head
-from ..ledger.store.log import EVENT_COLUMNS, HERE
+from ..ledger.store.log import EVENT_COLUMNS, IN_BRANCH
 
 T = TypeVar("T")
 Progress = Callable[[int, int], object]
@@ -24,7 +24,8 @@ HAS_GRAPH = "own_table AND to_regclass('everwas.vectors_near_' || build) IS NOT 
 _COLUMNS = f"""build, variant, serving, replay, checkpoint, items, dimensions, own_table,
 {HAS_GRAPH}, refused"""
 _LIST = f"""
-SELECT projection, {_COLUMNS} FROM everwas.builds WHERE {HERE} ORDER BY projection, variant, serving
+SELECT projection, {_COLUMNS} FROM everwas.builds WHERE {IN_BRANCH}
+ORDER BY projection, variant, serving
 """
 _OF_SCOPE = f"SELECT branch, projection, {_COLUMNS} FROM everwas.builds WHERE scope = %(scope)s"
 _CREATE = """
@@ -39,7 +40,7 @@ UPDATE everwas.builds SET checkpoint = %(checkpoint)s, items = %(items)s,
        dimensions = %(dimensions)s
 WHERE {BUILT}
 """
-_HEAD = f"SELECT head FROM everwas.branches WHERE {HERE}"
+_HEAD = f"SELECT head FROM everwas.branches WHERE {IN_BRANCH}"
 _PROMOTE = f"UPDATE everwas.builds SET serving = true, replay = NULL WHERE {BUILT}"
 _STILL_THERE = """
 SELECT build, own_table FROM everwas.builds
@@ -200,12 +201,12 @@ class Projection(ABC):
 
     def _lock(self, session: Session, head: Head, build: Build) -> Build | None:
         """The build as it is once it is ours, unless a replay has removed it."""
-        session.unhurried()
+        session.lift_time_limits()
         rows = session.rows(_LOCK, build.params(head, idle_ms=session.idle_ms))
         return Build(*rows[0]) if rows else None
 
     def _create(self, session: Session, head: Head, **flags: object) -> None:
-        session.unhurried()
+        session.lift_time_limits()
         session.rows(_LOCK, head.params(build=0, idle_ms=session.idle_ms))
         which = {"name": self.name, "variant": self.variant, "start": self._start(head)}
         session.rows(_CREATE, head.params(**which, **flags))
@@ -243,7 +244,7 @@ class LogProjection(Projection):
 
     def layers(self, session: Session, head: Head, seq: int, listed: Listing) -> Layers:
         """The builds that make up the branch as of commit `seq`, once they have caught up."""
-        parts = head.stretches(seq)[::-1]
+        parts = head.segments(seq)[::-1]
         ends = [min(seq, part.upto) for part in parts]
         builds: list[Build] = []
         for part, end in zip(parts, ends, strict=True):

@@ -2,12 +2,12 @@
 
 from ..ledger.db.session import Session, is_in
 from ..ledger.erasure import erase as erasure
-from ..ledger.erasure.targets import Finder, Reach, among
-from ..ledger.model.commands import Envelope
+from ..ledger.erasure.targets import ErasurePlanner, ErasureSet, among
+from ..ledger.model.commands import CommitMetadata
 from ..ledger.model.ids import is_id
 from ..ledger.model.results import ERASED
 from ..ledger.store.branches import create_branch, spare_name
-from ..ledger.store.heads import Address, lock_head
+from ..ledger.store.heads import BranchRef, lock_head
 from ..ledger.writing.writer import Writer
 from .base import BUILT, all_builds, hold_builders
 from .search.keywords import source_key
@@ -54,9 +54,9 @@ WHERE {_SCOPE} AND projection = 'vectors' AND error IS NOT NULL
 """
 
 
-def destroy(session: Session, scope: str, reach: Reach) -> None:
+def destroy(session: Session, scope: str, reach: ErasureSet) -> None:
     """The state projection has only ids and dates, and stays as it is."""
-    head = lock_head(session, Address(scope))
+    head = lock_head(session, BranchRef(scope))
     hold_builders(session, head)
     erasure.destroy(session, scope, reach)
     params = reach.params(head)
@@ -74,13 +74,13 @@ def destroy(session: Session, scope: str, reach: Reach) -> None:
 
 def follow(session: Session, scope: str, ids: set[str]) -> int:
     """Erase what another database has, and whatever here tells of an erased fact. Count it."""
-    head = lock_head(session, Address(scope))
-    finder, reach = Finder(session, head), Reach()
+    head = lock_head(session, BranchRef(scope))
+    finder, reach = ErasurePlanner(session, head), ErasureSet()
     if ids:
         reach = finder.like(set(filter(is_id, ids)))
         erasure.mark(session, head, ids)
     if gone := erasure.all_erased(session, head):
-        reach = finder.around(Reach(gone.facts | reach.facts, gone.digests | reach.digests))
+        reach = finder.around(ErasureSet(gone.facts | reach.facts, gone.digests | reach.digests))
     if reach:
         destroy(session, scope, reach)
     return len(reach.facts) + len(reach.digests)
@@ -88,9 +88,9 @@ def follow(session: Session, scope: str, ids: set[str]) -> int:
 
 def account(session: Session, scope: str, actor: str) -> None:
     """After `follow`, list what no commit here does. A branch of its own leaves main's hash be."""
-    main = lock_head(session, Address(scope))
+    main = lock_head(session, BranchRef(scope))
     if ids := erasure.unlisted(session, main):
         name = spare_name(session, main, "erasure")
         create_branch(session, main, 0, name, actor, main.now)
-        envelope = Envelope(actor, message="To follow an erasure in another database")
-        erasure.record(Writer(session, Address(scope, name)), envelope, ids, "discarded")
+        meta = CommitMetadata(actor, message="To follow an erasure in another database")
+        erasure.record(Writer(session, BranchRef(scope, name)), meta, ids, "discarded")

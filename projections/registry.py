@@ -93,7 +93,7 @@ def unit_of(projection: str) -> str:
     return {"vectors": "text", EXTRACTION: "source", MIRROR: "change"}.get(projection, "commit")
 
 
-class Catalog:
+class Registry:
     def __init__(self, keywords: Keywords, embedder: Embedder | None, max_attempts: int) -> None:
         self.keywords = keywords
         self.vectors = embedder and Vectors(embedder, self.keywords)

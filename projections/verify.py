@@ -12,8 +12,8 @@ from ..ledger.format.hash_chain import Chain, Verification, failing
 from ..ledger.format.records import CommitRecord
 from ..ledger.integrity.checkpoints import Anchor, Checkpoint, departures, read_checkpoint
 from ..ledger.integrity.verify import covered, lost_scope, verify_log
-from ..ledger.store.heads import MAIN, Address, Head, read_head
-from ..ledger.writing.write_model_rebuild import wrong_in_tip
+from ..ledger.store.heads import MAIN, BranchRef, Head, read_head
+from ..ledger.writing.write_model_rebuild import first_wrong_in_write_model
 from .base import Projection
 from .git.format.chain_files import read_address, read_records
 from .git.inbound.receive import opened
@@ -40,7 +40,10 @@ class Audit:
 
 
 def verify_scope(
-    database: Database, address: Address, projections: Iterable[Projection], against: Against | None
+    database: Database,
+    address: BranchRef,
+    projections: Iterable[Projection],
+    against: Against | None,
 ) -> Verification:
     kept = None if against is None else _anchors(against, address.scope)
     if kept is not None and address.scope not in kept:
@@ -57,7 +60,7 @@ def verify_all(
     with database.session() as session:
         names, lost = {name for (name,) in session.rows(_NAMES)}, lost_scope(session)
     scopes = {
-        name: _verify(database, Address(name), projections, kept.get(name, []))
+        name: _verify(database, BranchRef(name), projections, kept.get(name, []))
         for name in sorted(names | kept.keys())
     }
     broken = (f"scope {excerpt(name)}: {v.problem}" for name, v in scopes.items() if not v.ok)
@@ -66,10 +69,10 @@ def verify_all(
 
 
 def _verify(
-    database: Database, address: Address, projections: Iterable[Projection], anchors: list[Anchor]
+    database: Database, address: BranchRef, projections: Iterable[Projection], anchors: list[Anchor]
 ) -> Verification:
     with database.session(snapshot=True) as session:
-        session.unhurried()
+        session.lift_time_limits()
         if not (found := verify_log(session, address)):
             return found
         if departure := next(departures(session, read_head(session, address), anchors), None):
@@ -84,7 +87,7 @@ def _verify(
 def _faults(
     session: Session, head: Head, projections: Iterable[Projection], notes: list[str]
 ) -> Iterator[str]:
-    if wrong := wrong_in_tip(session, head):
+    if wrong := first_wrong_in_write_model(session, head):
         yield f"the writer's tip differs from the log in {wrong[:8]}"
     for projection in projections:
         for build in (build for build in projection.builds(session, head) if build.serving):

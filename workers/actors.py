@@ -13,7 +13,7 @@ from dramatiq.brokers.redis import RedisBroker
 from dramatiq.brokers.stub import StubBroker
 
 from ..ledger.errors import EverwasError, InvalidInput
-from ..projections.registry import EXTRACTION, Catalog
+from ..projections.registry import EXTRACTION, Registry
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
 from .jobs import run_slice
@@ -35,14 +35,14 @@ class Actors:
     def __init__(
         self,
         extractor: Extractor,
-        catalog: Catalog,
+        registry: Registry,
         redis_url: str | None,
         stop: threading.Event | None = None,
     ) -> None:
         self._stop = stop or threading.Event()
         self._extractor = extractor
         self._database = extractor.database
-        self._catalog = catalog
+        self._registry = registry
         self._workers: list[dramatiq.Worker] = []
         self.last_worked = 0.0
         self.may_go_on: Callable[[], bool] = lambda: True
@@ -53,7 +53,7 @@ class Actors:
                 queue_name=name,
                 broker=_redis_broker(redis_url) if redis_url else StubBroker(middleware=[]),
             )
-            for name in catalog.jobs
+            for name in registry.jobs
         }
 
     def send(self, scope: int, name: str) -> bool:
@@ -69,9 +69,9 @@ class Actors:
         try:
             with stopped_by(self._stop):
                 if name == EXTRACTION:
-                    more = extraction.work(self._extractor, scope, self._catalog.max_attempts)
+                    more = extraction.work(self._extractor, scope, self._registry.max_attempts)
                 else:
-                    more = run_slice(self._database, self._catalog, scope, name)
+                    more = run_slice(self._database, self._registry, scope, name)
         except EverwasError as error:
             log.info("%s of scope %s is left for the next sweep: %s", name, scope, error)
             return

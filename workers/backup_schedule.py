@@ -52,7 +52,7 @@ class Schedule:
             last, now = self.last(), session.value("SELECT everwas.clock()")
             if not taken or (last and now - last < self.every):
                 return
-            session.linger("0")
+            session.set_idle_timeout("0")
             for left_by_a_crash in self.folder.glob(f".*{PARTIAL}"):
                 shutil.rmtree(left_by_a_crash)
             try:

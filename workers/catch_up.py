@@ -8,10 +8,10 @@ from contextlib import contextmanager, nullcontext
 from ..ledger.base.display import excerpt
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
-from ..ledger.store.heads import Address, Head, read_head
+from ..ledger.store.heads import BranchRef, Head, read_head
 from ..projections.base import Progress, Projection
 from ..projections.git.mirror import MIRROR, update_mirror
-from ..projections.registry import EXTRACTION, Catalog, Lag
+from ..projections.registry import EXTRACTION, Lag, Registry
 from ..projections.search.embedding import NoModel, refusal_note
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
@@ -25,48 +25,48 @@ log = logging.getLogger("everwas")
 
 
 def catch_up(
-    database: Database, catalog: Catalog, scopes: list[str] | None, report: Report | None
+    database: Database, registry: Registry, scopes: list[str] | None, report: Report | None
 ) -> None:
     """Return once these scopes are current, stopped jobs too, or as current as with no model."""
-    _catch_up_projections(database, catalog, _behind(database, catalog, scopes), report)
+    _catch_up_projections(database, registry, _behind(database, registry, scopes), report)
 
 
 def catch_up_all(
-    extractor: Extractor, catalog: Catalog, scopes: list[str] | None, report: Report | None
+    extractor: Extractor, registry: Registry, scopes: list[str] | None, report: Report | None
 ) -> None:
     """The same, with extractions before it and mirrors after it."""
     database = extractor.database
-    lags = _behind(database, catalog, scopes)
-    waiting = [Address(lag.scope, lag.branch) for lag in lags if lag.projection == EXTRACTION]
+    lags = _behind(database, registry, scopes)
+    waiting = [BranchRef(lag.scope, lag.branch) for lag in lags if lag.projection == EXTRACTION]
     if waiting and extractor.model:
-        _catch_up_extractions(extractor, waiting, catalog.max_attempts)
-        lags = _behind(database, catalog, scopes)
-    _catch_up_projections(database, catalog, lags, report)
+        _catch_up_extractions(extractor, waiting, registry.max_attempts)
+        lags = _behind(database, registry, scopes)
+    _catch_up_projections(database, registry, lags, report)
     for lag in (lag for lag in lags if lag.projection == MIRROR):
         update_mirror_now(database, lag.scope)
 
 
-def _behind(database: Database, catalog: Catalog, scopes: list[str] | None) -> list[Lag]:
-    with database.session(loose=True) as session:
+def _behind(database: Database, registry: Registry, scopes: list[str] | None) -> list[Lag]:
+    with database.session(autocommit=True) as session:
         if scopes is None:
-            session.unhurried()
-        return [lag for lag in catalog.lags(session, scopes) if not lag.current]
+            session.lift_time_limits()
+        return [lag for lag in registry.lags(session, scopes) if not lag.current]
 
 
 def _catch_up_projections(
-    database: Database, catalog: Catalog, lags: list[Lag], report: Report | None
+    database: Database, registry: Registry, lags: list[Lag], report: Report | None
 ) -> None:
     no_model = False
-    for lag in (lag for lag in lags if lag.projection in catalog.projections):
+    for lag in (lag for lag in lags if lag.projection in registry.projections):
         if not (no_model and lag.projection == "vectors"):
             try:
-                _catch_up(database, catalog.projections[lag.projection], lag, report)
+                _catch_up(database, registry.projections[lag.projection], lag, report)
             except NoModel as error:
                 log.warning("%s; search is by keyword until it can be", error)
                 no_model = True
 
 
-def _catch_up_extractions(extractor: Extractor, addresses: list[Address], most: int) -> None:
+def _catch_up_extractions(extractor: Extractor, addresses: list[BranchRef], most: int) -> None:
     """Try each job that is left, failed ones too, oldest first, up to the first error."""
     with extractor.database.session() as session:
         for scope in {address.scope for address in addresses}:
@@ -82,7 +82,7 @@ def _catch_up_extractions(extractor: Extractor, addresses: list[Address], most: 
 
 def update_mirror_now(database: Database, scope: str) -> list[str]:
     with database.session() as session:
-        head = read_head(session, Address(scope))
+        head = read_head(session, BranchRef(scope))
     while True:
         with turn(database, head.scope, MIRROR) as taken, database.session() as session:
             if taken:
@@ -94,8 +94,8 @@ def update_mirror_now(database: Database, scope: str) -> list[str]:
 
 def _catch_up(database: Database, projection: Projection, lag: Lag, report: Report | None) -> None:
     progress = progress_of(report, lag.scope, projection)
-    with database.session(loose=True, lane="models") as session:
-        head = read_head(session, Address(lag.scope, lag.branch))
+    with database.session(autocommit=True, lane="models") as session:
+        head = read_head(session, BranchRef(lag.scope, lag.branch))
         goal = projection.goal(session, head)
         # Only a model's work is worth taking turns for. The others wait on their build's lock.
         turns = _in_turn(database, session, head, projection, goal, progress)

@@ -20,7 +20,7 @@ SELECT EXISTS (
 def turn(database: Database, scope: int, name: str) -> Iterator[bool]:
     with database.session(lane=None) as session:
         taken = session.value(_TAKE, _key(scope, name))
-        session.linger("30min")
+        session.set_idle_timeout("30min")
         yield taken
 
 

@@ -7,13 +7,13 @@ from ..ledger.base.display import excerpt
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 from ..ledger.errors import EverwasError
-from ..ledger.store.heads import Address, Head, read_head, scope_name
+from ..ledger.store.heads import BranchRef, Head, read_head, scope_name
 from ..projections.base import Progress, Projection
 from ..projections.git.mirror import MIRROR, update_mirror
-from ..projections.registry import Catalog
+from ..projections.registry import Registry
 from ..projections.search.vectors import retry_refused
 from .job_locks import turn
-from .models.chat import Busy, Hopeless
+from .models.chat import PermanentModelError, TransientModelError
 from .shutdown import Stopped
 
 _SLICE_SECONDS = 1.0
@@ -52,12 +52,12 @@ RETURNING s.name
 log = logging.getLogger("everwas")
 
 
-def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bool:
+def run_slice(database: Database, registry: Registry, scope: int, name: str) -> bool:
     """Work for a moment only, so that no scope holds up another. Return whether more is left."""
-    job = {"scope": scope, "name": name, "max_attempts": catalog.max_attempts}
+    job = {"scope": scope, "name": name, "max_attempts": registry.max_attempts}
     with turn(database, scope, name) as taken, database.session(lane=None) as session:
         called = scope_name(session, scope) if taken else None
-        if name not in catalog.jobs or called is None or not session.value(_ATTEMPT, job):
+        if name not in registry.jobs or called is None or not session.value(_ATTEMPT, job):
             return False
         job["attempts"] = session.value(_STARTED, job) or 0
         session.commit_so_far()
@@ -67,8 +67,8 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
 
         try:
             if name == MIRROR:
-                update_mirror(database, session, called, read_head(session, Address(called)))
-            done = name == MIRROR or _work(session, catalog, called, name, count_failures_afresh)
+                update_mirror(database, session, called, read_head(session, BranchRef(called)))
+            done = name == MIRROR or _work(session, registry, called, name, count_failures_afresh)
         except Stopped:
             session.rollback()
             session.rows(_NOT_COUNTED, job)
@@ -77,19 +77,23 @@ def run_slice(database: Database, catalog: Catalog, scope: int, name: str) -> bo
             said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
             log.info("%s of scope %d failed: %s", name, scope, said)
             session.rollback()
-            wait = error.seconds if isinstance(error, Busy) else None
-            failure = {"error": said, "final": isinstance(error, Hopeless), "wait": wait or 0.0}
+            wait = error.seconds if isinstance(error, TransientModelError) else None
+            failure = {
+                "error": said,
+                "final": isinstance(error, PermanentModelError),
+                "wait": wait or 0.0,
+            }
             session.rows(_FAILED, job | failure)
             return False
         succeeded(session, scope, name)
         return not done
 
 
-def _work(session: Session, catalog: Catalog, scope: str, name: str, progress: Progress) -> bool:
-    deadline, projection = time.monotonic() + _SLICE_SECONDS, catalog.projections[name]
-    for lag in catalog.lags(session, [scope]):
+def _work(session: Session, registry: Registry, scope: str, name: str, progress: Progress) -> bool:
+    deadline, projection = time.monotonic() + _SLICE_SECONDS, registry.projections[name]
+    for lag in registry.lags(session, [scope]):
         if lag.projection == name and not lag.current:
-            head = read_head(session, Address(scope, lag.branch))
+            head = read_head(session, BranchRef(scope, lag.branch))
             if not all(_until(deadline, needed, session, head) for needed in projection.needs):
                 return False
             if not _until(deadline, projection, session, head, progress):

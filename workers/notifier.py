@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..ledger.errors import EverwasError
-from ..projections.registry import Catalog
+from ..projections.registry import Registry
 from .extraction.extractor import Extractor
 from .fork_safety import no_fork
 
@@ -25,13 +25,13 @@ _BURST_SECONDS = 120.0
 log = logging.getLogger("everwas")
 
 
-class Waker:
+class Notifier:
     """With a Redis URL it sends wake-ups there. Without one, it runs the actors in this process."""
 
-    def __init__(self, extractor: Extractor, catalog: Catalog, redis_url: str | None) -> None:
+    def __init__(self, extractor: Extractor, registry: Registry, redis_url: str | None) -> None:
         self._extractor = extractor
         self._database = extractor.database
-        self._catalog = catalog
+        self._registry = registry
         self._redis_url = redis_url
         self._reset()
 
@@ -89,7 +89,7 @@ class Waker:
         try:
             actors = self._actors or self._start()
             with self._database.session() as session:
-                left = self._catalog.work_left(session, list(scopes))
+                left = self._registry.work_left(session, list(scopes))
         except EverwasError as error:
             log.info("Workers were not woken, and that will be tried again: %s", error)
             with self._guard:
@@ -107,7 +107,7 @@ class Waker:
         with no_fork():
             from .actors import Actors
 
-        self._actors = Actors(self._extractor, self._catalog, self._redis_url, self._closing)
+        self._actors = Actors(self._extractor, self._registry, self._redis_url, self._closing)
         if not self._redis_url:
             self._actors.may_go_on = lambda: not self._holding_back
             self._actors.start(threads=1)

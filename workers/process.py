@@ -5,7 +5,7 @@ import threading
 import time
 
 from ..ledger.errors import EverwasError
-from ..projections.registry import Catalog, Lag
+from ..projections.registry import Lag, Registry
 from ..projections.search.vectors import drop_retired_tables
 from .actors import Actors
 from .extraction.extractor import Extractor
@@ -22,15 +22,15 @@ log = logging.getLogger("everwas")
 
 def serve(
     extractor: Extractor,
-    catalog: Catalog,
+    registry: Registry,
     redis_url: str | None,
     threads: int,
     stop: threading.Event,
 ) -> None:
     """Work until `stop` is set."""
-    database, actors = extractor.database, Actors(extractor, catalog, redis_url, stop)
+    database, actors = extractor.database, Actors(extractor, registry, redis_url, stop)
     actors.start(threads)
-    watch, swept, tidied = Watch(catalog), -_BUSY_SWEEP_SECONDS, -_TIDY_SECONDS
+    watch, swept, tidied = Watch(registry), -_BUSY_SWEEP_SECONDS, -_TIDY_SECONDS
     try:
         while not stop.is_set():
             now, pause = time.monotonic(), _SWEEP_SECONDS

@@ -8,9 +8,9 @@ from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 from ..ledger.errors import InvalidInput, NotFound
 from ..ledger.store.branches import list_branches
-from ..ledger.store.heads import Address, Head, read_head
-from ..ledger.writing.write_model_rebuild import rebuild_tip
-from ..projections.registry import Catalog
+from ..ledger.store.heads import BranchRef, Head, read_head
+from ..ledger.writing.write_model_rebuild import rebuild_write_model
+from ..projections.registry import Registry
 from ..projections.search.embedding import NoModel, refusal_note
 from .catch_up import Report, progress_of
 from .jobs import succeeded
@@ -28,26 +28,32 @@ class Replayed:
 
 
 def replay(
-    database: Database, catalog: Catalog, scope: str | None, only: str | None, report: Report | None
+    database: Database,
+    registry: Registry,
+    scope: str | None,
+    only: str | None,
+    report: Report | None,
 ) -> Replayed:
     """Replace builds by new ones. If the same call was cut short before, finish that one."""
-    if only is not None and only not in list(catalog.projections):
-        raise InvalidInput(f"projection: {excerpt(only)} is not {' or '.join(catalog.projections)}")
-    projections = [p for name, p in catalog.projections.items() if only in (None, name)]
+    if only is not None and only not in list(registry.projections):
+        raise InvalidInput(
+            f"projection: {excerpt(only)} is not {' or '.join(registry.projections)}"
+        )
+    projections = [p for name, p in registry.projections.items() if only in (None, name)]
     done = Replayed()
-    if catalog.vectors and catalog.vectors in projections:
+    if registry.vectors and registry.vectors in projections:
         try:
-            catalog.vectors.embedder.load()
+            registry.vectors.embedder.load()
         except NoModel as error:
             if only:
                 raise
-            projections.remove(catalog.vectors)
+            projections.remove(registry.vectors)
             done.notes.append(f"{error}; the vectors were left as they are")
 
     with database.session() as session:
-        session.unhurried()
-        lags = catalog.lags(session, None if scope is None else [scope])
-        names = dict.fromkeys(Address(lag.scope, lag.branch) for lag in lags)
+        session.lift_time_limits()
+        lags = registry.lags(session, None if scope is None else [scope])
+        names = dict.fromkeys(BranchRef(lag.scope, lag.branch) for lag in lags)
         heads = {name: read_head(session, name) for name in names}
         if scope is not None and not heads:
             raise NotFound(f"there is no scope {excerpt(scope)}")
@@ -66,7 +72,7 @@ def replay(
     tasks = unfinished or tasks
     for name, projection in tasks:
         if projection.name == "state":
-            rebuild_tip(database, name)
+            rebuild_write_model(database, name)
         with database.session() as session:
             head = heads[name] = read_head(session, name)
             goal = projection.goal(session, head)
@@ -84,9 +90,9 @@ def replay(
     return done
 
 
-def _not_kept(session: Session, kept: dict[Address, Head]) -> Iterator[Head]:
+def _not_kept(session: Session, kept: dict[BranchRef, Head]) -> Iterator[Head]:
     """The other branches of these scopes. A read of one builds what it needs."""
     for scope, head in {address.scope: head for address, head in kept.items()}.items():
         for branch in list_branches(session, head):
-            if (address := Address(scope, branch.name)) not in kept:
+            if (address := BranchRef(scope, branch.name)) not in kept:
                 yield read_head(session, address)

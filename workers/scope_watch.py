@@ -6,7 +6,7 @@ Surveying a scope takes a dozen index probes, so surveying them all every second
 from collections import deque
 
 from ..ledger.db.session import Session
-from ..projections.registry import Catalog, Lag
+from ..projections.registry import Lag, Registry
 
 _GROUP = 64
 
@@ -29,8 +29,8 @@ class Watch:
     an interrupted replay, are found by going round all the groups, one to a sweep.
     """
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
         self._snapshot: str | None = None
         self._turns: dict[int, int] = {}
         self._unfinished: set[str] = set()
@@ -41,7 +41,7 @@ class Watch:
         """As `Catalog.work_left`. If this raises, the next call looks at the same scopes again."""
         snapshot, turns, groups = session.value(_SNAPSHOT), self._turns, set[int]()
         if snapshot != self._snapshot:
-            session.unhurried()
+            session.lift_time_limits()
             turns = dict(session.rows(_TURNS))
             groups.update(group for group, _ in turns.items() - self._turns.items())
             self._round_is_due = self._snapshot is not None
@@ -51,7 +51,7 @@ class Watch:
         names = self._unfinished.copy()
         if groups:
             names.update(name for (name,) in session.rows(_NAMES, {"groups": list(groups)}))
-        left = self._catalog.work_left(session, list(names)) if names else []
+        left = self._registry.work_left(session, list(names)) if names else []
 
         self._snapshot, self._turns = snapshot, turns
         self._unfinished = {lag.scope for lag, _, _ in left}

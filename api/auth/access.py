@@ -34,7 +34,7 @@ class Caller:
     @classmethod
     def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
         scheme, _, secret = (authorization or "").partition(" ")
-        with ledger._database.session(loose=True) as session:
+        with ledger._database.session(autocommit=True) as session:
             token = find_token(session, secret.strip()) if scheme.lower() == "bearer" else None
             if token is None and (authorization or any_tokens(session)):
                 raise Unauthenticated(
@@ -44,7 +44,7 @@ class Caller:
 
     def in_store(self, ledger: Ledger) -> "Caller":
         """The same caller in another ledger, whose exact names also win over patterns."""
-        with ledger._database.session(loose=True) as session:
+        with ledger._database.session(autocommit=True) as session:
             return Caller(ledger, self.token, patterns_among(session, self.patterns))
 
     def covers(self, scope: str) -> bool:
@@ -87,7 +87,7 @@ class Caller:
 
     def _refuse_to_shadow_a_pattern(self, token: Token, scope: str) -> None:
         """A new scope called `customer/*` would be all that the tokens for `customer/*` reach."""
-        with self.ledger._database.session(loose=True) as session:
+        with self.ledger._database.session(autocommit=True) as session:
             holders = holders_of(session, scope) if patterns_among(session, [scope]) else set()
             if holders - {token.id} or (
                 holders and matching(scope, [each.name for each in list_scopes(session)])

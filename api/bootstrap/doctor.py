@@ -10,7 +10,7 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Literal
 
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.db.session import Session
 from ...ledger.errors import Unavailable
 from ...ledger.model.rendering import count
@@ -48,7 +48,7 @@ def examine(settings: Settings) -> list[Check]:
                 with runtime.database.session() as session:
                     checks += _guards(session), (login := _login(session))
                     if login.status != "failed":
-                        checks.append(_lag(runtime.catalog.lags(session)))
+                        checks.append(_lag(runtime.registry.lags(session)))
             checks.append(_redis(settings.redis_url))
             checks += [_backups(runtime.backups)] if runtime.backups else []
     except Unavailable as error:
@@ -117,7 +117,7 @@ def _backups(schedule: Schedule) -> Check:
     if (last := schedule.last()) is None:
         return Check("backups", "note", f"none in {schedule.folder} yet; a worker takes them")
     overdue = datetime.now(UTC) - last > 2 * schedule.every
-    said = f"the last is of {brief(last)}"
+    said = f"the last is of {format_short(last)}"
     return _check("backups", f"{said}, and the next is long overdue" if overdue else None, said)
 
 

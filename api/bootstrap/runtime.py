@@ -5,8 +5,8 @@ from datetime import timedelta
 from typing import Any, Self
 
 from ...ledger.model.fact_types import read_types
-from ...ledger.writing.single_writes import Singles
-from ...projections.registry import Catalog
+from ...ledger.writing.single_writes import SingleWrites
+from ...projections.registry import Registry
 from ...projections.search.embedding import Embedder
 from ...projections.search.keywords import Keywords
 from ...projections.search.searcher import Searcher
@@ -14,7 +14,7 @@ from ...workers.backup_schedule import Schedule
 from ...workers.extraction.extractor import Extractor
 from ...workers.importers.loader import Loader
 from ...workers.importers.model import Store
-from ...workers.notifier import Waker
+from ...workers.notifier import Notifier
 from .connect import Target
 from .models import Models
 from .settings import Settings
@@ -32,11 +32,11 @@ class Runtime:
         self.database = self.target.database()
         self.database.leases = settings.leases
         self.database.changed = self.wake
-        self.singles = Singles(self.database, self.types)
+        self.single_writes = SingleWrites(self.database, self.types)
         keywords = Keywords(settings.language)
-        self.catalog = Catalog(keywords, self.models.embedder, settings.job_attempts)
+        self.registry = Registry(keywords, self.models.embedder, settings.job_attempts)
         self.searcher = Searcher(
-            keywords, self.calendar.zone, self.types, self.catalog.vectors, self.models.earlier
+            keywords, self.calendar.zone, self.types, self.registry.vectors, self.models.earlier
         )
         self.extractor = Extractor(
             *(self.database, self.models.chat, settings.extractor, settings.extract_chars),
@@ -44,7 +44,7 @@ class Runtime:
         )
         every, kept = timedelta(hours=settings.backup_hours), settings.backups_kept
         self.backups = settings.backup_dir and Schedule(settings.backup_dir, every, kept)
-        self._waker = Waker(self.extractor, self.catalog, settings.redis_url)
+        self._notifier = Notifier(self.extractor, self.registry, settings.redis_url)
 
     def checked(self) -> Self:
         """Itself, once the server is known to be fit."""
@@ -62,8 +62,8 @@ class Runtime:
 
     def wake(self, scope: str, *, wrote: bool = True) -> None:
         if self.settings.redis_url or self.settings.workers:
-            self._waker.wake(scope, wrote=wrote)
+            self._notifier.wake(scope, wrote=wrote)
 
     def close(self) -> None:
-        self._waker.close()
+        self._notifier.close()
         self.database.close()

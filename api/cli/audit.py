@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.errors import InvalidInput, Unfinished
 from ...ledger.format.hash_chain import Verification
 from ...ledger.model.rendering import count
@@ -165,7 +165,7 @@ def _audited(audit: Audit) -> Iterator[Line]:
 
 def _backup(what: str, done: Backup) -> Iterator[Line]:
     size = f"{count(len(done.scopes), 'scope')} and {count(done.commits, 'commit')}"
-    yield line(f"{what}: {size}, as of {brief(done.taken_at)}.")
+    yield line(f"{what}: {size}, as of {format_short(done.taken_at)}.")
     yield from notes(done.notes)
 
 
@@ -184,7 +184,7 @@ def _erased(done: Erased) -> Iterator[Line]:
     rows += [["  keys", f"{done.keys:,} forgotten"]] if done.keys else []
     rows += [["  mirror", done.mirror]] if done.mirror and done.commits else []
     if done.recorded_at:
-        rows += [["  recorded", f"#{done.seq} by {done.actor}, {brief(done.recorded_at)}"]]
+        rows += [["  recorded", f"#{done.seq} by {done.actor}, {format_short(done.recorded_at)}"]]
         rows += [["  hash", str(done.hash)]]
     yield from table([], rows)
     yield line(("Not reached", "yellow"))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.store.branches import Branch, Tag
 from ...ledger.store.heads import MAIN
 from . import options as o
@@ -118,7 +118,13 @@ def _tags(found: list[Tag]) -> Iterator[Line]:
     if not found:
         return iter([line("No tags.")])
     rows = [
-        [(tag.name, "bold"), f"#{tag.seq}", tag.branch, brief(tag.created_at), tag.created_by]
+        [
+            (tag.name, "bold"),
+            f"#{tag.seq}",
+            tag.branch,
+            format_short(tag.created_at),
+            tag.created_by,
+        ]
         for tag in found
     ]
     return table(["TAG", "COMMIT", "BRANCH", "MADE", "BY"], rows)

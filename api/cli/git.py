@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.errors import InvalidInput
 from ...ledger.model.rendering import count
 from ...ledger.store.heads import MAIN
@@ -120,5 +120,5 @@ def _mirror(found: Mirror | None) -> Iterator[Line]:
         yield line("No mirror is set.")
         return
     state = f"{count(found.behind, 'change')} behind" if found.behind else "current"
-    when = f", last written {brief(found.mirrored_at)}" if found.mirrored_at else ""
+    when = f", last written {format_short(found.mirrored_at)}" if found.mirrored_at else ""
     yield line(f"The mirror at {found.target} is {state}{when}.")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.store.heads import MAIN
 from ...ledger.store.leases import Lock, held_leases
 from . import options as o
@@ -53,7 +53,14 @@ def _locks(found: list[Lock]) -> Iterator[Line]:
     if not found:
         return iter([line("No lock is held.")])
     rows = [
-        [x.scope, (x.name, "bold"), x.actor, brief(x.acquired_at), brief(x.expires_at), x.process]
+        [
+            x.scope,
+            (x.name, "bold"),
+            x.actor,
+            format_short(x.acquired_at),
+            format_short(x.expires_at),
+            x.process,
+        ]
         for x in found
     ]
     return table(["SCOPE", "LOCK", "HOLDER", "SINCE", "UNTIL", "PROCESS"], rows)

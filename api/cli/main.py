@@ -13,30 +13,30 @@ import typer
 
 from ...ledger.base.read_notes import collecting_notes
 from ...ledger.errors import Ambiguous, Conflict, EverwasError
-from . import audit as trust
 from . import (
+    audit,
     branches,
     conversations,
+    db,
     demo,
     files,
+    git,
     locks,
     projections,
     reads,
+    revert,
     review,
+    search,
     serving,
     writes,
 )
-from . import db as upkeep
-from . import git as sharing
-from . import revert as undo
-from . import search as recall
 from .render import facts as show_facts
 from .render import teamwork as show_teamwork
 from .render.terminal import complain, show, show_json
 
 _GROUPS = (
-    *(demo, reads, recall, writes, conversations, undo, branches, review, locks),
-    *(files, sharing, trust, serving, projections, upkeep),
+    *(demo, reads, search, writes, conversations, revert, branches, review, locks),
+    *(files, git, audit, serving, projections, db),
 )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Option, Typer
 
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.model.rendering import count
 from ...ledger.store.heads import MAIN
 from ...projections.registry import Lag, unit_of
@@ -39,12 +39,12 @@ def worker(
         signal.signal(number, lambda *_: stop.set())
     with closing(Runtime(Settings.load()).checked()) as runtime:
         url = runtime.settings.redis_url
-        names = ", ".join(runtime.catalog.projections)
+        names = ", ".join(runtime.registry.projections)
         log.info("Keeping %s current, %s", names, "through Redis" if url else "with no Redis")
         if schedule := runtime.backups:
             arguments = runtime.database, stop
             threading.Thread(target=schedule.keep, args=arguments, daemon=True).start()
-        serve(runtime.extractor, runtime.catalog, url, threads, stop)
+        serve(runtime.extractor, runtime.registry, url, threads, stop)
 
 
 @app.command()
@@ -112,7 +112,7 @@ def _state(lag: Lag) -> Part:
     if lag.stopped:
         return f"stopped after {tries}: {lag.error}", "bold red"
     if lag.attempts and lag.error and lag.retry_at:
-        return f"failed {tries}, next at {brief(lag.retry_at)}: {lag.error}", "yellow"
+        return f"failed {tries}, next at {format_short(lag.retry_at)}: {lag.error}", "yellow"
     if lag.refused and not lag.replaying:
         return refusal_note(lag.refused), "yellow"
     return "being replayed" if lag.replaying else "waiting"

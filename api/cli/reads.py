@@ -8,14 +8,14 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from ...ledger.base.display import excerpt
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.errors import InvalidInput
 from ...ledger.model.results import Commit, Event, spans_of
 from ...ledger.store.heads import MAIN, Scope
 from ...ledger.store.log import Step
 from ..translate.arguments import window
 from . import options as o
-from . import preview as targets
+from . import preview
 from .preview import Target
 from .render import blame as show_blame
 from .render import changes as show_changes
@@ -29,7 +29,7 @@ _COMMITS_SHOWN, _EVENTS_SHOWN = 50, 200
 @app.command()
 def scopes(target: Target = None, history: o.History = None, as_json: o.Json = False) -> None:
     """List the memories in this ledger."""
-    with targets.opened(target, history) as ledger:
+    with preview.opened(target, history) as ledger:
         report(ledger.scopes(), as_json, _scopes)
 
 
@@ -42,7 +42,7 @@ def steps(
     as_json: o.Json = False,
 ) -> None:
     """List the step labels, with what each step changed."""
-    with targets.reading(scope, branch, target, history) as memory:
+    with preview.reading(scope, branch, target, history) as memory:
         report(memory.steps(), as_json, _steps)
 
 
@@ -146,7 +146,7 @@ def diff(
 
     Example: everwas diff --from HEAD~3
     """
-    with targets.reading(scope, branch, target, history) as memory:
+    with preview.reading(scope, branch, target, history) as memory:
         found = memory.diff(*window(memory, start, end, step))
     report(found, as_json, show_changes.diff)
     if exit_code and found:
@@ -170,7 +170,7 @@ def blame(
     """
     if not search and not re.fullmatch("[0-9a-fA-F-]+", fact):
         raise InvalidInput(f"{excerpt(fact)} is not a fact's id; to find it by words, add --search")
-    with targets.reading(scope, branch, target, history) as memory:
+    with preview.reading(scope, branch, target, history) as memory:
         for key in ("mem0_id", "graphiti_id") if target and not search else ():
             own = memory.facts(where={key: fact}, status="any", as_of=as_of)
             fact = max(own, key=lambda each: spans_of(each.periods)[-1:]).id if own else fact
@@ -189,7 +189,7 @@ def _scopes(found: list[Scope]) -> Iterator[Line]:
     rows = [
         [
             *((scope.name, "bold"), f"#{scope.head}", ((scope.hash or "")[:8], "yellow")),
-            *(brief(scope.updated_at), _imported(scope)),
+            *(format_short(scope.updated_at), _imported(scope)),
         ]
         for scope in found
     ]
@@ -200,7 +200,7 @@ def _scopes(found: list[Scope]) -> Iterator[Line]:
 
 def _imported(scope: Scope) -> str | None:
     store = f" from {scope.imported_from}" if scope.imported_from else ""
-    return scope.imported_at and brief(scope.imported_at) + store
+    return scope.imported_at and format_short(scope.imported_at) + store
 
 
 def _steps(found: list[Step]) -> Iterator[Line]:
@@ -210,7 +210,7 @@ def _steps(found: list[Step]) -> Iterator[Line]:
         [
             (step.label, "magenta"),
             f"#{step.first_seq}" + (f"..#{step.last_seq}" if step.commits > 1 else ""),
-            brief(step.recorded_at),
+            format_short(step.recorded_at),
             *((f"+{step.created}", "green"), (f"-{step.invalidated}", "red")),
             *((f"={step.reconfirmed}", "cyan"), ", ".join(step.actors)),
         ]

@@ -11,7 +11,7 @@ from typer import Argument, Option, Typer
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.read_notes import tell
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.base.validation import check_name
 from ...ledger.errors import InvalidInput, Unavailable
 from ..auth.tokens import Token, patterns_among
@@ -19,7 +19,7 @@ from ..bootstrap.settings import Settings
 from ..client.ledger import Ledger
 from ..mcp.client_config import client_config
 from . import options as o
-from . import preview as targets
+from . import preview
 from .render.terminal import Line, line, report, show_json, table
 
 app = Typer()
@@ -59,7 +59,7 @@ def serve(
             )
         shown: list[Target] = []
         for n, source in enumerate(target or (), 1):
-            other, store = stack.enter_context(targets.throwaway(source, history))
+            other, store = stack.enter_context(preview.throwaway(source, history))
             shown.append(Target(f"{store.name}-{n}", store.cannot_tell, other))
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -175,7 +175,7 @@ def _tokens(found: list[Token]) -> Iterator[Line]:
             (t.id, "bold"),
             t.actor,
             t.rights,
-            t.revoked_at and brief(t.revoked_at),
+            t.revoked_at and format_short(t.revoked_at),
             ", ".join(t.scopes),
         ]
         for t in found

@@ -9,17 +9,17 @@ from typing import Self
 from ...ledger.base.read_notes import tell
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput
-from ...ledger.model.commands import Envelope
-from ...ledger.queries.points import Locator, Point
+from ...ledger.model.commands import CommitMetadata
+from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import has_history
-from ...ledger.store.heads import Address, Head, no_such_scope
-from ...ledger.writing.open_commit import Draft, drafting
+from ...ledger.store.heads import BranchRef, Head, no_such_scope
+from ...ledger.writing.open_commit import OpenCommit, open_commit
 from ...ledger.writing.unit_of_work import unit_of_work
 from ..bootstrap.runtime import Runtime
 
 
-class Handle:
-    def __init__(self, runtime: Runtime, address: Address, actor: str) -> None:
+class MemoryBase:
+    def __init__(self, runtime: Runtime, address: BranchRef, actor: str) -> None:
         self._runtime = runtime
         self._database = runtime.database
         self._calendar = runtime.calendar
@@ -41,10 +41,10 @@ class Handle:
             raise InvalidInput(f"{call}: this memory only proposes changes")
 
     @contextmanager
-    def _drafting(self, envelope: Envelope) -> Iterator[Draft]:
-        envelope = replace(envelope, proposed=True) if self._proposing else envelope
-        with drafting(self._database, self._address, self._runtime.types, envelope) as draft:
-            yield draft
+    def _open_commit(self, meta: CommitMetadata) -> Iterator[OpenCommit]:
+        meta = replace(meta, proposed=True) if self._proposing else meta
+        with open_commit(self._database, self._address, self._runtime.types, meta) as pending:
+            yield pending
 
     @contextmanager
     def _locked(self) -> Iterator[tuple[Session, Head]]:
@@ -53,13 +53,13 @@ class Handle:
             yield unit.session, unit.head(self._address.branch)
 
     @contextmanager
-    def _reading(self, *, warn: bool = False) -> Iterator[Locator]:
-        with self._database.session(loose=True) as session:
-            yield self._locator(session, warn=warn)
+    def _reading(self, *, warn: bool = False) -> Iterator[PointResolver]:
+        with self._database.session(autocommit=True) as session:
+            yield self._resolver(session, warn=warn)
 
-    def _locator(self, session: Session, *, warn: bool = False) -> Locator:
+    def _resolver(self, session: Session, *, warn: bool = False) -> PointResolver:
         """With `warn`, tell the caller if the scope does not exist, as an empty result cannot."""
-        at = Locator(self._database, session, self._address, self._calendar)
+        at = PointResolver(self._database, session, self._address, self._calendar)
         if warn and not has_history(session, at.head):
             tell(no_such_scope(self._address.scope))
         return at

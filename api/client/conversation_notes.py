@@ -1,7 +1,7 @@
 """What the receipt of `add` or `extract` says that its caller may not expect."""
 
 from ...ledger.base.display import as_text
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.model.conversations import is_message
 from ...ledger.model.fact_types import Aging, Types
 from ...ledger.model.rendering import arrow, clip, count
@@ -43,7 +43,9 @@ def expiry_notes(commit: Commit, types: Types) -> list[str]:
         unasked = by_type or is_message(fact) or event.inferred
         if event.kind == "asserted" and end and unasked and not event.by:
             why = f", as a {fact.type}" if by_type else ""
-            notes.append(f"{clip(arrow(fact), _SHOWN_CHARS)} expires at {brief(end)} UTC{why}")
+            notes.append(
+                f"{clip(arrow(fact), _SHOWN_CHARS)} expires at {format_short(end)} UTC{why}"
+            )
     return _first_few(notes, "of facts that expire")
 
 

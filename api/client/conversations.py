@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Unpack, cast
 
 from ...ledger.base.display import excerpt
-from ...ledger.base.times import stamp
+from ...ledger.base.times import format_timestamp
 from ...ledger.base.validation import check_json, check_name
 from ...ledger.errors import Conflict, EverwasError, InvalidInput, Unavailable
-from ...ledger.model.commands import Envelope, Request, make_envelope
+from ...ledger.model.commands import Command, CommitMetadata, make_commit_metadata
 from ...ledger.model.conversations import Messages, read_turns
 from ...ledger.model.rendering import count
 from ...ledger.model.results import Receipt
 from ...ledger.queries.points import Point
-from ...ledger.store import extraction_queue as sources
+from ...ledger.store import extraction_queue
 from ...ledger.store.extraction_queue import Extraction
 from ...ledger.store.heads import read_head
 from ...ledger.store.hydration import read_commits
 from ...ledger.store.log import hash_at
-from ...ledger.store.reverts import Undone, read_reverts, runs_of, undone_by
+from ...ledger.store.reverts import CommitSet, read_reverts, runs_of, undone_by
 from ...ledger.versioning.revert import revert
 from ...ledger.writing.bulk.transcripts import write_transcript
 from ...ledger.writing.unit_of_work import unit_of_work
@@ -71,7 +71,7 @@ class Adding(Teamwork):
             raise InvalidInput("extract: no chat model is set; set EVERWAS_EXTRACTOR")
         given = provenance.pop("said_at", None)
         said_at = None if given is None else self._calendar.read(given, "said_at")
-        envelope = make_envelope(self._actor, **cast(Any, provenance))
+        meta = make_commit_metadata(self._actor, **cast(Any, provenance))
         turns = read_turns(messages, metadata, self._calendar)
         whole = check_json(messages, "messages")
         asked = {
@@ -79,12 +79,12 @@ class Adding(Teamwork):
             "assistant": bool(assistant),
         }
         asked |= {
-            "said_at": said_at and stamp(said_at),
-            "messages": envelope.source is not None and whole,
+            "said_at": said_at and format_timestamp(said_at),
+            "messages": meta.source is not None and whole,
         }
         stored = replace(
-            envelope,
-            source=whole if envelope.source is None else envelope.source,
+            meta,
+            source=whole if meta.source is None else meta.source,
             basis={name: value for name, value in asked.items() if value} or None,
         )
 
@@ -96,10 +96,10 @@ class Adding(Teamwork):
                 ]
             if left_out := given_turns - len(turns):
                 notes.append(f"{count(left_out, 'message')} of instructions or recall gave no fact")
-            shared = {"said_at": said_at, "source": envelope.source, "message": envelope.message}
-            with self._drafting(stored) as draft:
-                write_transcript(draft, turns, self._calendar, envelope.key, shared)
-                receipt = cast(Receipt, draft.finish(even_if_empty=True))
+            shared = {"said_at": said_at, "source": meta.source, "message": meta.message}
+            with self._open_commit(stored) as pending:
+                write_transcript(pending, turns, self._calendar, meta.key, shared)
+                receipt = cast(Receipt, pending.finish(even_if_empty=True))
             notes += [*expiry_notes(receipt, self._runtime.types), *receipt.notes]
             done = Added(**vars(replace(receipt, notes=notes)), extraction=None)
         else:
@@ -108,7 +108,7 @@ class Adding(Teamwork):
             )
         if wait:
             try:
-                catch_up(self._database, self._runtime.catalog, [self._address.scope], None)
+                catch_up(self._database, self._runtime.registry, [self._address.scope], None)
             except EverwasError as error:
                 raise Unavailable(
                     f"commit #{done.seq} is stored, but not indexed: {error}"
@@ -146,15 +146,15 @@ class Adding(Teamwork):
         with self._reading() as at:
             return list(jobs.extractions(at.session, at.head, ended=ended))
 
-    def _add_source(self, envelope: Envelope, times: list[Any], inline: bool) -> Added:
-        with self._drafting(envelope) as draft:
-            writer = draft.writer
+    def _add_source(self, meta: CommitMetadata, times: list[Any], inline: bool) -> Added:
+        with self._open_commit(meta) as pending:
+            writer = pending.writer
             for said_at in times:  # A time that every write would be refused for is refused now.
-                Request("remember", self._actor, said_at=said_at).dates(writer.commit.recorded_at)
-            receipt = cast(Receipt, draft.finish(even_if_empty=True))
+                Command("remember", self._actor, said_at=said_at).dates(writer.commit.recorded_at)
+            receipt = cast(Receipt, pending.finish(even_if_empty=True))
             if not receipt.repeated:
                 model = self._runtime.extractor.model
-                sources.queue(
+                extraction_queue.queue(
                     writer.session, writer.head, receipt.seq, model, inline * _HEAD_START_SECONDS
                 )
         memory = self._on(receipt.proposal) if receipt.proposal else self
@@ -170,23 +170,23 @@ class Adding(Teamwork):
                 raise Conflict(f"#{seq} is reverted, or not in the history of that branch")
             if head.closed:
                 raise Conflict(f"this branch was {head.closed}, and takes no more commits")
-            drawn = sources.drawn_from(session, head, Undone(runs_of([seq])))
+            drawn = extraction_queue.drawn_from(session, head, CommitSet(runs_of([seq])))
             if not dead.covers(drawn):
                 if not replacing:
                     raise Conflict(f"#{seq} is extracted already; do it again `onto` a branch")
                 writer = unit.writer(self._address.branch)
-                writer.begin(Envelope(self._actor, message=f"To extract #{seq} again"))
+                writer.begin(CommitMetadata(self._actor, message=f"To extract #{seq} again"))
                 revert(writer, drawn)
                 writer.seal()
                 writer.flush()
-            sources.queue(session, head, seq, model, wait * _HEAD_START_SECONDS)
+            extraction_queue.queue(session, head, seq, model, wait * _HEAD_START_SECONDS)
 
     def _outcome(self, seq: int, receipt: Receipt | None, inline: bool) -> Added:
         runtime, notes = self._runtime, receipt.notes if receipt else []
         with self._database.session() as session:
             job = next(jobs.extractions(session, read_head(session, self._address), seq), None)
         if inline and job and job.state not in ("done", "cancelled", "erased"):
-            most = runtime.catalog.max_attempts
+            most = runtime.registry.max_attempts
             job, of_writes = jobs.finish(runtime.extractor, self._address, seq, most)
             notes = [*notes, *of_writes]
             runtime.wake(self._address.scope)

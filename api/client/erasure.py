@@ -9,15 +9,15 @@ from ...ledger.base.times import BEGINNING, Duration, read_duration
 from ...ledger.base.validation import check_words
 from ...ledger.db.session import Session
 from ...ledger.erasure import erase as erasure
-from ...ledger.erasure.targets import Finder, Reach
+from ...ledger.erasure.targets import ErasurePlanner, ErasureSet
 from ...ledger.erasure.text_match import KeyMention, Mention
 from ...ledger.errors import EverwasError, InvalidInput, NotFound, Unfinished
-from ...ledger.model.commands import Envelope, fact_reference, make_envelope
+from ...ledger.model.commands import CommitMetadata, fact_reference, make_commit_metadata
 from ...ledger.model.ids import is_id
 from ...ledger.model.results import Claim
 from ...ledger.store.branches import has_history
 from ...ledger.store.contents import Contents
-from ...ledger.store.heads import Address, Head, read_head
+from ...ledger.store.heads import BranchRef, Head, read_head
 from ...ledger.store.idempotency_keys import UsedKey, find_key, fingerprint_of, save_key
 from ...ledger.store.log import commits_at
 from ...ledger.writing.unit_of_work import unit_of_work
@@ -25,7 +25,7 @@ from ...ledger.writing.writer import Writer
 from ...projections import erase as scrub
 from ...projections.git import mirror
 from ...workers.catch_up import update_mirror_now
-from .base import Handle
+from .base import MemoryBase
 
 _BEYOND_REACH = [
     "the names of scopes, branches, tags, locks, actors and steps, and the log's ids and dates",
@@ -65,12 +65,12 @@ class Erased:
 @dataclass(frozen=True)
 class _Asked:
     kind: str
-    find: Callable[[Finder, Head], Reach]
+    find: Callable[[ErasurePlanner, Head], ErasureSet]
     names: Callable[[str], bool] = lambda name: False  # Whether a name has what is to go.
     keys: Callable[[str], bool] = lambda key: False  # Whether an idempotency key is to go.
 
 
-class Erasing(Handle):
+class Erasing(MemoryBase):
     def erase(
         self,
         fact: Claim | str | Sequence[Claim | str] | None = None,
@@ -92,21 +92,21 @@ class Erasing(Handle):
         """
         self._refuse_if_proposing("erase")
         asked = _asked(fact, subject, mentions, sources_older_than, everything)
-        envelope = make_envelope(self._actor, step=step, message=message, key=key)
-        main, kept = self._main, (envelope.step, envelope.message, envelope.key)
+        meta = make_commit_metadata(self._actor, step=step, message=message, key=key)
+        main, kept = self._main, (meta.step, meta.message, meta.key)
         if any(asked.names(said) for said in kept if said):
             raise InvalidInput(
                 "erase: its step and message are kept, as is its key, so they must not repeat that"
             )
         if dry_run:
             with self._database.session(snapshot=True) as session:
-                session.unhurried()
+                session.lift_time_limits()
                 head = read_head(session, main)
                 done = self._survey(session, head, asked)[0]
                 (contents := Contents(session, head)).load(done.facts)
                 return replace(done, preview=list(map(contents.claim, done.facts)), dry_run=True)
         with unit_of_work(self._database, main.scope, self._actor) as unit:
-            done = self._erase(unit.writer(), asked, envelope)
+            done = self._erase(unit.writer(), asked, meta)
         if done.mirror:
             try:
                 done.not_reached[:0] = update_mirror_now(self._database, main.scope)
@@ -118,15 +118,15 @@ class Erasing(Handle):
         return done
 
     @property
-    def _main(self) -> Address:
-        return Address(self._address.scope)
+    def _main(self) -> BranchRef:
+        return BranchRef(self._address.scope)
 
     def _survey(
         self, session: Session, head: Head, asked: _Asked
-    ) -> tuple[Erased, Reach, list[str]]:
+    ) -> tuple[Erased, ErasureSet, list[str]]:
         if not has_history(session, head):
             raise NotFound(f"there is no scope {excerpt(self._address.scope)}")
-        reach = asked.find(Finder(session, head), head)
+        reach = asked.find(ErasurePlanner(session, head), head)
         facts, commits, jobs = erasure.extent(session, head, reach)
         keys = erasure.keys(session, head, reach, asked.keys)
         kinds = erasure.kinds_of_names(session, head, asked.names)
@@ -145,23 +145,23 @@ class Erasing(Handle):
         )
         return done, reach, keys
 
-    def _erase(self, writer: Writer, asked: _Asked, envelope: Envelope) -> Erased:
+    def _erase(self, writer: Writer, asked: _Asked, meta: CommitMetadata) -> Erased:
         session = writer.session
-        session.linger("0")  # Looking through a large scope leaves the database idle.
-        session.unhurried()
+        session.set_idle_timeout("0")  # Looking through a large scope leaves the database idle.
+        session.lift_time_limits()
         # What was asked for is left out, since a digest of it would confirm a guess.
-        fingerprint = fingerprint_of("erase", asked.kind, envelope.actor, envelope.step)
-        if used := find_key(session, writer.head, envelope.key):
+        fingerprint = fingerprint_of("erase", asked.kind, meta.actor, meta.step)
+        if used := find_key(session, writer.head, meta.key):
             used.expect(fingerprint)
             return self._repeat(session, writer.head, asked, used)
         done, reach, keys = self._survey(session, writer.head, asked)
         erasure.drop_keys(session, writer.head, keys)
         if reach:
             scrub.destroy(session, done.scope, reach)
-            commit = erasure.record(writer, envelope, reach.facts | reach.digests)
+            commit = erasure.record(writer, meta, reach.facts | reach.digests)
             done = replace(done, seq=commit.seq, hash=commit.hash, recorded_at=commit.recorded_at)
-        if envelope.key:
-            save_key(session, writer.head, UsedKey(envelope.key, done.seq or 0, fingerprint))
+        if meta.key:
+            save_key(session, writer.head, UsedKey(meta.key, done.seq or 0, fingerprint))
         return done
 
     def _repeat(self, session: Session, head: Head, asked: _Asked, used: UsedKey) -> Erased:
@@ -170,14 +170,14 @@ class Erasing(Handle):
         then = first[-1].recorded_at if first else head.now
         done, reach, _ = self._survey(session, head._replace(now=then), asked)
         for name, seqs in done.commits.items():
-            branch = read_head(session, Address(done.scope, name))
+            branch = read_head(session, BranchRef(done.scope, name))
             if commits_at(session, branch, seqs[:1])[0].recorded_at < then:
                 raise used.conflict()
         if reach:
             done.not_reached.insert(0, "what has been said since; erase that under another key")
         ids = {key for commit in first for key in commit.erases or ()}
         facts = erasure.facts_among(session, head, ids)
-        gone = Reach(set(filter(is_id, ids)), {key for key in ids if not is_id(key)})
+        gone = ErasureSet(set(filter(is_id, ids)), {key for key in ids if not is_id(key)})
         done = replace(done, facts=facts, texts=len(ids) - len(facts), extractions=0, keys=0)
         done = replace(done, commits=erasure.extent(session, head, gone)[1], repeated=True)
         return replace(done, seq=used.seq, hash=first[-1].hash, recorded_at=then) if first else done

@@ -16,10 +16,10 @@ from ...projections.git.mirror import Mirror
 from ...projections.git.outbound.export import Exported, export
 from ...projections.git.remote import Pushed, Remote, locate, push
 from ...workers.catch_up import update_mirror_now
-from .base import Handle
+from .base import MemoryBase
 
 
-class Sharing(Handle):
+class GitSync(MemoryBase):
     def export(self, path: str | PathLike[str], *, as_of: Point | None = None) -> Exported:
         """Write the history as a Git repository, or add to an earlier export.
 

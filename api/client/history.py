@@ -23,16 +23,16 @@ from ...ledger.store.branches import has_history
 from ...ledger.store.heads import no_such_scope, read_head
 from ...ledger.store.hydration import describe, read_commits
 from ...ledger.store.log import Step, event_records, list_steps
-from ...ledger.store.reverts import Runs, Undone, runs_of
+from ...ledger.store.reverts import CommitSet, Runs, runs_of
 from ...projections.verify import Against, verify_scope
-from .base import Handle
+from .base import MemoryBase
 from .subscription import POLL_SECONDS, Follower
 
 
-class History(Handle):
+class History(MemoryBase):
     def head(self) -> int:
         """The `seq` of the last commit, or 0."""
-        with self._database.session(loose=True) as session:
+        with self._database.session(autocommit=True) as session:
             return read_head(session, self._address).seq
 
     def log(
@@ -166,14 +166,14 @@ class History(Handle):
         On main, this covers all the scope's branches. The history must also go on from that in
         `against`: a checkpoint or its file, or an export.
         """
-        projections = self._runtime.catalog.projections.values()
+        projections = self._runtime.registry.projections.values()
         found = verify_scope(self._database, self._address, projections, against)
         if found.ok and not found.commits and not self._exists():
             found.notes.append(no_such_scope(self._address.scope))
         return found
 
 
-def _runs(picked: Undone | None, start: int, end: int) -> Runs:
+def _runs(picked: CommitSet | None, start: int, end: int) -> Runs:
     """The commits in `(start, end]` of which anything was picked."""
     if start >= end:
         return []

@@ -15,7 +15,7 @@ from ...ledger.model.results import Commit
 from ...ledger.queries.selection import Selection
 from ...ledger.replication.backup import Backup, Progress, take_backup
 from ...ledger.replication.load import load_backup
-from ...ledger.store.heads import MAIN, Address, Scope, list_scopes
+from ...ledger.store.heads import MAIN, BranchRef, Scope, list_scopes
 from ...ledger.store.leases import Lock, list_locks
 from ...projections.git.inbound.pull import Pulled, clone
 from ...projections.git.remote import Remote, locate
@@ -93,7 +93,7 @@ class Ledger:
 
     def scope(self, name: str, *, actor: str | None = None, branch: str = MAIN) -> Memory:
         """The memory called `name`, written as `actor`. The first write creates it."""
-        address = Address(check_name(name, "scope"), check_name(branch, "branch"))
+        address = BranchRef(check_name(name, "scope"), check_name(branch, "branch"))
         actor = check_name(self._runtime.settings.actor if actor is None else actor, "actor")
         return Memory(self._runtime, address, actor)
 
@@ -165,7 +165,7 @@ class Ledger:
 
     def verify(self, *, against: Against | None = None) -> Audit:
         """As `Memory.verify`, for every scope, and for any that only `against` still has."""
-        return verify_all(self._database, self._runtime.catalog.projections.values(), against)
+        return verify_all(self._database, self._runtime.registry.projections.values(), against)
 
     def locks(self, scope: str | None = None) -> list[Lock]:
         """The leases that are held now, in one scope or in all."""
@@ -236,7 +236,7 @@ class Ledger:
     def status(self, scope: str | None = None) -> list[Lag]:
         """How far behind each projection is, and how it has failed, in one scope or in all."""
         with self._database.session() as session:
-            return self._runtime.catalog.lags(session, _one_or_all(scope))
+            return self._runtime.registry.lags(session, _one_or_all(scope))
 
     def retry(self, scope: str | None = None) -> int:
         """Hand the jobs that have failed back to the workers, and return how many there were."""
@@ -254,7 +254,7 @@ class Ledger:
         is called with a scope, a projection, and how much of how much is done.
         """
         runtime = self._runtime
-        upkeep.catch_up_all(runtime.extractor, runtime.catalog, _one_or_all(scope), progress)
+        upkeep.catch_up_all(runtime.extractor, runtime.registry, _one_or_all(scope), progress)
 
     def replay(
         self,
@@ -269,7 +269,7 @@ class Ledger:
         finishes what was left.
         """
         name = None if scope is None else check_name(scope, "scope")
-        return replay(self._database, self._runtime.catalog, name, projection, progress)
+        return replay(self._database, self._runtime.registry, name, projection, progress)
 
     def _matching(self, pattern: str, visible: Callable[[str], bool] = bool) -> list[str]:
         names = [scope.name for scope in self.scopes() if visible(scope.name)]

@@ -12,7 +12,7 @@ from ...ledger.base.read_notes import tell
 from ...ledger.base.times import DateOrder, Time
 from ...ledger.base.validation import check_path, check_words
 from ...ledger.errors import Ambiguous, InvalidInput, NotFound
-from ...ledger.model.commands import Envelope, make_envelope, make_request
+from ...ledger.model.commands import CommitMetadata, make_command, make_commit_metadata
 from ...ledger.model.predicates import Predicate, check_aliases_size, check_predicate
 from ...ledger.model.results import Fact, Receipt, has_words
 from ...ledger.queries.points import Point
@@ -20,7 +20,7 @@ from ...ledger.rules.state import Op
 from ...ledger.store.declarations import STEP, vocabulary_of
 from ...ledger.store.heads import MAIN
 from ...ledger.store.idempotency_keys import check_key
-from ...ledger.versioning.outcome import Outcome, check_effect, conclude
+from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outcome
 from ...ledger.versioning.revert import Consequences, declare
 from ...ledger.writing.bulk.history import Imported, import_rows
 from ...projections.state.filters import Filter
@@ -28,15 +28,15 @@ from ...projections.state.queries import read_at_once, read_facts
 from ...workers.importers.files.history import HistoryReader
 from .conversations import Adding
 from .erasure import Erasing
-from .git import Sharing
+from .git import GitSync
 from .history import History
-from .revert import Undoing
-from .search import Recall
+from .revert import Reverting
+from .search import Searching
 from .transaction import OF_THE_COMMIT, Transaction
 from .writes import Provenance, Writes, check_keywords
 
 
-class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing):
+class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Erasing):
     """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
 
     def __repr__(self) -> str:
@@ -52,12 +52,12 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         """
         check_keywords("commit", provenance, Provenance)
         said_at = provenance.pop("said_at", None)
-        envelope = make_envelope(self._actor, **cast(Any, provenance))
-        shared = {"source": envelope.source, "message": envelope.message}
+        meta = make_commit_metadata(self._actor, **cast(Any, provenance))
+        shared = {"source": meta.source, "message": meta.message}
         if said_at is not None:
             shared["said_at"] = self._calendar.read(said_at, "said_at")
-        with self._drafting(envelope) as draft:
-            yield Transaction(draft, self._actor, self._calendar, shared, self._seq_of)
+        with self._open_commit(meta) as pending:
+            yield Transaction(pending, self._actor, self._calendar, shared, self._seq_of)
 
     def declare(
         self,
@@ -80,14 +80,14 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
             raise InvalidInput("declare: call this on main; a branch has what it forked with")
         check_aliases_size(aliases)
         declared = check_predicate(predicate, exclusive, aliases, description)
-        envelope = Envelope(
+        meta = CommitMetadata(
             self._actor, STEP, key=check_key(key), basis={"declares": vars(declared)}
         )
         expected = check_effect(expect_effect)
-        with self._drafting(envelope) as draft:
-            done = Consequences() if draft.repeats else declare(draft.writer, declared)
-            return conclude(
-                draft, self._address, done, dry_run=bool(dry_run), expect_effect=expected
+        with self._open_commit(meta) as pending:
+            done = Consequences() if pending.repeats else declare(pending.writer, declared)
+            return finish_with_outcome(
+                pending, self._address, done, dry_run=bool(dry_run), expect_effect=expected
             )
 
     def predicates(self) -> list[Predicate]:
@@ -122,12 +122,12 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         )
         moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
         then = self._calendar.read(as_of, "as_of") if isinstance(as_of, date) else None
-        with self._database.session(loose=True) as session:
+        with self._database.session(autocommit=True) as session:
             found = None
             if as_of is None or then:
                 found = read_at_once(session, self._address, then, moment, only)
             if found is None:
-                place = self._locator(session, warn=True).place(as_of, "as_of")
+                place = self._resolver(session, warn=True).place(as_of, "as_of")
                 found = read_facts(session, place._replace(moment=moment or place.moment), only)
         if not found and (note := only.note_if_empty()):
             tell(note)
@@ -178,9 +178,9 @@ class Memory(Writes[Receipt], Recall, History, Undoing, Sharing, Adding, Erasing
         of_commit = {name: arguments.pop(name, None) for name in OF_THE_COMMIT}
         if (point := arguments.get("unchanged_since")) is not None:
             arguments["unchanged_since"] = self._seq_of(point)
-        request = make_request(op, self._actor, self._calendar, arguments)
-        envelope = make_envelope(
-            self._actor, message=request.message, source=request.source, **of_commit
+        command = make_command(op, self._actor, self._calendar, arguments)
+        meta = make_commit_metadata(
+            self._actor, message=command.message, source=command.source, **of_commit
         )
-        envelope = replace(envelope, proposed=True) if self._proposing else envelope
-        return self._runtime.singles.write(self._address, envelope, request)
+        meta = replace(meta, proposed=True) if self._proposing else meta
+        return self._runtime.single_writes.write(self._address, meta, command)

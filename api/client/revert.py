@@ -11,21 +11,21 @@ from ...ledger.base.validation import check_mapping, check_name
 from ...ledger.db.session import Session
 from ...ledger.erasure import erase as erasure
 from ...ledger.errors import Conflict, EverwasError, InvalidInput, NotFound, Unfinished
-from ...ledger.model.commands import Envelope, make_envelope
+from ...ledger.model.commands import CommitMetadata, make_commit_metadata
 from ...ledger.model.rendering import count
 from ...ledger.queries.points import Point
 from ...ledger.queries.selection import Selection
 from ...ledger.rules.intervals import common
 from ...ledger.store.branches import list_branches
 from ...ledger.store.declarations import STEP, read_declarations
-from ...ledger.store.heads import Address, Head, read_head
+from ...ledger.store.heads import BranchRef, Head, read_head
 from ...ledger.store.idempotency_keys import find_key, spell_points
-from ...ledger.store.reverts import Undone, read_reverts, runs_of, undone_by
-from ...ledger.versioning.outcome import Outcome, check_effect, conclude
+from ...ledger.store.reverts import CommitSet, read_reverts, runs_of, undone_by
+from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outcome
 from ...ledger.versioning.revert import Consequences, revert
-from ...ledger.writing.open_commit import Draft
+from ...ledger.writing.open_commit import OpenCommit
 from ...ledger.writing.writer import Writer
-from .base import Handle
+from .base import MemoryBase
 from .writes import Stamp, check_keywords
 
 
@@ -46,7 +46,7 @@ class Reverted:
     branches: dict[str, list[str]] = field(default_factory=dict)
 
 
-class Undoing(Handle):
+class Reverting(MemoryBase):
     def revert(
         self,
         *points: Point,
@@ -74,9 +74,9 @@ class Undoing(Handle):
         if not all(place.seq for place in places):
             raise InvalidInput("revert: #0 is the empty start, not a commit")
 
-        def choose(draft: Draft) -> Undone:
-            session, head = draft.writer.session, draft.writer.head
-            named = Undone(runs_of(place.seq for place in places if not place.step))
+        def choose(pending: OpenCommit) -> CommitSet:
+            session, head = pending.writer.session, pending.writer.head
+            named = CommitSet(runs_of(place.seq for place in places if not place.step))
             for step in {place.step for place in places if place.step}:
                 named.include(Selection(step).pick(session, head))
             picked = only.pick(session, head, to_undo=True) if only else named
@@ -84,7 +84,7 @@ class Undoing(Handle):
                 writes = {
                     w for w in picked.writes | named.writes if named.has(*w) and picked.has(*w)
                 }
-                picked = Undone(common(picked.commits, named.commits), writes)
+                picked = CommitSet(common(picked.commits, named.commits), writes)
             if not picked:
                 raise NotFound("revert: no commit matches, so nothing was changed")
             if any(place.step == STEP for place in places):
@@ -94,8 +94,8 @@ class Undoing(Handle):
             return picked
 
         asked = f"revert {spell_points(points)} {only.fingerprint()}"
-        envelope = make_envelope(self._actor, **cast(Any, stamp))
-        return self._undo(envelope, asked, choose, dry_run, expect_effect)
+        meta = make_commit_metadata(self._actor, **cast(Any, stamp))
+        return self._undo(meta, asked, choose, dry_run, expect_effect)
 
     def restore(
         self,
@@ -112,57 +112,57 @@ class Undoing(Handle):
         with self._reading() as at:
             seq = at.here(point, "restore").seq
 
-        def choose(draft: Draft) -> Undone:
-            head = draft.writer.head.seq
+        def choose(pending: OpenCommit) -> CommitSet:
+            head = pending.writer.head.seq
             if seq >= head:
-                draft.writer.note([f"nothing came after #{seq}, so this commit changes nothing"])
-            return Undone([(seq + 1, head + 1)] if seq < head else [])
+                pending.writer.note([f"nothing came after #{seq}, so this commit changes nothing"])
+            return CommitSet([(seq + 1, head + 1)] if seq < head else [])
 
-        envelope = make_envelope(self._actor, **cast(Any, stamp))
+        meta = make_commit_metadata(self._actor, **cast(Any, stamp))
         asked = f"restore {spell_points([point])}"
-        return self._undo(envelope, asked, choose, dry_run, expect_effect)
+        return self._undo(meta, asked, choose, dry_run, expect_effect)
 
     def _undo(
         self,
-        envelope: Envelope,
+        meta: CommitMetadata,
         asked: str,
-        choose: Callable[[Draft], Undone],
+        choose: Callable[[OpenCommit], CommitSet],
         dry_run: bool,
         expect_effect: str | None = None,
     ) -> Outcome:
         expected = check_effect(expect_effect)
-        with self._drafting(envelope) as draft:
-            draft.note(lambda: asked)
-            done = Consequences() if draft.repeats else _revert(draft.writer, choose(draft))
-            return conclude(
-                draft, self._address, done, dry_run=bool(dry_run), expect_effect=expected
+        with self._open_commit(meta) as pending:
+            pending.note(lambda: asked)
+            done = Consequences() if pending.repeats else _revert(pending.writer, choose(pending))
+            return finish_with_outcome(
+                pending, self._address, done, dry_run=bool(dry_run), expect_effect=expected
             )
 
 
-def _revert(writer: Writer, picked: Undone) -> Consequences:
-    if picked and writer.tip.undone.covers(picked):
+def _revert(writer: Writer, picked: CommitSet) -> Consequences:
+    if picked and writer.write_model.undone.covers(picked):
         writer.note(["all that this reverts was reverted already"])
     elif erasure.among_erasures(writer.session, writer.head, picked):
         writer.note(["what was erased in those commits stays erased"])
     return revert(writer, picked)
 
 
-def _refuse_shared_step(session: Session, head: Head, picked: Undone) -> None:
+def _refuse_shared_step(session: Session, head: Head, picked: CommitSet) -> None:
     """Declarations have the step `vocabulary`, and a caller may have used that label too."""
     declaring = [each.seq for each in read_declarations(session, head) if picked.has(each.seq)]
-    if declaring and not Undone(runs_of(declaring)).covers(picked):
+    if declaring and not CommitSet(runs_of(declaring)).covers(picked):
         raise InvalidInput(
             f"revert: the step {excerpt(STEP)} has both declarations, such as #{declaring[0]}, and "
             "other commits; name the commits that you mean by their numbers"
         )
 
 
-def _still_live(session: Session, head: Head, picked: Undone) -> bool:
+def _still_live(session: Session, head: Head, picked: CommitSet) -> bool:
     return not undone_by(read_reverts(session, head)).covers(picked)
 
 
 def revert_across(
-    memories: Sequence[Undoing],
+    memories: Sequence[Reverting],
     only: Selection,
     *,
     step: str | None = None,
@@ -180,11 +180,11 @@ def revert_across(
         label = "revert-" + hashlib.sha256(only.fingerprint().encode()).hexdigest()[:8]
     if check_name(label, "step") == only.step:
         raise InvalidInput(f"step: {excerpt(label)} is the step that is being reverted")
-    envelope = make_envelope("", step=label, message=message, key=key)
+    meta = make_commit_metadata("", step=label, message=message, key=key)
     effects = None if expect_effect is None else check_mapping(expect_effect, "expect_effect")
     if effects is not None:
-        _expect_effects(_in_each(memories, only, envelope, True, None, None), effects)
-    done = _in_each(memories, only, envelope, bool(dry_run), effects, progress)
+        _expect_effects(_in_each(memories, only, meta, True, None, None), effects)
+    done = _in_each(memories, only, meta, bool(dry_run), effects, progress)
     if done.failed:
         scope, error = next(iter(done.failed.items()))
         raise Unfinished(
@@ -211,18 +211,18 @@ def _expect_effects(preview: Reverted, effects: dict[str, Any]) -> None:
 
 
 def _in_each(
-    memories: Sequence[Undoing],
+    memories: Sequence[Reverting],
     only: Selection,
-    envelope: Envelope,
+    meta: CommitMetadata,
     dry_run: bool,
     effects: dict[str, Any] | None,
     progress: Callable[[str], object] | None,
 ) -> Reverted:
-    label = str(envelope.step)
+    label = str(meta.step)
     done = Reverted(label, dry_run)
 
-    def choose(draft: Draft) -> Undone:
-        session, head = draft.writer.session, draft.writer.head
+    def choose(pending: OpenCommit) -> CommitSet:
+        session, head = pending.writer.session, pending.writer.head
         picked = only.pick(session, head, to_undo=True, but_step=label)
         if only.step == STEP:
             _refuse_shared_step(session, head, picked)
@@ -234,16 +234,16 @@ def _in_each(
             with memory._reading() as at:
                 picked = only.pick(at.session, at.head, but_step=label)
                 due = _still_live(at.session, at.head, picked)
-                due = due or find_key(at.session, at.head, envelope.key) is not None
+                due = due or find_key(at.session, at.head, meta.key) is not None
                 for branch in list_branches(at.session, at.head)[1:]:
                     if branch.status == "open":
-                        head = read_head(at.session, Address(scope, branch.name))
+                        head = read_head(at.session, BranchRef(scope, branch.name))
                         if _still_live(
                             at.session, head, only.pick(at.session, head, but_step=label)
                         ):
                             done.branches.setdefault(scope, []).append(branch.name)
             if due:
-                own, asked = replace(envelope, actor=memory._actor), f"revert {only.fingerprint()}"
+                own, asked = replace(meta, actor=memory._actor), f"revert {only.fingerprint()}"
                 expected = None if effects is None else effects.get(scope, "")
                 done.scopes[scope] = memory._undo(own, asked, choose, dry_run, expected)
             elif picked:

@@ -13,23 +13,23 @@ from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.limits import MAX_HITS, MAX_QUERY_CHARS
 from ...ledger.model.results import Fact
 from ...ledger.queries.blame import blame
-from ...ledger.queries.points import Locator, Place, Point
+from ...ledger.queries.points import Point, PointResolver, Position
 from ...ledger.store.branches import has_history
-from ...ledger.store.heads import Address, no_such_scope
+from ...ledger.store.heads import BranchRef, no_such_scope
 from ...projections.search.context import DEPTHS, Context, Depth, compose, estimate_tokens
 from ...projections.search.queries import Index, open_indexes, were_whole
 from ...projections.search.ranking import Mode
 from ...projections.search.searcher import Hits, Reranker, basic_facts, erased_since
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts
-from .base import Handle
+from .base import MemoryBase
 
 T = TypeVar("T", Hits, Context)
 
 _BASIC_FACTS = 1_000
 
 
-class Recall(Handle):
+class Searching(MemoryBase):
     def search(
         self,
         query: str,
@@ -137,12 +137,12 @@ class Recall(Handle):
         others.pop(self._address.scope, None)
         runtime = self._runtime
         moment = None if valid_at is None else runtime.calendar.read(valid_at, "valid_at")
-        with runtime.database.session(loose=True, lane="models") as session:
-            at = Locator(runtime.database, session, self._address, runtime.calendar)
+        with runtime.database.session(autocommit=True, lane="models") as session:
+            at = PointResolver(runtime.database, session, self._address, runtime.calendar)
             place = at.place(as_of, "as_of")
             points = [(self._address.scope, place)]
             for name in others:
-                other = Locator(runtime.database, session, Address(name), runtime.calendar)
+                other = PointResolver(runtime.database, session, BranchRef(name), runtime.calendar)
                 then = None if place.moment == place.head.now else place.moment
                 points.append((name, other.place(then, "as_of")))
             while True:
@@ -160,11 +160,11 @@ class Recall(Handle):
     def _indexes(
         self,
         session: Session,
-        points: list[tuple[str, Place]],
+        points: list[tuple[str, Position]],
         moment: datetime | None,
         only: Filter,
     ) -> list[Index]:
-        keywords = self._runtime.catalog.keywords
+        keywords = self._runtime.registry.keywords
         return [
             index
             for name, at in points

@@ -16,8 +16,8 @@ from ...ledger.model.results import Commit
 from ...ledger.queries.points import Point
 from ...ledger.store.heads import Head, read_head
 from ...ledger.store.hydration import read_commits
-from ...ledger.store.log import HERE, hash_at, is_stored
-from .base import Handle
+from ...ledger.store.log import IN_BRANCH, hash_at, is_stored
+from .base import MemoryBase
 
 POLL_SECONDS = 0.2
 _COMMITS_AT_ONCE = 20
@@ -25,7 +25,7 @@ _SEQ = re.compile(r"#?([0-9]{1,18})")
 _HASH = re.compile(r"[0-9a-fA-F]{64}")
 
 _SET_ASIDE = f"""
-SELECT lower(run), upper(run) FROM everwas.branches, unnest(set_aside) run WHERE {HERE}
+SELECT lower(run), upper(run) FROM everwas.branches, unnest(set_aside) run WHERE {IN_BRANCH}
 """
 
 
@@ -34,7 +34,7 @@ class Follower:
 
     def __init__(
         self,
-        memory: Handle,
+        memory: MemoryBase,
         after: Point | None,
         idle: Duration | None,
         event_id: str | None = None,
@@ -75,7 +75,7 @@ class Follower:
 
     def poll(self) -> list[Commit] | None:
         """The next few commits, if there are any. None once it has been idle for long enough."""
-        with self._memory._database.session(loose=True) as session:
+        with self._memory._database.session(autocommit=True) as session:
             head = read_head(session, self._memory._address)
         if (head.seq, head.hash) != (self.seen, self._hash):
             self._quiet_since = None

@@ -8,7 +8,7 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.times import Duration, read_duration
 from ...ledger.base.validation import check_count, check_name
 from ...ledger.errors import InvalidInput, NotFound
-from ...ledger.model.commands import make_envelope
+from ...ledger.model.commands import make_commit_metadata
 from ...ledger.queries.points import Point
 from ...ledger.store import branches
 from ...ledger.store.branches import Branch, Tag
@@ -17,14 +17,14 @@ from ...ledger.store.leases import Lease, leasing
 from ...ledger.versioning import merge
 from ...ledger.versioning import proposals as review
 from ...ledger.versioning.merge import Resolve
-from ...ledger.versioning.outcome import Outcome, check_effect, conclude
+from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outcome
 from ...ledger.versioning.proposals import Proposal
 from ...ledger.versioning.revert import Consequences
-from .base import Handle
+from .base import MemoryBase
 from .writes import Stamp, check_keywords
 
 
-class Teamwork(Handle):
+class Teamwork(MemoryBase):
     def lock(
         self, name: str, *, ttl: Duration = 60, wait: Duration | None = None
     ) -> AbstractContextManager[Lease]:
@@ -92,26 +92,26 @@ class Teamwork(Handle):
         self._refuse_if_proposing("merge")
         check_keywords("merge", stamp, Stamp)
         name, resolve = check_name(name, "name"), merge.check_resolve(resolve)
-        envelope = make_envelope(self._actor, **cast(Any, stamp))
+        meta = make_commit_metadata(self._actor, **cast(Any, stamp))
         expected = check_effect(expect_effect)
-        with self._drafting(envelope) as draft:
-            draft.note(lambda: f"merge {name} {resolve}")
+        with self._open_commit(meta) as pending:
+            pending.note(lambda: f"merge {name} {resolve}")
             done = Consequences()
-            if not draft.repeats:
-                done = merge.merge(draft.writer, self._address, name, resolve, envelope)
-            return conclude(
-                draft, self._address, done, dry_run=bool(dry_run), expect_effect=expected
+            if not pending.repeats:
+                done = merge.merge(pending.writer, self._address, name, resolve, meta)
+            return finish_with_outcome(
+                pending, self._address, done, dry_run=bool(dry_run), expect_effect=expected
             )
 
     def discard(self, name: str, *, message: str | None = None, key: str | None = None) -> Branch:
         """Close a branch without merging it. It can still be read."""
         self._refuse_if_proposing("discard")
         address = self._address._replace(branch=check_name(name, "name"))
-        envelope = make_envelope(self._actor, message=message, key=key)
+        meta = make_commit_metadata(self._actor, message=message, key=key)
         with self._locked() as (session, head):
-            if is_repeat(session, head, envelope.key, "discard", self._actor, name):
-                return merge.discarded_by(session, address, envelope)
-            merge.close(session, address, "discarded", envelope)
+            if is_repeat(session, head, meta.key, "discard", self._actor, name):
+                return merge.discarded_by(session, address, meta)
+            merge.close(session, address, "discarded", meta)
         return self._branch_called(name)
 
     def proposing(self) -> Self:
@@ -133,7 +133,7 @@ class Teamwork(Handle):
         limit = None if limit is None else check_count(limit, "limit")
         last = after.name if isinstance(after, Proposal) else after
         with self._database.session(snapshot=True) as session:
-            self._locator(session, warn=True)
+            self._resolver(session, warn=True)
             listed = review.proposals_to(session, self._address)
             if last is not None:
                 seen = review.find_proposal(session, self._address, check_name(last, "after"))

@@ -7,13 +7,13 @@ from typing import Any
 from ...ledger.base.read_notes import tell
 from ...ledger.base.times import Calendar, Time
 from ...ledger.errors import InvalidInput
-from ...ledger.model.commands import make_request
+from ...ledger.model.commands import make_command
 from ...ledger.model.results import Claim, Fact, Receipt
 from ...ledger.queries.points import Point
 from ...ledger.rules.state import Op
-from ...ledger.writing.open_commit import Draft
+from ...ledger.writing.open_commit import OpenCommit
 from ...projections.state.filters import Filter
-from ...projections.state.queries import read_tip
+from ...projections.state.queries import read_open_commit
 from .writes import Writes
 
 OF_THE_COMMIT = ("step", "key", "expect_head")
@@ -29,13 +29,13 @@ class Transaction(Writes[Claim]):
 
     def __init__(
         self,
-        draft: Draft,
+        pending: OpenCommit,
         actor: str,
         calendar: Calendar,
         shared: dict[str, Any],
         seq_of: Callable[[Point], int],
     ) -> None:
-        self._draft = draft
+        self._pending = pending
         self._actor = actor
         self._calendar = calendar
         self._shared = shared
@@ -45,7 +45,7 @@ class Transaction(Writes[Claim]):
     @property
     def result(self) -> Receipt | None:
         """The commit, once it is stored. A block with no writes makes none."""
-        return self._draft.receipt
+        return self._pending.receipt
 
     def facts(
         self,
@@ -67,14 +67,14 @@ class Transaction(Writes[Claim]):
             where=where,
             status=status,
         )
-        writer = self._draft.writer
+        writer = self._pending.writer
         moment = writer.commit.recorded_at
         if valid_at is not None:
             moment = self._calendar.read(valid_at, "valid_at")
         with self._turn:
-            found = self._draft.read(
-                lambda: read_tip(
-                    self._draft.unit.database, writer.session, writer.head, moment, only
+            found = self._pending.read(
+                lambda: read_open_commit(
+                    self._pending.unit.database, writer.session, writer.head, moment, only
                 )
             )
         if not found and (note := only.note_if_empty()):
@@ -88,8 +88,8 @@ class Transaction(Writes[Claim]):
                 raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")
         if "unchanged_since" in given:
             given["unchanged_since"] = self._seq_of(given["unchanged_since"])
-        request = make_request(op, self._actor, self._calendar, given)
+        command = make_command(op, self._actor, self._calendar, given)
         for name in self._shared.keys() - given.keys():  # These have been checked, once for all.
-            setattr(request, name, self._shared[name])
+            setattr(command, name, self._shared[name])
         with self._turn:
-            return self._draft.add(request)
+            return self._pending.add(command)

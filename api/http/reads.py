@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request, Response
 
-from ...ledger.base.times import stamp
+from ...ledger.base.times import format_timestamp
 from ...ledger.store.log import hash_at
 from ...projections.search.context import Depth
 from ...projections.search.ranking import Mode
@@ -76,7 +76,7 @@ def facts(
     with memory._reading() as at:
         place = at.here(as_of, "as_of")
         pinned = hash_at(at.session, place.head, place.seq) or "#0"  # A pull may reuse a number.
-    moment = valid_at or (stamp(place.moment) if place.seq else None)
+    moment = valid_at or (format_timestamp(place.moment) if place.seq else None)
     found = memory.facts(as_of=place.seq, valid_at=moment, **only)
     onward = next_page(request, as_of=pinned, valid_at=moment, offset=offset + limit)
     return answer(found[offset : offset + limit], onward if len(found) > offset + limit else None)

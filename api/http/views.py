@@ -10,10 +10,10 @@ from ...ledger.base.validation import check_name, check_words
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.model.commands import fact_reference
 from ...ledger.queries.blame import blame
-from ...ledger.queries.points import Locator, Place
+from ...ledger.queries.points import PointResolver, Position
 from ...ledger.queries.selection import Selection
 from ...ledger.store.branches import list_branches
-from ...ledger.store.heads import Address, read_head
+from ...ledger.store.heads import BranchRef, read_head
 from ...ledger.store.log import commits_at
 from ...ledger.versioning import proposals as review
 from ...ledger.writing.open_commit import PROPOSAL
@@ -176,10 +176,10 @@ def agent(
     first = windows.start_of(calendar, since, "since") if since else None
     last = windows.end_of(calendar, until, "until") if until else None
     names = [s.name for s in ledger.scopes() if caller.covers(s.name) and s.name > after]
-    with ledger._database.session(loose=True) as session:
-        now = read_head(session, Address("")).now
+    with ledger._database.session(autocommit=True) as session:
+        now = read_head(session, BranchRef("")).now
         only = Selection.of(calendar, None, actor, first, min(last or now, now))
-        traces = (actors.trace(session, read_head(session, Address(n)), n, only) for n in names)
+        traces = (actors.trace(session, read_head(session, BranchRef(n)), n, only) for n in names)
         found = list(islice(filter(None, traces), limit + 1))
     onward = found[limit - 1].scope if len(found) > limit else None
     return answer(
@@ -236,7 +236,9 @@ def clocks(memory: Historian, fact: str, as_of: Point = None) -> Response:
         return answer({"facts": facts, "rectangles": drawn})
 
 
-def _place(at: Locator, calendar: Calendar, as_of: str | None, valid_at: str | None) -> Place:
+def _place(
+    at: PointResolver, calendar: Calendar, as_of: str | None, valid_at: str | None
+) -> Position:
     """A typed time stands for its end: what was known on a day includes that day's commits."""
     known = as_of and windows.is_time(calendar, as_of) and windows.end_of(calendar, as_of, "as_of")
     if known and as_of and windows.start_of(calendar, as_of, "as_of") <= at.head.now < known:
@@ -247,7 +249,7 @@ def _place(at: Locator, calendar: Calendar, as_of: str | None, valid_at: str | N
     return place
 
 
-def _clocks(at: Locator, place: Place) -> dict[str, object]:
+def _clocks(at: PointResolver, place: Position) -> dict[str, object]:
     known = commits_at(at.session, at.head, [place.seq])
     return {
         "seq": place.seq,

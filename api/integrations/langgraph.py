@@ -25,7 +25,7 @@ from langgraph.store.base import (
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.read_notes import collecting_notes, tell
-from ...ledger.base.times import BEGINNING, stamp
+from ...ledger.base.times import BEGINNING, format_timestamp
 from ...ledger.base.validation import check_count, check_object
 from ...ledger.errors import InvalidInput, Locked, Unavailable
 from ...ledger.limits import MAX_HITS
@@ -33,7 +33,7 @@ from ...ledger.model.identity import object_key
 from ...ledger.model.results import Fact
 from ...projections.search.ranking import Mode
 from ...projections.search.searcher import Hit, Hits
-from ...workers import catch_up as upkeep
+from ...workers import catch_up
 from ..client.memory import Memory
 from .langgraph_filters import as_stored, read_filter
 
@@ -77,7 +77,7 @@ class LangGraphStore(BaseStore):
         """Store the last put of each key."""
         last = {_slot(put.namespace, put.key): put for put in puts}
         with self.memory.commit() as tx:
-            now = tx._draft.writer.commit.recorded_at
+            now = tx._pending.writer.commit.recorded_at
             before = {
                 slot: _first_item(tx.facts(subject=slot.subject, predicate=slot.predicate))
                 for slot, put in last.items()
@@ -133,11 +133,11 @@ class LangGraphStore(BaseStore):
     def _search(self, query: str, limit: int, where: dict[str, Any]) -> Hits:
         """LangGraph's stores find an item by meaning as soon as it is put, so embed what waits."""
         memory, runtime = self.memory, self.memory._runtime
-        mode = self.mode if runtime.catalog.vectors else "keyword"
+        mode = self.mode if runtime.registry.vectors else "keyword"
         hits = memory.search(query, limit=limit, where=where, mode=mode)
         if mode != "keyword" and 0 < hits.pending <= _EMBEDDED_BY_A_SEARCH:
             try:
-                upkeep.catch_up(runtime.database, runtime.catalog, [memory._address.scope], None)
+                catch_up.catch_up(runtime.database, runtime.registry, [memory._address.scope], None)
             except (Unavailable, Locked) as error:
                 hits.notes.append(f"the newest items could not be embedded: {error}")
             else:
@@ -190,7 +190,10 @@ def _details(put: PutOp, before: Item | None, now: datetime) -> dict[str, Any]:
         raise InvalidInput(f"value: expected a dict, got {excerpt(put.value)}")
     metadata = _under(put.namespace) | {"value": value, "indexed": put.index is not False}
     if before:
-        metadata |= {"created_at": stamp(before.created_at), "updated_at": stamp(now)}
+        metadata |= {
+            "created_at": format_timestamp(before.created_at),
+            "updated_at": format_timestamp(now),
+        }
     lifetime = {"valid_to": "forever"} if put.ttl is None else {"ttl": timedelta(minutes=put.ttl)}
     return {"object": value, "exclusive": True, "metadata": metadata} | lifetime
 

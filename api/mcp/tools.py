@@ -18,9 +18,9 @@ from pydantic import Field, StrictInt
 from ...ledger.base.display import as_text, excerpt, printable
 from ...ledger.base.read_notes import collecting_notes, tell
 from ...ledger.base.scope_patterns import is_pattern
-from ...ledger.base.times import brief
+from ...ledger.base.times import format_short
 from ...ledger.errors import EverwasError, InvalidInput, NotFound
-from ...ledger.model import rendering as phrases
+from ...ledger.model import rendering
 from ...ledger.model.conversations import is_message
 from ...ledger.model.results import Event, Fact, Receipt
 from ...ledger.queries.diff import Change
@@ -321,23 +321,22 @@ def _corrected_value(old: Fact, text: str, given: str | None) -> Any:
 
 
 def _fact(fact: Fact) -> str:
-    when = phrases.periods_text(fact.periods) or "at no time"
-    return (
-        f"[{fact.short_id}] {phrases.clip(phrases.line_text(fact), 1_500)} ({fact.status}, {when})"
-    )
+    when = rendering.periods_text(fact.periods) or "at no time"
+    text = rendering.clip(rendering.line_text(fact), 1_500)
+    return f"[{fact.short_id}] {text} ({fact.status}, {when})"
 
 
 def _change(change: Change | Event) -> str:
-    text = phrases.clip(phrases.line_text(change.fact), 300)
+    text = rendering.clip(rendering.line_text(change.fact), 300)
     words = change.quote or (change.source and as_text(change.source))
     parts = [
         f"{change.kind} [{change.fact.short_id}] {text}",
-        phrases.periods_text(change.periods),
+        rendering.periods_text(change.periods),
         change.kind in ("superseded", "invalidated")
         and change.by
         and f"replaced by [{change.by.short_id}]",
-        f"by {change.actor} on {brief(change.recorded_at)}",
-        words and f"source: {phrases.clip(words, 300)}",
+        f"by {change.actor} on {format_short(change.recorded_at)}",
+        words and f"source: {rendering.clip(words, 300)}",
     ]
     return "; ".join(str(part) for part in parts if part)
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...ledger.base.times import stamp
+from ...ledger.base.times import format_timestamp
 from ...ledger.model.results import Period
 from ...projections.search.context import Context
 from ...projections.search.searcher import Hits
@@ -67,7 +67,7 @@ class _Converter:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, datetime):
-            return stamp(value)
+            return format_timestamp(value)
         if is_dataclass(value):
             return self._record(value, place)
         if isinstance(value, Period):

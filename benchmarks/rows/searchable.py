@@ -48,8 +48,8 @@ def _measure(bench: Bench, held: int, title: str, note: str) -> Table:
         for store in stores.values():
             store.fill({SCOPE: before})
 
-    singles = bench.size(50, 10)
-    sizes = {SINGLE: singles, BATCHED: BATCH * bench.size(2), DEFERRED: singles}
+    single_writes = bench.size(50, 10)
+    sizes = {SINGLE: single_writes, BATCHED: BATCH * bench.size(2), DEFERRED: single_writes}
     texts = {form: [corpus.texts(size) for _ in range(ROUNDS)] for form, size in sizes.items()}
     last: list[tuple[Store, str]] = []
 

@@ -11,7 +11,7 @@ _ABSENT: Any = object()
 _READ = "SELECT v FROM t WHERE k = ?"
 
 
-class Spill(MutableMapping[str, V]):
+class DiskCache(MutableMapping[str, V]):
     """Entries that have not been used for a while move to a scratch file.
 
     A value may be changed in place until `size` other entries have been used.

@@ -176,7 +176,7 @@ def _seconds(text: str) -> float:
 
 
 @lru_cache(maxsize=4096)  # A commit spells the same few instants many times over.
-def stamp(moment: datetime) -> str:
+def format_timestamp(moment: datetime) -> str:
     """The one spelling of an instant that is hashed and stored. Postgres reads it too."""
     if moment == FOREVER:
         return "infinity"
@@ -185,7 +185,7 @@ def stamp(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds")[:26] + "Z"
 
 
-def unstamp(text: str) -> datetime:
+def parse_timestamp(text: str) -> datetime:
     if text.endswith("infinity"):
         return BEGINNING if text[0] == "-" else FOREVER
     if not text.endswith("Z"):
@@ -200,6 +200,6 @@ def day_in(zone: tzinfo, moment: datetime) -> date:
         return moment.date()
 
 
-def brief(moment: datetime) -> str:
+def format_short(moment: datetime) -> str:
     """A UTC instant for people: to the second, and only the date at midnight."""
     return moment.isoformat(" ", "seconds")[:19].removesuffix(" 00:00:00")

@@ -21,7 +21,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader, PyFormat, Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 
-from ..base.times import BEGINNING, FOREVER, stamp
+from ..base.times import BEGINNING, FOREVER, format_timestamp
 from ..errors import EverwasError, InvalidInput, Locked, Unavailable
 
 Connection = psycopg.Connection[Any]
@@ -267,7 +267,7 @@ class _TimeDumper(Dumper):
     oid = psycopg.postgres.types["timestamptz"].oid
 
     def dump(self, obj: datetime) -> bytes:
-        return stamp(obj).encode()
+        return format_timestamp(obj).encode()
 
 
 class _PackedDumper(Dumper):

@@ -85,7 +85,7 @@ class Database:
 
     @contextmanager
     def session(
-        self, *, snapshot: bool = False, loose: bool = False, lane: Lane | None = "main"
+        self, *, snapshot: bool = False, autocommit: bool = False, lane: Lane | None = "main"
     ) -> Iterator[Session]:
         """A transaction that commits when the block ends, and rolls back if it raises.
 
@@ -108,8 +108,8 @@ class Database:
                     f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}"
                 )
                 if wire.pooled:
-                    begin, loose = f"{begin};{self._set_up_pooled}", False
-                session = Session(wire, begin, self._idle_ms, loose=loose)
+                    begin, autocommit = f"{begin};{self._set_up_pooled}", False
+                session = Session(wire, begin, self._idle_ms, autocommit=autocommit)
                 try:
                     yield session
                 finally:

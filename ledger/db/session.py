@@ -41,21 +41,21 @@ def is_in(column: str, query: str) -> str:
 class Session:
     """One connection, inside a transaction.
 
-    In a `loose` one each statement stands alone, until `begin`. That saves a read two round trips,
-    and at READ COMMITTED it sees just the same.
+    With `autocommit` each statement stands alone, until `begin`. That saves a read two round
+    trips, and at READ COMMITTED it sees just the same.
     """
 
-    def __init__(self, wire: Wire, begin: str, idle_ms: int, *, loose: bool) -> None:
+    def __init__(self, wire: Wire, begin: str, idle_ms: int, *, autocommit: bool) -> None:
         self._wire = wire
         self._begin = begin
-        self._loose = loose
+        self._autocommit = autocommit
         self._begun = False
         self.is_open = True
         self.idle_ms = idle_ms
         self.rows = wire.rows
         self.send = wire.send
         self.script = wire.script
-        if not loose:
+        if not autocommit:
             self.begin()
 
     def value(self, sql: str, params: Params | None = None) -> Any:
@@ -107,12 +107,12 @@ class Session:
             self._wire.wait()
         self._end("ROLLBACK")
 
-    def linger(self, limit: str) -> None:
+    def set_idle_timeout(self, limit: str) -> None:
         """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
         if self._begun:
             self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_PROBE}")
 
-    def unhurried(self) -> None:
+    def lift_time_limits(self) -> None:
         """Lift the server's time limits on statements for the rest of the transaction.
 
         This is for work that grows with a scope, such as building an index.
@@ -122,8 +122,8 @@ class Session:
 
     def _end(self, how: str) -> None:
         if self._begun:
-            self._begun = not self._loose
-            self.script(how if self._loose else f"{how};{self._begin}")
+            self._begun = not self._autocommit
+            self.script(how if self._autocommit else f"{how};{self._begin}")
 
 
 def _in_doubt(error: Unavailable) -> Unavailable:

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterable
 from ..base.display import as_text
 from ..db.session import Session, array, is_in
 from ..format.records import CommitRecord
-from ..model.commands import Envelope
+from ..model.commands import CommitMetadata
 from ..model.identity import text_key
 from ..model.ids import is_id
 from ..model.results import Closing
-from ..store import declarations as vocabulary
+from ..store import declarations
 from ..store.contents import Contents
-from ..store.heads import Address, Head, read_head
+from ..store.heads import BranchRef, Head, read_head
 from ..store.log import commits_at
-from ..store.reverts import Undone, runs_of
+from ..store.reverts import CommitSet, runs_of
 from ..writing.writer import Writer
-from .targets import JOBS_COMMIT, SHORTEST_VALUE, Reach, among
+from .targets import JOBS_COMMIT, SHORTEST_VALUE, ErasureSet, among
 from .text_match import KeyMention
 
 _IDS_A_COMMIT = 20_000
@@ -92,7 +92,7 @@ UNION SELECT 'step', step FROM everwas.commits WHERE {_SCOPE}
 
 
 def extent(
-    session: Session, head: Head, reach: Reach
+    session: Session, head: Head, reach: ErasureSet
 ) -> tuple[list[str], dict[str, list[int]], int]:
     """The facts that would go, each branch's commits that would lose something, and the jobs."""
     params, commits = reach.params(head), defaultdict[str, list[int]](list)
@@ -114,16 +114,18 @@ def mark(session: Session, head: Head, ids: Iterable[str]) -> None:
     session.rows(_MARK, head.params(ids=array(ids)))
 
 
-def destroy(session: Session, scope: str, reach: Reach) -> None:
-    main = read_head(session, Address(scope))
+def destroy(session: Session, scope: str, reach: ErasureSet) -> None:
+    main = read_head(session, BranchRef(scope))
     mark(session, main, reach.facts | reach.digests)
     params = reach.params(main)
     for statement in _DESTROY:
         session.rows(statement, params)
-    vocabulary.renew_all_versions(session, main)
+    declarations.renew_all_versions(session, main)
 
 
-def keys(session: Session, head: Head, reach: Reach, asked: Callable[[str], bool]) -> list[str]:
+def keys(
+    session: Session, head: Head, reach: ErasureSet, asked: Callable[[str], bool]
+) -> list[str]:
     """The idempotency keys that go: those `asked` for, and those that tell what their commit loses.
 
     Any other key stays, so that a late repeat of its request cannot say it all again.
@@ -145,7 +147,7 @@ def keys(session: Session, head: Head, reach: Reach, asked: Callable[[str], bool
 
 def facts_among(session: Session, head: Head, ids: Iterable[str]) -> list[str]:
     """Of the ids that an erasure lists, those of facts, and not of whole slots or other content."""
-    facts = Reach(set(filter(is_id, ids)))
+    facts = ErasureSet(set(filter(is_id, ids)))
     return sorted(
         facts.facts - {fact for (fact,) in session.rows(_SLOT_CLAIMS, facts.params(head))}
     )
@@ -157,13 +159,13 @@ def drop_keys(session: Session, head: Head, dropped: list[str]) -> None:
 
 
 def record(
-    writer: Writer, envelope: Envelope, ids: Iterable[str], closes: Closing | None = None
+    writer: Writer, meta: CommitMetadata, ids: Iterable[str], closes: Closing | None = None
 ) -> CommitRecord:
     """List `ids` in a commit, or if they are very many in several, and return the last."""
     listed = sorted(ids, key=lambda key: (len(key), key))
     while True:
         part, listed = listed[:_IDS_A_COMMIT], listed[_IDS_A_COMMIT:]
-        writer.begin(envelope)
+        writer.begin(meta)
         writer.mark(erases=part, closes=None if listed else closes)
         commit = writer.seal()
         writer.flush()
@@ -186,23 +188,23 @@ def erasures(session: Session, head: Head) -> list[str]:
     return sorted(found for (found,) in session.rows(f"SELECT hash {_ERASING}", head.params()))
 
 
-def only_erasures(session: Session, head: Head, picked: Undone) -> bool:
-    return Undone(runs_of(_erasing_seqs(session, head))).covers(picked)
+def only_erasures(session: Session, head: Head, picked: CommitSet) -> bool:
+    return CommitSet(runs_of(_erasing_seqs(session, head))).covers(picked)
 
 
-def among_erasures(session: Session, head: Head, picked: Undone) -> bool:
+def among_erasures(session: Session, head: Head, picked: CommitSet) -> bool:
     return any(map(picked.has, _erasing_seqs(session, head)))
 
 
 def _erasing_seqs(session: Session, head: Head) -> list[int]:
     rows = session.rows(f"SELECT branch, seq {_ERASING}", head.params())
-    return [seq for p in head.stretches() for b, seq in rows if b == p.branch and seq <= p.upto]
+    return [seq for p in head.segments() for b, seq in rows if b == p.branch and seq <= p.upto]
 
 
-def all_erased(session: Session, head: Head) -> Reach:
+def all_erased(session: Session, head: Head) -> ErasureSet:
     ids = {found for (found,) in session.rows(_ERASED, head.params())}
     facts = set(filter(is_id, ids))
-    return Reach(facts, ids - facts)
+    return ErasureSet(facts, ids - facts)
 
 
 def unlisted(session: Session, head: Head) -> list[str]:

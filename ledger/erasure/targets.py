@@ -109,7 +109,7 @@ _PRESENT = f"{_CLAIMS} AND {among('fact', 'facts')}", f"{_CONTENTS} AND {among('
 
 
 @dataclass
-class Reach:
+class ErasureSet:
     """Claims by their fact's id, and other content by its digest."""
 
     facts: set[str] = field(default_factory=set)
@@ -122,14 +122,14 @@ class Reach:
         return head.params(facts=array(self.facts), digests=array(self.digests), **more)
 
 
-class Finder:
+class ErasurePlanner:
     """Each way to ask gives all that has to go with it, less what has gone already."""
 
     def __init__(self, session: Session, head: Head) -> None:
         self._session = session
         self._head = head
 
-    def facts(self, prefixes: Iterable[str]) -> Reach:
+    def facts(self, prefixes: Iterable[str]) -> ErasureSet:
         contents = Contents(self._session, self._head)
         found: set[str] = set()
         for prefix in prefixes:
@@ -140,48 +140,51 @@ class Finder:
                     raise
         return self.like(found)
 
-    def like(self, facts: set[str]) -> Reach:
+    def like(self, facts: set[str]) -> ErasureSet:
         """These facts, their twins and other spellings, and the sources that would give them."""
-        facts = self._ids(_TWINS, Reach(facts))
-        while more := self._ids(_RESPELLED, Reach(facts), respelling=canonical(RESPELLING)) - facts:
-            facts |= more | self._ids(_TWINS, Reach(more))
-        return self.around(Reach(facts, self._waiting_to_say(facts)))
+        facts = self._ids(_TWINS, ErasureSet(facts))
+        while (
+            more := self._ids(_RESPELLED, ErasureSet(facts), respelling=canonical(RESPELLING))
+            - facts
+        ):
+            facts |= more | self._ids(_TWINS, ErasureSet(more))
+        return self.around(ErasureSet(facts, self._waiting_to_say(facts)))
 
-    def subject(self, subject: str) -> Reach:
+    def subject(self, subject: str) -> ErasureSet:
         facts, named = (
             self._ids(_OF_SUBJECT, key=name_key(subject)),
             Mention(subject, whole_words=True),
         )
         # A reply holds what the model proposed about the subject, even if none of it was kept.
         replies = self._matching(lambda basis: named(basis.get("replies")), lambda _: False)
-        return self.around(Reach(facts, replies | self._waiting_to_say(facts, subject)))
+        return self.around(ErasureSet(facts, replies | self._waiting_to_say(facts, subject)))
 
-    def mentioning(self, mention: Mention) -> Reach:
+    def mentioning(self, mention: Mention) -> ErasureSet:
         claims = self._bodies(_CLAIM_BODIES, "0" * 32)
         facts = {fact for fact, body in claims if mention(said_in_claim(json.loads(body)))}
         digests = self._matching(
             lambda basis: mention(said_in_basis(basis)), lambda other: mention(said_in(other))
         )
-        facts |= self._ids(_WORDED_BY, Reach(digests=digests))
-        return self.around(Reach(facts, digests))
+        facts |= self._ids(_WORDED_BY, ErasureSet(digests=digests))
+        return self.around(ErasureSet(facts, digests))
 
-    def sources(self, before: datetime) -> Reach:
+    def sources(self, before: datetime) -> ErasureSet:
         old = self._ids(_OLD_SOURCES, before=before)
-        return self.around(Reach(digests=self._less_notes(old)))
+        return self.around(ErasureSet(digests=self._less_notes(old)))
 
-    def everything(self) -> Reach:
-        return Reach(self._ids(_CLAIMS), self._ids(_CONTENTS))
+    def everything(self) -> ErasureSet:
+        return ErasureSet(self._ids(_CLAIMS), self._ids(_CONTENTS))
 
-    def around(self, asked: Reach) -> Reach:
+    def around(self, asked: ErasureSet) -> ErasureSet:
         """With the facts' wordings and sources, and the quotes and replies drawn from a source."""
         digests, told = set(asked.digests), set[str]()
         if asked.facts:
             told = self._ids(_TELLING, asked)
-            told |= self._ids(_MESSAGES_OF, Reach(digests=told))
+            told |= self._ids(_MESSAGES_OF, ErasureSet(digests=told))
             digests |= self._ids(_WORDINGS, asked)
-        told |= self._ids(_DRAWN_FROM, Reach(digests=digests | told))
-        whole = Reach(asked.facts, digests | self._less_notes(told))
-        return Reach(*(self._ids(sql, whole) for sql in _PRESENT))
+        told |= self._ids(_DRAWN_FROM, ErasureSet(digests=digests | told))
+        whole = ErasureSet(asked.facts, digests | self._less_notes(told))
+        return ErasureSet(*(self._ids(sql, whole) for sql in _PRESENT))
 
     def _waiting_to_say(self, facts: set[str], *words: str) -> set[str]:
         """The sources that are not extracted yet, and have these words or these facts' values."""
@@ -200,7 +203,7 @@ class Finder:
         return found
 
     def _less_notes(self, digests: set[str]) -> set[str]:
-        bases, kept = sorted(self._ids(_BASES_AMONG, Reach(digests=digests))), set(digests)
+        bases, kept = sorted(self._ids(_BASES_AMONG, ErasureSet(digests=digests))), set(digests)
         for first in range(0, len(bases), PAGE):
             contents = Contents(self._session, self._head)
             contents.load(digests=bases[first : first + PAGE])
@@ -218,6 +221,6 @@ class Finder:
             yield from rows
             after = rows[-1][0]
 
-    def _ids(self, sql: str, given: Reach | None = None, **more: Any) -> set[str]:
-        rows = self._session.rows(sql, (given or Reach()).params(self._head, **more))
+    def _ids(self, sql: str, given: ErasureSet | None = None, **more: Any) -> set[str]:
+        rows = self._session.rows(sql, (given or ErasureSet()).params(self._head, **more))
         return {found for (found,) in rows if found}

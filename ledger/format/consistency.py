@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..base.disk_cache import Spill
+from ..base.disk_cache import DiskCache
 from ..errors import InvalidInput
 from ..model.predicates import check_predicate
 from .records import (
@@ -56,9 +56,9 @@ def _use_of(value: Any) -> tuple[str, ...]:
     return ("basis", "wording") if worded else ("basis",)
 
 
-def sound(records: Iterable[Record]) -> Iterator[Record]:
+def validate_records(records: Iterable[Record]) -> Iterator[Record]:
     """`records`, up to one that does not fit. What is missing is for `verify` to find."""
-    uses, slots = Spill[tuple[str, ...]](50_000), Spill[str](50_000)
+    uses, slots = DiskCache[tuple[str, ...]](50_000), DiskCache[str](50_000)
     writes = events = 0
     for record in records:
         fault = None

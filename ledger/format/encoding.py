@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Any
 
 from ..base.canonical_json import canonical
-from ..base.times import stamp, unstamp
+from ..base.times import format_timestamp, parse_timestamp
 from ..base.type_adapters import adapter
 from ..errors import InvalidInput
 from .record_checks import malformed_field
@@ -45,10 +45,12 @@ def line(record: Record) -> str:
     found: dict[str, Any] = {"record": _NAMES[type(record)]}
     for name, value in zip(record._fields, record, strict=True):
         if value is not None and value is not False:
-            found[name] = stamp(value) if type(value) is datetime else value
+            found[name] = format_timestamp(value) if type(value) is datetime else value
     found.pop("hash", None)
     if isinstance(record, EventRecord):
-        found["spans"] = [(stamp(start), stamp(end)) for start, end in record.spans]
+        found["spans"] = [
+            (format_timestamp(start), format_timestamp(end)) for start, end in record.spans
+        ]
     return canonical(found) + "\n"
 
 
@@ -63,9 +65,11 @@ def parse_line(text: str) -> Record:
     try:
         found = json.loads(text)
         kind, stated = _TYPES[found.pop("record")], found.get("format")
-        found.update({name: unstamp(found[name]) for name in _TIMES if name in found})
+        found.update({name: parse_timestamp(found[name]) for name in _TIMES if name in found})
         if "spans" in found:
-            found["spans"] = [(unstamp(start), unstamp(end)) for start, end in found["spans"]]
+            found["spans"] = [
+                (parse_timestamp(start), parse_timestamp(end)) for start, end in found["spans"]
+            ]
         record = adapter(kind).validate_python(kind(**found), strict=True)
         same = line(record).encode() == text.encode()
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from ..base.disk_cache import Spill
+from ..base.disk_cache import DiskCache
 from ..errors import InvalidInput
 from .encoding import CommitHash
 from .records import (
@@ -67,7 +67,7 @@ class Chain:
         self._open: tuple[CommitRecord, CommitHash] | None = None
         self._repeated, self._used = repeated, False
         # For an intact claim, its digest and slot.
-        self._said: MutableMapping[str, str] = {} if repeated else Spill(100_000)
+        self._said: MutableMapping[str, str] = {} if repeated else DiskCache(100_000)
 
     @property
     def verdict(self) -> Verification:

@@ -20,7 +20,7 @@ RESPELLING = {"inferred": "the declared spelling"}
 # Both sides of a merge number their commits on from the fork. While it is planned, the branch's are
 # numbered from here, so that they can be told from the parent's and fold after them.
 CARRIED = 2**62
-Position = tuple[int, int]  # The `seq` and `n` of a write.
+WritePosition = tuple[int, int]  # The `seq` and `n` of a write.
 
 
 class CommitRecord(NamedTuple):
@@ -75,11 +75,11 @@ class WriteRecord(NamedTuple):
         return hash((self.seq, self.n, self.fact))
 
     @property
-    def position(self) -> Position:
+    def position(self) -> WritePosition:
         return self.seq, self.n
 
     @property
-    def target(self) -> Position:
+    def target(self) -> WritePosition:
         """The position of the write that this record is, or restates."""
         return (self.restates[0], self.restates[1]) if self.restates else (self.seq, self.n)
 

@@ -12,7 +12,7 @@ from ..base.validation import check_name
 from ..db.session import Session
 from ..errors import InvalidInput
 from ..store.branches import find_tag, list_branches, list_tags
-from ..store.heads import MAIN, Address, Head, list_scopes, read_head
+from ..store.heads import MAIN, BranchRef, Head, list_scopes, read_head
 from ..store.log import hash_at, is_stored
 
 
@@ -40,7 +40,7 @@ def take_checkpoint(session: Session) -> Checkpoint:
     """The session must be a snapshot."""
     taken_at, anchors = session.value("SELECT everwas.clock()"), list[Anchor]()
     for name in (scope.name for scope in list_scopes(session)):
-        main = read_head(session, Address(name))
+        main = read_head(session, BranchRef(name))
         anchors += (
             Anchor(name, "branch", b.name, b.head, b.hash) for b in list_branches(session, main)
         )

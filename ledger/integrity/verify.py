@@ -13,10 +13,10 @@ from ..format.hash_chain import Chain, Verification, failing
 from ..format.records import CommitRecord, EventRecord, WriteRecord, is_intact
 from ..model.identity import Identity
 from ..model.rendering import count
-from ..store import declarations as vocabulary
+from ..store import declarations
 from ..store.branches import list_branches, list_tags
 from ..store.contents import Contents
-from ..store.heads import END_OF_LOG, Address, Head, read_head
+from ..store.heads import END_OF_LOG, BranchRef, Head, read_head
 from ..store.log import PAGE, commits_at, full_records, hash_at
 
 _SCOPE = "scope = %(scope)s"
@@ -61,7 +61,7 @@ SELECT name FROM everwas.branches WHERE {_SCOPE} AND CASE
 _NO_SCOPE = "SELECT scope FROM everwas.commits EXCEPT SELECT scope FROM everwas.scopes LIMIT 1"
 
 
-def covered(session: Session, address: Address) -> dict[str, Head]:
+def covered(session: Session, address: BranchRef) -> dict[str, Head]:
     """The branches that a check of `address` covers: itself, and for main all the others."""
     head = read_head(session, address)
     others = list_branches(session, head)[1:] if head.branch == 0 else []
@@ -71,7 +71,7 @@ def covered(session: Session, address: Address) -> dict[str, Head]:
     }
 
 
-def verify_log(session: Session, address: Address) -> Verification:
+def verify_log(session: Session, address: BranchRef) -> Verification:
     """The session must be a snapshot."""
     if name := session.value(_MISSHAPEN, read_head(session, address).params()):
         return Verification(False, 0, None, f"branch {excerpt(name)} has no line of ancestors")
@@ -108,7 +108,7 @@ def _verify_branch(session: Session, head: Head, start: int, walked: Counter[typ
     standing = (last.recorded_at, last.closes) if last else (BEGINNING, None)
     if standing != (head.recorded_at, head.closed) or chain.reverts > head.has_reverts:
         return failing(found, "the branch's head is not as its commits left it")
-    if not head.vocabulary and vocabulary.read_declarations(session, head):
+    if not head.vocabulary and declarations.read_declarations(session, head):
         return failing(found, "the branch has no vocabulary, though its commits declare one")
     return found
 
@@ -140,7 +140,7 @@ def _content_faults(session: Session, head: Head) -> Iterator[str]:
 
 
 def _scope_faults(
-    session: Session, address: Address, main: Head, walked: Counter[type]
+    session: Session, address: BranchRef, main: Head, walked: Counter[type]
 ) -> Iterator[str]:
     for table, kind in _TABLES.items():
         stored = session.value(

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
-from ..base.times import FOREVER, Calendar, read_duration, stamp
+from ..base.times import FOREVER, Calendar, format_timestamp, read_duration
 from ..base.validation import (
     check_count,
     check_json,
@@ -28,7 +28,7 @@ _ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
 
 @dataclass
-class Envelope:
+class CommitMetadata:
     """What is said about a commit as a whole."""
 
     actor: str
@@ -45,7 +45,7 @@ class Envelope:
 
 
 @dataclass
-class Request:
+class Command:
     """One write. `named` is the id, or id prefix, of the fact that the caller pointed at."""
 
     op: Op
@@ -87,8 +87,8 @@ class Request:
         said_at = self.said_at or recorded_at
         if said_at - recorded_at > MAX_SKEW:
             raise InvalidInput(
-                f"said_at: {stamp(said_at)} is after the commit's time, {stamp(recorded_at)}; "
-                "for something that will be true later, use valid_from"
+                f"said_at: {format_timestamp(said_at)} is after the commit's time, "
+                f"{format_timestamp(recorded_at)}; for something that will be true later, use valid_from"
             )
         said_at = min(said_at, recorded_at)
         start, end = self.valid_from or said_at, self.valid_to
@@ -99,7 +99,8 @@ class Request:
         if end is not None and end <= start and (self.valid_from or self.op != "retract"):
             default = "" if self.valid_from else ", which defaults to when it was said"
             raise InvalidInput(
-                f"valid_to: {stamp(end)} is not after valid_from, {stamp(start)}{default}"
+                f"valid_to: {format_timestamp(end)} is not after valid_from, "
+                f"{format_timestamp(start)}{default}"
             )
         return said_at, end
 
@@ -109,13 +110,13 @@ class Request:
         given.pop("unchanged_since", None)
         for name, value in given.items():
             if isinstance(value, datetime):
-                given[name] = stamp(value)
+                given[name] = format_timestamp(value)
             elif isinstance(value, timedelta):
                 given[name] = value.total_seconds()
         return canonical(given | {"object": comparable(self.object)})
 
 
-def make_envelope(
+def make_commit_metadata(
     actor: str,
     *,
     step: object = None,
@@ -123,8 +124,8 @@ def make_envelope(
     source: object = None,
     key: object = None,
     expect_head: object = None,
-) -> Envelope:
-    return Envelope(
+) -> CommitMetadata:
+    return CommitMetadata(
         actor,
         None if step is None else check_name(step, "step"),
         None if message is None else check_string(message, "message"),
@@ -134,7 +135,7 @@ def make_envelope(
     )
 
 
-def make_request(op: Op, actor: str, calendar: Calendar, arguments: dict[str, Any]) -> Request:
+def make_command(op: Op, actor: str, calendar: Calendar, arguments: dict[str, Any]) -> Command:
     """Check the arguments of a write. One that is None counts as left out."""
     checked: dict[str, Any] = {}
     wording: dict[str, Any] = {}
@@ -172,9 +173,9 @@ def make_request(op: Op, actor: str, calendar: Calendar, arguments: dict[str, An
                 checked[name] = check_count(value, name)
             case _:
                 raise InvalidInput(f"{op} has no argument {excerpt(name)}")
-    request = Request(op, actor, wording=wording, **checked)
-    _check_whole(request)
-    return request
+    command = Command(op, actor, wording=wording, **checked)
+    _check_whole(command)
+    return command
 
 
 def fact_reference(fact: object) -> str:
@@ -200,22 +201,22 @@ def _confidence(value: object) -> float:
     return float(value)
 
 
-def _check_whole(request: Request) -> None:
-    op, claim = request.op, request.identity()
-    if request.ttl and request.valid_to:
+def _check_whole(command: Command) -> None:
+    op, claim = command.op, command.identity()
+    if command.ttl and command.valid_to:
         raise InvalidInput("ttl: give either ttl or valid_to, not both")
     if op in ("end", "retract"):
-        if request.named and claim.body():
+        if command.named and claim.body():
             raise InvalidInput(f"{op}: give either a fact or a claim, not both")
-        if not request.named and claim.whole_slot and not claim.shares_slot:
+        if not command.named and claim.whole_slot and not claim.shares_slot:
             raise InvalidInput(f"{op}: give a fact, a claim, or a subject and a predicate")
-    elif op != "remember" and not request.named:
+    elif op != "remember" and not command.named:
         raise InvalidInput(f"fact: {op} needs the fact to replace")
-    elif not request.named and claim.whole_slot:
+    elif not command.named and claim.whole_slot:
         raise InvalidInput("remember: give a text or an object")
     elif op == "supersede" and not claim.body():
         raise InvalidInput("supersede: give the new text or object")
-    elif op == "correct" and (request.valid_from or request.valid_to or request.ttl):
+    elif op == "correct" and (command.valid_from or command.valid_to or command.ttl):
         raise InvalidInput(
             "correct: the new fact takes over the old one's periods, so it takes no dates; "
             "to change dates, retract or remember a range"

@@ -9,7 +9,7 @@ from ..base.display import excerpt
 from ..base.validation import check_words
 from ..errors import Conflict, InvalidInput
 from ..limits import MAX_ALIASES, MAX_DECLARATION_CHARS
-from .commands import Request
+from .commands import Command
 from .identity import Identity
 
 
@@ -76,37 +76,37 @@ class Vocabulary:
         declared = self.find(identity.predicate)
         return identity._replace(predicate=declared.name) if declared else identity
 
-    def apply(self, request: Request, named: Identity | None) -> Request:
-        """`request` in the declared spelling, and exclusive if that is declared."""
-        declared = self.find(request.predicate or (named and named.predicate))
+    def apply(self, command: Command, named: Identity | None) -> Command:
+        """`command` in the declared spelling, and exclusive if that is declared."""
+        declared = self.find(command.predicate or (named and named.predicate))
         if declared is None:
-            return request
-        if request.exclusive and not declared.exclusive:
+            return command
+        if command.exclusive and not declared.exclusive:
             raise InvalidInput(
                 f"exclusive: {excerpt(declared.name)} is declared to have many values"
             )
-        gives = request.op not in ("end", "retract")
-        subject = request.subject or (named and named.subject)
+        gives = command.op not in ("end", "retract")
+        subject = command.subject or (named and named.subject)
         exclusive = bool(gives and subject and declared.exclusive)
-        return replace(request, predicate=declared.name, exclusive=exclusive)
+        return replace(command, predicate=declared.name, exclusive=exclusive)
 
-    def as_said(self, request: Request, named: Identity | None) -> dict[str, Any] | None:
-        """What `apply` takes from `request`, so that it can be put back. None is nothing.
+    def as_said(self, command: Command, named: Identity | None) -> dict[str, Any] | None:
+        """What `apply` takes from `command`, so that it can be put back. None is nothing.
 
         Within that, None stands for whatever the fact that it names turns out to have.
         """
-        if (declared := self.find(request.predicate or (named and named.predicate))) is None:
+        if (declared := self.find(command.predicate or (named and named.predicate))) is None:
             return None
-        applied = self.apply(request, named)
+        applied = self.apply(command, named)
         if named is None:
-            same = (request.predicate, request.exclusive) == (applied.predicate, applied.exclusive)
+            same = (command.predicate, command.exclusive) == (applied.predicate, applied.exclusive)
             return (
-                None if same else {"predicate": request.predicate, "exclusive": request.exclusive}
+                None if same else {"predicate": command.predicate, "exclusive": command.exclusive}
             )
-        inherits = not request.exclusive and request.op not in ("end", "retract")
+        inherits = not command.exclusive and command.op not in ("end", "retract")
         # The id that a caller holds may be that of the fact under its earlier spelling.
         earlier = named.predicate if named.predicate != declared.name else None
         return {
-            "predicate": request.predicate or earlier,
-            "exclusive": None if inherits else request.exclusive,
+            "predicate": command.predicate or earlier,
+            "exclusive": None if inherits else command.exclusive,
         }

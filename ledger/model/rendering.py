@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..base.display import as_text
-from ..base.times import brief
+from ..base.times import format_short
 from .conversations import is_message
 from .ids import is_id
 from .results import Claim, Commit, Period, triple_text
@@ -74,8 +74,14 @@ def details(claim: Claim) -> list[str]:
 def period_text(period: Period) -> str:
     start, end = period
     if start and end:
-        return f"from {brief(start)} to {brief(end)}"
-    return f"from {brief(start)}" if start else f"until {brief(end)}" if end else "at all times"
+        return f"from {format_short(start)} to {format_short(end)}"
+    return (
+        f"from {format_short(start)}"
+        if start
+        else f"until {format_short(end)}"
+        if end
+        else "at all times"
+    )
 
 
 def periods_text(periods: Sequence[Period], most: int = 3) -> str:

@@ -83,7 +83,7 @@ class Fact(Claim):
     periods: Sequence[Period] = field(hash=False)
 
 
-def made(kind: type[T], fields: dict[str, Any], /, **more: Any) -> T:
+def construct_unchecked(kind: type[T], fields: dict[str, Any], /, **more: Any) -> T:
     """An instance with all its fields given. A frozen class's own way takes ten times as long."""
     instance = object.__new__(kind)
     instance.__dict__.update(fields, **more)
@@ -91,14 +91,14 @@ def made(kind: type[T], fields: dict[str, Any], /, **more: Any) -> T:
 
 
 def claim_of(fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Claim:
-    claim = made(Claim, {**_UNSAID, "metadata": {}, **identity, **wording}, id=fact)
+    claim = construct_unchecked(Claim, {**_UNSAID, "metadata": {}, **identity, **wording}, id=fact)
     if claim.text is None:
         claim.__dict__["text"] = triple_text(claim.subject, claim.predicate, claim.object)
     return claim
 
 
 def fact_of(c: Claim, status: Status, periods: Sequence[Period]) -> Fact:
-    return made(Fact, vars(c), status=status, periods=periods)
+    return construct_unchecked(Fact, vars(c), status=status, periods=periods)
 
 
 def has_words(claim: Claim, words: str) -> bool:

@@ -13,29 +13,30 @@ from ..rules.intervals import Spans
 from ..store.contents import Contents
 from ..store.heads import Head
 from ..store.hydration import describe
-from ..store.log import EVENT_COLUMNS, LATEST_EVENT, STRETCH, WRITE_COLUMNS, along
+from ..store.log import EVENT_COLUMNS, IN_SEGMENT, LATEST_EVENT, WRITE_COLUMNS, query_segments
 from ..store.reverts import read_reverts, undone_by
 
 _EVENTS_OF = f"""
 SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE {STRETCH} AND fact = wanted AND seq <= %(end)s ORDER BY seq, write NULLS FIRST, n) e
+    WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s ORDER BY seq, write NULLS FIRST, n) e
 """
 _WRITES_OF = f"""
 SELECT {WRITE_COLUMNS} FROM everwas.writes
-WHERE {STRETCH} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s
+WHERE {IN_SEGMENT} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s
   AND op <> 'restate'
 ORDER BY said_at
 """
 _DISPLACED = f"""
 SELECT e.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE {STRETCH} AND seq = wanted AND by = %(fact)s::uuid AND kind = 'superseded' ORDER BY n) e
+    WHERE {IN_SEGMENT} AND seq = wanted AND by = %(fact)s::uuid AND kind = 'superseded'
+    ORDER BY n) e
 """
 _WORDING_AT = f"""
 SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT wording FROM everwas.events
-    WHERE {STRETCH} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT}) e
+    WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT}) e
 """
 
 
@@ -74,10 +75,10 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
     contents = Contents(session, head)
     claim = contents.find(prefix)
     own = events_of(session, head, [claim.fact], seq)
-    rows = along(session, head, _WRITES_OF, fact=claim.fact, slot=claim.slot, end=seq)
+    rows = query_segments(session, head, _WRITES_OF, fact=claim.fact, slot=claim.slot, end=seq)
     writes = [WriteRecord(*row) for row in rows]
     seqs = list({record.seq for record in (*own, *writes)})
-    rows = along(session, head, _DISPLACED, fact=claim.fact, seqs=seqs)
+    rows = query_segments(session, head, _DISPLACED, fact=claim.fact, seqs=seqs)
     displaced = [EventRecord(*row) for row in rows]
     undone = undone_by(read_reverts(session, head), seq)
 
@@ -111,7 +112,9 @@ def wordings_at(
 ) -> dict[str, str | None]:
     """The digest of each fact's wording at commit `seq`, for those that were known by then."""
     asked = facts and seq
-    return dict(along(session, head, _WORDING_AT, facts=array(facts), end=seq) if asked else [])
+    return dict(
+        query_segments(session, head, _WORDING_AT, facts=array(facts), end=seq) if asked else []
+    )
 
 
 def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[Claim]:
@@ -124,7 +127,7 @@ def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[
 
 def events_of(session: Session, head: Head, facts: Iterable[str], seq: int) -> list[EventRecord]:
     """The events of `facts` up to commit `seq`, in the order of the log."""
-    rows = along(session, head, _EVENTS_OF, facts=array(facts), end=seq)
+    rows = query_segments(session, head, _EVENTS_OF, facts=array(facts), end=seq)
     return sorted((EventRecord(*row) for row in rows), key=lambda event: (event.seq, event.n))
 
 

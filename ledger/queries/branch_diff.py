@@ -9,10 +9,10 @@ from ..model.results import Claim, periods_of, spans_of
 from ..rules.intervals import Net, Spans, remove
 from .blame import claims_at
 from .diff import Change, Diff, diff
-from .points import Place
+from .points import Position
 
 
-def compare(session: Session, start: Place, end: Place) -> Diff:
+def compare(session: Session, start: Position, end: Position) -> Diff:
     fork = min(start.seq, end.seq, start.head.shared_with(end.head))
     ahead = diff(session, end.head, fork, end.seq)
     if fork == start.seq:
@@ -66,5 +66,5 @@ def _lasting(changes: list[Change], nets: dict[str, Net]) -> Iterator[Change]:
             yield replace(change, periods=periods_of(spans))
 
 
-def _claims(session: Session, place: Place, facts: set[str]) -> dict[str, Claim]:
+def _claims(session: Session, place: Position, facts: set[str]) -> dict[str, Claim]:
     return {claim.id: claim for claim in claims_at(session, place.head, list(facts), place.seq)}

@@ -11,7 +11,7 @@ from ..format.records import EventRecord, LogRecord
 from ..model.results import Claim, Event, Origin, Period
 from ..rules.events import LOSSES, Cause
 from ..rules.intervals import Net, Spans, add, common, remove, without
-from ..store.contents import Contents, Shelf, erased_among
+from ..store.contents import ContentCache, Contents, erased_among
 from ..store.heads import Head
 from ..store.hydration import assemble, describe
 from ..store.log import event_records, hash_order
@@ -88,12 +88,14 @@ def diff(session: Session, head: Head, start: int, end: int) -> Diff:
     return describe_diff(session, head, start, end, lasting_events(session, head, start, end))
 
 
-def diff_of_next(session: Session, parent: Head, records: list[LogRecord], shelf: Shelf) -> Diff:
+def diff_of_next(
+    session: Session, parent: Head, records: list[LogRecord], cache: ContentCache
+) -> Diff:
     """The diff of the commit after `parent`, from its records, which need not be stored."""
     events = [record for record in records if isinstance(record, EventRecord)]
     others = [record for record in records if not isinstance(record, EventRecord)]
     lasting = _lasting_among(session, parent, parent.seq, events)
-    [commit] = assemble(sorted([*others, *lasting], key=hash_order), shelf)
+    [commit] = assemble(sorted([*others, *lasting], key=hash_order), cache)
     return _summarise(session, parent, parent.seq, commit.seq, commit.events)
 
 

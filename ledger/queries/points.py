@@ -6,14 +6,14 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from ..base.display import excerpt
-from ..base.times import BEGINNING, Calendar, stamp
+from ..base.times import BEGINNING, Calendar, format_timestamp
 from ..base.validation import check_count, check_name
 from ..db.pool import Database
 from ..db.session import Session
 from ..errors import InvalidInput, NotFound
 from ..store.branches import Tag, branch_status, find_tag
-from ..store.heads import MAIN, Address, Head, read_head, settle
-from ..store.log import STRETCH, along, commits_at
+from ..store.heads import MAIN, BranchRef, Head, read_head, settle
+from ..store.log import IN_SEGMENT, commits_at, query_segments
 
 Point = int | datetime | date | str
 
@@ -22,12 +22,12 @@ _NUMBER = re.compile(r"(#?)(\d{1,18})", re.ASCII)
 _SEQ = re.compile(r"#\d{1,18}", re.ASCII)
 _HASH_PREFIX = re.compile(r"[0-9a-fA-F]{4,64}")
 
-_COMMITS = f"SELECT seq FROM everwas.commits WHERE {STRETCH}"
+_COMMITS = f"SELECT seq FROM everwas.commits WHERE {IN_SEGMENT}"
 _AT_TIME = f"{_COMMITS} AND recorded_at <= %(moment)s ORDER BY recorded_at DESC, seq DESC LIMIT 1"
 _OF_STEP = f"""
 ({_COMMITS} AND step = %(step)s AND seq <= %(seq)s ORDER BY recorded_at DESC, seq DESC LIMIT 1)
 UNION ALL
-(SELECT seq FROM everwas.writes WHERE {STRETCH} AND step = %(step)s AND seq <= %(seq)s
+(SELECT seq FROM everwas.writes WHERE {IN_SEGMENT} AND step = %(step)s AND seq <= %(seq)s
  ORDER BY made_at DESC LIMIT 1)
 """
 _BY_HASH = f"""
@@ -36,7 +36,7 @@ ORDER BY hash LIMIT 2
 """
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A commit of a branch, and the moment in the world that a read there looks at by default."""
 
     head: Head
@@ -50,7 +50,7 @@ class _Step(NamedTuple):
     last: int
 
 
-_Target = int | datetime | Address | Tag | _Step
+_Target = int | datetime | BranchRef | Tag | _Step
 
 
 def is_built_in(text: str) -> bool:
@@ -58,14 +58,14 @@ def is_built_in(text: str) -> bool:
     return text in ("HEAD", MAIN) or bool(_BACK.fullmatch(text) or _SEQ.fullmatch(text))
 
 
-class Locator:
+class PointResolver:
     """Resolves points against one reading of a branch's head.
 
     A tag or a branch may lead off this branch, so what is read at a place is `place.head`.
     """
 
     def __init__(
-        self, database: Database, session: Session, address: Address, calendar: Calendar
+        self, database: Database, session: Session, address: BranchRef, calendar: Calendar
     ) -> None:
         self._database = database
         self._address = address
@@ -73,7 +73,7 @@ class Locator:
         self.session = session
         self.head: Head = read_head(session, address)
 
-    def place(self, point: Point | None, field: str) -> Place:
+    def place(self, point: Point | None, field: str) -> Position:
         """Resolve `point`; None is the head. A time may first wait for a writer in flight."""
         if isinstance(point, str):
             target = self._interpret(check_name(point, field), field)
@@ -82,9 +82,9 @@ class Locator:
         else:
             target = self._address if point is None else check_count(point, field)
         match target:
-            case Address():
+            case BranchRef():
                 head = self._head_of(target.branch)
-                return Place(head, head.seq, head.now)
+                return Position(head, head.seq, head.now)
             case Tag():
                 owner = self._head_of(target.branch)
                 shared = target.seq <= self.head.shared_with(owner)
@@ -96,7 +96,7 @@ class Locator:
             case _:
                 return self._of(self.head, target, field)
 
-    def here(self, point: Point | None, field: str) -> Place:
+    def here(self, point: Point | None, field: str) -> Position:
         """As `place`, for a point that must be in this branch's own history."""
         place = self.place(point, field)
         if place.seq > self.head.shared_with(place.head):
@@ -105,7 +105,7 @@ class Locator:
             )
         return place._replace(head=self.head)
 
-    def ends(self, start: Point | None, end: Point | None) -> tuple[Place, Place]:
+    def ends(self, start: Point | None, end: Point | None) -> tuple[Position, Position]:
         """By default, the empty start and the head."""
         first, last = self.place(0 if start is None else start, "start"), self.place(end, "end")
         if first.seq > last.seq and first.head.branch == last.head.branch:
@@ -122,22 +122,22 @@ class Locator:
             return self.head
         return read_head(self.session, self._address._replace(branch=branch))
 
-    def _of(self, head: Head, seq: int, field: str) -> Place:
+    def _of(self, head: Head, seq: int, field: str) -> Position:
         if not 0 <= seq <= head.seq:
             raise NotFound(f"{field}: there is no commit #{seq}; the head is #{head.seq}")
         found = commits_at(self.session, head, [seq] if seq else [])
-        return Place(head, seq, found[0].recorded_at if found else BEGINNING)
+        return Position(head, seq, found[0].recorded_at if found else BEGINNING)
 
-    def _at(self, moment: datetime, field: str) -> Place:
+    def _at(self, moment: datetime, field: str) -> Position:
         if moment > self.head.now:
             raise InvalidInput(
-                f"{field}: {stamp(moment)} is in the future, where what is known can still change; "
-                "to see what is planned for then, use valid_at"
+                f"{field}: {format_timestamp(moment)} is in the future, where what is known "
+                "can still change; to see what is planned for then, use valid_at"
             )
         if moment > max(self.head.recorded_at, self.head.read_through):
             self._database.refuse_self_wait(self._address.scope)
             self.head = settle(self.session, self._address, self.head, moment)
-        return Place(self.head, self._last(_AT_TIME, moment=moment), moment)
+        return Position(self.head, self._last(_AT_TIME, moment=moment), moment)
 
     def _interpret(self, text: str, field: str) -> _Target:
         head, number = self.head, _NUMBER.fullmatch(text)
@@ -158,7 +158,7 @@ class Locator:
             named = bool(readings)
             bounds = {"low": text.ljust(64, "0"), "high": text.ljust(64, "f")}
             if _HASH_PREFIX.fullmatch(text):
-                for (seq,) in along(self.session, head, _BY_HASH, **bounds):
+                for (seq,) in query_segments(self.session, head, _BY_HASH, **bounds):
                     readings[f"the hash of #{seq}"] = seq
             # A bare number is a convenience for shells, where "#" starts a comment.
             if number and not named and (not readings or int(text) <= head.seq):
@@ -191,4 +191,6 @@ class Locator:
         return readings
 
     def _last(self, sql: str, **params: object) -> int:
-        return max((seq for (seq,) in along(self.session, self.head, sql, **params)), default=0)
+        return max(
+            (seq for (seq,) in query_segments(self.session, self.head, sql, **params)), default=0
+        )

@@ -5,13 +5,13 @@ from datetime import datetime
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
-from ..base.times import BEGINNING, FOREVER, Calendar, stamp
+from ..base.times import BEGINNING, FOREVER, Calendar, format_timestamp
 from ..base.validation import check_name
 from ..db.session import Session
 from ..errors import Conflict, InvalidInput
 from ..store.heads import Head
-from ..store.log import HERE, STRETCH, along
-from ..store.reverts import Undone, read_reverts, runs_of, undone_by
+from ..store.log import IN_BRANCH, IN_SEGMENT, query_segments
+from ..store.reverts import CommitSet, read_reverts, runs_of, undone_by
 
 # A commit that mixes actors, as a merge or an import may, gives the `n` of the actor's own writes.
 _COMMITS = f"""
@@ -20,16 +20,16 @@ SELECT c.seq, c.step, c.merges IS NOT NULL AND c.actor = %(actor)s, c.reverters,
 FROM everwas.commits c, LATERAL (
     SELECT array_agg(n) FILTER (WHERE actor = %(actor)s) AS own,
            bool_or(actor <> %(actor)s) AS mixed
-    FROM everwas.writes WHERE {HERE} AND seq = c.seq AND op <> 'restate'
+    FROM everwas.writes WHERE {IN_BRANCH} AND seq = c.seq AND op <> 'restate'
       AND %(actor)s::text IS NOT NULL) w
-WHERE {STRETCH} AND recorded_at BETWEEN %(since)s AND %(until)s {{}}
+WHERE {IN_SEGMENT} AND recorded_at BETWEEN %(since)s AND %(until)s {{}}
   AND (%(actor)s::text IS NULL OR c.actor = %(actor)s OR w.own IS NOT NULL
        OR %(actor)s = ANY (c.reverters))
 ORDER BY recorded_at, seq
 """
 _CARRIED = f"""
 SELECT seq, n FROM everwas.writes
-WHERE {STRETCH} AND made_at BETWEEN %(since)s AND %(until)s {{}}
+WHERE {IN_SEGMENT} AND made_at BETWEEN %(since)s AND %(until)s {{}}
   AND actor = coalesce(%(actor)s, actor)
 ORDER BY made_at
 """
@@ -55,7 +55,9 @@ class Selection:
         first = None if since is None else calendar.read(since, "since")
         last = None if until is None else calendar.read_end(until, "until")
         if first and last and first > last:
-            raise InvalidInput(f"since: {stamp(first)} is after until, {stamp(last)}")
+            raise InvalidInput(
+                f"since: {format_timestamp(first)} is after until, {format_timestamp(last)}"
+            )
         return cls(
             None if step is None else check_name(step, "step"),
             None if by_actor is None else check_name(by_actor, "by_actor"),
@@ -68,22 +70,22 @@ class Selection:
         return self != Selection()
 
     def fingerprint(self) -> str:
-        times = [moment and stamp(moment) for moment in (self.since, self.until)]
+        times = [moment and format_timestamp(moment) for moment in (self.since, self.until)]
         return canonical([self.step, self.actor, *times])
 
     def pick(
         self, session: Session, head: Head, *, to_undo: bool = False, but_step: str | None = None
-    ) -> Undone:
+    ) -> CommitSet:
         """A write that a merge has carried also counts by the commit that first held it.
 
         Reverts that are labelled `but_step` are left out.
         """
         params = {"step": self.step, "actor": self.actor}
-        params |= {"since": self.since or BEGINNING, "until": self.through or FOREVER}
+        params |= {"since": self.since or BEGINNING, "until": self.through or self.until or FOREVER}
         narrow = "AND step = %(step)s" if self.step else ""
         whole: list[int] = []
         parts: set[tuple[int, int]] = set()
-        for seq, step, merged, reverters, own, mixed, undoes in along(
+        for seq, step, merged, reverters, own, mixed, undoes in query_segments(
             session, head, _COMMITS.format(narrow), **params
         ):
             if undoes and step is not None and step == but_step:
@@ -100,8 +102,8 @@ class Selection:
                 )
             else:
                 whole.append(seq)
-        picked = Undone(runs_of(whole), parts)
+        picked = CommitSet(runs_of(whole), parts)
         if self.step or self.since or self.until:
-            carried = along(session, head, _CARRIED.format(narrow), **params)
+            carried = query_segments(session, head, _CARRIED.format(narrow), **params)
             picked.writes.update(write for write in carried if not picked.has(*write))
         return picked

@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import Any
 
 from ..base.display import excerpt
-from ..base.times import stamp
+from ..base.times import format_timestamp
 from ..db.pool import Database
 from ..db.session import Session
 from ..erasure import erase as erasure
 from ..errors import Conflict, InvalidInput, Unfinished
-from ..format.consistency import sound
+from ..format.consistency import validate_records
 from ..format.encoding import line
 from ..format.hash_chain import Chain
 from ..format.records import CommitRecord, Record, Tombstone
 from ..integrity.verify import covered
-from ..store.heads import MAIN, Address, Head, list_scopes
+from ..store.heads import MAIN, BranchRef, Head, list_scopes
 from ..store.log import PAGE, commits_at, full_records
 
 SUFFIX = ".everwas.gz"
@@ -73,13 +73,13 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
     heads: dict[str, str | None] = {}
     commits, broken = 0, list[str]()
     with database.session(snapshot=True, lane="models") as session:
-        session.unhurried()
+        session.lift_time_limits()
         session.script("SET LOCAL timezone = 'UTC'; SET LOCAL bytea_output = 'hex'")
         taken_at, scopes = session.value("SELECT everwas.clock()"), list_scopes(session)
         if path.is_dir():
             path /= f"{taken_at:%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
         with _new_file(path) as write:
-            write(_entry(backup=session.value(_FORMAT_NEEDED), taken_at=stamp(taken_at)))
+            write(_entry(backup=session.value(_FORMAT_NEEDED), taken_at=format_timestamp(taken_at)))
             for n, scope in enumerate(scopes):
                 if progress:
                     progress(scope.name, n, len(scopes))
@@ -96,9 +96,9 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
 def _write_scope(
     session: Session, name: str, write: Callable[[str], object], broken: list[str]
 ) -> int:
-    heads = covered(session, Address(name))
+    heads = covered(session, BranchRef(name))
     main, here, commits = heads[MAIN], "WHERE scope = %(scope)s", 0
-    write(_entry(scope=name, read_through=stamp(main.read_through)))
+    write(_entry(scope=name, read_through=format_timestamp(main.read_through)))
     _write_rows(session, "branches", here, main.params(), write)
     for branch, head in sorted(heads.items(), key=lambda pair: len(pair[1].ancestors)):
         write(_entry(chain=branch, head=head.seq, hash=head.hash))
@@ -111,7 +111,7 @@ def _write_scope(
                 yield record
 
         chain, records = chain_from_fork(session, head), written()
-        if not (found := chain.check(sound(records))) or found.hash != head.hash:
+        if not (found := chain.check(validate_records(records))) or found.hash != head.hash:
             broken.append(f"scope {excerpt(name)}: {found.problem or 'its log ends too soon'}")
         for _ in records:  # What comes after a fault is kept too.
             pass

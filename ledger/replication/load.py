@@ -10,18 +10,18 @@ from typing import Any
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
-from ..base.times import unstamp
+from ..base.times import parse_timestamp
 from ..base.validation import check_name
 from ..db.pool import Database
 from ..db.session import Session
 from ..erasure import erase as erasure
 from ..errors import Conflict, InvalidInput, NotFound
-from ..format.consistency import sound
+from ..format.consistency import validate_records
 from ..format.encoding import parse_line
 from ..format.records import FORMATS, CommitRecord, Record, Tombstone, newer_format
-from ..store import declarations as vocabulary
+from ..store import declarations
 from ..store.branches import has_history
-from ..store.heads import Address, Head, lock_head, read_head
+from ..store.heads import BranchRef, Head, lock_head, read_head
 from ..store.leases import check_leases
 from ..store.log import commits_at
 from .backup import ROWS, Backup, Progress, chain_from_fork, is_backup
@@ -92,7 +92,7 @@ def load_backup(
     lines = None
     try:
         with gzip.open(path) as file, database.session() as session:
-            session.unhurried()
+            session.lift_time_limits()
             lines = _Lines(file)
             loaded = _load(session, path, lines, only, progress)
             check_leases(database, session, "")
@@ -129,7 +129,7 @@ def _load(
             for row in entry["rows"] if entry["table"] == "mirrors" else ():
                 notes.append(f"the workers will keep {excerpt(name)} mirrored to {row['target']}")
         elif "chain" in entry:
-            commits += _take_chain(session, Address(name, entry["chain"]), entry, lines)
+            commits += _take_chain(session, BranchRef(name, entry["chain"]), entry, lines)
             heads.setdefault(name, entry["hash"])
         else:
             erasure.mark(session, main, (r.id for r in lines.records() if isinstance(r, Tombstone)))
@@ -139,14 +139,14 @@ def _load(
         raise InvalidInput("a scope is missing")
     if only is not None and not heads:
         raise NotFound(f"{path} has no scope {excerpt(only)}")
-    return Backup(path, unstamp(header["taken_at"]), heads, commits, notes)
+    return Backup(path, parse_timestamp(header["taken_at"]), heads, commits, notes)
 
 
 def _create(session: Session, name: str, entry: dict[str, Any]) -> Head:
-    main = lock_head(session, Address(name))
+    main = lock_head(session, BranchRef(name))
     if has_history(session, main):
         raise Conflict(f"scope {excerpt(name)} exists here, so nothing was loaded")
-    session.rows(_READ_THROUGH, main.params(moment=unstamp(entry["read_through"])))
+    session.rows(_READ_THROUGH, main.params(moment=parse_timestamp(entry["read_through"])))
     return main
 
 
@@ -156,13 +156,13 @@ def _insert(session: Session, main: Head | None, entry: dict[str, Any]) -> None:
     session.rows(sql, {"rows": canonical(entry["rows"])})
 
 
-def _take_chain(session: Session, address: Address, entry: dict[str, Any], lines: _Lines) -> int:
+def _take_chain(session: Session, address: BranchRef, entry: dict[str, Any], lines: _Lines) -> int:
     head = read_head(session, address)
     for fork in commits_at(session, head, [head.forked_at]):
         session.rows(_AT_FORK, head.params(hash=fork.hash, recorded_at=fork.recorded_at))
-    vocabulary.renew_version(session, read_head(session, address))
+    declarations.renew_version(session, read_head(session, address))
     chain = chain_from_fork(session, head)
-    added = receive(session, address, chain.passing(sound(lines.records())))
+    added = receive(session, address, chain.passing(validate_records(lines.records())))
     if (chain.verdict.commits, chain.verdict.hash) != (entry["head"], entry["hash"]):
         raise InvalidInput(f"branch {excerpt(address.branch)} does not end where it should")
     return added

@@ -19,16 +19,16 @@ from ..format.records import (
 )
 from ..limits import MAX_SKEW, MOST_CHARS
 from ..model.identity import Identity
-from ..store import declarations as vocabulary
+from ..store import declarations
 from ..store.branches import branch_status, create_branch, list_branches, spare_name
 from ..store.contents import Contents, erased_among
 from ..store.duplicate_ids import note_twins
 from ..store.extraction_queue import follow_liveness
-from ..store.heads import Address, Head, lock_head, read_head
-from ..store.log import HERE, commits_at
-from ..store.reverts import Undone, read_reverts, undone_by
+from ..store.heads import BranchRef, Head, lock_head, read_head
+from ..store.log import IN_BRANCH, commits_at
+from ..store.reverts import CommitSet, read_reverts, undone_by
 from ..writing.batch import Batch
-from ..writing.write_model_rebuild import remake_tip
+from ..writing.write_model_rebuild import remake_write_model
 
 DIVERGED = "diverged/"
 _RECORDS_AT_ONCE = 4_000
@@ -39,24 +39,25 @@ _SET_HEAD = f"""
 UPDATE everwas.branches
 SET head = %(seq)s, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)s,
     closed = %(closed)s::everwas.closing
-WHERE {HERE}
+WHERE {IN_BRANCH}
 """
 _NOTE_SET_ASIDE = f"""
-UPDATE everwas.branches SET set_aside = set_aside || int8range(%(seq)s, head, '(]') WHERE {HERE}
+UPDATE everwas.branches SET set_aside = set_aside || int8range(%(seq)s, head, '(]')
+WHERE {IN_BRANCH}
 """
-_MOVE = f"UPDATE everwas.{{}} SET branch = %(aside)s WHERE {HERE} AND seq > %(seq)s"
+_MOVE = f"UPDATE everwas.{{}} SET branch = %(aside)s WHERE {IN_BRANCH} AND seq > %(seq)s"
 _MOVE_RESULTS = f"""
-UPDATE everwas.extractions SET branch = %(aside)s WHERE {HERE} AND result > %(seq)s
+UPDATE everwas.extractions SET branch = %(aside)s WHERE {IN_BRANCH} AND result > %(seq)s
 """
 _REGRAFT = f"""
 UPDATE everwas.branches
 SET ancestors = %(ancestors)s::integer[], forks = %(forks)s::bigint[],
     parent = CASE parent WHEN %(old)s THEN %(aside)s ELSE parent END
-WHERE {HERE}
+WHERE {IN_BRANCH}
 """
 
 
-def receive(session: Session, address: Address, records: Iterable[Record]) -> int:
+def receive(session: Session, address: BranchRef, records: Iterable[Record]) -> int:
     """Append verified records that continue from the head, and return how many commits they are."""
     head = lock_head(session, address)
     slots: set[str] | None = set()
@@ -77,15 +78,15 @@ def receive(session: Session, address: Address, records: Iterable[Record]) -> in
             chars = 0
     _append(session, head, batch)
     if added := read_head(session, address).seq - head.seq:
-        remake_tip(session, address, slots)
+        remake_write_model(session, address, slots)
         head = read_head(session, address)
-        head = vocabulary.renew_version(session, head)
-        closed = Undone([(1, head.seq + 1)]) if head.closed else None
+        head = declarations.renew_version(session, head)
+        closed = CommitSet([(1, head.seq + 1)]) if head.closed else None
         follow_liveness(session, head, closed or undone_by(read_reverts(session, head)))
     return added
 
 
-def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
+def set_aside(session: Session, address: BranchRef, fork: int, actor: str) -> str:
     """Move the commits after `fork` to a new branch, tags and all, and return its name."""
     head = lock_head(session, address)
     name = f"{DIVERGED}{str(head.hash)[:8]}"
@@ -109,9 +110,9 @@ def set_aside(session: Session, address: Address, fork: int, actor: str) -> str:
                 ancestors = [*aside.ancestors, aside.branch, *other.ancestors[n + 1 :]]
                 moved = {"ancestors": ancestors, "forks": [*aside.forks, *other.forks[n:]]}
                 session.rows(_REGRAFT, other.params(old=head.branch, aside=aside.branch, **moved))
-    vocabulary.renew_version(session, read_head(session, address))
-    remake_tip(session, address, None)
-    remake_tip(session, address._replace(branch=name), None)
+    declarations.renew_version(session, read_head(session, address))
+    remake_write_model(session, address, None)
+    remake_write_model(session, address._replace(branch=name), None)
     return name
 
 

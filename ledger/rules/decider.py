@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ..base.times import BEGINNING, stamp
-from .events import Effect, Found, effects_of, ending
+from ..base.times import BEGINNING, format_timestamp
+from .events import Effect, EventsByFact, effects_of, ending
 from .fold import Fold
 from .intervals import Net, common, without
 from .late_batch import share_out
@@ -19,7 +19,7 @@ _REFOLD_BUDGET = 20_000
 
 
 @dataclass(slots=True)
-class FactTip:
+class FactSnapshot:
     """What is remembered about a fact between writes, besides its periods."""
 
     exclusive: bool = False  # Some write of it was exclusive.
@@ -33,12 +33,12 @@ def reword(
     wording: dict[str, Any], worded_at: dict[str, str], given: dict[str, Any], said_at: datetime
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Each field is that of the latest write which gave it, whatever the order of arrival."""
-    now = stamp(said_at)
+    now = format_timestamp(said_at)
     newer = {name: value for name, value in given.items() if worded_at.get(name, "") <= now}
     return wording | newer, worded_at | dict.fromkeys(newer, now)
 
 
-class Desk:
+class Decider:
     """The slots that a writer is working on.
 
     A slot is here either *whole*, folded from all its writes and those of the slots linked to it,
@@ -47,7 +47,7 @@ class Desk:
 
     def __init__(self) -> None:
         self.fold = Fold()
-        self.tips: dict[str, FactTip] = {}
+        self.snapshots: dict[str, FactSnapshot] = {}
         self.said_at: dict[str, datetime] = {}
         self.history: dict[str, list[Write]] = {}  # The slots that are whole.
         self.changed: dict[str, set[str]] = defaultdict(set)  # Fact ids by slot.
@@ -71,7 +71,7 @@ class Desk:
     def forget(self, slots: Collection[str]) -> None:
         for slot in slots:
             for fact in self.fold.slot(slot).facts:
-                self.tips.pop(fact, None)
+                self.snapshots.pop(fact, None)
         self.unfold(slots)
 
     def unfold(self, slots: Iterable[str]) -> None:
@@ -90,7 +90,7 @@ class Desk:
             waiting += more
         return group
 
-    def decide(self, write: Write, *, reworded: bool) -> Found | None:
+    def decide(self, write: Write, *, reworded: bool) -> EventsByFact | None:
         """Apply `write` and return its events, or None if that takes its slots whole.
 
         A write that is left `waiting` has no events until `settle`.
@@ -101,7 +101,7 @@ class Desk:
         late = any(write.said_at < self.said_at.get(slot, BEGINNING) for slot in reach)
         if whole:
             self._file(write)
-        elif late or digs(write):
+        elif late or needs_history(write):
             return None
         if (late and self._refolded[write.seq] >= _REFOLD_BUDGET) or self._stale.intersection(
             reach
@@ -127,12 +127,12 @@ class Desk:
         self._note(write, found)
         return found
 
-    def settle(self) -> dict[Write, Found]:
+    def settle(self) -> dict[Write, EventsByFact]:
         """Fold the waiting writes, and return their events."""
         by_slot: dict[str, list[Write]] = defaultdict(list)
         for write in self.waiting:
             by_slot[write.slot].append(write)
-        settled: dict[Write, Found] = {}
+        settled: dict[Write, EventsByFact] = {}
         while self._stale:
             group = self.linked([self._stale.pop()])
             self._stale -= group
@@ -146,11 +146,11 @@ class Desk:
         self.waiting = {}
         return settled
 
-    def _note(self, write: Write, found: Found) -> None:
+    def _note(self, write: Write, found: EventsByFact) -> None:
         if write.fact and write.op not in ("end", "retract"):
-            self.tips.setdefault(write.fact, FactTip()).exclusive |= write.exclusive
+            self.snapshots.setdefault(write.fact, FactSnapshot()).exclusive |= write.exclusive
         for fact, effects in found.items():
-            if tip := self.tips.get(fact.id):
+            if tip := self.snapshots.get(fact.id):
                 self.changed[fact.slot.id].add(fact.id)
                 tip.corrected |= bool(fact.corrected_to)
                 tip.ending, up_to = ending(write, fact, effects, tip.ending)
@@ -162,7 +162,7 @@ class Desk:
         lost = next((effect.spans for effect in effects if effect.kind == "retracted"), None)
         if not lost:
             return False
-        if write.op != "end" or self.tips[fact.id].corrected:
+        if write.op != "end" or self.snapshots[fact.id].corrected:
             return True
         spared = [] if write.fact else fact.slot.holding.past(write.start)
         return any(common(lost, plan.spans) for plan in spared)
@@ -194,6 +194,6 @@ class Desk:
         return moved
 
 
-def digs(write: Write) -> bool:
+def needs_history(write: Write) -> bool:
     """Whether `write` reaches under the surface, even when it is the newest in its slot."""
     return write.op == "retract" or (write.op == "correct" and write.old != write.fact)

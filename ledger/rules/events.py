@@ -21,14 +21,14 @@ class Effect(NamedTuple):
     by: FactState | None = None
 
 
-Found = dict[FactState, list[Effect]]
+EventsByFact = dict[FactState, list[Effect]]
 
 
 def effects_of(
     write: Write, own: FactState | None, moved: dict[FactState, Net], *, late: bool, reworded: bool
-) -> Found:
+) -> EventsByFact:
     """The events of `write` for each fact that it touched, its `own` first."""
-    found: Found = {}
+    found: EventsByFact = {}
     for fact, net in ({own: Net()} | moved if own else moved).items():
         gained = _gain(write, fact, net, late=late, reworded=reworded and fact is own)
         found[fact] = [gained] if gained else []

@@ -7,11 +7,11 @@ from itertools import count
 
 from ..base.times import BEGINNING, FOREVER
 from .intervals import Net, Spans, add, common, end_of, remove, within
-from .state import Buried, Cover, FactState, SlotState, Write
+from .state import FactState, Override, ShadowedPeriod, SlotState, Write
 
 # Time on its way to or from the surface, by the `valid_from` until which it is a plan. The entry
 # for BEGINNING holds all of it.
-Strata = dict[datetime, Spans]
+PeriodsByPlan = dict[datetime, Spans]
 
 
 class Fold:
@@ -79,15 +79,19 @@ class Fold:
 
     def _cover(
         self, write: Write, fact: FactState, spans: Spans, old: FactState | None = None
-    ) -> Cover:
+    ) -> Override:
         order = next(self._orders)
-        return Cover(order, fact, fact, spans, write.exclusive, old, confined_to=write.confined_to)
+        return Override(
+            order, fact, fact, spans, write.exclusive, old, confined_to=write.confined_to
+        )
 
-    def _keep_plans(self, rival: FactState, strata: Strata, cover: Cover, given: Spans) -> None:
+    def _keep_plans(
+        self, rival: FactState, strata: PeriodsByPlan, cover: Override, given: Spans
+    ) -> None:
         """Put the plans that `cover` buried back on top, and bury what it has `given` there."""
         for plan_until, spans in strata.items():
             if plan_until > self._now:
-                plan = Cover(next(self._orders), rival, rival, spans.copy(), only=cover.order)
+                plan = Override(next(self._orders), rival, rival, spans.copy(), only=cover.order)
                 self._file(plan)
                 self._bury(plan, cover.fact, remove(given, spans), BEGINNING, cover.order)
                 self._show(rival, spans, plan_until)
@@ -134,7 +138,7 @@ class Fold:
             covers = (named.covers if named else slot.laid).past(start, end)
             self._lift([cover for cover in covers if reaches(cover.fact)], start, end)
 
-    def _lift(self, covers: list[Cover], start: datetime, end: datetime) -> None:
+    def _lift(self, covers: list[Override], start: datetime, end: datetime) -> None:
         """Lift `covers` over a range. What they hid passes to a later cover, or comes back."""
         lifted = [cover for cover in covers if remove(cover.spans, [(start, end)])]
         seen: dict[object, Spans] = defaultdict(list)
@@ -152,7 +156,7 @@ class Fold:
                 self._show(fact, freed, plan_until)
             cover.buried = [buried for buried in cover.buried if buried.spans]
 
-    def _lay(self, cover: Cover) -> list[tuple[FactState, Strata]]:
+    def _lay(self, cover: Override) -> list[tuple[FactState, PeriodsByPlan]]:
         """Bury what `cover` displaces, and return it."""
         if not cover.exclusive and cover.old is None:
             return []
@@ -168,7 +172,7 @@ class Fold:
                 self._bury(cover, rival, spans.copy(), plan_until)
         return taken
 
-    def _file(self, cover: Cover) -> None:
+    def _file(self, cover: Override) -> None:
         slot = cover.fact.slot
         cover.fact.covers.add(cover)
         slot.laid.add(cover)
@@ -178,7 +182,7 @@ class Fold:
 
     def _bury(
         self,
-        cover: Cover,
+        cover: Override,
         fact: FactState,
         spans: Spans,
         plan_until: datetime,
@@ -186,7 +190,7 @@ class Fold:
         was: tuple[tuple[int, FactState], ...] = (),
     ) -> None:
         if spans:
-            buried = Buried(fact, spans, plan_until, order, was, cover)
+            buried = ShadowedPeriod(fact, spans, plan_until, order, was, cover)
             cover.buried.append(buried)
             fact.buried.add(buried)
             fact.slot.buried.add(buried)
@@ -201,7 +205,7 @@ class Fold:
         if self._moved is not None:
             self._moved[fact].gain(gained)
 
-    def _take(self, fact: FactState, spans: Spans) -> Strata:
+    def _take(self, fact: FactState, spans: Spans) -> PeriodsByPlan:
         lost = remove(fact.spans, spans)
         if not lost:
             return {}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from datetime import datetime
 from operator import attrgetter
 
-from .events import Found, effects_of, losses
+from .events import EventsByFact, effects_of, losses
 from .fold import Fold
 from .intervals import Net, add
 from .state import FactState, Write
@@ -15,7 +15,7 @@ _start = attrgetter("start")
 
 def share_out(
     fold: Fold, writes: dict[Write, bool], moved: dict[FactState, Net]
-) -> dict[Write, Found]:
+) -> dict[Write, EventsByFact]:
     """The events of each of `writes`, which say whether they reworded their fact.
 
     Each span goes to the write that asked for it: the last to start at or before it, among those

@@ -1,7 +1,7 @@
 """What the fold keeps: each slot's surface, and what lies buried under it.
 
 The surface is the time that each fact holds. A write that displaces other facts lays a *cover*,
-and the time that they lose is *buried* under it, so that a retraction can bring it back. Buried
+and the time that they lose is *buried* under it, so that a retraction can bring it back. ShadowedPeriod
 time belongs to the first cover that hid it. Later covers are only consulted when that one is
 lifted, which keeps a write from touching the slot's whole past.
 """
@@ -103,8 +103,8 @@ class FactState:
     # The parts of `spans` that are plans, by the `valid_from` until which they stay plans.
     plans: dict[datetime, Spans] = field(default_factory=dict)
     said: bool = False
-    buried: ByEnd[Buried] = field(default_factory=ByEnd)
-    covers: ByEnd[Cover] = field(default_factory=ByEnd)
+    buried: ByEnd[ShadowedPeriod] = field(default_factory=ByEnd)
+    covers: ByEnd[Override] = field(default_factory=ByEnd)
     corrected_to: list[tuple[FactState, Spans]] = field(default_factory=list)
     cut_at: dict[datetime, Ending] = field(default_factory=dict)
     said_in: set[str] = field(default_factory=set)  # Its slot, or parts of that.
@@ -114,7 +114,7 @@ class FactState:
 
 
 @dataclass(eq=False, slots=True)
-class Buried:
+class ShadowedPeriod:
     """Time that a fact would hold, but for `cover`."""
 
     fact: FactState
@@ -123,11 +123,11 @@ class Buried:
     order: int  # That of the write that gave it, where a plan kept it from ever showing; else 0.
     # The facts that it belonged to before corrections, oldest first, each until an order.
     was: tuple[tuple[int, FactState], ...]
-    cover: Cover
+    cover: Override
 
 
 @dataclass(eq=False, slots=True)
-class Cover:
+class Override:
     """The time over which one write hides other facts. Ending its fact does not lift it."""
 
     order: int
@@ -137,10 +137,10 @@ class Cover:
     exclusive: bool = False
     old: FactState | None = None
     only: int | None = None  # A plan covers nothing but the write, by order, that went around it.
-    buried: list[Buried] = field(default_factory=list)
+    buried: list[ShadowedPeriod] = field(default_factory=list)
     confined_to: str | None = None
 
-    def hides(self, buried: Buried) -> bool:
+    def hides(self, buried: ShadowedPeriod) -> bool:
         if self.only is not None:
             return self.only == buried.order
         fact = next((fact for until, fact in buried.was if self.order < until), buried.fact)
@@ -150,17 +150,17 @@ class Cover:
         return self.exclusive and rival and fact.is_within(self.confined_to)
 
 
-class Covers:
+class Overrides:
     """The covers over one slot in the order laid, in blocks that a search can skip by time."""
 
     __slots__ = ("_blocks", "_bounds")
     _BLOCK = 128
 
     def __init__(self) -> None:
-        self._blocks: list[list[Cover]] = []
+        self._blocks: list[list[Override]] = []
         self._bounds: list[tuple[datetime, datetime]] = []
 
-    def append(self, cover: Cover) -> None:
+    def append(self, cover: Override) -> None:
         start, end = cover.spans[0][0], cover.spans[-1][1]
         if self._blocks and len(self._blocks[-1]) < self._BLOCK:
             self._blocks[-1].append(cover)
@@ -169,7 +169,7 @@ class Covers:
             self._blocks.append([cover])
             self._bounds.append((start, end))
 
-    def over(self, spans: Spans, since: int) -> Iterator[Cover]:
+    def over(self, spans: Spans, since: int) -> Iterator[Override]:
         """The covers from order `since` on that may overlap `spans`, which may shrink meanwhile."""
         for block, (start, end) in zip(self._blocks, self._bounds, strict=True):
             if spans and block[-1].order >= since and start < spans[-1][1] and end > spans[0][0]:
@@ -185,9 +185,9 @@ class SlotState:
     id: str
     facts: dict[str, FactState] = field(default_factory=dict)
     holding: ByEnd[FactState] = field(default_factory=ByEnd)
-    buried: ByEnd[Buried] = field(default_factory=ByEnd)
-    laid: ByEnd[Cover] = field(default_factory=ByEnd)  # By its facts, over any slot.
-    covers: Covers = field(default_factory=Covers)  # Over it, by facts of any slot.
+    buried: ByEnd[ShadowedPeriod] = field(default_factory=ByEnd)
+    laid: ByEnd[Override] = field(default_factory=ByEnd)  # By its facts, over any slot.
+    covers: Overrides = field(default_factory=Overrides)  # Over it, by facts of any slot.
 
     def fact(self, fact_id: str) -> FactState:
         if fact_id not in self.facts:

@@ -13,7 +13,7 @@ from ..errors import Conflict, InvalidInput
 from ..limits import MAX_NAME_CHARS
 from ..model.results import Closing
 from .heads import MAIN, Head
-from .log import HERE, commits_at, hash_at
+from .log import IN_BRANCH, commits_at, hash_at
 
 PROPOSAL = "proposal/"  # How the name of a proposal's branch starts.
 
@@ -24,7 +24,7 @@ FROM everwas.branches b WHERE b.scope = %(scope)s ORDER BY b.branch
 """
 _PARENTS_TO_OPEN = f"""
 WITH RECURSIVE above AS (
-    SELECT *, 0 AS depth FROM everwas.branches WHERE {HERE}
+    SELECT *, 0 AS depth FROM everwas.branches WHERE {IN_BRANCH}
     UNION ALL
     SELECT b.*, depth + 1 FROM above, LATERAL (
         SELECT * FROM everwas.branches WHERE (scope, branch) = (above.scope, above.parent)
@@ -124,7 +124,9 @@ def branch_status(session: Session, head: Head, name: str) -> str | None:
 
 
 def branch_name(session: Session, head: Head) -> str:
-    return session.value(f"SELECT name FROM everwas.branches WHERE {HERE}", head.params()) or MAIN
+    return (
+        session.value(f"SELECT name FROM everwas.branches WHERE {IN_BRANCH}", head.params()) or MAIN
+    )
 
 
 class Ancestor(NamedTuple):
@@ -154,7 +156,7 @@ def closed_above(branches: list[Branch], name: str) -> tuple[list[Branch], str |
 
 def create_tag(session: Session, head: Head, seq: int, name: str, actor: str, at: datetime) -> None:
     """Tagging the same commit again changes nothing."""
-    owner = head.stretches(seq)[-1].branch if seq else 0
+    owner = head.segments(seq)[-1].branch if seq else 0
     named = hash_at(session, head, seq)
     if known := find_tag(session, head, name):
         if known.hash == named:
@@ -180,15 +182,15 @@ def create_branch(
         rename_branch(session, parent, name, spare_name(session, parent, name))
     if any(commit.closes for commit in commits_at(session, parent, [seq])):
         seq -= 1  # Nothing may follow that commit, and it changes nothing.
-    stretches = parent.stretches(seq) if seq else []
+    segments = parent.segments(seq) if seq else []
     last = next(iter(commits_at(session, parent, [seq])), None)
     session.rows(
         _FORK,
         parent.params(
             name=name,
             seq=seq,
-            ancestors=[part.branch for part in stretches],
-            forks=[min(part.upto, seq) for part in stretches],
+            ancestors=[part.branch for part in segments],
+            forks=[min(part.upto, seq) for part in segments],
             actor=actor,
             at=_own_time(session, parent, "branches", actor, at),
             hash=last and last.hash,

@@ -57,7 +57,7 @@ def erased_among(session: Session, head: Head, ids: Iterable[str]) -> set[str]:
     return {found for (found,) in session.rows(_ERASED, head.params(ids=array(ids)))}
 
 
-class Shelf:
+class ContentCache:
     """Content in memory, by fact id and by digest. Erased content reads as None."""
 
     def __init__(self) -> None:
@@ -95,7 +95,7 @@ def _read(records: Mapping[str, Any], key: str) -> Any:
     return _decode(records[key].body)[0]
 
 
-class Contents(Shelf):
+class Contents(ContentCache):
     """A scope's content, fetched as it is needed."""
 
     def __init__(self, session: Session, head: Head) -> None:

@@ -13,19 +13,19 @@ from ..db.session import Session
 from ..model.predicates import Predicate, Vocabulary
 from .contents import Contents
 from .heads import Head
-from .log import HERE, STRETCH, along
-from .reverts import Undone, read_reverts, undone_by
+from .log import IN_BRANCH, IN_SEGMENT, query_segments
+from .reverts import CommitSet, read_reverts, undone_by
 
 STEP = "vocabulary"
 _VERSIONS_CACHED = 1_000
 
 _DECLARING = f"""
 SELECT seq, recorded_at, basis FROM everwas.commits
-WHERE {STRETCH} AND step = '{STEP}' AND basis IS NOT NULL AND seq <= %(seq)s
+WHERE {IN_SEGMENT} AND step = '{STEP}' AND basis IS NOT NULL AND seq <= %(seq)s
 ORDER BY recorded_at, seq
 """
 _NEW_VERSION = f"""
-UPDATE everwas.branches SET vocabulary = gen_random_uuid() WHERE {HERE} RETURNING vocabulary
+UPDATE everwas.branches SET vocabulary = gen_random_uuid() WHERE {IN_BRANCH} RETURNING vocabulary
 """
 _NEW_VERSIONS = """
 UPDATE everwas.branches SET vocabulary = gen_random_uuid()
@@ -66,14 +66,14 @@ def vocabulary_at(session: Session, head: Head, seq: int) -> Vocabulary:
 
 def read_declarations(session: Session, head: Head) -> list[Declaration]:
     """All the branch's declarations, live or not, oldest first. Erased ones are left out."""
-    rows = along(session, head, _DECLARING, seq=head.seq)
+    rows = query_segments(session, head, _DECLARING, seq=head.seq)
     contents = Contents(session, head)
     contents.load(digests=(basis for *_, basis in rows))
     said = ((seq, at, (contents.value(basis) or {}).get("declares")) for seq, at, basis in rows)
     return [Declaration(seq, at, Predicate(**fields)) for seq, at, fields in said if fields]
 
 
-def live_vocabulary(declarations: Iterable[Declaration], dead: Undone) -> Vocabulary:
+def live_vocabulary(declarations: Iterable[Declaration], dead: CommitSet) -> Vocabulary:
     return Vocabulary(each.predicate for each in declarations if not dead.has(each.seq))
 
 

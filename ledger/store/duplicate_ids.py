@@ -67,7 +67,7 @@ def own_twin(
     """The claim with these keys that the branch uses or may use, and which of `slots` it does."""
 
     def used(slot: str, fact: str | None = None) -> bool:
-        params = (part.params(slot=slot, fact=fact) for part in head.stretches())
+        params = (part.params(slot=slot, fact=fact) for part in head.segments())
         return any(session.value(_USED, each) for each in params)
 
     slot = next(filter(used, slots), min(slots, default=None))

@@ -8,17 +8,18 @@ from ..base.display import excerpt
 from ..db.session import Session, array
 from ..errors import Conflict
 from .heads import Head
-from .log import HERE, STRETCH, along, commit_records
-from .reverts import Undone, runs_of
+from .log import IN_BRANCH, IN_SEGMENT, commit_records, query_segments
+from .reverts import CommitSet, runs_of
 
 State = Literal["pending", "running", "failed", "cancelled", "erased", "done"]
 KEPT_WITHOUT = "kept without its"  # How the reason starts for an item that lost only a field.
 
 _DRAWN = f"""
-SELECT source, seq, n, (SELECT source FROM everwas.commits WHERE {HERE} AND seq = w.seq) = source
+SELECT source, seq, n, (SELECT source FROM everwas.commits
+WHERE {IN_BRANCH} AND seq = w.seq) = source
 FROM unnest(%(sources)s::text[]) wanted, LATERAL (
     SELECT source, seq, n FROM everwas.writes
-    WHERE {STRETCH} AND source = decode(wanted, 'hex') AND basis IS NOT NULL ORDER BY said_at) w
+    WHERE {IN_SEGMENT} AND source = decode(wanted, 'hex') AND basis IS NOT NULL ORDER BY said_at) w
 """
 _QUEUE = """
 INSERT INTO everwas.extractions (scope, branch, seq, state, model, retry_at)
@@ -31,16 +32,16 @@ SET state = 'pending', model = excluded.model, attempts = 0, error = NULL, resul
 _QUEUE_BY_KEYS = f"""
 INSERT INTO everwas.extractions (scope, branch, seq, state, model, retry_at)
 SELECT scope, branch, seq, 'pending', %(model)s, everwas.clock() FROM everwas.requests
-WHERE {HERE} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
+WHERE {IN_BRANCH} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
 """
 _FOLLOW = f"""
 UPDATE everwas.extractions
 SET state = CASE state WHEN 'cancelled' THEN 'pending' ELSE 'cancelled' END
-WHERE {HERE} AND state NOT IN ('done', 'erased')
+WHERE {IN_BRANCH} AND state NOT IN ('done', 'erased')
   AND (state = 'cancelled') <> (seq <@ %(dead)s::int8multirange)
 """
 _UNFINISHED = f"""
-SELECT min(seq) FROM everwas.extractions WHERE {HERE} AND state IN ('pending', 'failed')
+SELECT min(seq) FROM everwas.extractions WHERE {IN_BRANCH} AND state IN ('pending', 'failed')
 """
 
 
@@ -76,7 +77,7 @@ def queue_by_keys(session: Session, head: Head, keys: list[str], model: str | No
     session.rows(_QUEUE_BY_KEYS, head.params(keys=keys, model=model))
 
 
-def drawn_from(session: Session, head: Head, seeds: Undone) -> Undone:
+def drawn_from(session: Session, head: Head, seeds: CommitSet) -> CommitSet:
     """What was extracted from the sources that the commits of `seeds` stored."""
     runs = [(first, stop) for first, stop in seeds.commits if stop <= head.seq]
     commits = (c for a, b in runs for c in commit_records(session, head, a - 1, b - 1))
@@ -84,17 +85,17 @@ def drawn_from(session: Session, head: Head, seeds: Undone) -> Undone:
     for commit in commits:
         if commit.source:
             stored.setdefault(commit.source, commit.seq)
-    rows = along(session, head, _DRAWN, sources=array(stored)) if stored else []
+    rows = query_segments(session, head, _DRAWN, sources=array(stored)) if stored else []
     # An extraction has the same source as the commit that stored it, but is no seed.
     results = {source for source, seq, *_ in rows if seq <= stored[source]}
     drawn = [row for row in rows if row[0] not in results]
-    return Undone(
+    return CommitSet(
         runs_of({seq for _, seq, _, whole in drawn if whole}),
         {(seq, n) for _, seq, n, whole in drawn if not whole},
     )
 
 
-def follow_liveness(session: Session, head: Head, dead: Undone) -> None:
+def follow_liveness(session: Session, head: Head, dead: CommitSet) -> None:
     """Cancel the jobs of sources that are reverted, and resume those of sources that are back."""
     session.rows(_FOLLOW, head.params(dead=dead.multirange()))
 

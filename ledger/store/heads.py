@@ -46,7 +46,7 @@ ORDER BY s.name
 """
 
 
-class Address(NamedTuple):
+class BranchRef(NamedTuple):
     """A branch of a scope, by name."""
 
     scope: str
@@ -77,7 +77,7 @@ class Head(NamedTuple):
     def params(self, **more: Any) -> dict[str, Any]:
         return {"scope": self.scope, "branch": self.branch, "upto": self.upto, **more}
 
-    def stretches(self, end: int = END_OF_LOG, start: int = 0) -> list["Head"]:
+    def segments(self, end: int = END_OF_LOG, start: int = 0) -> list["Head"]:
         """The branches that hold its commits from `start` to `end`: ancestors, and then itself."""
         found = [
             self._replace(
@@ -94,7 +94,7 @@ class Head(NamedTuple):
 
     def shared_with(self, other: "Head") -> int:
         """The last commit that both branches have."""
-        pairs = zip(self.stretches(), other.stretches(), strict=False)
+        pairs = zip(self.segments(), other.segments(), strict=False)
         return max((min(a.seq, b.seq) for a, b in pairs if a.branch == b.branch), default=0)
 
 
@@ -115,7 +115,7 @@ class Scope:
     cannot_tell: list[str] = field(hash=False)
 
 
-def read_head(session: Session, address: Address) -> Head:
+def read_head(session: Session, address: BranchRef) -> Head:
     [row] = session.rows(_READ, address._asdict())
     scope, branch, _, _, _, now, read_through = row[:7]
     if branch is not None:
@@ -129,7 +129,7 @@ def scope_name(session: Session, scope: int) -> str | None:
     return session.value("SELECT name FROM everwas.scopes WHERE scope = %(id)s", {"id": scope})
 
 
-def lock_head(session: Session, address: Address) -> Head:
+def lock_head(session: Session, address: BranchRef) -> Head:
     """Take the scope's lock until the session's transaction ends."""
     rows = session.rows(_LOCK, {**address._asdict(), "idle_ms": session.idle_ms})
     if not rows:
@@ -137,7 +137,7 @@ def lock_head(session: Session, address: Address) -> Head:
     return Head(*rows[0])
 
 
-def settle(session: Session, address: Address, head: Head, moment: datetime) -> Head:
+def settle(session: Session, address: BranchRef, head: Head, moment: datetime) -> Head:
     """Make the past up to `moment` final, and return the head after that."""
     params = {"scope": address.scope, "moment": moment, "idle_ms": session.idle_ms}
     if head.scope:
@@ -169,5 +169,5 @@ def no_such_scope(name: str) -> str:
     return f"there is no scope {excerpt(name)}{hint}"
 
 
-def _no_branch(address: Address) -> NotFound:
+def _no_branch(address: BranchRef) -> NotFound:
     return NotFound(f"scope {excerpt(address.scope)} has no branch {excerpt(address.branch)}")

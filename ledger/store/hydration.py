@@ -6,8 +6,8 @@ from typing import Any
 from ..base.times import FOREVER
 from ..db.session import Session
 from ..format.records import RESPELLING, CommitRecord, EventRecord, LogRecord, WriteRecord
-from ..model.results import ERASED, Claim, Commit, Event, Write, made, periods_of
-from .contents import Contents, Shelf
+from ..model.results import ERASED, Claim, Commit, Event, Write, construct_unchecked, periods_of
+from .contents import ContentCache, Contents
 from .heads import Head
 from .log import commits_at, hash_order, log_records, writes_at
 
@@ -33,7 +33,7 @@ def describe(
     return assemble(sorted(records, key=hash_order), contents)
 
 
-def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
+def assemble(records: list[LogRecord], cache: ContentCache) -> list[Commit]:
     """Join records, given in hash order, with their content."""
     # The fact that an event names is shown as the same write worded it.
     worded = {(r.seq, r.write, r.fact): r.wording for r in records if isinstance(r, EventRecord)}
@@ -42,12 +42,12 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
 
     def value(digest: str | None) -> Any:
         if digest not in values:
-            values[digest] = ERASED if digest in shelf.erased else shelf.value(digest)
+            values[digest] = ERASED if digest in cache.erased else cache.value(digest)
         return values[digest]
 
     def claim(fact: str, wording: str | None) -> Claim:
         if (fact, wording) not in claims:
-            claims[fact, wording] = shelf.claim(fact, wording)
+            claims[fact, wording] = cache.claim(fact, wording)
         return claims[fact, wording]
 
     commits: list[Commit] = []
@@ -58,13 +58,13 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
         if not isinstance(record, EventRecord):
             origin["actor"] = record.actor
             origin["message"], origin["source"] = value(record.message), value(record.source)
-            basis = shelf.value(record.basis) if isinstance(record, WriteRecord) else None
+            basis = cache.value(record.basis) if isinstance(record, WriteRecord) else None
             origin.update(
                 {name: (basis or {}).get(name) for name in ("quote", "model", "inferred")}
             )
         if isinstance(record, CommitRecord):
             origin.update(seq=record.seq, recorded_at=record.recorded_at, step=record.step)
-            basis = {"erased": True} if record.basis in shelf.erased else value(record.basis)
+            basis = {"erased": True} if record.basis in cache.erased else value(record.basis)
             commits.append(_commit(record, origin, basis))
             origin.update(said_at=record.recorded_at, merged_by=record.merges and record.actor)
             origin["actor"] = ", ".join(record.reverters or [record.actor])
@@ -73,7 +73,7 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
         elif isinstance(record, WriteRecord):
             origin.update(said_at=record.said_at, step=record.step or commits[-1].step)
             old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))
-            write = made(
+            write = construct_unchecked(
                 Write,
                 origin,
                 n=record.n,
@@ -88,7 +88,7 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
             commits[-1].writes.append(write)
         else:
             by = record.by and claim(record.by, worded.get((record.seq, record.write, record.by)))
-            event = made(
+            event = construct_unchecked(
                 Event,
                 origin,
                 n=record.n,
@@ -107,7 +107,7 @@ def assemble(records: list[LogRecord], shelf: Shelf) -> list[Commit]:
 
 
 def _commit(record: CommitRecord, origin: dict[str, Any], basis: Any) -> Commit:
-    return made(
+    return construct_unchecked(
         Commit,
         {name: origin[name] for name in ("seq", "recorded_at", "actor", "step")},
         message=origin["message"],

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
-from ..base.times import stamp
+from ..base.times import format_timestamp
 from ..base.validation import check_name
 from ..db.session import Session
 from ..errors import Conflict
 from .heads import Head
-from .log import HERE
+from .log import IN_BRANCH
 
 # In place of the fingerprint, where a merge has carried only part of the commit.
 PARTLY_MERGED = "0" * 64
 
-_FIND = f"SELECT seq, fingerprint FROM everwas.requests WHERE {HERE} AND key = %(key)s"
+_FIND = f"SELECT seq, fingerprint FROM everwas.requests WHERE {IN_BRANCH} AND key = %(key)s"
 _SAVE = """
 INSERT INTO everwas.requests
 VALUES (%(scope)s, %(branch)s, %(key)s, %(seq)s, decode(%(fingerprint)s, 'hex'))
@@ -25,7 +25,7 @@ ON CONFLICT DO NOTHING
 """
 _IN_COMMITS = f"""
 SELECT key, seq, fingerprint FROM everwas.requests
-WHERE {HERE} AND seq > %(start)s AND seq <= %(upto)s
+WHERE {IN_BRANCH} AND seq > %(start)s AND seq <= %(upto)s
 """
 _PROPOSAL = """
 SELECT b.name FROM everwas.requests r, LATERAL (
@@ -65,7 +65,7 @@ def check_key(key: object) -> str | None:
 
 def spell_points(points: Iterable[object]) -> str:
     """Points as a fingerprint has them, which is stored."""
-    return canonical([stamp(p) if isinstance(p, datetime) else str(p) for p in points])
+    return canonical([format_timestamp(p) if isinstance(p, datetime) else str(p) for p in points])
 
 
 def fingerprint_of(*asked: object) -> str:
@@ -94,7 +94,7 @@ def is_repeat(session: Session, head: Head, key: str | None, *asked: object) -> 
 
 def keys_after(session: Session, head: Head, start: int) -> list[UsedKey]:
     """The keys of the branch's commits after `start`, whichever branch each was made on."""
-    parts = (part for part in head.stretches() if part.upto > start)
+    parts = (part for part in head.segments() if part.upto > start)
     return [UsedKey(*r) for p in parts for r in session.rows(_IN_COMMITS, p.params(start=start))]
 
 

@@ -18,7 +18,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ..base.display import excerpt
-from ..base.times import Duration, brief, read_duration
+from ..base.times import Duration, format_short, read_duration
 from ..db.pool import Database
 from ..db.session import Session
 from ..errors import EverwasError, InvalidInput, Locked
@@ -95,7 +95,7 @@ class Lease:
                 return False
             alive = holding.enter_context(self._database.session(lane=None))
             alive.rows("SELECT pg_advisory_xact_lock(%(token)s::bigint)", self._key)
-            alive.linger("0")
+            alive.set_idle_timeout("0")
         self.expires_at = expires_at
         return True
 
@@ -176,5 +176,5 @@ def _lost(name: str) -> Locked:
 def _busy(database: Database, scope: str, name: str) -> Locked:
     with database.session() as session:
         lock = next((lock for lock in list_locks(session, scope) if lock.name == name), None)
-    holder = f" by {excerpt(lock.actor)} until {brief(lock.expires_at)}" if lock else ""
+    holder = f" by {excerpt(lock.actor)} until {format_short(lock.expires_at)}" if lock else ""
     return Locked(f"lock {excerpt(name)} is held{holder}")

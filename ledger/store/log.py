@@ -23,8 +23,10 @@ from .heads import Head
 R = TypeVar("R", bound=LogRecord)
 
 PAGE = 2_000
-HERE = "scope = %(scope)s AND branch = %(branch)s"
-STRETCH = f"{HERE} AND seq <= %(upto)s"  # For statements that are run `along` a branch.
+IN_BRANCH = "scope = %(scope)s AND branch = %(branch)s"
+IN_SEGMENT = (
+    f"{IN_BRANCH} AND seq <= %(upto)s"  # For statements that are run `query_segments` a branch.
+)
 LATEST_EVENT = "ORDER BY seq DESC, write DESC NULLS LAST, n DESC LIMIT 1"
 
 
@@ -39,22 +41,22 @@ EVENT_COLUMNS = _columns(EventRecord)
 
 _COMMITS = f"""
 SELECT {COMMIT_COLUMNS} FROM everwas.commits
-WHERE {HERE} AND seq > %(seq)s AND seq <= %(end)s ORDER BY seq LIMIT %(page)s
+WHERE {IN_BRANCH} AND seq > %(seq)s AND seq <= %(end)s ORDER BY seq LIMIT %(page)s
 """
 _AFTER = f"""
-WHERE {HERE} AND (seq, n) > (%(seq)s, %(n)s) AND seq <= %(end)s ORDER BY seq, n LIMIT %(page)s
+WHERE {IN_BRANCH} AND (seq, n) > (%(seq)s, %(n)s) AND seq <= %(end)s ORDER BY seq, n LIMIT %(page)s
 """
 _WRITES = f"SELECT {WRITE_COLUMNS} FROM everwas.writes {_AFTER}"
 _EVENTS = f"SELECT {EVENT_COLUMNS} FROM everwas.events {_AFTER}"
 
 _COMMITS_AT = f"""
 SELECT c.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
-    SELECT {COMMIT_COLUMNS} FROM everwas.commits WHERE {STRETCH} AND seq = wanted LIMIT 1) c
+    SELECT {COMMIT_COLUMNS} FROM everwas.commits WHERE {IN_SEGMENT} AND seq = wanted LIMIT 1) c
 """
 _WRITES_AT = f"""
 SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at_n), LATERAL (
     SELECT {WRITE_COLUMNS} FROM everwas.writes
-    WHERE {STRETCH} AND seq = at_seq AND n = at_n LIMIT 1) w
+    WHERE {IN_SEGMENT} AND seq = at_seq AND n = at_n LIMIT 1) w
 """
 
 _ANYWHERE = """
@@ -71,8 +73,8 @@ FROM everwas.commits c, LATERAL (
     SELECT count(*) FILTER (WHERE kind = 'asserted') AS asserted,
            count(*) FILTER (WHERE kind = 'reconfirmed') AS reconfirmed,
            count(*) FILTER (WHERE kind IN ('retracted', 'superseded')) AS lost
-    FROM everwas.events WHERE {HERE} AND seq = c.seq) e
-WHERE {STRETCH} AND step IS NOT NULL
+    FROM everwas.events WHERE {IN_BRANCH} AND seq = c.seq) e
+WHERE {IN_SEGMENT} AND step IS NOT NULL
 GROUP BY step ORDER BY min(seq)
 """
 
@@ -94,7 +96,7 @@ class Step:
 
 def list_steps(session: Session, head: Head) -> list[Step]:
     steps: dict[str, Step] = {}
-    for step in (Step(*row) for row in along(session, head, _STEPS)):
+    for step in (Step(*row) for row in query_segments(session, head, _STEPS)):
         if earlier := steps.get(step.label):
             counts = ("commits", "created", "reconfirmed", "invalidated")
             step = replace(
@@ -107,16 +109,16 @@ def list_steps(session: Session, head: Head) -> list[Step]:
     return list(steps.values())
 
 
-def along(session: Session, head: Head, sql: str, **params: Any) -> list[Any]:
+def query_segments(session: Session, head: Head, sql: str, **params: Any) -> list[Any]:
     """The rows of `sql` in each stretch of the branch's log, the oldest stretch first."""
     if not head.ancestors:
         return session.rows(sql, head.params(**params))
-    stretches = {"branches": [*head.ancestors, head.branch], "ends": [*head.forks, head.upto]}
-    return session.rows(_for_each_stretch(sql), head.params(**params, **stretches))
+    segments = {"branches": [*head.ancestors, head.branch], "ends": [*head.forks, head.upto]}
+    return session.rows(_for_each_segment(sql), head.params(**params, **segments))
 
 
 @cache
-def _for_each_stretch(sql: str) -> str:
+def _for_each_segment(sql: str) -> str:
     """One statement, however long the line of branches is."""
     own = sql.replace("%(branch)s", "stretch.branch_id").replace("%(upto)s", "stretch.last_seq")
     return f"""SELECT found.*
@@ -126,7 +128,7 @@ def _for_each_stretch(sql: str) -> str:
 
 def commits_at(session: Session, head: Head, seqs: Iterable[int]) -> list[CommitRecord]:
     wanted = sorted(seqs)
-    rows = along(session, head, _COMMITS_AT, seqs=wanted) if wanted else []
+    rows = query_segments(session, head, _COMMITS_AT, seqs=wanted) if wanted else []
     return [CommitRecord(*row) for row in rows]
 
 
@@ -143,7 +145,9 @@ def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -
     if not (wanted := sorted(places)):
         return []
     seqs, ns = map(list, zip(*wanted, strict=True))
-    return [WriteRecord(*row) for row in along(session, head, _WRITES_AT, seqs=seqs, ns=ns)]
+    return [
+        WriteRecord(*row) for row in query_segments(session, head, _WRITES_AT, seqs=seqs, ns=ns)
+    ]
 
 
 def commit_records(session: Session, head: Head, start: int, end: int) -> Iterator[CommitRecord]:
@@ -198,7 +202,7 @@ def _pages(
 ) -> Iterator[R]:
     """Page by key, so that no cursor stays open and memory stays flat."""
     n = 2**31 - 1 if after_n is None else after_n
-    for part in head.stretches(end, start):
+    for part in head.segments(end, start):
         params = part.params(seq=start, n=n, end=min(end, part.upto), page=PAGE)
         while True:
             page = [make(*row) for row in session.rows(sql, params)]

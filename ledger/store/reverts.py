@@ -8,13 +8,14 @@ from ..db.session import Session, array
 from ..format.records import WriteRecord
 from ..rules.intervals import add, end_of, without
 from .heads import Head
-from .log import STRETCH, along, write_records, writes_at
+from .log import IN_SEGMENT, query_segments, write_records, writes_at
 
 Runs = list[tuple[int, int]]  # Of commits, half-open.
 
 _UNDOING = f"""
 SELECT seq, reverts, drops FROM everwas.commits
-WHERE {STRETCH} AND (reverts IS NOT NULL OR drops IS NOT NULL) ORDER BY recorded_at DESC, seq DESC
+WHERE {IN_SEGMENT} AND (reverts IS NOT NULL OR drops IS NOT NULL)
+ORDER BY recorded_at DESC, seq DESC
 """
 
 
@@ -25,7 +26,7 @@ def runs_of(seqs: Iterable[int]) -> Runs:
 
 
 @dataclass
-class Undone:
+class CommitSet:
     """Whole commits, and single writes by their `(seq, n)`."""
 
     commits: Runs = field(default_factory=list)
@@ -37,7 +38,7 @@ class Undone:
     def has(self, seq: int, n: int = 0) -> bool:
         return end_of(self.commits, seq) is not None or (seq, n) in self.writes
 
-    def covers(self, other: "Undone") -> bool:
+    def covers(self, other: "CommitSet") -> bool:
         return not without(other.commits, self.commits) and all(self.has(*w) for w in other.writes)
 
     def live(self, writes: Iterable[WriteRecord]) -> list[WriteRecord]:
@@ -45,7 +46,7 @@ class Undone:
         current = as_restated(writes)
         return [w for w in current if not self.has(w.seq, w.n)] if self else current
 
-    def include(self, more: "Undone") -> None:
+    def include(self, more: "CommitSet") -> None:
         add(self.commits, more.commits)
         self.writes |= more.writes
 
@@ -64,7 +65,7 @@ class Revert(NamedTuple):
     """A commit that undoes something."""
 
     seq: int
-    undoes: Undone
+    undoes: CommitSet
 
 
 def as_restated(records: Iterable[WriteRecord]) -> list[WriteRecord]:
@@ -79,21 +80,25 @@ def as_restated(records: Iterable[WriteRecord]) -> list[WriteRecord]:
 
 def read_reverts(session: Session, head: Head) -> list[Revert]:
     return [
-        Revert(seq, Undone([(a, b + 1) for a, b in reverts or ()], set(map(tuple, drops or ()))))
-        for seq, reverts, drops in (along(session, head, _UNDOING) if head.has_reverts else ())
+        Revert(seq, CommitSet([(a, b + 1) for a, b in reverts or ()], set(map(tuple, drops or ()))))
+        for seq, reverts, drops in (
+            query_segments(session, head, _UNDOING) if head.has_reverts else ()
+        )
     ]
 
 
-def undone_by(reverts: Iterable[Revert], end: int | None = None) -> Undone:
+def undone_by(reverts: Iterable[Revert], end: int | None = None) -> CommitSet:
     """All that is not live once commit `end`, by default the last, has been made."""
-    dead = Undone()
+    dead = CommitSet()
     for seq, undoes in sorted(reverts, key=lambda revert: -revert.seq):
         if (end is None or seq <= end) and not dead.has(seq):
             dead.include(undoes)
     return dead
 
 
-def flipped(session: Session, head: Head, one: Undone, other: Undone) -> list[WriteRecord]:
+def liveness_changes(
+    session: Session, head: Head, one: CommitSet, other: CommitSet
+) -> list[WriteRecord]:
     """The writes that are live by one of the two, and not by the other."""
     runs = without(one.commits, other.commits) + without(other.commits, one.commits)
     found = {w for first, stop in runs for w in write_records(session, head, first - 1, stop - 1)}

@@ -9,7 +9,7 @@ from ..format.records import WriteRecord
 from ..rules.decider import reword
 from .contents import Contents
 from .heads import Head
-from .log import STRETCH, WRITE_COLUMNS, along
+from .log import IN_SEGMENT, WRITE_COLUMNS, query_segments
 
 _LINKED = f"""
 WITH RECURSIVE linked (id) AS (
@@ -17,18 +17,19 @@ WITH RECURSIVE linked (id) AS (
     UNION
     SELECT other FROM linked, LATERAL (
         (SELECT old_slot FROM everwas.writes
-         WHERE {STRETCH} AND slot = linked.id AND old_slot IS NOT NULL ORDER BY old)
+         WHERE {IN_SEGMENT} AND slot = linked.id AND old_slot IS NOT NULL ORDER BY old)
         UNION ALL
-        (SELECT slot FROM everwas.writes WHERE {STRETCH} AND old_slot = linked.id ORDER BY said_at)
+        (SELECT slot FROM everwas.writes WHERE {IN_SEGMENT} AND old_slot = linked.id
+        ORDER BY said_at)
     ) link (other)
 )
 SELECT w.* FROM linked, LATERAL (
     SELECT {WRITE_COLUMNS} FROM everwas.writes
-    WHERE {STRETCH} AND slot = linked.id ORDER BY said_at) w
+    WHERE {IN_SEGMENT} AND slot = linked.id ORDER BY said_at) w
 """
 _FIRST_CHANGE = f"""
 SELECT seq FROM everwas.events
-WHERE {STRETCH} AND seq > %(start)s AND seq <= %(end)s AND slot = ANY (%(slots)s::uuid[])
+WHERE {IN_SEGMENT} AND seq > %(start)s AND seq <= %(end)s AND slot = ANY (%(slots)s::uuid[])
 ORDER BY seq, n LIMIT 1
 """
 
@@ -43,7 +44,9 @@ def linked_writes(session: Session, head: Head, slots: Iterable[str]) -> list[Wr
     """All writes, live or not, of `slots` and of those that a replacement ties to them."""
     asked = set(slots)
     while True:
-        writes = [WriteRecord(*row) for row in along(session, head, _LINKED, slots=array(asked))]
+        writes = [
+            WriteRecord(*row) for row in query_segments(session, head, _LINKED, slots=array(asked))
+        ]
         # A link in one stretch of the log may lead to a slot with writes in another.
         if not head.ancestors or (found := slots_of(writes)) <= asked:
             return writes
@@ -53,7 +56,9 @@ def linked_writes(session: Session, head: Head, slots: Iterable[str]) -> list[Wr
 def expect_unchanged(session: Session, head: Head, slots: set[str], since: int) -> None:
     if since > head.seq:
         raise NotFound(f"unchanged_since: there is no commit #{since}; the head is #{head.seq}")
-    if rows := along(session, head, _FIRST_CHANGE, slots=array(slots), start=since, end=head.seq):
+    if rows := query_segments(
+        session, head, _FIRST_CHANGE, slots=array(slots), start=since, end=head.seq
+    ):
         raise Conflict(f"expected the slot unchanged since #{since}, but #{rows[0][0]} changed it")
 
 

@@ -36,7 +36,7 @@ class Sides(NamedTuple):
     merged: set[WriteRecord]
 
 
-def tangles(sides: Sides) -> Iterator[Sides]:
+def interacting_groups(sides: Sides) -> Iterator[Sides]:
     """Split the writes into groups that cannot affect each other, and give those in doubt."""
     changed = (sides.base ^ sides.ours) | (sides.base ^ sides.theirs)
     writes = set[WriteRecord]().union(*sides)

@@ -9,23 +9,31 @@ from ..base.display import excerpt
 from ..db.session import Session
 from ..errors import Conflict, InvalidInput
 from ..format.records import CARRIED, CommitRecord, WriteRecord
-from ..model.commands import Envelope
+from ..model.commands import CommitMetadata
 from ..model.rendering import arrow, clip, count
 from ..model.results import ERASED, Closing
 from ..rules.intervals import remove, within
 from ..store.branches import PROPOSAL, Branch, branch_name, list_branches, parents_to_open
 from ..store.declarations import read_declarations
 from ..store.extraction_queue import follow_liveness, refuse_unfinished
-from ..store.heads import Address, Head, read_head
+from ..store.heads import BranchRef, Head, read_head
 from ..store.hydration import read_commits
 from ..store.idempotency_keys import PARTLY_MERGED, UsedKey, keys_after, save_key
 from ..store.log import commit_records, commits_at, write_records
-from ..store.reverts import Revert, Undone, as_restated, flipped, read_reverts, runs_of, undone_by
+from ..store.reverts import (
+    CommitSet,
+    Revert,
+    as_restated,
+    liveness_changes,
+    read_reverts,
+    runs_of,
+    undone_by,
+)
 from ..store.slots import linked_writes, slots_of
-from ..writing.content_buffer import NewContents
-from ..writing.write_model_rebuild import drop_tip
+from ..writing.content_buffer import ContentBuffer
+from ..writing.write_model_rebuild import drop_write_model
 from ..writing.writer import Writer
-from .conflicts import Clash, Sides, clash_in, tangles
+from .conflicts import Clash, Sides, clash_in, interacting_groups
 from .respelling import Respelling, Speller
 from .revert import Consequences, revert
 
@@ -41,8 +49,8 @@ class Plan:
 
     theirs: Head
     start: int
-    dead: Undone
-    undoes: Undone = field(default_factory=Undone)
+    dead: CommitSet
+    undoes: CommitSet = field(default_factory=CommitSet)
     writes: set[WriteRecord] = field(default_factory=set)
     reverters: set[str] = field(default_factory=set)
     clashes: list[tuple[Clash, Sides]] = field(default_factory=list)
@@ -57,7 +65,7 @@ def check_resolve(resolve: object) -> Resolve | None:
 
 
 def merge(
-    writer: Writer, into: Address, name: str, resolve: Resolve | None, envelope: Envelope
+    writer: Writer, into: BranchRef, name: str, resolve: Resolve | None, meta: CommitMetadata
 ) -> Consequences:
     """Make the open commit the merge of branch `name`, and close that."""
     session, source = writer.session, into._replace(branch=name)
@@ -72,8 +80,8 @@ def merge(
         for _, sides in plan.clashes:
             _choose(plan, sides, sides.ours if resolve == "ours" else sides.theirs, writer)
     done = carry_out(writer, plan, name)
-    _carry_keys(writer, plan, envelope.key)
-    close(session, source, "merged", Envelope(envelope.actor, message=envelope.message))
+    _carry_keys(writer, plan, meta.key)
+    close(session, source, "merged", CommitMetadata(meta.actor, message=meta.message))
     return done
 
 
@@ -110,24 +118,24 @@ def _carry_keys(writer: Writer, plan: Plan, own: str | None) -> None:
         )
 
 
-def close(session: Session, address: Address, how: Closing, envelope: Envelope) -> None:
+def close(session: Session, address: BranchRef, how: Closing, meta: CommitMetadata) -> None:
     """A branch ends with an empty commit, which says who closed it, when and why."""
     writer = Writer(session, address)
     _closable(session, address)
-    writer.begin(envelope)
+    writer.begin(meta)
     writer.mark(closes=how)
     writer.seal()
     writer.flush()
-    drop_tip(session, writer.head)
-    follow_liveness(session, writer.head, Undone([(1, writer.head.seq + 1)]))
+    drop_write_model(session, writer.head)
+    follow_liveness(session, writer.head, CommitSet([(1, writer.head.seq + 1)]))
 
 
-def discarded_by(session: Session, address: Address, envelope: Envelope) -> Branch:
+def discarded_by(session: Session, address: BranchRef, meta: CommitMetadata) -> Branch:
     """The branch that an earlier `discard` under the same key closed. Its name may be in use again.
 
     A key's fingerprint leaves the message out, as that may be erased. So it is compared here.
     """
-    main = read_head(session, Address(address.scope))
+    main = read_head(session, BranchRef(address.scope))
     for branch in reversed(list_branches(session, main)):
         if branch.status == "discarded" and address.branch in (
             branch.name,
@@ -135,12 +143,12 @@ def discarded_by(session: Session, address: Address, envelope: Envelope) -> Bran
         ):
             head = read_head(session, address._replace(branch=branch.name))
             [last] = read_commits(session, head, head.seq - 1, head.seq)
-            if last.actor == envelope.actor and last.message in (envelope.message, ERASED):
+            if last.actor == meta.actor and last.message in (meta.message, ERASED):
                 return branch
-    raise UsedKey(str(envelope.key), 0, "").conflict()
+    raise UsedKey(str(meta.key), 0, "").conflict()
 
 
-def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head) -> Plan:
+def plan_merge(session: Session, contents: ContentBuffer, ours: Head, theirs: Head) -> Plan:
     """Work out what merging `theirs` would do to `ours`, and where the two conflict."""
     fork = ours.shared_with(theirs)
     start, rejected, notes = _what_to_carry(session, theirs, fork)
@@ -164,14 +172,14 @@ def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head
 
     writes: list[WriteRecord] = []
     if ours.seq > fork or ours.vocabulary:
-        turned = flipped(session, theirs, at_start, their_dead)
-        turned += flipped(session, ours, our_dead, merged_dead)
+        turned = liveness_changes(session, theirs, at_start, their_dead)
+        turned += liveness_changes(session, ours, our_dead, merged_dead)
         records = linked_writes(session, ours, slots_of(own) | slots_of(turned))
         writes = _spelled_alike(session, contents, ours, merged_reverts, records, own)
     own = [w for w in writes if w.seq > CARRIED] if writes else as_restated(own)
     writes = [write for write in writes if write.seq < CARRIED]
 
-    def carried(dead: Undone, after: int, end: int) -> set[WriteRecord]:
+    def carried(dead: CommitSet, after: int, end: int) -> set[WriteRecord]:
         there = ((write.seq - CARRIED, write) for write in own)
         return {w for seq, w in there if after < seq <= end and not dead.has(seq, w.n)}
 
@@ -185,27 +193,27 @@ def plan_merge(session: Session, contents: NewContents, ours: Head, theirs: Head
         theirs=set(their_dead.live(shared)) | carried(their_dead, fork, theirs.seq),
         merged=set(merged_dead.live(writes)) | plan.writes,
     )
-    found = ((clash_in(part, contents, ours.now), part) for part in tangles(sides))
+    found = ((clash_in(part, contents, ours.now), part) for part in interacting_groups(sides))
     plan.clashes = sorted(
         ((clash, part) for clash, part in found if clash), key=lambda pair: arrow(pair[0].ours[0])
     )
     return plan
 
 
-def _what_to_carry(session: Session, theirs: Head, fork: int) -> tuple[int, Undone, list[str]]:
+def _what_to_carry(session: Session, theirs: Head, fork: int) -> tuple[int, CommitSet, list[str]]:
     """The commit after which a merge carries the branch, those that it leaves out, and notes.
 
     What the branch has from a parent that was merged before it is not carried a second time. What
     it has from a discarded parent comes along, unless either is a proposal: a rejection stands.
     """
-    start, rejected, notes = theirs.forked_at, Undone(), list[str]()
+    start, rejected, notes = theirs.forked_at, CommitSet(), list[str]()
     is_proposal = branch_name(session, theirs).startswith(PROPOSAL)
     for parent in takewhile(lambda p: p.closed == "discarded", parents_to_open(session, theirs)):
         first = max(fork, parent.forked_at)
         if first < start:
             commits = count(start - first, "commit")
             if is_proposal or parent.name.startswith(PROPOSAL):
-                rejected.include(Undone([(first + 1, start + 1)]))
+                rejected.include(CommitSet([(first + 1, start + 1)]))
                 notes.append(
                     f"this leaves out {commits} of {excerpt(parent.name)}, which was turned down"
                 )
@@ -219,7 +227,7 @@ def _what_to_carry(session: Session, theirs: Head, fork: int) -> tuple[int, Undo
 
 def _spelled_alike(
     session: Session,
-    contents: NewContents,
+    contents: ContentBuffer,
     ours: Head,
     reverts: list[Revert],
     records: list[WriteRecord],
@@ -237,9 +245,11 @@ def _spelled_alike(
         slots |= slots_of([*forms, *records])
 
 
-def _before(undoes: Undone, fork: int) -> Undone:
+def _before(undoes: CommitSet, fork: int) -> CommitSet:
     """The part of `undoes` that is in the commits up to `fork`."""
-    return Undone(within(undoes.commits, 1, fork + 1), {w for w in undoes.writes if w[0] <= fork})
+    return CommitSet(
+        within(undoes.commits, 1, fork + 1), {w for w in undoes.writes if w[0] <= fork}
+    )
 
 
 def _as_carried(write: WriteRecord, commit: CommitRecord, fork: int) -> WriteRecord:
@@ -272,7 +282,7 @@ def _choose(plan: Plan, sides: Sides, wanted: set[WriteRecord], writer: Writer) 
                 plan.undoes.writes.add(_order(write))
 
 
-def _spare(undoes: Undone, write: WriteRecord, writer: Writer) -> bool:
+def _spare(undoes: CommitSet, write: WriteRecord, writer: Writer) -> bool:
     """Take one write out of `undoes`, and return whether that is enough to keep it live."""
     undoes.writes.discard(_order(write))
     reverts = read_reverts(writer.session, writer.head)
@@ -284,7 +294,7 @@ def _spare(undoes: Undone, write: WriteRecord, writer: Writer) -> bool:
     return not undone_by([*reverts, Revert(writer.commit.seq, undoes)]).has(*_order(write))
 
 
-def _closable(session: Session, address: Address) -> Head:
+def _closable(session: Session, address: BranchRef) -> Head:
     head, name = read_head(session, address), excerpt(address.branch)
     if head.branch == 0:
         raise InvalidInput("main has no parent, so it cannot be merged or discarded")

@@ -6,12 +6,12 @@ from typing import Any
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
-from ..base.times import stamp
+from ..base.times import format_timestamp
 from ..errors import Conflict, InvalidInput
 from ..model.results import Claim, Receipt, spans_of
 from ..queries.diff import Diff, diff, diff_of_next
-from ..store.heads import Address
-from ..writing.open_commit import Draft
+from ..store.heads import BranchRef
+from ..writing.open_commit import OpenCommit
 from .revert import Consequences, Survivor
 
 
@@ -35,21 +35,21 @@ def check_effect(value: object) -> str | None:
     return value
 
 
-def conclude(
-    draft: Draft,
-    address: Address,
+def finish_with_outcome(
+    pending: OpenCommit,
+    address: BranchRef,
     done: Consequences,
     *,
     dry_run: bool,
     expect_effect: str | None = None,
 ) -> Outcome:
     """Finish the commit. A dry run is the real thing, rolled back."""
-    receipt, writer = draft.finish(even_if_empty=True), draft.writer
+    receipt, writer = pending.finish(even_if_empty=True), pending.writer
     assert receipt is not None
-    if draft.repeats:
+    if pending.repeats:
         changes, effect = diff(writer.session, writer.head, receipt.seq - 1, receipt.seq), None
     else:
-        changes = diff_of_next(writer.session, draft.parent, draft.records, writer.contents)
+        changes = diff_of_next(writer.session, pending.parent, pending.records, writer.contents)
         effect = effect_of(address, changes, done.terms)
     outcome = Outcome(
         **vars(receipt), diff=changes, survivors=done.survivors, dry_run=dry_run, effect=effect
@@ -60,17 +60,21 @@ def conclude(
             preview=replace(outcome, dry_run=True),
         )
     if dry_run:
-        draft.unit.abandon()
+        pending.unit.abandon()
     return outcome
 
 
-def effect_of(address: Address, changes: Diff, terms: list[Any]) -> str:
+def effect_of(address: BranchRef, changes: Diff, terms: list[Any]) -> str:
     """A digest that unrelated commits leave alone.
 
     It has what the facts say and not their ids, since a dry run gives a new fact another id.
     """
     listed = [
-        [c.kind, _said(c.fact), [[stamp(t) for t in span] for span in spans_of(c.periods)]]
+        [
+            c.kind,
+            _said(c.fact),
+            [[format_timestamp(t) for t in span] for span in spans_of(c.periods)],
+        ]
         for c in changes.changes
     ]
     whole = [address, sorted(map(canonical, listed)), terms]

@@ -8,12 +8,12 @@ from ..base.display import excerpt
 from ..db.session import Session
 from ..errors import Conflict, InvalidInput, NotFound
 from ..format.records import LogRecord
-from ..model.commands import Envelope
+from ..model.commands import CommitMetadata
 from ..model.results import Write
 from ..queries.diff import Change, diff, diff_of_next
 from ..store.branches import PROPOSAL, Branch, closed_above, list_branches
 from ..store.extraction_queue import refuse_unfinished
-from ..store.heads import MAIN, Address, Head, read_head
+from ..store.heads import MAIN, BranchRef, Head, read_head
 from ..store.hydration import assemble, read_commits
 from ..writing.writer import Rehearsal
 from .conflicts import Clash
@@ -61,7 +61,7 @@ class Proposal:
     effect: str | None = None
 
 
-def proposals_to(session: Session, address: Address) -> list[Branch]:
+def proposals_to(session: Session, address: BranchRef) -> list[Branch]:
     branches = list_branches(session, read_head(session, address))
     return [
         branch
@@ -76,7 +76,7 @@ def _destination(branches: list[Branch], branch: Branch) -> str | None:
     return branch.parent if branch.parent == MAIN else closed_above(branches, branch.name)[1]
 
 
-def find_proposal(session: Session, address: Address, name: str) -> Branch:
+def find_proposal(session: Session, address: BranchRef, name: str) -> Branch:
     """By its name, or by the start of what follows `proposal/`."""
     prefix = PROPOSAL + name.removeprefix(PROPOSAL)
     found = [
@@ -93,7 +93,7 @@ def find_proposal(session: Session, address: Address, name: str) -> Branch:
     return found[0]
 
 
-def read_proposal(session: Session, address: Address, branch: Branch) -> Proposal:
+def read_proposal(session: Session, address: BranchRef, branch: Branch) -> Proposal:
     """The session must be a snapshot."""
     head = read_head(session, address._replace(branch=branch.name))
     commits = read_commits(session, head, head.forked_at, head.seq)
@@ -113,7 +113,9 @@ def read_proposal(session: Session, address: Address, branch: Branch) -> Proposa
     return replace(found, new=new, updates=updates)
 
 
-def _as_if_accepted(session: Session, address: Address, theirs: Head, found: Proposal) -> Proposal:
+def _as_if_accepted(
+    session: Session, address: BranchRef, theirs: Head, found: Proposal
+) -> Proposal:
     """Make the merge that accepting would, by the same code, and store none of it."""
     records: list[LogRecord] = []
     writer = Rehearsal(session, address, seen=records.append)
@@ -122,7 +124,7 @@ def _as_if_accepted(session: Session, address: Address, theirs: Head, found: Pro
         return replace(found, conflicts=[clash for clash, _ in plan.clashes], notes=plan.notes)
     try:
         refuse_unfinished(session, theirs, found.name)
-        writer.begin(Envelope(found.actor))
+        writer.begin(CommitMetadata(found.actor))
         done = carry_out(writer, plan, found.name)
     except Conflict as error:
         return replace(found, notes=[*plan.notes, f"it cannot be accepted as it is: {error}"])

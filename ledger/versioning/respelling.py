@@ -18,16 +18,16 @@ from functools import cache
 from typing import NamedTuple
 
 from ..db.session import Session, array
-from ..format.records import CARRIED, RESPELLING, Position, WriteRecord, references
+from ..format.records import CARRIED, RESPELLING, WritePosition, WriteRecord, references
 from ..model.identity import Identity, name_key
 from ..model.predicates import Predicate, Vocabulary
 from ..rules.fold import Fold
 from ..rules.intervals import end_of
 from ..store.declarations import Declaration
 from ..store.heads import Head
-from ..store.reverts import Revert, Undone, as_restated, undone_by
+from ..store.reverts import CommitSet, Revert, as_restated, undone_by
 from ..store.slots import linked_writes, slots_of
-from ..writing.content_buffer import NewContents
+from ..writing.content_buffer import ContentBuffer
 
 _SLOTS_AT_ONCE = 2_000
 
@@ -67,7 +67,7 @@ class Speller:
         """For a write in commit `seq` that was said of `predicate`."""
         return self._read(predicate, bisect_left(self._live, seq, key=lambda each: each.seq))
 
-    def dead_at(self, seq: int) -> Undone:
+    def dead_at(self, seq: int) -> CommitSet:
         """What had been reverted when commit `seq` was made."""
         return self._dead_after(bisect_left(self._reverts, seq, key=lambda revert: revert.seq))
 
@@ -107,24 +107,24 @@ class Respelling:
     """
 
     def __init__(
-        self, contents: NewContents, speller: Speller, records: Sequence[WriteRecord]
+        self, contents: ContentBuffer, speller: Speller, records: Sequence[WriteRecord]
     ) -> None:
         self._contents = contents
         self._speller = speller
         self._writes = sorted(record for record in records if record.op != "restate")
         self.current = {write.position: write for write in as_restated(records)}
-        self._versions: dict[Position, list[WriteRecord]] = defaultdict(list)
+        self._versions: dict[WritePosition, list[WriteRecord]] = defaultdict(list)
         for record in sorted(records):
             self._versions[record.target].append(record)
         self._givers: dict[str, list[_Giver]] = defaultdict(list)  # By each fact they ever gave.
         self._parts: dict[tuple[str, str], str] = {}
-        self._made_exclusive: dict[int, tuple[Declaration, set[Position]]] = {}
+        self._made_exclusive: dict[int, tuple[Declaration, set[WritePosition]]] = {}
         facts = {fact for record in records for fact in references(record)[0]}
         contents.load(facts, (d for w in self._writes for d in (w.as_said, w.wording) if d))
         self._identities = {fact: contents.identity(fact) for fact in facts - contents.erased}
         self._slot_names = {contents.claims[f].slot: i[:2] for f, i in self._identities.items()}
 
-    def forms(self) -> dict[Position, WriteRecord]:
+    def forms(self) -> dict[WritePosition, WriteRecord]:
         """Each write as it should now count."""
         erased = [write for write in self._writes if write.fact not in self._identities]
         known = [write for write in self._writes if write.fact in self._identities]
@@ -136,7 +136,10 @@ class Respelling:
         return forms
 
     def _leave_a_value(
-        self, forms: dict[Position, WriteRecord], by: Declaration, made_exclusive: set[Position]
+        self,
+        forms: dict[WritePosition, WriteRecord],
+        by: Declaration,
+        made_exclusive: set[WritePosition],
     ) -> None:
         """Keep a declaration from leaving a slot with no value, where it had one.
 
@@ -284,7 +287,7 @@ def _linked(form: WriteRecord, current: WriteRecord) -> WriteRecord:
 
 
 def restatements(
-    session: Session, head: Head, contents: NewContents, speller: Speller, slots: Iterable[str]
+    session: Session, head: Head, contents: ContentBuffer, speller: Speller, slots: Iterable[str]
 ) -> Iterator[WriteRecord]:
     """A `restate` for each write of `slots` whose form is out of date. The writer numbers them."""
     for records in _in_groups(session, head, slots):
@@ -302,13 +305,13 @@ def slots_with(session: Session, head: Head, predicates: Iterable[Predicate]) ->
 
 
 def orphaned(
-    session: Session, head: Head, contents: NewContents, slots: Iterable[str], dead: Undone
-) -> Undone:
+    session: Session, head: Head, contents: ContentBuffer, slots: Iterable[str], dead: CommitSet
+) -> CommitSet:
     """Format 1's respellings of facts that nobody says any more, once `dead` is reverted.
 
     Those are corrections that say nothing of their own, so they go with the fact that they moved.
     """
-    found = Undone()
+    found = CommitSet()
     for records in _in_groups(session, head, slots):
         said: set[str] = set()
         for write in sorted(dead.live(records), key=WriteRecord.for_rules):

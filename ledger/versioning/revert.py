@@ -11,13 +11,20 @@ from ..format.records import EventRecord, WriteRecord
 from ..model.predicates import Predicate, Vocabulary
 from ..model.rendering import count, one_line
 from ..model.results import Fact, fact_of, periods_of, status_at
-from ..rules.decider import FactTip
+from ..rules.decider import FactSnapshot
 from ..rules.events import Cause, Effect, effects_of_revert, ending_from_fold
 from ..rules.intervals import Net, common, end_of
 from ..rules.state import Ending, FactState
 from ..store.declarations import Declaration, live_vocabulary, read_declarations
 from ..store.extraction_queue import drawn_from
-from ..store.reverts import Revert, Undone, as_restated, flipped, read_reverts, undone_by
+from ..store.reverts import (
+    CommitSet,
+    Revert,
+    as_restated,
+    liveness_changes,
+    read_reverts,
+    undone_by,
+)
 from ..store.slots import linked_writes, slots_of
 from ..writing.writer import Writer
 from .respelling import Speller, orphaned, restatements, slots_with
@@ -41,18 +48,18 @@ class Consequences:
     terms: list[Any] = field(default_factory=list)
 
 
-def revert(writer: Writer, undoes: Undone) -> Consequences:
+def revert(writer: Writer, undoes: CommitSet) -> Consequences:
     """Make the open commit, which must be empty so far, undo these and what came of them."""
     session, head = writer.session, writer.head
     undoes.include(drawn_from(session, head, undoes))
     reverts = [*read_reverts(session, head), Revert(writer.commit.seq, undoes)]
-    before, after = writer.tip.undone, undone_by(reverts)
-    turned, restated, done = flipped(session, head, before, after), [], Consequences()
+    before, after = writer.write_model.undone, undone_by(reverts)
+    turned, restated, done = liveness_changes(session, head, before, after), [], Consequences()
     if head.vocabulary:
         if orphans := orphaned(session, head, writer.contents, slots_of(turned), after):
             undoes.include(orphans)
             after.include(orphans)
-            turned = flipped(session, head, before, after)
+            turned = liveness_changes(session, head, before, after)
         declarations = read_declarations(session, head)
         changed = [each for each in declarations if before.has(each.seq) != after.has(each.seq)]
         if changed:
@@ -83,11 +90,11 @@ def declare(writer: Writer, predicate: Predicate) -> Consequences:
     session, head = writer.session, writer.head
     new = Declaration(writer.commit.seq, writer.commit.recorded_at, predicate)
     declarations = [*read_declarations(session, head), new]
-    live_vocabulary(declarations, writer.tip.undone).refuse_shared_spellings()
+    live_vocabulary(declarations, writer.write_model.undone).refuse_shared_spellings()
     speller = Speller(declarations, read_reverts(session, head))
     slots = slots_with(session, head, [predicate])
     restated = list(restatements(session, head, writer.contents, speller, slots))
-    refolding = _Refolding(writer, writer.tip.undone, [], restated, "correct")
+    refolding = _Refolding(writer, writer.write_model.undone, [], restated, "correct")
     refolding.run()
     if displaced := refolding.displaced:
         named = [one_line(writer.contents.claim(fact)) for fact in displaced[:5]]
@@ -107,7 +114,7 @@ class _Refolding:
     def __init__(
         self,
         writer: Writer,
-        dead: Undone,
+        dead: CommitSet,
         turned: list[WriteRecord],
         restated: list[WriteRecord],
         cause: Cause,
@@ -136,12 +143,12 @@ class _Refolding:
             if batch := set(slots[first : first + _SLOTS_AT_ONCE]) - done:
                 writer.keep_only(())
                 done |= self._refold(batch)
-        writer.tip.undone = self._dead
+        writer.write_model.undone = self._dead
         writer.restate(self._restated)
 
     def _refold(self, slots: set[str]) -> set[str]:
         """Record the events of `slots` and of those linked to them, and return all of these."""
-        writer, tip = self._writer, self._writer.tip
+        writer, tip = self._writer, self._writer.write_model
         while True:
             stored = linked_writes(writer.session, writer.head, slots)
             slots = slots | slots_of(stored)
@@ -168,16 +175,20 @@ class _Refolding:
         live: list[WriteRecord],
         respelled: dict[str, str],
     ) -> None:
-        writer, tip, desk = self._writer, self._writer.tip, self._writer.tip.desk
+        writer, tip, decider = (
+            self._writer,
+            self._writer.write_model,
+            self._writer.write_model.decider,
+        )
         facts = {fact.id: fact.slot.id for fact in moved}
         facts = {write.fact: write.slot for write in touched} | facts
         facts |= {write.old: write.old_slot or write.slot for write in touched if write.old}
-        was = {fact: desk.tips.get(fact, FactTip()) for fact in facts}
+        was = {fact: decider.snapshots.get(fact, FactSnapshot()) for fact in facts}
         tip.derive(facts, live)
         known = tip.endings(facts, self._back_to) if self._back_to else {}
-        states = {fact: desk.fold.slot(slot).fact(fact) for fact, slot in facts.items()}
+        states = {fact: decider.fold.slot(slot).fact(fact) for fact, slot in facts.items()}
         for fact_id, fact in states.items():
-            before, now = was[fact_id], desk.tips.get(fact_id)
+            before, now = was[fact_id], decider.snapshots.get(fact_id)
             # A fact that nobody says any more is still shown in the words that it last had.
             wording, net = (now or before).wording, moved.get(fact, Net())
             effects = effects_of_revert(fact, net, reworded=wording != before.wording)
@@ -213,23 +224,25 @@ class _Refolding:
 
 
 def _survivors(writer: Writer, gone: list[WriteRecord], live: list[WriteRecord]) -> list[Survivor]:
-    desk = writer.tip.desk
+    decider = writer.write_model.decider
     staying = {
         write.fact: spans
         for write in gone
-        if (spans := desk.fold.slot(write.slot).fact(write.fact).spans)
+        if (spans := decider.fold.slot(write.slot).fact(write.fact).spans)
         and common(spans, [(write.for_rules().start, write.valid_to or FOREVER)])
     }
     actors: dict[str, set[str]] = defaultdict(set)
     for write in live:
         if write.gives and write.fact in staying:
             actors[write.fact].add(write.actor)
-    writer.contents.load(staying, filter(None, (desk.tips[fact].wording for fact in staying)))
+    writer.contents.load(
+        staying, filter(None, (decider.snapshots[fact].wording for fact in staying))
+    )
     found: list[Survivor] = []
     for fact, spans in staying.items():
         if fact in writer.contents.erased:
             continue
-        status = status_at(writer.commit.recorded_at, spans, desk.tips[fact].ending)
-        claim = writer.contents.claim(fact, desk.tips[fact].wording)
+        status = status_at(writer.commit.recorded_at, spans, decider.snapshots[fact].ending)
+        claim = writer.contents.claim(fact, decider.snapshots[fact].wording)
         found.append(Survivor(fact_of(claim, status, periods_of(spans)), sorted(actors[fact])))
     return found

@@ -53,7 +53,7 @@ _LOOK_UP_MANY = _LOOK_UP.format(
 )
 
 
-class NewContents(Contents):
+class ContentBuffer(Contents):
     """The writer's content: it also gives new claims their ids, and keeps what is to be stored."""
 
     def __init__(self, session: Session, head: Head) -> None:

@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 from ..base.canonical_json import canonical
-from ..base.times import FOREVER, stamp
+from ..base.times import FOREVER, format_timestamp
 from ..db.session import SCHEMA_REVISION, Session
 from ..format.encoding import line
 from ..format.records import CommitRecord, EventRecord, WriteRecord, digest, seal_content
-from ..model.commands import Envelope, Request
+from ..model.commands import Command, CommitMetadata
 from ..model.fact_types import Aging, Types
 from ..model.ids import new_id
 from ..model.predicates import Vocabulary
@@ -23,10 +23,10 @@ from ..model.results import (
     Receipt,
     Write,
     claim_of,
-    made,
+    construct_unchecked,
     periods_of,
 )
-from ..store.heads import Address
+from ..store.heads import BranchRef
 from .write_notes import notes_on_request, notes_on_step
 
 _REMEMBER_AT_ONCE = f"""
@@ -43,19 +43,19 @@ _SEQ, _NOW, _PARENT, _SLOT, _OLD, _OLD_WORDING = "\x01\x02\x03\x04\x05\x06"
 _DIGESTS = ("claim", "wording", "as_said", "message", "source")
 
 
-def may_be_new(request: Request, types: Types) -> bool:
+def may_be_new(command: Command, types: Types) -> bool:
     """Whether it has no end, and leaves nothing to be looked up first."""
-    more = request.named, request.valid_to, request.ttl, request.unchanged_since, request.basis
-    kind = request.wording.get("type")
+    more = command.named, command.valid_to, command.ttl, command.unchanged_since, command.basis
+    kind = command.wording.get("type")
     ages = kind and types.get(kind, Aging()).lifetime
-    return request.op == "remember" and more == (None,) * 5 and not ages
+    return command.op == "remember" and more == (None,) * 5 and not ages
 
 
 def remember_new(
     session: Session,
-    address: Address,
-    envelope: Envelope,
-    asked: Request,
+    address: BranchRef,
+    meta: CommitMetadata,
+    asked: Command,
     vocabulary: Vocabulary,
     version: str | None,
 ) -> Receipt | None:
@@ -66,8 +66,8 @@ def remember_new(
         and not declared.exclusive
     ):
         return None  # It is refused only under the lock, as the vocabulary may be out of date.
-    request = vocabulary.apply(asked, None)
-    identity, given = request.identity(), request.given_wording()
+    command = vocabulary.apply(asked, None)
+    identity, given = command.identity(), command.given_wording()
     fact, salt, body = new_id(), new_id(), canonical(identity.body())
     contents = list[tuple[str, str, str]]()
 
@@ -79,20 +79,20 @@ def remember_new(
         "claim": digest(salt, body),
         "wording": keep(given or None, salt),
         "as_said": keep(vocabulary.as_said(asked, None), salt),
-        "message": keep(request.message),
-        "source": keep(request.source),
+        "message": keep(command.message),
+        "source": keep(command.source),
     }
-    number, lines, loss = _lines(request, envelope.step, fact, digests)
-    fingerprint = envelope.key and envelope.fingerprint() + asked.fingerprint()
+    number, lines, loss = _lines(command, meta.step, fact, digests)
+    fingerprint = meta.key and meta.fingerprint() + asked.fingerprint()
     subject, predicate, value = identity.keys()
     params = {
         "scope": address.scope,
         "branch": address.branch,
-        "expected": envelope.expect_head,
+        "expected": meta.expect_head,
         "vocabulary": version,
         "format": number,
-        "has_subject": request.subject is not None,
-        "has_predicate": request.predicate is not None,
+        "has_subject": command.subject is not None,
+        "has_predicate": command.predicate is not None,
         "fact": fact,
         "slot": new_id(),
         "subject": subject,
@@ -102,13 +102,13 @@ def remember_new(
         "body": body,
         "contents": canonical(contents) if contents else None,
         "worded": f"{{{','.join(given)}}}",
-        "actor": request.actor,
-        "step": envelope.step,
-        "key": envelope.key,
+        "actor": command.actor,
+        "step": meta.step,
+        "key": meta.key,
         "fingerprint": fingerprint and f"\\x{hashlib.sha256(fingerprint.encode()).hexdigest()}",
-        "said": request.said_at,
-        "since": request.valid_from,
-        "exclusive": request.exclusive,
+        "said": command.said_at,
+        "since": command.valid_from,
+        "exclusive": command.exclusive,
         "lines": lines,
         "loss": loss,
         **{name: each and f"\\x{each}" for name, each in digests.items()},
@@ -117,28 +117,28 @@ def remember_new(
     if seq is None:
         return None
     # As a read would give them, which is with their keys in order.
-    said = json.loads(body) if isinstance(request.object, dict | list) else identity._asdict()
+    said = json.loads(body) if isinstance(command.object, dict | list) else identity._asdict()
     new = claim_of(fact, said, json.loads(contents[0][2]) if "metadata" in given else given)
-    receipt = _receipt(request, envelope.step, seq, now, commit_hash, new, _old_claim(*old))
-    receipt.notes.extend(notes_on_step(envelope.step) + notes_on_request(asked, identity))
+    receipt = _receipt(command, meta.step, seq, now, commit_hash, new, _old_claim(*old))
+    receipt.notes.extend(notes_on_step(meta.step) + notes_on_request(asked, identity))
     return receipt
 
 
 def _lines(
-    request: Request, step: str | None, fact: str, digests: dict[str, str | None]
+    command: Command, step: str | None, fact: str, digests: dict[str, str | None]
 ) -> tuple[int, str, str]:
     """The commit's format, its lines, and the line for a fact that it turns out to displace."""
-    said = stamp(request.said_at) if request.said_at else _NOW
+    said = format_timestamp(command.said_at) if command.said_at else _NOW
     values = digests | {
-        "actor": canonical(request.actor)[1:-1],
+        "actor": canonical(command.actor)[1:-1],
         "step": step and canonical(step)[1:-1],
         "fact": fact,
         "said_at": said,
-        "valid_from": request.valid_from and stamp(request.valid_from),
-        "start": stamp(request.valid_from) if request.valid_from else said,
+        "valid_from": command.valid_from and format_timestamp(command.valid_from),
+        "start": format_timestamp(command.valid_from) if command.valid_from else said,
     }
     present = frozenset(name for name, value in values.items() if value)
-    number, lines, loss = _templates(present, request.exclusive)
+    number, lines, loss = _templates(present, command.exclusive)
     return number, lines % values, loss % values
 
 
@@ -163,7 +163,7 @@ def _templates(present: frozenset[str], exclusive: bool) -> tuple[int, str, str]
     loss = gain._replace(n=2, kind="superseded", fact="<old>", by=write.fact, ending="superseded")
     gaps = {
         str(seq): _SEQ,
-        stamp(start): own["start"],
+        format_timestamp(start): own["start"],
         "<now>": _NOW,
         '"parent":"<parent>",': _PARENT,
         "<slot>": _SLOT,
@@ -191,7 +191,7 @@ def _old_claim(fact: str | None, claim: str | None, wording: str | None) -> Clai
 
 
 def _receipt(
-    request: Request,
+    command: Command,
     step: str | None,
     seq: int,
     now: datetime,
@@ -199,22 +199,26 @@ def _receipt(
     new: Claim,
     old: Claim | None,
 ) -> Receipt:
-    said_at = request.said_at or now
-    period = periods_of([(request.valid_from or said_at, FOREVER)])[0]
-    commit: dict[str, Any] = {"seq": seq, "recorded_at": now, "actor": request.actor, "step": step}
-    commit |= {"message": request.message, "source": request.source}
+    said_at = command.said_at or now
+    period = periods_of([(command.valid_from or said_at, FOREVER)])[0]
+    commit: dict[str, Any] = {"seq": seq, "recorded_at": now, "actor": command.actor, "step": step}
+    commit |= {"message": command.message, "source": command.source}
     origin = {**commit, "said_at": said_at, **_UNDRAWN}
-    dates = {"exclusive": request.exclusive, "valid_from": request.valid_from, "valid_to": None}
-    write = made(Write, origin, **dates, n=1, op="remember", fact=new, old=None, whole_slot=False)
+    dates = {"exclusive": command.exclusive, "valid_from": command.valid_from, "valid_to": None}
+    write = construct_unchecked(
+        Write, origin, **dates, n=1, op="remember", fact=new, old=None, whole_slot=False
+    )
     origin |= {"cause": "remember", "write": 1, "hash": commit_hash}
     gain = {"n": 1, "kind": "asserted", "fact_id": new.id, "fact": new, "by": None, "ending": None}
-    events = [made(Event, origin, **gain, periods=[period])]
+    events = [construct_unchecked(Event, origin, **gain, periods=[period])]
     if old:
         loss = {"n": 2, "kind": "superseded", "fact_id": old.id, "fact": old, "by": new}
-        events.append(made(Event, origin, **loss, ending="superseded", periods=[period]))
-    fact = made(Fact, vars(new), status="active", periods=[period])
+        events.append(
+            construct_unchecked(Event, origin, **loss, ending="superseded", periods=[period])
+        )
+    fact = construct_unchecked(Fact, vars(new), status="active", periods=[period])
     commit |= {"hash": commit_hash, "reverts": [], "drops": [], "erases": [], **_PLAIN}
-    return made(Receipt, commit, writes=[write], events=events, fact=fact, notes=[])
+    return construct_unchecked(Receipt, commit, writes=[write], events=events, fact=fact, notes=[])
 
 
 _UNDRAWN = dict.fromkeys(("merged_by", "quote", "model", "inferred"))

@@ -8,14 +8,14 @@ from typing import TypeVar
 from ..db.pool import Database
 from ..errors import Conflict, InvalidInput
 from ..format.records import CommitRecord, LogRecord, WriteRecord
-from ..model.commands import Envelope, Request
+from ..model.commands import Command, CommitMetadata
 from ..model.fact_types import Types
 from ..model.ids import new_id
 from ..model.results import Claim, Fact, Receipt, fact_of, periods_of, status_at
 from ..queries.blame import fact_at
-from ..rules.decider import FactTip
+from ..rules.decider import FactSnapshot
 from ..store.branches import PROPOSAL, create_branch
-from ..store.heads import Address
+from ..store.heads import BranchRef
 from ..store.hydration import assemble, read_commits
 from ..store.idempotency_keys import PARTLY_MERGED, UsedKey, find_key, proposal_under
 from ..store.reverts import read_reverts, undone_by
@@ -26,7 +26,7 @@ from .writer import REFUSALS, cut_short
 T = TypeVar("T")
 
 
-class Draft:
+class OpenCommit:
     """A commit that is being made under the scope's lock.
 
     An exception may land anywhere in a call, as from a signal handler, and the caller may catch it
@@ -35,46 +35,46 @@ class Draft:
     the commit cannot be finished. A commit is therefore whole, or it raises.
     """
 
-    def __init__(self, unit: UnitOfWork, branch: str, types: Types, envelope: Envelope) -> None:
+    def __init__(self, unit: UnitOfWork, branch: str, types: Types, meta: CommitMetadata) -> None:
         self.unit = unit
         self.records: list[LogRecord] = []  # In hash order, once it is finished.
-        self._envelope = envelope
+        self._meta = meta
         self._last: WriteRecord | None = None
         self._finished: list[Receipt | None] = []
         self._busy = self._asked_to_write = False
         self._proposal = None
-        if envelope.proposed:
-            self._proposal = branch = _open_proposal(unit, branch, envelope)
-        self._fingerprint = hashlib.sha256(envelope.fingerprint().encode())
+        if meta.proposed:
+            self._proposal = branch = _open_proposal(unit, branch, meta)
+        self._fingerprint = hashlib.sha256(meta.fingerprint().encode())
         self.writer = writer = unit.writer(branch, types, self.records.append)
         self.open = True
         self.receipt: Receipt | None = None
 
         head = self.parent = writer.head
-        self._earlier = find_key(unit.session, head, envelope.key)
+        self._earlier = find_key(unit.session, head, meta.key)
         # A repeat comes first, since the commit that it repeats has moved the head.
-        if not self._earlier and envelope.expect_head not in (None, head.seq):
-            raise Conflict(f"expected the head at #{envelope.expect_head}, but it is #{head.seq}")
+        if not self._earlier and meta.expect_head not in (None, head.seq):
+            raise Conflict(f"expected the head at #{meta.expect_head}, but it is #{head.seq}")
         if self._earlier:  # It is answered even if the branch has been closed since.
             writer.head = head._replace(closed=None)
-        writer.begin(envelope)
-        if "declares" not in (envelope.basis or {}):
-            writer.note(notes_on_step(envelope.step))
+        writer.begin(meta)
+        if "declares" not in (meta.basis or {}):
+            writer.note(notes_on_step(meta.step))
 
     @property
     def repeats(self) -> bool:
         return self._earlier is not None
 
-    def add(self, request: Request) -> Claim:
+    def add(self, command: Command) -> Claim:
         """Decide one write, and return its fact."""
         self._enter()
         try:
-            record = self.writer.write(request, None if self._earlier else request.unchanged_since)
+            record = self.writer.write(command, None if self._earlier else command.unchanged_since)
         except REFUSALS:
             self._busy = False  # If the write was under way after all, the writer knows that.
             raise
         self._last, self._asked_to_write = record, True
-        self.note(request.fingerprint)
+        self.note(command.fingerprint)
         claim = self.writer.claim(record.fact)
         self._busy = False
         return claim
@@ -87,16 +87,16 @@ class Draft:
         self._busy = False
         return found
 
-    def only(self, *requests: Request) -> None:
+    def only(self, *requests: Command) -> None:
         """Add all the commit's writes. A repeat is not decided again: by now it might not fit."""
         if len(requests) > 1 and not self._earlier:
             self.writer.look_up(requests)
-        for request in requests:
+        for command in requests:
             if self._earlier:
                 self._asked_to_write = True
-                self.note(request.fingerprint)
+                self.note(command.fingerprint)
             else:
-                self.add(request)
+                self.add(command)
 
     def _enter(self) -> None:
         was_busy, self._busy = self._busy, True
@@ -108,7 +108,7 @@ class Draft:
 
     def note(self, content: Callable[[], str]) -> None:
         """Add to what a repeat under the same key must match."""
-        if self._envelope.key:
+        if self._meta.key:
             self._fingerprint.update(content().encode())
 
     def finish(self, *, even_if_empty: bool = False) -> Receipt | None:
@@ -126,7 +126,7 @@ class Draft:
         if self._last is None and not even_if_empty:
             self.unit.abandon()
             return None
-        commit = writer.seal(self._envelope.key, self._fingerprint.hexdigest())
+        commit = writer.seal(self._meta.key, self._fingerprint.hexdigest())
         self.records.insert(0, commit)
         writer.contents.load_for(self.records)
         [whole] = assemble(self.records, writer.contents)
@@ -155,34 +155,34 @@ class Draft:
     def _fact(self, write: WriteRecord, commit: CommitRecord) -> Fact | None:
         if write.whole_slot:
             return None
-        tip, claim = self.writer.tip, self.writer.claim(write.fact)
+        tip, claim = self.writer.write_model, self.writer.claim(write.fact)
         spans = tip.periods(write.slot, write.fact)
-        ending = tip.desk.tips.get(write.fact, FactTip()).ending
+        ending = tip.decider.snapshots.get(write.fact, FactSnapshot()).ending
         return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods_of(spans))
 
 
-def _open_proposal(unit: UnitOfWork, branch: str, envelope: Envelope) -> str:
+def _open_proposal(unit: UnitOfWork, branch: str, meta: CommitMetadata) -> str:
     """A proposal is a branch that is made along with its commit. A `key` leads to the same one."""
     session, parent = unit.session, unit.head(branch)
-    if envelope.key and (name := proposal_under(session, parent, envelope.key, PROPOSAL)):
+    if meta.key and (name := proposal_under(session, parent, meta.key, PROPOSAL)):
         return name
     if parent.closed:
         raise Conflict(f"this branch was {parent.closed}, and takes no more proposals")
     name = PROPOSAL + new_id()[:12]
-    create_branch(session, parent, parent.seq, name, envelope.actor, parent.now)
+    create_branch(session, parent, parent.seq, name, meta.actor, parent.now)
     return name
 
 
 @contextmanager
-def drafting(
-    database: Database, address: Address, types: Types, envelope: Envelope
-) -> Iterator[Draft]:
+def open_commit(
+    database: Database, address: BranchRef, types: Types, meta: CommitMetadata
+) -> Iterator[OpenCommit]:
     """A unit of work that makes one commit, which gets its `receipt` once it is durable."""
-    with unit_of_work(database, address.scope, envelope.actor) as unit:
-        draft = Draft(unit, address.branch, types, envelope)
+    with unit_of_work(database, address.scope, meta.actor) as unit:
+        pending = OpenCommit(unit, address.branch, types, meta)
         try:
-            yield draft
+            yield pending
         finally:
-            draft.open = False
-        receipt = draft.finish()
-    draft.receipt = receipt
+            pending.open = False
+        receipt = pending.finish()
+    pending.receipt = receipt

@@ -9,14 +9,14 @@ from typing import cast
 
 from ..db.pool import Database
 from ..errors import Locked
-from ..model.commands import Envelope, Request
+from ..model.commands import Command, CommitMetadata
 from ..model.fact_types import Types
 from ..model.results import Receipt
 from ..store.declarations import cached_vocabulary
-from ..store.heads import Address
+from ..store.heads import BranchRef
 from ..store.leases import held_leases
 from .fast_path import may_be_new, remember_new
-from .open_commit import drafting
+from .open_commit import open_commit
 
 _MISSES, _TRY_AGAIN_EVERY = 3, 8
 _BRANCHES_REMEMBERED = 10_000
@@ -30,42 +30,44 @@ class _Recent:
     vocabulary: str | None = None
 
 
-class Singles:
+class SingleWrites:
     def __init__(self, database: Database, types: Types) -> None:
         self._database = database
         self._types = types
-        self._recent: dict[Address, _Recent] = {}
+        self._recent: dict[BranchRef, _Recent] = {}
 
-    def write(self, address: Address, envelope: Envelope, request: Request) -> Receipt:
+    def write(self, address: BranchRef, meta: CommitMetadata, command: Command) -> Receipt:
         if len(self._recent) > _BRANCHES_REMEMBERED:
             self._recent.clear()
         recent = self._recent.get(address) or self._recent.setdefault(address, _Recent())
-        plain = not envelope.proposed and not held_leases(self._database)
-        if plain and may_be_new(request, self._types):
-            if receipt := self._in_one_statement(address, envelope, request, recent):
+        plain = not meta.proposed and not held_leases(self._database)
+        if plain and may_be_new(command, self._types):
+            if receipt := self._in_one_statement(address, meta, command, recent):
                 recent.misses = 0
                 self._database.changed(address.scope)
                 return receipt
             recent.misses += 1
-        with drafting(self._database, address, self._types, envelope) as draft:
+        with open_commit(self._database, address, self._types, meta) as pending:
             recent.vocabulary = (
-                recent.vocabulary if envelope.proposed else draft.writer.head.vocabulary
+                recent.vocabulary if meta.proposed else pending.writer.head.vocabulary
             )
-            draft.only(request)
-        return cast(Receipt, draft.receipt)
+            pending.only(command)
+        return cast(Receipt, pending.receipt)
 
     def _in_one_statement(
-        self, address: Address, envelope: Envelope, request: Request, recent: _Recent
+        self, address: BranchRef, meta: CommitMetadata, command: Command, recent: _Recent
     ) -> Receipt | None:
         version = recent.vocabulary
         vocabulary = cached_vocabulary(version)
         if vocabulary is None or (recent.misses >= _MISSES and recent.misses % _TRY_AGAIN_EVERY):
             return None
         self._database.refuse_self_wait(address.scope)
-        with self._database.session(loose=True) as session:
-            session.linger(f"{session.idle_ms}ms")  # Behind a pooler, this is a transaction.
+        with self._database.session(autocommit=True) as session:
+            session.set_idle_timeout(
+                f"{session.idle_ms}ms"
+            )  # Behind a pooler, this is a transaction.
             try:
-                return remember_new(session, address, envelope, request, vocabulary, version)
+                return remember_new(session, address, meta, command, vocabulary, version)
             except Locked:
                 session.rollback()
                 return None

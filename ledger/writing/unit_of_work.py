@@ -13,7 +13,7 @@ from ..db.pool import Database
 from ..db.session import Session
 from ..format.records import EventRecord, WriteRecord
 from ..model.fact_types import Types
-from ..store.heads import MAIN, Address, Head, lock_head
+from ..store.heads import MAIN, BranchRef, Head, lock_head
 from ..store.leases import check_leases
 from .writer import Writer
 
@@ -29,7 +29,7 @@ class UnitOfWork:
 
     def head(self, branch: str = MAIN) -> Head:
         """A branch's head, which nobody else can move until this unit ends."""
-        return lock_head(self.session, Address(self.scope, branch))
+        return lock_head(self.session, BranchRef(self.scope, branch))
 
     def writer(
         self,
@@ -38,7 +38,7 @@ class UnitOfWork:
         seen: Callable[[WriteRecord | EventRecord], object] = lambda record: None,
     ) -> Writer:
         """A writer that appends commits to a branch. It shows each record to `seen`."""
-        return Writer(self.session, Address(self.scope, branch), types, seen)
+        return Writer(self.session, BranchRef(self.scope, branch), types, seen)
 
     def abandon(self) -> None:
         """Undo all so far and give up the lock, as a dry run does. The session can still read."""

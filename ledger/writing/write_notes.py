@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..base.display import excerpt
-from ..base.times import BEGINNING, FOREVER, TICK, brief
+from ..base.times import BEGINNING, FOREVER, TICK, format_short
 from ..format.records import EventRecord, WriteRecord
-from ..model.commands import Request
+from ..model.commands import Command
 from ..model.identity import Identity
 from ..model.rendering import one_line
 from ..model.results import Claim
@@ -43,10 +43,10 @@ def notes_on_step(step: str | None) -> list[str]:
     return []
 
 
-def notes_on_request(request: Request, identity: Identity) -> list[str]:
+def notes_on_request(command: Command, identity: Identity) -> list[str]:
     """Those that need no look at the ledger."""
-    if request.exclusive and not identity.shares_slot:
-        others = " but the fact that it names" if request.op != "remember" else ""
+    if command.exclusive and not identity.shares_slot:
+        others = " but the fact that it names" if command.op != "remember" else ""
         return [
             f"exclusive needs both a subject and a predicate, so this displaced nothing{others}"
         ]
@@ -67,7 +67,7 @@ def note_on_spelling(given: Identity, known: Identity) -> str:
 
 
 def notes_on_write(
-    writer: Writer, request: Request, write: WriteRecord, events: list[EventRecord]
+    writer: Writer, command: Command, write: WriteRecord, events: list[EventRecord]
 ) -> Iterator[str]:
     """For a write that has just been decided, and gave `events`."""
     if not write.gives:
@@ -76,46 +76,46 @@ def notes_on_write(
             when = "from then on" if write.op == "end" else "at any time that it names"
             yield f"this {write.op} changed nothing, as {held} {when}"
         return
-    spans = writer.tip.desk.fold.slot(write.slot).fact(write.fact).spans
+    spans = writer.write_model.decider.fold.slot(write.slot).fact(write.fact).spans
     if write.op != "correct":
-        yield from _on_dates(request, write, spans, events)
+        yield from _on_dates(command, write, spans, events)
     if write.old and write.old != write.fact:
-        yield from _on_wording_left_behind(writer, request, write)
+        yield from _on_wording_left_behind(writer, command, write)
         if not any(event.fact == write.old and event.kind in LOSSES for event in events):
             yield _on_nothing_replaced(writer, write, events)
 
 
 def _on_dates(
-    request: Request, write: WriteRecord, spans: Spans, events: list[EventRecord]
+    command: Command, write: WriteRecord, spans: Spans, events: list[EventRecord]
 ) -> Iterator[str]:
     start, fact = write.for_rules().start, write.fact[:8]
     if not spans or spans[-1][1] <= start:
         yield f"fact {fact} gained no time, as what was said later overrides this write"
-    if (request.valid_to or request.ttl) and write.valid_to and end_of(spans, write.valid_to):
+    if (command.valid_to or command.ttl) and write.valid_to and end_of(spans, write.valid_to):
         yield (
-            f"fact {fact} already held past {brief(write.valid_to)}, and {write.op} never "
+            f"fact {fact} already held past {format_short(write.valid_to)}, and {write.op} never "
             "shortens a fact; use end"
         )
     said_again = next((event for event in events if event.kind == "reconfirmed"), None)
     end = end_of(spans, start) or FOREVER
     if said_again and not said_again.spans and not write.valid_to and end != FOREVER:
-        yield f"fact {fact} still ends at {brief(end)}; valid_to='forever' lifts that"
-    if said_again and request.valid_from and start > BEGINNING and end_of(spans, start - TICK):
+        yield f"fact {fact} still ends at {format_short(end)}; valid_to='forever' lifts that"
+    if said_again and command.valid_from and start > BEGINNING and end_of(spans, start - TICK):
         yield (
-            f"fact {fact} already held before {brief(start)}, and {write.op} never shortens "
+            f"fact {fact} already held before {format_short(start)}, and {write.op} never shortens "
             "a fact; retract the earlier range"
         )
     if write.lapses and write.valid_to and any(event.kind in LOSSES for event in events):
         yield (
-            f"fact {fact} expires at {brief(write.valid_to)} because of its type, and what it "
-            "replaced will not come back then; for that, give a ttl"
+            f"fact {fact} expires at {format_short(write.valid_to)} because of its type, and "
+            "what it replaced will not come back then; for that, give a ttl"
         )
 
 
-def _on_wording_left_behind(writer: Writer, request: Request, write: WriteRecord) -> Iterator[str]:
+def _on_wording_left_behind(writer: Writer, command: Command, write: WriteRecord) -> Iterator[str]:
     old, new = writer.claim(str(write.old)), writer.claim(write.fact)
     had = (name for name in ("type", "confidence", "metadata") if _has(old, name))
-    lost = [name for name in had if not _has(new, name) and name not in request.wording]
+    lost = [name for name in had if not _has(new, name) and name not in command.wording]
     lost += (
         ["object"] if write.op == "correct" and _has(old, "object") > _has(new, "object") else []
     )

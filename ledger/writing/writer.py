@@ -11,21 +11,21 @@ from ..errors import Conflict, EverwasError, InvalidInput, NotFound
 from ..format.encoding import CommitHash, hashed_line
 from ..format.records import FORMATS, ClaimRecord, CommitRecord, EventRecord, WriteRecord
 from ..limits import MAX_WRITES, MOST_CHARS
-from ..model.commands import Envelope, Request
+from ..model.commands import Command, CommitMetadata
 from ..model.fact_types import Aging, Types
 from ..model.identity import Identity
 from ..model.ids import new_id
 from ..model.results import Claim
-from ..rules.decider import FactTip, digs, reword
-from ..rules.events import Found
+from ..rules.decider import FactSnapshot, needs_history, reword
+from ..rules.events import EventsByFact
 from ..rules.intervals import end_of
 from ..rules.state import Write
 from ..store.declarations import STEP, renew_version, vocabulary_of
 from ..store.extraction_queue import follow_liveness
-from ..store.heads import Address, Head, lock_head, read_head
+from ..store.heads import BranchRef, Head, lock_head, read_head
 from ..store.slots import expect_unchanged, slots_of
-from .content_buffer import NewContents
-from .write_model import Tip
+from .content_buffer import ContentBuffer
+from .write_model import WriteModel
 from .write_notes import add_note, note_on_spelling, notes_on_request, notes_on_write
 
 # What a write raises when it is not to be made. The commit can go on after these.
@@ -44,7 +44,7 @@ SELECT everwas.append(%(scope)s, %(branch)s, %(batch)s::jsonb),
 class _Checked(NamedTuple):
     """A request that may be made, in the declared spelling. `named` is the fact that it names."""
 
-    request: Request
+    command: Command
     identity: Identity
     named: Identity | None
     as_said: dict[str, Any] | None
@@ -63,14 +63,14 @@ class Writer:
     def __init__(
         self,
         session: Session,
-        address: Address,
+        address: BranchRef,
         types: Types | None = None,
         seen: Callable[[WriteRecord | EventRecord], object] = lambda record: None,
     ) -> None:
         self.session = session
         self.head = self._open(address)
-        self.contents = NewContents(session, self.head)
-        self.tip = Tip(session, self.head, self.contents, self.flush)
+        self.contents = ContentBuffer(session, self.head)
+        self.write_model = WriteModel(session, self.head, self.contents, self.flush)
         self.notes: list[str] = []
         self._pending = self.contents.unsaved
         self._said: dict[tuple[str, str], str | None] = {}
@@ -80,12 +80,12 @@ class Writer:
         self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
         self._torn = False
 
-    def _open(self, address: Address) -> Head:
+    def _open(self, address: BranchRef) -> Head:
         return lock_head(self.session, address)
 
     def begin(
         self,
-        envelope: Envelope,
+        meta: CommitMetadata,
         recorded_at: datetime | None = None,
         imported_at: datetime | None = None,
     ) -> None:
@@ -95,13 +95,13 @@ class Writer:
         self.commit = CommitRecord(
             seq=self.head.seq + 1,
             recorded_at=recorded_at or max(self.head.now, self.head.recorded_at + TICK),
-            actor=envelope.actor,
+            actor=meta.actor,
             format=FORMATS[0],
             parent=self.head.hash,
-            step=envelope.step,
-            message=self._keep("message", envelope.message),
-            source=self._keep("source", envelope.source),
-            basis=self._keep("basis", envelope.basis),
+            step=meta.step,
+            message=self._keep("message", meta.message),
+            source=self._keep("source", meta.source),
+            basis=self._keep("basis", meta.basis),
             imported_at=imported_at,
         )
         self._hash = CommitHash(self.commit, FORMATS)
@@ -127,7 +127,7 @@ class Writer:
         for note in notes:
             add_note(self.notes, note)
 
-    def write(self, request: Request, unchanged_since: int | None = None) -> WriteRecord:
+    def write(self, command: Command, unchanged_since: int | None = None) -> WriteRecord:
         """Decide one write. If it is refused, the commit is as it was and can go on.
 
         After any other exception, the commit cannot be sealed.
@@ -135,16 +135,16 @@ class Writer:
         self._check_whole()
         self._torn = True
         try:
-            checked = self._check(request, unchanged_since)
+            checked = self._check(command, unchanged_since)
         except REFUSALS:
             self._torn = False
             raise
-        self.note(notes_on_request(request, checked.identity))
+        self.note(notes_on_request(command, checked.identity))
         record = self._make(checked)
         self._torn = False
         return record
 
-    def _check(self, asked: Request, unchanged_since: int | None) -> _Checked:
+    def _check(self, asked: Command, unchanged_since: int | None) -> _Checked:
         """All that can refuse a write. This changes nothing but caches."""
         if self.is_full:
             raise InvalidInput(f"too many writes for one commit; the limit is {MAX_WRITES:,}")
@@ -152,48 +152,48 @@ class Writer:
         named_id = self.contents.find(asked.named).fact if asked.named else None
         named = self.contents.identity(named_id) if named_id else None
         vocabulary = vocabulary_of(self.session, self.head)
-        request, as_said = vocabulary.apply(asked, named), vocabulary.as_said(asked, named)
+        command, as_said = vocabulary.apply(asked, named), vocabulary.as_said(asked, named)
         # The id may be that of a twin on another branch, or of the fact under an earlier spelling.
         named = named and vocabulary.respell(named)
-        identity = request.identity(named)
+        identity = command.identity(named)
         slots = self.contents.look_up([identity, named] if named else [identity])
         if unchanged_since is not None:
             expect_unchanged(self.session, self.head, slots, unchanged_since)
-        return _Checked(request, identity, named, as_said, said_at, valid_to)
+        return _Checked(command, identity, named, as_said, said_at, valid_to)
 
     def _make(self, checked: _Checked) -> WriteRecord:
-        request, identity = checked.request, checked.identity
+        command, identity = checked.command, checked.identity
         named = checked.named and self._claim_for(checked.named)
         claim = self._claim_for(identity)
-        old = named if request.op in ("supersede", "correct") else None
-        given = request.given_wording()
+        old = named if command.op in ("supersede", "correct") else None
+        given = command.given_wording()
         self._writes += 1
         record = WriteRecord(
             seq=self.commit.seq,
             n=self._writes,
-            op=request.op,
+            op=command.op,
             said_at=checked.said_at,
             slot=claim.slot,
             fact=claim.fact,
             claim=claim.digest,
-            actor=request.actor,
-            valid_from=request.valid_from,
+            actor=command.actor,
+            valid_from=command.valid_from,
             valid_to=checked.valid_to,
             old=old and old.fact,
             old_slot=old.slot if old and old.slot != claim.slot else None,
             whole_slot=identity.whole_slot,
-            exclusive=request.exclusive,
+            exclusive=command.exclusive,
             wording=self.contents.store(given or None, claim.salt),
-            message=self._keep("message", request.message),
-            source=self._keep("source", request.source),
-            basis=self._keep("basis", request.basis),
+            message=self._keep("message", command.message),
+            source=self._keep("source", command.source),
+            basis=self._keep("basis", command.basis),
             as_said=self.contents.store(checked.as_said, claim.salt),
         )
         write = self._load(asked := record.for_rules(), named if record.gives else None)
         declared = vocabulary_of(self.session, self.head).find(identity.predicate)
         if declared and not declared.exclusive:
             write = asked  # The fact may have been exclusive before it was declared otherwise.
-        if write.valid_to is None and (end := self._default_end(write, request)):
+        if write.valid_to is None and (end := self._default_end(write, command)):
             lapses = end != FOREVER and bool(
                 write.old or (write.exclusive and identity.shares_slot)
             )
@@ -202,21 +202,21 @@ class Writer:
             settled = {name: getattr(write, name) for name in ("exclusive", "valid_to", "lapses")}
             record = record._replace(**settled)
         events = self._decide(record, write, given)
-        if write not in self.tip.desk.waiting:
-            self.note(notes_on_write(self, request, record, events))
+        if write not in self.write_model.decider.waiting:
+            self.note(notes_on_write(self, command, record, events))
         return record
 
     def _claim_for(self, identity: Identity) -> ClaimRecord:
         claim, new_slot = self.contents.claim_for(identity)
         if new_slot:
-            self.tip.desk.adopt([claim.slot])
+            self.write_model.decider.adopt([claim.slot])
             if known := self.contents.spelled_otherwise(identity):
                 self.note([note_on_spelling(identity, known)])
         return claim
 
     def claim(self, fact: str) -> Claim:
         """A fact on the desk, as it is worded by now."""
-        tip = self.tip.desk.tips.get(fact)
+        tip = self.write_model.decider.snapshots.get(fact)
         if wording := tip and tip.wording:
             self.contents.load(digests=[wording])
         return self.contents.claim(fact, wording)
@@ -262,8 +262,8 @@ class Writer:
         commit = self.as_it_stands()
         self._pending.commits.append(hashed_line(commit))
         if key is not None:
-            request = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
-            self._pending.requests.append(canonical(request))
+            command = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
+            self._pending.requests.append(canonical(command))
         self.head = self.head._replace(
             seq=commit.seq,
             hash=commit.hash,
@@ -272,19 +272,19 @@ class Writer:
             closed=commit.closes,
         )
         if commit.reverts or commit.drops:
-            follow_liveness(self.session, self.head, self.tip.undone)
+            follow_liveness(self.session, self.head, self.write_model.undone)
         declares = commit.basis and commit.step == STEP
         if declares or (commit.reverts and self.head.vocabulary):
             self.flush()
             self.head = renew_version(self.session, self.head)
         return commit
 
-    def look_up(self, requests: Iterable[Request]) -> set[str]:
+    def look_up(self, requests: Iterable[Command]) -> set[str]:
         """Fetch in one query the claims that these writes make, and return their stored slots."""
         respell = vocabulary_of(self.session, self.head).respell
         return self.contents.look_up(respell(r.identity()) for r in requests if not r.named)
 
-    def prefetch(self, requests: Sequence[Request]) -> None:
+    def prefetch(self, requests: Sequence[Command]) -> None:
         """Read in a few queries what these writes will need, and let go of what they will not."""
         self._said.clear()
         if self.contents.size() > _CACHED_CHARS:
@@ -294,38 +294,38 @@ class Writer:
         self.flush(wait=False)  # Postgres stores the last lot while this one is decided.
 
     def prefetch_slots(self, slots: set[str]) -> None:
-        desk = self.tip.desk
-        if sum(map(len, desk.history.values())) > _FOLDED_WRITES:
+        decider = self.write_model.decider
+        if sum(map(len, decider.history.values())) > _FOLDED_WRITES:
             self.keep_only(slots)
-        self.tip.load_whole(slots)
-        tips = (desk.tips.get(fact) for fact in self.contents.claims)
-        self.contents.load(digests=(tip.wording for tip in tips if tip and tip.wording))
+        self.write_model.load_whole(slots)
+        snapshots = (decider.snapshots.get(fact) for fact in self.contents.claims)
+        self.contents.load(digests=(tip.wording for tip in snapshots if tip and tip.wording))
 
     def keep_only(self, slots: Iterable[str]) -> None:
         """Store what is pending, and free the memory of all other slots."""
-        self.tip.keep_only(slots)
+        self.write_model.keep_only(slots)
 
     def flush(self, *, wait: bool = True) -> None:
         self._release()
-        if self._pending.has_log() or self.tip.desk.changed:
-            tip = canonical(self.tip.take_changes())
+        if self._pending.has_log() or self.write_model.decider.changed:
+            tip = canonical(self.write_model.take_changes())
             params = self.head.params(batch=self._pending.take(), tip=tip)
             (self.session.rows if wait else self.session.send)(_APPEND, params)
 
     def _load(self, write: Write, inherits_from: ClaimRecord | None) -> Write:
         """Bring the write's slots to the desk, and settle whether it is exclusive."""
-        tip, desk = self.tip, self.tip.desk
+        tip, decider = self.write_model, self.write_model.decider
         tip.clear_surfaces(among=write.slots)
-        missing = [slot for slot in write.slots if slot not in desk.history]
-        beside = any(desk.history.get(slot) for slot in write.slots)
-        if missing and (digs(write) or beside or tip.inherited(missing)):
+        missing = [slot for slot in write.slots if slot not in decider.history]
+        beside = any(decider.history.get(slot) for slot in write.slots)
+        if missing and (needs_history(write) or beside or tip.inherited(missing)):
             tip.load_whole(missing)
             missing = []
         since = min(write.start, write.said_at)
         if inherits_from:
             if missing:
                 tip.load_surface(inherits_from.slot, inherits_from.fact, since, rivals=False)
-            if desk.tips.get(inherits_from.fact, FactTip()).exclusive:
+            if decider.snapshots.get(inherits_from.fact, FactSnapshot()).exclusive:
                 write = write._replace(exclusive=True)
         if missing:
             tip.load_surface(
@@ -333,15 +333,15 @@ class Writer:
             )
         return write
 
-    def _default_end(self, write: Write, request: Request) -> datetime | None:
+    def _default_end(self, write: Write, command: Command) -> datetime | None:
         """The lifetime of the type given, or of the fact's own if this makes it hold again."""
         if write.fact is None or write.op not in ("remember", "supersede"):
             return None
-        kind, desk = request.wording.get("type"), self.tip.desk
-        tip = desk.tips.get(write.fact)
+        kind, decider = command.wording.get("type"), self.write_model.decider
+        tip = decider.snapshots.get(write.fact)
         if kind is None and tip and tip.wording and "type" in tip.worded_at:
             self.contents.load(digests=[tip.wording])
-            held = end_of(desk.fold.slot(write.slot).fact(write.fact).spans, write.said_at)
+            held = end_of(decider.fold.slot(write.slot).fact(write.fact).spans, write.said_at)
             kind = None if held else (self.contents.value(tip.wording) or {}).get("type")
         lifetime = self._types.get(kind or "", Aging()).lifetime
         return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
@@ -349,8 +349,8 @@ class Writer:
     def _decide(
         self, record: WriteRecord, write: Write, given: dict[str, Any]
     ) -> list[EventRecord]:
-        desk, fact = self.tip.desk, record.fact
-        before = desk.tips.get(fact) or FactTip()
+        decider, fact = self.write_model.decider, record.fact
+        before = decider.snapshots.get(fact) or FactSnapshot()
         wording, worded_at = before.wording, before.worded_at
         if given:
             self.contents.load(digests=[wording] if wording else [])
@@ -358,19 +358,19 @@ class Writer:
             merged, worded_at = reword(current, worded_at, given, write.said_at)
             wording = self.contents.store(merged, self.contents.claims[fact].salt)
         reworded = wording != before.wording
-        while (found := desk.decide(write, reworded=reworded)) is None:
-            self.tip.load_whole(write.slots)
+        while (found := decider.decide(write, reworded=reworded)) is None:
+            self.write_model.load_whole(write.slots)
         if given:
-            desk.tips[fact].wording, desk.tips[fact].worded_at = wording, worded_at
+            decider.snapshots[fact].wording, decider.snapshots[fact].worded_at = wording, worded_at
         self._held.append((record, events := self._events_of(record, found)))
-        if not desk.waiting:
+        if not decider.waiting:
             self._release()
         if len(self._pending.writes) >= _PENDING_WRITES or self._pending.chars > MOST_CHARS:
             self.flush()
         return events
 
-    def _events_of(self, write: WriteRecord, found: Found) -> list[EventRecord]:
-        tips = self.tip.desk.tips
+    def _events_of(self, write: WriteRecord, found: EventsByFact) -> list[EventRecord]:
+        snapshots = self.write_model.decider.snapshots
         return [
             EventRecord(
                 seq=write.seq,
@@ -382,8 +382,8 @@ class Writer:
                 spans=effect.spans,
                 write=write.n,
                 by=effect.by and effect.by.id,
-                wording=tips[fact.id].wording,
-                ending=tips[fact.id].ending,
+                wording=snapshots[fact.id].wording,
+                ending=snapshots[fact.id].ending,
             )
             for fact, effects in found.items()
             for effect in effects
@@ -391,8 +391,10 @@ class Writer:
 
     def _release(self) -> None:
         """Number and hash the held writes and their events. They are held while one is waiting."""
-        desk = self.tip.desk
-        settled = {write.n: found for write, found in desk.settle().items()} if desk.waiting else {}
+        decider = self.write_model.decider
+        settled = (
+            {write.n: found for write, found in decider.settle().items()} if decider.waiting else {}
+        )
         for write, events in self._held:
             self._seen(write)
             self._format = max(self._format, write.format)
@@ -423,7 +425,7 @@ class Writer:
 class Rehearsal(Writer):
     """Decides a commit without the lock, and stores nothing. Its session should be a snapshot."""
 
-    def _open(self, address: Address) -> Head:
+    def _open(self, address: BranchRef) -> Head:
         return read_head(self.session, address)
 
     def keep_only(self, slots: Iterable[str]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput
-from ...ledger.store.heads import Address, Head
+from ...ledger.store.heads import BranchRef, Head
 from .outbound.export import export
 from .remote import is_bare, locate, push
 
@@ -71,7 +71,7 @@ def send(database: Database, scope: str, target: str) -> list[str]:
     """Bring `target` up to date, and return notes on what it may still keep of an erasure."""
     where = locate(target)
     if isinstance(where, Path) and not is_bare(where):
-        return export(database, Address(scope), None, where).notes
+        return export(database, BranchRef(scope), None, where).notes
     return push(database, scope, where).notes
 
 
@@ -81,7 +81,7 @@ def update_mirror(
     notes: list[str] = []
     for target, _, activity, checkpoint in session.rows(_READ, head.params()):
         if even_if_current or activity > checkpoint:
-            session.linger("0")
+            session.set_idle_timeout("0")
             began = time.monotonic()
             notes = send(database, scope, target)
             rest = timedelta(seconds=_REST * (time.monotonic() - began))

@@ -13,7 +13,7 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.validation import check_path
 from ...ledger.db.pool import Database
 from ...ledger.errors import Conflict, InvalidInput, NotFound, Unavailable
-from ...ledger.store.heads import Address, read_head
+from ...ledger.store.heads import BranchRef, read_head
 from .outbound.publish import Publisher, Refused
 from .repository import ObjectFormat, Repository, Scratch, without_password
 
@@ -92,7 +92,7 @@ def _push(
     check: Callable[[], object],
     if_empty: ObjectFormat,
 ) -> Pushed:
-    shown, address = without_password(str(remote)), Address(scope)
+    shown, address = without_password(str(remote)), BranchRef(scope)
     with fetched(remote, if_empty=if_empty) as copy:
         with database.session(snapshot=True, lane="models") as session:
             if not (head := read_head(session, address).seq):

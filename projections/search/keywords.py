@@ -13,7 +13,7 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ...ledger.base.canonical_json import canonical
-from ...ledger.base.times import stamp
+from ...ledger.base.times import format_timestamp
 from ...ledger.db.session import Session, array
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
@@ -178,7 +178,11 @@ class Keywords(LogProjection):
                         erased = write.source in contents.erased
                         source = ERASED if erased else contents.value(write.source)
                         sources[origin] = source_key(source, write.actor)
-                    when = {"seq": event.seq, "write": write.n, "said_at": stamp(write.said_at)}
+                    when = {
+                        "seq": event.seq,
+                        "write": write.n,
+                        "said_at": format_timestamp(write.said_at),
+                    }
                     confirmations.append({"fact": event.fact, "source": sources[origin], **when})
                 if (event.fact, event.wording) not in known:
                     known.add((event.fact, event.wording))

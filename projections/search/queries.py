@@ -14,7 +14,7 @@ from ...ledger.db.connection import Packed
 from ...ledger.db.session import Session, array
 from ...ledger.errors import Unavailable
 from ...ledger.model.results import Fact
-from ...ledger.queries.points import Place
+from ...ledger.queries.points import Position
 from ...ledger.store.reverts import read_reverts, undone_by
 from ..base import BUILT, Build, Layers, Listing, still_there
 from ..state.filters import Filter
@@ -133,7 +133,7 @@ class Candidate:
 
 
 def open_indexes(
-    session: Session, scope: str, at: Place, only: Filter, keywords: Keywords
+    session: Session, scope: str, at: Position, only: Filter, keywords: Keywords
 ) -> list["Index"]:
     """One for the branch and one for each ancestor, all filtered by the branch's state."""
     listed = Listing(session)
@@ -165,7 +165,7 @@ class Index:
         self,
         session: Session,
         scope: str,
-        at: Place,
+        at: Position,
         view: View,
         passes: str,
         params: dict[str, Any],

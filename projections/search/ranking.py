@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...ledger.model.fact_types import Aging, Types
-from ...ledger.model.results import made
+from ...ledger.model.results import construct_unchecked
 from .queries import Candidate
 from .tokenizer import spellings
 
@@ -101,7 +101,7 @@ class Ranker:
             factors["substance"] = share**_SUBSTANCE
         fields = {"bm25": c.bm25, "cosine": c.cosine, "match": match, "context": context}
         fields |= {"factors": factors, "freshness": freshness, "sources": c.sources}
-        return made(Explanation, fields, reranked=None)
+        return construct_unchecked(Explanation, fields, reranked=None)
 
 
 def _between(at_zero: float, at_one: float, share: float) -> float:

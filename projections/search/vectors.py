@@ -132,7 +132,7 @@ class Vectors(Projection):
         texts = [meaning(contents.claim(fact, wording)) for _, fact, wording in wanted]
 
         session.commit_so_far()  # No lock is held while the model runs.
-        session.linger("30min")
+        session.set_idle_timeout("30min")
         try:
             vectors = unit_vectors(self.embedder, texts, build.dimensions) if texts else []
         except Unavailable:  # The batch may be too much for a time limit or a rate limit.

@@ -9,14 +9,14 @@ from itertools import groupby, islice
 from typing import Any
 
 from ...ledger.base.canonical_json import canonical
-from ...ledger.base.times import FOREVER, stamp
+from ...ledger.base.times import FOREVER, format_timestamp
 from ...ledger.db.session import Session
 from ...ledger.format.records import EventRecord
 from ...ledger.queries.blame import events_of
 from ...ledger.rules.intervals import Span, Spans, reaching
 from ...ledger.store.contents import erased_among
 from ...ledger.store.heads import END_OF_LOG, Head
-from ...ledger.store.log import HERE, PAGE, event_records
+from ...ledger.store.log import IN_BRANCH, PAGE, event_records
 from ..base import BUILT, Build, LogProjection, inherited_events, own_commits
 
 # For each fact: the periods that the events can touch, and its latest wording and ending.
@@ -59,7 +59,7 @@ SET ending = excluded.ending, wording = excluded.wording
 
 _NEXT_FACTS = f"""
 SELECT DISTINCT fact FROM everwas.events
-WHERE {HERE} AND fact > %(after)s::uuid ORDER BY fact LIMIT {PAGE}
+WHERE {IN_BRANCH} AND fact > %(after)s::uuid ORDER BY fact LIMIT {PAGE}
 """
 _BETWEEN = f"WHERE {BUILT} AND fact > %(after)s::uuid AND fact <= %(last)s::uuid"
 _PERIODS = f"""
@@ -119,7 +119,10 @@ class State(LogProjection):
         while batch := list(islice(events, PAGE)):
             applied += len(batch)
             lives = _lives(batch)
-            wanted = [{"fact": f, "since": stamp(_since(life.events))} for f, life in lives.items()]
+            wanted = [
+                {"fact": f, "since": format_timestamp(_since(life.events))}
+                for f, life in lives.items()
+            ]
             for row in session.rows(_CURRENT, build.params(head, wanted=canonical(wanted))):
                 fact, wording, ending, seq, valid_from, valid_to, known_from = row
                 if seq is not None:
@@ -173,7 +176,9 @@ def _lives(events: Iterable[EventRecord]) -> dict[str, _Life]:
 
 
 def _periods_json(rows: list[Any]) -> str:
-    return canonical([(f, s, stamp(a), stamp(b), *known) for f, s, a, b, *known in rows])
+    return canonical(
+        [(f, s, format_timestamp(a), format_timestamp(b), *known) for f, s, a, b, *known in rows]
+    )
 
 
 # A commit that spans two batches can leave a row that changes nothing, or split one in two.

@@ -11,10 +11,10 @@ from ...ledger.base.times import BEGINNING
 from ...ledger.db.pool import Database
 from ...ledger.db.session import SCHEMA_REVISION, Session, array
 from ...ledger.model.results import Fact, claim_of, fact_of, periods_of, status_at
-from ...ledger.queries.points import Place
+from ...ledger.queries.points import Position
 from ...ledger.store.declarations import cached_vocabulary
-from ...ledger.store.heads import END_OF_LOG, MAIN, Address, Head
-from ...ledger.store.log import HERE, LATEST_EVENT, event_records
+from ...ledger.store.heads import END_OF_LOG, MAIN, BranchRef, Head
+from ...ledger.store.log import IN_BRANCH, LATEST_EVENT, event_records
 from ..base import Listing, still_there
 from .filters import Filter
 from .projection import STATE
@@ -61,10 +61,11 @@ _LAYERED = _Source(
 )
 
 _OF_TIP = f"""SELECT fact, valid_from, valid_to FROM everwas.tip_periods
-    WHERE {HERE} AND {{0}} AND plan_until = '-infinity' ORDER BY valid_to"""
+    WHERE {IN_BRANCH} AND {{0}} AND plan_until = '-infinity' ORDER BY valid_to"""
 _TIP = _Source(
     _OF_TIP,
-    f"SELECT wording, ending FROM everwas.events WHERE {HERE} AND fact = c.fact {LATEST_EVENT}",
+    f"""SELECT wording, ending FROM everwas.events
+        WHERE {IN_BRANCH} AND fact = c.fact {LATEST_EVENT}""",
     _OF_TIP,
 )
 
@@ -189,7 +190,7 @@ def _query(source: _Source, given: frozenset[str], status: str) -> str:
             FROM ({source.periods.format("fact = c.fact")}) p) periods"""
 
 
-def read_facts(session: Session, at: Place, only: Filter) -> list[Fact]:
+def read_facts(session: Session, at: Position, only: Filter) -> list[Fact]:
     """The facts known at a commit, with their status at the place's moment."""
     only = only.spelled(session, at.head, at.seq)
     while at.seq:
@@ -202,7 +203,7 @@ def read_facts(session: Session, at: Place, only: Filter) -> list[Fact]:
 
 def read_at_once(
     session: Session,
-    address: Address,
+    address: BranchRef,
     as_of: datetime | None,
     moment: datetime | None,
     only: Filter,
@@ -235,7 +236,7 @@ def _at_once(past: bool, given: frozenset[str], status: str) -> str:
         LEFT JOIN LATERAL ({facts}) f ON true"""
 
 
-def read_tip(
+def read_open_commit(
     database: Database, session: Session, head: Head, moment: datetime, only: Filter
 ) -> list[Fact]:
     """The facts as the holder of the scope's lock has left them so far."""
@@ -247,7 +248,7 @@ def read_tip(
     # from the projection. That may have to commit, and so needs a session of its own.
     changed = {event.fact for event in event_records(session, head, head.seq, END_OF_LOG)}
     with database.session(lane=None) as other:
-        stored = read_facts(other, Place(head, head.seq, moment), only)
+        stored = read_facts(other, Position(head, head.seq, moment), only)
     facts = [f for f in facts if f.id in changed] + [f for f in stored if f.id not in changed]
     return sorted(facts, key=_order)
 

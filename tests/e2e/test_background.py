@@ -17,7 +17,7 @@ from psycopg.conninfo import make_conninfo
 
 from everwas import Embedder, Ledger, Unavailable
 from everwas.ledger.db.connection import Wire
-from everwas.projections.registry import Catalog
+from everwas.projections.registry import Registry
 from everwas.projections.search import queries as index
 from everwas.projections.search import vectors
 from everwas.workers.scope_watch import Watch
@@ -199,9 +199,9 @@ def test_a_sweep_surveys_the_scopes_that_may_have_work(private, monkeypatch):
     )
     private.sql.execute("INSERT INTO everwas.scopes (name) SELECT generate_series(1, 300)")
     private.sql.execute("INSERT INTO everwas.branches SELECT scope, 0, 'main' FROM everwas.scopes")
-    runtime, surveyed, survey = private.ledger._runtime, [], Catalog.work_left
-    monkeypatch.setattr(Catalog, "work_left", lambda *a: surveyed.extend(a[2]) or survey(*a))
-    watch = Watch(runtime.catalog)
+    runtime, surveyed, survey = private.ledger._runtime, [], Registry.work_left
+    monkeypatch.setattr(Registry, "work_left", lambda *a: surveyed.extend(a[2]) or survey(*a))
+    watch = Watch(runtime.registry)
 
     def sweep():
         surveyed.clear()

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from helpers import lives, objects, slow
 
-from everwas.api.translate import json_output as jsonable
+from everwas.api.translate import json_output
 
 HOME = {"subject": "Ana", "predicate": "LIVES_IN", "exclusive": True}
 
@@ -177,9 +177,9 @@ def test_a_large_value_is_given_once_when_its_repeats_pass_a_megabyte(
     assert [reply.count(large) for reply in replies] == [1] * 6
 
     by_scope = {"a/~b": memory.commits()}
-    short = json.loads(jsonable.to_json(by_scope))
-    monkeypatch.setattr(jsonable, "_REPEATED_CHARS", float("inf"))
-    assert with_repeats(short, short) == json.loads(jsonable.to_json(by_scope)) != short
+    short = json.loads(json_output.to_json(by_scope))
+    monkeypatch.setattr(json_output, "_REPEATED_CHARS", float("inf"))
+    assert with_repeats(short, short) == json.loads(json_output.to_json(by_scope)) != short
 
 
 def test_other_sites_are_kept_out(api, served):

@@ -7,8 +7,8 @@ import pytest
 from helpers import git
 
 from everwas import Ledger, verify_export
-from everwas.ledger.base import disk_cache as spill
-from everwas.projections.git.format import commit_files as chapters
+from everwas.ledger.base import disk_cache
+from everwas.projections.git.format import commit_files
 
 
 def test_an_export_is_the_same_in_tiny_pieces(memory, tmp_path, monkeypatch):
@@ -20,10 +20,10 @@ def test_an_export_is_the_same_in_tiny_pieces(memory, tmp_path, monkeypatch):
     memory.import_file(tmp_path / "rows")
     memory.revert(memory.revert(1).seq)
     memory.export(tmp_path / "whole")
-    monkeypatch.setattr(chapters, "_RECORDS_AT_ONCE", 45)
-    monkeypatch.setattr(chapters, "_BYTES_IN_MEMORY", 100)
-    start = spill.Spill.__init__
-    monkeypatch.setattr(spill.Spill, "__init__", lambda self, size: start(self, 3))
+    monkeypatch.setattr(commit_files, "_RECORDS_AT_ONCE", 45)
+    monkeypatch.setattr(commit_files, "_BYTES_IN_MEMORY", 100)
+    start = disk_cache.Spill.__init__
+    monkeypatch.setattr(disk_cache.Spill, "__init__", lambda self, size: start(self, 3))
     memory.export(tmp_path / "pieces")
     assert git(tmp_path / "whole", "rev-parse", "main") == git(
         tmp_path / "pieces", "rev-parse", "main"

@@ -6,7 +6,7 @@ import pytest
 from helpers import day, lives, objects, slow, wait_for
 
 from everwas import Ledger
-from everwas.ledger.writing import write_model_rebuild as rebuild
+from everwas.ledger.writing import write_model_rebuild
 
 READ = """
 SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)
@@ -87,6 +87,7 @@ def test_looking_for_stray_rows_is_linear_though_the_ids_outgrow_work_mem(privat
     private.sql.execute("ANALYZE")
     with private.ledger._database.session() as session:
         session.script("SET LOCAL work_mem = '64kB'")
-        explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {rebuild._STRAYS['tip_periods']}"
+        strays = write_model_rebuild._STRAYS["tip_periods"]
+        explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {strays}"
         [explained] = session.value(explain, {"scope": 1, "branch": 0})
     assert SIZE <= rows_handled(explained["Plan"]) <= 2 * SIZE

@@ -12,7 +12,7 @@ import pytest
 from helpers import day, git, lives, objects, wait_for
 
 from everwas import Claim, InvalidInput, Locked, Period, Unavailable, verify_export
-from everwas.ledger.base.disk_cache import Spill
+from everwas.ledger.base.disk_cache import DiskCache
 from everwas.ledger.format.records import FORMATS
 from everwas.projections.git.format import pages
 from everwas.projections.git.format.markdown import fact_lines
@@ -76,7 +76,7 @@ def test_the_wording_of_the_timeline_is_stored_format(memory, tmp_path):
 
 
 def test_facts_with_no_subject_keep_one_page_among_many_subjects(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(pages, "Spill", lambda size: Spill(2))
+    monkeypatch.setattr(pages, "Spill", lambda size: DiskCache(2))
     memory.remember("First")
     with memory.commit() as tx:
         for n in range(10):

@@ -118,13 +118,13 @@ def test_lost_doubled_and_stray_messages_change_nothing(ledger, broker, start_wo
     start_worker()
     wait_for(lambda: current(ledger))
     runtime = Runtime(Settings.load())
-    actors = Actors(runtime.extractor, runtime.catalog, broker.url)
+    actors = Actors(runtime.extractor, runtime.registry, broker.url)
     for n in range(20):
         lives(ledger.scope("doubled"), n)
         assert all(
             actors.send(scope, name)
             for scope in (1, 2, 2, 999)
-            for name in runtime.catalog.projections
+            for name in runtime.registry.projections
         )
     actors.stop()
     assert_as_replayed(ledger)

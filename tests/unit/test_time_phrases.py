@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from everwas import InvalidInput
-from everwas.ledger.base.times import Calendar, brief
+from everwas.ledger.base.times import Calendar, format_short
 from everwas.ledger.model.conversations import Turn, verbatim
 from everwas.ledger.model.english.time_phrases import read_span
 from everwas.ledger.model.predicates import Vocabulary
@@ -25,7 +25,7 @@ def rows(table):
 
 def short(moment):
     """A time in 2025 without its year, and a dash for none."""
-    return "-" if moment is None else brief(moment)[:16].removeprefix("2025-")
+    return "-" if moment is None else format_short(moment)[:16].removeprefix("2025-")
 
 
 def spanned(phrase, past, calendar=PLAIN, now=NOW):

@@ -8,19 +8,19 @@ from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
 from ...ledger.erasure.erase import erasures
 from ...ledger.errors import Conflict, InvalidInput
-from ...ledger.model.commands import Envelope, Request
+from ...ledger.model.commands import Command, CommitMetadata
 from ...ledger.model.conversations import Turn
 from ...ledger.model.fact_types import Aging, Types
 from ...ledger.model.results import ERASED, Claim
 from ...ledger.rules.intervals import end_of
 from ...ledger.store.declarations import vocabulary_of
 from ...ledger.store.extraction_queue import Rejected
-from ...ledger.store.heads import Address, Head, read_head
+from ...ledger.store.heads import BranchRef, Head, read_head
 from ...ledger.store.hydration import read_commits
-from ...ledger.store.log import HERE, commits_at
+from ...ledger.store.log import IN_BRANCH, commits_at
 from ...ledger.store.slots import expect_unchanged, linked_writes
 from ...ledger.store.subjects import known_spelling
-from ...ledger.writing.open_commit import Draft, drafting
+from ...ledger.writing.open_commit import OpenCommit, open_commit
 from ...ledger.writing.writer import Writer
 from ...projections.search.keywords import Keywords
 from ...projections.search.searcher import Searcher
@@ -35,10 +35,10 @@ from .validation import Checker, Proposed
 # How often the model reads a source, if what it spoke of keeps changing in the meantime.
 _ROUNDS = 2
 
-_PENDING = f"SELECT state = 'pending' FROM everwas.extractions WHERE {HERE} AND seq = %(seq)s"
+_PENDING = f"SELECT state = 'pending' FROM everwas.extractions WHERE {IN_BRANCH} AND seq = %(seq)s"
 _DONE = f"""
 UPDATE everwas.extractions SET state = 'done', model = %(model)s, error = NULL, result = %(result)s
-WHERE {HERE} AND seq = %(seq)s
+WHERE {IN_BRANCH} AND seq = %(seq)s
 """
 
 
@@ -55,7 +55,7 @@ class Extractor:
     keywords: Keywords
     searcher: Searcher
 
-    def extract(self, address: Address, seq: int, model: str) -> list[str]:
+    def extract(self, address: BranchRef, seq: int, model: str) -> list[str]:
         """Commit the facts of the source in commit `seq`, and return the notes of their writes.
 
         The commit and the end of the job are one transaction, so the facts come once.
@@ -68,16 +68,16 @@ class Extractor:
                 source = Source.of(read_commits(session, seen, seq - 1, seq)[0], self.calendar)
                 reading = self._read(session, seen, source, model)
             asked = source.commit
-            envelope = Envelope(asked.actor, asked.step)
-            with drafting(self.database, address, self.types, envelope) as draft:
-                session, head = draft.writer.session, draft.writer.head
+            meta = CommitMetadata(asked.actor, asked.step)
+            with open_commit(self.database, address, self.types, meta) as pending:
+                session, head = pending.writer.session, pending.writer.head
                 if not session.value(_PENDING, head.params(seq=seq)):
                     return []
                 if erasures(session, head) != erased:
                     continue  # Its replies may repeat what it was shown, and that is gone.
                 rounds += 1
-                if rounds == _ROUNDS or _unchanged(draft.writer, reading, seen.seq):
-                    notes = self._commit(draft, source, reading, model)
+                if rounds == _ROUNDS or _unchanged(pending.writer, reading, seen.seq):
+                    notes = self._commit(pending, source, reading, model)
                     session.rows(_DONE, head.params(seq=seq, model=model, result=head.seq + 1))
                     return notes
 
@@ -94,7 +94,7 @@ class Extractor:
             text = "\n".join(turn.text for turn in sources)
             related = related_facts(session, head, text, self.keywords, self.searcher)
             session.commit_so_far()
-            session.linger("0")
+            session.set_idle_timeout("0")
             known = {f"F{n}": c for n, c in enumerate([*related, *earlier[-FACTS_SHOWN:]], 1)}
             return Question(turns, sources, known, subjects, predicates, [*self.types], lifetimes)
 
@@ -107,8 +107,10 @@ class Extractor:
             Checker(actor, source.said_at, model, self.calendar, language, vocabulary, names),
         )
 
-    def _commit(self, draft: Draft, source: Source, reading: Reading, model: str) -> list[str]:
-        writer, stored = draft.writer, source.commit
+    def _commit(
+        self, pending: OpenCommit, source: Source, reading: Reading, model: str
+    ) -> list[str]:
+        writer, stored = pending.writer, source.commit
         [record] = commits_at(writer.session, writer.head, [stored.seq])
         for item, proposed in reading.standing:
             item.reason = _objection(writer, proposed, stored=item.needs is None)
@@ -119,7 +121,7 @@ class Extractor:
         message = None if stored.message == ERASED else stored.message
         basis = {"extracts": stored.seq, "model": model, "replies": reading.replies}
         writer.begin(
-            Envelope(
+            CommitMetadata(
                 stored.actor,
                 stored.step,
                 message,
@@ -129,48 +131,48 @@ class Extractor:
         writer.cite(str(record.source))
         made: dict[Item, str] = {}
         for item, proposed in reading.standing:
-            request = self._keeping_wording(writer, proposed)
-            named = made[item.needs] if item.needs else request.named
-            made[item] = draft.add(
-                replace(request, named=named, source=stored.source, message=message)
+            command = self._keeping_wording(writer, proposed)
+            named = made[item.needs] if item.needs else command.named
+            made[item] = pending.add(
+                replace(command, named=named, source=stored.source, message=message)
             ).id
-        receipt = draft.finish(even_if_empty=True)
+        receipt = pending.finish(even_if_empty=True)
         return receipt.notes if receipt else []
 
-    def _keeping_wording(self, writer: Writer, proposed: Proposed) -> Request:
+    def _keeping_wording(self, writer: Writer, proposed: Proposed) -> Command:
         """The proposed write, changed so that a known fact loses nothing by being said again.
 
         The conversation's metadata is added to the fact's own, which may pin it. A fact that holds
         for good does not get a type that expires.
         """
-        request, contents, desk = proposed.request, writer.contents, writer.tip.desk
-        wording = dict(request.wording)
+        command, contents, decider = proposed.command, writer.contents, writer.write_model.decider
+        wording = dict(command.wording)
         expires = self.types.get(wording.get("type", ""), Aging()).lifetime
         if not (expires or "metadata" in wording):
-            return request
+            return command
         if not (claim := contents.known(_as_stored(writer, proposed).identity())):
-            return request
-        writer.tip.load_whole([claim.slot])
-        if (tip := desk.tips.get(claim.fact)) and tip.wording and "metadata" in wording:
+            return command
+        writer.write_model.load_whole([claim.slot])
+        if (tip := decider.snapshots.get(claim.fact)) and tip.wording and "metadata" in wording:
             contents.load(digests=[tip.wording])
             own = contents.claim(claim.fact, tip.wording).metadata
             wording["metadata"] = own | wording["metadata"]
-        spans = desk.fold.slot(claim.slot).fact(claim.fact).spans
-        if expires and end_of(spans, request.dates(writer.commit.recorded_at)[0]) == FOREVER:
+        spans = decider.fold.slot(claim.slot).fact(claim.fact).spans
+        if expires and end_of(spans, command.dates(writer.commit.recorded_at)[0]) == FOREVER:
             del wording["type"]
-        return replace(request, wording=wording)
+        return replace(command, wording=wording)
 
 
-def _as_stored(writer: Writer, proposed: Proposed) -> Request:
+def _as_stored(writer: Writer, proposed: Proposed) -> Command:
     named = proposed.named
-    request = proposed.request
+    command = proposed.command
     if named:
-        request = replace(
-            request,
-            subject=request.subject or named.subject,
-            predicate=request.predicate or named.predicate,
+        command = replace(
+            command,
+            subject=command.subject or named.subject,
+            predicate=command.predicate or named.predicate,
         )
-    return vocabulary_of(writer.session, writer.head).apply(replace(request, exclusive=False), None)
+    return vocabulary_of(writer.session, writer.head).apply(replace(command, exclusive=False), None)
 
 
 def _unchanged(writer: Writer, reading: Reading, since: int) -> bool:
@@ -188,20 +190,20 @@ def _unchanged(writer: Writer, reading: Reading, since: int) -> bool:
 
 def _objection(writer: Writer, proposed: Proposed, *, stored: bool) -> str | None:
     """Why the ledger, as it is now, will not take this."""
-    request, contents, tip = proposed.request, writer.contents, writer.tip
+    command, contents, tip = proposed.command, writer.contents, writer.write_model
     try:
-        request.dates(writer.commit.recorded_at)
+        command.dates(writer.commit.recorded_at)
     except InvalidInput as error:
         return str(error)
     named = contents.find(proposed.named.id) if proposed.named and stored else None
     if named:
         tip.load_whole([named.slot])
         if not end_of(
-            tip.desk.fold.slot(named.slot).fact(named.fact).spans, writer.commit.recorded_at
+            tip.decider.fold.slot(named.slot).fact(named.fact).spans, writer.commit.recorded_at
         ):
             return "the fact that it names has stopped holding in the meantime"
     identity = _as_stored(writer, proposed).identity()
-    if request.op == "end" or identity.whole_slot or not (claim := contents.known(identity)):
+    if command.op == "end" or identity.whole_slot or not (claim := contents.known(identity)):
         return None
     writes = tip.undone.live(linked_writes(writer.session, writer.head, [claim.slot]))
     withdrawn = (
@@ -214,7 +216,7 @@ def _objection(writer: Writer, proposed: Proposed, *, stored: bool) -> str | Non
     drawn = [w.basis for w in writes if w.fact == claim.fact and w.basis and w.seq < last]
     contents.load(digests=drawn)
     quotes = [str((contents.value(basis) or {}).get("quote") or "").lower() for basis in drawn]
-    quote = str((request.basis or {})["quote"]).lower()
+    quote = str((command.basis or {})["quote"]).lower()
     if any(earlier and (earlier in quote or quote in earlier) for earlier in quotes):
         return f"the same words gave this fact before, and #{last} took it back"
     return None

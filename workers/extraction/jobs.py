@@ -9,15 +9,15 @@ from ...ledger.base.display import excerpt
 from ...ledger.db.session import Session
 from ...ledger.errors import EverwasError, InvalidInput, Unavailable
 from ...ledger.store.extraction_queue import Extraction, Rejected
-from ...ledger.store.heads import Address, Head, read_head, scope_name
+from ...ledger.store.heads import BranchRef, Head, read_head, scope_name
 from ...ledger.store.hydration import read_commits
-from ...ledger.store.log import HERE
+from ...ledger.store.log import IN_BRANCH
 from ..job_locks import is_taken, turn
-from ..models.chat import Busy, Hopeless
+from ..models.chat import PermanentModelError, TransientModelError
 from ..shutdown import Stopped
 from .extractor import Extractor
 
-_ROW = f"{HERE} AND seq = %(seq)s"
+_ROW = f"{IN_BRANCH} AND seq = %(seq)s"
 _DUE = """
 SELECT (SELECT name FROM everwas.branches WHERE scope = e.scope AND branch = e.branch), seq
 FROM everwas.extractions e
@@ -55,7 +55,7 @@ RETURNING s.name
 """
 _LIST = f"""
 SELECT seq, state, model, attempts, error, CASE state WHEN 'pending' THEN retry_at END, result
-FROM everwas.extractions WHERE {HERE} AND seq BETWEEN %(first)s AND %(last)s
+FROM everwas.extractions WHERE {IN_BRANCH} AND seq BETWEEN %(first)s AND %(last)s
   AND (%(all)s OR state IN ('pending', 'failed'))
 ORDER BY seq
 """
@@ -63,7 +63,7 @@ ORDER BY seq
 log = logging.getLogger("everwas")
 
 
-def attempt(extractor: Extractor, address: Address, seq: int, most: int) -> list[str] | None:
+def attempt(extractor: Extractor, address: BranchRef, seq: int, most: int) -> list[str] | None:
     """Try the job once, and return the notes of its writes. None if somebody else is at it."""
     database = extractor.database
     with database.session() as session:
@@ -76,7 +76,7 @@ def attempt(extractor: Extractor, address: Address, seq: int, most: int) -> list
             [(go, model)] = session.rows(_ATTEMPT, job) or [(False, None)]
         try:
             if go and not (model := model or extractor.model):
-                raise Hopeless("no chat model is set; set EVERWAS_EXTRACTOR")
+                raise PermanentModelError("no chat model is set; set EVERWAS_EXTRACTOR")
             if go:
                 return extractor.extract(address, seq, str(model))
         except Stopped:
@@ -87,14 +87,14 @@ def attempt(extractor: Extractor, address: Address, seq: int, most: int) -> list
             said = str(error) if isinstance(error, EverwasError) else excerpt(repr(error), 300)
             log.debug("extraction of #%d in scope %d failed: %s", seq, head.scope, said)
             with database.session() as session:
-                final = isinstance(error, Hopeless | InvalidInput)
-                wait = error.seconds or 0 if isinstance(error, Busy) else 0
+                final = isinstance(error, PermanentModelError | InvalidInput)
+                wait = error.seconds or 0 if isinstance(error, TransientModelError) else 0
                 session.rows(_FAILED, job | {"error": said, "final": final, "wait": float(wait)})
         return []
 
 
 def finish(
-    extractor: Extractor, address: Address, seq: int, most: int
+    extractor: Extractor, address: BranchRef, seq: int, most: int
 ) -> tuple[Extraction, list[str]]:
     """Try the job here, or wait for whoever is at it. Raises if it is then still to do.
 
@@ -118,7 +118,7 @@ def work(extractor: Extractor, scope: int, most: int) -> bool:
         name, due = scope_name(session, scope), session.rows(_DUE, {"scope": scope})
     if name is None or extractor.model is None:
         return False
-    tried = (attempt(extractor, Address(name, branch), seq, most) for branch, seq in due)
+    tried = (attempt(extractor, BranchRef(name, branch), seq, most) for branch, seq in due)
     return any(notes is not None for notes in tried)
 
 

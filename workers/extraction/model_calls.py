@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ...ledger.base.display import printable
-from ...ledger.base.times import Calendar, unstamp
+from ...ledger.base.times import Calendar, parse_timestamp
 from ...ledger.base.validation import check_json
 from ...ledger.errors import InvalidInput
 from ...ledger.model.conversations import ASSISTANTS, Turn, read_turns
@@ -14,7 +14,7 @@ from ...ledger.model.identity import Identity
 from ...ledger.model.ids import new_id
 from ...ledger.model.rendering import clip
 from ...ledger.model.results import ERASED, Claim, Commit, claim_of
-from ..models.chat import Busy, Hopeless, Reply
+from ..models.chat import PermanentModelError, Reply, TransientModelError
 from ..shutdown import pause
 from .changes import Item
 from .prompt import Question, Unreadable, parts, read_items
@@ -41,7 +41,7 @@ class Source(NamedTuple):
             raise InvalidInput(f"the source of commit #{commit.seq} has been erased")
         turns = read_turns(messages, asked.get("metadata"), calendar)
         said_at = commit.writes[0].said_at if commit.writes else commit.recorded_at
-        said_at = min(said_at, unstamp(asked["said_at"])) if "said_at" in asked else said_at
+        said_at = min(said_at, parse_timestamp(asked["said_at"])) if "said_at" in asked else said_at
         kept = (turn.less_recalled() for turn in turns if not turn.instructs)
         left_out = ("tool", "function") + (() if asked.get("assistant") else ASSISTANTS)
         return cls(commit, [turn for turn in kept if turn.text], said_at, left_out)
@@ -83,13 +83,13 @@ def read(
             reading.items.append(item := _checked(said, n, question, checker))
             if item.proposed is None:
                 continue
-            request, named = item.proposed.request, item.proposed.named
+            command, named = item.proposed.command, item.proposed.named
             item.needs = reading.provisional.get(named.id) if named else None
-            if request.op != "end" and (request.object is not None or request.text):
-                identity = request.identity(named and _identity(named))
-                earlier.append(claim_of(new_id(), identity.body(), request.given_wording()))
+            if command.op != "end" and (command.object is not None or command.text):
+                identity = command.identity(named and _identity(named))
+                earlier.append(claim_of(new_id(), identity.body(), command.given_wording()))
                 reading.provisional[earlier[-1].id] = item
-            if named in earlier and request.op != "remember":
+            if named in earlier and command.op != "remember":
                 earlier.remove(named)
     return reading
 
@@ -105,9 +105,9 @@ def _checked(said: Any, part: int, question: Question, checker: Checker) -> Item
     except InvalidInput as error:
         item.reason = str(error)
     else:
-        request = item.proposed.request
-        declared = checker.vocabulary.find(request.predicate)
-        item.exclusive = declared.exclusive if declared else request.exclusive
+        command = item.proposed.command
+        declared = checker.vocabulary.find(command.predicate)
+        item.exclusive = declared.exclusive if declared else command.exclusive
     return item
 
 
@@ -124,13 +124,13 @@ def _items(ask: Callable[[Question], Reply], question: Question, replies: list[s
             if faults and (call < _CALLS_A_PART or len(faults) == len(items)):
                 raise Unreadable(f"an item does not fit the schema: {faults[0]}")
             return items
-        except Busy as error:
+        except TransientModelError as error:
             if call == _CALLS_A_PART:
                 raise
             pause(0.5 * call if error.seconds is None else error.seconds)
         except Unreadable as error:
             if call == _CALLS_A_PART:
-                raise Hopeless(
+                raise PermanentModelError(
                     f"the model's reply is of no use, {call} times over: {error}"
                 ) from None
     raise AssertionError

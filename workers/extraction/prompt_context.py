@@ -6,10 +6,10 @@ from ...ledger.db.session import Session
 from ...ledger.model.conversations import is_message
 from ...ledger.model.identity import name_key
 from ...ledger.model.results import Claim
-from ...ledger.queries.points import Place
+from ...ledger.queries.points import Position
 from ...ledger.store.contents import Contents
 from ...ledger.store.heads import Head
-from ...ledger.store.log import STRETCH, along
+from ...ledger.store.log import IN_SEGMENT, query_segments
 from ...projections.search.keywords import Keywords
 from ...projections.search.queries import open_indexes
 from ...projections.search.searcher import Searcher, basic_facts
@@ -19,7 +19,7 @@ from ...projections.state.queries import read_facts
 FACTS_SHOWN = 30
 _NAMES_SHOWN = 40
 
-_LATEST = f"SELECT fact FROM everwas.writes WHERE {STRETCH} ORDER BY seq DESC, n DESC LIMIT 500"
+_LATEST = f"SELECT fact FROM everwas.writes WHERE {IN_SEGMENT} ORDER BY seq DESC, n DESC LIMIT 500"
 # The keys of a name's spellings share their first half. The exact one comes first.
 _PREDICATE = """
 SELECT (SELECT body::json ->> 'predicate' FROM everwas.claims
@@ -39,7 +39,7 @@ def related_facts(
     session: Session, head: Head, text: str, keywords: Keywords, searcher: Searcher
 ) -> list[Claim]:
     """Search hits, and then profile facts, which a message may overturn without naming them."""
-    at = Place(head, head.seq, head.now)
+    at = Position(head, head.seq, head.now)
     while True:
         indexes = open_indexes(session, "", at, Filter.of(), keywords)
         if sum(index.known for index in indexes) <= FACTS_SHOWN:
@@ -56,7 +56,7 @@ def related_facts(
 def names_in_use(session: Session, head: Head) -> tuple[list[str], list[str]]:
     """The commonest subjects and predicates of the latest writes."""
     contents = Contents(session, head)
-    contents.load(fact for (fact,) in along(session, head, _LATEST))
+    contents.load(fact for (fact,) in query_segments(session, head, _LATEST))
     claims = [contents.claim(fact) for fact in sorted(contents.claims)]
     subjects = Counter(c.subject for c in claims if c.subject and not is_message(c))
     predicates = Counter(claim.predicate for claim in claims if claim.predicate)

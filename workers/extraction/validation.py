@@ -9,7 +9,7 @@ from ...ledger.base.display import as_text, excerpt
 from ...ledger.base.times import Calendar
 from ...ledger.base.validation import check_json, check_words
 from ...ledger.errors import InvalidInput
-from ...ledger.model.commands import Request, make_request
+from ...ledger.model.commands import Command, make_command
 from ...ledger.model.conversations import Turn
 from ...ledger.model.identity import folded
 from ...ledger.model.predicates import Vocabulary
@@ -32,7 +32,7 @@ _TRUTHS = {"true": True, "false": False}
 class Proposed:
     """A write that the source supports. `named` may come from an earlier item."""
 
-    request: Request
+    command: Command
     named: Claim | None
     caveats: list[str]
 
@@ -76,10 +76,10 @@ class Checker:
             if declared and not declared.exclusive:
                 arguments["exclusive"] = False  # The declaration decides.
         op: Op = "remember" if kind in ("new", "reconfirm") else kind
-        request = make_request(op, self.actor, self.calendar, arguments)
+        command = make_command(op, self.actor, self.calendar, arguments)
         basis = {"quote": quote, "model": self.model}
         basis |= {"inferred": dates.inferred} if dates.inferred else {}
-        return Proposed(replace(request, basis=basis), named, caveats)
+        return Proposed(replace(command, basis=basis), named, caveats)
 
     def slots(self, item: Any, question: Question) -> set[Slot]:
         """The slots that an item speaks of, as far as that can be told even if it is rejected."""

@@ -20,8 +20,7 @@ from .files.json_rows import array_of, json_rows, looks_like_json
 from .files.sqlite import columns, is_sqlite
 from .files.text import open_text
 from .model import Store
-from .stores import diffmem, graphiti, mcp_memory, mem0, temporalmem
-from .stores import graph_databases as graphs
+from .stores import diffmem, graph_databases, graphiti, mcp_memory, mem0, temporalmem
 
 Rows = Callable[[], Iterator[tuple[str, Any]]]
 
@@ -44,7 +43,7 @@ def recognise(
     if scheme in ("postgres", "postgresql"):
         return mem0.store(partial(mem0.in_pgvector, source, table), edits)
     if scheme in ("bolt", "neo4j"):
-        found = graphiti.store(partial(graphs.neo4j, source))
+        found = graphiti.store(partial(graph_databases.neo4j, source))
     elif scheme:
         raise InvalidInput("a URL to import from starts with bolt://, neo4j:// or postgresql://")
     else:
@@ -92,8 +91,8 @@ def _in_file(path: Path, edits: Path | None, encoding: str | None) -> Store | No
         if _is_history(path):
             raise _no_owners(path)
         raise InvalidInput(f"{path} is a SQLite file, but neither mem0's nor temporalmemai's")
-    if graphs.is_kuzu(path):
-        return graphiti.store(partial(graphs.kuzu, path))
+    if graph_databases.is_kuzu(path):
+        return graphiti.store(partial(graph_databases.kuzu, path))
     if zipfile.is_zipfile(path) and (found := _in_export(path, encoding)):
         return found
     with open_text(path, encoding, None) as (beginning, _):

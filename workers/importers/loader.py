@@ -10,21 +10,21 @@ from datetime import datetime
 from typing import Any
 
 from ...ledger.base.display import excerpt, printable
-from ...ledger.base.times import FOREVER, Calendar, stamp
+from ...ledger.base.times import FOREVER, Calendar, format_timestamp
 from ...ledger.base.validation import check_name
 from ...ledger.db.pool import Database
 from ...ledger.errors import InvalidInput
-from ...ledger.model.commands import Envelope, Request, make_envelope, make_request
+from ...ledger.model.commands import Command, CommitMetadata, make_command, make_commit_metadata
 from ...ledger.model.fact_types import Types
 from ...ledger.model.ids import new_id
 from ...ledger.model.results import Commit, Fact
-from ...ledger.queries.points import Place
-from ...ledger.store import extraction_queue as sources
+from ...ledger.queries.points import Position
+from ...ledger.store import extraction_queue
 from ...ledger.store.contents import Contents
 from ...ledger.store.declarations import vocabulary_of
-from ...ledger.store.heads import Address, read_head
+from ...ledger.store.heads import BranchRef, read_head
 from ...ledger.store.hydration import read_commits
-from ...ledger.store.log import HERE, commit_records
+from ...ledger.store.log import IN_BRANCH, commit_records
 from ...ledger.store.reverts import read_reverts, runs_of, undone_by
 from ...ledger.writing.batch import in_batches
 from ...ledger.writing.bulk.history_notes import bounded
@@ -40,14 +40,14 @@ _COMMITS_AT_ONCE = 50
 
 _KNOWN = f"""
 SELECT key FROM unnest(%(keys)s::text[]) wanted, LATERAL (
-    SELECT key FROM everwas.requests WHERE {HERE} AND key = wanted COLLATE "C" LIMIT 1) r
+    SELECT key FROM everwas.requests WHERE {IN_BRANCH} AND key = wanted COLLATE "C" LIMIT 1) r
 """
 _FIRST_FROM = (
-    f"SELECT key FROM everwas.requests WHERE {HERE} AND key >= %(key)s ORDER BY key LIMIT 1"
+    f"SELECT key FROM everwas.requests WHERE {IN_BRANCH} AND key >= %(key)s ORDER BY key LIMIT 1"
 )
 _KEYS_OF = f"""
 SELECT key FROM everwas.requests
-WHERE {HERE} AND (seq IN (SELECT unnest(%(seqs)s::bigint[]))) IS TRUE
+WHERE {IN_BRANCH} AND (seq IN (SELECT unnest(%(seqs)s::bigint[]))) IS TRUE
 """
 _WITH_KEY = """
 SELECT s.name FROM everwas.scopes s, LATERAL (
@@ -107,7 +107,10 @@ class Loader:
                 elif isinstance(found, Note):
                     report.notes.append(found.text)
                 elif pickled := _pickled(found):
-                    row = owners.setdefault(found.owner, len(owners)), stamp(found.at or FOREVER)
+                    row = (
+                        owners.setdefault(found.owner, len(owners)),
+                        format_timestamp(found.at or FOREVER),
+                    )
                     spool.execute("INSERT INTO entries VALUES (?, ?, ?)", (*row, pickled))
                 else:
                     report.skipped += _skipped(found, "it is nested too deeply")
@@ -127,15 +130,15 @@ class Loader:
         return report
 
     def facts(self, owner: str | None, where: dict[str, Any]) -> list[Fact]:
-        address = Address(self._scope_of(owner, alone=False))
+        address = BranchRef(self._scope_of(owner, alone=False))
         with self.database.session() as session:
             head = read_head(session, address)
             only = Filter.of(where=where, status="any")
-            return read_facts(session, Place(head, head.seq, head.now), only)
+            return read_facts(session, Position(head, head.seq, head.now), only)
 
     def last_said(self, owner: str | None, key: str) -> dict[str, str]:
         with self.database.session() as session:
-            head = read_head(session, Address(self._scope_of(owner, alone=False)))
+            head = read_head(session, BranchRef(self._scope_of(owner, alone=False)))
             pages = (read_commits(session, head, n, n + 500) for n in range(0, head.seq, 500))
             said = (write.fact for page in pages for commit in page for write in commit.writes)
             return {str(claim.metadata[key]): claim.text for claim in said if key in claim.metadata}
@@ -145,7 +148,7 @@ class Loader:
         with self.database.session() as session:
             prefix = f"{self.store.name} {_digest(key)[:32]} "
             for (name,) in session.rows(_WITH_KEY, {"key": prefix}):
-                head = read_head(session, Address(name))
+                head = read_head(session, BranchRef(name))
                 stored = session.value(_FIRST_FROM, head.params(key=prefix))
                 owner = json.loads(stored.removeprefix(prefix))
                 if owner is not None and self._scope_of(owner, alone=False) == name:
@@ -154,7 +157,7 @@ class Loader:
 
     def commits_from(self, stores: Collection[str]) -> Iterator[Commit]:
         with self.database.session() as session:
-            head = read_head(session, Address(self._scope_of(None, alone=False)))
+            head = read_head(session, BranchRef(self._scope_of(None, alone=False)))
             undone = undone_by(read_reverts(session, head))
             records = commit_records(session, head, 0, head.seq)
             live = (each for each in records if each.basis and not undone.has(each.seq))
@@ -182,11 +185,13 @@ class Loader:
             return check_name(self.scope.replace("{}", name), "scope")
         beneath = check_name(f"{self.scope}/{name}", "scope")
         with self.database.session() as session:
-            head, prefix = read_head(session, Address(self.scope)), f"{self.store.name} "
+            head, prefix = read_head(session, BranchRef(self.scope)), f"{self.store.name} "
             first = session.value(_FIRST_FROM, head.params(key=prefix)) or ""
             if first.startswith(prefix):
                 return self.scope if first[len(prefix) + 33 :] == json.dumps(owner) else beneath
-            return self.scope if alone and not read_head(session, Address(beneath)).seq else beneath
+            return (
+                self.scope if alone and not read_head(session, BranchRef(beneath)).seq else beneath
+            )
 
     def _load(self, scope: str, entries: Iterator[Entry], report: StoreImport) -> None:
         inferred = Counter(report.inferred)
@@ -198,7 +203,7 @@ class Loader:
             for batch in in_batches(entries, _ENTRIES_AT_ONCE, lambda e: len(str(e.source))):
                 keys = [self._key(entry) for entry in batch]
                 known = {key for (key,) in session.rows(_KNOWN, start.params(keys=keys))}
-                ready: list[tuple[Entry, Envelope, list[tuple[Said, Request]]]] = []
+                ready: list[tuple[Entry, CommitMetadata, list[tuple[Said, Command]]]] = []
                 for entry, key in zip(batch, keys, strict=True):
                     report.already += entry.already
                     earlier_commits += entry.earlier_commits
@@ -207,62 +212,62 @@ class Loader:
                     elif checked := self._check(entry, start.now, report):
                         known.add(key)
                         ready.append((entry, *checked))
-                writer.prefetch([request for *_, writes in ready for _, request in writes])
-                for entry, envelope, writes in ready:
+                writer.prefetch([command for *_, writes in ready for _, command in writes])
+                for entry, meta, writes in ready:
                     report.imported += entry.records
-                    self._commit(writer, entry, envelope, writes, creates=start.seq == 0)
+                    self._commit(writer, entry, meta, writes, creates=start.seq == 0)
                     inferred.update(said.inferred for said, _ in writes if said.inferred)
                 writer.flush()
                 if self.extract:
                     keys = [key for entry, key in zip(batch, keys, strict=True) if entry.source]
-                    sources.queue_by_keys(session, start, keys, self.model)
+                    extraction_queue.queue_by_keys(session, start, keys, self.model)
             if self.extract and earlier_commits:
                 keys = [
                     key for (key,) in session.rows(_KEYS_OF, start.params(seqs=earlier_commits))
                 ]
-                sources.queue_by_keys(session, start, keys, self.model)
+                extraction_queue.queue_by_keys(session, start, keys, self.model)
         report.scopes[scope] = report.scopes.get(scope, 0) + writer.head.seq - start.seq
         report.inferred = dict(inferred)
         report.notes += (f"in {excerpt(scope)}, {note}" for note in writer.notes)
 
     def _check(
         self, entry: Entry, now: datetime, report: StoreImport
-    ) -> tuple[Envelope, list[tuple[Said, Request]]] | None:
+    ) -> tuple[CommitMetadata, list[tuple[Said, Command]]] | None:
         """An entry with anything that cannot be stored is skipped whole."""
         actor = label(entry.actor) or self.actor or self.store.name
-        writes: list[tuple[Said, Request]] = []
+        writes: list[tuple[Said, Command]] = []
 
-        def checked(said: Said) -> Request:
+        def checked(said: Said) -> Command:
             arguments = {
                 "said_at": entry.at,
                 "source": entry.source,
                 "message": entry.message,
             } | said.arguments
-            request = make_request(
+            command = make_command(
                 said.op if said.old is None else "remember", actor, self.calendar, arguments
             )
-            said_at = min(request.said_at or now, entry.at or now, now)
+            said_at = min(command.said_at or now, entry.at or now, now)
             basis = {"inferred": said.inferred} if said.inferred else None
-            request = replace(request, said_at=said_at, basis=basis)
-            request.dates(now)
-            return request
+            command = replace(command, said_at=said_at, basis=basis)
+            command.dates(now)
+            return command
 
         try:
-            envelope = make_envelope(
+            meta = make_commit_metadata(
                 actor, step=label(entry.step), source=entry.source, message=entry.message
             )
             writes += ((said, checked(said)) for said in entry.writes)
         except InvalidInput as error:
             report.skipped += _skipped(entry, str(error))
             return None
-        return envelope, writes
+        return meta, writes
 
     def _commit(
         self,
         writer: Writer,
         entry: Entry,
-        envelope: Envelope,
-        writes: list[tuple[Said, Request]],
+        meta: CommitMetadata,
+        writes: list[tuple[Said, Command]],
         *,
         creates: bool,
     ) -> None:
@@ -271,20 +276,20 @@ class Loader:
         basis: dict[str, Any] = {"store": self.store.name}
         if head.seq == 0:
             basis["cannot_tell"] = self.store.cannot_tell
-        writer.begin(replace(envelope, basis=basis), stated, head.now if creates else None)
-        for said, request in writes:
+        writer.begin(replace(meta, basis=basis), stated, head.now if creates else None)
+        for said, command in writes:
             if said.old is not None and (old := self._known(writer, said.old)):
-                request = replace(request, op=said.op, named=old)
-            writer.write(request)
+                command = replace(command, op=said.op, named=old)
+            writer.write(command)
         writer.seal(self._key(entry), _digest(None))
 
     def _known(self, writer: Writer, claim: dict[str, Any]) -> str | None:
         try:
-            request = make_request("remember", "", self.calendar, claim)
+            command = make_command("remember", "", self.calendar, claim)
         except InvalidInput:
             return None  # It could not be stored either, and was reported then.
         found = writer.contents.known(
-            vocabulary_of(writer.session, writer.head).apply(request, None).identity()
+            vocabulary_of(writer.session, writer.head).apply(command, None).identity()
         )
         return found and found.fact
 

@@ -13,7 +13,7 @@ class Reply(NamedTuple):
     fault: str | None = None
 
 
-class Busy(Unavailable):
+class TransientModelError(Unavailable):
     """A failure that may pass. The server may have said how many `seconds` to wait."""
 
     def __init__(self, message: str, seconds: float | None = None) -> None:
@@ -21,7 +21,7 @@ class Busy(Unavailable):
         self.seconds = seconds
 
 
-class Hopeless(Unavailable):
+class PermanentModelError(Unavailable):
     """The model answers, but not usefully, so asking it again later would be no better."""
 
 

@@ -14,7 +14,7 @@ from ...ledger.base.display import excerpt
 from ...ledger.errors import Unavailable
 from ...ledger.limits import MAX_RESPONSE_BYTES
 from ..fork_safety import no_fork
-from .chat import Busy, Hopeless
+from .chat import PermanentModelError, TransientModelError
 from .redaction import keep_out_of_logs, masked, secrets_of
 
 if TYPE_CHECKING:
@@ -36,15 +36,15 @@ class Declined(Unavailable):
     """The server will not take the request as it is."""
 
 
-class Forbidden(Declined, Hopeless):
+class Forbidden(Declined, PermanentModelError):
     """The server answered 403, which may be about the key or be a firewall's dislike of a text."""
 
 
-class Crashed(Busy):
+class Crashed(TransientModelError):
     """The server answered 500, which may be caused by the request or by trouble of its own."""
 
 
-class Throttled(Busy):
+class Throttled(TransientModelError):
     """The server is overloaded or the caller is past its rate, so any request has to wait."""
 
 
@@ -77,30 +77,34 @@ class Endpoint:
                 for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > MAX_RESPONSE_BYTES:
-                        raise Busy(f"{where} sent over the limit of {MAX_RESPONSE_BYTES:,} bytes")
+                        raise TransientModelError(
+                            f"{where} sent over the limit of {MAX_RESPONSE_BYTES:,} bytes"
+                        )
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise Busy(f"{where} cannot be reached: {type(error).__name__}") from None
+            raise TransientModelError(
+                f"{where} cannot be reached: {type(error).__name__}"
+            ) from None
         if not response.is_success:
             raise self._failure(where, response, content[:2_000].decode(errors="replace"))
         try:
             return read(json.loads(content))
         except _MISSHAPEN as error:  # Its own message may quote the reply.
             fault = type(error).__name__
-        raise Busy(f"{where} gave a reply that cannot be read: {fault}")
+        raise TransientModelError(f"{where} gave a reply that cannot be read: {fault}")
 
     def _failure(self, where: str, response: "httpx.Response", text: str) -> Unavailable:
         status, said = response.status_code, masked(text, secrets_of(self.url, self.key))
         message = f"{where} answered {status}: {excerpt(said, 160)}"
         if status in (401, 403) or (status == 400 and _ABOUT_THE_KEY.search(text)):
             advice = f"check {self.key_setting}" if self.key else f"{self.key_setting} is not set"
-            return (Forbidden if status == 403 else Hopeless)(f"{message}; {advice}")
+            return (Forbidden if status == 403 else PermanentModelError)(f"{message}; {advice}")
         wait = retry_after(response.headers)
         if status == 500:
             return Declined(message) if _ABOUT_THE_SIZE.search(text) else Crashed(message, wait)
         if status in (429, 503):
             return Throttled(message, wait)
         if status in (408, 409) or response.is_server_error:
-            return Busy(message, wait)
+            return TransientModelError(message, wait)
         return Declined(message)
 
     @cached_property
@@ -108,7 +112,9 @@ class Endpoint:
         import httpx
 
         if self.key and not (self.key.isascii() and self.key.isprintable()):
-            raise Hopeless(f"{self.key_setting} has a line break, or a character that is not ASCII")
+            raise PermanentModelError(
+                f"{self.key_setting} has a line break, or a character that is not ASCII"
+            )
         parts = urlsplit(self.url)
         user, password = (unquote(part or "") for part in (parts.username, parts.password))
         keep_out_of_logs(parts.hostname)

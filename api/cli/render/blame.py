@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ....ledger.model import rendering as phrases
+from ....ledger.model import rendering
 from ....ledger.model.results import Event, Write
 from ....ledger.queries.blame import Blame
 from .changes import MARGIN, effect, long_text_diff, mark, request_text, text_diff
@@ -18,7 +18,7 @@ def blame(life: Blame) -> Iterator[Line]:
     fact = life.fact
     yield line(*claim_parts(fact))
     yield from wording(fact, 2)
-    when = phrases.periods_text(fact.periods, most=6)
+    when = rendering.periods_text(fact.periods, most=6)
     status = (fact.status, f"bold {STATUS_STYLES.get(fact.status, 'red')}")
     yield indented(2, status, f" · holds {when or 'at no time'}")
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ....ledger.model import rendering as phrases
+from ....ledger.model import rendering
 from ....ledger.model.results import Claim, Commit, Event, Origin, Receipt, Write
 from ....ledger.queries.diff import Change, Diff, Supersession
 from .facts import CLAIM_CHARS, claim_parts, claim_text, origin_parts, said, successor, wording
@@ -44,7 +44,7 @@ def mark(kind: str) -> list[Part]:
 
 def effect(change: Change | Event) -> list[Part]:
     """The time that a change gained or lost, and why."""
-    when = phrases.periods_text(change.periods)
+    when = rendering.periods_text(change.periods)
     other = change.by and f"{successor(change.fact, change.by)} ({change.by.short_id})"
     if isinstance(change, Change) and change.only_at_start:
         reasons = [when, "as this commit is only on the starting side"]
@@ -110,7 +110,9 @@ def diff(found: Diff) -> Iterator[Line]:
     yield from (
         line(),
         line(
-            (f"{phrases.count(len(found.changes), 'change')}: ", "bold"), ", ".join(counts), window
+            (f"{rendering.count(len(found.changes), 'change')}: ", "bold"),
+            ", ".join(counts),
+            window,
         ),
     )
 
@@ -121,7 +123,7 @@ def commit(made: Commit) -> Iterator[Line]:
     for event in made.events:
         events[event.write].append(event)
     heading = None
-    if (act := phrases.act(made)) or not made.writes:
+    if (act := rendering.act(made)) or not made.writes:
         yield from _heading(made, made.hash)
         yield indented(
             2, (act or ("changes nothing" if made.source is None else "stores this source"), "bold")
@@ -150,8 +152,8 @@ def log(commits: Sequence[Commit]) -> Iterator[Line]:
 def logs(found: Mapping[str, Sequence[Commit]]) -> Iterator[Line]:
     for scope, commits in found.items():
         yield from (line((scope, "bold underline")), *log(commits), line())
-    total = phrases.count(sum(map(len, found.values())), "commit")
-    yield line((f"{total} in {phrases.count(len(found), 'scope')}", "bold"))
+    total = rendering.count(sum(map(len, found.values())), "commit")
+    yield line((f"{total} in {rendering.count(len(found), 'scope')}", "bold"))
 
 
 def receipt(made: Receipt) -> Iterator[Line]:
@@ -166,7 +168,7 @@ def receipt(made: Receipt) -> Iterator[Line]:
 
 
 def request_text(write: Write, limit: int = CLAIM_CHARS) -> str:
-    claim = phrases.arrow(write.fact, "*") if write.whole_slot else claim_text(write.fact, limit)
+    claim = rendering.arrow(write.fact, "*") if write.whole_slot else claim_text(write.fact, limit)
     return f"{write.op} {claim}"
 
 
@@ -225,7 +227,7 @@ def _supersession(replaced: Supersession) -> Iterator[Line]:
     where = f"  #{replaced.seq} {replaced.step or ''}"
     ids = f"  {old.short_id} ⇒ {new.short_id}"
     lines = list(long_text_diff(old, new, 4))
-    before = phrases.arrow(old, phrases.clip(" ".join(phrases.value_text(old).split()), 60))
+    before = rendering.arrow(old, rendering.clip(" ".join(rendering.value_text(old).split()), 60))
     yield indented(
         2, (before, "red"), " ⇒ ", (successor(old, new), "green"), (ids, "yellow"), (where, "dim")
     )

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ....ledger.base.display import as_text
-from ....ledger.base.times import brief
-from ....ledger.model import rendering as phrases
+from ....ledger.base.times import format_short
+from ....ledger.model import rendering
 from ....ledger.model.results import Claim, Commit, Fact, Origin
 from .terminal import Line, Part, indented, line
 
@@ -17,11 +17,11 @@ WHOLE = sys.maxsize  # As a limit: a review shows all that it asks to accept.
 
 
 def short(text: str, limit: int = CLAIM_CHARS) -> str:
-    return phrases.clip(" ⏎ ".join(text.splitlines()), limit)
+    return rendering.clip(" ⏎ ".join(text.splitlines()), limit)
 
 
 def claim_text(claim: Claim, limit: int = CLAIM_CHARS) -> str:
-    return phrases.arrow(claim, short(phrases.value_text(claim), limit))
+    return rendering.arrow(claim, short(rendering.value_text(claim), limit))
 
 
 def claim_parts(claim: Claim, style: str = "bold", limit: int = CLAIM_CHARS) -> list[Part]:
@@ -31,14 +31,14 @@ def claim_parts(claim: Claim, style: str = "bold", limit: int = CLAIM_CHARS) -> 
 def successor(old: Claim, new: Claim) -> str:
     """`new`, less the subject and predicate where they are those of `old`."""
     same_slot = (old.subject, old.predicate) == (new.subject, new.predicate)
-    return short(phrases.value_text(new), 60) if same_slot else short(claim_text(new), 80)
+    return short(rendering.value_text(new), 60) if same_slot else short(claim_text(new), 80)
 
 
 def wording(claim: Claim, indent: int, limit: int = CLAIM_CHARS) -> Iterator[Line]:
     """What a claim says beyond its triple."""
-    if not phrases.said_in_words(claim) and (text := phrases.own_text(claim)):
+    if not rendering.said_in_words(claim) and (text := rendering.own_text(claim)):
         yield indented(indent, short(text, limit))
-    if details := phrases.details(claim):
+    if details := rendering.details(claim):
         yield indented(indent, (short(" · ".join(details), limit), "dim"))
 
 
@@ -51,7 +51,7 @@ def origin_parts(origin: Origin | Commit) -> list[Part]:
         step,
         f"  {origin.actor}",
         merger and f", merged by {merger}",
-        (f"  {brief(origin.recorded_at)}", "dim"),
+        (f"  {format_short(origin.recorded_at)}", "dim"),
     ]
 
 
@@ -59,9 +59,13 @@ def said(origin: Origin | Commit, indent: int, limit: int = _SOURCE_CHARS) -> It
     """The message and the source, and when that was said if it was not when it was recorded."""
     if origin.message:
         yield indented(indent, short(origin.message, limit))
-    earlier = isinstance(origin, Origin) and brief(origin.said_at) != brief(origin.recorded_at)
+    earlier = isinstance(origin, Origin) and format_short(origin.said_at) != format_short(
+        origin.recorded_at
+    )
     when = (
-        (f"said {brief(origin.said_at)}", "dim") if isinstance(origin, Origin) and earlier else None
+        (f"said {format_short(origin.said_at)}", "dim")
+        if isinstance(origin, Origin) and earlier
+        else None
     )
     quote = origin.quote if isinstance(origin, Origin) else None
     if origin.source is not None:
@@ -85,7 +89,7 @@ def _spoken(source: object) -> str:
 
 
 def fact_lines(fact: Fact, lead: Sequence[tuple[str, str]] = ()) -> Iterator[Line]:
-    when = phrases.periods_text(fact.periods, most=2) or "at no time"
+    when = rendering.periods_text(fact.periods, most=2) or "at no time"
     status = (f"  {fact.status}", STATUS_STYLES.get(fact.status, "red"))
     parts = [
         (claim_text(fact), "bold"),
@@ -99,7 +103,7 @@ def fact_lines(fact: Fact, lead: Sequence[tuple[str, str]] = ()) -> Iterator[Lin
 def facts(found: Sequence[Fact]) -> Iterator[Line]:
     for fact in found:
         yield from fact_lines(fact)
-    yield line((phrases.count(len(found), "fact"), "dim"))
+    yield line((rendering.count(len(found), "fact"), "dim"))
 
 
 def candidates(claims: Sequence[Claim], most: int = 25) -> Iterator[Line]:

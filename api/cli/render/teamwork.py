@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ....ledger.base.times import brief
-from ....ledger.model import rendering as phrases
+from ....ledger.base.times import format_short
+from ....ledger.model import rendering
 from ....ledger.model.results import Fact
 from ....ledger.queries.diff import Change
 from ....ledger.versioning.conflicts import Clash
@@ -21,7 +21,7 @@ DRY_RUN = line(("Dry run: nothing was stored.", "bold yellow"))
 def outcome(done: Outcome) -> Iterator[Line]:
     yield from _changes(done)
     yield from (line(), *notes(done.notes))
-    what = phrases.act(done) or "changes nothing"
+    what = rendering.act(done) or "changes nothing"
     if done.repeated:
         yield line(f"Commit #{done.seq}, which {what}, was already stored under this key.")
     elif done.dry_run:
@@ -41,8 +41,8 @@ def reverted(done: Reverted) -> Iterator[Line]:
         [
             (scope, "bold"),
             f"#{each.seq}",
-            phrases.count(len(each.diff.changes), "change"),
-            phrases.act(each),
+            rendering.count(len(each.diff.changes), "change"),
+            rendering.act(each),
         ]
         for scope, each in done.scopes.items()
     ]
@@ -61,10 +61,11 @@ def reverted(done: Reverted) -> Iterator[Line]:
     for scope, names in done.branches.items():
         yield line(("LEFT ALONE ", "bold yellow"), f"{scope} has matches on {', '.join(names)} too")
     staying = sum(len(each.survivors) for each in done.scopes.values())
+    verb = "Would revert" if done.dry_run else "Reverted"
     counts = [
-        f"{'Would revert' if done.dry_run else 'Reverted'} in {phrases.count(len(rows), 'scope')}",
+        f"{verb} in {rendering.count(len(rows), 'scope')}",
         done.already and f"{len(done.already):,} already done",
-        staying and f"{phrases.count(staying, 'fact')} kept by others' words",
+        staying and f"{rendering.count(staying, 'fact')} kept by others' words",
     ]
     yield line(("; ".join(count for count in counts if count) + ".", "bold"))
     yield (
@@ -96,8 +97,13 @@ def proposals(found: Sequence[Proposal]) -> Iterator[Line]:
             else ("conflicts", "red")
             if each.conflicts
             else "open",
-            *(each.actor, brief(each.proposed_at), str(len(each.new)), str(len(each.updates))),
-            phrases.clip(each.message or "", 60),
+            *(
+                each.actor,
+                format_short(each.proposed_at),
+                str(len(each.new)),
+                str(len(each.updates)),
+            ),
+            rendering.clip(each.message or "", 60),
         ]
         for each in found
     ]
@@ -105,7 +111,9 @@ def proposals(found: Sequence[Proposal]) -> Iterator[Line]:
 
 
 def proposal(found: Proposal) -> Iterator[Line]:
-    yield line((found.name, "bold"), f"  proposed by {found.actor}, {brief(found.proposed_at)}")
+    yield line(
+        (found.name, "bold"), f"  proposed by {found.actor}, {format_short(found.proposed_at)}"
+    )
     yield from [indented(2, found.message)] if found.message else []
     if found.new:
         yield from (line(), line((f"NEW MEMORIES ({len(found.new):,})", "bold")))
@@ -130,9 +138,8 @@ def proposal(found: Proposal) -> Iterator[Line]:
     yield from clashes(found.conflicts)
     if found.decided_at:
         reason = f": {found.reason}" if found.reason else "."
-        yield line(
-            f"{found.status.capitalize()} by {found.decided_by}, {brief(found.decided_at)}{reason}"
-        )
+        when = format_short(found.decided_at)
+        yield line(f"{found.status.capitalize()} by {found.decided_by}, {when}{reason}")
     else:
         held = f" --expect-effect {found.effect}" if found.effect else ""
         yield line((f"everwas accept {found.name}{held}, or everwas reject {found.name}", "dim"))
@@ -150,7 +157,7 @@ def _survivors(done: Outcome) -> Iterator[Line]:
 
 
 def _standing(fact: Fact) -> list[Part]:
-    details = [phrases.periods_text(fact.periods) or "at no time", *phrases.details(fact)]
+    details = [rendering.periods_text(fact.periods) or "at no time", *rendering.details(fact)]
     return [*claim_parts(fact, ""), "  " + " · ".join(details)]
 
 
@@ -168,7 +175,7 @@ def _proposed(change: Change, found: Proposal, *, with_source: bool = True) -> I
         yield from show_changes.text_diff(change.previous_text, change.fact.text, 4)
     if sign != "-" or change.previous:
         yield from wording(change.fact, 4, WHOLE)
-    if change.previous and (was := phrases.details(change.previous)) != phrases.details(
+    if change.previous and (was := rendering.details(change.previous)) != rendering.details(
         change.fact
     ):
         yield indented(4, (f"was: {' · '.join(was) or 'no type, confidence or metadata'}", "dim"))

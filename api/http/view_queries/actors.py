@@ -10,7 +10,7 @@ from ....ledger.errors import NotFound
 from ....ledger.queries.selection import Selection
 from ....ledger.rules.intervals import add, within, without
 from ....ledger.store.heads import Head
-from ....ledger.store.reverts import Runs, Undone, read_reverts, runs_of, undone_by
+from ....ledger.store.reverts import CommitSet, Runs, read_reverts, runs_of, undone_by
 from .log_pages import Entry, read_entries
 from .windows import Window
 
@@ -48,7 +48,7 @@ def trace(session: Session, main: Head, scope: str, only: Selection) -> Trace | 
         return None
     dead = undone_by(read_reverts(session, main))
     writes = {write for write in picked.writes if not dead.has(*write)}
-    live = Undone(without(picked.commits, dead.commits), writes)
+    live = CommitSet(without(picked.commits, dead.commits), writes)
     seqs = _seqs(_touched(picked))
     latest = read_entries(session, main, nlargest(_LATEST, seqs), _ROWS)
     return Trace(scope, len(seqs), len(_seqs(_touched(live))), latest, [name for (name,) in rows])
@@ -70,7 +70,7 @@ def revert_arguments(
     return arguments | {"points": [] if inside == touched else _seqs(inside)}
 
 
-def _touched(picked: Undone) -> Runs:
+def _touched(picked: CommitSet) -> Runs:
     runs = runs_of(seq for seq, _ in picked.writes)
     add(runs, picked.commits)
     return runs

@@ -16,24 +16,24 @@ from ....ledger.queries.diff import (
     describe_diff,
     lasting_events,
 )
-from ....ledger.queries.points import Place
+from ....ledger.queries.points import Position
 from ....ledger.store.heads import Head
-from ....ledger.store.log import EVENT_COLUMNS, HERE, STRETCH, along
+from ....ledger.store.log import EVENT_COLUMNS, IN_BRANCH, IN_SEGMENT, query_segments
 
 _LARGEST_BATCH = 2_000
 
 _NEWEST_FIRST = f"""
 SELECT e.* FROM everwas.commits c, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE {HERE} AND seq = c.seq AND n > CASE WHEN c.seq = %(seq)s THEN %(n)s ELSE 0 END
+    WHERE {IN_BRANCH} AND seq = c.seq AND n > CASE WHEN c.seq = %(seq)s THEN %(n)s ELSE 0 END
     ORDER BY n LIMIT %(batch)s) e
-WHERE {HERE} AND c.seq > %(start)s AND c.seq <= %(seq)s
+WHERE {IN_BRANCH} AND c.seq > %(start)s AND c.seq <= %(seq)s
 ORDER BY c.seq DESC LIMIT %(batch)s
 """
 _LIVES = f"""
 SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE {STRETCH} AND fact = wanted AND seq > %(start)s AND seq <= %(end)s
+    WHERE {IN_SEGMENT} AND fact = wanted AND seq > %(start)s AND seq <= %(end)s
     ORDER BY seq, write NULLS FIRST, n) e
 """
 
@@ -50,8 +50,8 @@ class DiffPage:
 
 def diff_page(
     session: Session,
-    start: Place,
-    end: Place,
+    start: Position,
+    end: Position,
     after: tuple[int, int] | None,
     offset: int,
     limit: int,
@@ -79,7 +79,7 @@ def diff_page(
     return DiffPage(start.seq, end.seq, sorted(changes, key=lambda c: -c.seq), onward)
 
 
-def diff_counts(session: Session, start: Place, end: Place) -> dict[str, int]:
+def diff_counts(session: Session, start: Position, end: Position) -> dict[str, int]:
     """How many changes of each kind the whole diff has. This reads all of its events."""
     if _have_parted(start, end):
         return {**Counter(change.kind for change in compare(session, start, end).changes)}
@@ -87,7 +87,7 @@ def diff_counts(session: Session, start: Place, end: Place) -> dict[str, int]:
     return {**Counter(CHANGE_KINDS[record.kind] for record in records)}
 
 
-def _have_parted(start: Place, end: Place) -> bool:
+def _have_parted(start: Position, end: Position) -> bool:
     return start.seq > min(end.seq, start.head.shared_with(end.head))
 
 
@@ -119,7 +119,7 @@ def _lives(
     wanted = {fact for event in events for fact in (event.fact, event.by) if fact}
     while wanted := wanted - lives.keys():
         lives.update({fact: [] for fact in wanted})
-        rows = along(session, head, _LIVES, facts=array(wanted), start=start, end=end)
+        rows = query_segments(session, head, _LIVES, facts=array(wanted), start=start, end=end)
         for record in sorted((EventRecord(*row) for row in rows), key=lambda record: record[:2]):
             lives[record.fact].append(record)
         # Past a successor that came and went, a change names the fact that followed it.
@@ -131,7 +131,7 @@ def _batches(
     session: Session, head: Head, start: int, after: tuple[int, int], batch: int
 ) -> Iterator[list[EventRecord]]:
     """Events, newest commit first, in batches that grow while more are asked for."""
-    for part in reversed(head.stretches(after[0])):
+    for part in reversed(head.segments(after[0])):
         seq, n = after if after[0] <= part.upto else (part.upto, 0)
         while seq > start:
             params = part.params(start=start, seq=seq, n=n, batch=batch)

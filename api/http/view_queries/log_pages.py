@@ -11,36 +11,38 @@ from ....ledger.store.heads import Head
 from ....ledger.store.hydration import assemble
 from ....ledger.store.log import (
     EVENT_COLUMNS,
-    HERE,
+    IN_BRANCH,
+    IN_SEGMENT,
     LATEST_EVENT,
-    STRETCH,
     WRITE_COLUMNS,
-    along,
     commits_at,
     hash_order,
+    query_segments,
     writes_at,
 )
-from ....ledger.store.reverts import Revert, Undone, read_reverts
+from ....ledger.store.reverts import CommitSet, Revert, read_reverts
 
 _SAID = "AND op <> 'restate'"  # A declaration's own writes say nothing new.
 
 _OF_ACTOR = f"""
 SELECT seq FROM everwas.commits c
-WHERE {STRETCH} AND seq > %(start)s AND seq <= %(end)s AND (
+WHERE {IN_SEGMENT} AND seq > %(start)s AND seq <= %(end)s AND (
     actor = %(actor)s OR %(actor)s = ANY (reverters) OR (
-        SELECT true FROM everwas.writes WHERE {HERE} AND seq = c.seq AND actor = %(actor)s LIMIT 1))
+        SELECT true FROM everwas.writes
+        WHERE {IN_BRANCH} AND seq = c.seq AND actor = %(actor)s LIMIT 1))
 ORDER BY seq DESC LIMIT %(limit)s
 """
 _FIRST_ROWS = f"""
 SELECT r.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
-    SELECT {{}} FROM everwas.{{}} WHERE {STRETCH} AND seq = wanted {{}} ORDER BY n LIMIT %(rows)s) r
+    SELECT {{}} FROM everwas.{{}} WHERE {IN_SEGMENT} AND seq = wanted {{}}
+    ORDER BY n LIMIT %(rows)s) r
 """
 _FIRST_EVENTS = _FIRST_ROWS.format(EVENT_COLUMNS, "events", "")
 _FIRST_WRITES = _FIRST_ROWS.format(WRITE_COLUMNS, "writes", _SAID)
 _SIZES = f"""
 SELECT wanted,
-       (SELECT n FROM everwas.events WHERE {STRETCH} AND seq = wanted ORDER BY n DESC LIMIT 1),
-       (SELECT n FROM everwas.writes WHERE {STRETCH} AND seq = wanted {_SAID}
+       (SELECT n FROM everwas.events WHERE {IN_SEGMENT} AND seq = wanted ORDER BY n DESC LIMIT 1),
+       (SELECT n FROM everwas.writes WHERE {IN_SEGMENT} AND seq = wanted {_SAID}
         ORDER BY n DESC LIMIT 1)
 FROM unnest(%(seqs)s::bigint[]) wanted
 """
@@ -48,7 +50,7 @@ _WORDING_BEFORE = f"""
 SELECT at_seq, wanted, e.wording
 FROM unnest(%(seqs)s::bigint[], %(facts)s::uuid[]) asked (at_seq, wanted), LATERAL (
     SELECT wording FROM everwas.events
-    WHERE {STRETCH} AND fact = wanted AND seq < at_seq {LATEST_EVENT}) e
+    WHERE {IN_SEGMENT} AND fact = wanted AND seq < at_seq {LATEST_EVENT}) e
 """
 
 
@@ -96,7 +98,9 @@ def log_page(
     """The last `limit` commits in `(start, end]`, or of those in which `actor` had a part."""
     seqs = list(range(end, max(start, end - limit - 1), -1))
     if actor is not None:
-        found = along(session, head, _OF_ACTOR, start=start, end=end, actor=actor, limit=limit + 1)
+        found = query_segments(
+            session, head, _OF_ACTOR, start=start, end=end, actor=actor, limit=limit + 1
+        )
         seqs = sorted((seq for (seq,) in found), reverse=True)
     entries = read_entries(session, head, seqs[:limit], rows)
     return LogPage(entries, seqs[limit - 1] if len(seqs) > limit else None)
@@ -106,8 +110,8 @@ def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> li
     """These commits, newest first, each cut down to its first `rows` events and writes."""
     records = commits_at(session, head, seqs)
     asked = {"seqs": seqs, "rows": rows}
-    events = [EventRecord(*row) for row in along(session, head, _FIRST_EVENTS, **asked)]
-    writes = {w[:2]: WriteRecord(*w) for w in along(session, head, _FIRST_WRITES, **asked)}
+    events = [EventRecord(*row) for row in query_segments(session, head, _FIRST_EVENTS, **asked)]
+    writes = {w[:2]: WriteRecord(*w) for w in query_segments(session, head, _FIRST_WRITES, **asked)}
     causes = {(event.seq, event.write) for event in events if event.write} - writes.keys()
     bare = (record._replace(reverts=None, drops=None, erases=None) for record in records)
     log: list[LogRecord] = [*bare, *writes.values(), *writes_at(session, head, causes), *events]
@@ -116,7 +120,7 @@ def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> li
     commits = assemble(sorted(log, key=hash_order), contents)
 
     sizes = dict.fromkeys(seqs, (0, 0))
-    for seq, *counts in along(session, head, _SIZES, seqs=seqs):
+    for seq, *counts in query_segments(session, head, _SIZES, seqs=seqs):
         if any(counts):
             sizes[seq] = (counts[0] or 0, counts[1] or 0)
     earlier = _claims_before(session, head, ((event.seq, event.fact) for event in events))
@@ -134,7 +138,7 @@ def _claims_before(
     """For each commit and fact, how the fact was worded before that commit, if it was known."""
     wanted = list(set(places))
     seqs, facts = [seq for seq, _ in wanted], array(fact for _, fact in wanted)
-    rows = along(session, head, _WORDING_BEFORE, seqs=seqs, facts=facts)
+    rows = query_segments(session, head, _WORDING_BEFORE, seqs=seqs, facts=facts)
     worded = {(seq, fact): wording for seq, fact, wording in rows}
     contents = Contents(session, head)
     contents.load((fact for _, fact in worded), filter(None, worded.values()))
@@ -143,7 +147,7 @@ def _claims_before(
 
 def live_reverts(session: Session, head: Head) -> list[Revert]:
     """The reverts that have not been reverted themselves, oldest first."""
-    dead, live = Undone(), list[Revert]()
+    dead, live = CommitSet(), list[Revert]()
     for revert in sorted(read_reverts(session, head), key=lambda revert: -revert.seq):
         if not dead.has(revert.seq):
             dead.include(revert.undoes)

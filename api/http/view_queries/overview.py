@@ -10,7 +10,7 @@ from ....ledger.model.results import Period, periods_of
 from ....ledger.queries.blame import events_of
 from ....ledger.rules.intervals import Span, Spans
 from ....ledger.store.heads import Head
-from ....ledger.store.log import STRETCH, along, commits_at
+from ....ledger.store.log import IN_SEGMENT, commits_at, query_segments
 
 _BARS = 240
 _BARS_KEPT = 50_000
@@ -20,7 +20,7 @@ _ACTIVITY = f"""
 SELECT last, e.* FROM unnest(%(starts)s::bigint[], %(ends)s::bigint[]) bar (start, last), LATERAL (
     SELECT count(*) FILTER (WHERE kind = 'asserted'), count(*) FILTER (WHERE kind = 'reconfirmed'),
            count(*) FILTER (WHERE kind IN ('retracted', 'superseded'))
-    FROM everwas.events WHERE {STRETCH} AND seq > start AND seq <= last) e
+    FROM everwas.events WHERE {IN_SEGMENT} AND seq > start AND seq <= last) e
 """
 # The keys of one name's spellings lie side by side. This takes one step of the index for each.
 _NEXT_SPELLING = """
@@ -78,7 +78,7 @@ class Activity:
         kept = self._counts
         new = {c.seq: [0, 0, 0] for c in commits if (c.hash, width) not in kept}
         starts = [(seq - 1) // width * width for seq in new]
-        for seq, *found in along(session, head, _ACTIVITY, starts=starts, ends=list(new)):
+        for seq, *found in query_segments(session, head, _ACTIVITY, starts=starts, ends=list(new)):
             new[seq] = [a + b for a, b in zip(new[seq], found, strict=True)]
         kept.update({(c.hash, width): new[c.seq] for c in commits if c.seq in new})
         if len(kept) > _BARS_KEPT:

@@ -9,16 +9,16 @@ from ....ledger.base.display import excerpt
 from ....ledger.base.times import BEGINNING, TICK, Calendar
 from ....ledger.db.session import Session
 from ....ledger.errors import InvalidInput
-from ....ledger.queries.points import Locator
+from ....ledger.queries.points import PointResolver
 from ....ledger.store.heads import Head
-from ....ledger.store.log import STRETCH, along, commits_at
+from ....ledger.store.log import IN_SEGMENT, commits_at, query_segments
 
 _LATEST_COMMITS = 12
 _CLOCK = re.compile(r"(?<![\d:+-])\d\d?:\d\d(:\d\d([.,]\d)?)?", re.ASCII)
 _DATE_AND_OFFSET = re.compile(r"(\d{4}-\d\d-\d\d) (UTC\S*)", re.ASCII)
 
 _LAST_BY = f"""
-SELECT seq FROM everwas.commits WHERE {STRETCH} AND recorded_at <= %(moment)s
+SELECT seq FROM everwas.commits WHERE {IN_SEGMENT} AND recorded_at <= %(moment)s
 ORDER BY recorded_at DESC, seq DESC LIMIT 1
 """
 
@@ -33,7 +33,9 @@ class Window:
     last_at: datetime | None
 
 
-def find_window(at: Locator, calendar: Calendar, start: str | None, end: str | None) -> Window:
+def find_window(
+    at: PointResolver, calendar: Calendar, start: str | None, end: str | None
+) -> Window:
     """Each end is a point or a time. By default the window is the last few commits.
 
     The window starts after a point, but includes what was recorded at a time.
@@ -96,4 +98,6 @@ def _as_point(text: str) -> str:
 
 
 def _last_by(session: Session, head: Head, moment: datetime) -> int:
-    return max((seq for (seq,) in along(session, head, _LAST_BY, moment=moment)), default=0)
+    return max(
+        (seq for (seq,) in query_segments(session, head, _LAST_BY, moment=moment)), default=0
+    )

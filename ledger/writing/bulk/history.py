@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from ...base.times import BEGINNING, stamp
+from ...base.times import BEGINNING, format_timestamp
 from ...db.pool import Database
 from ...errors import InvalidInput, NotFound
 from ...format.records import EventRecord, WriteRecord
-from ...model.commands import Envelope, Request
+from ...model.commands import Command, CommitMetadata
 from ...model.fact_types import Types
-from ...store.heads import Address
+from ...store.heads import BranchRef
 from ..batch import in_batches
 from ..unit_of_work import unit_of_work
 from ..writer import Writer
@@ -25,7 +25,7 @@ class Row(NamedTuple):
     """One write of a history. `where` names it in an error, such as "line 7"."""
 
     where: str
-    request: Request
+    command: Command
     step: str | None = None
     recorded_at: datetime | None = None
     chars: int = 0  # Of the file that it took, roughly.
@@ -43,7 +43,7 @@ class Imported:
 
 
 def import_rows(
-    database: Database, address: Address, actor: str, types: Types, rows: Iterable[Row]
+    database: Database, address: BranchRef, actor: str, types: Types, rows: Iterable[Row]
 ) -> Imported:
     """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
     made: Counter[type] = Counter()
@@ -55,7 +55,7 @@ def import_rows(
 
     def add(batch: list[Row]) -> None:
         nonlocal current
-        writer.prefetch([row.request for row in batch])
+        writer.prefetch([row.command for row in batch])
         for row in batch:
             try:
                 if current != (row.step, row.recorded_at) or writer.is_full:
@@ -63,8 +63,8 @@ def import_rows(
                         writer.seal()
                     _begin(writer, row, creates_scope=start.seq == start.branch == 0)
                     current = row.step, row.recorded_at
-                watcher.expect(row.where, row.request.said_at or row.recorded_at)
-                writer.write(row.request)
+                watcher.expect(row.where, row.command.said_at or row.recorded_at)
+                writer.write(row.command)
             except (InvalidInput, NotFound) as error:
                 raise InvalidInput(f"{row.where}: {error}") from error
             while writer.notes:
@@ -86,20 +86,20 @@ def import_rows(
 
 
 def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:
-    head, request, stated = writer.head, row.request, row.recorded_at
+    head, command, stated = writer.head, row.command, row.recorded_at
     if stated and not creates_scope:
         raise InvalidInput(
             "recorded_at: only an import that creates its scope may state it, and this scope "
             "exists; import into a new scope, or call the field said_at"
         )
     if stated and stated > head.now:
-        raise InvalidInput(f"recorded_at: {stamp(stated)} is in the future")
+        raise InvalidInput(f"recorded_at: {format_timestamp(stated)} is in the future")
     if stated == BEGINNING:
         raise InvalidInput("recorded_at: the first instant of year 1 stands for no time")
     if stated and stated < head.recorded_at:
         raise InvalidInput(
-            f"recorded_at: {stamp(stated)} is before that of the row above, "
-            f"{stamp(head.recorded_at)}; give it on every row, oldest first"
+            f"recorded_at: {format_timestamp(stated)} is before that of the row above, "
+            f"{format_timestamp(head.recorded_at)}; give it on every row, oldest first"
         )
-    envelope = Envelope(request.actor, row.step, request.message, request.source)
-    writer.begin(envelope, stated, imported_at=head.now if creates_scope else None)
+    meta = CommitMetadata(command.actor, row.step, command.message, command.source)
+    writer.begin(meta, stated, imported_at=head.now if creates_scope else None)

@@ -8,8 +8,8 @@ from collections import deque
 from datetime import datetime
 from typing import NamedTuple
 
-from ...base.disk_cache import Spill
-from ...base.times import FOREVER, brief
+from ...base.disk_cache import DiskCache
+from ...base.times import FOREVER, format_short
 from ...errors import InvalidInput
 from ...format.records import EventRecord, WriteRecord
 from ...rules.events import LOSSES
@@ -36,8 +36,10 @@ class RowWatcher:
 
     def __init__(self) -> None:
         self._expected: deque[tuple[str, datetime | None]] = deque()
-        self._facts = Spill[_Row](50_000)  # For each fact, the row that starts it latest.
-        self._ends = Spill[_Row]()  # For each fact or slot, the undated row that ends it latest.
+        self._facts = DiskCache[_Row](50_000)  # For each fact, the row that starts it latest.
+        self._ends = DiskCache[
+            _Row
+        ]()  # For each fact or slot, the undated row that ends it latest.
         self._current: tuple[_Row, WriteRecord] | None = None
         self._refusal: str | None = None
         self._notes: list[str] = []
@@ -77,7 +79,8 @@ class RowWatcher:
             if write.gives and not row.told_at and event.spans[0][0] > row.start:
                 self.note(
                     f"{row.where} has no said_at, so it counts as said now, and replaces a value "
-                    f"that the scope had from {brief(event.spans[0][0])}, after its own start"
+                    f"that the scope had from {format_short(event.spans[0][0])}, "
+                    "after its own start"
                 )
         elif earlier.start >= row.start and end_of(event.spans, earlier.start):
             undated = not row.told_at and not earlier.told_at
@@ -86,13 +89,14 @@ class RowWatcher:
             elif row.told_at in (None, earlier.told_at):
                 self.note(
                     f"{row.where} overrides {earlier.where} from its very start, "
-                    f"{brief(earlier.start)}, only because it is further down in the file"
+                    f"{format_short(earlier.start)}, only because it is further down in the file"
                 )
 
     def _refuse(self, row: _Row, other: _Row, verb: str) -> None:
         self._refusal = self._refusal or (
-            f"{row.where}: this holds from {brief(row.start)} on, so it would wipe out "
-            f"{other.where}, which {verb} {brief(other.start)}; rows with no said_at apply in the "
+            f"{row.where}: this holds from {format_short(row.start)} on, so it would wipe out "
+            f"{other.where}, which {verb} {format_short(other.start)}; "
+            "rows with no said_at apply in the "
             f"order written, so {_REMEDY}"
         )
 
@@ -106,6 +110,6 @@ def _is_open(write: WriteRecord) -> bool:
     return write.valid_to in (None, FOREVER)
 
 
-def _keep_latest(rows: Spill[_Row], key: str, row: _Row) -> None:
+def _keep_latest(rows: DiskCache[_Row], key: str, row: _Row) -> None:
     if (kept := rows.get(key)) is None or kept.start <= row.start:
         rows[key] = row

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from ....ledger.base.canonical_json import canonical
 from ....ledger.base.display import printable
 from ....ledger.errors import InvalidInput
-from ....ledger.format.consistency import sound
+from ....ledger.format.consistency import validate_records
 from ....ledger.format.encoding import parse_line
 from ....ledger.format.records import FORMATS, CommitRecord, Record, Said, newer_format
-from ....ledger.store.heads import Address
+from ....ledger.store.heads import BranchRef
 
 MANIFEST = "verify/export.json"
 # Keeps the chain out of `git log -p`, and line endings as they were hashed.
@@ -27,7 +27,7 @@ def stem_of(seq: int) -> str:
     return f"verify/{seq // 1000:04}/{seq:07}"
 
 
-def fixed_files(address: Address, erasures: list[str], highest_format: int) -> dict[str, str]:
+def fixed_files(address: BranchRef, erasures: list[str], highest_format: int) -> dict[str, str]:
     """The manifest and Git's attributes, for commits of which none has a higher format."""
     applied = {"erasures": erasures} if erasures else {}
     manifest = canonical({"format": highest_format, **address._asdict(), **applied}) + "\n"
@@ -53,7 +53,7 @@ class Files(NamedTuple):
         return cls(str(folder), [path.relative_to(folder).as_posix() for path in found], read)
 
 
-def read_address(files: Files) -> Address:
+def read_address(files: Files) -> BranchRef:
     """The scope and branch that were exported. An export of an unknown format is refused."""
     try:
         manifest = json.loads(files.read(MANIFEST) or b"")
@@ -61,7 +61,7 @@ def read_address(files: Files) -> Address:
         if type(stated) is not int or stated < 1:
             raise ValueError(stated)
         if stated in FORMATS:
-            return Address(str(manifest["scope"]), str(manifest["branch"]))
+            return BranchRef(str(manifest["scope"]), str(manifest["branch"]))
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InvalidInput(
             f"{files.name} is not an everwas export: cannot read {MANIFEST}"
@@ -79,7 +79,7 @@ def read_erasures(files: Files) -> set[str]:
 
 def read_records(files: Files) -> Iterator[Record]:
     """The records of an export's files, in the order that the database gives them."""
-    return sound(_records(files))
+    return validate_records(_records(files))
 
 
 def _records(files: Files) -> Iterator[Record]:

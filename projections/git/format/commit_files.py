@@ -6,7 +6,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from ....ledger.base.canonical_json import canonical
-from ....ledger.base.disk_cache import Spill
+from ....ledger.base.disk_cache import DiskCache
 from ....ledger.errors import Unavailable
 from ....ledger.format.encoding import line
 from ....ledger.format.records import (
@@ -18,17 +18,17 @@ from ....ledger.format.records import (
     provenance,
     references,
 )
-from ....ledger.store.contents import Shelf
+from ....ledger.store.contents import ContentCache
 from ....ledger.store.hydration import assemble
 from .chain_files import stem_of
-from .markdown import Gist
+from .markdown import CommitSummary
 from .pages import Pages
 
 _RECORDS_AT_ONCE = 2_000
 _BYTES_IN_MEMORY = 4_000_000
 
 
-class Chapter:
+class ExportedCommit:
     """One commit: its `gist` for people, the pages that it has `changed`, and its two files.
 
     Those are written over whatever `hashed` and `content` held.
@@ -36,7 +36,7 @@ class Chapter:
 
     def __init__(self, record: CommitRecord, hashed: IO[bytes], content: IO[bytes]) -> None:
         self.record = record
-        self.gist = Gist()
+        self.gist = CommitSummary()
         self.changed: set[str] = set()
         self.sources: set[str] = set()
         self._sha = hashlib.sha256()
@@ -59,29 +59,29 @@ class Chapter:
         return {f"{stem}.commit": self._hashed, f"{stem}.content": self._content}
 
 
-def chapters(records: Iterable[Record], pages: Pages) -> Iterator[Chapter]:
+def chapters(records: Iterable[Record], pages: Pages) -> Iterator[ExportedCommit]:
     """Each is added to `pages` before it comes, and lasts until the next is asked for."""
-    shelf, brought, spent = Shelf(), Spill[bool](50_000), set[str]()
-    shelf.claims, shelf.contents = Spill(10_000), Spill(10_000)
-    chapter: Chapter | None = None
+    cache, brought, spent = ContentCache(), DiskCache[bool](50_000), set[str]()
+    cache.claims, cache.contents = DiskCache(10_000), DiskCache(10_000)
+    chapter: ExportedCommit | None = None
     pending: list[LogRecord] = []
 
-    def take_in(chapter: Chapter) -> None:
+    def take_in(chapter: ExportedCommit) -> None:
         piece, content = [chapter.record, *pending], list[Said]()
         for facts, digests in map(references, piece):
             for key in (*facts, *digests):
                 if key not in brought:
                     brought[key] = True
-                    content.append(shelf.record(key))
+                    content.append(cache.record(key))
         chapter.write(pending, content)
-        [part] = assemble(piece, shelf)
+        [part] = assemble(piece, cache)
         chapter.gist.add(part)
         chapter.changed |= pages.add_events(part.events)
         chapter.sources |= (sources := _sources(piece))
         spent.update(sources)
         pending.clear()
 
-    def finished(chapter: Chapter) -> Iterator[Chapter]:
+    def finished(chapter: ExportedCommit) -> Iterator[ExportedCommit]:
         take_in(chapter)
         chapter.changed |= pages.add_entry(chapter.gist)
         for digest in chapter.sources:
@@ -98,12 +98,12 @@ def chapters(records: Iterable[Record], pages: Pages) -> Iterator[Chapter]:
                 # Sources can be large, and new content brings again those that are still needed.
                 if chapter and spent:
                     for digest in spent - _sources([chapter.record, *pending]):
-                        shelf.contents.pop(digest, None)
+                        cache.contents.pop(digest, None)
                 spent.clear()
-                shelf.put(record)
+                cache.put(record)
             elif isinstance(record, CommitRecord):
                 yield from finished(chapter) if chapter else ()
-                chapter = Chapter(record, hashed, content)
+                chapter = ExportedCommit(record, hashed, content)
             elif chapter:
                 # An event is shown with its write, and with that write's other events.
                 apart = not isinstance(record, EventRecord) or record.write is None

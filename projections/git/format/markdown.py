@@ -32,7 +32,7 @@ def fact_lines(claim: Claim, periods: list[Period], ending: Ending | None) -> li
     return ["- " + " · ".join([*said, when, *extras, f"`{claim.short_id}`"]) for when in whens]
 
 
-class Gist:
+class CommitSummary:
     """What is told of a commit, gathered from it a part at a time. `commit` is the first part."""
 
     commit: Commit
@@ -62,7 +62,7 @@ class Gist:
         return [wording.clip(source, _SOURCE_CHARS) for source in self._quotes or self._sources]
 
 
-def timeline_entry(gist: Gist) -> str:
+def timeline_entry(gist: CommitSummary) -> str:
     commit = gist.commit
     title = [
         f"\\#{commit.seq}",
@@ -86,7 +86,7 @@ def timeline_entry(gist: Gist) -> str:
     return "\n".join(lines) + "\n"
 
 
-def commit_message(gist: Gist) -> str:
+def commit_message(gist: CommitSummary) -> str:
     """Each of the user's lines starts with a mark, so that none can pass for a trailer."""
     commit, kinds = gist.commit, gist.kinds
     if commit.message and commit.message.strip():

@@ -13,13 +13,13 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from ....ledger.base.disk_cache import Spill
+from ....ledger.base.disk_cache import DiskCache
 from ....ledger.base.times import BEGINNING
 from ....ledger.model.results import Event, periods_of, spans_of
 from ....ledger.rules.events import LOSSES
 from ....ledger.rules.intervals import Spans, add, remove
-from ....ledger.store.heads import Address
-from .markdown import Gist, escape, fact_lines, timeline_entry
+from ....ledger.store.heads import BranchRef
+from .markdown import CommitSummary, escape, fact_lines, timeline_entry
 from .wording import count, time_text
 
 NO_SUBJECT = "Facts with no subject"
@@ -46,14 +46,14 @@ class _Page:
 
 
 class Pages:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: BranchRef) -> None:
         self._address = address
         self._imported_at: datetime | None = None
-        self._facts: MutableMapping[str, tuple[str, Spans]] = Spill(20_000)
-        self._subjects: MutableMapping[str, tuple[str, ...]] = Spill(20_000)
+        self._facts: MutableMapping[str, tuple[str, Spans]] = DiskCache(20_000)
+        self._subjects: MutableMapping[str, tuple[str, ...]] = DiskCache(20_000)
         self._folders: list[tuple[tuple[str, str], ...]] = [()]  # Each page's path and title.
-        self._pages: MutableMapping[str, _Page] = Spill(2_000)
-        self._timeline: MutableMapping[str, str] = Spill(10)
+        self._pages: MutableMapping[str, _Page] = DiskCache(2_000)
+        self._timeline: MutableMapping[str, str] = DiskCache(10)
         self._month, self._part = "", 0
         self._own: set[str] | None = None  # In a fork, the facts and pages that it has copied.
 
@@ -68,7 +68,7 @@ class Pages:
         other._folders, other._own = self._folders.copy(), set()
         return other
 
-    def add_entry(self, gist: Gist) -> set[str]:
+    def add_entry(self, gist: CommitSummary) -> set[str]:
         """Put the next commit on the timeline, and return the paths that this changes."""
         if gist.commit.seq != 1:
             return {self._extend_timeline(gist)}
@@ -140,7 +140,7 @@ class Pages:
         paths = (f"{inside}/{slug or 'subject'}-{digest[:n]}{suffix}.md" for n in range(6, 65))
         return next(path for path in paths if path not in self._pages)
 
-    def _extend_timeline(self, gist: Gist) -> str:
+    def _extend_timeline(self, gist: CommitSummary) -> str:
         month = gist.commit.recorded_at.isoformat()[:7]
         if month != self._month:
             self._month, self._part = month, 1

@@ -12,7 +12,7 @@ from ....ledger.base.display import as_text, excerpt
 from ....ledger.base.times import BEGINNING, FOREVER, Calendar
 from ....ledger.base.validation import check_object, check_words
 from ....ledger.errors import Ambiguous, InvalidInput, NotFound
-from ....ledger.model.commands import Request, make_request
+from ....ledger.model.commands import Command, make_command
 from ....ledger.model.identity import Identity
 from ....ledger.model.results import Claim, periods_of
 from ....ledger.rules.intervals import Span, Spans, add, common, without
@@ -39,7 +39,7 @@ class _Edit:
 
 def requests_for(
     writer: Writer, actor: str, removed: list[Line], added: list[Line], notes: list[str]
-) -> Iterator[tuple[str, Request]]:
+) -> Iterator[tuple[str, Command]]:
     """Each write with the place of its line. All are worked out before the first is made."""
     edits: dict[str, _Edit] = {}
     by_mark: dict[str | None, _Edit] = {}
@@ -61,9 +61,9 @@ def requests_for(
         edit = by_mark.get(line.statement) or by_mark.get(line.id)
         (edit.added if edit else new).append(line)
 
-    def request(line: Line, op: Op, arguments: dict[str, Any], source: str) -> tuple[str, Request]:
+    def command(line: Line, op: Op, arguments: dict[str, Any], source: str) -> tuple[str, Command]:
         try:
-            return line.where, make_request(op, actor, Calendar(), arguments | {"source": source})
+            return line.where, make_command(op, actor, Calendar(), arguments | {"source": source})
         except InvalidInput as error:
             raise InvalidInput(f"{line.where}: {error}") from None
 
@@ -71,10 +71,10 @@ def requests_for(
         told = [f"was: {line.raw[2:]}" for line, _ in edit.removed[:5]]
         told += (f"now: {line.raw[2:]}" for line in edit.added[:5])
         for line, op, arguments in _writes(edit):
-            yield request(line, op, arguments, "\n".join([line.where, *told]))
+            yield command(line, op, arguments, "\n".join([line.where, *told]))
     for line in new:
         arguments = _claim(line) | line.details | (_dates(line.span) if line.span else {})
-        yield request(line, "remember", arguments, f"{line.where}\nadded: {line.raw[2:]}")
+        yield command(line, "remember", arguments, f"{line.where}\nadded: {line.raw[2:]}")
 
 
 def _check_values(removed: list[Line], added: list[Line]) -> Iterator[str]:
@@ -113,7 +113,7 @@ def _is_erased(writer: Writer, prefix: str) -> bool:
 
 def _find(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
     """The fact and period that `line` shows, by its id or else by what it says."""
-    contents, tip = writer.contents, writer.tip
+    contents, tip = writer.contents, writer.write_model
     candidates = []
     try:
         candidates += [contents.find(line.id)] if line.id else []
@@ -124,11 +124,11 @@ def _find(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
     candidates += filter(None, [contents.known(_identity(line))])
     for record in candidates:
         tip.load_whole([record.slot])
-        if not (known := tip.desk.tips.get(record.fact)):
+        if not (known := tip.decider.snapshots.get(record.fact)):
             continue
         contents.load(digests=filter(None, [known.wording]))
         claim = contents.claim(record.fact, known.wording)
-        spans = tip.desk.fold.slot(record.slot).fact(record.fact).spans.copy()
+        spans = tip.decider.fold.slot(record.slot).fact(record.fact).spans.copy()
         # An earlier edit may have moved the period's ends, without the page showing it.
         same = [span for span in spans if line.span in (None, _as_shown(span))]
         for span in (same or [s for s in spans if line.span and common([s], [line.span])])[-1:]:

@@ -6,10 +6,10 @@ from ....ledger.base.display import printable
 from ....ledger.db.session import Session
 from ....ledger.errors import Conflict, InvalidInput, NotFound
 from ....ledger.limits import MAX_NAME_CHARS
-from ....ledger.model.commands import Envelope, Request
+from ....ledger.model.commands import Command, CommitMetadata
 from ....ledger.model.fact_types import Types
 from ....ledger.store.branches import create_branch
-from ....ledger.store.heads import Address, lock_head, read_head
+from ....ledger.store.heads import BranchRef, lock_head, read_head
 from ....ledger.store.log import commits_at, hash_at
 from ....ledger.versioning.merge import Resolve, merge
 from ....ledger.writing.writer import Writer
@@ -29,7 +29,7 @@ def record_edits(
     If the ledger has moved on since the pages were written, they are made on a branch from back
     then, which is merged. So a clash is found, and settled, as any other.
     """
-    main = address = Address(scope)
+    main = address = BranchRef(scope)
     head = lock_head(session, main)
     first, seq = edits_on_top(session, head, source.story)
     if not first or not _touched(source, source.story[first - 1], source.story[-1]):
@@ -42,56 +42,56 @@ def record_edits(
     [base] = commits_at(session, head, [seq])
     parent = head
     if base.merges and not source.story[first - 1].seq:
-        parent = read_head(session, Address(scope, base.merges))
+        parent = read_head(session, BranchRef(scope, base.merges))
         seq = parent.seq
     if parent is not head or seq < head.seq:
-        address = Address(scope, f"git/{tip.id[:12]}")
-        create_branch(session, parent, seq, address.branch, _envelope(tip).actor, head.now)
+        address = BranchRef(scope, f"git/{tip.id[:12]}")
+        create_branch(session, parent, seq, address.branch, _meta(tip).actor, head.now)
 
     notes: list[str] = []
     unread: list[str] = []  # The authors of commits that are taken together with a later one.
     for commit in source.story[first:]:
         if not (paths := _touched(source, before, commit)):
             continue
-        writer, envelope = Writer(session, address, types), _envelope(commit)
-        authors = ", ".join(dict.fromkeys([*unread, envelope.actor]))[:MAX_NAME_CHARS]
+        writer, meta = Writer(session, address, types), _meta(commit)
+        authors = ", ".join(dict.fromkeys([*unread, meta.actor]))[:MAX_NAME_CHARS]
         try:
             lines = _lines(source, before, commit, paths)
             asked = list(requests_for(writer, authors, *lines, notes))
         except InvalidInput:
             if commit is tip:
                 raise
-            unread.append(envelope.actor)  # The next may mend it.
+            unread.append(meta.actor)  # The next may mend it.
             continue
-        _commit(writer, envelope, asked)
+        _commit(writer, meta, asked)
         unread.clear()
         others = (printable(path) for path in paths if not _is_subject(path))
         notes += (f"{path} is not a subject's page, so its edit is not kept" for path in others)
         before = commit
     if address != main:
         writer = Writer(session, main, types)
-        writer.begin(_envelope(before))
-        merge(writer, main, address.branch, resolve, _envelope(before))
+        writer.begin(_meta(before))
+        merge(writer, main, address.branch, resolve, _meta(before))
         writer.seal()
         writer.flush()
     return notes
 
 
-def _commit(writer: Writer, envelope: Envelope, asked: list[tuple[str, Request]]) -> None:
-    writer.begin(envelope)
-    for where, request in asked:
+def _commit(writer: Writer, meta: CommitMetadata, asked: list[tuple[str, Command]]) -> None:
+    writer.begin(meta)
+    for where, command in asked:
         try:
-            writer.write(request)
+            writer.write(command)
         except (InvalidInput, NotFound) as error:
             raise InvalidInput(f"{where}: {error}") from error
     writer.seal()
     writer.flush()
 
 
-def _envelope(commit: Logged) -> Envelope:
+def _meta(commit: Logged) -> CommitMetadata:
     author = printable(commit.author)[:MAX_NAME_CHARS].strip() or "unknown"
     message = commit.message.encode(errors="replace").decode().strip()
-    return Envelope(author, step_of(commit), message or None)
+    return CommitMetadata(author, step_of(commit), message or None)
 
 
 def _touched(source: Source, before: Logged, after: Logged) -> list[str]:

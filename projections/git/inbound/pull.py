@@ -7,14 +7,14 @@ from ....ledger.base.validation import check_name
 from ....ledger.db.pool import Database
 from ....ledger.model.fact_types import Types
 from ....ledger.model.results import Commit
-from ....ledger.store.heads import Address, read_head
+from ....ledger.store.heads import BranchRef, read_head
 from ....ledger.store.hydration import read_commits
 from ....ledger.versioning.merge import Resolve
 from ....ledger.writing.unit_of_work import unit_of_work
 from ..format.chain_files import read_address
 from ..outbound.publish import edits_on_top
 from .edits import record_edits
-from .receive import Intake, opened
+from .receive import Receiver, opened
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ def pull(
 ) -> Pulled:
     with opened(where) as source, unit_of_work(database, scope, actor) as unit:
         session = unit.session
-        taken = Intake(session, scope, actor, source, diverge=True).take()
-        before = read_head(session, Address(scope)).seq
+        taken = Receiver(session, scope, actor, source, diverge=True).take()
+        before = read_head(session, BranchRef(scope)).seq
         taken.notes += record_edits(session, scope, types, source, resolve)
-        head = read_head(session, Address(scope))
+        head = read_head(session, BranchRef(scope))
         edits = read_commits(session, head, before, head.seq)
         if dry_run:
             unit.abandon()
@@ -69,8 +69,8 @@ def clone(database: Database, scope: str | None, actor: str, where: str | Path) 
         scope = check_name(read_address(source.main).scope if scope is None else scope, "scope")
         with unit_of_work(database, scope, actor) as unit:
             session = unit.session
-            taken = Intake(session, scope, actor, source, diverge=False).take()
-            head = read_head(session, Address(scope))
+            taken = Receiver(session, scope, actor, source, diverge=False).take()
+            head = read_head(session, BranchRef(scope))
             if edits_on_top(session, head, source.story)[0] < len(source.story):
                 taken.notes.append("people have committed on top of it; a pull records their edits")
     return Pulled(scope, head.seq, **vars(taken), edits=[])

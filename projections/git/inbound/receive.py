@@ -16,7 +16,7 @@ from ....ledger.format.records import CommitRecord, Record
 from ....ledger.replication.receive import DIVERGED, receive, set_aside
 from ....ledger.store import branches
 from ....ledger.store.branches import Branch
-from ....ledger.store.heads import MAIN, Address, Head, lock_head
+from ....ledger.store.heads import MAIN, BranchRef, Head, lock_head
 from ....ledger.store.log import commit_records, commits_at, hash_at, is_stored
 from ... import erase as scrub
 from ...rewind import rewind
@@ -84,11 +84,11 @@ def opened(where: str | Path) -> Iterator[Source]:
             source.notes.append("only the branch main was read, and another is checked out")
         elif checkout and checkout.tip() == tip:
             source.main = Files.in_folder(checkout.folder)
-            if loose := checkout.modified() or [
+            if autocommit := checkout.modified() or [
                 p for p in checkout.untracked() if p.startswith("subjects/")
             ]:
                 source.notes.append(
-                    f"changes that are not committed were not read, as in {loose[0]}"
+                    f"changes that are not committed were not read, as in {autocommit[0]}"
                 )
         yield source
 
@@ -101,7 +101,7 @@ def _unread(refs: dict[str, str], register: Register) -> Iterator[str]:
         yield f"{printable(', '.join(others[:5]))} in Git was not read, as {why}"
 
 
-class Intake:
+class Receiver:
     """Takes the scope's lock. Each chain is verified in full before any of it is stored."""
 
     def __init__(
@@ -198,7 +198,7 @@ class Intake:
 
     def _take_chain(self, name: str, files: Files, start: int) -> str | None:
         """Add the commits of `files`, which begin after `start`, and return the last hash."""
-        session, address, head = self._session, Address(self._scope, name), self._head(name)
+        session, address, head = self._session, BranchRef(self._scope, name), self._head(name)
         ours, shared = commit_records(session, head, start, head.seq), start
 
         def compared() -> Iterator[Record]:
@@ -241,7 +241,7 @@ class Intake:
         return found.hash
 
     def _head(self, branch: str) -> Head:
-        return lock_head(self._session, Address(self._scope, branch))
+        return lock_head(self._session, BranchRef(self._scope, branch))
 
     def _note(self, note: str) -> None:
         self._taken.notes.append(note)

@@ -10,9 +10,9 @@ from ....ledger.base.display import excerpt
 from ....ledger.db.pool import Database
 from ....ledger.db.session import Session
 from ....ledger.errors import Conflict, InvalidInput, Locked, NotFound
-from ....ledger.store.heads import MAIN, Address, read_head
+from ....ledger.store.heads import MAIN, BranchRef, read_head
 from ..checkout import Checkout
-from ..format.commit_files import Chapter
+from ..format.commit_files import ExportedCommit
 from ..format.pages import Pages
 from ..repository import MAIN_REF
 from ..verify import differs
@@ -31,7 +31,7 @@ class Exported:
     notes: list[str] = field(default_factory=list, hash=False)
 
 
-def export(database: Database, address: Address, seq: int | None, folder: Path) -> Exported:
+def export(database: Database, address: BranchRef, seq: int | None, folder: Path) -> Exported:
     """Main as it is now comes with its tags and branches. Any other point comes alone."""
     with database.session(snapshot=True, lane="models") as session:
         head = read_head(session, address).seq
@@ -52,7 +52,7 @@ def export(database: Database, address: Address, seq: int | None, folder: Path) 
 
 
 def _export(
-    session: Session, address: Address, seq: int, checkout: Checkout, whole: bool
+    session: Session, address: BranchRef, seq: int, checkout: Checkout, whole: bool
 ) -> Published:
     folder = checkout.folder
 
@@ -89,7 +89,7 @@ def _guard_files(checkout: Checkout, publisher: Publisher) -> None:
     if publisher.done and (modified := checkout.modified()):
         raise Refused(f"has changes of someone else's in {modified[0]}")
 
-    def require_untouched(chapter: Chapter, pages: Pages) -> None:
+    def require_untouched(chapter: ExportedCommit, pages: Pages) -> None:
         files: dict[str, Any] = chapter.files()
         if chapter.record.seq == publisher.done:
             files |= {path: pages.text(path) for path in pages.paths() if path not in pulled}

@@ -12,10 +12,10 @@ from ....ledger.erasure.erase import erasures
 from ....ledger.errors import Conflict
 from ....ledger.queries.selection import Selection
 from ....ledger.store.branches import Branch, Tag, list_branches, list_tags, next_name
-from ....ledger.store.heads import MAIN, Address, Head, read_head
+from ....ledger.store.heads import MAIN, BranchRef, Head, read_head
 from ....ledger.store.log import full_records, hash_at, is_stored
 from ..format.chain_files import MANIFEST, Files, fixed_files, read_address, read_erasures
-from ..format.commit_files import Chapter, chapters
+from ..format.commit_files import ExportedCommit, chapters
 from ..format.markdown import commit_message
 from ..format.pages import Pages, is_ours
 from ..format.ref_index import (
@@ -66,7 +66,7 @@ class Publisher:
     """
 
     def __init__(
-        self, session: Session, address: Address, seq: int, repository: Repository, *, whole: bool
+        self, session: Session, address: BranchRef, seq: int, repository: Repository, *, whole: bool
     ) -> None:
         self._session = session
         self._address = self._shown_as = address
@@ -83,7 +83,7 @@ class Publisher:
         self.edited: list[str] = []  # Pages that people have changed on top of the last commit.
         self.done = self._position()
         # What to do with each commit that is there already, and with the files of each new one.
-        self.on_old: Callable[[Chapter, Pages], object] = lambda chapter, pages: None
+        self.on_old: Callable[[ExportedCommit, Pages], object] = lambda chapter, pages: None
         self.on_new: Callable[[list[str]], object] = lambda paths: None
 
     def publish(self) -> Published:
@@ -184,7 +184,7 @@ class Publisher:
         for each in named:
             if each.hash and each.hash not in self._ids:
                 line = heads.get(each.name if isinstance(each, Branch) else each.branch)
-                wanted.update(part.branch for part in (line.stretches() if line else ()))
+                wanted.update(part.branch for part in (line.segments() if line else ()))
         walked = [head for head in heads.values() if head.branch in wanted]
         for branch in before.branches:
             if branch.hash and any(heads.get(branch.name) is head for head in walked):
@@ -256,7 +256,7 @@ class Publisher:
             if present not in (None, was.get(ref), wanted):
                 raise Refused(f"has someone else's {ref}")
         last = None if self._rewrites else register_commit(refs)
-        tips = sorted({*after.commits.values()} - {*before.commits.values()})
+        snapshots = sorted({*after.commits.values()} - {*before.commits.values()})
         time = max(each.created_at or BEGINNING for each in (*after.branches, *after.tags))
         made = GitCommit(
             "everwas", time, f"The branches and tags beside {MAIN}\n", {FILE: after.text()}
@@ -264,7 +264,7 @@ class Publisher:
         with self._repository.importing() as commits:
             # A first parent passes on its files, and a register has none but its own.
             first = last or commits.commit(made._replace(files={}), [])
-            mark = commits.commit(made, [first, *tips])
+            mark = commits.commit(made, [first, *snapshots])
         return moves | {REGISTER_REF: (refs.get(REGISTER_REF), commits.ids[mark])}
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ....ledger.base.display import excerpt
-from ....ledger.base.times import Calendar, stamp
+from ....ledger.base.times import Calendar, format_timestamp
 from ....ledger.base.validation import check_json, check_words
 from ....ledger.errors import InvalidInput
 from ....ledger.model.conversations import Turn, read_turns, text_of, verbatim
@@ -99,7 +99,7 @@ def _check(chat: Chat, message: Message, at: datetime | None) -> _Kept:
         role=message.role,
         name=message.name,
         content=text,
-        said_at=at and stamp(at),
+        said_at=at and format_timestamp(at),
         metadata=ids | present(attachment=message.attachment),
     )
     [turn] = read_turns(said, None, Calendar())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from ....ledger.base.disk_cache import Spill
+from ....ledger.base.disk_cache import DiskCache
 from ....ledger.model.conversations import is_message
 from ....ledger.model.results import Commit
 from .markup import shown_text
@@ -51,12 +51,12 @@ class ImportedChats:
     """Finds an app's conversation by its id, and any other by the messages that it starts with."""
 
     def __init__(self, commits: Iterable[Commit]) -> None:
-        self._by_id = Spill[Conversation](1_000)
+        self._by_id = DiskCache[Conversation](1_000)
         # Of a commit whose messages are all erased, only the step and their times are left.
-        self._erased_by_step = Spill[list[datetime]]()
-        self._by_content = Spill[list[str]]()  # Ids, by the digest of all their messages.
-        self._beginnings = Spill[str]()  # An id, by the digest of some first messages.
-        self._reserved = Spill[int]()
+        self._erased_by_step = DiskCache[list[datetime]]()
+        self._by_content = DiskCache[list[str]]()  # Ids, by the digest of all their messages.
+        self._beginnings = DiskCache[str]()  # An id, by the digest of some first messages.
+        self._reserved = DiskCache[int]()
         self._gaps: set[frozenset[int]] = set()  # Each way in which turns have been erased.
         for commit in commits:
             self._take_in(commit)

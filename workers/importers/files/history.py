@@ -15,7 +15,7 @@ from ....ledger.base.sizes import check_json_text
 from ....ledger.base.times import Calendar
 from ....ledger.base.validation import check_mapping, check_name
 from ....ledger.errors import InvalidInput
-from ....ledger.model.commands import make_request
+from ....ledger.model.commands import make_command
 from ....ledger.writing.bulk.history import Row
 from .csv_rows import csv_rows
 from .json_rows import json_rows, looks_like_json
@@ -66,11 +66,11 @@ class HistoryReader:
                 del fields["exclusive"]
             if stray := fields.keys() - _ARGUMENTS[op]:
                 raise InvalidInput(f"{min(stray)}: is not a field of a row whose op is {op}")
-            request = make_request(op, actor, self.calendar, fields)  # pyright: ignore
+            command = make_command(op, actor, self.calendar, fields)  # pyright: ignore
         except InvalidInput as error:
             raise InvalidInput(f"{where}: {error}") from None
         said = (fields[name] for name in _MAY_BE_LONG if name in fields)
-        return Row(where, request, step, recorded_at, sum(len(str(value)) for value in said))
+        return Row(where, command, step, recorded_at, sum(len(str(value)) for value in said))
 
     def _fields(self, given: object) -> dict[str, Any]:
         if not isinstance(given, dict):

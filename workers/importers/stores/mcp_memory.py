@@ -6,7 +6,7 @@ from typing import Any
 
 from ....ledger.base.times import Calendar
 from ....ledger.errors import InvalidInput
-from ....ledger.model.commands import make_request
+from ....ledger.model.commands import make_command
 from ....ledger.model.results import Fact
 from ..model import Earlier, Entry, Found, Said, Skipped, Store
 
@@ -78,7 +78,7 @@ def _claim_of(fact: Fact) -> dict[str, Any]:
 
 def _keys(claim: dict[str, Any]) -> tuple[str, ...]:
     """Digests of a claim's parts. Entries' keys are stored, so these must never change."""
-    identity = make_request("remember", "", Calendar(), claim).identity()
+    identity = make_command("remember", "", Calendar(), claim).identity()
     names = (name or "" for name in (identity.subject, identity.predicate))
     digests = (hashlib.sha256(name.encode()).hexdigest()[:32] for name in names)
     return *digests, identity.keys().value_key

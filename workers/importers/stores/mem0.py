@@ -15,7 +15,7 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from ....ledger.base.times import BEGINNING, FOREVER, stamp
+from ....ledger.base.times import BEGINNING, FOREVER, format_timestamp
 from ....ledger.base.urls import check_postgres_url
 from ....ledger.errors import InvalidInput, Unavailable
 from ..files.sqlite import read_only, scratch
@@ -179,7 +179,11 @@ def _read(memories: Memories, history: Path | None, earlier: Earlier) -> Found:
                     at = moment(row.get("updated_at")) or moment(row.get("created_at"))
                     spool.execute(
                         "INSERT INTO edits VALUES (?, ?, ?)",
-                        (stamp(at or BEGINNING), ascii(str(row["memory_id"])), _json(row)),
+                        (
+                            format_timestamp(at or BEGINNING),
+                            ascii(str(row["memory_id"])),
+                            _json(row),
+                        ),
                     )
         story = _Story(spool, earlier)
         yield from chain(story.edits(), story.unrecorded(), story.owners_found())
