@@ -52,7 +52,7 @@ def _test(wanted: Any) -> Test:
         return _has_fields(wanted)
     if isinstance(wanted, list):
         tests = [_test(item) for item in wanted]
-        return lambda value: _each(value, tests, operator.call)
+        return lambda value: _each(value, tests, lambda test, item: test(item))
     return lambda value: _equal(wanted, value)
 
 

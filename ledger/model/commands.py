@@ -88,7 +88,8 @@ class Command:
         if said_at - recorded_at > MAX_SKEW:
             raise InvalidInput(
                 f"said_at: {format_timestamp(said_at)} is after the commit's time, "
-                f"{format_timestamp(recorded_at)}; for something that will be true later, use valid_from"
+                f"{format_timestamp(recorded_at)}; for something that will be true later, "
+                "use valid_from"
             )
         said_at = min(said_at, recorded_at)
         start, end = self.valid_from or said_at, self.valid_to

@@ -1,9 +1,9 @@
-"""What the fold keeps: each slot's surface, and what lies buried under it.
+"""The state that the fold keeps for each slot: the periods that hold, and those that are shadowed.
 
-The surface is the time that each fact holds. A write that displaces other facts lays a *cover*,
-and the time that they lose is *buried* under it, so that a retraction can bring it back. ShadowedPeriod
-time belongs to the first cover that hid it. Later covers are only consulted when that one is
-lifted, which keeps a write from touching the slot's whole past.
+A write that displaces other facts leaves an `Override`. The time that they lose is kept as a
+`ShadowedPeriod`, so that a retraction can bring it back. A shadowed period belongs to the first
+override that hid it. Later overrides are only consulted when that one is retracted, which keeps a
+write from touching the slot's whole past.
 """
 
 from __future__ import annotations

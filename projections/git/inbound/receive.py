@@ -84,11 +84,11 @@ def opened(where: str | Path) -> Iterator[Source]:
             source.notes.append("only the branch main was read, and another is checked out")
         elif checkout and checkout.tip() == tip:
             source.main = Files.in_folder(checkout.folder)
-            if autocommit := checkout.modified() or [
+            if uncommitted := checkout.modified() or [
                 p for p in checkout.untracked() if p.startswith("subjects/")
             ]:
                 source.notes.append(
-                    f"changes that are not committed were not read, as in {autocommit[0]}"
+                    f"changes that are not committed were not read, as in {uncommitted[0]}"
                 )
         yield source
 
