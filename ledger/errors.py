@@ -13,7 +13,11 @@ class InvalidInput(EverwasError, ValueError):
 
 
 class Ambiguous(InvalidInput):
-    """An id prefix or a search fits several facts, which `candidates` lists."""
+    """An id prefix or a search fits several facts, where the call needs exactly one.
+
+    Attributes:
+        candidates: The facts that fit.
+    """
 
     candidates: list[Any]
 
@@ -23,14 +27,17 @@ class Ambiguous(InvalidInput):
 
 
 class NotFound(EverwasError, LookupError):
-    """No such scope, branch, fact or point."""
+    """The scope, branch, fact or point that the call names does not exist."""
 
 
 class Conflict(EverwasError):
-    """The request clashes with what is already there. Nothing was stored.
+    """The call clashes with what is already stored. Nothing was stored.
 
-    For a merge, `conflicts` lists where. If the call no longer has the effect that its caller
-    expected, `preview` is its dry run as of now.
+    Attributes:
+        conflicts: For a merge, one `Clash` for each place where the two branches disagree.
+            Otherwise empty.
+        preview: If the call no longer has the effect that its caller expected, the result of its
+            dry run as of now. Otherwise None.
     """
 
     conflicts: list[Any]
@@ -43,7 +50,7 @@ class Conflict(EverwasError):
 
 
 class Locked(EverwasError):
-    """A lock could not be had in time, or was lost. Nothing was stored."""
+    """A lock could not be acquired in time, or was lost. Nothing was stored."""
 
 
 class Unavailable(EverwasError):
@@ -51,7 +58,11 @@ class Unavailable(EverwasError):
 
 
 class Unfinished(EverwasError):
-    """Work across many scopes was done in some and not in others. `report` says which."""
+    """Work across many scopes was done in some of them and not in others.
+
+    Attributes:
+        report: The result of the work so far, which says what happened in each scope.
+    """
 
     report: Any
 
@@ -61,4 +72,4 @@ class Unfinished(EverwasError):
 
 
 class EverwasWarning(UserWarning):
-    """What a read has to tell its caller, where its result has no place for notes."""
+    """A note from a read whose result, such as a plain list, has no field for notes."""

@@ -1,4 +1,8 @@
-"""Checkpoints: every head at one moment, to be kept where the database's owner cannot reach."""
+"""Checkpoints: the hash of every branch and tag at one moment.
+
+A hash chain alone cannot show that its end was cut off, or that all of it was rewritten. A
+checkpoint that is kept out of reach of the database's owner shows both.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,7 +22,15 @@ from ..store.log import hash_at, is_stored
 
 @dataclass(frozen=True)
 class Anchor:
-    """Where a branch ended, or what a tag named."""
+    """One entry of a checkpoint: the last commit of a branch, or the commit that a tag named.
+
+    Attributes:
+        scope: The name of the scope.
+        kind: `branch` or `tag`.
+        name: The name of the branch or tag.
+        seq: The number of the commit.
+        hash: The hash of the commit, or None if `seq` is 0, which stands for the empty start.
+    """
 
     scope: str
     kind: Literal["branch", "tag"]
@@ -29,7 +41,15 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """It holds names and hashes, and nothing that was said."""
+    """The state of every branch and tag at one moment, for a later `verify` to compare with.
+
+    A checkpoint holds names and hashes, and none of the content of any fact.
+
+    Attributes:
+        format: The version of the checkpoint's format.
+        taken_at: When the checkpoint was taken, by the database's clock.
+        anchors: One entry for each branch and each tag of every scope.
+    """
 
     format: Literal[1]
     taken_at: datetime
@@ -37,7 +57,7 @@ class Checkpoint:
 
 
 def take_checkpoint(session: Session) -> Checkpoint:
-    """The session must be a snapshot."""
+    """Record every branch and tag of every scope. `session` must read from one snapshot."""
     taken_at, anchors = session.value("SELECT everwas.clock()"), list[Anchor]()
     for name in (scope.name for scope in list_scopes(session)):
         main = read_head(session, BranchRef(name))
@@ -49,6 +69,7 @@ def take_checkpoint(session: Session) -> Checkpoint:
 
 
 def read_checkpoint(file: Path) -> Checkpoint:
+    """Read a file that `everwas checkpoint` printed. Raises `InvalidInput` for any other file."""
     try:
         found = adapter(Checkpoint).validate_json(file.read_text("utf-8-sig"), strict=True)
     except OSError as error:
@@ -64,7 +85,10 @@ def read_checkpoint(file: Path) -> Checkpoint:
 
 
 def departures(session: Session, main: Head, anchors: Iterable[Anchor]) -> Iterator[str]:
-    """How a scope whose chains are sound fails to go on from `anchors`."""
+    """Yield a sentence for each of `anchors` that the scope's history no longer contains.
+
+    This compares only stored hashes, so the scope's chains must have been verified first.
+    """
     for anchor in anchors:
         name, seq = excerpt(anchor.name), anchor.seq
         if not main.scope:
@@ -73,7 +97,8 @@ def departures(session: Session, main: Head, anchors: Iterable[Anchor]) -> Itera
             tag = find_tag(session, main, anchor.name)
             if tag is None or tag.hash != anchor.hash:
                 yield f"tag {name} no longer names #{seq}"
-        elif anchor.name != MAIN:  # Its name may have gone to another branch since.
+        elif anchor.name != MAIN:
+            # Another branch may have taken this name since, so look for the commit by its hash.
             if anchor.hash and not is_stored(session, main, anchor.hash):
                 yield f"branch {name} has lost #{seq}, or that has been rewritten"
         elif hash_at(session, main, seq) == anchor.hash:

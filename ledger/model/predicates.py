@@ -15,8 +15,17 @@ from .identity import Identity
 
 @dataclass(frozen=True)
 class Predicate:
-    """If it is `exclusive`, a subject has one value at a time, and every write of it says so."""
+    """A declared predicate: the one name of a relation, and its other spellings.
 
+    Attributes:
+        name: The spelling under which facts are stored and shown.
+        exclusive: True if a subject has one value at a time, which makes every write of the
+            predicate exclusive. False if a subject may have many values.
+        aliases: Other spellings, which writes and reads take to mean `name`.
+        description: What the predicate means. The chat model sees this when it extracts facts.
+    """
+
+    # These field names are stored format: they are the keys of a declaration in a commit's basis.
     name: str
     exclusive: bool
     aliases: list[str] = field(default_factory=list, hash=False)
@@ -24,6 +33,7 @@ class Predicate:
 
 
 def check_predicate(name: object, exclusive: object, aliases: object, about: object) -> Predicate:
+    """Check the arguments of a declaration, and return it with repeated aliases removed."""
     if not isinstance(exclusive, bool):
         raise InvalidInput(f"exclusive: expected true or false, got {excerpt(exclusive)}")
     if not isinstance(aliases, list | tuple):
@@ -34,7 +44,11 @@ def check_predicate(name: object, exclusive: object, aliases: object, about: obj
 
 
 def check_aliases_size(aliases: object) -> None:
-    """The limit on a new declaration. One that was stored before the limit may be larger."""
+    """Raise `InvalidInput` if a new declaration has too many aliases, or too long ones.
+
+    This is separate from `check_predicate`, because a declaration that was stored before these
+    limits existed may exceed them and must still load.
+    """
     listed = aliases if isinstance(aliases, list | tuple) else ()
     if len(listed) > MAX_ALIASES:
         raise InvalidInput(f"aliases: {len(listed):,} names, and the limit is {MAX_ALIASES:,}")
@@ -44,40 +58,53 @@ def check_aliases_size(aliases: object) -> None:
         )
 
 
-def _folded(name: str) -> str:
-    """`lives in`, `Lives-In` and `LIVES_IN` are one spelling."""
+def _spelling_key(name: str) -> str:
+    """Return a key that is the same for `lives in`, `Lives-In` and `LIVES_IN`."""
     return re.sub(r"[\s_-]+", " ", name).casefold()
 
 
 class Vocabulary:
-    """What some declarations come to. A later one replaces an earlier one of the same name."""
+    """The predicates in force after a series of declarations.
+
+    A later declaration replaces an earlier one of the same name.
+    """
 
     def __init__(self, declarations: Iterable[Predicate] = ()) -> None:
-        self.predicates = list({_folded(each.name): each for each in declarations}.values())
+        self.predicates = list({_spelling_key(each.name): each for each in declarations}.values())
         self._by_spelling = {
-            _folded(name): each for each in self.predicates for name in (each.name, *each.aliases)
+            _spelling_key(name): each
+            for each in self.predicates
+            for name in (each.name, *each.aliases)
         }
 
     def find(self, spelling: str | None) -> Predicate | None:
-        return self._by_spelling.get(_folded(spelling)) if spelling and self.predicates else None
+        """Return the predicate that has `spelling` as its name or as an alias, if there is one."""
+        return (
+            self._by_spelling.get(_spelling_key(spelling)) if spelling and self.predicates else None
+        )
 
     def refuse_shared_spellings(self) -> None:
         """Raise `Conflict` if two of the predicates have a spelling in common."""
         owners: dict[str, Predicate] = {}
         for each in self.predicates:
             for spelling in (each.name, *each.aliases):
-                if (other := owners.setdefault(_folded(spelling), each)) is not each:
+                if (other := owners.setdefault(_spelling_key(spelling), each)) is not each:
                     raise Conflict(
                         f"{excerpt(spelling)} already stands for {excerpt(other.name)}, "
                         f"so it cannot stand for {excerpt(each.name)} too"
                     )
 
     def respell(self, identity: Identity) -> Identity:
+        """Return `identity` with its predicate in the declared spelling."""
         declared = self.find(identity.predicate)
         return identity._replace(predicate=declared.name) if declared else identity
 
     def apply(self, command: Command, named: Identity | None) -> Command:
-        """`command` in the declared spelling, and exclusive if that is declared."""
+        """Return `command` in the declared spelling, and exclusive if that is declared.
+
+        `named` is the identity of the fact that the command points at, if it points at one. Raises
+        `InvalidInput` for an exclusive write of a predicate that is declared to have many values.
+        """
         declared = self.find(command.predicate or (named and named.predicate))
         if declared is None:
             return command
@@ -91,9 +118,11 @@ class Vocabulary:
         return replace(command, predicate=declared.name, exclusive=exclusive)
 
     def as_said(self, command: Command, named: Identity | None) -> dict[str, Any] | None:
-        """What `apply` takes from `command`, so that it can be put back. None is nothing.
+        """Return the `predicate` and `exclusive` that the caller gave, before `apply`.
 
-        Within that, None stands for whatever the fact that it names turns out to have.
+        They are stored with the write, so that reverting the declaration can restore them. The
+        result is None if `apply` changes nothing. Within the result, None stands for a value that
+        the write takes from the fact that it names.
         """
         if (declared := self.find(command.predicate or (named and named.predicate))) is None:
             return None

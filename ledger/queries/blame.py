@@ -1,4 +1,4 @@
-"""One fact's life, read from the log alone: blame."""
+"""Blame: the history of one fact, read from the log without any projection."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,24 +16,24 @@ from ..store.hydration import describe
 from ..store.log import EVENT_COLUMNS, IN_SEGMENT, LATEST_EVENT, WRITE_COLUMNS, query_segments
 from ..store.reverts import read_reverts, undone_by
 
-_EVENTS_OF = f"""
+_SELECT_EVENTS_OF_FACTS = f"""
 SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
     WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s ORDER BY seq, write NULLS FIRST, n) e
 """
-_WRITES_OF = f"""
+_SELECT_WRITES_OF_FACT = f"""
 SELECT {WRITE_COLUMNS} FROM everwas.writes
 WHERE {IN_SEGMENT} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s
   AND op <> 'restate'
 ORDER BY said_at
 """
-_DISPLACED = f"""
+_SELECT_EVENTS_SUPERSEDED_BY_FACT = f"""
 SELECT e.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
     WHERE {IN_SEGMENT} AND seq = wanted AND by = %(fact)s::uuid AND kind = 'superseded'
     ORDER BY n) e
 """
-_WORDING_AT = f"""
+_SELECT_LATEST_WORDINGS = f"""
 SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT wording FROM everwas.events
     WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT}) e
@@ -42,11 +42,17 @@ SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
 
 @dataclass(frozen=True)
 class Blame(Sequence[Event]):
-    """A fact's life. As a sequence, it is the fact's `events`, oldest first.
+    """The history of one fact. As a sequence, it is the fact's `events`, oldest first.
 
-    `replaced` holds the events in which other facts lost time to this one, and `idle` the writes
-    of this fact that changed nothing about it, such as a late arrival that was already overtaken.
-    `reverted` has the `(seq, n)` of each write among all these that is no longer live.
+    Attributes:
+        fact: The fact as it stands at the point that was asked about.
+        events: Every change to the fact, oldest first.
+        replaced: The events in which other facts lost time to this one.
+        replaced_by: The facts that took time from this one, or at which its time stops.
+        idle: The writes of this fact that changed nothing about it, such as a late arrival that a
+            newer statement had already overtaken.
+        reverted: The `(seq, n)` of each write behind these events and idle writes that has been
+            reverted.
     """
 
     fact: Fact
@@ -71,54 +77,67 @@ class Blame(Sequence[Event]):
 
 
 def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime) -> Blame:
-    """The life, up to commit `seq`, of the fact whose id starts with `prefix`."""
+    """Return the history, up to commit `seq`, of the fact whose id starts with `prefix`.
+
+    The fact's status is that at `moment`. Raises `NotFound` if the fact was not yet known at `seq`.
+    """
     contents = Contents(session, head)
     claim = contents.find(prefix)
-    own = events_of(session, head, [claim.fact], seq)
-    rows = query_segments(session, head, _WRITES_OF, fact=claim.fact, slot=claim.slot, end=seq)
+    own_records = events_of(session, head, [claim.fact], seq)
+    rows = query_segments(
+        session, head, _SELECT_WRITES_OF_FACT, fact=claim.fact, slot=claim.slot, end=seq
+    )
     writes = [WriteRecord(*row) for row in rows]
-    seqs = list({record.seq for record in (*own, *writes)})
-    rows = query_segments(session, head, _DISPLACED, fact=claim.fact, seqs=seqs)
+    seqs = list({record.seq for record in (*own_records, *writes)})
+    rows = query_segments(
+        session, head, _SELECT_EVENTS_SUPERSEDED_BY_FACT, fact=claim.fact, seqs=seqs
+    )
     displaced = [EventRecord(*row) for row in rows]
     undone = undone_by(read_reverts(session, head), seq)
 
-    commits = describe(session, head, own + displaced, writes)
+    commits = describe(session, head, own_records + displaced, writes)
     events = [event for commit in commits for event in commit.events]
-    mine = [event for event in events if event.fact_id == claim.fact]
-    effective = {(event.seq, event.write) for event in mine}
-    said = [write for commit in commits for write in commit.writes if write.fact.id == claim.fact]
-    if not mine and not said:
+    own_events = [event for event in events if event.fact_id == claim.fact]
+    effective = {(event.seq, event.write) for event in own_events}
+    own_writes = [
+        write for commit in commits for write in commit.writes if write.fact.id == claim.fact
+    ]
+    if not own_events and not own_writes:
         raise NotFound(f"fact {claim.fact[:8]} was not known yet at #{seq}")
     return Blame(
-        fact=_fact((mine or said)[-1].fact, own, moment),
-        events=mine,
+        fact=_fact_after((own_events or own_writes)[-1].fact, own_records, moment),
+        events=own_events,
         replaced=[event for event in events if event.fact_id != claim.fact],
-        replaced_by=claims_at(session, head, list({e.by.id: None for e in mine if e.by}), seq),
-        idle=[write for write in said if (write.seq, write.n) not in effective],
+        replaced_by=claims_at(
+            session, head, list({e.by.id: None for e in own_events if e.by}), seq
+        ),
+        idle=[write for write in own_writes if (write.seq, write.n) not in effective],
         reverted=[(w.seq, w.n) for c in commits for w in c.writes if undone.has(w.seq, w.n)],
     )
 
 
 def fact_at(session: Session, head: Head, claim: Claim, seq: int, moment: datetime) -> Fact:
-    """The fact as commit `seq` left it, with its status at `moment`."""
+    """Return the fact as commit `seq` left it, with its status at `moment`."""
     events = events_of(session, head, [claim.id], seq)
     if events:
         [claim] = claims_at(session, head, [claim.id], seq)
-    return _fact(claim, events, moment)
+    return _fact_after(claim, events, moment)
 
 
 def wordings_at(
     session: Session, head: Head, facts: Collection[str], seq: int
 ) -> dict[str, str | None]:
-    """The digest of each fact's wording at commit `seq`, for those that were known by then."""
+    """Map each of `facts` that was known at commit `seq` to the digest of its wording then."""
     asked = facts and seq
     return dict(
-        query_segments(session, head, _WORDING_AT, facts=array(facts), end=seq) if asked else []
+        query_segments(session, head, _SELECT_LATEST_WORDINGS, facts=array(facts), end=seq)
+        if asked
+        else []
     )
 
 
 def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[Claim]:
-    """These facts as they were worded at commit `seq`."""
+    """Return the claims of `facts`, in the same order, as they were worded at commit `seq`."""
     worded = wordings_at(session, head, facts, seq)
     contents = Contents(session, head)
     contents.load(facts, filter(None, worded.values()))
@@ -126,12 +145,13 @@ def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[
 
 
 def events_of(session: Session, head: Head, facts: Iterable[str], seq: int) -> list[EventRecord]:
-    """The events of `facts` up to commit `seq`, in the order of the log."""
-    rows = query_segments(session, head, _EVENTS_OF, facts=array(facts), end=seq)
+    """Return the events of `facts` up to commit `seq`, in the order of the log."""
+    rows = query_segments(session, head, _SELECT_EVENTS_OF_FACTS, facts=array(facts), end=seq)
     return sorted((EventRecord(*row) for row in rows), key=lambda event: (event.seq, event.n))
 
 
-def _fact(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:
+def _fact_after(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:
+    """Replay a fact's `events` to find its periods, and its status at `moment`."""
     spans: Spans = []
     for event in events:
         event.apply_to(spans)
