@@ -2,7 +2,11 @@
 
 from alembic import context
 
+from everwas.ledger.db.tables import metadata
+
 context.configure(
-    connection=context.config.attributes["connection"], version_table_schema="everwas"
+    connection=context.config.attributes["connection"],
+    target_metadata=metadata,
+    version_table_schema=metadata.schema,
 )
 context.run_migrations()

@@ -17,9 +17,11 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import psycopg
+from pgvector.psycopg.vector import register_vector_info
 from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader, PyFormat, Transformer
 from psycopg.pq import ExecStatus, Format, TransactionStatus
+from psycopg.types import TypeInfo
 
 from ..base.times import BEGINNING, FOREVER, format_timestamp
 from ..errors import EverwasError, InvalidInput, Locked, Unavailable
@@ -32,6 +34,10 @@ _HALF_OPEN = 2
 _MOST_PREPARED = 400
 _PLACEHOLDER = re.compile(r"%(?:\((\w+)\)s|%)")
 _ROWS, _FAILED = ExecStatus.TUPLES_OK.value, ExecStatus.FATAL_ERROR.value
+_SELECT_VECTOR_TYPE = """
+SELECT t.oid, t.typarray FROM pg_extension e, pg_type t
+WHERE e.extname = 'vector' AND (t.typname, t.typnamespace) = ('vector', e.extnamespace)
+"""
 _SCHEMA_DIFFERS = (
     psycopg.errors.UndefinedColumn,
     psycopg.errors.UndefinedFunction,
@@ -75,6 +81,10 @@ class Wire:
         adapters.register_loader("tstzmultirange", _SpansLoader)
         adapters.register_dumper(datetime, _TimeDumper)
         adapters.register_dumper(Packed, _PackedDumper)
+        row = connection.execute(_SELECT_VECTOR_TYPE).fetchone()
+        connection.rollback()
+        if row:
+            register_vector_info(connection, TypeInfo("vector", *row))
         self._adapt = Transformer(connection)
         self._readable = select.poll()
         self._readable.register(connection.fileno(), select.POLLIN)

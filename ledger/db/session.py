@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from psycopg.pq import TransactionStatus
 
 from ..errors import EverwasError, Unavailable
 from .connection import Params, Wire
+
+if TYPE_CHECKING:
+    from sqlalchemy import ClauseElement
 
 SCHEMA_REVISION = "0002"
 # By default, Postgres takes two hours to notice that a client's machine has gone.
@@ -38,6 +42,23 @@ def is_in(column: str, query: str) -> str:
     return f"({column} IN (SELECT unnest(ARRAY({query})))) IS TRUE"
 
 
+_compiled: "WeakKeyDictionary[ClauseElement, tuple[str, Params]]" = WeakKeyDictionary()
+
+
+def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
+    """Return the SQL of a SQLAlchemy Core statement, and the values that the statement holds.
+
+    The result is cached for as long as the statement object lives.
+    """
+    if (found := _compiled.get(statement)) is None:
+        from sqlalchemy.dialects.postgresql.psycopg import dialect
+
+        compiled: Any = statement.compile(dialect=dialect(paramstyle="pyformat"))
+        held = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
+        found = _compiled[statement] = str(compiled), held
+    return found
+
+
 class Session:
     """One connection, inside a transaction.
 
@@ -57,6 +78,16 @@ class Session:
         self.script = wire.script
         if not autocommit:
             self.begin()
+
+    def execute(self, statement: "ClauseElement", params: Params | None = None) -> list[Any]:
+        """Run a SQLAlchemy Core statement in this session, and return its rows as tuples.
+
+        `params` gives the values of its `bindparam`s. Compiling costs more than a short query, so
+        keep a statement that runs often in a constant. SQLAlchemy only writes the SQL: values are
+        adapted as for `rows`, and a list is matched with `== any_(...)` and not with `in_`.
+        """
+        sql, held = compile_statement(statement)
+        return self.rows(sql, {**held, **(params or {})})
 
     def value(self, sql: str, params: Params | None = None) -> Any:
         """The first column of the first row, or None."""
