@@ -1,1 +1,1 @@
-"""The rules: pure functions from writes to periods and events."""
+"""The rules that decide what holds, as pure functions of ids, dates and flags."""

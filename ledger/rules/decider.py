@@ -1,4 +1,7 @@
-"""Deciding: the events of each new write, given what has been loaded about its slots."""
+"""Deciding which events a new write causes, from what has been loaded about its slots.
+
+Nothing here touches the database. `writing/write_model.py` loads the slots and stores the result.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -20,7 +23,7 @@ _REFOLD_BUDGET = 20_000
 
 @dataclass(slots=True)
 class FactSnapshot:
-    """What is remembered about a fact between writes, besides its periods."""
+    """What the writer keeps about a fact between writes, besides its periods."""
 
     exclusive: bool = False  # Some write of it was exclusive.
     corrected: bool = False  # Some `correct` gave its time to another fact.
@@ -32,24 +35,28 @@ class FactSnapshot:
 def reword(
     wording: dict[str, Any], worded_at: dict[str, str], given: dict[str, Any], said_at: datetime
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """Each field is that of the latest write which gave it, whatever the order of arrival."""
+    """Merge the `given` fields into a fact's wording, and return it with when each was said.
+
+    Each field is that of the latest write which gave it, whatever the order of arrival.
+    """
     now = format_timestamp(said_at)
     newer = {name: value for name, value in given.items() if worded_at.get(name, "") <= now}
     return wording | newer, worded_at | dict.fromkeys(newer, now)
 
 
 class Decider:
-    """The slots that a writer is working on.
+    """Holds the slots that a writer is working on, and decides each write's events.
 
-    A slot is here either *whole*, folded from all its writes and those of the slots linked to it,
-    or as a mere surface that is good for one write.
+    A slot is loaded in one of two ways. With its *full history*, it has been folded from all its
+    writes and those of the slots linked to it, and can take any write. With only its *current
+    periods*, it can take one write that is the newest in the slot.
     """
 
     def __init__(self) -> None:
         self.fold = Fold()
         self.snapshots: dict[str, FactSnapshot] = {}
         self.said_at: dict[str, datetime] = {}
-        self.history: dict[str, list[Write]] = {}  # The slots that are whole.
+        self.history: dict[str, list[Write]] = {}  # For the slots that have their full history.
         self.changed: dict[str, set[str]] = defaultdict(set)  # Fact ids by slot.
         self.waiting: dict[Write, bool] = {}  # Late writes, and whether each rewords its fact.
         self._links: dict[str, set[str]] = {}
@@ -57,11 +64,14 @@ class Decider:
         self._refolded: Counter[int] = Counter()  # Writes folded again, by commit.
 
     def adopt(self, slots: Iterable[str], writes: Iterable[Write] = ()) -> None:
-        """Take `slots` whole. `writes` are all of theirs, and link to no slot outside them."""
+        """Load the full history of `slots`.
+
+        `writes` must be all their live writes, and may link to no slot outside them.
+        """
         waiting = set(slots)
         self.history.update({slot: [] for slot in waiting})
         for write in writes:
-            self._file(write)
+            self._register(write)
         waiting = {slot for slot in waiting if self.history[slot] or slot in self.fold.slots}
         while waiting:
             group = self.linked([waiting.pop()])
@@ -69,19 +79,20 @@ class Decider:
             self._refold(group)
 
     def forget(self, slots: Collection[str]) -> None:
+        """Drop all that is held about `slots` and their facts."""
         for slot in slots:
             for fact in self.fold.slot(slot).facts:
                 self.snapshots.pop(fact, None)
         self.unfold(slots)
 
     def unfold(self, slots: Iterable[str]) -> None:
-        """Drop the folds of `slots`, and keep their facts' tips."""
+        """Drop the folds of `slots`, and keep their facts' snapshots."""
         for slot in slots:
             for table in (self.fold.slots, self.said_at, self.history, self._links):
                 table.pop(slot, None)
 
     def linked(self, slots: Iterable[str]) -> set[str]:
-        """`slots`, and those that `supersede` and `correct` have tied to them."""
+        """Return `slots` with those that a `supersede` or `correct` has tied to them."""
         group = set(slots)
         waiting = list(group)
         while waiting:
@@ -91,16 +102,17 @@ class Decider:
         return group
 
     def decide(self, write: Write, *, reworded: bool) -> EventsByFact | None:
-        """Apply `write` and return its events, or None if that takes its slots whole.
+        """Apply `write` and return its events.
 
-        A write that is left `waiting` has no events until `settle`.
+        Returns None if the write needs the full history of its slots; load that, and call again. A
+        late write that is left in `waiting` has no events until `settle`.
         """
-        whole = write.slot in self.history
+        has_history = write.slot in self.history
         # A retraction may bring back time in any linked slot.
         reach = self.linked(write.slots) if write.op == "retract" else write.slots
         late = any(write.said_at < self.said_at.get(slot, BEGINNING) for slot in reach)
-        if whole:
-            self._file(write)
+        if has_history:
+            self._register(write)
         elif late or needs_history(write):
             return None
         if (late and self._refolded[write.seq] >= _REFOLD_BUDGET) or self._stale.intersection(
@@ -108,7 +120,7 @@ class Decider:
         ):
             self._stale |= self.linked(write.slots)
             self.waiting[write] = reworded
-            self._note(write, {})
+            self._update_snapshots(write, {})
             return {}
         if late:
             reach = self.linked(write.slots)
@@ -120,15 +132,17 @@ class Decider:
 
         own = self.fold.slot(write.slot).fact(write.fact) if write.fact else None
         found = effects_of(write, own, moved, late=late, reworded=reworded)
-        if not whole and any(self._in_doubt(write, *item) for item in found.items()):
+        if not has_history and any(
+            self._may_have_shadowed_heir(write, *item) for item in found.items()
+        ):
             return None
         for slot in reach:
             self.changed.setdefault(slot, set())
-        self._note(write, found)
+        self._update_snapshots(write, found)
         return found
 
     def settle(self) -> dict[Write, EventsByFact]:
-        """Fold the waiting writes, and return their events."""
+        """Fold the waiting late writes together, and return the events of each."""
         by_slot: dict[str, list[Write]] = defaultdict(list)
         for write in self.waiting:
             by_slot[write.slot].append(write)
@@ -142,23 +156,23 @@ class Decider:
             for slot in group:
                 self.changed.setdefault(slot, set())
         for write, found in settled.items():
-            self._note(write, found)
+            self._update_snapshots(write, found)
         self.waiting = {}
         return settled
 
-    def _note(self, write: Write, found: EventsByFact) -> None:
+    def _update_snapshots(self, write: Write, found: EventsByFact) -> None:
         if write.fact and write.op not in ("end", "retract"):
             self.snapshots.setdefault(write.fact, FactSnapshot()).exclusive |= write.exclusive
         for fact, effects in found.items():
-            if tip := self.snapshots.get(fact.id):
+            if snapshot := self.snapshots.get(fact.id):
                 self.changed[fact.slot.id].add(fact.id)
-                tip.corrected |= bool(fact.corrected_to)
-                tip.ending, up_to = ending(write, fact, effects, tip.ending)
+                snapshot.corrected |= bool(fact.corrected_to)
+                snapshot.ending, up_to = ending(write, fact, effects, snapshot.ending)
                 if up_to:
                     effects[0] = effects[0]._replace(by=up_to)
 
-    def _in_doubt(self, write: Write, fact: FactState, effects: list[Effect]) -> bool:
-        """Whether time that seems to have gone to no one may have gone to something buried."""
+    def _may_have_shadowed_heir(self, write: Write, fact: FactState, effects: list[Effect]) -> bool:
+        """Whether time that seems to have gone to no fact may have gone to a shadowed one."""
         lost = next((effect.spans for effect in effects if effect.kind == "retracted"), None)
         if not lost:
             return False
@@ -167,7 +181,7 @@ class Decider:
         spared = [] if write.fact else fact.slot.holding.past(write.start)
         return any(common(lost, plan.spans) for plan in spared)
 
-    def _file(self, write: Write) -> None:
+    def _register(self, write: Write) -> None:
         self.history[write.slot].append(write)
         if write.old_slot:
             self._links.setdefault(write.slot, set()).add(write.old_slot)
@@ -182,6 +196,7 @@ class Decider:
             self.said_at.update(dict.fromkeys(group, max(writes).said_at))
 
     def _move_by_refolding(self, group: set[str]) -> dict[FactState, Net]:
+        """Fold `group` again from its writes, and return what each fact gained and lost."""
         before = {f.id: f for slot in group for f in self.fold.slot(slot).facts.values()}
         self._refold(group)
         moved: dict[FactState, Net] = {}
@@ -195,5 +210,5 @@ class Decider:
 
 
 def needs_history(write: Write) -> bool:
-    """Whether `write` reaches under the surface, even when it is the newest in its slot."""
+    """Whether `write` needs its slots' full history, even when it is the newest in them."""
     return write.op == "retract" or (write.op == "correct" and write.old != write.fact)

@@ -1,4 +1,4 @@
-"""From what a write moved to what is recorded: the kind and cause of each event."""
+"""Turning the time that facts gained and lost into events, each with its kind and cause."""
 
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -13,7 +13,7 @@ LOSSES = ("retracted", "superseded")
 
 
 class Effect(NamedTuple):
-    """One event, less its wording."""
+    """One event, before the writer has added its number and the fact's wording."""
 
     kind: Kind
     spans: Spans
@@ -27,7 +27,7 @@ EventsByFact = dict[FactState, list[Effect]]
 def effects_of(
     write: Write, own: FactState | None, moved: dict[FactState, Net], *, late: bool, reworded: bool
 ) -> EventsByFact:
-    """The events of `write` for each fact that it touched, its `own` first."""
+    """Return the events of `write` for each fact that it touched, its `own` fact first."""
     found: EventsByFact = {}
     for fact, net in ({own: Net()} | moved if own else moved).items():
         gained = _gain(write, fact, net, late=late, reworded=reworded and fact is own)
@@ -53,7 +53,7 @@ def _gain(write: Write, fact: FactState, net: Net, *, late: bool, reworded: bool
 def losses(
     write: Write, fact: FactState, lost: Spans, own: FactState | None, *, late: bool
 ) -> list[Effect]:
-    """The events for the time that `fact` lost. `own` is the fact that `write` names."""
+    """Return the events for the time that `fact` lost. `own` is the fact that `write` names."""
     rest = lost.copy()
     cuts = write.op in ("end", "retract")
     winners: dict[FactState, Spans] = {}
@@ -75,7 +75,7 @@ def losses(
 
 
 def effects_of_revert(fact: FactState, net: Net, *, reworded: bool) -> list[Effect]:
-    """The events for what `fact` gained and lost when writes were taken out or put back."""
+    """Return the events of a fact when earlier writes were turned off or on."""
     rest = net.lost.copy()
     winners: dict[FactState, Spans] = {}
     _share_out(fact, rest, winners)
@@ -88,11 +88,11 @@ def effects_of_revert(fact: FactState, net: Net, *, reworded: bool) -> list[Effe
 
 
 def ending_from_fold(fact: FactState) -> Ending | None:
-    """Why the last period of `fact` ends, where no one write can be asked."""
+    """Return why the last period of `fact` ends, judging by the fold alone."""
     if fact.spans:
         end = fact.spans[-1][1]
         return None if end == FOREVER else _why_ends(fact, end)[0]
-    if fact.corrected_to or fact.buried.past(BEGINNING):
+    if fact.corrected_to or fact.shadowed.past(BEGINNING):
         return "superseded"
     return fact.cut_at[min(fact.cut_at)] if fact.cut_at else "retracted"
 
@@ -100,9 +100,9 @@ def ending_from_fold(fact: FactState) -> Ending | None:
 def ending(
     write: Write, fact: FactState, effects: list[Effect], before: Ending | None
 ) -> tuple[Ending | None, FactState | None]:
-    """Why the last period of `fact` ends after `effects`, which is its status from then on.
+    """Return why the last period of `fact` ends after `effects`, which is its later status.
 
-    Where time was gained only up to another fact, as by a late arrival, that fact is returned too.
+    If it gained time only up to another fact, as by a late arrival, that fact is returned too.
     """
     end = fact.spans[-1][1] if fact.spans else BEGINNING
     if end == FOREVER:
@@ -125,7 +125,7 @@ def _why_ends(fact: FactState, end: datetime) -> tuple[Ending, FactState | None]
     _share_out(fact, [(end, end + TICK)], winners)
     if winners:
         return "superseded", next(iter(winners))
-    if any(end_of(buried.spans, end) for buried in fact.buried.past(end, end + TICK)):
+    if any(end_of(shadowed.spans, end) for shadowed in fact.shadowed.past(end, end + TICK)):
         return "superseded", None
     return fact.cut_at.get(end, "expired" if fact.spans else "retracted"), None
 
@@ -145,10 +145,10 @@ def _share_out(fact: FactState, lost: Spans, winners: dict[FactState, Spans]) ->
 
     for winner, spans in fact.corrected_to if lost else ():
         credit(winner, spans)
-    buried_there = fact.buried.past(lost[0][0], lost[-1][1]) if lost else []
-    for buried in sorted(buried_there, key=lambda buried: -buried.cover.order):
-        spans = common(lost, buried.spans)
-        for cover in fact.slot.covers.over(spans, buried.cover.order):
-            if cover is buried.cover or cover.hides(buried):
-                credit(cover.fact, common(spans, cover.spans))
+    shadowed_there = fact.shadowed.past(lost[0][0], lost[-1][1]) if lost else []
+    for shadowed in sorted(shadowed_there, key=lambda shadowed: -shadowed.override.order):
+        spans = common(lost, shadowed.spans)
+        for override in fact.slot.overrides.over(spans, shadowed.override.order):
+            if override is shadowed.override or override.hides(shadowed):
+                credit(override.fact, common(spans, override.spans))
                 spans[:] = common(spans, lost)

@@ -1,4 +1,8 @@
-"""The fold: writes, applied in the order said, give each fact its periods."""
+"""The fold: a slot's writes, applied in the order said, give each of its facts its periods.
+
+A *plan* is time given by a write whose `valid_from` is still ahead. A statement about the present
+goes around other facts' plans, so the fold keeps track of which time is a plan, and until when.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,7 +13,7 @@ from ..base.times import BEGINNING, FOREVER
 from .intervals import Net, Spans, add, common, end_of, remove, within
 from .state import FactState, Override, ShadowedPeriod, SlotState, Write
 
-# Time on its way to or from the surface, by the `valid_from` until which it is a plan. The entry
+# Time that a fact gains or loses, by the `valid_from` until which it is a plan. The entry
 # for BEGINNING holds all of it.
 PeriodsByPlan = dict[datetime, Spans]
 
@@ -17,8 +21,8 @@ PeriodsByPlan = dict[datetime, Spans]
 class Fold:
     """The state of some slots. A slot's writes must be applied in the order said.
 
-    `remember`, `supersede` and `end` read only the surface from their range on, so they also give
-    the right periods in a fold that was merely `seed`ed with it.
+    `remember`, `supersede` and `end` read only the periods that hold from their range on. So they
+    also give the right periods in a fold that was only `seed`ed with those, and has no history.
     """
 
     def __init__(self) -> None:
@@ -28,17 +32,20 @@ class Fold:
         self._moved: dict[FactState, Net] | None = None
 
     def slot(self, slot_id: str) -> SlotState:
+        """Return the state of a slot, which starts empty."""
         if slot_id not in self.slots:
             self.slots[slot_id] = SlotState(slot_id)
         return self.slots[slot_id]
 
     def seed(self, fact: FactState, spans: Spans, plan_until: datetime) -> None:
+        """Give a fact stored periods, in place of folding the writes that led to them."""
         add(fact.spans, spans)
         if plan_until != BEGINNING:
             add(fact.plans.setdefault(plan_until, []), spans)
         fact.slot.holding.add(fact)
 
     def replay(self, writes: Iterable[Write]) -> None:
+        """Apply `writes` in the order said, without tracking what each one changes."""
         for write in sorted(writes):
             self._apply(write)
 
@@ -54,7 +61,7 @@ class Fold:
         slot = self.slot(write.slot)
         fact = slot.fact(write.fact) if write.fact else None
         if fact is None or write.op in ("end", "retract"):
-            self._cut(write, slot, fact)
+            self._end_or_retract(write, slot, fact)
             return
         old = self.slot(write.old_slot or write.slot).fact(write.old) if write.old else None
         if write.op != "correct" or old is None or not old.said:
@@ -70,14 +77,14 @@ class Fold:
         if end is None:
             end = (speaks_of_now and end_of(fact.spans, write.said_at)) or FOREVER
         given = [(start, end)]
-        covered = [(start, FOREVER if write.lapses else end)]
-        cover = self._cover(write, fact, covered, old)
-        for rival, strata in self._lay(cover):
+        overridden = [(start, FOREVER if write.lapses else end)]
+        override = self._new_override(write, fact, overridden, old)
+        for rival, by_plan in self._displace(override):
             if speaks_of_now and rival is not old:
-                self._keep_plans(rival, strata, cover, given)
-        self._show(fact, given, start)
+                self._keep_plans(rival, by_plan, override, given)
+        self._give(fact, given, start)
 
-    def _cover(
+    def _new_override(
         self, write: Write, fact: FactState, spans: Spans, old: FactState | None = None
     ) -> Override:
         order = next(self._orders)
@@ -86,38 +93,41 @@ class Fold:
         )
 
     def _keep_plans(
-        self, rival: FactState, strata: PeriodsByPlan, cover: Override, given: Spans
+        self, rival: FactState, by_plan: PeriodsByPlan, override: Override, given: Spans
     ) -> None:
-        """Put the plans that `cover` buried back on top, and bury what it has `given` there."""
-        for plan_until, spans in strata.items():
+        """Give a rival its plans back, and shadow what the new write was `given` there."""
+        for plan_until, spans in by_plan.items():
             if plan_until > self._now:
-                plan = Override(next(self._orders), rival, rival, spans.copy(), only=cover.order)
-                self._file(plan)
-                self._bury(plan, cover.fact, remove(given, spans), BEGINNING, cover.order)
-                self._show(rival, spans, plan_until)
+                plan = Override(next(self._orders), rival, rival, spans.copy(), only=override.order)
+                self._register(plan)
+                self._shadow(plan, override.fact, remove(given, spans), BEGINNING, override.order)
+                self._give(rival, spans, plan_until)
 
     def _correct(self, write: Write, fact: FactState, old: FactState) -> None:
-        strata = self._take(old, old.spans.copy())
-        held = strata.get(BEGINNING, [])
+        """Pass all the time of `old` to `fact`, and within a slot its shadowed time too."""
+        by_plan = self._take_away(old, old.spans.copy())
+        held = by_plan.get(BEGINNING, [])
         fact.cut_at.update(old.cut_at)
         order = next(self._orders)
-        for buried in old.buried.past(BEGINNING):
-            spans, buried.spans = buried.spans, []
+        for shadowed in old.shadowed.past(BEGINNING):
+            spans, shadowed.spans = shadowed.spans, []
             if old.slot is fact.slot:
-                was = (*buried.was, (order, old))
-                self._bury(buried.cover, fact, spans, buried.plan_until, buried.order, was)
+                was = (*shadowed.was, (order, old))
+                self._shadow(
+                    shadowed.override, fact, spans, shadowed.plan_until, shadowed.order, was
+                )
         if old.slot is fact.slot:
-            for cover in old.covers.past(BEGINNING):
-                cover.fact = fact
-                fact.covers.add(cover)
-            old.covers = type(old.covers)()
+            for override in old.overrides.past(BEGINNING):
+                override.fact = fact
+                fact.overrides.add(override)
+            old.overrides = type(old.overrides)()
         if held:
             old.corrected_to.append((fact, held))
-            self._lay(self._cover(write, fact, held.copy()))
-        for plan_until, spans in strata.items():
-            self._show(fact, spans, plan_until)
+            self._displace(self._new_override(write, fact, held.copy()))
+        for plan_until, spans in by_plan.items():
+            self._give(fact, spans, plan_until)
 
-    def _cut(self, write: Write, slot: SlotState, named: FactState | None) -> None:
+    def _end_or_retract(self, write: Write, slot: SlotState, named: FactState | None) -> None:
         start, end = write.start, write.valid_to or FOREVER
         spares_plans = named is None and write.op == "end" and write.valid_from is None
         ending = "ended" if write.op == "end" else "retracted"
@@ -126,63 +136,68 @@ class Fold:
             return fact is named or fact.is_within(write.confined_to)
 
         for fact in [named] if named else filter(reaches, slot.holding.past(start, end)):
-            for plan_until, spans in self._take(fact, [(start, end)]).items():
+            for plan_until, spans in self._take_away(fact, [(start, end)]).items():
                 fact.cut_at[start] = ending
                 if spares_plans and plan_until > self._now:
-                    self._show(fact, spans, plan_until)
-        for buried in (named or slot).buried.past(start, end):
-            spared = spares_plans and buried.plan_until > self._now
-            if not spared and reaches(buried.fact) and remove(buried.spans, [(start, end)]):
-                buried.fact.cut_at[start] = ending
+                    self._give(fact, spans, plan_until)
+        for shadowed in (named or slot).shadowed.past(start, end):
+            spared = spares_plans and shadowed.plan_until > self._now
+            if not spared and reaches(shadowed.fact) and remove(shadowed.spans, [(start, end)]):
+                shadowed.fact.cut_at[start] = ending
         if write.op == "retract":
-            covers = (named.covers if named else slot.laid).past(start, end)
-            self._lift([cover for cover in covers if reaches(cover.fact)], start, end)
+            overrides = (named.overrides if named else slot.own_overrides).past(start, end)
+            self._withdraw(
+                [override for override in overrides if reaches(override.fact)], start, end
+            )
 
-    def _lift(self, covers: list[Override], start: datetime, end: datetime) -> None:
-        """Lift `covers` over a range. What they hid passes to a later cover, or comes back."""
-        lifted = [cover for cover in covers if remove(cover.spans, [(start, end)])]
+    def _withdraw(self, overrides: list[Override], start: datetime, end: datetime) -> None:
+        """Withdraw `overrides` over a range, as a retraction does.
+
+        The time that they hid passes to a later override that also hides it, or else comes back.
+        """
+        withdrawn = [override for override in overrides if remove(override.spans, [(start, end)])]
         seen: dict[object, Spans] = defaultdict(list)
-        for cover in sorted(lifted, key=lambda cover: -cover.order):
-            for buried in cover.buried:
-                fact, plan_until = buried.fact, buried.plan_until
-                # Time already freed from a later cover needs no second search: whatever hides it
+        for override in sorted(withdrawn, key=lambda override: -override.order):
+            for shadowed in override.shadowed:
+                fact, plan_until = shadowed.fact, shadowed.plan_until
+                # Time already freed from a later override needs no second search: whatever hides it
                 # there hides it here. Without this, two alternating values would be quadratic.
-                alike = seen[fact, plan_until, buried.order, buried.was]
-                freed = add(alike, remove(buried.spans, [(start, end)]))
-                for later in fact.slot.covers.over(freed, cover.order + 1):
-                    if later.hides(buried):
+                alike = seen[fact, plan_until, shadowed.order, shadowed.was]
+                freed = add(alike, remove(shadowed.spans, [(start, end)]))
+                for later in fact.slot.overrides.over(freed, override.order + 1):
+                    if later.hides(shadowed):
                         hidden = remove(freed, common(freed, later.spans))
-                        self._bury(later, fact, hidden, plan_until, buried.order, buried.was)
-                self._show(fact, freed, plan_until)
-            cover.buried = [buried for buried in cover.buried if buried.spans]
+                        self._shadow(later, fact, hidden, plan_until, shadowed.order, shadowed.was)
+                self._give(fact, freed, plan_until)
+            override.shadowed = [shadowed for shadowed in override.shadowed if shadowed.spans]
 
-    def _lay(self, cover: Override) -> list[tuple[FactState, PeriodsByPlan]]:
-        """Bury what `cover` displaces, and return it."""
-        if not cover.exclusive and cover.old is None:
+    def _displace(self, override: Override) -> list[tuple[FactState, PeriodsByPlan]]:
+        """Shadow the time that `override` takes from other facts, and return it by fact."""
+        if not override.exclusive and override.old is None:
             return []
-        self._file(cover)
-        start, end = cover.spans[0][0], cover.spans[-1][1]
-        rivals = cover.fact.slot.holding.past(start, end) if cover.exclusive else []
-        rivals = [rival for rival in rivals if rival.is_within(cover.confined_to)]
-        if cover.old and cover.old not in rivals:
-            rivals.append(cover.old)
-        taken = [(f, self._take(f, cover.spans)) for f in rivals if f is not cover.fact]
-        for rival, strata in taken:
-            for plan_until, spans in strata.items():
-                self._bury(cover, rival, spans.copy(), plan_until)
+        self._register(override)
+        start, end = override.spans[0][0], override.spans[-1][1]
+        rivals = override.fact.slot.holding.past(start, end) if override.exclusive else []
+        rivals = [rival for rival in rivals if rival.is_within(override.confined_to)]
+        if override.old and override.old not in rivals:
+            rivals.append(override.old)
+        taken = [(f, self._take_away(f, override.spans)) for f in rivals if f is not override.fact]
+        for rival, by_plan in taken:
+            for plan_until, spans in by_plan.items():
+                self._shadow(override, rival, spans.copy(), plan_until)
         return taken
 
-    def _file(self, cover: Override) -> None:
-        slot = cover.fact.slot
-        cover.fact.covers.add(cover)
-        slot.laid.add(cover)
-        slot.covers.append(cover)
-        if cover.old and cover.old.slot is not slot:
-            cover.old.slot.covers.append(cover)
+    def _register(self, override: Override) -> None:
+        slot = override.fact.slot
+        override.fact.overrides.add(override)
+        slot.own_overrides.add(override)
+        slot.overrides.append(override)
+        if override.old and override.old.slot is not slot:
+            override.old.slot.overrides.append(override)
 
-    def _bury(
+    def _shadow(
         self,
-        cover: Override,
+        override: Override,
         fact: FactState,
         spans: Spans,
         plan_until: datetime,
@@ -190,12 +205,13 @@ class Fold:
         was: tuple[tuple[int, FactState], ...] = (),
     ) -> None:
         if spans:
-            buried = ShadowedPeriod(fact, spans, plan_until, order, was, cover)
-            cover.buried.append(buried)
-            fact.buried.add(buried)
-            fact.slot.buried.add(buried)
+            shadowed = ShadowedPeriod(fact, spans, plan_until, order, was, override)
+            override.shadowed.append(shadowed)
+            fact.shadowed.add(shadowed)
+            fact.slot.shadowed.add(shadowed)
 
-    def _show(self, fact: FactState, spans: Spans, plan_until: datetime) -> None:
+    def _give(self, fact: FactState, spans: Spans, plan_until: datetime) -> None:
+        """Add `spans` to a fact's periods, as a plan if `plan_until` is still ahead."""
         if not spans:
             return
         gained = add(fact.spans, spans)
@@ -205,16 +221,17 @@ class Fold:
         if self._moved is not None:
             self._moved[fact].gain(gained)
 
-    def _take(self, fact: FactState, spans: Spans) -> PeriodsByPlan:
+    def _take_away(self, fact: FactState, spans: Spans) -> PeriodsByPlan:
+        """Remove `spans` from a fact's periods, and return the time that it had there."""
         lost = remove(fact.spans, spans)
         if not lost:
             return {}
-        strata = {BEGINNING: lost}
+        by_plan = {BEGINNING: lost}
         for plan_until, planned in list(fact.plans.items()):
             if plan_until > self._now and within(planned, lost[0][0], lost[-1][1]):
-                strata[plan_until] = remove(planned, lost)
+                by_plan[plan_until] = remove(planned, lost)
             if plan_until <= self._now or not planned:
                 del fact.plans[plan_until]
         if self._moved is not None:
             self._moved[fact].lose(lost)
-        return {plan_until: spans for plan_until, spans in strata.items() if spans}
+        return {plan_until: spans for plan_until, spans in by_plan.items() if spans}

@@ -56,11 +56,13 @@ def remove(spans: list[tuple[T, T]], less: list[tuple[T, T]]) -> list[tuple[T, T
 
 
 def common(one: list[tuple[T, T]], other: list[tuple[T, T]]) -> list[tuple[T, T]]:
+    """Return the time that is in both sets."""
     few, many = (one, other) if len(one) <= len(other) else (other, one)
     return [part for start, end in few for part in within(many, start, end)]
 
 
 def without(spans: list[tuple[T, T]], less: list[tuple[T, T]]) -> list[tuple[T, T]]:
+    """Return a copy of `spans` with `less` taken out."""
     rest = spans.copy()
     remove(rest, common(spans, less))
     return rest
@@ -85,7 +87,9 @@ class Net:
         return bool(self.gained or self.lost)
 
     def gain(self, spans: Spans) -> None:
+        """Add time, cancelling any of it that was lost before."""
         add(self.gained, without(spans, remove(self.lost, spans)) if self.lost else spans)
 
     def lose(self, spans: Spans) -> None:
+        """Remove time, cancelling any of it that was gained before."""
         add(self.lost, without(spans, remove(self.gained, spans)) if self.gained else spans)

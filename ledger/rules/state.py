@@ -51,6 +51,7 @@ class Write(NamedTuple):
 
     @property
     def slots(self) -> tuple[str, ...]:
+        """The slots that it touches: its own, and that of the fact which it replaces."""
         return (self.slot, self.old_slot) if self.old_slot else (self.slot,)
 
 
@@ -63,9 +64,9 @@ _end = itemgetter(0)
 
 
 class ByEnd(Generic[T]):
-    """Finds the items that reach past a time, without looking at those that do not.
+    """An index that finds the items which reach past a time, and skips the others.
 
-    An item may shrink unannounced, and must be added again when it grows.
+    An item's `spans` may shrink without notice, but the item must be added again when they grow.
     """
 
     __slots__ = ("_filed", "_loose")
@@ -97,14 +98,16 @@ class ByEnd(Generic[T]):
 
 @dataclass(eq=False, slots=True)
 class FactState:
+    """One fact within a fold: its periods, and what it has displaced and lost."""
+
     id: str
     slot: SlotState
     spans: Spans = field(default_factory=list)
     # The parts of `spans` that are plans, by the `valid_from` until which they stay plans.
     plans: dict[datetime, Spans] = field(default_factory=dict)
     said: bool = False
-    buried: ByEnd[ShadowedPeriod] = field(default_factory=ByEnd)
-    covers: ByEnd[Override] = field(default_factory=ByEnd)
+    shadowed: ByEnd[ShadowedPeriod] = field(default_factory=ByEnd)
+    overrides: ByEnd[Override] = field(default_factory=ByEnd)
     corrected_to: list[tuple[FactState, Spans]] = field(default_factory=list)
     cut_at: dict[datetime, Ending] = field(default_factory=dict)
     said_in: set[str] = field(default_factory=set)  # Its slot, or parts of that.
@@ -115,43 +118,44 @@ class FactState:
 
 @dataclass(eq=False, slots=True)
 class ShadowedPeriod:
-    """Time that a fact would hold, but for `cover`."""
+    """Time that a fact would hold, if it were not for `override`."""
 
     fact: FactState
     spans: Spans
     plan_until: datetime  # BEGINNING if it is no plan.
-    order: int  # That of the write that gave it, where a plan kept it from ever showing; else 0.
+    order: int  # Fold order of the write that gave it, if a plan hid it from the start; else 0.
     # The facts that it belonged to before corrections, oldest first, each until an order.
     was: tuple[tuple[int, FactState], ...]
-    cover: Override
+    override: Override
 
 
 @dataclass(eq=False, slots=True)
 class Override:
-    """The time over which one write hides other facts. Ending its fact does not lift it."""
+    """The time over which one write hides other facts. Ending its fact does not remove it."""
 
     order: int
-    fact: FactState  # Follows corrections, unlike `laid_for`.
-    laid_for: FactState
+    fact: FactState  # Follows corrections, unlike `made_for`.
+    made_for: FactState
     spans: Spans
     exclusive: bool = False
     old: FactState | None = None
-    only: int | None = None  # A plan covers nothing but the write, by order, that went around it.
-    buried: list[ShadowedPeriod] = field(default_factory=list)
+    only: int | None = None  # For a plan: the order of the one write that went around it.
+    shadowed: list[ShadowedPeriod] = field(default_factory=list)
     confined_to: str | None = None
 
-    def hides(self, buried: ShadowedPeriod) -> bool:
+    def hides(self, shadowed: ShadowedPeriod) -> bool:
+        """Whether this override would also have hidden `shadowed`, had it come first."""
         if self.only is not None:
-            return self.only == buried.order
-        fact = next((fact for until, fact in buried.was if self.order < until), buried.fact)
+            return self.only == shadowed.order
+        fact = next((fact for until, fact in shadowed.was if self.order < until), shadowed.fact)
         if fact is self.old:
             return True
-        rival = fact.slot is self.laid_for.slot and fact is not self.laid_for
+        rival = fact.slot is self.made_for.slot and fact is not self.made_for
         return self.exclusive and rival and fact.is_within(self.confined_to)
 
 
 class Overrides:
-    """The covers over one slot in the order laid, in blocks that a search can skip by time."""
+    """The overrides on one slot, oldest first, in blocks that a search can skip by time."""
 
     __slots__ = ("_blocks", "_bounds")
     _BLOCK = 128
@@ -160,36 +164,46 @@ class Overrides:
         self._blocks: list[list[Override]] = []
         self._bounds: list[tuple[datetime, datetime]] = []
 
-    def append(self, cover: Override) -> None:
-        start, end = cover.spans[0][0], cover.spans[-1][1]
+    def append(self, override: Override) -> None:
+        start, end = override.spans[0][0], override.spans[-1][1]
         if self._blocks and len(self._blocks[-1]) < self._BLOCK:
-            self._blocks[-1].append(cover)
+            self._blocks[-1].append(override)
             self._bounds[-1] = min(self._bounds[-1][0], start), max(self._bounds[-1][1], end)
         else:
-            self._blocks.append([cover])
+            self._blocks.append([override])
             self._bounds.append((start, end))
 
     def over(self, spans: Spans, since: int) -> Iterator[Override]:
-        """The covers from order `since` on that may overlap `spans`, which may shrink meanwhile."""
+        """Yield the overrides from order `since` on that may overlap `spans`.
+
+        The caller may shrink `spans` between two results.
+        """
         for block, (start, end) in zip(self._blocks, self._bounds, strict=True):
             if spans and block[-1].order >= since and start < spans[-1][1] and end > spans[0][0]:
-                for cover in block:
+                for override in block:
                     if not spans:
                         return
-                    if cover.order >= since and cover.spans and cover.spans[0][0] < spans[-1][1]:
-                        yield cover
+                    if (
+                        override.order >= since
+                        and override.spans
+                        and override.spans[0][0] < spans[-1][1]
+                    ):
+                        yield override
 
 
 @dataclass(eq=False, slots=True)
 class SlotState:
+    """One slot within a fold: its facts, and indexes of their time."""
+
     id: str
     facts: dict[str, FactState] = field(default_factory=dict)
     holding: ByEnd[FactState] = field(default_factory=ByEnd)
-    buried: ByEnd[ShadowedPeriod] = field(default_factory=ByEnd)
-    laid: ByEnd[Override] = field(default_factory=ByEnd)  # By its facts, over any slot.
-    covers: Overrides = field(default_factory=Overrides)  # Over it, by facts of any slot.
+    shadowed: ByEnd[ShadowedPeriod] = field(default_factory=ByEnd)
+    own_overrides: ByEnd[Override] = field(default_factory=ByEnd)  # Made by its facts, on any slot.
+    overrides: Overrides = field(default_factory=Overrides)  # Made on it, by facts of any slot.
 
     def fact(self, fact_id: str) -> FactState:
+        """Return the state of a fact, which starts with no periods."""
         if fact_id not in self.facts:
             self.facts[fact_id] = FactState(fact_id, self)
         return self.facts[fact_id]

@@ -1,4 +1,4 @@
-"""Named places and named lines of history: tags and branches."""
+"""Creating and listing tags and branches."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from .log import IN_BRANCH, commits_at, hash_at
 
 PROPOSAL = "proposal/"  # How the name of a proposal's branch starts.
 
-_BRANCHES = """
+_SELECT_BRANCHES = """
 SELECT b.name, (SELECT name FROM everwas.branches WHERE scope = b.scope AND branch = b.parent),
        b.forked_at, b.head, b.hash, coalesce(b.closed::text, 'open'), b.created_by, b.created_at
 FROM everwas.branches b WHERE b.scope = %(scope)s ORDER BY b.branch
 """
-_PARENTS_TO_OPEN = f"""
+_SELECT_PARENTS_TO_OPEN = f"""
 WITH RECURSIVE above AS (
     SELECT *, 0 AS depth FROM everwas.branches WHERE {IN_BRANCH}
     UNION ALL
@@ -33,17 +33,19 @@ WITH RECURSIVE above AS (
 )
 SELECT name, forked_at, closed::text FROM above WHERE depth > 0
 """
-_TAGS = """
+_SELECT_TAGS = """
 SELECT t.name, (SELECT name FROM everwas.branches WHERE scope = t.scope AND branch = t.branch),
        t.seq, t.hash, t.created_by, t.created_at
 FROM everwas.tags t WHERE t.scope = %(scope)s
 """
-_BRANCH_CALLED = """
+_SELECT_STATUS_BY_NAME = """
 SELECT coalesce(closed::text, 'open') FROM everwas.branches
 WHERE scope = %(scope)s AND name = %(name)s
 """
-_RENAME = "UPDATE everwas.branches SET name = %(to)s WHERE scope = %(scope)s AND name = %(name)s"
-_FORK = """
+_RENAME_BRANCH = (
+    "UPDATE everwas.branches SET name = %(to)s WHERE scope = %(scope)s AND name = %(name)s"
+)
+_INSERT_BRANCH = """
 INSERT INTO everwas.branches (
     scope, branch, name, parent, forked_at, ancestors, forks, created_by, created_at,
     head, hash, recorded_at, has_reverts, vocabulary)
@@ -52,11 +54,11 @@ SELECT %(scope)s, max(branch) + 1, %(name)s, %(branch)s, %(seq)s, %(ancestors)s:
        %(has_reverts)s, CASE WHEN %(has_declared)s THEN gen_random_uuid() END
 FROM everwas.branches WHERE scope = %(scope)s
 """
-_MADE_AT = """
+_SELECT_MADE_BY_AT = """
 SELECT true FROM everwas.{}
 WHERE scope = %(scope)s AND (created_by, created_at) = (%(actor)s, %(at)s)
 """
-_TAG = """
+_INSERT_TAG = """
 INSERT INTO everwas.tags
 VALUES (%(scope)s, %(name)s, %(branch)s, %(seq)s, decode(%(hash)s, 'hex'), %(actor)s, %(at)s)
 """
@@ -64,7 +66,18 @@ VALUES (%(scope)s, %(name)s, %(branch)s, %(seq)s, decode(%(hash)s, 'hex'), %(act
 
 @dataclass(frozen=True)
 class Branch:
-    """One line of a scope's history. Its own commits are those after `forked_at`."""
+    """One line of a scope's history.
+
+    Attributes:
+        name: Its name. A closed branch whose name is used again becomes `name~1`.
+        parent: The branch that it forked from.
+        forked_at: The last commit that it shares with its parent. Its own come after that.
+        head: The `seq` of its last commit.
+        hash: That commit's hash.
+        status: `open`, `merged` or `discarded`.
+        created_by: Who started it.
+        created_at: When they did.
+    """
 
     name: str
     parent: str | None
@@ -78,7 +91,16 @@ class Branch:
 
 @dataclass(frozen=True)
 class Tag:
-    """A name for commit `seq` of `branch`, for good."""
+    """A name for one commit, which never moves.
+
+    Attributes:
+        name: The name.
+        branch: The branch that holds the commit.
+        seq: The commit's number.
+        hash: The commit's hash.
+        created_by: Who made the tag.
+        created_at: When they did.
+    """
 
     name: str
     branch: str
@@ -89,7 +111,7 @@ class Tag:
 
 
 def check_label(value: object) -> str:
-    """The name of a new tag or branch, which must not read as another kind of point."""
+    """Return the name of a new tag or branch, which must not read as another kind of point."""
     name = check_name(value, "name")
     if name == "HEAD" or name.isdecimal() or name.startswith("#") or "~" in name or ":" in name:
         raise InvalidInput(
@@ -100,8 +122,8 @@ def check_label(value: object) -> str:
 
 
 def list_branches(session: Session, head: Head) -> list[Branch]:
-    """Parents come before their children."""
-    return [Branch(*row) for row in session.rows(_BRANCHES, head.params())]
+    """Return all the scope's branches, open or closed, in order of creation."""
+    return [Branch(*row) for row in session.rows(_SELECT_BRANCHES, head.params())]
 
 
 def has_history(session: Session, head: Head) -> bool:
@@ -110,17 +132,18 @@ def has_history(session: Session, head: Head) -> bool:
 
 
 def list_tags(session: Session, head: Head) -> list[Tag]:
-    tags = (Tag(*row) for row in session.rows(_TAGS, head.params()))
+    tags = (Tag(*row) for row in session.rows(_SELECT_TAGS, head.params()))
     return sorted(tags, key=lambda tag: (tag.seq, tag.created_at, tag.name))
 
 
 def find_tag(session: Session, head: Head, name: str) -> Tag | None:
-    rows = session.rows(f"{_TAGS} AND t.name = %(name)s", head.params(name=name))
+    rows = session.rows(f"{_SELECT_TAGS} AND t.name = %(name)s", head.params(name=name))
     return Tag(*rows[0]) if rows else None
 
 
 def branch_status(session: Session, head: Head, name: str) -> str | None:
-    return session.value(_BRANCH_CALLED, head.params(name=name))
+    """Return `open`, `merged` or `discarded`, or None if there is no such branch."""
+    return session.value(_SELECT_STATUS_BY_NAME, head.params(name=name))
 
 
 def branch_name(session: Session, head: Head) -> str:
@@ -137,7 +160,7 @@ class Ancestor(NamedTuple):
 
 def parents_to_open(session: Session, head: Head) -> list[Ancestor]:
     """A branch's closed parents, nearest first, and then the open one that it merges into."""
-    return [Ancestor(*row) for row in session.rows(_PARENTS_TO_OPEN, head.params())]
+    return [Ancestor(*row) for row in session.rows(_SELECT_PARENTS_TO_OPEN, head.params())]
 
 
 def closed_above(branches: list[Branch], name: str) -> tuple[list[Branch], str | None]:
@@ -151,11 +174,11 @@ def closed_above(branches: list[Branch], name: str) -> tuple[list[Branch], str |
     return closed, parent
 
 
-# The rest need the scope's lock.
+# The caller of any function below must hold the scope's lock.
 
 
 def create_tag(session: Session, head: Head, seq: int, name: str, actor: str, at: datetime) -> None:
-    """Tagging the same commit again changes nothing."""
+    """Tag commit `seq`. Tagging the same commit again changes nothing."""
     owner = head.segments(seq)[-1].branch if seq else 0
     named = hash_at(session, head, seq)
     if known := find_tag(session, head, name):
@@ -164,16 +187,19 @@ def create_tag(session: Session, head: Head, seq: int, name: str, actor: str, at
         raise Conflict(f"tag {excerpt(name)} names #{known.seq} already, and tags never move")
     if branch_status(session, head, name):
         raise Conflict(f"{excerpt(name)} is the name of a branch")
-    at = _own_time(session, head, "tags", actor, at)
+    at = _unique_time(session, head, "tags", actor, at)
     session.rows(
-        _TAG, head.params(name=name, branch=owner, seq=seq, hash=named, actor=actor, at=at)
+        _INSERT_TAG, head.params(name=name, branch=owner, seq=seq, hash=named, actor=actor, at=at)
     )
 
 
 def create_branch(
     session: Session, parent: Head, seq: int, name: str, actor: str, at: datetime
 ) -> None:
-    """This adds one row, whatever the size of the scope. A closed branch gives up its name."""
+    """Fork a branch from commit `seq` of `parent`. A closed branch gives up its name.
+
+    This adds one row, whatever the size of the scope.
+    """
     if find_tag(session, parent, name):
         raise Conflict(f"{excerpt(name)} is the name of a tag")
     if (status := branch_status(session, parent, name)) == "open":
@@ -185,14 +211,14 @@ def create_branch(
     segments = parent.segments(seq) if seq else []
     last = next(iter(commits_at(session, parent, [seq])), None)
     session.rows(
-        _FORK,
+        _INSERT_BRANCH,
         parent.params(
             name=name,
             seq=seq,
             ancestors=[part.branch for part in segments],
             forks=[min(part.upto, seq) for part in segments],
             actor=actor,
-            at=_own_time(session, parent, "branches", actor, at),
+            at=_unique_time(session, parent, "branches", actor, at),
             hash=last and last.hash,
             recorded_at=last.recorded_at if last else BEGINNING,
             has_reverts=parent.has_reverts,
@@ -201,15 +227,18 @@ def create_branch(
     )
 
 
-def _own_time(session: Session, head: Head, table: str, actor: str, at: datetime) -> datetime:
-    """Other databases know a branch or tag by its actor and time, and a clock may stand still."""
-    while session.value(_MADE_AT.format(table), head.params(actor=actor, at=at)):
+def _unique_time(session: Session, head: Head, table: str, actor: str, at: datetime) -> datetime:
+    """Return `at`, or the next instant at which the actor has made no other tag or branch.
+
+    Other databases know a tag or branch by its actor and time, and a clock may stand still.
+    """
+    while session.value(_SELECT_MADE_BY_AT.format(table), head.params(actor=actor, at=at)):
         at += TICK
     return at
 
 
 def spare_name(session: Session, head: Head, name: str) -> str:
-    """`name~1`, or the next such name that is free. Users cannot choose these."""
+    """Return `name~1`, or the next such name that is free. Users cannot choose these."""
     taken = {each.name for each in (*list_branches(session, head), *list_tags(session, head))}
     return next_name(name, taken)
 
@@ -220,4 +249,4 @@ def next_name(name: str, taken: Collection[str]) -> str:
 
 
 def rename_branch(session: Session, head: Head, name: str, to: str) -> None:
-    session.rows(_RENAME, head.params(name=name, to=to))
+    session.rows(_RENAME_BRANCH, head.params(name=name, to=to))

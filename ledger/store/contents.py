@@ -1,4 +1,8 @@
-"""The erasable half of the ledger: claims, wordings, sources and messages."""
+"""Reading what people said: claims, wordings, sources and messages.
+
+The log holds only ids and digests. The content that they stand for is in tables of its own, so that
+an erasure can delete it and leave every hash as it is.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
@@ -15,10 +19,10 @@ from .heads import Head
 
 T = TypeVar("T")
 References = tuple[list[str], list[str]]  # Facts, and digests.
-_FEW = 4
+_ITEMS_NOT_WORTH_SIZING = 4
 _decode = json.JSONDecoder().raw_decode  # A body has no white space to skip.
 
-_LOAD = """
+_SELECT_CONTENT = """
 SELECT c.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT fact, slot, digest, salt, body FROM everwas.claims
     WHERE scope = %(scope)s AND fact = wanted LIMIT 1) c
@@ -28,12 +32,12 @@ SELECT NULL, NULL, c.* FROM unnest(%(digests)s::text[]) wanted, LATERAL (
     WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c
 """
 
-_BY_PREFIX = """
+_SELECT_CLAIMS_BY_PREFIX = """
 SELECT fact, slot, digest, salt, body FROM everwas.claims
 WHERE scope = %(scope)s AND fact BETWEEN %(low)s::uuid AND %(high)s::uuid
 ORDER BY fact LIMIT 100
 """
-_LARGE = """
+_SELECT_LARGE_SIZES = """
 SELECT replace(wanted::text, '-', ''), size FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT octet_length(body) AS size FROM everwas.claims
     WHERE scope = %(scope)s AND fact = wanted LIMIT 1) c WHERE size > 4000
@@ -42,19 +46,19 @@ SELECT wanted, size FROM unnest(%(digests)s::text[]) wanted, LATERAL (
     SELECT octet_length(body) AS size FROM everwas.contents
     WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c WHERE size > 4000
 """
-_ERASED = """
+_SELECT_ERASED = """
 SELECT e.* FROM unnest(%(ids)s::text[]) wanted, LATERAL (
     SELECT id FROM everwas.erased WHERE scope = %(scope)s AND id = decode(wanted, 'hex') LIMIT 1) e
 """
-_ERASED_BY_PREFIX = """
+_SELECT_ERASED_BY_PREFIX = """
 SELECT true FROM everwas.erased WHERE scope = %(scope)s AND length(id) = 16
   AND id BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex') LIMIT 1
 """
 
 
 def erased_among(session: Session, head: Head, ids: Iterable[str]) -> set[str]:
-    """Those of these fact ids and digests that have been erased."""
-    return {found for (found,) in session.rows(_ERASED, head.params(ids=array(ids)))}
+    """Return those of these fact ids and digests that have been erased."""
+    return {found for (found,) in session.rows(_SELECT_ERASED, head.params(ids=array(ids)))}
 
 
 class ContentCache:
@@ -74,16 +78,19 @@ class ContentCache:
             self.erased.add(record.id)
 
     def record(self, key: str) -> Said:
-        """The claim of a fact, or the content with a digest."""
+        """Return the claim of a fact, or the content with a digest, or else its tombstone."""
         return Tombstone(key) if key in self.erased else self.claims.get(key) or self.contents[key]
 
     def value(self, digest: str | None) -> Any:
+        """Return the JSON value that a digest stands for, or None if it is erased."""
         return None if digest is None or digest in self.erased else _read(self.contents, digest)
 
     def identity(self, fact: str) -> Identity:
+        """Return what a fact claims. It must not be erased."""
         return Identity(**_read(self.claims, fact))
 
     def claim(self, fact: str, wording: str | None = None) -> Claim:
+        """Return a fact's claim in the wording with this digest."""
         if fact in self.erased:
             return ErasedClaim(fact)
         return claim_of(fact, _read(self.claims, fact), self.value(wording) or {})
@@ -96,7 +103,7 @@ def _read(records: Mapping[str, Any], key: str) -> Any:
 
 
 class Contents(ContentCache):
-    """A scope's content, fetched as it is needed."""
+    """A cache of one scope's content, which fetches what it is asked to `load`."""
 
     def __init__(self, session: Session, head: Head) -> None:
         super().__init__()
@@ -104,32 +111,34 @@ class Contents(ContentCache):
         self._head = head
 
     def load(self, facts: Iterable[str] = (), digests: Iterable[str] = ()) -> None:
+        """Fetch, in one query, whichever of these claims and other contents are not cached."""
         facts = {fact for fact in facts if fact not in self.claims} - self.erased
         digests = {digest for digest in digests if digest not in self.contents} - self.erased
         if facts or digests:
             wanted = {"scope": self._head.scope, "facts": array(facts), "digests": array(digests)}
-            for row in (rows := self._session.rows(_LOAD, wanted)):
+            for row in (rows := self._session.rows(_SELECT_CONTENT, wanted)):
                 self.put(ClaimRecord(*row) if row[0] else ContentRecord(*row[2:]))
             if len(rows) < len(facts) + len(digests):
                 self.erased |= erased_among(self._session, self._head, facts | digests)
 
     def load_for(self, records: Iterable[LogRecord]) -> None:
+        """Fetch all the content that these records refer to."""
         wanted = [references(record) for record in records]
         self.load((f for facts, _ in wanted for f in facts), (d for _, ds in wanted for d in ds))
 
     def was_erased(self, prefix: str) -> bool:
-        """Whether the id of an erased fact starts so."""
-        return bool(self._session.value(_ERASED_BY_PREFIX, self._bounds(prefix)))
+        """Whether the id of an erased fact starts with `prefix`."""
+        return bool(self._session.value(_SELECT_ERASED_BY_PREFIX, self._bounds(prefix)))
 
     def _bounds(self, prefix: str) -> dict[str, Any]:
         return self._head.params(low=prefix.ljust(32, "0"), high=prefix.ljust(32, "f"))
 
     def find(self, prefix: str) -> ClaimRecord:
-        """The one fact whose id starts with `prefix`."""
+        """Return the one fact whose id starts with `prefix`, or raise `NotFound` or `Ambiguous`."""
         if prefix in self.claims:
             ids = {prefix}
         else:
-            for row in self._session.rows(_BY_PREFIX, self._bounds(prefix)):
+            for row in self._session.rows(_SELECT_CLAIMS_BY_PREFIX, self._bounds(prefix)):
                 self.put(ClaimRecord(*row))
             ids = {fact for fact in self.claims if fact.startswith(prefix)}
         found = sorted(fact for fact in ids if not self.identity(fact).whole_slot)
@@ -150,15 +159,20 @@ class Contents(ContentCache):
 def in_runs(
     session: Session, head: Head, items: Iterable[T], needs: Callable[[T], References], most: int
 ) -> Iterator[tuple[list[T], Contents]]:
-    """Runs of up to `most` items, each with the content that it needs, and never too much."""
+    """Yield lists of up to `most` items, each with a cache of the content that it `needs`.
+
+    A list ends early once its content is large, so memory stays bounded.
+    """
     items = iter(items)
     while page := list(islice(items, most)):
         needed = list(map(needs, page))
         large: dict[str, int] = {}
-        if len(page) > _FEW:
+        if len(page) > _ITEMS_NOT_WORTH_SIZING:
             facts, digests = ({key for each in needed for key in each[n]} for n in (0, 1))
             large.update(
-                session.rows(_LARGE, head.params(facts=array(facts), digests=array(digests)))
+                session.rows(
+                    _SELECT_LARGE_SIZES, head.params(facts=array(facts), digests=array(digests))
+                )
             )
         first, counted, size = 0, set[str](), 0
         for end, (facts, digests) in enumerate(needed, 1):

@@ -1,8 +1,8 @@
 """A branch's declared predicates: their other spellings, and whether they have one value or many.
 
 Each declaration is a commit. A branch goes by those that are live in its own history, so one that
-is made on main changes nothing for a branch that had forked before. `spelling.py` applies them to
-the writes that came earlier.
+is made on main changes nothing for a branch that had forked before. `versioning/respelling.py`
+applies them to the writes that came earlier.
 """
 
 from collections.abc import Iterable
@@ -19,15 +19,15 @@ from .reverts import CommitSet, read_reverts, undone_by
 STEP = "vocabulary"
 _VERSIONS_CACHED = 1_000
 
-_DECLARING = f"""
+_SELECT_DECLARING_COMMITS = f"""
 SELECT seq, recorded_at, basis FROM everwas.commits
 WHERE {IN_SEGMENT} AND step = '{STEP}' AND basis IS NOT NULL AND seq <= %(seq)s
 ORDER BY recorded_at, seq
 """
-_NEW_VERSION = f"""
+_RENEW_VERSION = f"""
 UPDATE everwas.branches SET vocabulary = gen_random_uuid() WHERE {IN_BRANCH} RETURNING vocabulary
 """
-_NEW_VERSIONS = """
+_RENEW_ALL_VERSIONS = """
 UPDATE everwas.branches SET vocabulary = gen_random_uuid()
 WHERE scope = %(scope)s AND vocabulary IS NOT NULL
 """
@@ -66,7 +66,7 @@ def vocabulary_at(session: Session, head: Head, seq: int) -> Vocabulary:
 
 def read_declarations(session: Session, head: Head) -> list[Declaration]:
     """All the branch's declarations, live or not, oldest first. Erased ones are left out."""
-    rows = query_segments(session, head, _DECLARING, seq=head.seq)
+    rows = query_segments(session, head, _SELECT_DECLARING_COMMITS, seq=head.seq)
     contents = Contents(session, head)
     contents.load(digests=(basis for *_, basis in rows))
     said = ((seq, at, (contents.value(basis) or {}).get("declares")) for seq, at, basis in rows)
@@ -80,13 +80,13 @@ def live_vocabulary(declarations: Iterable[Declaration], dead: CommitSet) -> Voc
 def renew_version(session: Session, head: Head) -> Head:
     """Call this under the scope's lock, when a branch's declarations or reverts have changed."""
     if head.vocabulary or read_declarations(session, head):
-        return head._replace(vocabulary=session.value(_NEW_VERSION, head.params()))
+        return head._replace(vocabulary=session.value(_RENEW_VERSION, head.params()))
     return head
 
 
 def renew_all_versions(session: Session, head: Head) -> None:
     """For an erasure, which may have taken a declaration from every branch."""
-    session.rows(_NEW_VERSIONS, head.params())
+    session.rows(_RENEW_ALL_VERSIONS, head.params())
 
 
 def _read_vocabulary(session: Session, head: Head, seq: int) -> Vocabulary:

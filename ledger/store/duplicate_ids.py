@@ -1,7 +1,7 @@
-"""Twins: two ids for one claim or slot, given by two databases before they were in step.
+"""Claims and slots that have two ids, because two databases each gave them one before a pull.
 
-Each branch's history uses only one of a pair, so a writer looks for the one that its branch has
-used, and a merge translates the writes that it carries.
+The table `twins` lists them. Each branch's history uses only one id of a pair, so a writer looks
+for the one that its branch has used, and a merge translates the writes that it carries.
 """
 
 from collections.abc import Iterable
@@ -12,8 +12,8 @@ from ..format.records import ClaimRecord
 from ..model.identity import Identity, Keys
 from .heads import Head
 
-_KEYS = "scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate"
-_NOTE = f"""
+_IN_SLOT = "scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate"
+_RECORD_DUPLICATES = f"""
 INSERT INTO everwas.twins AS t
 SELECT %(scope)s, k.subject, k.predicate, coalesce(
     array_agg(DISTINCT k.slot) FILTER (WHERE k.shared)
@@ -21,30 +21,31 @@ SELECT %(scope)s, k.subject, k.predicate, coalesce(
 FROM jsonb_to_recordset(%(claims)s::jsonb) k (
     subject uuid, predicate uuid, value uuid, slot uuid, shared boolean),
 LATERAL (
-    (SELECT slot FROM everwas.claims WHERE {_KEYS} AND value_key BETWEEN k.value AND k.value
+    (SELECT slot FROM everwas.claims WHERE {_IN_SLOT} AND value_key BETWEEN k.value AND k.value
      ORDER BY value_key LIMIT 1)
     UNION ALL
     SELECT slot FROM (
-        SELECT slot FROM everwas.claims WHERE {_KEYS} AND k.shared ORDER BY value_key LIMIT 1) first
+        SELECT slot FROM everwas.claims WHERE {_IN_SLOT} AND k.shared
+        ORDER BY value_key LIMIT 1) first
     WHERE slot <> k.slot
 ) other
 GROUP BY k.subject, k.predicate
 ON CONFLICT (scope, subject_key, predicate_key) DO UPDATE
 SET slots = ARRAY (SELECT DISTINCT unnest(t.slots || excluded.slots))
 """
-_CANDIDATES = f"""
+_SELECT_CLAIMS_WITH_KEYS = f"""
 SELECT c.* FROM (SELECT %(subject_key)s::uuid, %(predicate_key)s::uuid) k (subject, predicate),
 LATERAL (
     SELECT fact, slot, digest, salt, body FROM everwas.claims
-    WHERE {_KEYS} AND value_key BETWEEN %(value_key)s::uuid AND %(value_key)s::uuid
+    WHERE {_IN_SLOT} AND value_key BETWEEN %(value_key)s::uuid AND %(value_key)s::uuid
     ORDER BY value_key) c
 """
-_WRITES = """SELECT true FROM everwas.writes
+_ANY_WRITE = """SELECT true FROM everwas.writes
 WHERE scope = %(scope)s AND branch = %(branch)s AND seq <= %(upto)s"""
-_USED = f"""
-SELECT ({_WRITES} AND slot = %(slot)s::uuid
+_SELECT_IS_USED = f"""
+SELECT ({_ANY_WRITE} AND slot = %(slot)s::uuid
         AND (%(fact)s::uuid IS NULL OR %(fact)s::uuid IN (fact, old)) ORDER BY said_at LIMIT 1)
-    OR ({_WRITES} AND old_slot = %(slot)s::uuid
+    OR ({_ANY_WRITE} AND old_slot = %(slot)s::uuid
         AND (%(fact)s::uuid IS NULL OR old = %(fact)s::uuid) ORDER BY said_at LIMIT 1)
 """
 
@@ -52,26 +53,32 @@ SELECT ({_WRITES} AND slot = %(slot)s::uuid
 def note_twins(
     session: Session, head: Head, arriving: Iterable[tuple[ClaimRecord, Identity]]
 ) -> None:
-    """Call this before claims of one branch's history, which are not stored yet, are added."""
+    """Record which of the `arriving` claims this database already has under another id.
+
+    Call this before they are stored. They must all come from one branch's history.
+    """
     claims = [
         dict(zip(("subject", "predicate", "value"), identity.keys(), strict=True))
         | {"slot": claim.slot, "shared": identity.shares_slot}
         for claim, identity in arriving
     ]
-    session.rows(_NOTE, head.params(claims=canonical(claims)))
+    session.rows(_RECORD_DUPLICATES, head.params(claims=canonical(claims)))
 
 
-def own_twin(
+def claim_of_branch(
     session: Session, head: Head, keys: Keys, slots: list[str]
 ) -> tuple[ClaimRecord | None, str | None]:
-    """The claim with these keys that the branch uses or may use, and which of `slots` it does."""
+    """Return the claim with these keys that the branch uses or may use, and its slot.
+
+    `slots` are the duplicate ids of that slot.
+    """
 
     def used(slot: str, fact: str | None = None) -> bool:
         params = (part.params(slot=slot, fact=fact) for part in head.segments())
-        return any(session.value(_USED, each) for each in params)
+        return any(session.value(_SELECT_IS_USED, each) for each in params)
 
     slot = next(filter(used, slots), min(slots, default=None))
-    rows = session.rows(_CANDIDATES, head.params(**keys._asdict()))
+    rows = session.rows(_SELECT_CLAIMS_WITH_KEYS, head.params(**keys._asdict()))
     claims = sorted(ClaimRecord(*row) for row in rows if slot in (None, row[1]))
     if len(claims) > 1:
         claims = [claim for claim in claims if used(claim.slot, claim.fact)] or claims

@@ -1,4 +1,4 @@
-"""Scopes and branches: where a history stands, for a reader and for the holder of its lock."""
+"""Reading and locking a branch's head, and listing scopes."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from ..model.results import Closing
 MAIN = "main"
 END_OF_LOG = 2**63 - 1
 
-_READ = f"""
+_SELECT_HEAD = f"""
 SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
        greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
        b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary
@@ -25,12 +25,14 @@ LEFT JOIN everwas.scopes s ON s.name = %(scope)s
 LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
 WHERE everwas.expect_schema('{SCHEMA_REVISION}')
 """
-_LOCK = f"SELECT * FROM everwas.open_head('{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(idle_ms)s)"
+_LOCK_HEAD = (
+    f"SELECT * FROM everwas.open_head('{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(idle_ms)s)"
+)
 _SETTLE = "SELECT everwas.settle(%(scope)s, %(moment)s, %(idle_ms)s)"
 _SETTLE_UNBORN = "SELECT everwas.settle_unborn(%(moment)s)"
 _WAIT_FOR_WRITER = "SELECT FROM everwas.lock_scope(%(scope)s, %(idle_ms)s)"
 
-_LIST = """
+_SELECT_SCOPES = """
 SELECT s.name, b.head, b.hash, coalesce(first.recorded_at, other.created_at),
        CASE WHEN b.head > 0 THEN b.recorded_at ELSE other.created_at END, first.imported_at,
        (SELECT body FROM everwas.contents WHERE scope = s.scope AND digest = first.basis)
@@ -54,7 +56,11 @@ class BranchRef(NamedTuple):
 
 
 class Head(NamedTuple):
-    """A branch at one moment. That of a scope with no commits yet has `seq` 0."""
+    """Where a branch stands at one moment. A scope with no commits yet has `seq` 0.
+
+    A branch stores only its own commits. Its history is a series of *segments*: the commits of each
+    ancestor up to the next fork, and then its own.
+    """
 
     scope: int
     branch: int
@@ -75,10 +81,11 @@ class Head(NamedTuple):
         return self.forks[-1] if self.forks else 0
 
     def params(self, **more: Any) -> dict[str, Any]:
+        """Return the parameters that name this branch in a statement, with `more`."""
         return {"scope": self.scope, "branch": self.branch, "upto": self.upto, **more}
 
     def segments(self, end: int = END_OF_LOG, start: int = 0) -> list["Head"]:
-        """The branches that hold its commits from `start` to `end`: ancestors, and then itself."""
+        """Return a head for each segment that has commits from `start` to `end`, oldest first."""
         found = [
             self._replace(
                 branch=branch,
@@ -93,16 +100,24 @@ class Head(NamedTuple):
         return [head for head in (*found, self) if head.forked_at < max(end, 1)]
 
     def shared_with(self, other: "Head") -> int:
-        """The last commit that both branches have."""
+        """Return the `seq` of the last commit that both branches have."""
         pairs = zip(self.segments(), other.segments(), strict=False)
         return max((min(a.seq, b.seq) for a, b in pairs if a.branch == b.branch), default=0)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """A scope and the head of its main branch. `imported_at` is set if an import created it.
+    """A scope, and the head of its main branch.
 
-    If that was from another store, `imported_from` names it, and `cannot_tell` says what it lacked.
+    Attributes:
+        name: Its name.
+        head: The `seq` of the last commit on main.
+        hash: That commit's hash.
+        created_at: When its first commit was recorded.
+        updated_at: When the last commit on main was recorded.
+        imported_at: The real time of the import that created it, if one did.
+        imported_from: The kind of store that this import read.
+        cannot_tell: What that store did not record.
     """
 
     name: str
@@ -116,7 +131,8 @@ class Scope:
 
 
 def read_head(session: Session, address: BranchRef) -> Head:
-    [row] = session.rows(_READ, address._asdict())
+    """Return a branch's head, taking no lock. Any branch but main must exist."""
+    [row] = session.rows(_SELECT_HEAD, address._asdict())
     scope, branch, _, _, _, now, read_through = row[:7]
     if branch is not None:
         return Head(*row)
@@ -130,8 +146,11 @@ def scope_name(session: Session, scope: int) -> str | None:
 
 
 def lock_head(session: Session, address: BranchRef) -> Head:
-    """Take the scope's lock until the session's transaction ends."""
-    rows = session.rows(_LOCK, {**address._asdict(), "idle_ms": session.idle_ms})
+    """Take the scope's lock until the transaction ends, and return a branch's head.
+
+    This creates the scope and its main branch if they do not exist.
+    """
+    rows = session.rows(_LOCK_HEAD, {**address._asdict(), "idle_ms": session.idle_ms})
     if not rows:
         raise _no_branch(address)
     return Head(*rows[0])
@@ -156,7 +175,8 @@ def settle(session: Session, address: BranchRef, head: Head, moment: datetime) -
 
 
 def list_scopes(session: Session) -> list[Scope]:
-    rows = ((row, json.loads(basis or "{}")) for *row, basis in session.rows(_LIST))
+    """Return every scope that has a commit or a branch, by name."""
+    rows = ((row, json.loads(basis or "{}")) for *row, basis in session.rows(_SELECT_SCOPES))
     return [
         Scope(*row, imported_from=basis.get("store"), cannot_tell=basis.get("cannot_tell", []))
         for row, basis in rows

@@ -1,4 +1,4 @@
-"""The log's records, joined with their content into the commits that callers get."""
+"""Joining the log's records with their content, into the `Commit` objects that callers get."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +13,7 @@ from .log import commits_at, hash_order, log_records, writes_at
 
 
 def read_commits(session: Session, head: Head, start: int, end: int) -> list[Commit]:
+    """Return the commits in `(start, end]`, with all their writes and events."""
     records = list(log_records(session, head, start, end))
     contents = Contents(session, head)
     contents.load_for(records)
@@ -22,7 +23,7 @@ def read_commits(session: Session, head: Head, start: int, end: int) -> list[Com
 def describe(
     session: Session, head: Head, events: list[EventRecord], writes: Iterable[WriteRecord] = ()
 ) -> list[Commit]:
-    """The commits that hold these events and writes, cut down to them and to the events' writes."""
+    """Return the commits that hold these records, with only them and the events' writes."""
     records: list[LogRecord] = [*writes]
     have = {(write.seq, write.n) for write in records if isinstance(write, WriteRecord)}
     wanted = {(event.seq, event.write) for event in events if event.write} - have
@@ -34,7 +35,7 @@ def describe(
 
 
 def assemble(records: list[LogRecord], cache: ContentCache) -> list[Commit]:
-    """Join records, given in hash order, with their content."""
+    """Build commits from records in hash order. `cache` must have all their content."""
     # The fact that an event names is shown as the same write worded it.
     worded = {(r.seq, r.write, r.fact): r.wording for r in records if isinstance(r, EventRecord)}
     values: dict[str | None, Any] = {}

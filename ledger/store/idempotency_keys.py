@@ -17,17 +17,17 @@ from .log import IN_BRANCH
 # In place of the fingerprint, where a merge has carried only part of the commit.
 PARTLY_MERGED = "0" * 64
 
-_FIND = f"SELECT seq, fingerprint FROM everwas.requests WHERE {IN_BRANCH} AND key = %(key)s"
-_SAVE = """
+_SELECT_KEY = f"SELECT seq, fingerprint FROM everwas.requests WHERE {IN_BRANCH} AND key = %(key)s"
+_INSERT_KEY = """
 INSERT INTO everwas.requests
 VALUES (%(scope)s, %(branch)s, %(key)s, %(seq)s, decode(%(fingerprint)s, 'hex'))
 ON CONFLICT DO NOTHING
 """
-_IN_COMMITS = f"""
+_SELECT_KEYS_OF_COMMITS = f"""
 SELECT key, seq, fingerprint FROM everwas.requests
 WHERE {IN_BRANCH} AND seq > %(start)s AND seq <= %(upto)s
 """
-_PROPOSAL = """
+_SELECT_PROPOSAL_BY_KEY = """
 SELECT b.name FROM everwas.requests r, LATERAL (
     SELECT name FROM everwas.branches
     WHERE scope = r.scope AND branch = r.branch AND parent = %(branch)s AND forked_at + 1 = r.seq
@@ -74,13 +74,13 @@ def fingerprint_of(*asked: object) -> str:
 
 
 def find_key(session: Session, head: Head, key: str | None) -> UsedKey | None:
-    rows = session.rows(_FIND, head.params(key=key)) if key else []
+    rows = session.rows(_SELECT_KEY, head.params(key=key)) if key else []
     return UsedKey(key, *rows[0]) if key and rows else None
 
 
 def save_key(session: Session, head: Head, used: UsedKey) -> None:
     """A key that the branch has already stays as it is."""
-    session.rows(_SAVE, head.params(**used._asdict()))
+    session.rows(_INSERT_KEY, head.params(**used._asdict()))
 
 
 def is_repeat(session: Session, head: Head, key: str | None, *asked: object) -> bool:
@@ -95,9 +95,13 @@ def is_repeat(session: Session, head: Head, key: str | None, *asked: object) -> 
 def keys_after(session: Session, head: Head, start: int) -> list[UsedKey]:
     """The keys of the branch's commits after `start`, whichever branch each was made on."""
     parts = (part for part in head.segments() if part.upto > start)
-    return [UsedKey(*r) for p in parts for r in session.rows(_IN_COMMITS, p.params(start=start))]
+    return [
+        UsedKey(*r)
+        for p in parts
+        for r in session.rows(_SELECT_KEYS_OF_COMMITS, p.params(start=start))
+    ]
 
 
 def proposal_under(session: Session, parent: Head, key: str, prefix: str) -> str | None:
     """The name of the proposal to `parent` that was made under `key`."""
-    return session.value(_PROPOSAL, parent.params(key=key, prefix=prefix))
+    return session.value(_SELECT_PROPOSAL_BY_KEY, parent.params(key=key, prefix=prefix))

@@ -1,4 +1,4 @@
-"""Reading the log, as stored records in hash order."""
+"""Reading a branch's log as stored records, in the order in which they are hashed."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -24,9 +24,7 @@ R = TypeVar("R", bound=LogRecord)
 
 PAGE = 2_000
 IN_BRANCH = "scope = %(scope)s AND branch = %(branch)s"
-IN_SEGMENT = (
-    f"{IN_BRANCH} AND seq <= %(upto)s"  # For statements that are run `query_segments` a branch.
-)
+IN_SEGMENT = f"{IN_BRANCH} AND seq <= %(upto)s"  # For statements that `query_segments` runs.
 LATEST_EVENT = "ORDER BY seq DESC, write DESC NULLS LAST, n DESC LIMIT 1"
 
 
@@ -39,34 +37,34 @@ COMMIT_COLUMNS = _columns(CommitRecord)
 WRITE_COLUMNS = _columns(WriteRecord)
 EVENT_COLUMNS = _columns(EventRecord)
 
-_COMMITS = f"""
+_SELECT_COMMITS = f"""
 SELECT {COMMIT_COLUMNS} FROM everwas.commits
 WHERE {IN_BRANCH} AND seq > %(seq)s AND seq <= %(end)s ORDER BY seq LIMIT %(page)s
 """
-_AFTER = f"""
+_PAGE_AFTER = f"""
 WHERE {IN_BRANCH} AND (seq, n) > (%(seq)s, %(n)s) AND seq <= %(end)s ORDER BY seq, n LIMIT %(page)s
 """
-_WRITES = f"SELECT {WRITE_COLUMNS} FROM everwas.writes {_AFTER}"
-_EVENTS = f"SELECT {EVENT_COLUMNS} FROM everwas.events {_AFTER}"
+_SELECT_WRITES = f"SELECT {WRITE_COLUMNS} FROM everwas.writes {_PAGE_AFTER}"
+_SELECT_EVENTS = f"SELECT {EVENT_COLUMNS} FROM everwas.events {_PAGE_AFTER}"
 
-_COMMITS_AT = f"""
+_SELECT_COMMITS_AT = f"""
 SELECT c.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
     SELECT {COMMIT_COLUMNS} FROM everwas.commits WHERE {IN_SEGMENT} AND seq = wanted LIMIT 1) c
 """
-_WRITES_AT = f"""
+_SELECT_WRITES_AT = f"""
 SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at_n), LATERAL (
     SELECT {WRITE_COLUMNS} FROM everwas.writes
     WHERE {IN_SEGMENT} AND seq = at_seq AND n = at_n LIMIT 1) w
 """
 
-_ANYWHERE = """
+_SELECT_HASH_ON_ANY_BRANCH = """
 SELECT true FROM everwas.branches b, LATERAL (
     SELECT FROM everwas.commits WHERE scope = b.scope AND branch = b.branch
       AND hash BETWEEN decode(%(hash)s, 'hex') AND decode(%(hash)s, 'hex') ORDER BY hash LIMIT 1) c
 WHERE b.scope = %(scope)s LIMIT 1
 """
 
-_STEPS = f"""
+_SELECT_STEPS = f"""
 SELECT step, min(seq), max(seq), count(*), max(recorded_at), array_agg(DISTINCT actor),
        sum(e.asserted)::bigint, sum(e.reconfirmed)::bigint, sum(e.lost)::bigint
 FROM everwas.commits c, LATERAL (
@@ -81,7 +79,19 @@ GROUP BY step ORDER BY min(seq)
 
 @dataclass(frozen=True)
 class Step:
-    """The commits under one label, and how many events of each sort they have."""
+    """The commits that share one label.
+
+    Attributes:
+        label: The label.
+        first_seq: The first of those commits.
+        last_seq: The last of them.
+        commits: How many there are.
+        recorded_at: When the last was recorded.
+        actors: Who made them.
+        created: How many of their events assert a fact.
+        reconfirmed: How many reconfirm one.
+        invalidated: How many retract or supersede one.
+    """
 
     label: str
     first_seq: int
@@ -95,8 +105,9 @@ class Step:
 
 
 def list_steps(session: Session, head: Head) -> list[Step]:
+    """Return the branch's steps, in order of first use."""
     steps: dict[str, Step] = {}
-    for step in (Step(*row) for row in query_segments(session, head, _STEPS)):
+    for step in (Step(*row) for row in query_segments(session, head, _SELECT_STEPS)):
         if earlier := steps.get(step.label):
             counts = ("commits", "created", "reconfirmed", "invalidated")
             step = replace(
@@ -110,7 +121,10 @@ def list_steps(session: Session, head: Head) -> list[Step]:
 
 
 def query_segments(session: Session, head: Head, sql: str, **params: Any) -> list[Any]:
-    """The rows of `sql` in each stretch of the branch's log, the oldest stretch first."""
+    """Run `sql` in each segment of the branch's log, oldest first, and return all the rows.
+
+    `sql` must limit itself to one segment, with `IN_SEGMENT`.
+    """
     if not head.ancestors:
         return session.rows(sql, head.params(**params))
     segments = {"branches": [*head.ancestors, head.branch], "ends": [*head.forks, head.upto]}
@@ -119,16 +133,17 @@ def query_segments(session: Session, head: Head, sql: str, **params: Any) -> lis
 
 @cache
 def _for_each_segment(sql: str) -> str:
-    """One statement, however long the line of branches is."""
-    own = sql.replace("%(branch)s", "stretch.branch_id").replace("%(upto)s", "stretch.last_seq")
+    """Return `sql` as one statement that runs it in every segment, however many there are."""
+    own = sql.replace("%(branch)s", "segment.branch_id").replace("%(upto)s", "segment.last_seq")
     return f"""SELECT found.*
-        FROM unnest(%(branches)s::integer[], %(ends)s::bigint[]) stretch (branch_id, last_seq),
+        FROM unnest(%(branches)s::integer[], %(ends)s::bigint[]) segment (branch_id, last_seq),
         LATERAL (SELECT * FROM ({own}) one OFFSET 0) found"""
 
 
 def commits_at(session: Session, head: Head, seqs: Iterable[int]) -> list[CommitRecord]:
+    """Return those of the commits `seqs` that exist, oldest first."""
     wanted = sorted(seqs)
-    rows = query_segments(session, head, _COMMITS_AT, seqs=wanted) if wanted else []
+    rows = query_segments(session, head, _SELECT_COMMITS_AT, seqs=wanted) if wanted else []
     return [CommitRecord(*row) for row in rows]
 
 
@@ -137,32 +152,36 @@ def hash_at(session: Session, head: Head, seq: int) -> str | None:
 
 
 def is_stored(session: Session, head: Head, commit_hash: str | None) -> bool:
-    """Whether any of the scope's branches has this commit."""
-    return bool(session.value(_ANYWHERE, head.params(hash=commit_hash)))
+    """Whether any of the scope's branches has the commit with this hash."""
+    return bool(session.value(_SELECT_HASH_ON_ANY_BRANCH, head.params(hash=commit_hash)))
 
 
 def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -> list[WriteRecord]:
+    """Return the writes at these `(seq, n)` positions."""
     if not (wanted := sorted(places)):
         return []
     seqs, ns = map(list, zip(*wanted, strict=True))
     return [
-        WriteRecord(*row) for row in query_segments(session, head, _WRITES_AT, seqs=seqs, ns=ns)
+        WriteRecord(*row)
+        for row in query_segments(session, head, _SELECT_WRITES_AT, seqs=seqs, ns=ns)
     ]
 
 
 def commit_records(session: Session, head: Head, start: int, end: int) -> Iterator[CommitRecord]:
-    return _pages(session, head, _COMMITS, CommitRecord, start, end)
+    """Yield the commits in `(start, end]`."""
+    return _pages(session, head, _SELECT_COMMITS, CommitRecord, start, end)
 
 
 def write_records(session: Session, head: Head, start: int, end: int) -> Iterator[WriteRecord]:
-    return _pages(session, head, _WRITES, WriteRecord, start, end)
+    """Yield the writes of the commits in `(start, end]`."""
+    return _pages(session, head, _SELECT_WRITES, WriteRecord, start, end)
 
 
 def event_records(
     session: Session, head: Head, start: int, end: int, after_n: int | None = None
 ) -> Iterator[EventRecord]:
     """The events in `(start, end]`, or from within commit `start` if `after_n` is given."""
-    return _pages(session, head, _EVENTS, EventRecord, start, end, after_n)
+    return _pages(session, head, _SELECT_EVENTS, EventRecord, start, end, after_n)
 
 
 def log_records(session: Session, head: Head, start: int, end: int) -> Iterator[LogRecord]:
@@ -186,6 +205,7 @@ def full_records(session: Session, head: Head, start: int, end: int) -> Iterator
 
 
 def hash_order(record: LogRecord) -> tuple[int, int, int]:
+    """The key by which records sort into the order in which they are hashed."""
     if isinstance(record, EventRecord):
         return record.seq, record.write or 0, record.n
     return record.seq, record.n if isinstance(record, WriteRecord) else 0, 0

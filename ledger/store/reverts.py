@@ -1,4 +1,4 @@
-"""Which writes count. A commit is live unless a later live commit reverts it."""
+"""Which writes count. A commit is *live* unless a later live commit reverts it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from .log import IN_SEGMENT, query_segments, write_records, writes_at
 
 Runs = list[tuple[int, int]]  # Of commits, half-open.
 
-_UNDOING = f"""
+_SELECT_REVERTS = f"""
 SELECT seq, reverts, drops FROM everwas.commits
 WHERE {IN_SEGMENT} AND (reverts IS NOT NULL OR drops IS NOT NULL)
 ORDER BY recorded_at DESC, seq DESC
@@ -20,6 +20,7 @@ ORDER BY recorded_at DESC, seq DESC
 
 
 def runs_of(seqs: Iterable[int]) -> Runs:
+    """Return commit numbers as sorted, half-open runs."""
     runs: Runs = []
     add(runs, [(seq, seq + 1) for seq in sorted(seqs)])
     return runs
@@ -27,7 +28,10 @@ def runs_of(seqs: Iterable[int]) -> Runs:
 
 @dataclass
 class CommitSet:
-    """Whole commits, and single writes by their `(seq, n)`."""
+    """A set of whole commits, and of single writes by their `(seq, n)`.
+
+    It stands for what a commit reverts, for all that is not live, or for a caller's selection.
+    """
 
     commits: Runs = field(default_factory=list)
     writes: set[tuple[int, int]] = field(default_factory=set)
@@ -36,13 +40,15 @@ class CommitSet:
         return bool(self.commits or self.writes)
 
     def has(self, seq: int, n: int = 0) -> bool:
+        """Whether it has commit `seq`, or with `n` that one write of it."""
         return end_of(self.commits, seq) is not None or (seq, n) in self.writes
 
     def covers(self, other: "CommitSet") -> bool:
+        """Whether it has all that `other` has."""
         return not without(other.commits, self.commits) and all(self.has(*w) for w in other.writes)
 
     def live(self, writes: Iterable[WriteRecord]) -> list[WriteRecord]:
-        """The writes that count, each in the form that its last restatement gives it."""
+        """Return the writes that are not in this set, each as its last restatement has it."""
         current = as_restated(writes)
         return [w for w in current if not self.has(w.seq, w.n)] if self else current
 
@@ -51,10 +57,11 @@ class CommitSet:
         self.writes |= more.writes
 
     def multirange(self) -> str:
+        """Return the whole commits as a Postgres `int8multirange`."""
         return array(f"[{first},{stop})" for first, stop in self.commits)
 
     def marks(self) -> dict[str, list[list[int]] | None]:
-        """The fields of a commit that undoes this."""
+        """Return the fields `reverts` and `drops` of a commit that undoes this set."""
         return {
             "reverts": [[first, stop - 1] for first, stop in self.commits] or None,
             "drops": [list(write) for write in sorted(self.writes)] or None,
@@ -79,16 +86,17 @@ def as_restated(records: Iterable[WriteRecord]) -> list[WriteRecord]:
 
 
 def read_reverts(session: Session, head: Head) -> list[Revert]:
+    """Return every commit of the branch that undoes something, whether it is live or not."""
     return [
         Revert(seq, CommitSet([(a, b + 1) for a, b in reverts or ()], set(map(tuple, drops or ()))))
         for seq, reverts, drops in (
-            query_segments(session, head, _UNDOING) if head.has_reverts else ()
+            query_segments(session, head, _SELECT_REVERTS) if head.has_reverts else ()
         )
     ]
 
 
 def undone_by(reverts: Iterable[Revert], end: int | None = None) -> CommitSet:
-    """All that is not live once commit `end`, by default the last, has been made."""
+    """Return all that is not live once commit `end`, by default the last, has been made."""
     dead = CommitSet()
     for seq, undoes in sorted(reverts, key=lambda revert: -revert.seq):
         if (end is None or seq <= end) and not dead.has(seq):
@@ -99,7 +107,7 @@ def undone_by(reverts: Iterable[Revert], end: int | None = None) -> CommitSet:
 def liveness_changes(
     session: Session, head: Head, one: CommitSet, other: CommitSet
 ) -> list[WriteRecord]:
-    """The writes that are live by one of the two, and not by the other."""
+    """Return the writes that are live by one of the two sets, and not by the other."""
     runs = without(one.commits, other.commits) + without(other.commits, one.commits)
     found = {w for first, stop in runs for w in write_records(session, head, first - 1, stop - 1)}
     found.update(writes_at(session, head, one.writes ^ other.writes))

@@ -1,4 +1,4 @@
-"""What the log says about some slots: their writes, their wording, and their last change."""
+"""Reading what the log says about some slots: their writes, their wording and their last change."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +11,7 @@ from .contents import Contents
 from .heads import Head
 from .log import IN_SEGMENT, WRITE_COLUMNS, query_segments
 
-_LINKED = f"""
+_SELECT_LINKED_WRITES = f"""
 WITH RECURSIVE linked (id) AS (
     SELECT unnest(%(slots)s::uuid[])
     UNION
@@ -27,7 +27,7 @@ SELECT w.* FROM linked, LATERAL (
     SELECT {WRITE_COLUMNS} FROM everwas.writes
     WHERE {IN_SEGMENT} AND slot = linked.id ORDER BY said_at) w
 """
-_FIRST_CHANGE = f"""
+_SELECT_FIRST_CHANGE = f"""
 SELECT seq FROM everwas.events
 WHERE {IN_SEGMENT} AND seq > %(start)s AND seq <= %(end)s AND slot = ANY (%(slots)s::uuid[])
 ORDER BY seq, n LIMIT 1
@@ -37,33 +37,40 @@ Wordings = dict[str, tuple[dict[str, Any], dict[str, str]]]
 
 
 def slots_of(writes: Iterable[WriteRecord]) -> set[str]:
+    """Return the slots that these writes touch."""
     return {slot for write in writes for slot in (write.slot, write.old_slot) if slot}
 
 
 def linked_writes(session: Session, head: Head, slots: Iterable[str]) -> list[WriteRecord]:
-    """All writes, live or not, of `slots` and of those that a replacement ties to them."""
+    """Return all the write records, live or not, of `slots` and of the slots linked to them.
+
+    Two slots are linked when a write in one replaces a fact of the other, or restates a write of
+    it.
+    """
     asked = set(slots)
     while True:
         writes = [
-            WriteRecord(*row) for row in query_segments(session, head, _LINKED, slots=array(asked))
+            WriteRecord(*row)
+            for row in query_segments(session, head, _SELECT_LINKED_WRITES, slots=array(asked))
         ]
-        # A link in one stretch of the log may lead to a slot with writes in another.
+        # A link in one segment of the log may lead to a slot with writes in another.
         if not head.ancestors or (found := slots_of(writes)) <= asked:
             return writes
         asked |= found
 
 
 def expect_unchanged(session: Session, head: Head, slots: set[str], since: int) -> None:
+    """Raise `Conflict` if one of `slots` has had an event after commit `since`."""
     if since > head.seq:
         raise NotFound(f"unchanged_since: there is no commit #{since}; the head is #{head.seq}")
     if rows := query_segments(
-        session, head, _FIRST_CHANGE, slots=array(slots), start=since, end=head.seq
+        session, head, _SELECT_FIRST_CHANGE, slots=array(slots), start=since, end=head.seq
     ):
         raise Conflict(f"expected the slot unchanged since #{since}, but #{rows[0][0]} changed it")
 
 
 def wordings_of(writes: Iterable[WriteRecord], contents: Contents) -> Wordings:
-    """For each fact that these writes worded: its wording, and when each field of it was said."""
+    """Return the wording that these writes give each fact, and when each field was said."""
     worded = sorted((w for w in writes if w.wording and w.gives), key=WriteRecord.for_rules)
     contents.load((w.fact for w in worded), (w.wording for w in worded if w.wording))
     found: Wordings = {}

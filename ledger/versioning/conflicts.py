@@ -1,4 +1,4 @@
-"""Where a branch and its parent disagree, found by folding the slots that both have touched."""
+"""Finding where a branch and its parent conflict, by folding the slots that both have touched."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,9 +18,13 @@ _Held = dict[str, tuple[Spans, dict[str, Any]]]  # The periods and wording of ea
 
 @dataclass(frozen=True)
 class Clash:
-    """Facts that both sides changed to different ends, as each side has them.
+    """Facts that both sides of a merge changed to different ends.
 
-    `ours` is the side that is merged into. A fact that never holds on a side has no periods there.
+    A fact that never holds on one side has no periods there.
+
+    Attributes:
+        ours: The facts as the branch that is merged into has them.
+        theirs: The same facts as the branch that is merged has them.
     """
 
     ours: list[Fact] = field(hash=False)
@@ -37,7 +41,7 @@ class Sides(NamedTuple):
 
 
 def interacting_groups(sides: Sides) -> Iterator[Sides]:
-    """Split the writes into groups that cannot affect each other, and give those in doubt."""
+    """Split the writes into independent groups, and yield those that may conflict."""
     changed = (sides.base ^ sides.ours) | (sides.base ^ sides.theirs)
     writes = set[WriteRecord]().union(*sides)
     one_valued = {w.slot for w in writes if w.exclusive or (w.whole_slot and w in changed)}
@@ -71,6 +75,7 @@ def interacting_groups(sides: Sides) -> Iterator[Sides]:
 
 
 def clash_in(sides: Sides, contents: Contents, now: datetime) -> Clash | None:
+    """Return the conflict within one group of writes, or None if the sides agree."""
     base, ours, theirs, merged = (_held(side, contents) for side in sides)
     if ours == theirs == merged:
         return None
@@ -121,6 +126,7 @@ def clash_in(sides: Sides, contents: Contents, now: datetime) -> Clash | None:
 
 
 def _held(writes: set[WriteRecord], contents: Contents) -> _Held:
+    """Fold `writes`, and return the periods and wording of each fact that has any time."""
     fold, wordings = Fold(), wordings_of(writes, contents)
     fold.replay(write.for_rules() for write in writes)
     return {

@@ -1,4 +1,9 @@
-"""Merging a branch into its parent, and closing branches."""
+"""Merging a branch into its parent, and closing branches.
+
+A merge is planned first: which of the branch's writes and reverts to carry, and where they conflict
+with what the parent has done since the fork (`conflicts.py`). The writes are then decided again on
+the parent, in one commit.
+"""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -58,6 +63,7 @@ class Plan:
 
 
 def check_resolve(resolve: object) -> Resolve | None:
+    """Return the `resolve` argument of a merge, or raise `InvalidInput`."""
     for choice in (None, *get_args(Resolve)):
         if resolve == choice:
             return choice
@@ -96,7 +102,7 @@ def carry_out(writer: Writer, plan: Plan, name: str) -> Consequences:
 
 
 def _carry_keys(writer: Writer, plan: Plan, own: str | None) -> None:
-    """A key that was used on the branch finds the merge, if that has all that was done under it."""
+    """Copy the branch's keys to the merge. One whose writes were left out gives a conflict."""
     session, theirs = writer.session, plan.theirs
     if not (keys := keys_after(session, theirs, plan.start)):
         return
@@ -119,7 +125,7 @@ def _carry_keys(writer: Writer, plan: Plan, own: str | None) -> None:
 
 
 def close(session: Session, address: BranchRef, how: Closing, meta: CommitMetadata) -> None:
-    """A branch ends with an empty commit, which says who closed it, when and why."""
+    """Close a branch with an empty commit, which says who closed it, when and why."""
     writer = Writer(session, address)
     _closable(session, address)
     writer.begin(meta)
@@ -131,9 +137,10 @@ def close(session: Session, address: BranchRef, how: Closing, meta: CommitMetada
 
 
 def discarded_by(session: Session, address: BranchRef, meta: CommitMetadata) -> Branch:
-    """The branch that an earlier `discard` under the same key closed. Its name may be in use again.
+    """Return the branch that an earlier `discard` under the same key closed.
 
-    A key's fingerprint leaves the message out, as that may be erased. So it is compared here.
+    Its name may be in use again. A key's fingerprint leaves out the message, as that may be erased,
+    so the message is compared here.
     """
     main = read_head(session, BranchRef(address.scope))
     for branch in reversed(list_branches(session, main)):
@@ -264,7 +271,7 @@ def _order(write: WriteRecord) -> tuple[int, int]:
 
 
 def _choose(plan: Plan, sides: Sides, wanted: set[WriteRecord], writer: Writer) -> None:
-    """Leave exactly the `wanted` writes live among those of one clash."""
+    """Resolve one conflict, by leaving exactly the `wanted` writes live among its writes."""
     for write in sides.merged - wanted:
         if write in plan.writes:
             plan.writes.remove(write)

@@ -17,10 +17,14 @@ from .revert import Consequences, Survivor
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome(Receipt):
-    """The commit that a revert, merge or declaration made, or in a `dry_run` would have made.
+    """The commit that a revert, merge or declaration made, or in a dry run would have made.
 
-    `effect` is a digest of what it changes, and where. Pass that of a dry run as `expect_effect`,
-    and the call does exactly that or nothing. A repeat under a `key` has none.
+    Attributes:
+        diff: What it changes.
+        survivors: The facts that a reverted write gave, and that hold all the same.
+        dry_run: Whether nothing was stored.
+        effect: A digest of what it changes, and where. Pass that of a dry run as `expect_effect`,
+            and the call does exactly that or nothing. A repeat under a `key` has none.
     """
 
     diff: Diff = field(hash=False)
@@ -30,6 +34,7 @@ class Outcome(Receipt):
 
 
 def check_effect(value: object) -> str | None:
+    """Return the `expect_effect` argument of a call, or raise `InvalidInput`."""
     if value is not None and not isinstance(value, str):
         raise InvalidInput(f"expect_effect: expected a dry run's effect, got {excerpt(value)}")
     return value
@@ -43,7 +48,10 @@ def finish_with_outcome(
     dry_run: bool,
     expect_effect: str | None = None,
 ) -> Outcome:
-    """Finish the commit. A dry run is the real thing, rolled back."""
+    """Finish the commit and describe it. A dry run is the real thing, rolled back.
+
+    Raises `Conflict`, with the dry run as its `preview`, if the effect is not the expected one.
+    """
     receipt, writer = pending.finish(even_if_empty=True), pending.writer
     assert receipt is not None
     if pending.repeats:
@@ -65,9 +73,9 @@ def finish_with_outcome(
 
 
 def effect_of(address: BranchRef, changes: Diff, terms: list[Any]) -> str:
-    """A digest that unrelated commits leave alone.
+    """Return a digest of a commit's changes, which unrelated commits leave alone.
 
-    It has what the facts say and not their ids, since a dry run gives a new fact another id.
+    It covers what the facts say and not their ids, since a dry run gives a new fact another id.
     """
     listed = [
         [

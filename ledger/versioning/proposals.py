@@ -1,4 +1,4 @@
-"""Proposals: branches of one commit that wait for a person to merge or discard them."""
+"""Proposals: branches that wait for a person to accept or reject them, and their review."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -26,7 +26,12 @@ _STATUS: dict[str, Status] = {"open": "open", "merged": "accepted", "discarded":
 
 @dataclass(frozen=True)
 class Update:
-    """What a proposal does to something already known. With nothing in `after`, it removes it."""
+    """What a proposal does to facts that are already known.
+
+    Attributes:
+        before: The changes in which those facts lose time.
+        after: The changes that take their place. With none, the proposal only removes.
+    """
 
     before: list[Change] = field(hash=False)
     after: list[Change] = field(hash=False)
@@ -34,14 +39,27 @@ class Update:
 
 @dataclass(frozen=True)
 class Proposal:
-    """Changes that `actor` proposed.
+    """Changes that wait for review, or have had one.
 
-    While it is open, `changes` are all that accepting it would change now, and `new` and `updates`
-    are the same in groups. `writes` are all that it would bring in, even those that change nothing.
-    Pass `effect` to `accept` as `expect_effect`, to be sure of getting what was reviewed.
+    While it is open and has no conflicts, it shows exactly what accepting it would do now.
+    Otherwise it shows what it did on its own branch, and has no `effect`.
 
-    If it has `conflicts` with what has been committed since, or has been decided, those fields show
-    what it did on its own branch, and it has no `effect`.
+    Attributes:
+        name: The name of its branch, such as `proposal/3f9a2c1b77e0`.
+        status: `open`, `accepted` or `rejected`.
+        actor: Who proposed it.
+        proposed_at: When its first commit was recorded.
+        message: The message of that commit.
+        new: Those of the `changes` that add a fact and displace none.
+        updates: The other `changes`, grouped by the fact that they lead to.
+        conflicts: Where it conflicts with what has been committed since.
+        decided_by: Who accepted or rejected it.
+        decided_at: When they did.
+        reason: Their message.
+        changes: Every change to a fact, also by a revert or a new wording.
+        writes: Every write that it stores, also those that change nothing.
+        notes: What else a reviewer should know, such as a declaration that it undoes.
+        effect: Pass this to `accept` as `expect_effect`, to get just what was reviewed.
     """
 
     name: str
@@ -62,6 +80,7 @@ class Proposal:
 
 
 def proposals_to(session: Session, address: BranchRef) -> list[Branch]:
+    """Return the branches of the proposals that would be merged into this branch, oldest first."""
     branches = list_branches(session, read_head(session, address))
     return [
         branch
@@ -77,7 +96,7 @@ def _destination(branches: list[Branch], branch: Branch) -> str | None:
 
 
 def find_proposal(session: Session, address: BranchRef, name: str) -> Branch:
-    """By its name, or by the start of what follows `proposal/`."""
+    """Return a proposal's branch, by its name or the start of what follows `proposal/`."""
     prefix = PROPOSAL + name.removeprefix(PROPOSAL)
     found = [
         b
@@ -94,7 +113,7 @@ def find_proposal(session: Session, address: BranchRef, name: str) -> Branch:
 
 
 def read_proposal(session: Session, address: BranchRef, branch: Branch) -> Proposal:
-    """The session must be a snapshot."""
+    """Return the review of a proposal. The session must be a snapshot."""
     head = read_head(session, address._replace(branch=branch.name))
     commits = read_commits(session, head, head.forked_at, head.seq)
     first, last = commits[0], commits[-1]
@@ -139,6 +158,7 @@ def _as_if_accepted(
 
 
 def _grouped(changes: list[Change]) -> tuple[list[Change], list[Update]]:
+    """Sort changes into new facts, and updates that pair what is lost with what replaces it."""
     updates: dict[str, Update] = {}
     for change in changes:
         if change.kind == "invalidated":

@@ -1,4 +1,9 @@
-"""Reverting and declaring: folding slots again, and recording the difference as events."""
+"""Reverting and declaring: folding slots again, and recording the difference as events.
+
+Neither changes an earlier record. A revert lists the commits that no longer count, and a
+declaration adds restatements (`respelling.py`). The slots that this touches are then folded from
+their writes, and compared with the write model.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -34,7 +39,12 @@ _SLOTS_AT_ONCE = 2_000
 
 @dataclass(frozen=True)
 class Survivor:
-    """A fact that a reverted write gave, and that stays because `actors` said it too."""
+    """A fact that a reverted write gave, and that stays because others said it too.
+
+    Attributes:
+        fact: The fact, as the revert leaves it.
+        actors: Those whose writes of it still count.
+    """
 
     fact: Fact
     actors: list[str] = field(hash=False)
@@ -49,7 +59,10 @@ class Consequences:
 
 
 def revert(writer: Writer, undoes: CommitSet) -> Consequences:
-    """Make the open commit, which must be empty so far, undo these and what came of them."""
+    """Make the open commit undo these commits and writes, and what was extracted from them.
+
+    The commit must be empty so far. `undoes` gains whatever else has to go with it.
+    """
     session, head = writer.session, writer.head
     undoes.include(drawn_from(session, head, undoes))
     reverts = [*read_reverts(session, head), Revert(writer.commit.seq, undoes)]
@@ -148,7 +161,7 @@ class _Refolding:
 
     def _refold(self, slots: set[str]) -> set[str]:
         """Record the events of `slots` and of those linked to them, and return all of these."""
-        writer, tip = self._writer, self._writer.write_model
+        writer, model = self._writer, self._writer.write_model
         while True:
             stored = linked_writes(writer.session, writer.head, slots)
             slots = slots | slots_of(stored)
@@ -158,13 +171,13 @@ class _Refolding:
             slots |= slots_of(restated)
         records = [*stored, *sorted(restated)]
         live = self._dead.live(records)
-        moved = tip.refold(slots, stored, live)
+        moved = model.refold(slots, stored, live)
         writes = [w for w in as_restated(records) if w.position in self._touched]
         former = [w for w in as_restated(stored) if w.position in self._touched] if restated else []
         respelled = {str(record.old): record.fact for record in sorted(restated)}
         self._record([*former, *writes], moved, live, respelled)
         gone = [w for w in writes if w.gives and self._dead.has(*w.position)]
-        turned = [write for write in gone if not tip.undone.has(*write.position)]
+        turned = [write for write in gone if not model.undone.has(*write.position)]
         self.survivors += _survivors(writer, turned, live)
         return slots
 
@@ -175,7 +188,7 @@ class _Refolding:
         live: list[WriteRecord],
         respelled: dict[str, str],
     ) -> None:
-        writer, tip, decider = (
+        writer, model, decider = (
             self._writer,
             self._writer.write_model,
             self._writer.write_model.decider,
@@ -184,8 +197,8 @@ class _Refolding:
         facts = {write.fact: write.slot for write in touched} | facts
         facts |= {write.old: write.old_slot or write.slot for write in touched if write.old}
         was = {fact: decider.snapshots.get(fact, FactSnapshot()) for fact in facts}
-        tip.derive(facts, live)
-        known = tip.endings(facts, self._back_to) if self._back_to else {}
+        model.derive(facts, live)
+        known = model.endings(facts, self._back_to) if self._back_to else {}
         states = {fact: decider.fold.slot(slot).fact(fact) for fact, slot in facts.items()}
         for fact_id, fact in states.items():
             before, now = was[fact_id], decider.snapshots.get(fact_id)

@@ -1,4 +1,4 @@
-"""Records on their way to `everwas.append`."""
+"""Batching the records that are sent to the SQL function `everwas.append`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from json.encoder import encode_basestring as _quoted
@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 
 def in_batches(items: Iterable[T], most: int, chars: Callable[[T], int]) -> Iterator[list[T]]:
+    """Group `items` into lists of at most `most` items, and of a bounded number of characters."""
     batch, size = list[T](), 0
     for item in items:
         batch.append(item)
@@ -24,7 +25,7 @@ def in_batches(items: Iterable[T], most: int, chars: Callable[[T], int]) -> Iter
 
 
 class Batch:
-    """The JSON of each record, by table."""
+    """The records that are waiting to be stored, as JSON, by table."""
 
     def __init__(self) -> None:
         self.claims: list[str] = []
@@ -50,7 +51,7 @@ class Batch:
         self.contents.append(f'["{c.digest}","{c.salt}",{_quoted(c.body)}]')
 
     def take(self) -> str:
-        """All of it, which leaves it empty."""
+        """Return the whole batch as one JSON object, and leave it empty."""
         tables = {name: rows for name, rows in vars(self).items() if rows and name != "chars"}
         self.__init__()
         return "{" + ",".join(f'"{name}":[{",".join(rows)}]' for name, rows in tables.items()) + "}"

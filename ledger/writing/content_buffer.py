@@ -1,4 +1,4 @@
-"""A writer's content: the ids that claims get, and what is yet to be stored."""
+"""A writer's view of content: it gives new claims their ids, and buffers what is to be stored."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -17,13 +17,13 @@ from ..format.records import (
 from ..model.identity import Identity, Keys, name_key
 from ..model.ids import new_id
 from ..store.contents import Contents
-from ..store.duplicate_ids import own_twin
+from ..store.duplicate_ids import claim_of_branch
 from ..store.heads import Head
 from .batch import Batch
 
 # For a claim that is new, this still finds its slot, if another claim is in it. An equality
 # in place of BETWEEN would cancel the order that selects the index.
-_LOOK_UP = """
+_SELECT_CLAIMS_BY_KEYS = """
 SELECT c.fact,
        coalesce(c.slot, (
            SELECT slot FROM everwas.claims
@@ -42,11 +42,11 @@ LEFT JOIN LATERAL (
     ORDER BY value_key LIMIT 1) c ON true
 ORDER BY k.n
 """
-_LOOK_UP_ONE = _LOOK_UP.format(
+_SELECT_ONE_CLAIM = _SELECT_CLAIMS_BY_KEYS.format(
     "(SELECT %(subject_key)s::uuid, %(predicate_key)s::uuid, %(value_key)s::uuid, 1)",
     nobody=name_key(None),
 )
-_LOOK_UP_MANY = _LOOK_UP.format(
+_SELECT_MANY_CLAIMS = _SELECT_CLAIMS_BY_KEYS.format(
     "unnest(%(subject_key)s::uuid[], %(predicate_key)s::uuid[], %(value_key)s::uuid[]) "
     "WITH ORDINALITY",
     nobody=name_key(None),
@@ -54,7 +54,12 @@ _LOOK_UP_MANY = _LOOK_UP.format(
 
 
 class ContentBuffer(Contents):
-    """The writer's content: it also gives new claims their ids, and keeps what is to be stored."""
+    """Stored content together with the new content of the open commits.
+
+    New content is either *stored*, which adds it to `unsaved` at once, or *offered*. Planning a
+    merge or a declaration needs ids for claims that may never be written, so what is offered is
+    added only when `accept_for` sees a record that refers to it.
+    """
 
     def __init__(self, session: Session, head: Head) -> None:
         super().__init__(session, head)
@@ -71,12 +76,12 @@ class ContentBuffer(Contents):
         self.unsaved = Batch()
 
     def size(self) -> int:
-        """Roughly the memory in use."""
+        """Return roughly how many bytes the cached content takes."""
         records = (*self.claims.values(), *self.contents.values())
         return sum(len(record.body) + 800 for record in records)
 
     def clear(self) -> None:
-        """Free the memory, once all is saved."""
+        """Empty the caches. All that is unsaved must have been flushed."""
         lookups = self._facts, self._slots, self._keyed, self._spelled_otherwise, self._first_under
         for cache in (self.claims, self.contents, self._offered, *lookups):
             cache.clear()
@@ -89,20 +94,21 @@ class ContentBuffer(Contents):
         return {slot for slot in slots if slot}
 
     def claim_for(self, identity: Identity) -> tuple[ClaimRecord, bool]:
-        """The stored claim, or else a new one, and whether its slot is new as well."""
+        """Return the stored claim, or else store a new one, and whether its slot is new too."""
         new_slot = self.slot_of(identity) is None
         claim = self.offer_claim(identity)
         self._accept(claim.fact)
         return claim, new_slot
 
     def slot_of(self, identity: Identity) -> str | None:
+        """Return the id of the slot that a claim is or would be in, if that slot exists."""
         keys = self._keys(identity)
         if keys not in self._facts:
             self._fetch([keys])
         return self._slot(keys, identity)
 
     def offer_claim(self, identity: Identity) -> ClaimRecord:
-        """The stored claim, or else a new one that is stored only if a record comes to need it."""
+        """Return the stored claim, or else offer a new one."""
         slot, keys = self.slot_of(identity), self._keys(identity)
         if known := self._facts[keys]:
             return known
@@ -114,7 +120,7 @@ class ContentBuffer(Contents):
         return claim
 
     def offer(self, value: Any, fact: str) -> str | None:
-        """As `store`, under the salt of a fact's claim, and only if a record comes to need it."""
+        """Offer `value` under the salt of a fact's claim, and return its digest."""
         if value is None:
             return None
         content = seal_content(value, self.claims[fact].salt)
@@ -130,7 +136,7 @@ class ContentBuffer(Contents):
                 self._accept(key)
 
     def spelled_otherwise(self, identity: Identity) -> Identity | None:
-        """For the first claim of a slot: a known one that has nearly its subject or predicate."""
+        """For a slot's first claim, return a known one with nearly its subject or predicate."""
         if identity.subject is None:
             return None
         subject, predicate, _ = self._keys(identity)
@@ -143,17 +149,21 @@ class ContentBuffer(Contents):
         return found or (of_predicate if of_predicate.predicate != identity.predicate else None)
 
     def known(self, identity: Identity) -> ClaimRecord | None:
+        """Return the claim with this identity, if the scope has one."""
         self.look_up([identity])
         return self._facts[identity.keys()]
 
     def translate(self, writes: Sequence[WriteRecord]) -> list[WriteRecord]:
-        """Writes from another branch, in the ids that this one uses. Only twins change."""
+        """Return another branch's writes in the ids that this branch uses.
+
+        They differ only where a pull has given one claim two ids; see `store/duplicate_ids.py`.
+        """
         facts = {fact for write in writes for fact in references(write)[0]}
         self.load(facts)
         identities = {fact: self.identity(fact) for fact in facts - self.erased}
         self.look_up(identities.values())
         own = {fact: self.offer_claim(identity) for fact, identity in identities.items()}
-        # An erased fact has no twin to be known by, but follows the others of its slot.
+        # An erased fact has no claim to look up, so it follows the others of its slot.
         slots = {self.claims[fact].slot: claim.slot for fact, claim in own.items()}
 
         def translated(write: WriteRecord) -> WriteRecord:
@@ -206,14 +216,14 @@ class ContentBuffer(Contents):
     def _fetch(self, wanted: list[Keys]) -> None:
         if not wanted:
             return
-        sql, asked = _LOOK_UP_ONE, wanted[0]
+        sql, asked = _SELECT_ONE_CLAIM, wanted[0]
         if len(wanted) > 1:
-            sql, asked = _LOOK_UP_MANY, Keys(*map(array, zip(*wanted, strict=True)))
+            sql, asked = _SELECT_MANY_CLAIMS, Keys(*map(array, zip(*wanted, strict=True)))
         rows = self._session.rows(sql, self._head.params(**asked._asdict()))
         for keys, row in zip(wanted, rows, strict=True):
             claim, slot = ClaimRecord(*row[:5]) if row[0] else None, row[1]
-            if (twins := row[5]) is not None:
-                claim, slot = own_twin(self._session, self._head, keys, twins)
+            if (slots := row[5]) is not None:
+                claim, slot = claim_of_branch(self._session, self._head, keys, slots)
             if claim:
                 self.put(claim)
             if slot:

@@ -1,4 +1,9 @@
-"""A `remember` of a new claim as one statement, which `0002_remember.sql` explains."""
+"""The fast path: a `remember` of a new claim, stored by one SQL statement.
+
+Python seals the content and writes the commit's hashed lines, with gaps for what only the holder of
+the lock knows. The function `everwas.remember_at_once` takes the lock, checks that the write is as
+plain as it looks, fills the gaps, and stores the commit. The result is the same as `Writer`'s.
+"""
 
 import hashlib
 import json
@@ -27,7 +32,7 @@ from ..model.results import (
     periods_of,
 )
 from ..store.heads import BranchRef
-from .write_notes import notes_on_request, notes_on_step
+from .write_notes import notes_on_command, notes_on_step
 
 _REMEMBER_AT_ONCE = f"""
 SELECT * FROM everwas.remember_at_once(
@@ -44,7 +49,7 @@ _DIGESTS = ("claim", "wording", "as_said", "message", "source")
 
 
 def may_be_new(command: Command, types: Types) -> bool:
-    """Whether it has no end, and leaves nothing to be looked up first."""
+    """Whether the command is a `remember` with no end, which needs nothing looked up first."""
     more = command.named, command.valid_to, command.ttl, command.unchanged_since, command.basis
     kind = command.wording.get("type")
     ages = kind and types.get(kind, Aging()).lifetime
@@ -120,7 +125,7 @@ def remember_new(
     said = json.loads(body) if isinstance(command.object, dict | list) else identity._asdict()
     new = claim_of(fact, said, json.loads(contents[0][2]) if "metadata" in given else given)
     receipt = _receipt(command, meta.step, seq, now, commit_hash, new, _old_claim(*old))
-    receipt.notes.extend(notes_on_step(meta.step) + notes_on_request(asked, identity))
+    receipt.notes.extend(notes_on_step(meta.step) + notes_on_command(asked, identity))
     return receipt
 
 
@@ -199,6 +204,7 @@ def _receipt(
     new: Claim,
     old: Claim | None,
 ) -> Receipt:
+    """Build the receipt that reading the stored commit would give, without reading it."""
     said_at = command.said_at or now
     period = periods_of([(command.valid_from or said_at, FOREVER)])[0]
     commit: dict[str, Any] = {"seq": seq, "recorded_at": now, "actor": command.actor, "step": step}

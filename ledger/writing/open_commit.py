@@ -1,4 +1,4 @@
-"""One commit in the making: its guards, its writes, and its receipt."""
+"""One commit for a caller: its idempotency key, its expected head, its writes and its receipt."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -63,10 +63,11 @@ class OpenCommit:
 
     @property
     def repeats(self) -> bool:
+        """Whether its key has been used before. If so, `finish` gives the earlier commit."""
         return self._earlier is not None
 
     def add(self, command: Command) -> Claim:
-        """Decide one write, and return its fact."""
+        """Decide one write, and return the claim that it wrote."""
         self._enter()
         try:
             record = self.writer.write(command, None if self._earlier else command.unchanged_since)
@@ -87,11 +88,11 @@ class OpenCommit:
         self._busy = False
         return found
 
-    def only(self, *requests: Command) -> None:
-        """Add all the commit's writes. A repeat is not decided again: by now it might not fit."""
-        if len(requests) > 1 and not self._earlier:
-            self.writer.look_up(requests)
-        for command in requests:
+    def only(self, *commands: Command) -> None:
+        """Add all the commit's writes. A repeat is not decided again, as it might no longer fit."""
+        if len(commands) > 1 and not self._earlier:
+            self.writer.look_up(commands)
+        for command in commands:
             if self._earlier:
                 self._asked_to_write = True
                 self.note(command.fingerprint)
@@ -107,12 +108,16 @@ class OpenCommit:
             raise cut_short()
 
     def note(self, content: Callable[[], str]) -> None:
-        """Add to what a repeat under the same key must match."""
+        """Add what `content` returns to the fingerprint that a repeat of the key must match."""
         if self._meta.key:
             self._fingerprint.update(content().encode())
 
     def finish(self, *, even_if_empty: bool = False) -> Receipt | None:
-        """Store the commit, all but making it durable. A second call gives the same receipt."""
+        """Store the commit and return its receipt. It is durable once the unit of work ends.
+
+        With no writes, nothing is stored and this returns None, unless `even_if_empty` is set. A
+        second call returns the same receipt.
+        """
         if not self._finished:
             self._finished.append(self._finish(even_if_empty))
         return self._finished[0]
@@ -155,14 +160,14 @@ class OpenCommit:
     def _fact(self, write: WriteRecord, commit: CommitRecord) -> Fact | None:
         if write.whole_slot:
             return None
-        tip, claim = self.writer.write_model, self.writer.claim(write.fact)
-        spans = tip.periods(write.slot, write.fact)
-        ending = tip.decider.snapshots.get(write.fact, FactSnapshot()).ending
+        model, claim = self.writer.write_model, self.writer.claim(write.fact)
+        spans = model.periods(write.slot, write.fact)
+        ending = model.decider.snapshots.get(write.fact, FactSnapshot()).ending
         return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods_of(spans))
 
 
 def _open_proposal(unit: UnitOfWork, branch: str, meta: CommitMetadata) -> str:
-    """A proposal is a branch that is made along with its commit. A `key` leads to the same one."""
+    """Create the branch that holds a proposed commit, or find the one made under its key."""
     session, parent = unit.session, unit.head(branch)
     if meta.key and (name := proposal_under(session, parent, meta.key, PROPOSAL)):
         return name

@@ -1,7 +1,7 @@
-"""A commit of one write, which is most of them.
+"""Choosing the path for a commit of one write, which is what most commits are.
 
-A plain `remember` of a new claim is one statement (`newest.py`). Any other write, and one for which
-that statement finds more to decide, is decided in Python under the scope's lock.
+A plain `remember` of a new claim is one statement (`fast_path.py`). Any other write, and one for
+which that statement finds more to decide, is decided in Python under the scope's lock.
 """
 
 from dataclasses import dataclass
@@ -31,12 +31,15 @@ class _Recent:
 
 
 class SingleWrites:
+    """Makes commits of one write, and skips the fast path on branches where it keeps failing."""
+
     def __init__(self, database: Database, types: Types) -> None:
         self._database = database
         self._types = types
         self._recent: dict[BranchRef, _Recent] = {}
 
     def write(self, address: BranchRef, meta: CommitMetadata, command: Command) -> Receipt:
+        """Store `command` as a commit of its own, and return its receipt once it is durable."""
         if len(self._recent) > _BRANCHES_REMEMBERED:
             self._recent.clear()
         recent = self._recent.get(address) or self._recent.setdefault(address, _Recent())

@@ -1,4 +1,10 @@
-"""Feeding the desk: from the tip tables for the usual write, and from the log for the rest."""
+"""The write model: the state that is needed to decide a write, and the tables that keep it.
+
+The `tip_*` tables have each slot's current periods and each fact's snapshot. They are written in
+the same transaction as the log, so they are never behind. The usual write is decided from them
+alone, and costs the same whatever the slot's history. A retraction, a correction or a late arrival
+is decided from the slot's full history, which is read from the log.
+"""
 
 import json
 from collections.abc import Callable, Iterable
@@ -18,56 +24,57 @@ from ..store.reverts import CommitSet, read_reverts, undone_by
 from ..store.slots import linked_writes, slots_of, wordings_of
 from .content_buffer import ContentBuffer
 
-_Row = tuple[datetime, datetime, datetime]  # plan_until, valid_from, valid_to
+_PeriodRow = tuple[datetime, datetime, datetime]  # plan_until, valid_from, valid_to
 
 
-_PERIOD = (
+_SELECT_PERIODS = (
     f"SELECT fact, plan_until, valid_from, valid_to FROM everwas.tip_periods WHERE {IN_BRANCH}"
 )
-_TIP = f"""
+_JOIN_SNAPSHOT = f"""
 LEFT JOIN LATERAL (
     SELECT exclusive, corrected, ending::text, wording, worded_at::text FROM everwas.tip_facts
-    WHERE {IN_BRANCH} AND fact = p.fact LIMIT 1) tip ON true
+    WHERE {IN_BRANCH} AND fact = p.fact LIMIT 1) snapshot ON true
 """
 
 # The periods from `since` on, of one fact or of its whole slot. One earlier period of the fact
-# shows whether it has any, and a row with no period carries the tips if there is none at all.
-_SURFACE = f"""
+# shows whether it has any, and a row with no period carries the snapshot if there is none at all.
+_SELECT_CURRENT = f"""
 SELECT (SELECT said_at FROM everwas.tip_slots
-WHERE {IN_BRANCH} AND slot = %(slot)s::uuid), p.*, tip.*
+WHERE {IN_BRANCH} AND slot = %(slot)s::uuid), p.*, snapshot.*
 FROM (
-    ({_PERIOD} AND {{column}} = %({{column}})s::uuid AND valid_to >= %(since)s ORDER BY valid_to)
+    ({_SELECT_PERIODS} AND {{column}} = %({{column}})s::uuid AND valid_to >= %(since)s
+     ORDER BY valid_to)
     UNION ALL
-    ({_PERIOD} AND fact = %(fact)s::uuid AND valid_to < %(since)s AND plan_until = '-infinity'
-     ORDER BY valid_to DESC LIMIT 1)
+    ({_SELECT_PERIODS} AND fact = %(fact)s::uuid AND valid_to < %(since)s
+     AND plan_until = '-infinity' ORDER BY valid_to DESC LIMIT 1)
     UNION ALL
     SELECT %(fact)s::uuid, NULL, NULL, NULL
-) p {_TIP}
+) p {_JOIN_SNAPSHOT}
 """
-_FACT_SURFACE = _SURFACE.format(column="fact")
-_SLOT_SURFACE = _SURFACE.format(column="slot")
+_SELECT_CURRENT_OF_FACT = _SELECT_CURRENT.format(column="fact")
+_SELECT_CURRENT_OF_SLOT = _SELECT_CURRENT.format(column="slot")
 
-_ALL_PERIODS = f"""
+_SELECT_ALL_PERIODS_OF_FACT = f"""
 SELECT range_agg(tstzrange(valid_from, valid_to))
-FROM ({_PERIOD} AND fact = %(fact)s::uuid AND plan_until = '-infinity' ORDER BY valid_to) p
+FROM ({_SELECT_PERIODS} AND fact = %(fact)s::uuid AND plan_until = '-infinity' ORDER BY valid_to) p
 """
-_PRESENT = f"""
+_SELECT_STORED_SLOTS = f"""
 SELECT s.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
     SELECT slot, said_at FROM everwas.tip_slots WHERE {IN_BRANCH} AND slot = wanted LIMIT 1) s
 """
-_ENDINGS = f"""
+_SELECT_ENDINGS = f"""
 SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT ending::text FROM everwas.events WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s
     {LATEST_EVENT}) e
 """
 
-_WHOLE = f"""
-SELECT p.*, tip.* FROM (
+_SELECT_STORED_ROWS = f"""
+SELECT p.*, snapshot.* FROM (
     SELECT wanted, period.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
-        {_PERIOD} AND slot = wanted ORDER BY valid_to) period
+        {_SELECT_PERIODS} AND slot = wanted ORDER BY valid_to) period
     UNION ALL
     SELECT NULL, unnest(%(facts)s::uuid[]), NULL, NULL, NULL
-) p {_TIP.replace("fact = p.fact", "fact = p.fact AND p.valid_to IS NULL")}
+) p {_JOIN_SNAPSHOT.replace("fact = p.fact", "fact = p.fact AND p.valid_to IS NULL")}
 """
 
 
@@ -79,9 +86,9 @@ class Loaded(NamedTuple):
 
 
 class WriteModel:
-    """Loads slots onto a `Decider`, and works out which stored rows its changes replace.
+    """Loads slots into a `Decider`, and works out which stored rows its changes replace.
 
-    `flush` must store everything that is pending, this tip's changes included.
+    `flush` must store all that the writer has pending, with this model's changes.
     """
 
     def __init__(
@@ -92,54 +99,62 @@ class WriteModel:
         self._head = head
         self._flush = flush
         self.decider = Decider()
-        self._stored: dict[str, dict[str, set[_Row]]] = {}  # By slot, then fact.
-        self._surfaces: set[str] = set()
-        self._cut_short: set[str] = set()  # Facts with earlier periods than those loaded.
+        self._stored: dict[str, dict[str, set[_PeriodRow]]] = {}  # By slot, then fact.
+        self._partly_loaded: set[str] = set()
+        self._has_earlier_periods: set[str] = set()  # Facts with earlier periods than those loaded.
 
     @cached_property
     def undone(self) -> CommitSet:
+        """The commits and writes of the branch that are reverted."""
         return undone_by(read_reverts(self._session, self._head))
 
     def inherited(self, slots: Iterable[str]) -> set[str]:
-        """Those of `slots` that this branch has no tip for, as it has not touched them yet."""
+        """Return those of `slots` that have no rows yet, as the branch has not written to them."""
         if not self._head.ancestors:
             return set()
-        rows = self._session.rows(_PRESENT, self._head.params(slots=array(slots)))
+        rows = self._session.rows(_SELECT_STORED_SLOTS, self._head.params(slots=array(slots)))
         return set(slots) - {slot for slot, _ in rows}
 
-    def clear_surfaces(self, among: Iterable[str] | None = None) -> None:
-        """A surface was loaded for one write, so another write needs it stored and read anew."""
-        if self._surfaces and (among is None or not self._surfaces.isdisjoint(among)):
-            self._flush()
-            self._forget(self._surfaces)
-            self._surfaces = set()
-            self._cut_short.clear()
+    def forget_current_periods(self, among: Iterable[str] | None = None) -> None:
+        """Store and drop the slots that were loaded for one write only.
 
-    def load_surface(self, slot: str, fact: str | None, since: datetime, *, rivals: bool) -> None:
+        With `among`, nothing is done unless one of those slots is loaded so.
+        """
+        if self._partly_loaded and (among is None or not self._partly_loaded.isdisjoint(among)):
+            self._flush()
+            self._forget(self._partly_loaded)
+            self._partly_loaded = set()
+            self._has_earlier_periods.clear()
+
+    def load_current_periods(
+        self, slot: str, fact: str | None, since: datetime, *, rivals: bool
+    ) -> None:
+        """Load a fact's periods from `since` on, and with `rivals` those of its whole slot."""
         decider, state = self.decider, self.decider.fold.slot(slot)
-        self._surfaces.add(slot)
-        if (
-            decider.history.pop(slot, None) is not None
-        ):  # The slot is new, so there is nothing to read.
-            return
+        self._partly_loaded.add(slot)
+        if decider.history.pop(slot, None) is not None:
+            return  # The slot is new, so there is nothing to read.
         params = self._head.params(slot=slot, fact=fact, since=since)
-        for row in self._session.rows(_SLOT_SURFACE if rivals else _FACT_SURFACE, params):
-            said_at, fact_id, plan_until, start, end, *tip = row
+        for row in self._session.rows(
+            _SELECT_CURRENT_OF_SLOT if rivals else _SELECT_CURRENT_OF_FACT, params
+        ):
+            said_at, fact_id, plan_until, start, end, *snapshot = row
             decider.said_at[slot] = said_at or BEGINNING
-            if self._keep_tip(fact_id, *tip):
+            if self._keep_snapshot(fact_id, *snapshot):
                 state.fact(fact_id).said = True
             if end is not None:
                 decider.fold.seed(state.fact(fact_id), [(start, end)], plan_until)
                 self._rows(slot, fact_id).add((plan_until, start, end))
                 if end < since:
-                    self._cut_short.add(fact_id)
+                    self._has_earlier_periods.add(fact_id)
 
-    def load_whole(self, slots: Iterable[str], *, afresh: bool = False) -> Loaded:
+    def load_history(self, slots: Iterable[str], *, afresh: bool = False) -> Loaded:
         """Fold `slots`, and the slots linked to them, from the log.
 
-        With `afresh`, what is stored about their facts is not trusted, and is replaced.
+        With `afresh`, the stored snapshots of their facts are not trusted, and are worked out
+        again.
         """
-        self.clear_surfaces()
+        self.forget_current_periods()
         decider = self.decider
         wanted = {slot for slot in slots if slot not in decider.history}
         if not wanted:
@@ -152,8 +167,10 @@ class WriteModel:
         decider.adopt(wanted, (write.for_rules() for write in live))
         self._load_stored(wanted, facts)
         if stale := wanted if afresh else self.inherited(wanted):
-            self._derive_whole({f: slot for f, slot in facts.items() if slot in stale}, live)
+            self._derive_with_endings({f: slot for f, slot in facts.items() if slot in stale}, live)
         return Loaded(facts, live)
+
+    load_whole = load_history
 
     def refold(
         self, slots: set[str], stored: list[WriteRecord], live: list[WriteRecord]
@@ -168,7 +185,7 @@ class WriteModel:
         if inherited := self.inherited(slots):
             until_now = self.undone.live(stored)
             decider.adopt(slots, (write.for_rules() for write in until_now))
-            self._derive_whole({f: s for f, s in facts.items() if s in inherited}, until_now)
+            self._derive_with_endings({f: s for f, s in facts.items() if s in inherited}, until_now)
             for slot in inherited:
                 states, said_at = (
                     decider.fold.slot(slot).facts,
@@ -184,8 +201,10 @@ class WriteModel:
             state, said_at = decider.fold.slot(slot), decider.said_at.get(slot, BEGINNING)
             for fact in map(state.fact, [*state.facts, *before[slot]]):
                 rows, corrected = before[slot].get(fact.id, set()), bool(fact.corrected_to)
-                tip = decider.snapshots.get(fact.id)
-                if rows != _rows_of(fact, said_at) or (tip and tip.corrected != corrected):
+                snapshot = decider.snapshots.get(fact.id)
+                if rows != _rows_of(fact, said_at) or (
+                    snapshot and snapshot.corrected != corrected
+                ):
                     was = sorted((start, end) for plan, start, end in rows if plan == BEGINNING)
                     net = moved[fact] = Net()
                     net.gain(without(fact.spans, was))
@@ -194,25 +213,29 @@ class WriteModel:
         return moved
 
     def periods(self, slot: str, fact: str) -> Spans:
-        """All the periods of a fact on the desk, also those before the surface that was loaded."""
-        if fact not in self._cut_short:
+        """Return all the periods of a loaded fact, also those before the ones that were loaded."""
+        if fact not in self._has_earlier_periods:
             return self.decider.fold.slot(slot).fact(fact).spans
         self._flush()
-        return self._session.value(_ALL_PERIODS, self._head.params(fact=fact)) or []
+        return self._session.value(_SELECT_ALL_PERIODS_OF_FACT, self._head.params(fact=fact)) or []
 
     def _load_stored(self, slots: set[str], facts: Iterable[str]) -> None:
         params = self._head.params(slots=array(slots), facts=array(facts))
-        for slot, fact, plan_until, start, end, *tip in self._session.rows(_WHOLE, params):
-            self._keep_tip(fact, *tip)
+        for slot, fact, plan_until, start, end, *snapshot in self._session.rows(
+            _SELECT_STORED_ROWS, params
+        ):
+            self._keep_snapshot(fact, *snapshot)
             if end is not None:
                 self._rows(slot, fact).add((plan_until, start, end))
 
     def first_wrong(self, slots: set[str]) -> str | None:
-        """A fact, or else a slot, whose stored rows are not what the log gives."""
-        decider, loaded = self.decider, self.load_whole(slots)
+        """Return the id of a fact, or else a slot, whose rows differ from what the log gives."""
+        decider, loaded = self.decider, self.load_history(slots)
         stored = dict(decider.snapshots)
-        self._derive_whole(loaded.facts, loaded.live)
-        said_at = dict(self._session.rows(_PRESENT, self._head.params(slots=array(slots))))
+        self._derive_with_endings(loaded.facts, loaded.live)
+        said_at = dict(
+            self._session.rows(_SELECT_STORED_SLOTS, self._head.params(slots=array(slots)))
+        )
         for slot in sorted(slots):
             state, mark = decider.fold.slot(slot), said_at.get(slot, BEGINNING)
             for fact in sorted({*state.facts, *self._stored.get(slot, ())}):
@@ -228,20 +251,20 @@ class WriteModel:
                 return slot
         return None
 
-    def _derive_whole(self, facts: dict[str, str], live: list[WriteRecord]) -> None:
+    def _derive_with_endings(self, facts: dict[str, str], live: list[WriteRecord]) -> None:
         self.derive(facts, live)
         for fact, ending in self.endings(facts, END_OF_LOG).items():
             if fact in self.decider.snapshots:
                 self.decider.snapshots[fact].ending = ending
 
     def endings(self, facts: Iterable[str], seq: int) -> dict[str, Ending | None]:
-        """As the log had them at commit `seq`, for the facts that it had by then."""
+        """Return why each fact's last period ended, as of commit `seq`, if it was known by then."""
         return dict(
-            query_segments(self._session, self._head, _ENDINGS, facts=array(facts), end=seq)
+            query_segments(self._session, self._head, _SELECT_ENDINGS, facts=array(facts), end=seq)
         )
 
     def derive(self, facts: dict[str, str], live: list[WriteRecord]) -> None:
-        """Work out the tips of `facts`, given with their slots, all but their endings."""
+        """Work out the snapshots of `facts`, given with their slots, all but their endings."""
         decider, contents = self.decider, self._contents
         writes = [write for write in live if write.gives and write.fact in facts]
         for fact, slot in facts.items():
@@ -249,22 +272,22 @@ class WriteModel:
             decider.changed[slot].add(fact)
         for write in writes:
             decider.changed[write.slot].add(write.fact)
-            tip = decider.snapshots.setdefault(write.fact, FactSnapshot())
-            tip.exclusive |= write.exclusive
-            tip.corrected = bool(decider.fold.slot(write.slot).fact(write.fact).corrected_to)
+            snapshot = decider.snapshots.setdefault(write.fact, FactSnapshot())
+            snapshot.exclusive |= write.exclusive
+            snapshot.corrected = bool(decider.fold.slot(write.slot).fact(write.fact).corrected_to)
         wordings = wordings_of(writes, contents)
         for fact, (wording, worded_at) in wordings.items():
             decider.snapshots[fact].wording = contents.store(wording, contents.claims[fact].salt)
             decider.snapshots[fact].worded_at = worded_at
 
     def keep_only(self, slots: Iterable[str]) -> None:
-        """Free the memory of all other slots."""
+        """Store what is pending, and drop all slots but `slots` and those linked to them."""
         self._flush()
-        self.clear_surfaces()
+        self.forget_current_periods()
         self._forget(self.decider.history.keys() - self.decider.linked(slots))
 
     def take_changes(self) -> dict[str, Any]:
-        """What `everwas.save_tip` needs to catch up with the desk."""
+        """Return the changes since the last call, in the form that `everwas.save_tip` takes."""
         decider = self.decider
         slots: dict[str, str] = {}
         facts: dict[str, Any] = {}  # An erased fact may be on its way from one slot to another.
@@ -274,9 +297,9 @@ class WriteModel:
         for slot, changed in decider.changed.items():
             slots[slot] = format_timestamp(said_at := decider.said_at.get(slot, BEGINNING))
             for fact in changed:
-                if tip := decider.snapshots.get(fact):
-                    flags = tip.exclusive, tip.corrected, tip.ending
-                    facts[fact] = fact, *flags, tip.wording, tip.worded_at
+                if snapshot := decider.snapshots.get(fact):
+                    flags = snapshot.exclusive, snapshot.corrected, snapshot.ending
+                    facts[fact] = fact, *flags, snapshot.wording, snapshot.worded_at
                 else:
                     unsaid.append(fact)
                 stored = self._rows(slot, fact)
@@ -294,14 +317,14 @@ class WriteModel:
             "fresh": fresh,
         }
 
-    def _keep_tip(self, fact: str, exclusive: bool | None, *rest: Any) -> bool:
+    def _keep_snapshot(self, fact: str, exclusive: bool | None, *rest: Any) -> bool:
         if exclusive is not None and fact not in self.decider.snapshots:
             corrected, ending, wording, worded_at = rest
-            tip = FactSnapshot(exclusive, corrected, ending, wording, json.loads(worded_at))
-            self.decider.snapshots[fact] = tip
+            snapshot = FactSnapshot(exclusive, corrected, ending, wording, json.loads(worded_at))
+            self.decider.snapshots[fact] = snapshot
         return exclusive is not None
 
-    def _rows(self, slot: str, fact: str) -> set[_Row]:
+    def _rows(self, slot: str, fact: str) -> set[_PeriodRow]:
         return self._stored.setdefault(slot, {}).setdefault(fact, set())
 
     def _forget(self, slots: set[str]) -> None:
@@ -310,7 +333,8 @@ class WriteModel:
             self._stored.pop(slot, None)
 
 
-def _rows_of(fact: FactState, said_at: datetime) -> set[_Row]:
+def _rows_of(fact: FactState, said_at: datetime) -> set[_PeriodRow]:
+    """Return the rows that a fact should have: its periods, and the plans still ahead."""
     rows = {(BEGINNING, *span) for span in fact.spans}
     for plan_until, spans in fact.plans.items():
         if plan_until > said_at:

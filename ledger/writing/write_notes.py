@@ -43,8 +43,8 @@ def notes_on_step(step: str | None) -> list[str]:
     return []
 
 
-def notes_on_request(command: Command, identity: Identity) -> list[str]:
-    """Those that need no look at the ledger."""
+def notes_on_command(command: Command, identity: Identity) -> list[str]:
+    """Return the notes that follow from the command alone, without reading the ledger."""
     if command.exclusive and not identity.shares_slot:
         others = " but the fact that it names" if command.op != "remember" else ""
         return [
@@ -54,7 +54,7 @@ def notes_on_request(command: Command, identity: Identity) -> list[str]:
 
 
 def note_on_spelling(given: Identity, known: Identity) -> str:
-    """For the first write of a slot that is spelled nearly as another is."""
+    """Return the note for a new slot whose name is spelled nearly as a known one."""
     if given.subject != known.subject:
         return (
             f"{excerpt(given.subject)} is a new subject, apart from {excerpt(known.subject)}, "
@@ -69,7 +69,7 @@ def note_on_spelling(given: Identity, known: Identity) -> str:
 def notes_on_write(
     writer: Writer, command: Command, write: WriteRecord, events: list[EventRecord]
 ) -> Iterator[str]:
-    """For a write that has just been decided, and gave `events`."""
+    """Yield the notes for a write that has just been decided, and gave `events`."""
     if not write.gives:
         if not events:
             held = "nothing in that slot held" if write.whole_slot else "that did not hold"

@@ -1,4 +1,8 @@
-"""Appending to a branch under its scope's lock."""
+"""The writer, which turns commands into hashed records and appends them to a branch.
+
+For each command it finds or makes the claim's ids (`content_buffer.py`), loads the slot
+(`write_model.py`), has the rules decide the events, and adds the records to the commit's hash.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -26,23 +30,23 @@ from ..store.heads import BranchRef, Head, lock_head, read_head
 from ..store.slots import expect_unchanged, slots_of
 from .content_buffer import ContentBuffer
 from .write_model import WriteModel
-from .write_notes import add_note, note_on_spelling, notes_on_request, notes_on_write
+from .write_notes import add_note, note_on_spelling, notes_on_command, notes_on_write
 
 # What a write raises when it is not to be made. The commit can go on after these.
 REFUSALS = (InvalidInput, NotFound, Conflict)
 
-_PENDING_WRITES = 2_000
+_WRITES_PER_FLUSH = 2_000
 _FOLDED_WRITES = 30_000
 _CACHED_CHARS = 16_000_000
 
-_APPEND = """
+_APPEND_AND_SAVE_MODEL = """
 SELECT everwas.append(%(scope)s, %(branch)s, %(batch)s::jsonb),
-       everwas.save_tip(%(scope)s, %(branch)s, %(tip)s::jsonb)
+       everwas.save_tip(%(scope)s, %(branch)s, %(changes)s::jsonb)
 """
 
 
 class _Checked(NamedTuple):
-    """A request that may be made, in the declared spelling. `named` is the fact that it names."""
+    """A command that may be made, in the declared spelling, and the fact that it names."""
 
     command: Command
     identity: Identity
@@ -53,11 +57,11 @@ class _Checked(NamedTuple):
 
 
 class Writer:
-    """Takes the lock, then makes commits: `begin`, any number of `write`s, `seal`.
+    """Takes the scope's lock, then makes commits: `begin`, any number of `write`s, and `seal`.
 
-    Records go to the database in batches, and the last ones on `flush`. They count once the
-    session commits. Each is also shown to `seen`, in hash order. `notes` gathers what the writes
-    did that their caller may not expect.
+    Records go to the database in batches, and the last ones on `flush`. They count once the session
+    commits. Each record is also shown to `seen`, in hash order. `notes` gathers what the writes did
+    that their caller may not expect.
     """
 
     def __init__(
@@ -77,8 +81,8 @@ class Writer:
         self._last_said: dict[str, tuple[Any, str]] = {}
         self._types = types or {}
         self._seen = seen
-        self._held: list[tuple[WriteRecord, list[EventRecord]]] = []
-        self._torn = False
+        self._unhashed: list[tuple[WriteRecord, list[EventRecord]]] = []
+        self._interrupted = False
 
     def _open(self, address: BranchRef) -> Head:
         return lock_head(self.session, address)
@@ -89,6 +93,7 @@ class Writer:
         recorded_at: datetime | None = None,
         imported_at: datetime | None = None,
     ) -> None:
+        """Open the next commit. Only an import gives its own `recorded_at` and `imported_at`."""
         if self.head.closed:
             raise Conflict(f"this branch was {self.head.closed}, and takes no more commits")
         self._said.clear()
@@ -99,9 +104,9 @@ class Writer:
             format=FORMATS[0],
             parent=self.head.hash,
             step=meta.step,
-            message=self._keep("message", meta.message),
-            source=self._keep("source", meta.source),
-            basis=self._keep("basis", meta.basis),
+            message=self._store_once("message", meta.message),
+            source=self._store_once("source", meta.source),
+            basis=self._store_once("basis", meta.basis),
             imported_at=imported_at,
         )
         self._hash = CommitHash(self.commit, FORMATS)
@@ -113,39 +118,41 @@ class Writer:
         return self._writes >= MAX_WRITES
 
     def mark(self, **fields: Any) -> None:
-        """Say what the commit reverts, merges, closes or erases, before anything is added to it."""
+        """Set fields of the open commit, such as what it reverts. It must have no records yet."""
         self.commit = self.commit._replace(**fields)
         self._hash = CommitHash(self.commit, FORMATS)
 
     def cite(self, source: str) -> None:
-        """Give the commit, and writes with the same source, one that is stored already."""
+        """Make the stored content with this digest the source of the commit and its writes."""
         self.contents.load(digests=[source])
         self._said["source", self.contents.contents[source].body] = source
         self.mark(source=source)
 
     def note(self, notes: Iterable[str]) -> None:
+        """Add notes for the receipt."""
         for note in notes:
             add_note(self.notes, note)
 
     def write(self, command: Command, unchanged_since: int | None = None) -> WriteRecord:
-        """Decide one write. If it is refused, the commit is as it was and can go on.
+        """Decide one write and add it to the open commit.
 
-        After any other exception, the commit cannot be sealed.
+        If it is refused, the commit is as it was and can go on. After any other exception, the
+        commit cannot be sealed.
         """
-        self._check_whole()
-        self._torn = True
+        self._refuse_if_interrupted()
+        self._interrupted = True
         try:
             checked = self._check(command, unchanged_since)
         except REFUSALS:
-            self._torn = False
+            self._interrupted = False
             raise
-        self.note(notes_on_request(command, checked.identity))
+        self.note(notes_on_command(command, checked.identity))
         record = self._make(checked)
-        self._torn = False
+        self._interrupted = False
         return record
 
     def _check(self, asked: Command, unchanged_since: int | None) -> _Checked:
-        """All that can refuse a write. This changes nothing but caches."""
+        """Make every check that can refuse a write. This changes nothing but caches."""
         if self.is_full:
             raise InvalidInput(f"too many writes for one commit; the limit is {MAX_WRITES:,}")
         said_at, valid_to = asked.dates(self.commit.recorded_at)
@@ -153,7 +160,7 @@ class Writer:
         named = self.contents.identity(named_id) if named_id else None
         vocabulary = vocabulary_of(self.session, self.head)
         command, as_said = vocabulary.apply(asked, named), vocabulary.as_said(asked, named)
-        # The id may be that of a twin on another branch, or of the fact under an earlier spelling.
+        # The id may be another branch's duplicate, or the fact's under an earlier spelling.
         named = named and vocabulary.respell(named)
         identity = command.identity(named)
         slots = self.contents.look_up([identity, named] if named else [identity])
@@ -184,9 +191,9 @@ class Writer:
             whole_slot=identity.whole_slot,
             exclusive=command.exclusive,
             wording=self.contents.store(given or None, claim.salt),
-            message=self._keep("message", command.message),
-            source=self._keep("source", command.source),
-            basis=self._keep("basis", command.basis),
+            message=self._store_once("message", command.message),
+            source=self._store_once("source", command.source),
+            basis=self._store_once("basis", command.basis),
             as_said=self.contents.store(checked.as_said, claim.salt),
         )
         write = self._load(asked := record.for_rules(), named if record.gives else None)
@@ -215,16 +222,16 @@ class Writer:
         return claim
 
     def claim(self, fact: str) -> Claim:
-        """A fact on the desk, as it is worded by now."""
-        tip = self.write_model.decider.snapshots.get(fact)
-        if wording := tip and tip.wording:
+        """Return a loaded fact's claim, as the writes so far have worded it."""
+        snapshot = self.write_model.decider.snapshots.get(fact)
+        if wording := snapshot and snapshot.wording:
             self.contents.load(digests=[wording])
         return self.contents.claim(fact, wording)
 
     def carry(self, writes: Sequence[WriteRecord]) -> None:
-        """Add writes from another commit, just as they were said there."""
-        for first in range(0, len(writes), _PENDING_WRITES):
-            batch = writes[first : first + _PENDING_WRITES]
+        """Add the writes that a merge brings over, with their own times and actors."""
+        for first in range(0, len(writes), _WRITES_PER_FLUSH):
+            batch = writes[first : first + _WRITES_PER_FLUSH]
             self.contents.load_for(batch)
             self.prefetch_slots(slots_of(batch))
             for write in batch:
@@ -234,14 +241,14 @@ class Writer:
                 self._decide(record, record.for_rules(), self.contents.value(write.wording) or {})
 
     def restate(self, restatements: Iterable[WriteRecord]) -> None:
-        """Add these, once the events that they cause have been added."""
+        """Add a declaration's restatements. The events that they cause must have been added."""
         for each in restatements:
             self._writes += 1
             own = {"actor": self.commit.actor, "said_at": self.commit.recorded_at}
             record = each._replace(seq=self.commit.seq, n=self._writes, **own)
             self.contents.accept_for(record)
-            self._held.append((record, []))
-            if len(self._held) >= _PENDING_WRITES:
+            self._unhashed.append((record, []))
+            if len(self._unhashed) >= _WRITES_PER_FLUSH:
                 self.flush()
         self.flush()
 
@@ -253,17 +260,18 @@ class Writer:
         self._pending.events.append(self._hash.add(event))
 
     def as_it_stands(self) -> CommitRecord:
-        """The open commit, with the format and hash that it has if nothing more is added."""
-        self._release()
+        """Return the open commit, with the format and hash that it has if nothing is added."""
+        self._hash_decided_writes()
         return self.commit._replace(format=self._format, hash=self._hash.hex(self._format))
 
     def seal(self, key: str | None = None, fingerprint: str | None = None) -> CommitRecord:
-        self._check_whole()
+        """Close the open commit under an idempotency `key`, if any, and move the head to it."""
+        self._refuse_if_interrupted()
         commit = self.as_it_stands()
         self._pending.commits.append(hashed_line(commit))
         if key is not None:
-            command = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
-            self._pending.requests.append(canonical(command))
+            used = {"key": key, "seq": commit.seq, "fingerprint": fingerprint}
+            self._pending.requests.append(canonical(used))
         self.head = self.head._replace(
             seq=commit.seq,
             hash=commit.hash,
@@ -279,70 +287,79 @@ class Writer:
             self.head = renew_version(self.session, self.head)
         return commit
 
-    def look_up(self, requests: Iterable[Command]) -> set[str]:
+    def look_up(self, commands: Iterable[Command]) -> set[str]:
         """Fetch in one query the claims that these writes make, and return their stored slots."""
         respell = vocabulary_of(self.session, self.head).respell
-        return self.contents.look_up(respell(r.identity()) for r in requests if not r.named)
+        return self.contents.look_up(respell(r.identity()) for r in commands if not r.named)
 
-    def prefetch(self, requests: Sequence[Command]) -> None:
-        """Read in a few queries what these writes will need, and let go of what they will not."""
+    def prefetch(self, commands: Sequence[Command]) -> None:
+        """Read in a few queries what these commands will need, and drop what they will not."""
         self._said.clear()
         if self.contents.size() > _CACHED_CHARS:
             self.flush()
             self.contents.clear()
-        self.prefetch_slots(self.look_up(requests))
+        self.prefetch_slots(self.look_up(commands))
         self.flush(wait=False)  # Postgres stores the last lot while this one is decided.
 
     def prefetch_slots(self, slots: set[str]) -> None:
+        """Load the full history of `slots`, and drop other slots if too many writes are held."""
         decider = self.write_model.decider
         if sum(map(len, decider.history.values())) > _FOLDED_WRITES:
             self.keep_only(slots)
-        self.write_model.load_whole(slots)
+        self.write_model.load_history(slots)
         snapshots = (decider.snapshots.get(fact) for fact in self.contents.claims)
-        self.contents.load(digests=(tip.wording for tip in snapshots if tip and tip.wording))
+        self.contents.load(
+            digests=(snapshot.wording for snapshot in snapshots if snapshot and snapshot.wording)
+        )
 
     def keep_only(self, slots: Iterable[str]) -> None:
         """Store what is pending, and free the memory of all other slots."""
         self.write_model.keep_only(slots)
 
     def flush(self, *, wait: bool = True) -> None:
-        self._release()
+        """Send the pending records to Postgres. Without `wait`, errors surface later."""
+        self._hash_decided_writes()
         if self._pending.has_log() or self.write_model.decider.changed:
-            tip = canonical(self.write_model.take_changes())
-            params = self.head.params(batch=self._pending.take(), tip=tip)
-            (self.session.rows if wait else self.session.send)(_APPEND, params)
+            changes = canonical(self.write_model.take_changes())
+            params = self.head.params(batch=self._pending.take(), changes=changes)
+            (self.session.rows if wait else self.session.send)(_APPEND_AND_SAVE_MODEL, params)
 
     def _load(self, write: Write, inherits_from: ClaimRecord | None) -> Write:
-        """Bring the write's slots to the desk, and settle whether it is exclusive."""
-        tip, decider = self.write_model, self.write_model.decider
-        tip.clear_surfaces(among=write.slots)
+        """Load what is needed of the write's slots, and return it with `exclusive` inherited."""
+        model, decider = self.write_model, self.write_model.decider
+        model.forget_current_periods(among=write.slots)
         missing = [slot for slot in write.slots if slot not in decider.history]
         beside = any(decider.history.get(slot) for slot in write.slots)
-        if missing and (needs_history(write) or beside or tip.inherited(missing)):
-            tip.load_whole(missing)
+        if missing and (needs_history(write) or beside or model.inherited(missing)):
+            model.load_history(missing)
             missing = []
         since = min(write.start, write.said_at)
         if inherits_from:
             if missing:
-                tip.load_surface(inherits_from.slot, inherits_from.fact, since, rivals=False)
+                model.load_current_periods(
+                    inherits_from.slot, inherits_from.fact, since, rivals=False
+                )
             if decider.snapshots.get(inherits_from.fact, FactSnapshot()).exclusive:
                 write = write._replace(exclusive=True)
         if missing:
-            tip.load_surface(
+            model.load_current_periods(
                 write.slot, write.fact, since, rivals=write.exclusive or not write.fact
             )
         return write
 
     def _default_end(self, write: Write, command: Command) -> datetime | None:
-        """The lifetime of the type given, or of the fact's own if this makes it hold again."""
+        """Return the end that a type's lifetime gives the write, if it does.
+
+        That is the type given, or else the fact's own if this write makes the fact hold again.
+        """
         if write.fact is None or write.op not in ("remember", "supersede"):
             return None
         kind, decider = command.wording.get("type"), self.write_model.decider
-        tip = decider.snapshots.get(write.fact)
-        if kind is None and tip and tip.wording and "type" in tip.worded_at:
-            self.contents.load(digests=[tip.wording])
+        snapshot = decider.snapshots.get(write.fact)
+        if kind is None and snapshot and snapshot.wording and "type" in snapshot.worded_at:
+            self.contents.load(digests=[snapshot.wording])
             held = end_of(decider.fold.slot(write.slot).fact(write.fact).spans, write.said_at)
-            kind = None if held else (self.contents.value(tip.wording) or {}).get("type")
+            kind = None if held else (self.contents.value(snapshot.wording) or {}).get("type")
         lifetime = self._types.get(kind or "", Aging()).lifetime
         return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
 
@@ -359,13 +376,13 @@ class Writer:
             wording = self.contents.store(merged, self.contents.claims[fact].salt)
         reworded = wording != before.wording
         while (found := decider.decide(write, reworded=reworded)) is None:
-            self.write_model.load_whole(write.slots)
+            self.write_model.load_history(write.slots)
         if given:
             decider.snapshots[fact].wording, decider.snapshots[fact].worded_at = wording, worded_at
-        self._held.append((record, events := self._events_of(record, found)))
+        self._unhashed.append((record, events := self._events_of(record, found)))
         if not decider.waiting:
-            self._release()
-        if len(self._pending.writes) >= _PENDING_WRITES or self._pending.chars > MOST_CHARS:
+            self._hash_decided_writes()
+        if len(self._pending.writes) >= _WRITES_PER_FLUSH or self._pending.chars > MOST_CHARS:
             self.flush()
         return events
 
@@ -389,21 +406,21 @@ class Writer:
             for effect in effects
         ]
 
-    def _release(self) -> None:
-        """Number and hash the held writes and their events. They are held while one is waiting."""
+    def _hash_decided_writes(self) -> None:
+        """Number and hash the decided writes and their events, first settling any late ones."""
         decider = self.write_model.decider
         settled = (
             {write.n: found for write, found in decider.settle().items()} if decider.waiting else {}
         )
-        for write, events in self._held:
+        for write, events in self._unhashed:
             self._seen(write)
             self._format = max(self._format, write.format)
             self._pending.writes.append(self._hash.add(write))
             for event in events or self._events_of(write, settled.get(write.n, {})):
                 self.add_event(event)
-        self._held.clear()
+        self._unhashed.clear()
 
-    def _keep(self, field: str, said: Any) -> str | None:
+    def _store_once(self, field: str, said: Any) -> str | None:
         """Store a source, message or basis, once a commit, under a salt of its own.
 
         Equal texts in two fields are stored apart, since an erasure may take only one of them.
@@ -417,8 +434,8 @@ class Writer:
             self._said[field, body] = self.contents.store(said, new_id())
         return self._said[field, body]
 
-    def _check_whole(self) -> None:
-        if self._torn:
+    def _refuse_if_interrupted(self) -> None:
+        if self._interrupted:
             raise cut_short()
 
 
@@ -432,8 +449,9 @@ class Rehearsal(Writer):
         """Nothing can be let go, as it could not be read again."""
 
     def flush(self, *, wait: bool = True) -> None:
-        self._release()
+        self._hash_decided_writes()
 
 
 def cut_short() -> EverwasError:
+    """Return the error for a commit in which an earlier call was interrupted."""
     return EverwasError("an earlier call in this commit was cut short; nothing was stored")

@@ -33,7 +33,15 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Imported:
-    """What an import stored. `notes` say whatever it did that its caller may not expect."""
+    """What an import stored.
+
+    Attributes:
+        commits: How many commits it made.
+        writes: How many writes they hold.
+        events: How many events those caused.
+        head: The number of the branch's last commit.
+        notes: Whatever it did that its caller may not expect.
+    """
 
     commits: int
     writes: int

@@ -37,9 +37,8 @@ class RowWatcher:
     def __init__(self) -> None:
         self._expected: deque[tuple[str, datetime | None]] = deque()
         self._facts = DiskCache[_Row](50_000)  # For each fact, the row that starts it latest.
-        self._ends = DiskCache[
-            _Row
-        ]()  # For each fact or slot, the undated row that ends it latest.
+        # For each fact or slot, the undated row that ends it latest.
+        self._ends = DiskCache[_Row]()
         self._current: tuple[_Row, WriteRecord] | None = None
         self._refusal: str | None = None
         self._notes: list[str] = []
