@@ -20,12 +20,9 @@ def parameters(function):
     """With the place of each that may be given by position, and each default."""
     listed = (p for p in inspect.signature(function).parameters.values() if p.name != "self")
     for n, p in enumerate(listed):
-        if p.kind is p.VAR_KEYWORD:
-            yield from p.annotation.__args__[0].__optional_keys__
-        else:
-            default = p.default.__name__ if callable(p.default) else repr(p.default)
-            place = {p.KEYWORD_ONLY: "", p.VAR_POSITIONAL: "*"}.get(p.kind, f"{n}.")
-            yield f"{place}{p.name}{'' if p.default is p.empty else f'={default}'}"
+        default = p.default.__name__ if callable(p.default) else repr(p.default)
+        place = {p.KEYWORD_ONLY: "", p.VAR_POSITIONAL: "*"}.get(p.kind, f"{n}.")
+        yield f"{place}{p.name}{'' if p.default is p.empty else f'={default}'}"
 
 
 def python():

@@ -1,4 +1,8 @@
-"""The same calls for asyncio. Each runs its synchronous namesake on a thread."""
+"""The client for asyncio. Each call runs the synchronous call of the same name on a thread.
+
+A call is added here with one line, such as `tags = _on_a_thread(Memory.tags)`. That keeps the
+signature and the docstring of the synchronous call, also for editors and type checkers.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator
@@ -6,18 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from ...ledger.base.read_notes import collecting_notes, tell
-from ...ledger.base.times import Duration
+from ...ledger.base.times import Duration, Time
 from ...ledger.model.results import Commit, Receipt
 from ...ledger.queries.points import Point
 from ...ledger.store.leases import Lease, bound, refuse_inside_commit
 from .ledger import Ledger
 from .memory import Memory
+from .signatures import checks_keywords, given
 from .subscription import POLL_SECONDS, Follower
 from .transaction import Transaction
-from .writes import Provenance
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,6 +32,8 @@ _commits_thread: ContextVar[list[ThreadPoolExecutor]] = ContextVar("everwas_thre
 
 
 class _Wrapper(Generic[S]):
+    """Holds a synchronous object, and the threads on which its calls run."""
+
     def __init__(self, inner: S, threads: ThreadPoolExecutor) -> None:
         self._inner = inner
         self._threads = threads
@@ -46,6 +52,8 @@ class _Wrapper(Generic[S]):
 def _on_a_thread(
     method: Callable[Concatenate[S, P], R],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]:
+    """Make the awaitable form of a synchronous method."""
+
     @wraps(method)
     async def call(self: _Wrapper[S], *arguments: P.args, **keywords: P.kwargs) -> R:
         return await self._run(lambda: method(self._inner, *arguments, **keywords))
@@ -68,6 +76,7 @@ def _giving_a_memory(
 def _giving_a_memory_on_a_thread(
     method: Callable[Concatenate[S, P], Memory],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, "AsyncMemory"]]:
+    """For a call that makes a handle and uses the database to do so."""
     on_a_thread = _on_a_thread(method)
 
     @wraps(method)
@@ -101,12 +110,16 @@ async def _entered(block: AbstractContextManager[R]) -> AsyncIterator[tuple[R, T
 
 
 class AsyncLease(_Wrapper[Lease]):
+    """A `Lease` for asyncio, as `async with memory.lock(name)` gives it."""
+
     renew = _on_a_thread(Lease.renew)
     name = property(lambda self: self._inner.name)
     expires_at = property(lambda self: self._inner.expires_at)
 
 
 class AsyncTransaction(_Wrapper[Transaction]):
+    """A `Transaction` for asyncio, as `async with memory.commit()` gives it."""
+
     remember = _on_a_thread(Transaction.remember)
     reconfirm = _on_a_thread(Transaction.reconfirm)
     supersede = _on_a_thread(Transaction.supersede)
@@ -117,11 +130,15 @@ class AsyncTransaction(_Wrapper[Transaction]):
 
     @property
     def result(self) -> Receipt | None:
+        """The commit, once it is stored. A block with no writes makes none."""
         return self._inner.result
 
 
 class AsyncMemory(_Wrapper[Memory]):
-    """As `Memory`. A write whose task is cancelled may still be stored, so give it a `key`."""
+    """A `Memory` for asyncio, with the same calls, arguments, results and errors.
+
+    A write whose task is cancelled may still be stored, so give it a `key`.
+    """
 
     remember = _on_a_thread(Memory.remember)
     reconfirm = _on_a_thread(Memory.reconfirm)
@@ -168,12 +185,24 @@ class AsyncMemory(_Wrapper[Memory]):
     branch = _giving_a_memory_on_a_thread(Memory.branch)
 
     @asynccontextmanager
-    async def commit(self, **provenance: Unpack[Provenance]) -> AsyncIterator[AsyncTransaction]:
+    @checks_keywords
+    async def commit(
+        self,
+        *,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+    ) -> AsyncIterator[AsyncTransaction]:
+        """As `Memory.commit`, for `async with`. The block gets an `AsyncTransaction`."""
+        arguments = given(locals())
         for outer in _commits_thread.get(()):
             await asyncio.wrap_future(
                 outer.submit(self._inner._database.refuse_self_wait, self._inner._address.scope)
             )
-        async with _entered(self._inner.commit(**provenance)) as (tx, thread):
+        async with _entered(self._inner.commit(**arguments)) as (tx, thread):
             token = _commits_thread.set(own := [thread])
             try:
                 yield AsyncTransaction(tx, self._threads)
@@ -185,6 +214,7 @@ class AsyncMemory(_Wrapper[Memory]):
     async def lock(
         self, name: str, *, ttl: Duration = 60, wait: Duration | None = None
     ) -> AsyncIterator[AsyncLease]:
+        """As `Memory.lock`, for `async with`. The block gets an `AsyncLease`."""
         await self._run(partial(refuse_inside_commit, self._inner._database))
         async with _entered(self._inner.lock(name, ttl=ttl, wait=wait)) as (lease, _):
             with bound(lease):
@@ -202,7 +232,7 @@ class AsyncMemory(_Wrapper[Memory]):
 
 
 class _Opening:
-    """To be awaited, or entered with `async with`."""
+    """What `AsyncLedger.open` returns, which can be awaited or entered with `async with`."""
 
     def __init__(self, open_ledger: Callable[[], Ledger]) -> None:
         self._open = open_ledger
@@ -229,7 +259,7 @@ def _opening(method: Callable[P, Ledger]) -> Callable[P, _Opening]:
 
 
 class AsyncLedger(_Wrapper[Ledger]):
-    """As `Ledger`. Use `async with AsyncLedger.open() as ledger`, or await `open`."""
+    """A `Ledger` for asyncio. Use `async with AsyncLedger.open() as ledger`, or await `open`."""
 
     open = staticmethod(_opening(Ledger.open))
     scope = _giving_a_memory(Ledger.scope)
@@ -252,6 +282,7 @@ class AsyncLedger(_Wrapper[Ledger]):
     replay = _on_a_thread(Ledger.replay)
 
     async def close(self) -> None:
+        """As `Ledger.close`, and also stop the threads that run the calls."""
         await asyncio.to_thread(self._inner.close)
         self._threads.shutdown(wait=False)
 

@@ -19,6 +19,8 @@ from ..bootstrap.runtime import Runtime
 
 
 class MemoryBase:
+    """A scope, a branch and an actor, with the ways to open a read or a commit there."""
+
     def __init__(self, runtime: Runtime, address: BranchRef, actor: str) -> None:
         self._runtime = runtime
         self._database = runtime.database
@@ -28,11 +30,13 @@ class MemoryBase:
         self._proposing = False
 
     def _on(self, branch: str) -> Self:
+        """A copy of this memory that points at another branch."""
         other = copy(self)
         other._address = self._address._replace(branch=branch)
         return other
 
     def _seq_of(self, point: Point | None, field: str = "unchanged_since") -> int:
+        """The number of the commit at `point` on this branch. An error names `field`."""
         with self._reading() as at:
             return at.here(point, field).seq
 
@@ -42,6 +46,7 @@ class MemoryBase:
 
     @contextmanager
     def _open_commit(self, meta: CommitMetadata) -> Iterator[OpenCommit]:
+        """Lock the scope and open a commit, which is a proposal if this memory only proposes."""
         meta = replace(meta, proposed=True) if self._proposing else meta
         with open_commit(self._database, self._address, self._runtime.types, meta) as pending:
             yield pending
@@ -54,6 +59,7 @@ class MemoryBase:
 
     @contextmanager
     def _reading(self, *, warn: bool = False) -> Iterator[PointResolver]:
+        """Borrow a session for a read. The resolver has that session and the branch's head."""
         with self._database.session(autocommit=True) as session:
             yield self._resolver(session, warn=warn)
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Literal, cast
 
 from ...ledger.base.display import excerpt
-from ...ledger.base.times import format_timestamp
+from ...ledger.base.times import Time, format_timestamp
 from ...ledger.base.validation import check_json, check_name
 from ...ledger.errors import Conflict, EverwasError, InvalidInput, Unavailable
 from ...ledger.model.commands import Command, CommitMetadata, make_commit_metadata
@@ -26,8 +26,8 @@ from ...workers.catch_up import catch_up
 from ...workers.extraction import jobs
 from ...workers.extraction.model_calls import Source
 from .conversation_notes import expiry_notes, extraction_notes
+from .signatures import checks_keywords, documents_arguments
 from .teamwork import Teamwork
-from .writes import Provenance, check_keywords
 
 _HEAD_START_SECONDS = 5
 _NO_MODEL = "no chat model is set (EVERWAS_EXTRACTOR), so the messages were kept verbatim"
@@ -37,15 +37,21 @@ _NO_MODEL = "no chat model is set (EVERWAS_EXTRACTOR), so the messages were kept
 class Added(Receipt):
     """The commit with a conversation's facts, or while there is none, the one with its source.
 
-    Its `notes` tell of items that were rejected, dates that were not read, facts that will expire,
-    and a source that still waits.
+    Attributes:
+        extraction: How the chat model's work stands, or None if the messages were kept verbatim.
+        notes: Items that were rejected, dates that were not read, facts that will expire, and
+            whether the source still waits for the model.
     """
 
     extraction: Extraction | None = field(compare=False)
     notes: list[str] = field(default_factory=list, compare=False)
 
 
+@documents_arguments
 class Adding(Teamwork):
+    """The calls of `Memory` that store conversations and draw facts from them."""
+
+    @checks_keywords
     def add(
         self,
         messages: Messages,
@@ -54,37 +60,57 @@ class Adding(Teamwork):
         extract: Literal["auto", "facts", "verbatim"] = "auto",
         assistant: bool = False,
         wait: bool | None = None,
-        **provenance: Unpack[Provenance],
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
     ) -> Added:
         """Store a conversation, and have the chat model draw facts from it, as one commit.
 
-        With `extract="verbatim"`, or with no model, each message is a fact instead. Facts are drawn
-        from the `assistant`'s turns only if that is set. `wait=False` leaves the model to the
-        workers, and `wait=True` waits for the embeddings too.
+        Args:
+            messages: A text from the user, or messages that each have a role and content.
+            metadata: A JSON object to keep with each fact.
+            extract: facts has the chat model draw facts, and verbatim makes each message a fact.
+                auto draws facts if a chat model is set.
+            assistant: Draw facts from the assistant's messages too.
+            wait: False leaves the chat model to the workers, and true waits for the embeddings too.
+                Default: wait for the chat model only.
+            source: Where the conversation is from. Default: the messages themselves.
+
+        Returns:
+            The commit, with the state of the extraction.
+
+        Raises:
+            InvalidInput: The messages cannot be read, or `extract` is facts and no chat model is
+                set.
+            Conflict: `expect_head` does not hold, or `key` was used for another request.
+            Unavailable: With `wait`, the commit is stored but could not be indexed.
         """
-        check_keywords("add", provenance, Provenance)
         extract = "auto" if extract is None else extract
         if extract not in ("auto", "facts", "verbatim"):
             raise InvalidInput(f"extract: {excerpt(extract)} is not auto, facts or verbatim")
         model = self._runtime.extractor.model
         if extract == "facts" and model is None:
             raise InvalidInput("extract: no chat model is set; set EVERWAS_EXTRACTOR")
-        given = provenance.pop("said_at", None)
-        said_at = None if given is None else self._calendar.read(given, "said_at")
-        meta = make_commit_metadata(self._actor, **cast(Any, provenance))
+        said_at = None if said_at is None else self._calendar.read(said_at, "said_at")
+        meta = make_commit_metadata(
+            self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
+        )
         turns = read_turns(messages, metadata, self._calendar)
-        whole = check_json(messages, "messages")
+        conversation = check_json(messages, "messages")
         asked = {
             "metadata": metadata and check_json(metadata, "metadata"),
             "assistant": bool(assistant),
         }
         asked |= {
             "said_at": said_at and format_timestamp(said_at),
-            "messages": meta.source is not None and whole,
+            "messages": meta.source is not None and conversation,
         }
         stored = replace(
             meta,
-            source=whole if meta.source is None else meta.source,
+            source=conversation if meta.source is None else meta.source,
             basis={name: value for name, value in asked.items() if value} or None,
         )
 
@@ -118,9 +144,21 @@ class Adding(Teamwork):
     def extract(
         self, source: Point, *, model: str | None = None, onto: str | None = None, wait: bool = True
     ) -> Added:
-        """Draw facts from the source that a commit stored, or with `onto` do so again on a branch.
+        """Draw facts from the source that a commit stored.
 
-        On that branch, which is made if need be, what was drawn from it before is reverted first.
+        Args:
+            source: The commit that stored the source.
+            model: The chat model to use. Default: EVERWAS_EXTRACTOR.
+            onto: Extract again on this branch, which is made if need be. What was drawn from the
+                source before is reverted there first.
+            wait: Whether to wait for the chat model, or leave it to the workers.
+
+        Returns:
+            The commit, with the state of the extraction.
+
+        Raises:
+            InvalidInput: No chat model is set, or the commit has no source to read.
+            Conflict: The source is reverted, or is extracted already and `onto` is not given.
         """
         self._refuse_if_proposing("extract")
         model = None if model is None else check_name(model, "model")
@@ -142,11 +180,19 @@ class Adding(Teamwork):
         return memory._outcome(seq, None, wait)
 
     def extractions(self, *, ended: bool = False) -> list[Extraction]:
-        """The branch's sources that are waiting or have failed, and with `ended` the others too."""
+        """List the branch's sources that wait for the chat model, or that the model has failed on.
+
+        Args:
+            ended: Include the extractions that are over.
+
+        Returns:
+            One `Extraction` for each source.
+        """
         with self._reading() as at:
             return list(jobs.extractions(at.session, at.head, ended=ended))
 
     def _add_source(self, meta: CommitMetadata, times: list[Any], inline: bool) -> Added:
+        """Commit a conversation as a source, and queue it for the chat model."""
         with self._open_commit(meta) as pending:
             writer = pending.writer
             for said_at in times:  # A time that every write would be refused for is refused now.
@@ -163,6 +209,7 @@ class Adding(Teamwork):
     def _queue_again(
         self, seq: int, stored: str, model: str | None, *, replacing: bool, wait: bool
     ) -> None:
+        """Queue the source of commit `seq`, whose hash must be `stored`, for another extraction."""
         with unit_of_work(self._database, self._address.scope, self._actor) as unit:
             session, head = unit.session, unit.head(self._address.branch)
             dead = undone_by(read_reverts(session, head))
@@ -182,6 +229,7 @@ class Adding(Teamwork):
             extraction_queue.queue(session, head, seq, model, wait * _HEAD_START_SECONDS)
 
     def _outcome(self, seq: int, receipt: Receipt | None, inline: bool) -> Added:
+        """Report on the extraction of commit `seq`. With `inline`, first run it in this thread."""
         runtime, notes = self._runtime, receipt.notes if receipt else []
         with self._database.session() as session:
             job = next(jobs.extractions(session, read_head(session, self._address), seq), None)

@@ -26,6 +26,7 @@ from ...projections import erase as scrub
 from ...projections.git import mirror
 from ...workers.catch_up import update_mirror_now
 from .base import MemoryBase
+from .signatures import documents_arguments
 
 _BEYOND_REACH = [
     "the names of scopes, branches, tags, locks, actors and steps, and the log's ids and dates",
@@ -38,11 +39,25 @@ _ONE_OF = "a fact, subject, mentions, sources_older_than or everything"
 
 @dataclass(frozen=True, kw_only=True)
 class Erased:
-    """The receipt of an erasure, which is commit `seq` of main, or none if nothing was found.
+    """The receipt of an erasure. It has nothing that was said, except in a dry run's `preview`.
 
-    It has nothing that was said, except in the `preview` of a dry run. `texts` counts wordings,
-    sources, messages, quotes and model replies, and `commits` lists by branch those that lost any.
-    If it is `repeated` under a key, it is the first erasure's, less `extractions` and `keys`.
+    Attributes:
+        scope: The scope that was searched.
+        actor: Who erased.
+        seq: The commit on main that records the erasure, or None if none was made.
+        hash: That commit's hash.
+        recorded_at: That commit's time.
+        facts: The ids of the erased facts.
+        texts: How many wordings, sources, messages, quotes and model replies were erased.
+        commits: The commits that lost any content, by branch.
+        extractions: How many extractions were stopped.
+        keys: How many idempotency keys were forgotten.
+        mirror: The scope's mirror, if it has one.
+        not_reached: The places that an erasure cannot reach, in words.
+        preview: In a dry run, the facts that would be erased.
+        dry_run: Whether this is only a preview.
+        repeated: Whether the key had been used. The receipt is then that of the first erasure, with
+            0 for `extractions` and `keys`.
     """
 
     scope: str
@@ -64,13 +79,18 @@ class Erased:
 
 @dataclass(frozen=True)
 class _Asked:
+    """What a call to `erase` asks for: its kind, and how to find what is to go."""
+
     kind: str
     find: Callable[[ErasurePlanner, Head], ErasureSet]
     names: Callable[[str], bool] = lambda name: False  # Whether a name has what is to go.
     keys: Callable[[str], bool] = lambda key: False  # Whether an idempotency key is to go.
 
 
+@documents_arguments
 class Erasing(MemoryBase):
+    """The call of `Memory` that destroys content."""
+
     def erase(
         self,
         fact: Claim | str | Sequence[Claim | str] | None = None,
@@ -86,9 +106,23 @@ class Erasing(MemoryBase):
     ) -> Erased:
         """Destroy facts with their wordings and sources, on every branch and for all past times.
 
-        Give one of: facts, a `subject`, a text that anything `mentions`, an age for sources alone,
-        or `everything`. Nothing undoes this. If the mirror cannot be rewritten, the rest is done
-        and this raises `Unfinished`.
+        Choose what to erase in exactly one of the five ways. Nothing undoes an erasure.
+
+        Args:
+            fact: One fact or several, each by its id or the start of just one id.
+            subject: Erase all the facts of this subject.
+            mentions: Erase whatever has this text, in any letter case.
+            sources_older_than: Erase only the sources that are older than this, such as 90d.
+            everything: Erase all that the scope holds.
+
+        Returns:
+            The receipt, which also says what the erasure could not reach.
+
+        Raises:
+            InvalidInput: Not exactly one way was chosen, or `step`, `message` or `key`, which are
+                kept, repeat what is to be erased.
+            NotFound: There is no such scope or fact.
+            Unfinished: The ledger is erased, but its mirror could not be rewritten.
         """
         self._refuse_if_proposing("erase")
         asked = _asked(fact, subject, mentions, sources_older_than, everything)
@@ -124,6 +158,7 @@ class Erasing(MemoryBase):
     def _survey(
         self, session: Session, head: Head, asked: _Asked
     ) -> tuple[Erased, ErasureSet, list[str]]:
+        """Find what would be erased. Returns the receipt so far, the content, and the keys."""
         if not has_history(session, head):
             raise NotFound(f"there is no scope {excerpt(self._address.scope)}")
         reach = asked.find(ErasurePlanner(session, head), head)
@@ -165,7 +200,10 @@ class Erasing(MemoryBase):
         return done
 
     def _repeat(self, session: Session, head: Head, asked: _Asked, used: UsedKey) -> Erased:
-        """It is the same request if all that it would take now was said after the first erasure."""
+        """Answer an erasure whose key has been used, or raise `Conflict` if it is another request.
+
+        The request is the same if all that it would take now was said after the first erasure.
+        """
         first = erasure.commits_ending_in(session, head, used.seq)
         then = first[-1].recorded_at if first else head.now
         done, reach, _ = self._survey(session, head._replace(now=then), asked)
@@ -183,10 +221,12 @@ class Erasing(MemoryBase):
         return replace(done, seq=used.seq, hash=first[-1].hash, recorded_at=then) if first else done
 
 
-def _asked(fact: object, subject: object, mentions: object, age: object, whole: object) -> _Asked:
-    if not isinstance(whole, bool):
-        raise InvalidInput(f"everything: expected true or false, got {excerpt(whole)}")
-    if sum(given is not None for given in (fact, subject, mentions, age)) + whole != 1:
+def _asked(
+    fact: object, subject: object, mentions: object, age: object, everything: object
+) -> _Asked:
+    if not isinstance(everything, bool):
+        raise InvalidInput(f"everything: expected true or false, got {excerpt(everything)}")
+    if sum(given is not None for given in (fact, subject, mentions, age)) + everything != 1:
         raise InvalidInput(f"erase: give just one of {_ONE_OF}")
     if fact is not None:
         named = list(map(fact_reference, fact if isinstance(fact, list | tuple) else [fact]))

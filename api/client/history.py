@@ -26,12 +26,20 @@ from ...ledger.store.log import Step, event_records, list_steps
 from ...ledger.store.reverts import CommitSet, Runs, runs_of
 from ...projections.verify import Against, verify_scope
 from .base import MemoryBase
+from .signatures import documents_arguments
 from .subscription import POLL_SECONDS, Follower
 
 
+@documents_arguments
 class History(MemoryBase):
+    """The calls of `Memory` that read the log."""
+
     def head(self) -> int:
-        """The `seq` of the last commit, or 0."""
+        """Read the number of the branch's last commit.
+
+        Returns:
+            The commit's `seq`, or 0 if there is no commit.
+        """
         with self._database.session(autocommit=True) as session:
             return read_head(session, self._address).seq
 
@@ -46,9 +54,17 @@ class History(MemoryBase):
         after: Event | tuple[int, int] | None = None,
         limit: int | None = None,
     ) -> list[Event]:
-        """The events in `(start, end]`, oldest first, or only those of an actor or a time window.
+        """List the events after `start` and up to `end`.
 
-        To page, pass the last event received, or its `(seq, n)`, as `after`.
+        Args:
+            after: To get the next page, the last event received, or its `(seq, n)`.
+            limit: The most events to give. Default: all.
+
+        Returns:
+            The events, oldest first.
+
+        Raises:
+            NotFound: A point names nothing in this history.
         """
         only = Selection.of(self._calendar, None, by_actor, since, until)
         limit = None if limit is None else check_count(limit, "limit")
@@ -77,7 +93,14 @@ class History(MemoryBase):
         until: Time | None = None,
         last: int | None = None,
     ) -> list[Commit]:
-        """The commits in `(start, end]`, or the `last` few of them, with writes and events."""
+        """List the commits after `start` and up to `end`, with their writes and events.
+
+        Returns:
+            The commits, oldest first.
+
+        Raises:
+            NotFound: A point names nothing in this history.
+        """
         only = Selection.of(self._calendar, None, by_actor, since, until)
         left = None if last is None else check_count(last, "last")
         found: list[list[Commit]] = []
@@ -95,11 +118,21 @@ class History(MemoryBase):
     def follow(
         self, after: Point | None = None, *, idle: Duration | None = None
     ) -> Iterator[Commit]:
-        """Each commit after a point, by default the head, as it is made.
+        """Give each commit after a point, as it is made.
 
-        It ends once none has come for `idle`. To resume, pass the `hash` or `seq` of the last
-        commit seen. Raises `Conflict` if a pull has moved that commit off the branch; a `seq` that
-        another commit has taken since gives only a warning.
+        To resume, pass the `hash` or `seq` of the last commit seen. Prefer the hash: if a pull has
+        given that `seq` to another commit, there is only a warning.
+
+        Args:
+            after: Begin after this point. Default: the head.
+            idle: Stop once no commit has come for this long. Default: never.
+
+        Returns:
+            An iterator that waits for each next commit.
+
+        Raises:
+            NotFound: A point names nothing in this history.
+            Conflict: A pull has moved the last commit seen off the branch.
         """
         follower = Follower(self, after, idle)
 
@@ -115,20 +148,38 @@ class History(MemoryBase):
             return has_history(at.session, at.head)
 
     def steps(self) -> list[Step]:
-        """The step labels, in order of first use."""
+        """List the step labels, with what each step changed.
+
+        Returns:
+            The steps, in order of first use.
+        """
         with self._reading(warn=True) as at:
             return list_steps(at.session, at.head)
 
     def diff(self, start: Point | None = None, end: Point | None = None) -> Diff:
-        """What changed in `(start, end]`: by default, from the empty start to the head.
+        """Show what changed between two points.
 
-        The two may be on different branches, as in `diff("main", "experiment")`.
+        The points may be on different branches, as in `diff("main", "experiment")`.
+
+        Returns:
+            The changes. The result is false if there are none.
+
+        Raises:
+            NotFound: A point names nothing in this history.
         """
         with self._reading(warn=True) as at:
             return compare(at.session, *at.ends(start, end))
 
     def blame(self, fact: Claim | str, *, as_of: Point | None = None) -> Blame:
-        """Who asserted, reconfirmed and retired `fact`, when, and on what words."""
+        """Tell who asserted, reconfirmed and retired a fact, when, and on what words.
+
+        Returns:
+            The fact, with the events of its life.
+
+        Raises:
+            NotFound: No fact had that id at `as_of`.
+            Ambiguous: Several ids start that way.
+        """
         prefix = fact_reference(fact)
         with self._reading() as at:
             place = at.place(as_of, "as_of")
@@ -142,10 +193,19 @@ class History(MemoryBase):
         *,
         valid_at: Time | None = None,
     ) -> Commit:
-        """The first commit in `(start, end]` after which a fact holds, or a test fails.
+        """Find the first commit after which a fact holds, or a test fails.
 
-        A fact holds if it does at `valid_at`, or without that at any time. A test is given a `seq`
-        to use as `as_of`, and must return true at `start` and false at `end`.
+        Args:
+            sought: A fact, or a test. A test is given a `seq` to use as `as_of`, and must return
+                true at `start` and false at `end`.
+            valid_at: The time at which the fact must hold. Default: any time.
+
+        Returns:
+            That commit.
+
+        Raises:
+            NotFound: The fact did not begin to hold between `start` and `end`.
+            InvalidInput: The test fails at `start`, or passes at `end`.
         """
         moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
         with self._reading() as at:
@@ -161,10 +221,15 @@ class History(MemoryBase):
             return read_commits(session, head, seq - 1, seq)[0]
 
     def verify(self, *, against: Against | None = None) -> Verification:
-        """Recompute the hash chain, every digest and the projections, and name the first fault.
+        """Recompute the hash chain, every digest and the projections.
 
-        On main, this covers all the scope's branches. The history must also go on from that in
-        `against`: a checkpoint or its file, or an export.
+        On main, this covers all the scope's branches.
+
+        Returns:
+            Whether all is sound, and if not, the first fault. A fault raises no error.
+
+        Raises:
+            InvalidInput: `against` cannot be read.
         """
         projections = self._runtime.registry.projections.values()
         found = verify_scope(self._database, self._address, projections, against)

@@ -1,4 +1,4 @@
-"""The way in: a handle on one database and all its scopes."""
+"""`Ledger`: the entry point of the Python interface, a handle on one database and its scopes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -33,10 +33,17 @@ from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
 from .memory import Memory
 from .revert import Reverted, revert_across
+from .signatures import documents_arguments
 
 
+@documents_arguments
 class Ledger:
-    """Safe to share between threads, and to keep across a `fork`. Get one from `Ledger.open`."""
+    """One database and all its scopes. Get one from `Ledger.open`.
+
+    A ledger is safe to share between threads, and to keep across a `fork`. Besides the errors that
+    it lists, any call raises `InvalidInput` for an argument that cannot be used, and `Unavailable`
+    if the database cannot be reached.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -58,11 +65,28 @@ class Ledger:
         extractor: str | None = None,
         types: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> Self:
-        """Connect to `url`, else to `EVERWAS_URL`, else to the embedded server in `EVERWAS_HOME`.
+        """Connect to a ledger. An argument that is left out is read from its EVERWAS_ setting.
 
-        A `home` goes before `EVERWAS_URL`. The other arguments override the settings of the same
-        name. `embedder` may be a list: the current model, then those whose indexes answer until
-        its own is whole. Raises `Unavailable` if the server cannot be reached or lacks something.
+        Args:
+            url: The Postgres URL. Default: EVERWAS_URL, or else the embedded server.
+            home: The folder of the embedded server. If given, it goes before EVERWAS_URL.
+            timezone: The zone in which to read times that name none.
+            lock_timeout: How many seconds to wait for a lock.
+            idle_timeout: How many seconds an open commit may stay idle.
+            redis_url: The Redis through which workers are woken.
+            workers: Whether this process does background work itself.
+            embedder: The embedding model. In a list, the first is the current model, and the
+                indexes of the others answer until its own is complete.
+            reranker: The model that reorders search hits.
+            extractor: The chat model that draws facts from conversations.
+            types: The `lifetime` and `half_life` of types of memory, by type.
+
+        Returns:
+            The ledger. Close it, or use it in a `with` block.
+
+        Raises:
+            InvalidInput: A setting cannot be used.
+            Unavailable: The server cannot be reached, or lacks something that everwas needs.
         """
         settings = Settings.load(
             url=url,
@@ -92,20 +116,46 @@ class Ledger:
         self._runtime.close()
 
     def scope(self, name: str, *, actor: str | None = None, branch: str = MAIN) -> Memory:
-        """The memory called `name`, written as `actor`. The first write creates it."""
+        """Get a handle on one memory. The first write creates the scope.
+
+        Args:
+            name: The scope's name.
+            branch: The branch to read and write.
+
+        Returns:
+            The memory. Making it does not touch the database.
+
+        Raises:
+            InvalidInput: A name is not allowed.
+        """
         address = BranchRef(check_name(name, "scope"), check_name(branch, "branch"))
         actor = check_name(self._runtime.settings.actor if actor is None else actor, "actor")
         return Memory(self._runtime, address, actor)
 
     def scopes(self) -> list[Scope]:
-        """Every scope that has a commit, by name."""
+        """List the scopes that have a commit.
+
+        Returns:
+            The scopes, in order of name.
+        """
         with self._database.session() as session:
             return list_scopes(session)
 
     def clone(self, source: Remote, *, scope: str | None = None) -> Pulled:
-        """Rebuild a scope from an export's folder or Git URL, with the same ids, times and hashes.
+        """Rebuild a scope from an export, with the same ids, times and hashes.
 
-        It keeps its name unless `scope` gives another. A second clone adds only what is new.
+        A second clone adds only what is new.
+
+        Args:
+            source: An export's folder, or a Git URL.
+            scope: The scope's name here. Default: its name in the export.
+
+        Returns:
+            What was taken in.
+
+        Raises:
+            InvalidInput: The source is not a sound export.
+            Conflict: The scope exists here with another history.
         """
         return clone(self._database, scope, self._runtime.settings.actor, locate(source))
 
@@ -121,11 +171,26 @@ class Ledger:
         encoding: str | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> StoreImport:
-        """Move in another store's memories or an export of conversations, or what is new there.
+        """Move in another store's memories, or an export of conversations.
 
-        Each user or group gets a scope: under `scope`, or in place of `{}` in it. `history` and
-        `table` are mem0's. With `extract`, conversations are also queued for the chat model.
-        `encoding` is that of a JSON file that is not UTF-8.
+        The store is only read. Importing it again adds only what is new.
+
+        Args:
+            source: The store's file, folder or URL.
+            scope: Each user or group gets a scope under this name, or in place of `{}` in it.
+            actor: Who writes the imported commits.
+            history: mem0's history database.
+            table: mem0's table, in Postgres.
+            extract: Also queue conversations for the chat model.
+            encoding: The encoding of a JSON file that is not UTF-8.
+            progress: Called with the number of records read so far.
+
+        Returns:
+            What was imported, skipped and inferred.
+
+        Raises:
+            InvalidInput: The source is no store that everwas knows, or `extract` is set with no
+                conversations or no chat model.
         """
         if (store := recognise(source, history, table, encoding)) is None:
             raise InvalidInput(
@@ -138,9 +203,18 @@ class Ledger:
         return self._runtime.loader(store, scope or None, actor, **options).load()
 
     def backup(self, path: str | PathLike[str], *, progress: Progress | None = None) -> Backup:
-        """Write the whole ledger, as of one moment, to a new file or into a folder.
+        """Write the whole ledger, as of one moment, to a file. Writers go on meanwhile.
 
-        Writers go on. `progress` is called with a scope, and how many of how many are done.
+        Args:
+            path: A new file, or a folder to put one in.
+            progress: Called with a scope, and how many of how many are done.
+
+        Returns:
+            Where the backup is, and what it holds.
+
+        Raises:
+            Conflict: The file exists.
+            Unfinished: The file is written, but a scope in it is damaged and will not load.
         """
         return take_backup(self._database, check_path(path), progress)
 
@@ -151,7 +225,21 @@ class Ledger:
         scope: str | None = None,
         progress: Progress | None = None,
     ) -> Backup:
-        """Bring in a backup, or one `scope` of it, all or nothing. No scope may be here already."""
+        """Bring in a backup, all or nothing, with the same ids, times and hashes.
+
+        Args:
+            path: The backup's file.
+            scope: Only this scope. Default: all.
+            progress: Called with a scope, and how many of how many are done.
+
+        Returns:
+            What was loaded.
+
+        Raises:
+            InvalidInput: The file is not a backup, or is damaged.
+            NotFound: The backup does not have `scope`.
+            Conflict: A scope of the backup exists here already.
+        """
         only = None if scope is None else check_name(scope, "scope")
         done = load_backup(self._database, check_path(path), only, progress)
         for name in done.scopes:
@@ -159,16 +247,34 @@ class Ledger:
         return done
 
     def checkpoint(self) -> Checkpoint:
-        """The head of every branch and tag, to keep elsewhere and `verify` against later."""
+        """Record the head of every branch and tag.
+
+        Returns:
+            A checkpoint, to keep elsewhere and to `verify` against later.
+        """
         with self._database.session(snapshot=True) as session:
             return take_checkpoint(session)
 
     def verify(self, *, against: Against | None = None) -> Audit:
-        """As `Memory.verify`, for every scope, and for any that only `against` still has."""
+        """Verify every scope as `Memory.verify` does, and report any that only `against` has.
+
+        Returns:
+            The verification of each scope. A fault raises no error.
+
+        Raises:
+            InvalidInput: `against` cannot be read.
+        """
         return verify_all(self._database, self._runtime.registry.projections.values(), against)
 
     def locks(self, scope: str | None = None) -> list[Lock]:
-        """The leases that are held now, in one scope or in all."""
+        """List the leases that are held now.
+
+        Args:
+            scope: Only this scope. Default: all.
+
+        Returns:
+            Each lock, with its holder and when it runs out.
+        """
         with self._database.session() as session:
             return list_locks(session, None if scope is None else check_name(scope, "scope"))
 
@@ -181,7 +287,14 @@ class Ledger:
         until: Time | None = None,
         last: int | None = None,
     ) -> dict[str, list[Commit]]:
-        """As `Memory.commits`, for each scope that has any and fits a pattern like `customer/*`."""
+        """List commits as `Memory.commits` does, in each scope that fits a pattern.
+
+        Returns:
+            The commits by scope, without the scopes in which none matches.
+
+        Raises:
+            NotFound: No scope fits the pattern.
+        """
         found = (
             (name, self.scope(name).commits(by_actor=by_actor, since=since, until=until, last=last))
             for name in self._matching(scopes)
@@ -206,40 +319,100 @@ class Ledger:
     ) -> Reverted:
         """Revert what matches on main in each scope that fits a pattern, with one commit in each.
 
-        `point` is a step label. The same call again resumes it, and reverting its own `step` undoes
-        it. If some scopes fail, the others are still done, and then this raises `Unfinished`.
-        Under a `key`, each scope is done once at most. `expect_effect` has each scope's `effect`
-        from a dry run: if any would now differ, this raises `Conflict` before it stores anything.
+        The same call again resumes an unfinished revert, and reverting its `step` undoes it.
+
+        Args:
+            point: The step label of the commits to undo.
+            step: The label of the new commits. Default: one made from the selection.
+            key: An idempotency key, under which each scope is done once at most.
+            expect_effect: Each scope's effect from a dry run. If any would now differ, nothing is
+                stored.
+            progress: Called with each scope's name once that scope is done.
+
+        Returns:
+            The outcome in each scope.
+
+        Raises:
+            NotFound: No scope fits, or no commit matches in any.
+            Conflict: `expect_effect` does not hold.
+            Unfinished: Some scopes failed. The others are done, and the error's `report` says
+                which.
         """
         only = Selection.of(self._runtime.calendar, point, by_actor, since, until)
         memories = [self.scope(name, actor=actor) for name in self._matching(scopes)]
-        held_to: dict[str, Any] = {"key": key, "dry_run": dry_run, "expect_effect": expect_effect}
         return revert_across(
-            memories, only, step=step, message=message, progress=progress, **held_to
+            memories,
+            only,
+            step=step,
+            message=message,
+            key=key,
+            dry_run=dry_run,
+            expect_effect=expect_effect,
+            progress=progress,
         )
 
     def create_token(self, actor: str, *, scopes: Sequence[str], rights: Rights) -> Token:
-        """A token for the server, with its `secret`. From the first on, every request needs one."""
+        """Make a token for the server. Once there is a token, every request needs one.
+
+        Args:
+            actor: Who the token's holder writes as.
+            scopes: The names or patterns of the scopes that the token reaches.
+            rights: What its holder may do. Each right includes those before it.
+
+        Returns:
+            The token with its `secret`, which cannot be read again.
+
+        Raises:
+            InvalidInput: `scopes` is not a list of names, or `rights` is unknown.
+        """
         with self._database.session() as session:
             return create_token(session, actor, scopes, rights)
 
     def tokens(self) -> list[Token]:
-        """All that were ever made, oldest first."""
+        """List all the tokens that were ever made.
+
+        Returns:
+            The tokens, oldest first, without their secrets.
+        """
         with self._database.session() as session:
             return list_tokens(session)
 
     def revoke_token(self, id: str) -> Token:
-        """Refuse a token from its next request on."""
+        """Refuse a token from its next request on.
+
+        Args:
+            id: The token's id.
+
+        Returns:
+            The revoked token.
+
+        Raises:
+            NotFound: There is no such token.
+        """
         with self._database.session() as session:
             return revoke_token(session, id)
 
     def status(self, scope: str | None = None) -> list[Lag]:
-        """How far behind each projection is, and how it has failed, in one scope or in all."""
+        """Tell how far behind each projection is, and how it has failed.
+
+        Args:
+            scope: Only this scope. Default: all.
+
+        Returns:
+            The lag of each projection.
+        """
         with self._database.session() as session:
             return self._runtime.registry.lags(session, _one_or_all(scope))
 
     def retry(self, scope: str | None = None) -> int:
-        """Hand the jobs that have failed back to the workers, and return how many there were."""
+        """Hand the jobs that have failed back to the workers.
+
+        Args:
+            scope: Only this scope. Default: all.
+
+        Returns:
+            How many jobs were handed back.
+        """
         with self._database.session() as session:
             which = None if scope is None else check_name(scope, "scope")
             resumed = jobs.retry(session, which) + extraction.retry(session, which)
@@ -248,10 +421,16 @@ class Ledger:
         return len(resumed)
 
     def catch_up(self, scope: str | None = None, *, progress: upkeep.Report | None = None) -> None:
-        """Return when no background work is left, doing it if nobody else does.
+        """Wait until no background work is left, and do that work if nobody else does.
 
-        If the local model cannot be had, that is logged and the vectors stay behind. `progress`
-        is called with a scope, a projection, and how much of how much is done.
+        If the local model cannot be had, that is logged and the vectors stay behind.
+
+        Args:
+            scope: Only this scope. Default: all.
+            progress: Called with a scope, a projection, and how much of how much is done.
+
+        Raises:
+            Unavailable: Some work fails, for example because a hosted model is out of reach.
         """
         runtime = self._runtime
         upkeep.catch_up_all(runtime.extractor, runtime.registry, _one_or_all(scope), progress)
@@ -263,10 +442,22 @@ class Ledger:
         projection: str | None = None,
         progress: upkeep.Report | None = None,
     ) -> Replayed:
-        """Build `state`, `keywords` or `vectors`, by default all, again from the log.
+        """Build projections again from the log.
 
-        The old rows serve until the new ones are whole. After an interruption, the same call
+        The old rows serve until the new ones are complete. After an interruption, the same call
         finishes what was left.
+
+        Args:
+            scope: Only this scope. Default: all.
+            projection: Only state, keywords or vectors. Default: all.
+            progress: Called with a scope, a projection, and how much of how much is done.
+
+        Returns:
+            How much was replayed.
+
+        Raises:
+            InvalidInput: There is no such projection.
+            NotFound: There is no such scope.
         """
         name = None if scope is None else check_name(scope, "scope")
         return replay(self._database, self._runtime.registry, name, projection, progress)

@@ -1,11 +1,15 @@
-"""One branch of one scope, as one actor reads and writes it."""
+"""`Memory`: one branch of one scope, as one actor reads and writes it.
+
+The class is put together from the other modules of this package, each of which has one group of
+calls. Arguments that a docstring leaves out are described in `signatures.SHARED_ARGUMENTS`.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from os import PathLike
-from typing import Any, Unpack, cast
+from typing import Any
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.read_notes import tell
@@ -32,27 +36,53 @@ from .git import GitSync
 from .history import History
 from .revert import Reverting
 from .search import Searching
+from .signatures import checks_keywords, documents_arguments
 from .transaction import OF_THE_COMMIT, Transaction
-from .writes import Provenance, Writes, check_keywords
+from .writes import Writes
 
 
+@documents_arguments
 class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Erasing):
-    """Each write is one commit, and is durable when it returns. Get one from `Ledger.scope`."""
+    """One branch of one scope, as one actor reads and writes it. Get one from `Ledger.scope`.
+
+    Each write is one commit, and is durable when it returns. Wherever a fact is asked for, give a
+    `Fact`, its id, or the start of just one id.
+
+    Besides the errors that it lists, any call raises `InvalidInput` for an argument that cannot be
+    used, and `Unavailable` if the database cannot be reached. Any call that stores something raises
+    `Locked` if the scope's lock cannot be had in time, or if a lease around it has run out.
+    """
 
     def __repr__(self) -> str:
         scope, branch = self._address
         return f"Memory(scope={scope!r}, branch={branch!r}, actor={self._actor!r})"
 
     @contextmanager
-    def commit(self, **provenance: Unpack[Provenance]) -> Iterator[Transaction]:
-        """Hold the scope's lock for the block, and store its writes as one commit.
+    @checks_keywords
+    def commit(
+        self,
+        *,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+    ) -> Iterator[Transaction]:
+        """Hold the scope's lock for a `with` block, and store the block's writes as one commit.
 
-        Nobody else writes in between, so this is a safe read-modify-write across processes. If
-        the block raises, nothing is stored.
+        Nobody else writes in between, so this is a safe read-modify-write across processes. If the
+        block raises, nothing is stored.
+
+        Yields:
+            The `Transaction` to read and write with. After the block, its `result` is the receipt.
+
+        Raises:
+            Conflict: `expect_head` does not hold, or `key` was used for another request.
         """
-        check_keywords("commit", provenance, Provenance)
-        said_at = provenance.pop("said_at", None)
-        meta = make_commit_metadata(self._actor, **cast(Any, provenance))
+        meta = make_commit_metadata(
+            self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
+        )
         shared = {"source": meta.source, "message": meta.message}
         if said_at is not None:
             shared["said_at"] = self._calendar.read(said_at, "said_at")
@@ -72,8 +102,22 @@ class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Er
     ) -> Outcome:
         """Fix a predicate's spelling for all writers, and whether it has one value at a time.
 
-        From this commit on, the facts are as if all had been said of that name. Reads of the past,
-        and branches that have forked already, do not change. Reverting the commit undoes all of it.
+        From this commit on, the facts are as if every write had used that spelling. Reads of the
+        past, and branches that have forked already, do not change. Reverting the commit undoes the
+        declaration.
+
+        Args:
+            predicate: The predicate, as it is to be spelled.
+            exclusive: Whether a subject has only one value of the predicate at a time.
+            aliases: Other names that stand for the predicate.
+            description: What the predicate means, for the chat model.
+
+        Returns:
+            The commit, with what the declaration changed.
+
+        Raises:
+            InvalidInput: This memory is not on main, or only proposes.
+            Conflict: `expect_effect` does not hold, or `key` was used for another request.
         """
         self._refuse_if_proposing("declare")
         if self._address.branch != MAIN:
@@ -91,7 +135,11 @@ class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Er
             )
 
     def predicates(self) -> list[Predicate]:
-        """Those that are declared in this branch's history."""
+        """List the predicates that are declared in this branch's history.
+
+        Returns:
+            The declaration in force for each predicate.
+        """
         with self._reading(warn=True) as at:
             return list(vocabulary_of(at.session, at.head).predicates)
 
@@ -107,10 +155,13 @@ class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Er
         where: Mapping[str, Any] | None = None,
         status: str = "active",
     ) -> list[Fact]:
-        """All facts that match, as known at `as_of`, with their status at `valid_at`.
+        """List the facts that match, as known at `as_of`, with their status at `valid_at`.
 
-        `valid_at` defaults to the time of `as_of`, and that to now. `where` keeps the facts whose
-        metadata contains it. `status="any"` includes those that do not hold.
+        Returns:
+            The matching facts.
+
+        Raises:
+            NotFound: A point names nothing in this history.
         """
         only = Filter.of(
             subject=subject,
@@ -134,9 +185,17 @@ class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Er
         return found
 
     def find(self, words: str, *, as_of: Point | None = None) -> Fact:
-        """The one fact, holding or not, that contains all of `words` in any letter case.
+        """Find the one fact, holding or not, that contains all of `words`.
 
-        Raises `Ambiguous`, with the candidates, rather than choose among several.
+        Args:
+            words: The words to look for, in any letter case.
+
+        Returns:
+            That fact.
+
+        Raises:
+            NotFound: No fact has those words.
+            Ambiguous: Several facts have them. The error lists the `candidates`.
         """
         wanted = check_words(words, "words")
         found = [fact for fact in self.facts(as_of=as_of, status="any") if has_words(fact, wanted)]
@@ -160,9 +219,18 @@ class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Er
     ) -> Imported:
         """Load a history file, all or nothing.
 
-        `dates` says how to read 01/02/2024, and `encoding` a file that is not UTF-8. With
-        `keep_unknown`, unknown fields become metadata instead of an error. `progress` is called
-        with the number of bytes read so far.
+        Args:
+            path: The file.
+            dates: Whether 01/02/2024 has the day or the month first.
+            encoding: The file's encoding if it is not UTF-8, such as cp1252.
+            keep_unknown: Keep unknown fields as metadata, instead of refusing the file.
+            progress: Called with the number of bytes read so far.
+
+        Returns:
+            How many writes, commits and events were imported.
+
+        Raises:
+            InvalidInput: The file, or a row of it, cannot be used. Nothing was stored.
         """
         self._refuse_if_proposing("import_file")
         if dates not in (None, "dmy", "mdy"):

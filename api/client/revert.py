@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Unpack, cast
+from typing import Any
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import Time
@@ -26,16 +26,21 @@ from ...ledger.versioning.revert import Consequences, revert
 from ...ledger.writing.open_commit import OpenCommit
 from ...ledger.writing.writer import Writer
 from .base import MemoryBase
-from .writes import Stamp, check_keywords
+from .signatures import checks_keywords, documents_arguments
 
 
 @dataclass
 class Reverted:
-    """A revert across scopes. Each of its commits has `step` as its label.
+    """The result of a revert across scopes.
 
-    `already` lists the scopes in which all that matched was undone before, and `failed` has the
-    error of each scope that could not be done. `branches` has the open branches and proposals, by
-    scope, that were left alone though they have something that matches.
+    Attributes:
+        step: The label of each commit that the revert made.
+        dry_run: Whether this is only a preview.
+        scopes: The outcome in each scope that was done, by scope.
+        already: The scopes in which all that matched had been undone before.
+        failed: The error of each scope that could not be done, by scope.
+        branches: The open branches and proposals, by scope, that were left alone although they have
+            something that matches.
     """
 
     step: str
@@ -46,7 +51,11 @@ class Reverted:
     branches: dict[str, list[str]] = field(default_factory=dict)
 
 
+@documents_arguments
 class Reverting(MemoryBase):
+    """The calls of `Memory` that undo commits."""
+
+    @checks_keywords
     def revert(
         self,
         *points: Point,
@@ -55,15 +64,29 @@ class Reverting(MemoryBase):
         until: Time | None = None,
         dry_run: bool = False,
         expect_effect: str | None = None,
-        **stamp: Unpack[Stamp],
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
     ) -> Outcome:
-        """Make the state what it would be had these commits never happened, in a new commit.
+        """Make the state what it would be had some commits never happened, in a new commit.
 
-        A step label stands for all its commits. `by_actor`, `since` and `until` narrow the points,
-        or with none given, the whole history. What others also said stays. With `expect_effect`,
-        it does what the dry run with that `effect` showed, or raises `Conflict`.
+        `by_actor`, `since` and `until` narrow the points, or with no points, the whole history.
+        What the commits displaced comes back, and what others also said stays.
+
+        Args:
+            *points: The commits to undo. A step label stands for all its commits.
+
+        Returns:
+            The new commit, with what it changed.
+
+        Raises:
+            InvalidInput: Nothing was chosen, or only an erasure, which nothing undoes.
+            NotFound: No commit matches.
+            Conflict: `expect_effect` or `expect_head` does not hold, or `key` was used for another
+                request.
         """
-        check_keywords("revert", stamp, Stamp)
         only = Selection.of(self._calendar, None, by_actor, since, until)
         if not points and not only:
             raise InvalidInput("revert: give commits, a step, an actor or a time window")
@@ -94,19 +117,37 @@ class Reverting(MemoryBase):
             return picked
 
         asked = f"revert {spell_points(points)} {only.fingerprint()}"
-        meta = make_commit_metadata(self._actor, **cast(Any, stamp))
+        meta = make_commit_metadata(
+            self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
+        )
         return self._undo(meta, asked, choose, dry_run, expect_effect)
 
+    @checks_keywords
     def restore(
         self,
         point: Point,
         *,
         dry_run: bool = False,
         expect_effect: str | None = None,
-        **stamp: Unpack[Stamp],
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
     ) -> Outcome:
-        """Revert all commits after `point`, which brings back the state there."""
-        check_keywords("restore", stamp, Stamp)
+        """Bring back the state at a point, by reverting all the commits after it.
+
+        Args:
+            point: The point to go back to.
+
+        Returns:
+            The new commit, with what it changed.
+
+        Raises:
+            NotFound: A point names nothing in this history.
+            Conflict: `expect_effect` or `expect_head` does not hold, or `key` was used for another
+                request.
+        """
         if point is None:
             raise InvalidInput("restore: give the point to go back to")
         with self._reading() as at:
@@ -118,7 +159,9 @@ class Reverting(MemoryBase):
                 pending.writer.note([f"nothing came after #{seq}, so this commit changes nothing"])
             return CommitSet([(seq + 1, head + 1)] if seq < head else [])
 
-        meta = make_commit_metadata(self._actor, **cast(Any, stamp))
+        meta = make_commit_metadata(
+            self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
+        )
         asked = f"restore {spell_points([point])}"
         return self._undo(meta, asked, choose, dry_run, expect_effect)
 
@@ -158,6 +201,7 @@ def _refuse_shared_step(session: Session, head: Head, picked: CommitSet) -> None
 
 
 def _still_live(session: Session, head: Head, picked: CommitSet) -> bool:
+    """Whether any of the `picked` writes has not been reverted."""
     return not undone_by(read_reverts(session, head)).covers(picked)
 
 
@@ -172,7 +216,11 @@ def revert_across(
     expect_effect: Mapping[str, str] | None = None,
     progress: Callable[[str], object] | None = None,
 ) -> Reverted:
-    """Nothing is kept between runs: what is left to do is whatever matches and is still live."""
+    """Revert what `only` selects in each of `memories`. See `Ledger.revert`.
+
+    No progress is stored between runs: what is left to do is whatever matches and has not been
+    reverted.
+    """
     if not only:
         raise InvalidInput("revert: give a step, an actor or a time window")
     label = step
@@ -198,7 +246,10 @@ def revert_across(
 
 
 def _expect_effects(preview: Reverted, effects: dict[str, Any]) -> None:
-    """A scope that was previewed may have been done since, by a run that was cut short."""
+    """Raise `Conflict` unless `preview` has the `effects` that the caller saw earlier.
+
+    A scope that was previewed then may have been done since, by a run that was cut short.
+    """
     now = {scope: each.effect for scope, each in preview.scopes.items() if not each.repeated}
     differing = [scope for scope, effect in now.items() if effects.get(scope) != effect]
     differing += effects.keys() - {*preview.scopes, *preview.already, *preview.failed}
@@ -218,6 +269,7 @@ def _in_each(
     effects: dict[str, Any] | None,
     progress: Callable[[str], object] | None,
 ) -> Reverted:
+    """Revert in one scope after another, and record a scope's error instead of stopping."""
     label = str(meta.step)
     done = Reverted(label, dry_run)
 

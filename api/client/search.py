@@ -23,13 +23,17 @@ from ...projections.search.searcher import Hits, Reranker, basic_facts, erased_s
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts
 from .base import MemoryBase
+from .signatures import documents_arguments
 
 T = TypeVar("T", Hits, Context)
 
 _BASIC_FACTS = 1_000
 
 
+@documents_arguments
 class Searching(MemoryBase):
+    """The calls of `Memory` that search."""
+
     def search(
         self,
         query: str,
@@ -47,10 +51,23 @@ class Searching(MemoryBase):
         also: Sequence[str] = (),
         reranker: Reranker | str | None = None,
     ) -> Hits:
-        """The facts that best match `query`, among those that `facts` would give.
+        """Find the facts that best match a query, among those that `facts` would give.
 
-        `also` names more scopes to search, as of the same moment. `reranker` overrides the
-        ledger's. If a model is out of reach, the search goes on without it and its `notes` say so.
+        If a model is out of reach, the search goes on without that model, and the result's `notes`
+        say so.
+
+        Args:
+            query: Words, or a question.
+            limit: The most hits to give.
+            mode: Whether to match by keyword, by meaning (vector), or by both (hybrid).
+            reranker: A reranker in place of the ledger's: local, cohere:MODEL, chat:MODEL or none.
+
+        Returns:
+            The hits, best first, each with its fact and an explanation of its score.
+
+        Raises:
+            InvalidInput: The query is empty or too long, or `limit` is too high.
+            NotFound: A point names nothing in this history.
         """
         only = Filter.of(
             subject=subject,
@@ -85,11 +102,21 @@ class Searching(MemoryBase):
         also: Sequence[str] = (),
         count_tokens: Callable[[str], int] = estimate_tokens,
     ) -> Context:
-        """Text for a prompt, with dates and fact ids, in at most `max_tokens`.
+        """Compose text for a prompt, with dates and fact ids, within a budget of tokens.
 
-        `basic` has the pinned and profile facts, `wide` adds search hits, `deep` all else about
-        their subjects, and `temporal` what those facts replaced and what is planned. With no
-        query, it is `basic`.
+        Args:
+            query: What the prompt is about. With no query, the depth is basic.
+            depth: How much to look for. basic has the pinned and profile facts, wide adds search
+                hits, deep adds all else about their subjects, and temporal adds what those facts
+                replaced and what is planned.
+            max_tokens: The most tokens that the text may take.
+            count_tokens: Counts the tokens of a text. Default: an estimate.
+
+        Returns:
+            The text, with the facts that it cites.
+
+        Raises:
+            NotFound: A point names nothing in this history.
         """
         if depth not in DEPTHS:
             raise InvalidInput(f"depth: {excerpt(depth)} is not one of {', '.join(DEPTHS)}")

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import AbstractContextManager
-from typing import Any, Self, Unpack, cast
+from typing import Any, Self, cast
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import Duration, read_duration
@@ -21,17 +21,31 @@ from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outc
 from ...ledger.versioning.proposals import Proposal
 from ...ledger.versioning.revert import Consequences
 from .base import MemoryBase
-from .writes import Stamp, check_keywords
+from .signatures import checks_keywords, documents_arguments, given
 
 
+@documents_arguments
 class Teamwork(MemoryBase):
+    """The calls of `Memory` for leases, tags, branches and proposals."""
+
     def lock(
         self, name: str, *, ttl: Duration = 60, wait: Duration | None = None
     ) -> AbstractContextManager[Lease]:
-        """Hold the scope's lock called `name` for a block, and for `ttl` unless it is renewed.
+        """Hold a named lock of the scope for a `with` block, as a lease that runs out.
 
-        It keeps out only those who ask for the same name, who give up after `wait`. Once it has
-        run out, a commit made within the block raises `Locked`.
+        The lock keeps out only those who ask for the same name.
+
+        Args:
+            name: The lock's name.
+            ttl: How long the lease lasts unless it is renewed.
+            wait: How long to wait for another holder. Default: EVERWAS_LOCK_TIMEOUT.
+
+        Returns:
+            A context manager that gives the `Lease`.
+
+        Raises:
+            Locked: The lock was not free within `wait`. A commit made in the block also raises this
+                once the lease has run out.
         """
         seconds = self._runtime.settings.lock_timeout if wait is None else 0.0
         if wait and not re.fullmatch(r"0+(\.0*)? ?[a-z]*", str(wait)):
@@ -40,7 +54,19 @@ class Teamwork(MemoryBase):
         return leasing(self._database, scope, check_name(name, "name"), self._actor, ttl, seconds)
 
     def tag(self, name: str, at: Point | None = None, *, key: str | None = None) -> Tag:
-        """Give a commit, by default the head, a name that never moves."""
+        """Give a commit a name that never moves.
+
+        Args:
+            name: The new name.
+            at: The commit to name. Default: the head.
+
+        Returns:
+            The tag.
+
+        Raises:
+            NotFound: The scope has no commit, or `at` names none.
+            Conflict: The name belongs to a branch, or to a tag of another commit.
+        """
         self._refuse_if_proposing("tag")
         name, key = branches.check_label(name), check_key(key)
         with self._reading() as locator:
@@ -53,12 +79,28 @@ class Teamwork(MemoryBase):
             return cast(Tag, branches.find_tag(session, place.head, name))
 
     def tags(self) -> list[Tag]:
-        """All the scope's tags."""
+        """List the scope's tags.
+
+        Returns:
+            The tags of all its branches.
+        """
         with self._reading(warn=True) as at:
             return branches.list_tags(at.session, at.head)
 
     def branch(self, name: str, at: Point | None = None, *, key: str | None = None) -> Self:
-        """Start a branch at a point, by default the head, and return its memory."""
+        """Start a branch.
+
+        Args:
+            name: The new branch's name.
+            at: The commit to start after. Default: the head.
+
+        Returns:
+            The memory of the new branch.
+
+        Raises:
+            NotFound: A point names nothing in this history.
+            Conflict: The name belongs to a branch or a tag already.
+        """
         self._refuse_if_proposing("branch")
         name, key = branches.check_label(name), check_key(key)
         with self._reading() as locator:
@@ -70,11 +112,19 @@ class Teamwork(MemoryBase):
         return self._on(name)
 
     def branches(self, *, closed: bool = False) -> list[Branch]:
-        """The scope's open branches, and with `closed` the merged and discarded ones too."""
+        """List the scope's open branches.
+
+        Args:
+            closed: Include the merged and discarded branches.
+
+        Returns:
+            The branches, with main first.
+        """
         with self._reading(warn=True) as at:
             found = branches.list_branches(at.session, at.head)
         return [branch for branch in found if closed or branch.status == "open"]
 
+    @checks_keywords
     def merge(
         self,
         name: str,
@@ -82,17 +132,32 @@ class Teamwork(MemoryBase):
         resolve: Resolve | None = None,
         dry_run: bool = False,
         expect_effect: str | None = None,
-        **stamp: Unpack[Stamp],
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
     ) -> Outcome:
-        """Bring a branch of this one in as one commit, and close it.
+        """Bring a branch into this one, its parent, as one commit, and close that branch.
 
-        Where both have changed something to different ends, this raises `Conflict`, unless
-        `resolve` keeps `ours`, or `theirs`, or both so that the `latest` said prevails.
+        Args:
+            name: The branch to bring in.
+
+        Returns:
+            The new commit, with what it changed.
+
+        Raises:
+            NotFound: There is no such branch.
+            InvalidInput: The branch has another parent.
+            Conflict: Both sides changed something to different ends and `resolve` is not given; the
+                error lists the `conflicts`. Or the branch is closed, `expect_effect` or
+                `expect_head` does not hold, or `key` was used for another request.
         """
         self._refuse_if_proposing("merge")
-        check_keywords("merge", stamp, Stamp)
         name, resolve = check_name(name, "name"), merge.check_resolve(resolve)
-        meta = make_commit_metadata(self._actor, **cast(Any, stamp))
+        meta = make_commit_metadata(
+            self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
+        )
         expected = check_effect(expect_effect)
         with self._open_commit(meta) as pending:
             pending.note(lambda: f"merge {name} {resolve}")
@@ -104,7 +169,18 @@ class Teamwork(MemoryBase):
             )
 
     def discard(self, name: str, *, message: str | None = None, key: str | None = None) -> Branch:
-        """Close a branch without merging it. It can still be read."""
+        """Close a branch without merging it. The branch can still be read.
+
+        Args:
+            name: The branch to close.
+
+        Returns:
+            The closed branch.
+
+        Raises:
+            NotFound: There is no such branch.
+            Conflict: The branch is closed already.
+        """
         self._refuse_if_proposing("discard")
         address = self._address._replace(branch=check_name(name, "name"))
         meta = make_commit_metadata(self._actor, message=message, key=key)
@@ -115,7 +191,11 @@ class Teamwork(MemoryBase):
         return self._branch_called(name)
 
     def proposing(self) -> Self:
-        """This memory, except that each commit waits for review. Its receipt names the proposal."""
+        """Make a copy of this memory whose commits wait for review.
+
+        Returns:
+            The copy. The receipt of each of its writes names a proposal.
+        """
         other = self._on(self._address.branch)
         other._proposing = True
         return other
@@ -123,9 +203,18 @@ class Teamwork(MemoryBase):
     def proposals(
         self, status: str = "open", *, limit: int | None = None, after: Proposal | str | None = None
     ) -> list[Proposal]:
-        """Those made to this branch, oldest first: `open`, `accepted`, `rejected` or `any`.
+        """List the proposals that were made to this branch.
 
-        To page, give a `limit`, and the last proposal received, or its name, as `after`.
+        Args:
+            status: Which to list: open, accepted, rejected or any.
+            limit: The most proposals to give. Default: all.
+            after: To get the next page, the last proposal of the page before.
+
+        Returns:
+            The proposals, oldest first.
+
+        Raises:
+            NotFound: `after` names no proposal.
         """
         wanted = {"open": "open", "accepted": "merged", "rejected": "discarded", "any": None}
         if not isinstance(status, str) or status not in wanted:
@@ -142,11 +231,22 @@ class Teamwork(MemoryBase):
             return [review.read_proposal(session, self._address, branch) for branch in page]
 
     def proposal(self, name: str) -> Proposal:
-        """One proposal, by its name or the start of its id."""
+        """Read one proposal.
+
+        Args:
+            name: The proposal's name, or the start of its id.
+
+        Returns:
+            The proposal, with what accepting it would change.
+
+        Raises:
+            NotFound: There is no such proposal.
+        """
         with self._database.session(snapshot=True) as session:
             branch = review.find_proposal(session, self._address, check_name(name, "proposal"))
             return review.read_proposal(session, self._address, branch)
 
+    @checks_keywords
     def accept(
         self,
         name: str,
@@ -154,18 +254,43 @@ class Teamwork(MemoryBase):
         resolve: Resolve | None = None,
         dry_run: bool = False,
         expect_effect: str | None = None,
-        **stamp: Unpack[Stamp],
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
     ) -> Outcome:
-        """Merge a proposal. Its writes keep their actor, and the commit has this one.
+        """Merge a proposal. Its writes keep their actor, and the commit has this memory's actor.
 
-        Give the reviewed proposal's `effect` as `expect_effect`, and it does that or nothing.
+        To accept exactly what was reviewed or nothing, give the proposal's `effect` as
+        `expect_effect`.
+
+        Args:
+            name: The proposal's name, or the start of its id.
+
+        Returns:
+            The new commit, with what it changed.
+
+        Raises:
+            NotFound: There is no such proposal.
+            Conflict: As for `merge`.
         """
-        check_keywords("accept", stamp, Stamp)
-        held_to: dict[str, Any] = {"dry_run": dry_run, "expect_effect": expect_effect}
-        return self.merge(self._proposal_branch(name), resolve=resolve, **held_to, **stamp)
+        return self.merge(**given(locals()) | {"name": self._proposal_branch(name)})
 
     def reject(self, name: str, *, message: str | None = None, key: str | None = None) -> Proposal:
-        """Discard a proposal, with the reason as `message`."""
+        """Turn a proposal down. The proposal stays on record.
+
+        Args:
+            name: The proposal's name, or the start of its id.
+            message: The reason.
+
+        Returns:
+            The rejected proposal.
+
+        Raises:
+            NotFound: There is no such proposal.
+            Conflict: The proposal was accepted or rejected already.
+        """
         closed = self.discard(self._proposal_branch(name), message=message, key=key)
         return self.proposal(closed.name)
 

@@ -1,4 +1,4 @@
-"""What `with memory.commit() as tx` hands out."""
+"""The transaction that `with memory.commit() as tx` gives: several writes in one commit."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -14,11 +14,14 @@ from ...ledger.rules.state import Op
 from ...ledger.writing.open_commit import OpenCommit
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_open_commit
+from .signatures import documents_arguments
 from .writes import Writes
 
+# The arguments of a write that describe its whole commit.
 OF_THE_COMMIT = ("step", "key", "expect_head")
 
 
+@documents_arguments
 class Transaction(Writes[Claim]):
     """Reads and writes under the scope's lock, stored as one commit when the block ends.
 
@@ -40,7 +43,7 @@ class Transaction(Writes[Claim]):
         self._calendar = calendar
         self._shared = shared
         self._seq_of = seq_of
-        self._turn = threading.RLock()
+        self._mutex = threading.RLock()
 
     @property
     def result(self) -> Receipt | None:
@@ -58,7 +61,17 @@ class Transaction(Writes[Claim]):
         where: Mapping[str, Any] | None = None,
         status: str = "active",
     ) -> list[Fact]:
-        """As `Memory.facts`, with this block's own writes included."""
+        """List the facts that match, as `Memory.facts` does, with this block's writes included.
+
+        Args:
+            valid_at: The time in the world at which facts are judged. Default: the commit's time.
+
+        Returns:
+            The matching facts.
+
+        Raises:
+            InvalidInput: A filter is malformed.
+        """
         only = Filter.of(
             subject=subject,
             predicate=predicate,
@@ -71,7 +84,7 @@ class Transaction(Writes[Claim]):
         moment = writer.commit.recorded_at
         if valid_at is not None:
             moment = self._calendar.read(valid_at, "valid_at")
-        with self._turn:
+        with self._mutex:
             found = self._pending.read(
                 lambda: read_open_commit(
                     self._pending.unit.database, writer.session, writer.head, moment, only
@@ -82,14 +95,14 @@ class Transaction(Writes[Claim]):
         return found
 
     def _write(self, op: Op, arguments: dict[str, Any]) -> Claim:
-        given = {name: value for name, value in arguments.items() if value is not None}
         for name in OF_THE_COMMIT:
-            if name in given:
+            if name in arguments:
                 raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")
-        if "unchanged_since" in given:
-            given["unchanged_since"] = self._seq_of(given["unchanged_since"])
-        command = make_command(op, self._actor, self._calendar, given)
-        for name in self._shared.keys() - given.keys():  # These have been checked, once for all.
+        if "unchanged_since" in arguments:
+            arguments["unchanged_since"] = self._seq_of(arguments["unchanged_since"])
+        command = make_command(op, self._actor, self._calendar, arguments)
+        # The values that all the writes share were checked when the commit was opened.
+        for name in self._shared.keys() - arguments.keys():
             setattr(command, name, self._shared[name])
-        with self._turn:
+        with self._mutex:
             return self._pending.add(command)

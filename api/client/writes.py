@@ -1,132 +1,267 @@
-"""The five writes. On a `Memory` each is a commit, and on a `Transaction` all are one."""
+"""The six writes. On a `Memory` each is a commit, and on a `Transaction` all are one commit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, TypeVar
 
 from ...ledger.base.times import Duration, Time
 from ...ledger.errors import InvalidInput
 from ...ledger.model.results import Claim
 from ...ledger.queries.points import Point
 from ...ledger.rules.state import Op
+from .signatures import checks_keywords, documents_arguments, given
 
 Result = TypeVar("Result")
 
 
-class Stamp(TypedDict, total=False):
-    """What any commit may carry.
-
-    `key` makes it safe to send again: a repeat returns the first commit, and other content under
-    the same key is a `Conflict`. So is an `expect_head` that is not the current head.
-    """
-
-    step: str | None
-    message: str | None
-    source: Any
-    key: str | None
-    expect_head: int | None
-
-
-class Provenance(Stamp, total=False):
-    """What a commit of writes may carry."""
-
-    said_at: Time | None
-
-
-class Guarded(Provenance, total=False):
-    """What any write may carry. If its slot has an event after `unchanged_since`, it conflicts."""
-
-    unchanged_since: Point | None
-
-
-class Details(Guarded, total=False):
-    """What a new fact may carry besides its text.
-
-    `valid_from` defaults to `said_at`, and `valid_to` to forever or to `valid_from + ttl`.
-    """
-
-    subject: str | None
-    predicate: str | None
-    object: Any
-    exclusive: bool
-    valid_from: Time | None
-    valid_to: Time | None
-    ttl: Duration | None
-    type: str | None
-    confidence: float | None
-    metadata: Mapping[str, Any] | None
-
-
-class Target(Guarded, total=False):
-    """A claim, known or not, in place of a fact. A subject and predicate alone are their slot."""
-
-    subject: str | None
-    predicate: str | None
-    object: Any
-    text: str | None
-
-
-def check_keywords(call: str, given: Mapping[str, Any], allowed: Any) -> None:
-    for name in given:
-        if name not in allowed.__optional_keys__:
-            raise InvalidInput(f"{call}() has no argument `{name}`")
-
-
+@documents_arguments
 class Writes(ABC, Generic[Result]):
-    """Wherever a `fact` is asked for, it may be a `Fact`, an id, or the start of just one id."""
+    """The writes that `Memory` and `Transaction` share. An argument that is None is left out."""
 
-    def remember(self, text: str | None = None, **details: Unpack[Details]) -> Result:
-        """It is true. This never shortens the fact, and displaces others only if `exclusive`."""
-        check_keywords("remember", details, Details)
-        return self._write("remember", {"text": text, **details})
+    @checks_keywords
+    def remember(
+        self,
+        text: str | None = None,
+        *,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        exclusive: bool | None = False,
+        valid_from: Time | None = None,
+        valid_to: Time | None = None,
+        ttl: Duration | None = None,
+        type: str | None = None,
+        confidence: float | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+        unchanged_since: Point | None = None,
+    ) -> Result:
+        """Record that something is true.
 
-    def reconfirm(self, fact: Claim | str, **provenance: Unpack[Guarded]) -> Result:
-        """It is still true: a `remember` with no dates, exclusive if an earlier one was."""
-        check_keywords("reconfirm", provenance, Guarded)
+        Give a text, an object, or both. Remembering a known fact again never shortens it, and other
+        facts are displaced only if this one is exclusive.
+
+        Returns:
+            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+
+        Raises:
+            InvalidInput: There is neither a text nor an object, or the dates contradict each other.
+            Conflict: `expect_head` or `unchanged_since` does not hold, or `key` was used for
+                another request.
+        """
+        return self._write("remember", given(locals()))
+
+    @checks_keywords
+    def reconfirm(
+        self,
+        fact: Claim | str,
+        *,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+        unchanged_since: Point | None = None,
+    ) -> Result:
+        """Record that a fact is still true.
+
+        This is `remember` with no dates. The write is exclusive if an earlier write of the fact
+        was.
+
+        Returns:
+            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+
+        Raises:
+            NotFound: No fact has that id.
+            Ambiguous: Several ids start that way.
+            Conflict: `expect_head` or `unchanged_since` does not hold, or `key` was used for
+                another request.
+        """
         if fact is None:
             raise InvalidInput("fact: reconfirm needs a fact")
-        return self._write("remember", {"fact": fact, **provenance})
+        return self._write("remember", given(locals()))
 
+    @checks_keywords
     def supersede(
-        self, fact: Claim | str, text: str | None = None, **details: Unpack[Details]
+        self,
+        fact: Claim | str,
+        text: str | None = None,
+        *,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        exclusive: bool | None = False,
+        valid_from: Time | None = None,
+        valid_to: Time | None = None,
+        ttl: Duration | None = None,
+        type: str | None = None,
+        confidence: float | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+        unchanged_since: Point | None = None,
     ) -> Result:
-        """The world changed: the new fact is remembered, and `fact` loses the same range.
+        """Replace a fact because the world has changed.
 
-        The new fact inherits a subject and predicate that are left out.
+        The new fact is remembered, and the old fact stops holding over the same range of time. The
+        new fact inherits a subject and predicate that are left out.
+
+        Args:
+            fact: The fact to replace: its id, or the start of just one id.
+            text: The new fact in words.
+
+        Returns:
+            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+
+        Raises:
+            InvalidInput: There is neither a new text nor a new object.
+            NotFound: No fact has that id.
+            Ambiguous: Several ids start that way.
+            Conflict: `expect_head` or `unchanged_since` does not hold, or `key` was used for
+                another request.
         """
-        check_keywords("supersede", details, Details)
-        return self._write("supersede", {"fact": fact, "text": text, **details})
+        return self._write("supersede", given(locals()))
 
+    @checks_keywords
     def correct(
-        self, fact: Claim | str, text: str | None = None, **details: Unpack[Details]
+        self,
+        fact: Claim | str,
+        text: str | None = None,
+        *,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        exclusive: bool | None = False,
+        valid_from: Time | None = None,
+        valid_to: Time | None = None,
+        ttl: Duration | None = None,
+        type: str | None = None,
+        confidence: float | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+        unchanged_since: Point | None = None,
     ) -> Result:
-        """We had it wrong: the new fact takes over the periods of `fact`, so it takes no dates.
+        """Replace a fact because it was wrong from the start.
 
-        It inherits a subject and predicate that are left out, and also the object or text if
-        neither is given. If that makes it the same fact, only the wording changes.
+        The new fact takes over the periods of the old one. It inherits a subject and predicate that
+        are left out, and also the object or text if neither is given. If that makes it the same
+        fact, only the wording changes.
+
+        Args:
+            fact: The fact to replace: its id, or the start of just one id.
+            text: What the fact should have said.
+            valid_from: Refused, because the new fact keeps the dates of the old one.
+            valid_to: Refused, as `valid_from` is.
+            ttl: Refused, as `valid_from` is.
+
+        Returns:
+            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+
+        Raises:
+            InvalidInput: Dates were given. To change dates, retract or remember a range.
+            NotFound: No fact has that id.
+            Ambiguous: Several ids start that way.
+            Conflict: `expect_head` or `unchanged_since` does not hold, or `key` was used for
+                another request.
         """
-        check_keywords("correct", details, Details)
-        return self._write("correct", {"fact": fact, "text": text, **details})
+        return self._write("correct", given(locals()))
 
+    @checks_keywords
     def end(
-        self, fact: Claim | str | None = None, *, at: Time | None = None, **target: Unpack[Target]
+        self,
+        fact: Claim | str | None = None,
+        *,
+        at: Time | None = None,
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        text: str | None = None,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+        unchanged_since: Point | None = None,
     ) -> Result:
-        """It stopped being true `at` a time, by default when this was said. Nothing comes back."""
-        check_keywords("end", target, Target)
-        return self._write("end", {"fact": fact, "at": at, **target})
+        """Record that a fact stopped being true. What the fact had displaced does not come back.
 
+        Name the fact by its id, or state its claim, which need not be known yet. A subject and a
+        predicate alone end every fact in their slot.
+
+        Args:
+            fact: The fact's id, or the start of just one id. Or give a claim or a slot instead.
+            at: When the fact stopped being true. Default: when this was said.
+            text: The claim's text, if it has no object.
+
+        Returns:
+            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+
+        Raises:
+            InvalidInput: Both a fact and a claim were given, or neither.
+            NotFound: No fact has that id.
+            Ambiguous: Several ids start that way.
+            Conflict: `expect_head` or `unchanged_since` does not hold, or `key` was used for
+                another request.
+        """
+        return self._write("end", given(locals()))
+
+    @checks_keywords
     def retract(
         self,
         fact: Claim | str | None = None,
         *,
         valid_from: Time | None = None,
         valid_to: Time | None = None,
-        **target: Unpack[Target],
+        subject: str | None = None,
+        predicate: str | None = None,
+        object: Any = None,
+        text: str | None = None,
+        said_at: Time | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+        unchanged_since: Point | None = None,
     ) -> Result:
-        """It never was true, at all or over the range. What it had displaced there is back."""
-        check_keywords("retract", target, Target)
-        dates = {"valid_from": valid_from, "valid_to": valid_to}
-        return self._write("retract", {"fact": fact, **dates, **target})
+        """Record that a fact never was true. What the fact had displaced comes back.
+
+        Name the fact as for `end`. With dates, only that range of time is retracted.
+
+        Args:
+            fact: The fact's id, or the start of just one id. Or give a claim or a slot instead.
+            valid_from: The start of the range to retract. Default: the beginning of time.
+            valid_to: The end of the range to retract. Default: forever.
+            text: The claim's text, if it has no object.
+
+        Returns:
+            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+
+        Raises:
+            InvalidInput: Both a fact and a claim were given, or neither.
+            NotFound: No fact has that id.
+            Ambiguous: Several ids start that way.
+            Conflict: `expect_head` or `unchanged_since` does not hold, or `key` was used for
+                another request.
+        """
+        return self._write("retract", given(locals()))
 
     @abstractmethod
-    def _write(self, op: Op, arguments: dict[str, Any]) -> Result: ...
+    def _write(self, op: Op, arguments: dict[str, Any]) -> Result:
+        """Check and make one write. `arguments` has only those that are not None."""
