@@ -1,30 +1,39 @@
-"""Every fixed limit on what comes in. docs/limits.md lists them, and they may only ever grow."""
+"""Every fixed limit on input.
+
+docs/limits.md lists them. A `MAX_` limit may be raised but never lowered, since that would refuse
+input that an earlier release accepted.
+"""
 
 from datetime import timedelta
 
-MAX_NAME_CHARS = 500  # Names are indexed as they are, and a B-tree entry ends at 2,704 bytes.
-MAX_TEXT_CHARS = 5_000_000  # Also a subject, predicate, type, message, object or metadata.
-MAX_SOURCE_CHARS = 32_000_000  # At six bytes for an escape, it still fits in a jsonb string.
-MAX_COMBINING_MARKS = 256  # In a row. Normalizing them takes time by the square of their number.
+# Names are indexed as they are, and a B-tree entry holds at most 2,704 bytes.
+MAX_NAME_CHARS = 500
+# For a fact's text, subject, predicate, type, object or metadata, and for a commit's message.
+MAX_TEXT_CHARS = 5_000_000
+# Even if every character takes a six-byte escape, a source still fits in a jsonb string.
+MAX_SOURCE_CHARS = 32_000_000
+# Combining marks in a row. The time to normalize them grows with the square of their number.
+MAX_COMBINING_MARKS = 256
 
-MAX_DEPTH = 64
+MAX_DEPTH = 64  # The levels of nesting in one JSON value.
 MAX_PARTS = 1_000_000  # The values inside one JSON value.
 MAX_INTEGER_BITS = 4096
 
 MAX_WRITES = 100_000  # In one commit.
-MAX_SKEW = timedelta(minutes=5)
-MAX_TIME_CHARS = 200  # The spelling of a time or a duration.
+MAX_SKEW = timedelta(minutes=5)  # How far a caller's clock may be ahead of the database's.
+MAX_TIME_CHARS = 200  # For the text of a time or a duration.
 
 MAX_QUERY_CHARS = 10_000
 MAX_HITS = 10_000
 
-MAX_ROW_CHARS = 64 << 20
+MAX_ROW_CHARS = 64 << 20  # For one row of an imported file.
 MAX_ROW_PARTS = 4_000_000  # The commas and opening brackets of a row, or of a request's body.
 
-MAX_RESPONSE_BYTES = 64 << 20  # From a model's server.
-MAX_REPLY_CHARS = 1_000_000  # What a chat model says in it.
+MAX_RESPONSE_BYTES = 64 << 20  # For one HTTP response from a model's server.
+MAX_REPLY_CHARS = 1_000_000  # For the text that a chat model returns in that response.
 
 MAX_ALIASES = 10_000  # Of one predicate.
-MAX_DECLARATION_CHARS = 1_000_000  # Of all those aliases.
+MAX_DECLARATION_CHARS = 1_000_000  # For all the aliases of one predicate together.
 
-MOST_CHARS = 4_000_000  # A batch is sent once it has this much content.
+# This refuses nothing. A batch goes to the database once it holds this many characters of content.
+MOST_CHARS = 4_000_000

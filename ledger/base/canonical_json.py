@@ -1,4 +1,7 @@
-"""The one spelling of a JSON value that is hashed and stored: sorted keys, no white space."""
+"""Canonical JSON, with sorted keys and no white space: the form that is hashed and stored.
+
+The output is stored format. Changing any option here would change every hash.
+"""
 
 import json
 

@@ -1,4 +1,4 @@
-"""A mapping for work on a whole history, which keeps memory flat however long that is."""
+"""A mapping that overflows to disk, so that work on a whole history takes bounded memory."""
 
 import pickle
 import sqlite3
@@ -8,27 +8,29 @@ from typing import Any, TypeVar
 
 V = TypeVar("V")
 _ABSENT: Any = object()
-_READ = "SELECT v FROM t WHERE k = ?"
+_SELECT_VALUE = "SELECT v FROM t WHERE k = ?"
 
 
 class DiskCache(MutableMapping[str, V]):
-    """Entries that have not been used for a while move to a scratch file.
+    """A mapping whose least recently used entries move to a temporary SQLite file.
 
-    A value may be changed in place until `size` other entries have been used.
+    Up to twice `size` entries stay in memory. A value may be changed in place until `size` other
+    entries have been used. After that it may have been pickled, and the change would be lost.
     """
 
     def __init__(self, size: int = 10_000) -> None:
         self._size = size
-        self._young: dict[str, V] = {}
-        self._old: dict[str, V] = {}
+        self._recent: dict[str, V] = {}
+        self._older: dict[str, V] = {}
         self._file: sqlite3.Connection | None = None
 
     def get(self, key: str, default: Any = None) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        value: Any = self._young.get(key, _ABSENT)
+        """Return the value for `key` or else `default`, and count the entry as recently used."""
+        value: Any = self._recent.get(key, _ABSENT)
         if value is not _ABSENT:
             return value
-        if (value := self._old.get(key, _ABSENT)) is _ABSENT:
-            row = self._file and self._file.execute(_READ, [key]).fetchone()
+        if (value := self._older.get(key, _ABSENT)) is _ABSENT:
+            row = self._file and self._file.execute(_SELECT_VALUE, [key]).fetchone()
             if not row:
                 return default
             value = pickle.loads(row[0])
@@ -44,21 +46,21 @@ class DiskCache(MutableMapping[str, V]):
         return self.get(key, _ABSENT) is not _ABSENT
 
     def __setitem__(self, key: str, value: V) -> None:
-        self._old.pop(key, None)
-        self._young[key] = value
-        if len(self._young) > self._size:
-            self._save(self._old)
-            self._old, self._young = self._young, {}
+        self._older.pop(key, None)
+        self._recent[key] = value
+        if len(self._recent) > self._size:
+            self._save(self._older)
+            self._older, self._recent = self._recent, {}
 
     def __delitem__(self, key: str) -> None:
-        self._young.pop(key, None)
-        self._old.pop(key, None)
+        self._recent.pop(key, None)
+        self._older.pop(key, None)
         if self._file:
             self._file.execute("DELETE FROM t WHERE k = ?", [key])
 
     def __iter__(self) -> Iterator[str]:
         stored = self._file.execute("SELECT k FROM t") if self._file else ()
-        return iter(dict.fromkeys([*(key for (key,) in stored), *self._old, *self._young]))
+        return iter(dict.fromkeys([*(key for (key,) in stored), *self._older, *self._recent]))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

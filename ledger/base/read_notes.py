@@ -12,7 +12,7 @@ _collected: ContextVar[list[str] | None] = ContextVar("everwas_notes", default=N
 
 
 def tell(note: str) -> None:
-    """Give `note` to the surface that is collecting notes, or else warn the calling program."""
+    """Add `note` to the list of an enclosing `collecting_notes`, or else issue it as a warning."""
     if (collected := _collected.get()) is None:
         warnings.warn(note, EverwasWarning, stacklevel=_first_frame_outside())
     elif note not in collected:
@@ -21,7 +21,7 @@ def tell(note: str) -> None:
 
 @contextmanager
 def collecting_notes() -> Iterator[list[str]]:
-    """Within the block, notes go into the list that this yields, and cause no warning."""
+    """Collect the notes of the block's reads in the yielded list, instead of warning of them."""
     notes: list[str] = []
     token = _collected.set(notes)
     try:
@@ -31,7 +31,7 @@ def collecting_notes() -> Iterator[list[str]]:
 
 
 def _first_frame_outside() -> int:
-    """The stack level of the line that called everwas, which is where a warning should point."""
+    """Return the stack level of the line that called everwas, where a warning should point."""
     level, frame = 0, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("everwas.", "contextlib")):
         level, frame = level + 1, frame.f_back

@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 
 
 def matching(pattern: str, names: Collection[str]) -> list[str]:
-    """The names that fit `pattern`. If it is itself one of the names, it means only that one."""
+    """Return the names that fit `pattern`. A pattern that equals a name matches only that name."""
     return [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
 
 
 def is_pattern(name: str) -> bool:
+    """Return whether `name` contains a wildcard character."""
     return not set(name).isdisjoint("*?[")

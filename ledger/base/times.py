@@ -1,4 +1,4 @@
-"""Times and durations: reading them as people write them, and writing them one way."""
+"""Reading times and durations as people write them, and formatting times for storage or display."""
 
 import re
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ from ..errors import InvalidInput
 from ..limits import MAX_TIME_CHARS
 from .display import excerpt
 
+# These two stand for the open ends of a period, and are stored as -infinity and infinity.
 BEGINNING = datetime.min.replace(tzinfo=UTC)
 FOREVER = datetime.max.replace(tzinfo=UTC)
+# The smallest difference between two times that Postgres can store.
 TICK = timedelta(microseconds=1)
 
 Time = datetime | date | str
@@ -56,7 +58,7 @@ class Calendar:
         return utc if type(utc) is datetime else datetime.combine(utc.date(), utc.timetz())
 
     def read_end(self, value: object, field: str) -> datetime:
-        """As `read`, but a bare date or month stands for its last instant, and not its first."""
+        """Read the end of a range. A bare date or month stands for its last instant."""
         moment = self.read(value, field)
         text = value.strip() if isinstance(value, str) else ""
         if isinstance(value, datetime) or _TIME_OF_DAY.search(text):
@@ -73,13 +75,14 @@ class Calendar:
         if _MONTH.fullmatch(text):
             text += "-01"
         if not _ISO.fullmatch(text):
-            return _parse_spelled(_YEAR_LAST.sub(self._year_first, text))
+            return _parse_free_form(_YEAR_LAST.sub(self._year_first, text))
         try:
             return datetime.fromisoformat(text)
         except ValueError as error:
             raise ValueError(f"is not a time: {error}") from None
 
     def _year_first(self, match: re.Match[str]) -> str:
+        """Rewrite a date such as 3/4/2021 as YYYY-MM-DD, or refuse it if it is ambiguous."""
         first, second, year = int(match[1]), int(match[3]), match[4]
         if self.order is None and first != second and max(first, second) <= 12:
             raise ValueError(
@@ -91,6 +94,7 @@ class Calendar:
         return f"{year}-{month:02}-{day:02}"
 
     def _in_zone(self, moment: datetime) -> datetime:
+        """Give a time that has no offset the calendar's zone, unless that is ambiguous."""
         if moment.tzinfo is not None:
             return moment
         local = moment.replace(tzinfo=self.zone)
@@ -104,8 +108,8 @@ class Calendar:
 _NOT_A_TIME = "is not a time; write it like 2026-03-01 or 2026-03-01T14:30:00Z"
 
 
-def _parse_spelled(text: str) -> datetime:
-    """Read "15 March 2021" and its kin, refusing whatever dateutil would have to guess."""
+def _parse_free_form(text: str) -> datetime:
+    """Parse a time such as "15 March 2021", refusing anything that dateutil would have to guess."""
     years = _FOUR_DIGITS.findall(text) if len(text) < 100 else []
     if not years or _NO_SUCH_MONTH.match(text):
         raise ValueError(_NOT_A_TIME)
@@ -119,7 +123,8 @@ def _parse_spelled(text: str) -> datetime:
     # dateutil reads "GMT+2" the POSIX way, as two hours behind.
     text = _NAMED_OFFSET.sub("", text)
     try:
-        # A part that the text leaves out comes from the default, so two defaults expose it.
+        # dateutil takes any missing part from the default. Parsing with two different defaults
+        # gives two different results exactly when a part is missing.
         one, other = (
             parser.parse(text, default=datetime(*default), tzinfos=zone)  # noqa: DTZ001  # pyright: ignore
             for default in ((2000, 1, 1), (2004, 3, 2))
@@ -133,16 +138,23 @@ def _parse_spelled(text: str) -> datetime:
     return one
 
 
-_UNIT_SECONDS = {
+# The units of time that have a fixed length, in seconds. English phrases build on these too.
+FIXED_UNITS = {
     name: seconds
     for names, seconds in (
-        ("s sec secs second seconds", 1),
-        ("m min mins minute minutes", 60),
-        ("h hr hrs hour hours", 3600),
-        ("d day days", 86_400),
-        ("w week weeks", 604_800),
+        ("second sec", 1),
+        ("minute min", 60),
+        ("hour hr", 3_600),
+        ("day", 86_400),
+        ("week", 604_800),
     )
     for name in names.split()
+}
+# A duration may give a unit in the singular, in the plural, or by its first letter.
+_UNIT_SECONDS = {
+    spelling: seconds
+    for name, seconds in FIXED_UNITS.items()
+    for spelling in (name, f"{name}s", name[0])
 }
 _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)", re.ASCII)
 _ISO_DURATION = re.compile(r"p(\d+w)?(\d+d)?(?:t(\d+h)?(\d+m)?([\d.]+s)?)?", re.ASCII)
@@ -153,7 +165,7 @@ def read_duration(value: object, field: str) -> timedelta:
     duration = value
     try:
         if isinstance(value, str) and len(value) <= MAX_TIME_CHARS:
-            duration = timedelta(seconds=_seconds(value.strip().lower()))
+            duration = timedelta(seconds=_parse_seconds(value.strip().lower()))
         elif isinstance(value, int | float) and not isinstance(value, bool):
             duration = timedelta(seconds=value)
     except (ValueError, KeyError, OverflowError):
@@ -165,7 +177,7 @@ def read_duration(value: object, field: str) -> timedelta:
     return duration
 
 
-def _seconds(text: str) -> float:
+def _parse_seconds(text: str) -> float:
     if iso := _ISO_DURATION.fullmatch(text):
         text = "".join(iso.groups(""))
     if _AMOUNT.sub("", text):
@@ -175,9 +187,9 @@ def _seconds(text: str) -> float:
     return sum(float(amount) * _UNIT_SECONDS[unit or bare] for amount, unit in parts)
 
 
-@lru_cache(maxsize=4096)  # A commit spells the same few instants many times over.
+@lru_cache(maxsize=4096)  # One commit formats the same few instants many times.
 def format_timestamp(moment: datetime) -> str:
-    """The one spelling of an instant that is hashed and stored. Postgres reads it too."""
+    """Format an instant in the one form that is hashed and stored, which Postgres also reads."""
     if moment == FOREVER:
         return "infinity"
     if moment == BEGINNING:
@@ -186,6 +198,7 @@ def format_timestamp(moment: datetime) -> str:
 
 
 def parse_timestamp(text: str) -> datetime:
+    """Parse the output of `format_timestamp`. Raises `ValueError` if the time is not in UTC."""
     if text.endswith("infinity"):
         return BEGINNING if text[0] == "-" else FOREVER
     if not text.endswith("Z"):
@@ -194,6 +207,7 @@ def parse_timestamp(text: str) -> datetime:
 
 
 def day_in(zone: tzinfo, moment: datetime) -> date:
+    """Return the date of `moment` in `zone`, or its own date if that would be out of range."""
     try:
         return moment.astimezone(zone).date()
     except OverflowError:
@@ -201,5 +215,5 @@ def day_in(zone: tzinfo, moment: datetime) -> date:
 
 
 def format_short(moment: datetime) -> str:
-    """A UTC instant for people: to the second, and only the date at midnight."""
+    """Format a UTC instant for people: to the second, or only the date if it is midnight."""
     return moment.isoformat(" ", "seconds")[:19].removesuffix(" 00:00:00")

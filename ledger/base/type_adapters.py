@@ -1,4 +1,7 @@
-"""pydantic's checks and JSON for our own records. It is loaded only once a file is to be read."""
+"""pydantic's validation and JSON for our own classes.
+
+pydantic is slow to import, so it is imported only when an adapter is first needed.
+"""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -9,7 +12,7 @@ if TYPE_CHECKING:
 
 @cache
 def adapter(kind: Any) -> "TypeAdapter[Any]":
-    """What it refuses is a `ValueError`."""
+    """Return the cached adapter for the type `kind`. It raises `ValueError` for invalid data."""
     from pydantic import TypeAdapter
 
     return TypeAdapter(kind)

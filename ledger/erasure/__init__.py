@@ -1,1 +1,1 @@
-"""Finding and destroying what was said."""
+"""Erasure: finding content and destroying it, while the log and its hashes stay intact."""

@@ -1,7 +1,7 @@
-"""Finding what an erasure takes: the claims that were asked for, and all that tells of them.
+"""Finding what an erasure takes: the claims asked for, and all the content that reveals them.
 
-These statements read the whole scope, on every branch. `IN (…) IS TRUE` keeps each to one pass with
-a hash table, where a join might be planned as a pass for each id.
+These statements read the whole scope, on every branch. Writing `IN (…) IS TRUE` makes Postgres do
+that in one pass with a hash table, where a join might be planned as one pass for each id.
 """
 
 import json
@@ -13,104 +13,133 @@ from typing import Any
 from ..base.canonical_json import canonical
 from ..db.session import Session, array, is_in
 from ..errors import NotFound
+from ..format.basis import is_bookkeeping, said_in_basis
 from ..format.records import RESPELLING
 from ..model.identity import name_key
 from ..store.contents import Contents
 from ..store.heads import Head
 from ..store.log import PAGE
-from .text_match import Mention, said_in, said_in_basis, said_in_claim
+from .text_match import Mention, said_in, said_in_claim
 
-_SCOPE = "scope = %(scope)s"
+_IN_SCOPE = "scope = %(scope)s"
 _PAGE_BYTES = 8_000_000
+# A fact's value is looked for in other text only if it has this many characters. A shorter one
+# would match by chance.
 SHORTEST_VALUE = 3
-# A basis with only these keys is everwas's own note, and repeats nothing that was said.
-_NOTES = {"declares", "store", "cannot_tell", "inferred"}
 
 
 def among(column: str, ids: str = "digests") -> str:
-    """The condition that `column` is one of the parameter `facts`, or of a list of digests."""
+    """Return the SQL condition that `column` is in the array parameter `facts` or `digests`.
+
+    `ids` is the parameter's name. Any name but `facts` is taken to be an array of digests.
+    """
     item = "id::uuid" if ids == "facts" else "decode(id, 'hex')"
     return f"({column} IN (SELECT {item} FROM unnest(%({ids})s::text[]) id)) IS TRUE"
 
 
-_CLAIMS = f"SELECT fact FROM everwas.claims WHERE {_SCOPE}"
-_CONTENTS = f"SELECT digest FROM everwas.contents WHERE {_SCOPE}"
-_OF_SUBJECT = f"{_CLAIMS} AND subject_key = %(key)s::uuid ORDER BY predicate_key"
-_KEYS = "subject_key::text || predicate_key || value_key"
-_OF_FACTS = f"FROM everwas.claims WHERE {_SCOPE} AND {among('fact', 'facts')}"
-_TWINS = f"{_CLAIMS} AND {is_in(_KEYS, f'SELECT {_KEYS} {_OF_FACTS}')}"
-_RESPELLED = f"""
-SELECT unnest(ARRAY[fact, old]) FROM everwas.writes w
-WHERE {_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
-  AND (op = 'restate' OR op = 'correct' AND %(respelling)s = (
-      SELECT body FROM everwas.contents WHERE {_SCOPE} AND digest = w.basis))
+_SELECT_CLAIMS = f"SELECT fact FROM everwas.claims WHERE {_IN_SCOPE}"
+_SELECT_CONTENTS = f"SELECT digest FROM everwas.contents WHERE {_IN_SCOPE}"
+_SELECT_FACTS_OF_SUBJECT = (
+    f"{_SELECT_CLAIMS} AND subject_key = %(key)s::uuid ORDER BY predicate_key"
+)
+_CLAIM_KEY = "subject_key::text || predicate_key || value_key"
+_FROM_CLAIMS_OF_FACTS = f"FROM everwas.claims WHERE {_IN_SCOPE} AND {among('fact', 'facts')}"
+_SELECT_DUPLICATE_IDS = f"""
+{_SELECT_CLAIMS} AND {is_in(_CLAIM_KEY, f"SELECT {_CLAIM_KEY} {_FROM_CLAIMS_OF_FACTS}")}
 """
-_SALTS = f"SELECT salt FROM everwas.contents WHERE {_SCOPE} AND {among('digest')}"
-_WORDED_BY = f"{_CLAIMS} AND {is_in('salt', _SALTS)}"
-_BODIES = f"""
+# The facts that a declaration has linked to these: by a `restate`, or in format 1 by a `correct`.
+_SELECT_OTHER_SPELLINGS = f"""
+SELECT unnest(ARRAY[fact, old]) FROM everwas.writes w
+WHERE {_IN_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
+  AND (op = 'restate' OR op = 'correct' AND %(respelling)s = (
+      SELECT body FROM everwas.contents WHERE {_IN_SCOPE} AND digest = w.basis))
+"""
+_SELECT_SALTS = f"SELECT salt FROM everwas.contents WHERE {_IN_SCOPE} AND {among('digest')}"
+_SELECT_FACTS_OF_WORDINGS = f"{_SELECT_CLAIMS} AND {is_in('salt', _SELECT_SALTS)}"
+# A page ends after `PAGE` rows or `_PAGE_BYTES` bytes, but always has at least one row.
+_SELECT_PAGE_OF_BODIES = f"""
 SELECT key, body FROM (
     SELECT {{key}} AS key, body, sum(octet_length(body)) OVER (ORDER BY {{key}}) AS reached
-    FROM everwas.{{table}} WHERE {_SCOPE} AND {{key}} > {{after}}
+    FROM everwas.{{table}} WHERE {_IN_SCOPE} AND {{key}} > {{after}}
     ORDER BY {{key}} LIMIT {PAGE}) page
 WHERE reached - octet_length(body) < {_PAGE_BYTES}
 """
-_CLAIM_BODIES = _BODIES.format(key="fact", table="claims", after="%(after)s::uuid")
-_CONTENT_BODIES = _BODIES.format(key="digest", table="contents", after="decode(%(after)s, 'hex')")
+_SELECT_CLAIM_BODIES = _SELECT_PAGE_OF_BODIES.format(
+    key="fact", table="claims", after="%(after)s::uuid"
+)
+_SELECT_CONTENT_BODIES = _SELECT_PAGE_OF_BODIES.format(
+    key="digest", table="contents", after="decode(%(after)s, 'hex')"
+)
 
-# A wording has its claim's salt. One that came with a pull may have outlived its claim.
-_WORDINGS = f"""
-{_CONTENTS} AND {is_in("salt", f"SELECT salt {_OF_FACTS}")}
+# A wording has the salt of its claim. Writes and events are searched too, because a wording that
+# came with a pull may have outlived its claim.
+_SELECT_WORDINGS_OF_FACTS = f"""
+{_SELECT_CONTENTS} AND {is_in("salt", f"SELECT salt {_FROM_CLAIMS_OF_FACTS}")}
 UNION SELECT unnest(ARRAY[wording, as_said]) FROM everwas.writes
-WHERE {_SCOPE} AND {among("fact", "facts")}
-UNION SELECT wording FROM everwas.events WHERE {_SCOPE} AND {among("fact", "facts")}
+WHERE {_IN_SCOPE} AND {among("fact", "facts")}
+UNION SELECT wording FROM everwas.events WHERE {_IN_SCOPE} AND {among("fact", "facts")}
 """
-# A commit's own source or message counts, unless it is only that of some other write in it.
-_TELLING = f"""
-WITH told AS (
+# The message, source and basis of each write of these facts. Those of the write's commit count too,
+# unless the commit only repeats them from one of its other writes.
+_SELECT_PROVENANCE_OF_FACTS = f"""
+WITH fact_writes AS (
     SELECT branch, seq, made_at, message, source, basis FROM everwas.writes
-    WHERE {_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")}) AND op <> 'restate'
+    WHERE {_IN_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")}) AND op <> 'restate'
 ), own AS (
-    SELECT said.* FROM (SELECT DISTINCT branch, seq FROM told WHERE made_at IS NULL) t, LATERAL (
+    SELECT said.*
+    FROM (SELECT DISTINCT branch, seq FROM fact_writes WHERE made_at IS NULL) t, LATERAL (
         SELECT unnest(ARRAY[message, source, basis]) FROM everwas.commits
-        WHERE {_SCOPE} AND branch = t.branch AND seq = t.seq
+        WHERE {_IN_SCOPE} AND branch = t.branch AND seq = t.seq
         EXCEPT
         SELECT unnest(ARRAY[message, source, basis]) FROM everwas.writes
-        WHERE {_SCOPE} AND branch = t.branch AND seq = t.seq) said
+        WHERE {_IN_SCOPE} AND branch = t.branch AND seq = t.seq) said
 )
-SELECT unnest(ARRAY[message, source, basis]) FROM told UNION SELECT * FROM own
+SELECT unnest(ARRAY[message, source, basis]) FROM fact_writes UNION SELECT * FROM own
 """
-_MESSAGES_OF = f"""SELECT message FROM everwas.commits c WHERE {_SCOPE} AND {among("source")}
+# The messages of commits that hold one of these sources and no writes, such as a conversation.
+_SELECT_MESSAGES_OF_SOURCES = f"""
+SELECT message FROM everwas.commits c WHERE {_IN_SCOPE} AND {among("source")}
 AND NOT EXISTS (
-    SELECT FROM everwas.writes WHERE {_SCOPE} AND branch = c.branch AND seq = c.seq OFFSET 0)"""
-_BASES = f"""
-SELECT basis FROM everwas.commits WHERE {_SCOPE} AND {{0}}
-UNION SELECT basis FROM everwas.writes WHERE {_SCOPE} AND {{0}}
+    SELECT FROM everwas.writes WHERE {_IN_SCOPE} AND branch = c.branch AND seq = c.seq OFFSET 0)"""
+_SELECT_BASES_WHERE = f"""
+SELECT basis FROM everwas.commits WHERE {_IN_SCOPE} AND {{0}}
+UNION SELECT basis FROM everwas.writes WHERE {_IN_SCOPE} AND {{0}}
 """
-_DRAWN_FROM, _BASES_AMONG = _BASES.format(among("source")), _BASES.format(among("basis"))
-_OLD_SOURCES = f"""
+_SELECT_BASES_OF_SOURCES = _SELECT_BASES_WHERE.format(among("source"))
+_SELECT_BASES_AMONG_DIGESTS = _SELECT_BASES_WHERE.format(among("basis"))
+_SELECT_OLD_SOURCES = f"""
 SELECT unnest(ARRAY[source, basis]) FROM everwas.commits
-WHERE {_SCOPE} AND recorded_at < %(before)s
+WHERE {_IN_SCOPE} AND recorded_at < %(before)s
 UNION
 SELECT unnest(ARRAY[source, basis]) FROM everwas.writes w
-WHERE {_SCOPE} AND %(before)s > coalesce(made_at, (
-    SELECT recorded_at FROM everwas.commits WHERE {_SCOPE} AND branch = w.branch AND seq = w.seq))
+WHERE {_IN_SCOPE} AND %(before)s > coalesce(made_at, (
+    SELECT recorded_at FROM everwas.commits
+    WHERE {_IN_SCOPE} AND branch = w.branch AND seq = w.seq))
 """
-_ALL_BASES = _BASES.format("basis IS NOT NULL")
-# The commit of the job `e`, which may be on an ancestor of the job's own branch.
-JOBS_COMMIT = f"""FROM everwas.commits WHERE {_SCOPE} AND seq = e.seq AND branch = (
+_SELECT_ALL_BASES = _SELECT_BASES_WHERE.format("basis IS NOT NULL")
+# The commit of the extraction job `e`, which may be on an ancestor of the job's own branch.
+FROM_COMMIT_OF_JOB = f"""FROM everwas.commits WHERE {_IN_SCOPE} AND seq = e.seq AND branch = (
     SELECT coalesce(
         (SELECT a FROM unnest(ancestors, forks) line (a, upto) WHERE e.seq <= upto LIMIT 1), branch)
-    FROM everwas.branches WHERE {_SCOPE} AND branch = e.branch)"""
-_WAITING = f"""
-SELECT c.* FROM everwas.extractions e, LATERAL (SELECT source, basis {JOBS_COMMIT} LIMIT 1) c
-WHERE e.{_SCOPE} AND e.state IN ('pending', 'failed', 'cancelled')
+    FROM everwas.branches WHERE {_IN_SCOPE} AND branch = e.branch)"""
+_SELECT_UNEXTRACTED_SOURCES = f"""
+SELECT c.* FROM everwas.extractions e, LATERAL (SELECT source, basis {FROM_COMMIT_OF_JOB} LIMIT 1) c
+WHERE e.{_IN_SCOPE} AND e.state IN ('pending', 'failed', 'cancelled')
 """
-_PRESENT = f"{_CLAIMS} AND {among('fact', 'facts')}", f"{_CONTENTS} AND {among('digest')}"
+_SELECT_STILL_STORED = (
+    f"{_SELECT_CLAIMS} AND {among('fact', 'facts')}",
+    f"{_SELECT_CONTENTS} AND {among('digest')}",
+)
 
 
 @dataclass
 class ErasureSet:
-    """Claims by their fact's id, and other content by its digest."""
+    """A set of things to erase. It is false if it is empty.
+
+    Attributes:
+        facts: The ids of the facts whose claims go.
+        digests: The digests of the other content that goes.
+    """
 
     facts: set[str] = field(default_factory=set)
     digests: set[str] = field(default_factory=set)
@@ -119,17 +148,23 @@ class ErasureSet:
         return bool(self.facts or self.digests)
 
     def params(self, head: Head, **more: Any) -> dict[str, Any]:
+        """Return the parameters for a statement that uses `among`."""
         return head.params(facts=array(self.facts), digests=array(self.digests), **more)
 
 
 class ErasurePlanner:
-    """Each way to ask gives all that has to go with it, less what has gone already."""
+    """Works out what an erasure must take, with one method for each way to ask for one.
+
+    Each method returns what was asked for and all that has to go with it, without what has been
+    erased already. Nothing is changed.
+    """
 
     def __init__(self, session: Session, head: Head) -> None:
         self._session = session
         self._head = head
 
     def facts(self, prefixes: Iterable[str]) -> ErasureSet:
+        """Plan to erase the facts with these id prefixes. Raises `NotFound` for an unknown one."""
         contents = Contents(self._session, self._head)
         found: set[str] = set()
         for prefix in prefixes:
@@ -141,54 +176,73 @@ class ErasurePlanner:
         return self.like(found)
 
     def like(self, facts: set[str]) -> ErasureSet:
-        """These facts, their twins and other spellings, and the sources that would give them."""
-        facts = self._ids(_TWINS, ErasureSet(facts))
+        """Plan to erase these facts under all their ids and spellings.
+
+        That includes the sources which still wait for extraction and would give the facts again.
+        """
+        facts = self._select_ids(_SELECT_DUPLICATE_IDS, ErasureSet(facts))
         while (
-            more := self._ids(_RESPELLED, ErasureSet(facts), respelling=canonical(RESPELLING))
+            more := self._select_ids(
+                _SELECT_OTHER_SPELLINGS, ErasureSet(facts), respelling=canonical(RESPELLING)
+            )
             - facts
         ):
-            facts |= more | self._ids(_TWINS, ErasureSet(more))
-        return self.around(ErasureSet(facts, self._waiting_to_say(facts)))
+            facts |= more | self._select_ids(_SELECT_DUPLICATE_IDS, ErasureSet(more))
+        return self.around(ErasureSet(facts, self._unextracted_mentioning(facts)))
 
     def subject(self, subject: str) -> ErasureSet:
+        """Plan to erase the facts of `subject`, and replies and waiting sources that name it."""
         facts, named = (
-            self._ids(_OF_SUBJECT, key=name_key(subject)),
+            self._select_ids(_SELECT_FACTS_OF_SUBJECT, key=name_key(subject)),
             Mention(subject, whole_words=True),
         )
         # A reply holds what the model proposed about the subject, even if none of it was kept.
-        replies = self._matching(lambda basis: named(basis.get("replies")), lambda _: False)
-        return self.around(ErasureSet(facts, replies | self._waiting_to_say(facts, subject)))
+        replies = self._matching_content(lambda basis: named(basis.get("replies")), lambda _: False)
+        return self.around(
+            ErasureSet(facts, replies | self._unextracted_mentioning(facts, subject))
+        )
 
     def mentioning(self, mention: Mention) -> ErasureSet:
-        claims = self._bodies(_CLAIM_BODIES, "0" * 32)
+        """Plan to erase every fact and every other content in which `mention` finds its text."""
+        claims = self._bodies(_SELECT_CLAIM_BODIES, "0" * 32)
         facts = {fact for fact, body in claims if mention(said_in_claim(json.loads(body)))}
-        digests = self._matching(
-            lambda basis: mention(said_in_basis(basis)), lambda other: mention(said_in(other))
+        digests = self._matching_content(
+            lambda basis: mention(said_in_basis(basis, said_in)),
+            lambda other: mention(said_in(other)),
         )
-        facts |= self._ids(_WORDED_BY, ErasureSet(digests=digests))
+        facts |= self._select_ids(_SELECT_FACTS_OF_WORDINGS, ErasureSet(digests=digests))
         return self.around(ErasureSet(facts, digests))
 
     def sources(self, before: datetime) -> ErasureSet:
-        old = self._ids(_OLD_SOURCES, before=before)
-        return self.around(ErasureSet(digests=self._less_notes(old)))
+        """Plan to erase the sources recorded before `before`, and to keep their facts."""
+        old = self._select_ids(_SELECT_OLD_SOURCES, before=before)
+        return self.around(ErasureSet(digests=self._without_bookkeeping(old)))
 
     def everything(self) -> ErasureSet:
-        return ErasureSet(self._ids(_CLAIMS), self._ids(_CONTENTS))
+        """Plan to erase all the content of the scope."""
+        return ErasureSet(self._select_ids(_SELECT_CLAIMS), self._select_ids(_SELECT_CONTENTS))
 
     def around(self, asked: ErasureSet) -> ErasureSet:
-        """With the facts' wordings and sources, and the quotes and replies drawn from a source."""
-        digests, told = set(asked.digests), set[str]()
+        """Add to `asked` its facts' wordings and sources, and what was drawn from sources."""
+        digests, provenance = set(asked.digests), set[str]()
         if asked.facts:
-            told = self._ids(_TELLING, asked)
-            told |= self._ids(_MESSAGES_OF, ErasureSet(digests=told))
-            digests |= self._ids(_WORDINGS, asked)
-        told |= self._ids(_DRAWN_FROM, ErasureSet(digests=digests | told))
-        whole = ErasureSet(asked.facts, digests | self._less_notes(told))
-        return ErasureSet(*(self._ids(sql, whole) for sql in _PRESENT))
+            provenance = self._select_ids(_SELECT_PROVENANCE_OF_FACTS, asked)
+            provenance |= self._select_ids(
+                _SELECT_MESSAGES_OF_SOURCES, ErasureSet(digests=provenance)
+            )
+            digests |= self._select_ids(_SELECT_WORDINGS_OF_FACTS, asked)
+        provenance |= self._select_ids(
+            _SELECT_BASES_OF_SOURCES, ErasureSet(digests=digests | provenance)
+        )
+        everything = ErasureSet(asked.facts, digests | self._without_bookkeeping(provenance))
+        return ErasureSet(*(self._select_ids(sql, everything) for sql in _SELECT_STILL_STORED))
 
-    def _waiting_to_say(self, facts: set[str], *words: str) -> set[str]:
-        """The sources that are not extracted yet, and have these words or these facts' values."""
-        waiting = [set(row) - {None} for row in self._session.rows(_WAITING, self._head.params())]
+    def _unextracted_mentioning(self, facts: set[str], *words: str) -> set[str]:
+        """Return the sources that wait for extraction and contain `words` or the facts' values."""
+        waiting = [
+            set(row) - {None}
+            for row in self._session.rows(_SELECT_UNEXTRACTED_SOURCES, self._head.params())
+        ]
         contents = Contents(self._session, self._head)
         contents.load(facts if waiting else ())
         values = (contents.identity(fact) for fact in contents.claims)
@@ -202,25 +256,36 @@ class ErasurePlanner:
             found |= digests if mention(list(map(contents.value, digests))) else set()
         return found
 
-    def _less_notes(self, digests: set[str]) -> set[str]:
-        bases, kept = sorted(self._ids(_BASES_AMONG, ErasureSet(digests=digests))), set(digests)
+    def _without_bookkeeping(self, digests: set[str]) -> set[str]:
+        """Return `digests` without the bases that repeat nothing of a fact or a source."""
+        bases, kept = (
+            sorted(self._select_ids(_SELECT_BASES_AMONG_DIGESTS, ErasureSet(digests=digests))),
+            set(digests),
+        )
         for first in range(0, len(bases), PAGE):
             contents = Contents(self._session, self._head)
             contents.load(digests=bases[first : first + PAGE])
-            kept -= {key for key in contents.contents if contents.value(key).keys() <= _NOTES}
+            kept -= {key for key in contents.contents if is_bookkeeping(contents.value(key))}
         return kept
 
-    def _matching(self, basis: Callable[[Any], bool], other: Callable[[Any], bool]) -> set[str]:
-        bases, contents = self._ids(_ALL_BASES), self._bodies(_CONTENT_BODIES, "")
+    def _matching_content(
+        self, basis: Callable[[Any], bool], other: Callable[[Any], bool]
+    ) -> set[str]:
+        """Return the digests of bases that pass `basis`, and of content that passes `other`."""
+        bases, contents = (
+            self._select_ids(_SELECT_ALL_BASES),
+            self._bodies(_SELECT_CONTENT_BODIES, ""),
+        )
         return {
             key for key, body in contents if (basis if key in bases else other)(json.loads(body))
         }
 
     def _bodies(self, sql: str, after: str) -> Iterator[tuple[str, str]]:
+        """Yield the key and body of each row that `sql` selects, a page at a time."""
         while rows := self._session.rows(sql, self._head.params(after=after)):
             yield from rows
             after = rows[-1][0]
 
-    def _ids(self, sql: str, given: ErasureSet | None = None, **more: Any) -> set[str]:
+    def _select_ids(self, sql: str, given: ErasureSet | None = None, **more: Any) -> set[str]:
         rows = self._session.rows(sql, (given or ErasureSet()).params(self._head, **more))
         return {found for (found,) in rows if found}

@@ -1,4 +1,4 @@
-"""Whether records from elsewhere, each well formed, also fit together as the ledger writes them."""
+"""Checks that the records of an export or a backup, each well formed, also fit together."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from typing import Any
 
 from ..base.disk_cache import DiskCache
 from ..errors import InvalidInput
-from ..model.predicates import check_predicate
+from .basis import is_basis
 from .records import (
     ClaimRecord,
     CommitRecord,
@@ -22,48 +22,43 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str)
 
 
-def _is_declaration(value: Any) -> bool:
-    try:
-        given = value["name"], value["exclusive"], value["aliases"], value["description"]
-        return vars(check_predicate(*given)) == value
-    except (InvalidInput, KeyError, TypeError):
-        return False
-
-
-_WORDING: dict[str, Callable[[Any], bool]] = {
+_WORDING_CHECKS: dict[str, Callable[[Any], bool]] = {
     "text": _is_text,
     "type": _is_text,
     "confidence": lambda value: type(value) is float and 0 <= value <= 1,
     "metadata": lambda value: isinstance(value, dict),
 }
-_BASIS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("quote", "model", "inferred", "store", "said_at"), _is_text),
-    "cannot_tell": lambda value: isinstance(value, list) and all(map(_is_text, value)),
-    "extracts": lambda value: type(value) is int,
-    "declares": _is_declaration,
-}
 
 
-def _use_of(value: Any) -> tuple[str, ...]:
-    """The fields that may refer to this content. Any may be a source."""
+def _possible_uses(value: Any) -> tuple[str, ...]:
+    """Return the fields of a record that may refer to content with this value.
+
+    `source` is not listed, since any value may be a source.
+    """
     if not isinstance(value, dict):
         return ("message",) if isinstance(value, str) else ()
-    if not all(_BASIS[name](value[name]) for name in value.keys() & _BASIS):
+    if not is_basis(value):
         return ()
-    worded = all(name in _WORDING and _WORDING[name](part) for name, part in value.items())
+    worded = all(
+        name in _WORDING_CHECKS and _WORDING_CHECKS[name](part) for name, part in value.items()
+    )
     if is_as_said(value):
         return "basis", "as_said"
     return ("basis", "wording") if worded else ("basis",)
 
 
 def validate_records(records: Iterable[Record]) -> Iterator[Record]:
-    """`records`, up to one that does not fit. What is missing is for `verify` to find."""
+    """Yield `records`, and raise `InvalidInput` at the first that does not fit the earlier ones.
+
+    This checks the numbering of writes and events, the slots of facts, and the shape of the content
+    that each field refers to. Finding content that is missing is left to `Chain`.
+    """
     uses, slots = DiskCache[tuple[str, ...]](50_000), DiskCache[str](50_000)
     writes = events = 0
     for record in records:
         fault = None
         if isinstance(record, ContentRecord):
-            uses[record.digest] = _use_of(json.loads(record.body))
+            uses[record.digest] = _possible_uses(json.loads(record.body))
         elif isinstance(record, ClaimRecord):
             slots[record.fact] = record.slot
         elif isinstance(record, CommitRecord):

@@ -27,7 +27,7 @@ from .records import (
     newer_format,
 )
 
-_TYPES: dict[str, Any] = {
+_RECORD_TYPES: dict[str, Any] = {
     "commit": CommitRecord,
     "write": WriteRecord,
     "event": EventRecord,
@@ -35,14 +35,14 @@ _TYPES: dict[str, Any] = {
     "content": ContentRecord,
     "erased": Tombstone,
 }
-_NAMES = {kind: name for name, kind in _TYPES.items()}
-_TIMES = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
+_RECORD_NAMES = {kind: name for name, kind in _RECORD_TYPES.items()}
+_TIME_FIELDS = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
 _NOT_CANONICAL = "a line is not a record in canonical form"
 
 
 def line(record: Record) -> str:
-    """A record as canonical JSON, with every field that it has. Nothing else spells a line."""
-    found: dict[str, Any] = {"record": _NAMES[type(record)]}
+    """Encode a record as one line of canonical JSON, with every field that has a value."""
+    found: dict[str, Any] = {"record": _RECORD_NAMES[type(record)]}
     for name, value in zip(record._fields, record, strict=True):
         if value is not None and value is not False:
             found[name] = format_timestamp(value) if type(value) is datetime else value
@@ -55,17 +55,20 @@ def line(record: Record) -> str:
 
 
 def hashed_line(commit: CommitRecord) -> str:
-    """A commit as `everwas.append` takes it."""
+    """Encode a commit's line with its hash added, as the SQL function `everwas.append` takes it."""
     return f'{{"hash":"{commit.hash}",{line(commit)[1:]}'
 
 
 def parse_line(text: str) -> Record:
-    """The inverse of `line`. Any other spelling of the same record is refused."""
+    """Decode the output of `line`.
+
+    Raises `InvalidInput` for a malformed record, and for any other JSON spelling of a valid one.
+    """
     stated = None
     try:
         found = json.loads(text)
-        kind, stated = _TYPES[found.pop("record")], found.get("format")
-        found.update({name: parse_timestamp(found[name]) for name in _TIMES if name in found})
+        kind, stated = _RECORD_TYPES[found.pop("record")], found.get("format")
+        found.update({name: parse_timestamp(found[name]) for name in _TIME_FIELDS if name in found})
         if "spans" in found:
             found["spans"] = [
                 (parse_timestamp(start), parse_timestamp(end)) for start, end in found["spans"]
@@ -73,12 +76,15 @@ def parse_line(text: str) -> Record:
         record = adapter(kind).validate_python(kind(**found), strict=True)
         same = line(record).encode() == text.encode()
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
-        newer = type(stated) is int and stated > FORMATS[-1]  # It has fields that are unknown here.
+        # A commit of a newer format may have failed only because it has fields unknown here.
+        newer = type(stated) is int and stated > FORMATS[-1]
         raise InvalidInput(newer_format("a commit", stated) if newer else _NOT_CANONICAL) from None
     if not same:
         raise InvalidInput(_NOT_CANONICAL)
-    if name := malformed_field(_NAMES[kind], record._asdict()):
-        raise InvalidInput(f"the {name} of one {_NAMES[kind]} is altered, or was written wrongly")
+    if name := malformed_field(_RECORD_NAMES[kind], record._asdict()):
+        raise InvalidInput(
+            f"the {name} of one {_RECORD_NAMES[kind]} is altered, or was written wrongly"
+        )
     return record
 
 
@@ -97,11 +103,12 @@ class CommitHash:
         }
 
     def add(self, record: WriteRecord | EventRecord) -> str:
+        """Add a record's line to the hash, and return the line."""
         data = (text := line(record)).encode()
         for each in self._hashes.values():
             each.update(data)
         return text
 
     def hex(self, number: int | None = None) -> str:
-        """The hash in that format, by default the commit's own."""
+        """Return the hash for the format `number`, which by default is the commit's own."""
         return self._hashes[number or self._format].hexdigest()

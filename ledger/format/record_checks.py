@@ -1,4 +1,7 @@
-"""What the fields of a record from elsewhere must look like, whatever its hash says."""
+"""Checks on the fields of a single record that comes from an export or a backup.
+
+Anyone can compute a hash, so a matching hash does not show that everwas wrote the record.
+"""
 
 import json
 import re
@@ -10,10 +13,11 @@ from ..base.canonical_json import canonical
 from ..base.times import BEGINNING, FOREVER
 from ..base.validation import comparable
 from ..limits import MAX_DEPTH, MAX_INTEGER_BITS, MAX_NAME_CHARS
+from ..model.commands import REMOVING_OPS
 
 _ID = re.compile("[0-9a-f]{32}").fullmatch
 _DIGEST = re.compile("[0-9a-f]{64}").fullmatch
-_WRAPPING = 8  # The levels that the ledger may put around a caller's value.
+_EXTRA_DEPTH = 8  # The levels that the ledger may put around a caller's value.
 
 
 def _is_name(name: str) -> bool:
@@ -46,7 +50,7 @@ def _are_pairs(pairs: list[list[int]]) -> bool:
     return all(len(pair) == 2 and 0 <= min(pair) <= max(pair) < 2**63 for pair in pairs)
 
 
-_CHECKS: dict[str, Callable[[Any], object]] = {
+_FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("fact", "slot", "old", "old_slot", "by", "salt", "confined_to"), _ID),
     **dict.fromkeys(("digest", "claim", "wording", "parent"), _DIGEST),
     **dict.fromkeys(("message", "source", "basis", "as_said"), _DIGEST),
@@ -68,9 +72,13 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
 
 
 def malformed_field(kind: str, fields: dict[str, Any]) -> str | None:
-    """The first field that the ledger could not have written so. All have the right types."""
+    """Return the name of the first field whose value everwas could not have written, or None.
+
+    `kind` is the record's name in a line, such as `write`. The types of the fields must have been
+    checked already.
+    """
     for name, value in fields.items():
-        if value is not None and name in _CHECKS and not _CHECKS[name](value):
+        if value is not None and name in _FIELD_CHECKS and not _FIELD_CHECKS[name](value):
             return name
     if "body" in fields and not _is_body(fields["body"], claim=kind == "claim"):
         return "body"
@@ -87,12 +95,13 @@ def malformed_field(kind: str, fields: dict[str, Any]) -> str | None:
             return "lapses"
         if fields["old_slot"] and not fields["old"]:
             return "old_slot"
-        if fields["whole_slot"] and fields["op"] not in ("end", "retract"):
+        if fields["whole_slot"] and fields["op"] not in REMOVING_OPS:
             return "whole_slot"
     return None
 
 
 def _is_body(body: str, *, claim: bool) -> bool:
+    """Return whether `body` is canonical JSON that can be stored, and if asked a valid claim."""
     try:
         value = json.loads(body)
         sound = value is not None and _is_storable(value, 0) and canonical(value) == body
@@ -104,7 +113,7 @@ def _is_body(body: str, *, claim: bool) -> bool:
 def _is_storable(value: Any, depth: int) -> bool:
     if isinstance(value, list | dict):
         inside = [*value, *value.values()] if isinstance(value, dict) else value
-        return depth < MAX_DEPTH + _WRAPPING and all(_is_storable(x, depth + 1) for x in inside)
+        return depth < MAX_DEPTH + _EXTRA_DEPTH and all(_is_storable(x, depth + 1) for x in inside)
     if isinstance(value, int):
         return value.bit_length() <= MAX_INTEGER_BITS
     return not isinstance(value, str) or "\0" not in value

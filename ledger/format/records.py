@@ -1,4 +1,13 @@
-"""The stored form of the log and its content."""
+"""The records in which the log and its content are stored.
+
+The log is made of commit, write and event records, which hold ids, times, flags and digests. What
+people said is kept apart from the log, in claim and content records, so that it can be erased
+without changing any hash.
+
+The field names of these tuples are stored format: they are the keys of the hashed lines and the
+names of columns. Never rename one. A new field must default to None or False, which a line leaves
+out, so that earlier hashes stay the same. docs/storage.md describes each field.
+"""
 
 import hmac
 from datetime import datetime
@@ -15,15 +24,19 @@ from ..rules.state import Ending, Op, Write
 # A commit, an export or a backup states the oldest format that can hold it.
 FORMATS = (1, 2)
 FORMAT = 1
-# Format 1 moved a fact to the declared spelling by a `correct` that has this basis.
+# Format 1 moved a fact to its declared spelling by a `correct` with this basis. The text is stored
+# and compared, so never reword it.
 RESPELLING = {"inferred": "the declared spelling"}
-# Both sides of a merge number their commits on from the fork. While it is planned, the branch's are
-# numbered from here, so that they can be told from the parent's and fold after them.
+# Both sides of a merge number their commits on from the fork. While a merge is planned, the
+# branch's commits are numbered from this value instead, so that they can be told from the parent's
+# and are folded after them.
 CARRIED = 2**62
 WritePosition = tuple[int, int]  # The `seq` and `n` of a write.
 
 
 class CommitRecord(NamedTuple):
+    """A commit as it is stored. `message`, `source` and `basis` are digests of content."""
+
     seq: int
     recorded_at: datetime
     actor: str
@@ -40,10 +53,17 @@ class CommitRecord(NamedTuple):
     reverters: list[str] | None = None  # Who made the reverts that a merge carries.
     closes: Closing | None = None
     erases: list[str] | None = None  # Ids of facts, and digests of other content.
-    hash: str = ""  # Not part of the line.
+    hash: str = ""  # This field is not part of the hashed line.
 
 
 class WriteRecord(NamedTuple):
+    """A write as it is stored.
+
+    `slot`, `fact`, `old` and `old_slot` are ids. `claim`, `wording`, `message`, `source` and
+    `basis` are digests of content. A record with the op `restate` is not a caller's write: it gives
+    an earlier write the form that a change of declarations calls for.
+    """
+
     seq: int
     n: int
     op: Op | Literal["restate"]
@@ -62,12 +82,13 @@ class WriteRecord(NamedTuple):
     message: str | None = None
     source: str | None = None
     basis: str | None = None
-    made_at: datetime | None = None  # With `step`: of its first commit, if a merge has carried it.
+    # If a merge carried the write, these two are the time and step of its original commit.
+    made_at: datetime | None = None
     step: str | None = None
     # The rest came with format 2.
     lapses: bool = False  # `valid_to` is its type's lifetime, which limits only its own fact.
     as_said: str | None = None  # Digest of its predicate and `exclusive`, before any declaration.
-    confined_to: str | None = None  # See `Write`.
+    confined_to: str | None = None  # See `rules.state.Write`.
     restates: list[int] | None = None  # For a `restate`, the position of the write.
     replaces: list[str] | None = None  # For a `restate`, the write's `old` and that fact's slot.
 
@@ -76,6 +97,7 @@ class WriteRecord(NamedTuple):
 
     @property
     def position(self) -> WritePosition:
+        """The `(seq, n)` of this record."""
         return self.seq, self.n
 
     @property
@@ -85,15 +107,16 @@ class WriteRecord(NamedTuple):
 
     @property
     def format(self) -> int:
-        """The oldest format that can hold it."""
+        """The oldest format that can hold this record."""
         return 2 if self.lapses or self.as_said or self.confined_to or self.restates else 1
 
     @property
     def gives(self) -> bool:
-        """Whether it says that its fact is true, rather than that it is not."""
+        """Whether the write says that its fact is true, rather than that it is not."""
         return self.op in ("remember", "supersede", "correct")
 
     def for_rules(self) -> Write:
+        """Return the part of this write that the rules need."""
         fact = None if self.whole_slot else self.fact
         return Write(
             *(self.said_at, self.seq, self.n, cast(Op, self.op), self.slot, fact),
@@ -102,9 +125,10 @@ class WriteRecord(NamedTuple):
         )
 
     def restated_as(self, form: "WriteRecord") -> "WriteRecord":
-        """The record that gives this write the ids and flags of `form`.
+        """Return the `restate` record that gives this write the ids and flags of `form`.
 
-        Its `old` is the fact that the write counted as until now, which links the two slots.
+        That record's `old` is the fact that the write counted as until now, which links the two
+        slots.
         """
         return WriteRecord(
             *(self.seq, self.n, "restate", self.said_at, form.slot, form.fact, form.claim),
@@ -119,7 +143,7 @@ class WriteRecord(NamedTuple):
         )
 
     def restated_by(self, record: "WriteRecord") -> "WriteRecord":
-        """This write in the form that a `restate` gives it."""
+        """Return this write in the form that the `restate` in `record` gives it."""
         old, old_slot = record.replaces or (None, None)
         return self._replace(
             slot=record.slot,
@@ -134,6 +158,8 @@ class WriteRecord(NamedTuple):
 
 
 class EventRecord(NamedTuple):
+    """An event as it is stored. `slot`, `fact` and `by` are ids, and `wording` is a digest."""
+
     seq: int
     n: int
     kind: Kind
@@ -147,12 +173,15 @@ class EventRecord(NamedTuple):
     ending: Ending | None = None
 
     def apply_to(self, held: Spans) -> None:
-        """Bring the periods of its fact up to date. This is all that replaying an event takes."""
+        """Update `held`, the periods of the event's fact, in place. This replays the event."""
         (remove if self.kind in LOSSES else add)(held, self.spans)
 
 
 class ClaimRecord(NamedTuple):
-    """The identity of a fact. One with neither an object nor a text stands for its whole slot."""
+    """The stored `Identity` of a fact, with the ids of the fact and its slot.
+
+    A claim that has neither an object nor a text stands for its whole slot.
+    """
 
     fact: str
     slot: str
@@ -162,7 +191,7 @@ class ClaimRecord(NamedTuple):
 
 
 class ContentRecord(NamedTuple):
-    """A wording, a source, a message or a basis."""
+    """A stored wording, source, message, basis or `as_said`. `body` is canonical JSON."""
 
     digest: str
     salt: str
@@ -181,7 +210,7 @@ Record = LogRecord | Said
 
 
 def newer_format(what: str, found: object) -> str:
-    """The refusal of something that a later release has stored."""
+    """Return the error message for `what`, which a later release stored in the format `found`."""
     return (
         f"{what} has the unknown format {excerpt(found)}, which needs a newer everwas; "
         f"this one reads formats up to {FORMATS[-1]}"
@@ -189,11 +218,12 @@ def newer_format(what: str, found: object) -> str:
 
 
 def digest(salt: str, body: str) -> str:
-    """HMAC-SHA-256 of `body`, with the salt as its key."""
+    """Return the HMAC-SHA-256 of `body`, with the salt as its key."""
     return hmac.digest(bytes.fromhex(salt), body.encode(), "sha256").hex()
 
 
 def is_intact(record: ClaimRecord | ContentRecord) -> bool:
+    """Return whether a record's body and salt still give its digest."""
     try:
         return digest(record.salt, record.body) == record.digest
     except ValueError:
@@ -201,12 +231,13 @@ def is_intact(record: ClaimRecord | ContentRecord) -> bool:
 
 
 def seal_content(value: Any, salt: str | None = None) -> ContentRecord:
+    """Return the content record for a JSON value, with a new random salt unless one is given."""
     salt, body = salt or new_id(), canonical(value)
     return ContentRecord(digest(salt, body), salt, body)
 
 
 def is_as_said(value: Any) -> bool:
-    """Whether some content has the shape of a write's `as_said`."""
+    """Return whether a JSON value has the shape of a write's `as_said`."""
     shaped = isinstance(value, dict) and value.keys() == {"predicate", "exclusive"}
     return shaped and all(
         isinstance(value[name], kind | None)
@@ -215,11 +246,12 @@ def is_as_said(value: Any) -> bool:
 
 
 def provenance(record: CommitRecord | WriteRecord) -> tuple[str | None, ...]:
+    """Return the digests of a record's message, source and basis, with None for a missing one."""
     return record.message, record.source, record.basis
 
 
 def references(record: LogRecord) -> tuple[list[str], list[str]]:
-    """The facts, and the digests of other content, that `record` refers to."""
+    """Return the ids of the facts, and the digests of the other content, that `record` uses."""
     if isinstance(record, EventRecord):
         facts, digests = (record.fact, record.by), (record.wording,)
     elif isinstance(record, WriteRecord):

@@ -1,4 +1,9 @@
-"""Checking a scope in the database: its chains, and that nothing stands beside them."""
+"""Verifying a scope in the database.
+
+This checks the hash chain of each branch. It also checks what the hashes do not cover: that no row
+was added outside the chains, that content is gone only where a commit erased it, and that heads,
+tags and lookup keys agree with the log.
+"""
 
 import json
 from collections import Counter
@@ -19,50 +24,56 @@ from ..store.contents import Contents
 from ..store.heads import END_OF_LOG, BranchRef, Head, read_head
 from ..store.log import PAGE, commits_at, full_records, hash_at
 
-_SCOPE = "scope = %(scope)s"
-_TABLES = {"commits": CommitRecord, "writes": WriteRecord, "events": EventRecord}
-_CLAIM_KEYS = f"""
+_IN_SCOPE = "scope = %(scope)s"
+_LOG_TABLES = {"commits": CommitRecord, "writes": WriteRecord, "events": EventRecord}
+_SELECT_PAGE_OF_CLAIMS = f"""
 SELECT fact, body, subject_key, predicate_key, value_key FROM everwas.claims
-WHERE {_SCOPE} AND fact > %(after)s::uuid ORDER BY fact LIMIT %(page)s
+WHERE {_IN_SCOPE} AND fact > %(after)s::uuid ORDER BY fact LIMIT %(page)s
 """
-# Format 1 left a twin that a merge turned out not to need.
-_SPARE_CLAIM = f"""
-SELECT fact FROM everwas.claims c WHERE {_SCOPE} AND (
+# In format 1, a merge could leave behind a claim with a duplicate id that no write uses. So the
+# claims of slots that are listed in the table `twins` are exempt.
+_SELECT_UNREFERENCED_CLAIM = f"""
+SELECT fact FROM everwas.claims c WHERE {_IN_SCOPE} AND (
     SELECT true FROM everwas.twins
-    WHERE {_SCOPE} AND subject_key = c.subject_key AND predicate_key = c.predicate_key) IS NULL
-EXCEPT SELECT unnest(ARRAY[fact, old]) FROM everwas.writes WHERE {_SCOPE}
+    WHERE {_IN_SCOPE} AND subject_key = c.subject_key AND predicate_key = c.predicate_key) IS NULL
+EXCEPT SELECT unnest(ARRAY[fact, old]) FROM everwas.writes WHERE {_IN_SCOPE}
 LIMIT 1
 """
-_SPARE_CONTENT = f"""
-SELECT digest FROM everwas.contents WHERE {_SCOPE}
+_SELECT_UNREFERENCED_CONTENT = f"""
+SELECT digest FROM everwas.contents WHERE {_IN_SCOPE}
 EXCEPT (
-    SELECT unnest(ARRAY[message, source, basis]) FROM everwas.commits WHERE {_SCOPE}
+    SELECT unnest(ARRAY[message, source, basis]) FROM everwas.commits WHERE {_IN_SCOPE}
     UNION ALL
     SELECT unnest(ARRAY[wording, as_said, message, source, basis])
-    FROM everwas.writes WHERE {_SCOPE}
+    FROM everwas.writes WHERE {_IN_SCOPE}
     UNION ALL
-    SELECT wording FROM everwas.events WHERE {_SCOPE})
+    SELECT wording FROM everwas.events WHERE {_IN_SCOPE})
 """
-_SALTS_OF_NO_CLAIM = f"""
+_SELECT_SALTS_WITHOUT_CLAIM = f"""
 SELECT decode(unnest(%(salts)s::text[]), 'hex')
-EXCEPT SELECT salt FROM everwas.claims WHERE {_SCOPE}
+EXCEPT SELECT salt FROM everwas.claims WHERE {_IN_SCOPE}
 """
-_MISPLACED = f"""
-SELECT name FROM everwas.branches WHERE {_SCOPE}
+_SELECT_BRANCH_WITH_WRONG_FORK = f"""
+SELECT name FROM everwas.branches WHERE {_IN_SCOPE}
   AND (forked_at <> coalesce(forks[cardinality(forks)], 0) OR (parent IS NULL) <> (branch = 0)
        OR parent = branch)
 """
-_MISSHAPEN = f"""
-SELECT name FROM everwas.branches WHERE {_SCOPE} AND CASE
+_SELECT_BRANCH_WITH_MALFORMED_ANCESTORS = f"""
+SELECT name FROM everwas.branches WHERE {_IN_SCOPE} AND CASE
     WHEN array_ndims(ancestors) > 1 OR array_ndims(forks) > 1 THEN true
     ELSE cardinality(ancestors) <> cardinality(forks)
         OR array_position(ancestors::bigint[] || forks, NULL) IS NOT NULL END
 """
-_NO_SCOPE = "SELECT scope FROM everwas.commits EXCEPT SELECT scope FROM everwas.scopes LIMIT 1"
+_SELECT_SCOPE_WITHOUT_NAME = """
+SELECT scope FROM everwas.commits EXCEPT SELECT scope FROM everwas.scopes LIMIT 1
+"""
 
 
 def covered(session: Session, address: BranchRef) -> dict[str, Head]:
-    """The branches that a check of `address` covers: itself, and for main all the others."""
+    """Return the heads, by name, of the branches that verifying `address` includes.
+
+    That is the branch itself, and for main every other branch too.
+    """
     head = read_head(session, address)
     others = list_branches(session, head)[1:] if head.branch == 0 else []
     names = (branch.name for branch in others)
@@ -72,18 +83,23 @@ def covered(session: Session, address: BranchRef) -> dict[str, Head]:
 
 
 def verify_log(session: Session, address: BranchRef) -> Verification:
-    """The session must be a snapshot."""
-    if name := session.value(_MISSHAPEN, read_head(session, address).params()):
+    """Verify a branch, or for main the whole scope, and report the first fault.
+
+    `session` must read from one snapshot, or concurrent writes would look like faults.
+    """
+    if name := session.value(
+        _SELECT_BRANCH_WITH_MALFORMED_ANCESTORS, read_head(session, address).params()
+    ):
         return Verification(False, 0, None, f"branch {excerpt(name)} has no line of ancestors")
-    heads, walked = covered(session, address), Counter[type]()
+    heads, counts = covered(session, address), Counter[type]()
     head = heads.pop(address.branch)
-    if not (found := _verify_branch(session, head, -1, walked)):
+    if not (found := _verify_branch(session, head, -1, counts)):
         return found
     for name, other in heads.items():
-        if not (own := _verify_branch(session, other, other.forked_at, walked)):
+        if not (own := _verify_branch(session, other, other.forked_at, counts)):
             return failing(found, f"branch {excerpt(name)}: {own.problem}")
     faults = [_erasure_faults(session, head), _content_faults(session, head)]
-    faults += [_scope_faults(session, address, head, walked)] if head.branch == 0 else []
+    faults += [_scope_faults(session, address, head, counts)] if head.branch == 0 else []
     if fault := next((fault for each in faults for fault in each), None):
         return failing(found, fault)
     if erasures := erasure.erasures(session, head):
@@ -93,20 +109,22 @@ def verify_log(session: Session, address: BranchRef) -> Verification:
 
 
 def lost_scope(session: Session) -> str | None:
-    lost = session.rows_by_sorting(_NO_SCOPE)
+    """Describe the fault if some commits belong to a scope that has no row, or return None."""
+    lost = session.rows_by_sorting(_SELECT_SCOPE_WITHOUT_NAME)
     return f"scope number {lost[0][0]} has commits, but no name" if lost else None
 
 
-def _verify_branch(session: Session, head: Head, start: int, walked: Counter[type]) -> Verification:
+def _verify_branch(session: Session, head: Head, start: int, counts: Counter[type]) -> Verification:
+    """Verify a branch's commits after `start` and its head, and add its records to `counts`."""
     chain = Chain(next(iter(commits_at(session, head, [start])), None), repeated=True)
     found, last = chain.check(full_records(session, head, start, END_OF_LOG)), chain.last
-    walked += chain.counts
+    counts += chain.counts
     if not found.ok:
         return found
     if (found.commits, found.hash) != (head.seq, head.hash):
         return failing(found, f"the log ends at #{found.commits}, not at its head, #{head.seq}")
-    standing = (last.recorded_at, last.closes) if last else (BEGINNING, None)
-    if standing != (head.recorded_at, head.closed) or chain.reverts > head.has_reverts:
+    expected = (last.recorded_at, last.closes) if last else (BEGINNING, None)
+    if expected != (head.recorded_at, head.closed) or chain.reverts > head.has_reverts:
         return failing(found, "the branch's head is not as its commits left it")
     if not head.vocabulary and declarations.read_declarations(session, head):
         return failing(found, "the branch has no vocabulary, though its commits declare one")
@@ -114,6 +132,7 @@ def _verify_branch(session: Session, head: Head, start: int, walked: Counter[typ
 
 
 def _erasure_faults(session: Session, head: Head) -> Iterator[str]:
+    """Yield a fault if what has been erased differs from what the commits list as erased."""
     for key in erasure.unlisted(session, head)[:1]:
         yield f"content {key[:8]} is gone, and no commit erases it"
     if key := erasure.undone(session, head):
@@ -121,34 +140,41 @@ def _erasure_faults(session: Session, head: Head) -> Iterator[str]:
 
 
 def _content_faults(session: Session, head: Head) -> Iterator[str]:
+    """Yield a fault for each claim with wrong lookup keys, and for content that nothing uses."""
     after = "0" * 32
-    while rows := session.rows(_CLAIM_KEYS, head.params(after=after, page=PAGE)):
+    while rows := session.rows(_SELECT_PAGE_OF_CLAIMS, head.params(after=after, page=PAGE)):
         for after, body, *keys in rows:
-            if not _filed_rightly(body, keys):
+            if not _has_right_keys(body, keys):
                 yield f"the claim of fact {after[:8]} is filed under other keys"
-    for (fact,) in session.rows_by_sorting(_SPARE_CLAIM, head.params()):
+    for (fact,) in session.rows_by_sorting(_SELECT_UNREFERENCED_CLAIM, head.params()):
         yield f"the claim of fact {fact[:8]} has been added; no commit refers to it"
-    # The writer keeps a fact's merged wording, under its claim's salt, before any event shows it.
-    spare = Contents(session, head)
-    spare.load(digests=(key for (key,) in session.rows_by_sorting(_SPARE_CONTENT, head.params())))
-    if salts := {content.salt for content in spare.contents.values()}:
-        rows = session.rows_by_sorting(_SALTS_OF_NO_CLAIM, head.params(salts=array(salts)))
+    # The writer may store a fact's combined wording before any event refers to it. Such content
+    # has the salt of the fact's claim, so only unreferenced content with another salt is a fault.
+    unreferenced = Contents(session, head)
+    unreferenced.load(
+        digests=(
+            key for (key,) in session.rows_by_sorting(_SELECT_UNREFERENCED_CONTENT, head.params())
+        )
+    )
+    if salts := {content.salt for content in unreferenced.contents.values()}:
+        rows = session.rows_by_sorting(_SELECT_SALTS_WITHOUT_CLAIM, head.params(salts=array(salts)))
         salts = {salt for (salt,) in rows}
-    for content in spare.contents.values():
+    for content in unreferenced.contents.values():
         if content.salt in salts or not is_intact(content):
             yield f"content {content.digest[:8]} has been added; no commit refers to it"
 
 
 def _scope_faults(
-    session: Session, address: BranchRef, main: Head, walked: Counter[type]
+    session: Session, address: BranchRef, main: Head, counts: Counter[type]
 ) -> Iterator[str]:
-    for table, kind in _TABLES.items():
+    """Yield faults for log rows outside every branch, for wrong forks, and for moved tags."""
+    for table, kind in _LOG_TABLES.items():
         stored = session.value(
-            f"SELECT count(*) FROM everwas.{table} WHERE {_SCOPE}", main.params()
+            f"SELECT count(*) FROM everwas.{table} WHERE {_IN_SCOPE}", main.params()
         )
-        if stored != walked[kind]:
-            yield f"the scope has {count(stored - walked[kind], table[:-1])} outside its branches"
-    if name := session.value(_MISPLACED, main.params()):
+        if stored != counts[kind]:
+            yield f"the scope has {count(stored - counts[kind], table[:-1])} outside its branches"
+    if name := session.value(_SELECT_BRANCH_WITH_WRONG_FORK, main.params()):
         yield f"branch {excerpt(name)} does not fork where its history does"
     for tag in list_tags(session, main):
         owner = read_head(session, address._replace(branch=tag.branch))
@@ -156,7 +182,7 @@ def _scope_faults(
             yield f"tag {excerpt(tag.name)} has been moved"
 
 
-def _filed_rightly(body: str, keys: list[str]) -> bool:
+def _has_right_keys(body: str, keys: list[str]) -> bool:
     try:
         return list(Identity(**json.loads(body)).keys()) == keys
     except (ValueError, TypeError, AttributeError):

@@ -1,1 +1,1 @@
-"""What callers ask for and get back, with no database behind it."""
+"""The commands that callers send and the results that they get. Nothing here uses a database."""

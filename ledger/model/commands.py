@@ -1,4 +1,4 @@
-"""What callers ask for, checked as far as it can be without the database."""
+"""Commands: the writes that callers ask for, checked as far as is possible without a database."""
 
 import re
 from dataclasses import dataclass, field
@@ -24,12 +24,27 @@ from ..rules.state import Op
 from .identity import Identity
 from .results import Claim
 
+# The operations that only take time away from facts. The others say that their fact is true.
+REMOVING_OPS = ("end", "retract")
+
 _ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
 
 @dataclass
 class CommitMetadata:
-    """What is said about a commit as a whole."""
+    """What a caller says about a commit as a whole.
+
+    Attributes:
+        actor: Who makes the commit.
+        step: The label of the step of work that the commit belongs to.
+        message: The reason for the commit.
+        source: The evidence for the commit, as any JSON value.
+        key: The idempotency key, which makes a repeat of the call return the first call's commit.
+        expect_head: The number that the branch's last commit must have, or else the call is
+            refused.
+        proposed: Whether the commit goes to a proposal, to wait for review.
+        basis: How everwas came to make the commit. `format/basis.py` lists the keys.
+    """
 
     actor: str
     step: str | None = None
@@ -41,12 +56,29 @@ class CommitMetadata:
     basis: dict[str, Any] | None = None
 
     def fingerprint(self) -> str:
+        """Return the text by which an idempotency key recognizes a repeat of this metadata.
+
+        Digests of this text are stored, so its form must never change.
+        """
         return canonical([self.actor, self.step, self.message, self.source, self.basis])
 
 
 @dataclass
 class Command:
-    """One write. `named` is the id, or id prefix, of the fact that the caller pointed at."""
+    """One write that a caller asks for, after its arguments have been checked.
+
+    Most fields are the arguments of `Memory.remember` that have the same names.
+
+    The field names are stored format, because `fingerprint` includes them. Never rename one, and
+    give a new one the default None. Otherwise a repeat of a call under a stored idempotency key
+    would be refused as a different call.
+
+    Attributes:
+        named: The id, or id prefix, of the existing fact that the caller pointed at.
+        wording: The `type`, `confidence` and `metadata` that were given.
+        basis: The `quote` that supports the write, or the rule by which it was `inferred`.
+        unchanged_since: Refuse the write if one of its slots has an event after this commit.
+    """
 
     op: Op
     actor: str
@@ -59,15 +91,20 @@ class Command:
     valid_from: datetime | None = None
     valid_to: datetime | None = None
     ttl: timedelta | None = None
-    wording: dict[str, Any] = field(default_factory=dict)  # Type, confidence and metadata.
+    wording: dict[str, Any] = field(default_factory=dict)
     said_at: datetime | None = None
     message: str | None = None
     source: Any = None
-    basis: dict[str, Any] | None = None  # The `quote` that supports it, or how it was `inferred`.
-    unchanged_since: int | None = None  # The commit after which its slots must have no event.
+    basis: dict[str, Any] | None = None
+    unchanged_since: int | None = None
+
+    @property
+    def removes_time(self) -> bool:
+        """Whether the write says that a fact is not true, rather than that it is."""
+        return self.op in REMOVING_OPS
 
     def identity(self, named: Identity | None = None) -> Identity:
-        """The claim that is written. What is left out is taken from the `named` fact."""
+        """Return the identity of the written fact, with missing parts taken from `named`."""
         named = named or Identity()
         subject, predicate = self.subject or named.subject, self.predicate or named.predicate
         if self.object is not None:
@@ -77,13 +114,19 @@ class Command:
         return Identity(subject, predicate, named.object, named.text)
 
     def given_wording(self) -> dict[str, Any]:
-        """The wording fields that are given. Without an object, the text is identity instead."""
+        """Return the wording fields that the caller gave.
+
+        The text counts as wording only if there is an object. Otherwise it is part of the identity.
+        """
         worded = self.text is not None and self.object is not None
-        gives = worded and self.op not in ("end", "retract")
+        gives = worded and not self.removes_time
         return {"text": self.text, **self.wording} if gives else self.wording
 
     def dates(self, recorded_at: datetime) -> tuple[datetime, datetime | None]:
-        """`said_at` and `valid_to`, now that the time of the commit is known."""
+        """Return `said_at` and `valid_to` for a commit that is stored at `recorded_at`.
+
+        Raises `InvalidInput` if `said_at` is in the future, or if the period would be empty.
+        """
         said_at = self.said_at or recorded_at
         if said_at - recorded_at > MAX_SKEW:
             raise InvalidInput(
@@ -106,7 +149,11 @@ class Command:
         return said_at, end
 
     def fingerprint(self) -> str:
-        """The same for a request that is sent again, whenever that is."""
+        """Return the text by which an idempotency key recognizes a repeat of this command.
+
+        It does not depend on when the command is sent. Digests of it are stored, so its form must
+        never change.
+        """
         given = {name: value for name, value in vars(self).items() if value is not None}
         given.pop("unchanged_since", None)
         for name, value in given.items():
@@ -126,6 +173,7 @@ def make_commit_metadata(
     key: object = None,
     expect_head: object = None,
 ) -> CommitMetadata:
+    """Check the arguments that apply to a whole commit. `actor` must be checked already."""
     return CommitMetadata(
         actor,
         None if step is None else check_name(step, "step"),
@@ -137,7 +185,7 @@ def make_commit_metadata(
 
 
 def make_command(op: Op, actor: str, calendar: Calendar, arguments: dict[str, Any]) -> Command:
-    """Check the arguments of a write. One that is None counts as left out."""
+    """Check the arguments of a write, and build its command. None counts as left out."""
     checked: dict[str, Any] = {}
     wording: dict[str, Any] = {}
     for name, value in arguments.items():
@@ -157,13 +205,13 @@ def make_command(op: Op, actor: str, calendar: Calendar, arguments: dict[str, An
             case "valid_to" if isinstance(value, str) and value.strip().lower() == "forever":
                 checked[name] = FOREVER
             case "at" | "valid_from" | "valid_to" | "said_at":
-                checked["valid_from" if name == "at" else name] = _moment(calendar, value, name)
+                checked["valid_from" if name == "at" else name] = _read_time(calendar, value, name)
             case "ttl":
                 checked[name] = read_duration(value, name)
             case "type":
                 wording[name] = check_words(value, name)
             case "confidence":
-                wording[name] = _confidence(value)
+                wording[name] = _check_confidence(value)
             case "metadata":
                 wording[name] = check_mapping(value, name)
             case "message":
@@ -175,12 +223,12 @@ def make_command(op: Op, actor: str, calendar: Calendar, arguments: dict[str, An
             case _:
                 raise InvalidInput(f"{op} has no argument {excerpt(name)}")
     command = Command(op, actor, wording=wording, **checked)
-    _check_whole(command)
+    _check_combination(command)
     return command
 
 
 def fact_reference(fact: object) -> str:
-    """The id or id prefix that `fact` stands for."""
+    """Return the id or id prefix that `fact`, which is a claim or a string, stands for."""
     if isinstance(fact, Claim):
         return fact.id
     prefix = check_string(fact, "fact").strip().lower().replace("-", "")
@@ -189,24 +237,25 @@ def fact_reference(fact: object) -> str:
     return prefix
 
 
-def _moment(calendar: Calendar, value: object, name: str) -> datetime:
+def _read_time(calendar: Calendar, value: object, name: str) -> datetime:
     moment = calendar.read(value, name)
     if moment == FOREVER and name != "valid_to":
         raise InvalidInput(f"{name}: must be before the end of time")
     return moment
 
 
-def _confidence(value: object) -> float:
+def _check_confidence(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
         raise InvalidInput(f"confidence: expected a number from 0 to 1, got {excerpt(value)}")
     return float(value)
 
 
-def _check_whole(command: Command) -> None:
+def _check_combination(command: Command) -> None:
+    """Raise `InvalidInput` if the arguments, each valid alone, do not suit the operation."""
     op, claim = command.op, command.identity()
     if command.ttl and command.valid_to:
         raise InvalidInput("ttl: give either ttl or valid_to, not both")
-    if op in ("end", "retract"):
+    if command.removes_time:
         if command.named and claim.body():
             raise InvalidInput(f"{op}: give either a fact or a claim, not both")
         if not command.named and claim.whole_slot and not claim.shares_slot:

@@ -1,4 +1,4 @@
-"""Conversations: reading them as given, and keeping them word for word, a fact for each message."""
+"""Conversations: checking chat messages, and storing them word for word as one fact each."""
 
 import hashlib
 import re
@@ -12,21 +12,34 @@ from ..base.validation import check_json, check_mapping, check_string, check_wor
 from ..errors import InvalidInput
 from ..limits import MAX_SOURCE_CHARS
 from .english.durations import passing_state
+from .identity import Identity
 from .ids import new_id
 from .results import Claim
 
 Messages = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
-ASSISTANTS = ("assistant", "ai", "model", "bot", "gpt", "chatgpt", "bard", "bing")  # As roles.
+# The roles under which chat formats file a model's own messages.
+ASSISTANTS = ("assistant", "ai", "model", "bot", "gpt", "chatgpt", "bard", "bing")
+# The headings of the text that `Memory.context` builds for a prompt.
 CONTEXT_HEADINGS = ("Profile", "Relevant", "Related", "No longer true, or not yet")
-_RECALLED = re.compile(
+# One fact in that text, with the heading before it if there is one.
+_CONTEXT_LINE = re.compile(
     rf"(?:\b(?:{'|'.join(CONTEXT_HEADINGS)}):\s*\n)?"
     r"[ \t]{0,8}- \[[0-9a-f]{8}\] [^\n]*\n?"
 )
 
 
 class Turn(NamedTuple):
-    """A message with some text. `number` counts all the conversation's messages from 1."""
+    """One chat message that has some text.
+
+    Attributes:
+        number: The message's position in its conversation, from 1. Messages without text count too.
+        role: The role, such as `user` or `assistant`.
+        speaker: The message's `name`, or else its role.
+        text: The text of all the message's parts.
+        metadata: The conversation's metadata, updated with the message's own.
+        said_at: When the message was sent, if that is known.
+    """
 
     number: int
     role: str
@@ -37,24 +50,38 @@ class Turn(NamedTuple):
 
     @property
     def instructs(self) -> bool:
+        """Whether the message is an instruction to a model, such as a system prompt."""
         return self.role.lower() in ("system", "developer")
 
     def less_recalled(self) -> "Turn":
-        """Without the lines that `context` wrote, which would only be the memory's own echo."""
+        """Return the message without the lines that `Memory.context` put into it.
+
+        Those lines came from the memory, so extracting facts from them would only store an echo.
+        """
         if "- [" not in self.text:
             return self
-        text = _RECALLED.sub(lambda m: "" if m[0].rstrip(" \t\r\n")[-1] == ")" else m[0], self.text)
+        text = _CONTEXT_LINE.sub(
+            lambda m: "" if m[0].rstrip(" \t\r\n")[-1] == ")" else m[0], self.text
+        )
         return self._replace(text=text.strip())
 
 
-def is_message(claim: Claim) -> bool:
-    """A message's subject is its speaker, and its object is its place in its conversation."""
-    place = claim.object
-    shaped = isinstance(place, dict) and place.keys() == {"conversation", "turn", "role"}
+def is_message(claim: Claim | Identity) -> bool:
+    """Return whether `claim` is a chat message that `verbatim` stored.
+
+    Such a fact has the speaker as its subject, no predicate, and its position in the conversation
+    as its object.
+    """
+    position = claim.object
+    shaped = isinstance(position, dict) and position.keys() == {"conversation", "turn", "role"}
     return shaped and claim.predicate is None and claim.subject is not None
 
 
 def read_turns(messages: object, metadata: object, calendar: Calendar) -> list[Turn]:
+    """Check a string, a message or a list of messages, and return the messages that have text.
+
+    `metadata` applies to every message. Raises `InvalidInput` if no message has any text.
+    """
     if isinstance(messages, str):
         messages = {"role": "user", "content": check_json(messages, "messages")}
     listed = check_json([messages] if isinstance(messages, Mapping) else messages, "messages")
@@ -80,19 +107,27 @@ def read_turns(messages: object, metadata: object, calendar: Calendar) -> list[T
 
 
 def conversation_id(key: str | None) -> str:
-    """A random id, or the one that `key` always gives. That one confirms a guess at `key`."""
+    """Return a random id, or with an idempotency `key` the id that this key always gives.
+
+    The second kind is an unsalted hash, so someone who sees it can confirm a guess at the key.
+    """
     return (hashlib.sha256(key.encode()).hexdigest() if key else new_id())[:32]
 
 
 def verbatim(
     turns: Iterable[Turn], conversation: str, said_at: datetime | None = None
 ) -> list[dict[str, Any]]:
-    """The arguments of a `remember` for each turn. `said_at` is for those with no time, or now."""
+    """Return the arguments of one `remember` for each message, to store it word for word.
+
+    A user's message that states a temporary state and its length gets that length as its `ttl`. The
+    length counts from the message's own time, or else from `said_at`, or else from now.
+    """
     writes: list[dict[str, Any]] = []
     for turn in turns:
         ttl, start = None, turn.said_at or said_at or datetime.now(UTC)
         if turn.role == "user" and (passing := passing_state(turn.text)):
-            with suppress(ValueError, OverflowError):  # The write refuses such a time by name.
+            # A time that is out of range is left for the write to refuse, with a clearer error.
+            with suppress(ValueError, OverflowError):
                 ttl = passing.length.after(start) - start
         writes.append(
             {
@@ -109,7 +144,8 @@ def verbatim(
 
 
 def text_of(content: Any, field: str) -> str:
-    if isinstance(content, list):  # Parts, of which images and the like stay in the source.
+    """Return the text of a message's `content`, which is a string, a list of parts, or None."""
+    if isinstance(content, list):  # Parts without text, such as images, stay only in the source.
         texts = (part.get("text") if isinstance(part, dict) else part for part in content)
         return "\n".join(check_string(t, field, MAX_SOURCE_CHARS) for t in texts if t is not None)
     return "" if content is None else check_string(content, field, MAX_SOURCE_CHARS)

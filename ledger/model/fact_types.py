@@ -13,12 +13,18 @@ from ..errors import InvalidInput
 
 @dataclass(frozen=True)
 class Aging:
-    """`lifetime` is the `ttl` of a write that gives no end. None is never."""
+    """How the facts of one type age.
+
+    Attributes:
+        lifetime: The `ttl` of a write that gives no end, or None if such a fact never expires.
+        half_life: The age at which a fact counts as half as fresh, or None if it never goes stale.
+    """
 
     lifetime: timedelta | None = None
     half_life: timedelta | None = None
 
     def freshness(self, age: timedelta) -> float:
+        """Return a weight that starts at 1 and halves with each `half_life` of `age`."""
         return 0.5 ** max(0.0, age / self.half_life) if self.half_life else 1.0
 
 
@@ -34,7 +40,7 @@ _DEFAULTS: Types = {
 
 
 def read_types(changes: Mapping[str, Mapping[str, Any]]) -> Types:
-    """The built-in types, with `changes` made to them or added as new ones."""
+    """Return the built-in types with `changes` applied. An unknown name adds a new type."""
     types = dict(_DEFAULTS)
     for given_name, given in changes.items():
         name = check_words(given_name, "types")

@@ -4,10 +4,10 @@ import os
 
 
 def new_id() -> str:
-    """128 random bits, for an id or a salt."""
+    """Return 128 random bits in hexadecimal, for an id or a salt."""
     return os.urandom(16).hex()
 
 
 def is_id(key: str) -> bool:
-    """Whether it is the id of a fact, rather than a digest."""
+    """Return whether `key` is the id of a fact, rather than a digest, which is twice as long."""
     return len(key) == 32

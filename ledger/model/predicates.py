@@ -112,9 +112,8 @@ class Vocabulary:
             raise InvalidInput(
                 f"exclusive: {excerpt(declared.name)} is declared to have many values"
             )
-        gives = command.op not in ("end", "retract")
         subject = command.subject or (named and named.subject)
-        exclusive = bool(gives and subject and declared.exclusive)
+        exclusive = bool(subject and declared.exclusive and not command.removes_time)
         return replace(command, predicate=declared.name, exclusive=exclusive)
 
     def as_said(self, command: Command, named: Identity | None) -> dict[str, Any] | None:
@@ -132,7 +131,7 @@ class Vocabulary:
             return (
                 None if same else {"predicate": command.predicate, "exclusive": command.exclusive}
             )
-        inherits = not command.exclusive and command.op not in ("end", "retract")
+        inherits = not command.exclusive and not command.removes_time
         # The id that a caller holds may be that of the fact under its earlier spelling.
         earlier = named.predicate if named.predicate != declared.name else None
         return {

@@ -1,4 +1,8 @@
-"""How claims and periods are put into words for a terminal, a note or a model."""
+"""Putting claims, periods and commits into words for a terminal, a note or a model.
+
+The Git export has its own frozen wording, in `projections/git/format/wording.py`, so this module
+can be reworded without making old exports fail verification.
+"""
 
 import json
 from collections.abc import Sequence
@@ -12,15 +16,17 @@ from .results import Claim, Commit, Period, triple_text
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as `1 fact` or `1,200 facts`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def clip(text: str, limit: int) -> str:
+    """Cut `text` to at most `limit` characters, ending in an ellipsis if anything was cut."""
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
 def object_text(value: Any) -> str:
-    """An object as written, with quotes only on a string that would pass for something else."""
+    """Return an object as text. A string is quoted only if it could be taken for something else."""
     if isinstance(value, str) and value and value == value.strip() and value[0] != "“":
         try:
             json.loads(value)
@@ -30,31 +36,34 @@ def object_text(value: Any) -> str:
 
 
 def own_text(claim: Claim) -> str | None:
-    """The text of a claim, unless it was only made from its triple."""
-    made = triple_text(claim.subject, claim.predicate, claim.object)
-    return None if claim.text == made else claim.text
+    """Return the text of a claim, or None if the text was only generated from its triple."""
+    generated = triple_text(claim.subject, claim.predicate, claim.object)
+    return None if claim.text == generated else claim.text
 
 
 def said_in_words(claim: Claim) -> bool:
-    """Whether its text, not its object, is what it says."""
+    """Return whether a claim's content is its text, rather than its object."""
     return claim.object is None or is_message(claim)
 
 
 def line_text(claim: Claim) -> str:
-    """The text, with its subject in front unless it names that itself."""
+    """Return a claim's text, with the subject in front unless the text already names it."""
     unnamed = claim.subject and (is_message(claim) or claim.subject not in claim.text)
     return f"{claim.subject}: {claim.text}" if unnamed else claim.text
 
 
 def value_text(claim: Claim) -> str:
-    """What sets a claim apart within its slot."""
+    """Return what sets a claim apart within its slot: its object, or its text in quotes."""
     if claim.erased:
         return claim.text
     return f"“{claim.text}”" if said_in_words(claim) else object_text(claim.object)
 
 
 def arrow(claim: Claim, value: str | None = None) -> str:
-    """`Alice --MANAGES--> Dana`, with as much of that as the claim has."""
+    """Return a claim as `Alice --MANAGES--> Dana`, leaving out the parts that it lacks.
+
+    `value`, if given, is shown in place of the claim's own value.
+    """
     if is_message(claim):
         return f"{claim.subject} said {value or value_text(claim)}"
     link = f"--{claim.predicate}-->" if claim.predicate else "-->" if claim.subject else None
@@ -62,42 +71,41 @@ def arrow(claim: Claim, value: str | None = None) -> str:
 
 
 def one_line(claim: Claim) -> str:
-    """A claim, cut short, for a note or an error."""
+    """Return a claim on one short line, for a note or an error message."""
     return clip(" ".join(arrow(claim).split()), 80)
 
 
 def details(claim: Claim) -> list[str]:
+    """Return a phrase for each of the type, confidence and metadata that a claim has."""
     given = {"type": claim.type, "confidence": claim.confidence, "metadata": claim.metadata or None}
     return [f"{name} {as_text(value)}" for name, value in given.items() if value is not None]
 
 
 def period_text(period: Period) -> str:
+    """Return a period in words, such as `from 2024-01-01 to 2024-06-01`."""
     start, end = period
     if start and end:
         return f"from {format_short(start)} to {format_short(end)}"
-    return (
-        f"from {format_short(start)}"
-        if start
-        else f"until {format_short(end)}"
-        if end
-        else "at all times"
-    )
+    if start:
+        return f"from {format_short(start)}"
+    return f"until {format_short(end)}" if end else "at all times"
 
 
 def periods_text(periods: Sequence[Period], most: int = 3) -> str:
-    """The latest few periods, and how many came before them."""
+    """Return the latest `most` periods in words, and say how many came before them."""
     shown = ", ".join(map(period_text, periods[-most:]))
     earlier = len(periods) - most
     return f"{shown} (and {count(earlier, 'earlier period')})" if earlier > 0 else shown
 
 
 def erased_text(ids: Sequence[str]) -> str:
+    """Say how many facts and how many other texts an erasure's `ids` stand for."""
     claims = sum(map(is_id, ids))
     return f"{count(claims, 'fact')} and {count(len(ids) - claims, 'other text')}"
 
 
 def act(commit: Commit) -> str | None:
-    """What a commit does to other commits, such as `reverts #4, #7..#9`."""
+    """Say what a commit does besides its writes, such as `reverts #4, #7..#9`, or return None."""
     runs: list[list[int]] = []
     for seq in commit.reverts:
         if runs and runs[-1][-1] == seq - 1:

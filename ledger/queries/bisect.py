@@ -1,4 +1,4 @@
-"""Finding the commit at which something began."""
+"""Bisect: finding the commit at which a fact began to hold, or a test began to fail."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -15,7 +15,12 @@ from .blame import events_of
 def first_holding(
     session: Session, head: Head, prefix: str, start: int, end: int, valid_at: datetime | None
 ) -> int:
-    """A fact may come and go, so this reads its events instead of halving."""
+    """Return the first commit in `(start, end]` at which a fact began to hold.
+
+    The fact is the one whose id starts with `prefix`. It must hold at `valid_at`, or without that
+    at any time. A fact may come and go, so this reads its events in order instead of doing a binary
+    search. Raises `NotFound` if there is no such commit.
+    """
     fact = Contents(session, head).find(prefix).fact
     spans: Spans = []
     held = False
@@ -29,6 +34,10 @@ def first_holding(
 
 
 def first_failing(passes: Callable[[int], object], good: int, bad: int) -> int:
+    """Find by binary search a commit that fails the test `passes` while its parent passes.
+
+    Raises `InvalidInput` unless commit `good` passes and commit `bad` fails.
+    """
     if passes(bad):
         raise InvalidInput(f"the test passes at the end, #{bad}, so there is nothing to find")
     if not passes(good):

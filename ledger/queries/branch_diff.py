@@ -1,4 +1,4 @@
-"""The diff between places on two branches, from what each has done since they parted."""
+"""The diff between positions on two branches, from what each has done since they forked."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,12 +13,18 @@ from .points import Position
 
 
 def compare(session: Session, start: Position, end: Position) -> Diff:
+    """Return the changes that lead from `start` to `end`, which may be on different branches.
+
+    The result undoes what only `start` has, then applies what only `end` has. Changes that both
+    sides made cancel out.
+    """
     fork = min(start.seq, end.seq, start.head.shared_with(end.head))
     ahead = diff(session, end.head, fork, end.seq)
     if fork == start.seq:
         return ahead
     behind = diff(session, start.head, fork, start.seq)
 
+    # Add up the time that each fact gains and loses on the way back to the fork and on to the end.
     nets: dict[str, Net] = defaultdict(Net)
     undone = [_opposite(change) for change in reversed(behind.changes)]
     for change in (*undone, *ahead.changes):
@@ -26,10 +32,11 @@ def compare(session: Session, start: Position, end: Position) -> Diff:
         (net.lose if change.kind == "invalidated" else net.gain)(spans_of(change.periods))
     both = {c.fact_id for c in undone} & {c.fact_id for c in ahead.changes}
     reworded = {c.fact_id for c in undone if c.previous or not c.periods}
-    was = _claims(session, start, both | reworded)
-    now = _claims(session, end, both | reworded)
+    was = _claims_by_id(session, start, both | reworded)
+    now = _claims_by_id(session, end, both | reworded)
 
-    changes = [*reversed(list(_lasting(ahead.changes, nets))), *_lasting(undone, nets)]
+    changes = [*reversed(list(_net_changes(ahead.changes, nets))), *_net_changes(undone, nets)]
+    # A fact whose periods are the same on both sides may still have been reconfirmed or reworded.
     shown = {change.fact_id for change in changes}
     for change in (*reversed(ahead.changes), *undone):
         fact = change.fact_id
@@ -52,13 +59,17 @@ def compare(session: Session, start: Position, end: Position) -> Diff:
 
 
 def _opposite(change: Change) -> Change:
+    """Return the change that undoes `change`, marked as made only on the starting side."""
     kind = "created" if change.kind == "invalidated" else "invalidated"
     kind = kind if change.periods else "reconfirmed"
     return replace(change, kind=kind, by=None, retroactive=False, only_at_start=True)
 
 
-def _lasting(changes: list[Change], nets: dict[str, Net]) -> Iterator[Change]:
-    """Newest first, cut down to the time that is still to be accounted for in `nets`."""
+def _net_changes(changes: list[Change], nets: dict[str, Net]) -> Iterator[Change]:
+    """Yield `changes` newest first, each cut down to the time that `nets` still has for it.
+
+    The time that is yielded is removed from `nets`, so that no time is reported twice.
+    """
     for change in reversed(changes):
         net = nets[change.fact_id]
         left: Spans = net.lost if change.kind == "invalidated" else net.gained
@@ -66,5 +77,7 @@ def _lasting(changes: list[Change], nets: dict[str, Net]) -> Iterator[Change]:
             yield replace(change, periods=periods_of(spans))
 
 
-def _claims(session: Session, place: Position, facts: set[str]) -> dict[str, Claim]:
-    return {claim.id: claim for claim in claims_at(session, place.head, list(facts), place.seq)}
+def _claims_by_id(session: Session, position: Position, facts: set[str]) -> dict[str, Claim]:
+    return {
+        claim.id: claim for claim in claims_at(session, position.head, list(facts), position.seq)
+    }

@@ -1,0 +1,65 @@
+"""The keys of a `basis`, which is the JSON object that records how a commit or a write came about.
+
+The keys are stored format, so never rename one. A new key needs a decision in each function here:
+what type it has, and whether it can repeat what somebody said, which an erasure must then find.
+
+- A declaration has `declares`, with the fields of a `Predicate`.
+- An import has `store`, the name of its source. Its first commit also has `cannot_tell`, which
+  lists what that source keeps no record of.
+- A conversation that waits for extraction has the caller's `metadata`, `assistant` and `said_at`
+  where they were given, and the `messages` if the commit's source is something else.
+- An extraction has `extracts`, the number of the conversation's commit, with the `model`, its
+  `replies`, and the items that were `rejected`.
+- A single write may have the `quote` that supports it with the `model` that chose the quote, and
+  the rule by which it was `inferred`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import InvalidInput
+from ..model.predicates import check_predicate
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _is_declaration(value: Any) -> bool:
+    try:
+        given = value["name"], value["exclusive"], value["aliases"], value["description"]
+        return vars(check_predicate(*given)) == value
+    except (InvalidInput, KeyError, TypeError):
+        return False
+
+
+_CHECKS: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(("quote", "model", "inferred", "store", "said_at"), _is_text),
+    "cannot_tell": lambda value: isinstance(value, list) and all(map(_is_text, value)),
+    "extracts": lambda value: type(value) is int,
+    "declares": _is_declaration,
+}
+_BOOKKEEPING_KEYS = {"declares", "store", "cannot_tell", "inferred"}
+
+
+def is_basis(value: dict[str, Any]) -> bool:
+    """Return whether each key of `value` that readers rely on has the type that they expect."""
+    return all(_CHECKS[name](value[name]) for name in value.keys() & _CHECKS)
+
+
+def is_bookkeeping(basis: dict[str, Any]) -> bool:
+    """Return whether `basis` repeats nothing of any fact or source, and so may outlive them."""
+    return basis.keys() <= _BOOKKEEPING_KEYS
+
+
+def said_in_basis(basis: dict[str, Any], said_in_messages: Callable[[Any], Any]) -> list[Any]:
+    """Return the parts of `basis` that a person or a model said, for an erasure to search.
+
+    `said_in_messages` picks such parts out of a list of chat messages.
+    """
+    declared = [*basis.get("declares", {}).values()]
+    rejected = [each.get("item") for each in basis.get("rejected", ())]
+    reasons = [each.get("reason") for each in basis.get("rejected", ())]
+    given = [basis.get(name) for name in ("quote", "replies", "metadata")]
+    said = [*declared, *rejected, *reasons, *given, said_in_messages(basis.get("messages"))]
+    return [part for part in said if not isinstance(part, bool)]
