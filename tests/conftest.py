@@ -22,6 +22,7 @@ from everwas.api.bootstrap.settings import Settings
 from everwas.api.cli.main import run
 from everwas.migrations import schema
 
+pytest.register_assert_rewrite("folding", "random_histories", "random_teamwork")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

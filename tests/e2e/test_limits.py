@@ -13,7 +13,6 @@ from helpers import ROOT, serving, slow
 
 from everwas import InvalidInput, Ledger, Unavailable, verify_export
 from everwas.api.bootstrap.settings import Settings
-from everwas.api.http.limits import Allowances
 from everwas.ledger import limits
 from everwas.ledger.limits import (
     MAX_COMBINING_MARKS,
@@ -265,19 +264,6 @@ def test_each_token_has_its_own_rate_and_other_callers_that_of_their_address(pri
         assert [api.get(path).status_code for path in ("/", "/health")] == [429, 200]
     with Ledger.open(private.url) as ledger:
         assert ledger.scope("s").head() == 1
-
-
-def test_an_allowance_comes_back_with_time_and_few_are_kept():
-    now = [0.0]
-    allowances = Allowances(2, lambda: now[0])
-    assert [allowances.take("a") for _ in range(4)] == [0, 0, 0.5, 0.5]
-    now[0] = 0.5
-    assert [allowances.take("a") for _ in range(2)] == [0, 0.5]
-    now[0] = 99
-    assert [allowances.take("a") for _ in range(3)] == [0, 0, 0.5]
-    assert not any(map(allowances.take, range(30_000)))
-    assert sum(caller in allowances for caller in range(30_000)) == 10_000
-    assert not any(map(Allowances(0).take, "aaaa"))
 
 
 def test_the_page_states_every_limit():

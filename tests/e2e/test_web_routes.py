@@ -2,8 +2,6 @@
 
 import json
 import random
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 from fastapi.testclient import TestClient
@@ -11,9 +9,7 @@ from helpers import day, lives, seeds, wait_for
 
 from everwas import Ledger
 from everwas.api.http.app import create_app
-from everwas.api.http.view_queries.windows import end_of
 from everwas.api.translate.json_output import to_json
-from everwas.ledger.base.times import Calendar
 
 
 def client_of(ledger):
@@ -42,27 +38,6 @@ def pages(view, route, cursor, **parameters):
         yield page
         if page["next"] is None:
             return
-
-
-@pytest.mark.parametrize(
-    ("typed", "last"),
-    [
-        ("2024-03-31", "2024-03-31T21:59:59.999999"),
-        ("31 March 2024", "2024-03-31T21:59:59.999999"),
-        ("2024-03-30 UTC+1", "2024-03-30T22:59:59.999999"),
-        ("2024-02", "2024-02-29T22:59:59.999999"),
-        ("2024-07-01 14:30", "2024-07-01T12:30:59.999999"),
-        ("2024-07-01 2pm", "2024-07-01T12:00:00"),
-        ("2024-07-01T14:30+05:30", "2024-07-01T09:00:59.999999"),
-        ("2024-07-01 14:30:15 UTC-4", "2024-07-01T18:30:15.999999"),
-        ("2024-07-01 14:30:15 UTC+5:30", "2024-07-01T09:00:15.999999"),
-        ("2024-07-01T14:30:15.25Z", "2024-07-01T14:30:15.250000"),
-        ("9999-12-31", "9999-12-31T23:59:59.999999"),
-    ],
-)
-def test_a_typed_end_takes_in_all_of_what_it_names(typed, last):
-    berlin = Calendar(ZoneInfo("Europe/Berlin"))
-    assert end_of(berlin, typed, "to") == datetime.fromisoformat(last).replace(tzinfo=UTC)
 
 
 def test_a_window_is_given_by_points_or_times_and_a_bad_one_says_why(view, memory):

@@ -1,7 +1,13 @@
-"""How `format1/` was made, once, by release 38d1992. It stands for what users have stored.
+"""The record of how release 38d1992 made `format1/`, which stands for what users have stored.
 
-Never make it again. With that release first on the path, and an empty `EVERWAS_HOME`, the command
-was `python -m golden.make`, in `tests/`. A later format gets a folder of its own.
+This script ran once, against that release, and imports the release's modules, so it does not run
+against today's code. Never replace the sample: a later format gets a folder of its own.
+
+To see the script run, check out 38d1992 into a folder named `everwas`, and copy this folder, less
+`format1/`, into the `tests/` there. In the copy of `answers.py`, import `to_json` from
+`everwas.api.jsonable`. Then run this in that `tests/`:
+
+    PYTHONPATH=../.. EVERWAS_HOME=$(mktemp -d) python -m golden.make
 """
 
 import gzip

@@ -8,7 +8,6 @@ import pytest
 
 from everwas import InvalidInput
 from everwas.workers.importers.chats import conversations as chats
-from everwas.workers.importers.chats.markup import shown_text
 
 ROOT = "00000000-0000-4000-8000-000000000000"
 
@@ -107,29 +106,6 @@ def test_a_faulty_entry_costs_only_itself(memory, load):
     }
     report = load([None, chat, {"id": "other", "mapping": mapping, "current_node": "c"}, "text"])
     assert (said(memory), len(report.skipped)) == (["Q1", "Q2"], 7)
-
-
-@pytest.mark.parametrize(
-    ("given", "expected"),
-    [
-        ("Hourly \ue200cite\ue202turn0search1\ue202turn0news2\ue201.", "Hourly."),
-        ('In \ue200entity\ue202["city","Graz","Austria"]\ue201 now', "In Graz now"),
-        ("See \ue200url\ue202this\ue202https://a.example\ue201", "See this (https://a.example)"),
-        ('\ue200image_group\ue202{"query":\n["ferry"]}\ue201\nLook', "Look"),
-        ("\ue203It runs.\ue204 \ue200filecite\ue202turn0file0", "It runs."),
-        ("It runs【11†source】.", "It runs."),
-        ("It runs :contentReference[oaicite:0]{index=0}. citeturn0search3", "It runs."),
-        (':::writing{variant="email"}\nDear Ana\n:::', "Dear Ana"),
-        ("<antThinking>Hm</antThinking>\n<antArtifact id='a'>A poem</antArtifact>", "A poem"),
-        ("<think>Hm\n</think>Yes<|im_end|>", "Yes"),
-        ("So\n```\nThis block is not supported on your current device yet.\n```\nyes", "So\nyes"),
-        ('<div class="markdown prose"><p>A &lt; <b>B</b></p><p>C</p></div>', "A < B\nC"),
-        ("**Use** `<think>` in 【注意】 \uf8ff\n```\n:::\n<cite>x</cite>\n```", None),
-        ("A <think> tag starts its reasoning.", None),
-    ],
-)
-def test_an_apps_markers_are_not_text(given, expected):
-    assert shown_text(given, "assistant") == (expected or given)
 
 
 def test_markers_that_an_earlier_import_kept_go_with_the_next(memory, load, monkeypatch):

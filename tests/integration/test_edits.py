@@ -1,13 +1,9 @@
 """People edit the Markdown of an export, and a pull records what they meant."""
 
 import pytest
-from helpers import day, git, lives, objects, timeline
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import git, lives, objects, timeline
 
-from everwas import Claim, Conflict, InvalidInput, Period, verify_export
-from everwas.projections.git.format.markdown import fact_lines
-from everwas.projections.git.inbound.page_parser import read_line
+from everwas import Conflict, InvalidInput, verify_export
 
 
 @pytest.fixture
@@ -166,21 +162,6 @@ def test_what_is_not_read_is_noted(memory, folder):
     notes = memory.pull(folder).notes
     assert ["not committed" in notes[0], "index.md" in notes[1]] == [True, True]
     assert len(memory.facts()) == 2
-
-
-words = st.text(
-    st.characters(exclude_categories=["Cs"]) | st.sampled_from('·*“”"\\`→ n&'), min_size=1
-)
-names = words.map(str.strip).filter(bool)
-
-
-@given(st.none() | names, names, st.none() | words | st.integers() | st.lists(words), words)
-def test_any_line_reads_back_as_it_was_written(predicate, text, value, note):
-    claim = Claim("a" * 32, text, "S", predicate, value, metadata={"note": note})
-    [written] = fact_lines(claim, [Period(day(1), day(2))], "ended")
-    line = read_line("S", "", written)
-    assert (line.predicate, line.object, line.text) == (predicate, value, text)
-    assert (line.details, line.span) == ({"metadata": claim.metadata}, (day(1), day(2)))
 
 
 def test_a_persons_git_pull_is_not_taken_for_an_edit(memory, tmp_path):

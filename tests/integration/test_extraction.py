@@ -1,37 +1,20 @@
 """Conversations become facts, through a local stand-in for the chat model."""
 
-import json
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from helpers import day, lives, objects, wait_for
+from model_replies import GOOD, JUNE, about, item
 
 from everwas import Conflict, InvalidInput, Ledger, Unavailable
-
-JUNE = datetime(2021, 6, 10, 15, 30, tzinfo=UTC)
 
 
 @pytest.fixture
 def ledger(private, hosted):
     with Ledger.open(private.url, extractor="small") as opened:
         yield opened
-
-
-def item(quote, value=None, op="new", predicate="LIVES_IN", subject="Ana", **more):
-    claim = {"subject": subject, "predicate": predicate, "object": value}
-    return {"op": op, "quote": quote, "type": "profile_fact", "confidence": 0.9} | claim | more
-
-
-def about(known, *arguments, **more):
-    """A reply that names the shown fact whose object is `known`."""
-
-    def reply(question):
-        [label] = [fact["fact"] for fact in question["known"] if fact.get("object") == known]
-        return [item(*arguments, fact=label, **more)]
-
-    return reply
 
 
 def test_a_conversation_is_one_commit_and_blame_shows_the_words(
@@ -150,9 +133,6 @@ def test_with_no_model_a_plain_passing_state_expires(private, text, hours):
     done = memory.add(text, said_at=JUNE)
     assert "verbatim" in done.notes[0]
     assert done.fact.periods == [(JUNE, hours and JUNE + timedelta(hours=hours))]
-
-
-GOOD = json.dumps({"items": [item("lives in Ghent", "Ghent")]})
 
 
 @pytest.mark.parametrize(

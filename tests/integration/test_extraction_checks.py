@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 from helpers import day, lives, objects
-from test_extraction import GOOD, JUNE, about, item
+from model_replies import GOOD, JUNE, about, item
 
 from everwas import Ledger, Unavailable
 

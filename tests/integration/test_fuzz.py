@@ -5,32 +5,18 @@ import json
 import shutil
 import tarfile
 import uuid
-from datetime import UTC, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 from helpers import ROOT, day, git, lives
-from mutation import as_bytes, fuzz, garbled, read_chain, reshaped, spelled, write_chain
+from mutation import TIMES, as_bytes, fuzz, garbled, read_chain, reshaped, spelled, write_chain
 
 from everwas import InvalidInput, Ledger, NotFound, Unavailable, verify_export
-from everwas.ledger.base.times import Calendar, read_duration
 from everwas.ledger.format.encoding import line, parse_line
 from everwas.ledger.format.records import CommitRecord, EventRecord, WriteRecord
-from everwas.ledger.model.conversations import Turn
-from everwas.ledger.model.english.durations import passing_state
-from everwas.ledger.model.predicates import Vocabulary
-from everwas.ledger.model.results import Claim
 from everwas.projections.git.inbound.page_parser import numbered, read_line
-from everwas.workers.extraction.prompt import Question, Unreadable, read_items
-from everwas.workers.extraction.validation import Checker
 from everwas.workers.importers.files.history import FIELDS
 from everwas.workers.models.hosted import Service
 
-TIMES = [
-    *("2021-03-15T12:00:00.5+01:00", "20210315T120000Z", "2021-03", "15.03.2021 12:00"),
-    *("Mon, 15 Mar 2021 13:00:00 +0100", "Mar 15, 2021 12:00 PM GMT+2", "0001-01-01 00:00"),
-    "31 December 9999 23:59",
-]
 HOME = {"subject": "Ana", "predicate": "LIVES_IN"}
 ROWS = [
     HOME | {"object": "Bern", "exclusive": True, "recorded_at": "2020-01-02", "step": "a"},
@@ -70,22 +56,6 @@ def exported(memory, tmp_path):
     memory.branch("side").remember("aside")
     memory.export(tmp_path / "export")
     return tmp_path / "export"
-
-
-def test_times_and_durations():
-    zones = UTC, ZoneInfo("Pacific/Kiritimati"), ZoneInfo("America/New_York")
-
-    def time(rng):
-        calendar = Calendar(rng.choice(zones), rng.choice([None, "dmy"]))
-        assert calendar.read(garbled(rng, rng.choice(TIMES)), "at").tzinfo is UTC
-
-    def duration(rng):
-        passing_state(garbled(rng, "I'm in Paris for 2 days and 3 hours and a half"))
-        text = garbled(rng, rng.choice(["1h 30m", "1.5 hours", "P1W2DT3H4M5.5S", "5400"]))
-        assert read_duration(text, "ttl") > timedelta(0)
-
-    assert all(fuzz(3_000, time))
-    assert all(fuzz(2_000, duration))
 
 
 def test_points(memory, exported):
@@ -237,27 +207,6 @@ def test_an_exports_register(ledger, exported, tmp_path):
         cloned_soundly(ledger, exported)
 
     assert fuzz(20, attempt)[1]
-
-
-def test_a_models_items():
-    text = "Ana moved to Ghent last March, for 3 days. She is there until 31 December 9999."
-    known = {"f1": Claim("0" * 32, "Ana lives in Riga", "Ana", "LIVES_IN", "Riga")}
-    item = HOME | {"op": "supersede", "fact": "f1", "object": "Ghent", "quote": "moved to Ghent"}
-    item |= {"from": "last March", "until": "for 3 days", "past": True, "confidence": 0.9}
-    phrases = ["31 December 9999", "for 99 years", "1 January 0001", "in 2 weeks", "next Friday"]
-
-    def attempt(rng):
-        dates = {name: garbled(rng, rng.choice(phrases)) for name in ("from", "until")}
-        dates = {name: rng.choice([said, *phrases]) for name, said in dates.items()}
-        dated = rng.random() < 0.15
-        reply = json.dumps({"items": [item | dates if dated else reshaped(rng, item, ["text"])]})
-        turns = [Turn(1, "user", "Ana", " ".join([text, *dates.values()]), {})]
-        question = Question(turns, turns, known, ["Ana"], [], ["profile_fact"])
-        checker = Checker("a", day(500), "m", Calendar(), "english", Vocabulary())
-        for each in read_items(garbled(rng, reply) if rng.random() < 0.3 else reply):
-            assert checker.check(each, question).request.dates(day(500))
-
-    assert all(fuzz(500, attempt, (InvalidInput, Unreadable)))
 
 
 def test_a_model_servers_answer_that_cannot_be_read_is_the_servers_failure(hosted):

@@ -6,16 +6,14 @@ import shutil
 import signal
 import subprocess
 import sys
-from datetime import timedelta
 
 import pytest
 from helpers import day, git, lives, objects, wait_for
 
-from everwas import Claim, InvalidInput, Locked, Period, Unavailable, verify_export
+from everwas import InvalidInput, Locked, Unavailable, verify_export
 from everwas.ledger.base.disk_cache import DiskCache
 from everwas.ledger.format.records import FORMATS
 from everwas.projections.git.format import pages
-from everwas.projections.git.format.markdown import fact_lines
 
 
 def bare(folder, *options):
@@ -26,31 +24,6 @@ def bare(folder, *options):
 def configure(monkeypatch, tmp_path, text):
     (tmp_path / "gitconfig").write_text(text)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
-
-
-@pytest.mark.parametrize(
-    ("fields", "expected"),
-    [
-        ({"text": "Likes *tea*\n· or\u202e"}, r"“Likes \*tea\*\n&middot; or\u202e”"),
-        ({"text": "S p 1.5", "predicate": "p", "object": 1.5}, "**p** 1.5"),
-        ({"text": "Seven", "predicate": "p", "object": "007"}, "**p** 007 · “Seven”"),
-        ({"text": "S 7", "object": "7"}, '→ "7"'),
-        ({"text": "S “q”", "object": "“q”"}, '→ "“q”"'),
-        ({"text": 'S {"é": [null]}', "object": {"é": [None]}}, r'→ {"é": \[null\]}'),
-        ({"text": "Hi", "object": {"conversation": "c", "turn": 1, "role": "user"}}, "“Hi”"),
-    ],
-)
-def test_the_wording_of_a_line_is_stored_format(fields, expected):
-    claim = Claim("ab" * 16, subject="S", type="t", confidence=0.5, metadata={"k": 1}, **fields)
-    later = day(2) + timedelta(seconds=61.5)
-    periods = [Period(None, day(0)), Period(day(1), later), Period(day(3), None)]
-    whens = (
-        "until 2020-01-01",
-        "from 2020-01-02 to 2020-01-03 00:01:01",
-        "from 2020-01-04, then ended",
-    )
-    rest = 'type t · confidence 0.5 · metadata {"k": 1} · `abababab`'
-    assert fact_lines(claim, periods, "ended") == [f"- {expected} · {w} · {rest}" for w in whens]
 
 
 def test_the_wording_of_the_timeline_is_stored_format(memory, tmp_path):

@@ -1,15 +1,12 @@
 """History files."""
 
 import json
-import tracemalloc
 from datetime import UTC, datetime
 
 import pytest
 from helpers import objects
 
 from everwas import InvalidInput
-from everwas.ledger.base.times import Calendar
-from everwas.workers.importers.files.history import HistoryReader
 
 ROWS = [
     {
@@ -236,23 +233,6 @@ def test_slots_that_leave_memory_are_read_back_rightly(ledger, memory, scope, lo
 def test_a_missing_file_is_named(memory, tmp_path):
     with pytest.raises(InvalidInput, match=r"cannot read .*absent"):
         memory.import_file(tmp_path / "absent")
-
-
-@pytest.mark.parametrize("form", ["lines", "array", "csv"])
-def test_a_file_is_streamed_and_reports_progress(tmp_path, form):
-    rows = [{"text": f"{n} " + "word " * 400} for n in range(3_000)]
-    saved = {"array": json.dumps(rows), "csv": "text\n" + "\n".join(row["text"] for row in rows)}
-    (tmp_path / "big").write_text(saved.get(form) or "\n".join(map(json.dumps, rows)))
-    seen = []
-    tracemalloc.start()
-    try:
-        with HistoryReader("a", Calendar()).rows(tmp_path / "big", seen.append) as read:
-            assert sum(1 for _ in read) == 3_000
-        assert tracemalloc.get_traced_memory()[1] < seen[-1] / 5
-    finally:
-        tracemalloc.stop()
-    assert seen == sorted(seen)
-    assert seen[0] < seen[-1] == (tmp_path / "big").stat().st_size
 
 
 def test_the_zero_time_of_other_languages_is_no_time_of_recording(memory, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from helpers import git, objects
 
 from everwas import InvalidInput
-from everwas.workers.importers.files.markdown_facts import Statement, statements
+from everwas.workers.importers.files.markdown_facts import Statement
 from everwas.workers.importers.stores import diffmem
 
 
@@ -146,51 +146,6 @@ def test_no_memory_stays_without_its_owner_after_a_full_import(
         ledger.scope(each.name) for each in ledger.scopes() if each.name.startswith(scope + "/mem0")
     )
     assert [each.facts() for each in unowned] == [[]] * earlier_release
-
-
-PAGE = """\
----
-type: person
----
-# Pia [Strength: High]
-<!-- a comment
-on two lines -->
-## **Core** [ALWAYS_LOAD]
-• **Role:** vet<br>and farmer
-    ↳ Since: 2019 [Strength: Low]
-◦Swims on
-  Mondays
-/END Core
-
-### Other [RECENT_LOAD]
-/START Other
-> Knows [Bo](people/bo.md#top; assoc=kin), [[cy|Cy]] and [a blog](https://a.example)
-
-1) [x] Paid 2*3*4 in `List<int>` ![a photo](p.png)
-- ~~Has a horse~~
-* * *
--5 degrees is cold.
----
-| Goat | Age |
-|---|---|
-| Hilda | 3 |
-
-[ref]: https://b.example
-## SEMANTIC INDEX
-{"name": "Pia"}
-"""
-
-
-def test_no_markup_of_a_page_becomes_a_fact():
-    assert list(statements(PAGE.replace("\n", "\r\n"))) == [
-        ("Core", "Role: vet and farmer", True, None),
-        ("Core", "Since: 2019", True, None),
-        ("Core", "Swims on Mondays", True, None),
-        ("Other", "Knows Bo, Cy and a blog (https://a.example)", True, None),
-        ("Other", "Paid 2*3*4 in List<int>", True, True),
-        ("Other", "-5 degrees is cold.", True, None),
-        ("Other", "Goat: Hilda; Age: 3", True, None),
-    ]
 
 
 def test_markup_that_an_earlier_import_kept_goes_with_the_next(

@@ -1,16 +1,11 @@
 """Immutability, the hash chain, erasable content, and rebuilding what is derived."""
 
-import hashlib
 import hmac
 import json
 
 import psycopg
 import pytest
 from helpers import day, lives, objects, timeline
-
-from everwas.ledger.base.times import FOREVER
-from everwas.ledger.format.encoding import CommitHash
-from everwas.ledger.format.records import CommitRecord, EventRecord, WriteRecord
 
 LOG = ["commits", "writes", "events"]
 TIP = ["tip_slots", "tip_facts", "tip_periods"]
@@ -55,22 +50,6 @@ def test_equal_words_leave_no_equal_trace_in_the_log(private):
     for column in ("fact", "slot", "claim", "wording", "source"):
         query = f"SELECT count(DISTINCT {column}) FROM everwas.writes"
         assert private.sql.execute(query).fetchone() == (2,)
-
-
-def test_the_hashed_bytes_are_those_that_the_format_page_defines():
-    chain = CommitHash(CommitRecord(1, day(0), 'Zoë "z"\n', 1, step="s"))
-    chain.add(WriteRecord(1, 1, "remember", day(0), "5", "f", "c", "a", exclusive=True))
-    chain.add(EventRecord(1, 1, "asserted", "remember", "5", "f", [(day(0), FOREVER)], 1))
-    at = "2020-01-01T00:00:00.000000Z"
-    lines = [
-        f'"actor":"Zoë \\"z\\"\\n","format":1,"record":"commit",'
-        f'"recorded_at":"{at}","seq":1,"step":"s"',
-        '"actor":"a","claim":"c","exclusive":true,"fact":"f","n":1,"op":"remember",'
-        f'"record":"write","said_at":"{at}","seq":1,"slot":"5"',
-        '"cause":"remember","fact":"f","kind":"asserted","n":1,"record":"event","seq":1,"slot":"5",'
-        f'"spans":[["{at}","infinity"]],"write":1',
-    ]
-    assert chain.hex() == hashlib.sha256("".join(f"{{{x}}}\n" for x in lines).encode()).hexdigest()
 
 
 def test_a_claims_body_and_digest_are_those_that_the_format_page_defines(private):

@@ -5,7 +5,7 @@ import random
 import pytest
 from helpers import day, days, lives, objects, seeds
 from naive import as_days
-from test_random_declarations import random_declaration, random_write, send
+from random_declarations import random_declaration, random_write, send
 
 from everwas import Conflict
 

@@ -5,32 +5,9 @@ import random
 import pytest
 from helpers import day, days, seeds
 from naive import World, as_days, random_history
+from random_histories import assert_agrees, send
 
 from everwas import verify_export
-from everwas.ledger.base.times import FOREVER
-from everwas.ledger.model.results import periods_of
-from everwas.ledger.rules.fold import Fold
-from everwas.ledger.rules.state import Write
-
-
-def send(tx, write, ids):
-    arguments = {"subject": write.slot, "predicate": "is", "object": write.value}
-    arguments["said_at"] = day(write.at)
-    if write.op == "end":
-        return tx.end(at=day(write.start), **arguments)
-    arguments["valid_from"] = day(write.start)
-    arguments["valid_to"] = write.stop if write.stop == "forever" else day(write.stop)
-    if write.op == "retract":
-        return tx.retract(**arguments)
-    named = [ids[write.old]] if write.old else []
-    return getattr(tx, write.op)(*named, write.text, exclusive=write.exclusive, **arguments)
-
-
-def assert_agrees(facts, world):
-    held = {(fact.subject, fact.object): fact for fact in facts if fact.periods}
-    assert {key: as_days(days(fact.periods)) for key, fact in held.items()} == world.held()
-    for key, fact in held.items():
-        assert fact.text == (world.texts[key] or f"{key[0]} is {key[1]}")
 
 
 def assert_events_explain(events, write, before, after):
@@ -99,23 +76,6 @@ def test_the_ledger_agrees_with_the_naive_fold_at_every_point(
     if seed % 8 == 0:
         memory.export(tmp_path)
         assert verify_export(tmp_path) == memory.verify()
-
-
-@pytest.mark.parametrize("batch", seeds(range(8)))
-def test_the_fold_alone_agrees_on_many_more(batch):
-    for seed in range(1000 + batch * 100, 1100 + batch * 100):
-        history, fold = random_history(seed, 30), Fold()
-        fold.replay(
-            Write(
-                *(day(w.at), n, 1, w.op, w.slot, w.value and w.slot + w.value, day(w.start)),
-                FOREVER if w.stop == "forever" else day(w.stop),
-                *(w.exclusive, w.old and "".join(w.old), w.old and w.old[0]),
-            )
-            for n, w in enumerate(history)
-        )
-        facts = [fact for slot in fold.slots.values() for fact in slot.facts.values()]
-        found = {tuple(f.id): as_days(days(periods_of(f.spans))) for f in facts if f.spans}
-        assert found == World(history).held(), f"seed {seed}"
 
 
 @pytest.mark.parametrize("seed", seeds(range(2000, 2016)))

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from helpers import git, lives, objects, seeds, timeline, wait_for
-from test_random_teamwork import play
+from random_teamwork import play
 
 from everwas import Conflict, Embedder, InvalidInput, Ledger, Unavailable, verify_export
 

@@ -11,6 +11,11 @@ from everwas import InvalidInput
 from everwas.ledger.base.display import printable
 from everwas.ledger.format.records import digest
 
+TIMES = [
+    *("2021-03-15T12:00:00.5+01:00", "20210315T120000Z", "2021-03", "15.03.2021 12:00"),
+    *("Mon, 15 Mar 2021 13:00:00 +0100", "Mar 15, 2021 12:00 PM GMT+2", "0001-01-01 00:00"),
+    "31 December 9999 23:59",
+]
 SCALE = float(os.environ.get("EVERWAS_TEST_FUZZ", "1"))
 
 PIECES = [

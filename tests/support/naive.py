@@ -21,6 +21,8 @@ class Said:
     exclusive: bool = False
     old: tuple[str, str] | None = None
     text: str | None = None
+    lapses: bool = False  # `stop` ends only its own fact. What it displaces stays displaced.
+    confined_to: str | None = None  # It affects only facts that were said in this part of its slot.
 
     @property
     def fact(self):
@@ -38,7 +40,7 @@ class Card:
 class World:
     def __init__(self, writes):
         self.piles = {day: [] for day in range(FIRST, LAST + 1)}
-        self.texts = {}
+        self.texts, self.said_in = {}, set()
         for write in sorted(writes, key=lambda write: write.at):
             if write.op in ("end", "retract"):
                 self._take_away(write)
@@ -48,6 +50,7 @@ class World:
             else:
                 self._remember(write)
             self.texts[write.fact] = write.text or self.texts.get(write.fact)
+            self.said_in.add((write.fact, write.confined_to))
 
     def showing(self, day):
         hidden = {card for top in self.piles[day] for card in top.hides}
@@ -61,26 +64,29 @@ class World:
                 found.setdefault(card.fact, set()).add(day)
         return found
 
+    def _in_reach(self, write, fact):
+        in_part = write.confined_to is None or (fact, write.confined_to) in self.said_in
+        return fact[0] == write.slot and in_part
+
     def _rivals(self, write, day):
         cards = self.piles[day] if write.exclusive else []
-        return [
-            c for c in cards if c.fact[0] == write.slot and c.fact not in (write.fact, write.old)
-        ]
+        others = [card for card in cards if card.fact not in (write.fact, write.old)]
+        return [card for card in others if self._in_reach(write, card.fact)]
 
     def _remember(self, write):
         start = write.at if write.start is None else write.start
         stop = write.stop if isinstance(write.stop, int) else LAST + 1
-        about_now = write.stop is None and start <= write.at
+        about_now = (write.stop is None or write.lapses) and start <= write.at
         mine = self.held().get(write.fact, set())
-        if about_now and write.at in mine:
+        if about_now and write.at in mine and not write.lapses:
             stop = next(day for day in range(write.at, LAST + 2) if day not in mine)
-        for day in range(start, stop):
+        for day in range(start, LAST + 1 if write.lapses else stop):
             rivals = self._rivals(write, day)
             plans = [
                 c for c in self.showing(day) if about_now and c in rivals and c.starts > write.at
             ]
             replaced = [c for c in self.piles[day] if c.fact == write.old != write.fact]
-            card = Card(write.fact, start, rivals + replaced)
+            card = Card(write.fact, start, rivals + replaced, ended=day >= stop)
             self.piles[day] += [card, *(Card(plan.fact, plan.starts, [card]) for plan in plans)]
 
     def _correct(self, write):
@@ -99,7 +105,7 @@ class World:
         stop = write.stop if isinstance(write.stop, int) else LAST + 1
         for day in range(default if write.start is None else write.start, stop):
             for card in list(self.piles[day]):
-                in_slot = write.value is None and card.fact[0] == write.slot
+                in_slot = write.value is None and self._in_reach(write, card.fact)
                 spared = write.op == "end" and write.start is None and card.starts > write.at
                 if card.fact == write.fact or (in_slot and not spared):
                     card.ended = True
@@ -116,7 +122,7 @@ def as_days(periods):
     }
 
 
-def random_history(seed, length):
+def random_history(seed, length, lapsing=False):
     """Writes in order of arrival: mostly the newest, some late, some about the past or future."""
     rng = random.Random(seed)
     slots, values = "xyz"[: rng.choice([1, 1, 2, 3])], "abcd"[: rng.randint(2, 4)]
@@ -138,6 +144,7 @@ def random_history(seed, length):
             write.exclusive = rng.random() < 0.6
             write.text = rng.choice([None, None, "one way", "another way"])
             write.old = None if op == "remember" else rng.choice(known)
+            write.lapses = lapsing and isinstance(write.stop, int) and rng.random() < 0.7
             known.append(write.fact)
         writes.append(write)
     return writes

@@ -441,7 +441,7 @@ def test_an_extracted_date_is_the_right_one_or_is_reported():
         turns = [Turn(1, "user", "Ana", text, {})]
         checker = Checker("a", NOW, "m", PLAIN, "english", Vocabulary())
         proposed = checker.check(item, Question(turns, turns, {}, [], [], []))
-        read = (proposed.request.valid_from, "from"), (proposed.request.valid_to, "until")
+        read = (proposed.command.valid_from, "from"), (proposed.command.valid_to, "until")
         shown = ["?" if item[name] and not moment else short(moment) for moment, name in read]
         assert len(proposed.caveats) == shown.count("?")
         return shown
