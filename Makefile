@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # The tests start Python hundreds of times, and each start would compile everwas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full lint bench install
+.PHONY: demo test test-full lint docs bench install
 
 demo: install
 	@$(BIN)/everwas demo
@@ -21,6 +21,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 	$(BIN)/lint-imports
+
+# The Python and command-line reference. A test fails while the committed pages are stale.
+docs: install
+	$(BIN)/python docs/generate_reference.py
 
 # For some rows only: make bench ARGS='write read --fast'
 bench: .venv/bench/installed

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -20,7 +21,8 @@ from everwas.api.cli.main import application
 from everwas.workers.importers.files.history import FIELDS
 
 SOURCE = ["api", "ledger", "migrations", "projections", "workers"]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+REFERENCE = ROOT / "docs/reference"
 
 
 def blocks(page, language):
@@ -81,6 +83,13 @@ def test_the_python_examples_run(page, private, monkeypatch, tmp_path):
     assert private.ledger.scopes()
 
 
+def test_the_runbooks_sql_runs(private):
+    statements = blocks(ROOT / "docs/operations/runbook.md", "sql")
+    assert statements
+    for statement in statements:
+        private.sql.execute(statement)
+
+
 def code_spans(text):
     return re.findall(r"`([^`]+)`", re.sub(r"^```.*?^```", "", text, flags=re.S | re.M))
 
@@ -91,27 +100,62 @@ def names_with_a_row(page):
     return {span for cell in cells for span in code_spans(cell)}
 
 
-def test_every_command_option_setting_and_field_is_documented():
+def test_every_setting_and_field_is_documented():
     """An example or a longer name that contains it does not count."""
     settings = {f"EVERWAS_{name.upper()}" for name in Settings.__dataclass_fields__}
-    missing = settings - names_with_a_row(ROOT / "docs/running.md")
-    missing |= set(FIELDS) - names_with_a_row(ROOT / "docs/history-files.md")
-
-    spans = [span.split() for span in code_spans((ROOT / "docs/command-line.md").read_text())]
-    manual = " ".join(span for page in PAGES for span in code_spans(page.read_text()))
-    words = set(re.findall(r"[\w-]+", manual))
-    waiting = [([name], c) for name, c in typer.main.get_command(application()).commands.items()]
-    for path, command in waiting:
-        waiting += [([*path, sub], c) for sub, c in getattr(command, "commands", {}).items()]
-        if not any(span[: len(path)] == path for span in spans):
-            missing.add(" ".join(path))
-        missing |= {flag for p in command.params for flag in p.opts if flag[0] == "-"} - words
+    missing = settings - names_with_a_row(REFERENCE / "settings.md")
+    missing |= set(FIELDS) - names_with_a_row(REFERENCE / "history-files.md")
     assert not missing, f"not documented: {sorted(missing)}"
+
+
+def test_the_generated_reference_is_current():
+    pages = runpy.run_path(str(ROOT / "docs/generate_reference.py"))["PAGES"]
+    stale = [name for name, make in pages.items() if (REFERENCE / name).read_text() != make()]
+    assert pages and not stale, f"run `make docs` and commit {stale}"
+
+
+def test_the_reference_has_every_pinned_call_field_command_and_option():
+    """The pinned surface is listed by other code than the pages, so this finds what they omit."""
+    sections = {}
+    for page in ("python.md", "command-line.md"):
+        _, *parts = re.split(r"^#+ (.*)$", (REFERENCE / page).read_text(), flags=re.M)
+        sections |= dict(zip(parts[::2], parts[1::2], strict=True))
+    missing = []
+    for line in (ROOT / "tests/surface.txt").read_text().splitlines():
+        name, _, members = line.partition(":")
+        if name.startswith("everwas "):
+            wanted = re.findall(r"(?<!\S)--[\w-]+", members)
+        elif re.fullmatch(r"(?!Async)[A-Z][\w.]*(\(\))?", name):
+            wanted = re.findall(r"(?<!\S)(?:\d+\.|\*)?([a-z_]\w*)", members)
+        else:
+            continue
+        name = name.removesuffix("()")
+        words = re.findall(r"[\w-]+", sections.get(name, ""))
+        missing += [(name, w) for w in wanted if w not in words and f"{name}.{w}" not in sections]
+    assert missing == []
+
+
+def test_every_source_path_in_the_manual_exists():
+    tops = "|".join([*SOURCE, "benchmarks", "docs", "examples", "tests", r"\.ci"])
+    named = {
+        (page.name, path)
+        for page in PAGES
+        for span in code_spans(page.read_text())
+        for path in re.findall(rf"(?<!\S)(?:{tops})/[\w./*-]*", span)
+    }
+    assert len(named) > 30
+    assert sorted(pair for pair in named if not any(ROOT.glob(pair[1].rstrip("/")))) == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(PAGES) - listed == {ROOT / "README.md", index}
 
 
 def test_the_commands_in_examples_are_ones_that_everwas_takes():
     text = "\n".join(b for page in PAGES for kind in ("sh", "console") for b in blocks(page, kind))
-    examples = re.findall(r"^(?:\$ |\w+=\S+ )?everwas ([^>\n]*)", text, re.M)
+    examples = re.findall(r"^(?:\$ |\w+=\S+ )?everwas ([^>|&\n]*)", text, re.M)
     assert len(examples) > 20
     for example in examples:
         command, words = typer.main.get_command(application()), shlex.split(example, comments=True)
@@ -122,7 +166,7 @@ def test_the_commands_in_examples_are_ones_that_everwas_takes():
 
 def test_each_guarantee_names_tests_that_exist():
     tests = "".join(file.read_text() for file in (ROOT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/explanation/guarantees.md").read_text())
     assert named and [name for name in named if f"def {name}(" not in tests] == []
 
 
