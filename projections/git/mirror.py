@@ -1,4 +1,7 @@
-"""A scope's mirror: a Git remote or a folder that the workers keep current."""
+"""Store a scope's mirror and bring it up to date.
+
+A mirror is a Git remote or a folder to which the workers export the scope whenever it changes.
+"""
 
 import re
 import time
@@ -14,23 +17,25 @@ from .outbound.export import export
 from .remote import is_bare, locate, push
 
 MIRROR = "mirror"
-# Each run reads the whole scope, so a mirror rests for this many times as long as the last took.
-_REST = 4
+# Each update reads the whole scope. To bound that cost, the workers wait this many times the
+# duration of the last update before they start the next.
+_REST_FACTOR = 4
 
-# It only ever grows, since nothing is deleted and a divergence adds a branch.
+# Counts the commits, branches and tags in the scope of the mirror row `m`. The count can serve as a
+# checkpoint because it only grows: nothing is deleted, and a divergence adds a branch.
 ACTIVITY = """(
     (SELECT sum(head - forked_at + sign(branch))::bigint FROM everwas.branches
      WHERE scope = m.scope)
     + (SELECT count(*) FROM everwas.tags WHERE scope = m.scope))"""
-_READ = f"""
+_SELECT_MIRROR = f"""
 SELECT target, mirrored_at, {ACTIVITY}, checkpoint FROM everwas.mirrors m WHERE scope = %(scope)s
 """
-_SET = "INSERT INTO everwas.mirrors (scope, target) VALUES (%(scope)s, %(target)s)"
-_UNSET = f"""
+_INSERT_MIRROR = "INSERT INTO everwas.mirrors (scope, target) VALUES (%(scope)s, %(target)s)"
+_DELETE_MIRROR_AND_JOB = f"""
 WITH job AS (DELETE FROM everwas.jobs WHERE scope = %(scope)s AND projection = '{MIRROR}')
 DELETE FROM everwas.mirrors WHERE scope = %(scope)s
 """
-_DONE = """
+_UPDATE_CHECKPOINT = """
 UPDATE everwas.mirrors SET checkpoint = greatest(checkpoint, %(activity)s),
        mirrored_at = everwas.clock(), rest_until = everwas.clock() + %(rest)s
 WHERE scope = %(scope)s AND target = %(target)s
@@ -39,7 +44,13 @@ WHERE scope = %(scope)s AND target = %(target)s
 
 @dataclass(frozen=True)
 class Mirror:
-    """`behind` counts the commits, branches and tags that `target` does not have yet."""
+    """A scope's mirror, and how current it is.
+
+    Attributes:
+        target: The Git URL or folder that the workers keep current.
+        mirrored_at: When the target was last updated, or None if it never was.
+        behind: How many commits, branches and tags the target does not have yet.
+    """
 
     target: str
     mirrored_at: datetime | None
@@ -47,12 +58,14 @@ class Mirror:
 
 
 def read_mirror(session: Session, head: Head) -> Mirror | None:
-    for target, mirrored_at, activity, checkpoint in session.rows(_READ, head.params()):
+    """Return the scope's mirror, or None if the scope has none."""
+    for target, mirrored_at, activity, checkpoint in session.rows(_SELECT_MIRROR, head.params()):
         return Mirror(target, mirrored_at, activity - checkpoint)
     return None
 
 
 def check_target(target: str | Path) -> str:
+    """Return `target` as text, refusing a URL that holds a password or token."""
     if re.search(r"^https?://(?:[^/]*@|.*\?)|://[^/@]*:.*@", str(target)):
         raise InvalidInput(
             "a mirror's URL is stored in the database, so it may not hold a password or token; "
@@ -62,13 +75,17 @@ def check_target(target: str | Path) -> str:
 
 
 def set_mirror(session: Session, head: Head, target: str | None) -> None:
-    session.rows(_UNSET, head.params())
+    """Replace the scope's mirror with `target`, or remove the mirror if `target` is None."""
+    session.rows(_DELETE_MIRROR_AND_JOB, head.params())
     if target is not None:
-        session.rows(_SET, head.params(target=target))
+        session.rows(_INSERT_MIRROR, head.params(target=target))
 
 
 def send(database: Database, scope: str, target: str) -> list[str]:
-    """Bring `target` up to date, and return notes on what it may still keep of an erasure."""
+    """Export or push the scope to `target`.
+
+    Returns notes on erased content that the target may still hold.
+    """
     where = locate(target)
     if isinstance(where, Path) and not is_bare(where):
         return export(database, BranchRef(scope), None, where).notes
@@ -78,12 +95,19 @@ def send(database: Database, scope: str, target: str) -> list[str]:
 def update_mirror(
     database: Database, session: Session, scope: str, head: Head, *, even_if_current: bool = False
 ) -> list[str]:
+    """Send the scope to its mirror, if it has one that is behind, and record the new checkpoint.
+
+    Returns notes on erased content that the mirror may still hold.
+    """
     notes: list[str] = []
-    for target, _, activity, checkpoint in session.rows(_READ, head.params()):
+    for target, _, activity, checkpoint in session.rows(_SELECT_MIRROR, head.params()):
         if even_if_current or activity > checkpoint:
+            # This session is idle while Git runs, and Postgres must not end it for that.
             session.set_idle_timeout("0")
             began = time.monotonic()
             notes = send(database, scope, target)
-            rest = timedelta(seconds=_REST * (time.monotonic() - began))
-            session.rows(_DONE, head.params(target=target, activity=activity, rest=rest))
+            rest = timedelta(seconds=_REST_FACTOR * (time.monotonic() - began))
+            session.rows(
+                _UPDATE_CHECKPOINT, head.params(target=target, activity=activity, rest=rest)
+            )
     return notes

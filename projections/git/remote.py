@@ -1,4 +1,4 @@
-"""Reaching a Git remote: a scratch copy of it to read or add to, and pushing."""
+"""Reach a Git remote: fetch it into a temporary repository, and push a scope to it."""
 
 import re
 import tempfile
@@ -15,7 +15,7 @@ from ...ledger.db.pool import Database
 from ...ledger.errors import Conflict, InvalidInput, NotFound, Unavailable
 from ...ledger.store.heads import BranchRef, read_head
 from .outbound.publish import Publisher, Refused
-from .repository import ObjectFormat, Repository, Scratch, without_password
+from .repository import ObjectFormat, Repository, ScratchRepository, without_password
 
 Remote = str | PathLike[str]
 
@@ -25,7 +25,14 @@ _SHA256_DIGITS = 64
 
 @dataclass(frozen=True)
 class Pushed:
-    """Main in `remote` now ends at commit `head`, after `added` new Git commits on any branch."""
+    """The result of pushing a scope to a Git remote.
+
+    Attributes:
+        remote: The remote's URL or path, without any password.
+        head: The number of the ledger commit at which the remote's main now ends.
+        added: How many Git commits were added for ledger commits, on all branches.
+        notes: Warnings about erased content that the remote may still hold.
+    """
 
     remote: str
     head: int
@@ -34,7 +41,7 @@ class Pushed:
 
 
 def locate(remote: Remote) -> str | Path:
-    """A URL that Git knows, or else an absolute path."""
+    """Return `remote` unchanged if it is a Git URL, and otherwise as an absolute path."""
     if isinstance(remote, str) and re.match(r"\w+://(?:[^/@]*:[^@]*/.*@|[^/]*[@?#][^/]*@)", remote):
         raise InvalidInput("the Git URL has a stray @; percent-encode any @ / ? # in its password")
     path = check_path(remote)
@@ -46,31 +53,37 @@ def locate(remote: Remote) -> str | Path:
 
 
 def is_bare(folder: Path) -> bool:
+    """Return whether `folder` looks like a bare Git repository."""
     return (folder / "HEAD").is_file() and (folder / "objects").is_dir()
 
 
 @contextmanager
-def fetched(remote: str | Path, *, if_empty: ObjectFormat = "sha1") -> Iterator[Repository]:
-    """A scratch copy of `remote`. Only its refs tell its object format, so an empty one cannot."""
+def fetch_copy(remote: str | Path, *, if_empty: ObjectFormat = "sha1") -> Iterator[Repository]:
+    """Fetch `remote` into a temporary bare repository, and yield that repository.
+
+    The copy must have the remote's object format, which shows only in the length of its commit ids.
+    A remote with no refs is assumed to have the format `if_empty`.
+    """
     with tempfile.TemporaryDirectory(prefix="everwas-") as scratch:
-        copy = Scratch(Path(scratch, "sha1"), "sha1")
+        copy = ScratchRepository(Path(scratch, "sha1"), "sha1")
         listed = copy.git("ls-remote", "--", str(remote), as_user=True).split()
         if len(listed[0]) == _SHA256_DIGITS if listed else if_empty == "sha256":
-            copy = Scratch(Path(scratch, "sha256"), "sha256")
-        everything = "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"
-        everything += ("refs/remotes/origin/everwas/*:refs/remotes/origin/everwas/*",)
+            copy = ScratchRepository(Path(scratch, "sha256"), "sha256")
+        refspecs = "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"
+        refspecs += ("refs/remotes/origin/everwas/*:refs/remotes/origin/everwas/*",)
         options = "--quiet", "--no-auto-gc", "--update-head-ok", "--no-recurse-submodules"
         if any(ref.startswith(("refs/heads/", "refs/tags/")) for ref in listed[1::2]):
-            copy.git("fetch", *options, "--", str(remote), *everything, as_user=True)
+            copy.git("fetch", *options, "--", str(remote), *refspecs, as_user=True)
         yield copy
 
 
 def push(
     database: Database, scope: str, remote: str | Path, check: Callable[[], object] = lambda: None
 ) -> Pushed:
-    """The remote takes all of it or none, and only if nobody has pushed in the meantime.
+    """Push the scope's commits, branches and tags to `remote`.
 
-    `check` is called just before anything is sent, and may raise to stop that.
+    The push is atomic, and fails with `Conflict` if someone else has pushed in the meantime.
+    `check` is called just before anything is sent, and may raise to stop the push.
     """
     if isinstance(remote, Path) and not is_bare(remote):
         raise InvalidInput(
@@ -82,6 +95,7 @@ def push(
     except Unavailable as error:
         if "hash algorithm" not in str(error):
             raise
+    # The remote is empty and uses SHA-256, which could not be told before pushing.
     return _push(database, scope, remote, check, "sha256")
 
 
@@ -93,12 +107,12 @@ def _push(
     if_empty: ObjectFormat,
 ) -> Pushed:
     shown, address = without_password(str(remote)), BranchRef(scope)
-    with fetched(remote, if_empty=if_empty) as copy:
+    with fetch_copy(remote, if_empty=if_empty) as copy:
         with database.session(snapshot=True, lane="models") as session:
             if not (head := read_head(session, address).seq):
                 raise NotFound(f"scope {excerpt(scope)} has no commits to push")
             try:
-                published = Publisher(session, address, head, copy, whole=True).publish()
+                published = Publisher(session, address, head, copy, all_refs=True).publish()
             except Refused as refusal:
                 raise Conflict(f"{shown} {refusal}; nothing was pushed") from None
         check()
@@ -109,6 +123,7 @@ def _push(
             try:
                 copy.git("push", *options, *leases, "--", str(remote), *specs, as_user=True)
             except Unavailable as error:
+                # If a ref has moved since the fetch, the cause was a concurrent push.
                 listed = copy.git("ls-remote", "--", str(remote), as_user=True).split()
                 now = dict(zip(listed[1::2], listed[::2], strict=True))
                 if all(now.get(ref) == old for ref, (old, _) in moves.items()):
@@ -123,6 +138,7 @@ def _push(
 
 
 def _on_this_machine(remote: str | Path) -> Path | None:
+    """Return the folder of `remote` if it is a local bare repository, which can be pruned."""
     if isinstance(remote, str) and remote.startswith("file://"):
         remote = Path(unquote(urlsplit(remote).path))
     return remote if isinstance(remote, Path) and is_bare(remote) else None

@@ -1,4 +1,4 @@
-"""Checking an export with no database and no Git."""
+"""Verify an export from its files alone, with no database and no Git."""
 
 from os import PathLike
 from pathlib import Path
@@ -7,55 +7,65 @@ from typing import IO
 from ...ledger.base.validation import check_path
 from ...ledger.format.hash_chain import Chain, Verification, failing
 from ...ledger.model.rendering import count
-from .format.chain_files import Files, read_address, read_erasures, read_records
-from .format.commit_files import chapters
+from .format.chain_files import ExportFiles, read_branch_ref, read_erasures, read_records
+from .format.commit_files import export_commits
 from .format.pages import FOLDERS, Pages
 
 
 def verify_export(path: str | PathLike[str]) -> Verification:
     """Check the hash chain in an export's files, and that its Markdown is what the chain says.
 
-    Compare the `hash` of the result with one from a source that you trust.
+    Args:
+        path: The folder that holds the export.
+
+    Returns:
+        A `Verification`, which names the first problem if there is one. Compare its `hash` with one
+            from a source that you trust, since anyone can make a chain that is valid.
+
+    Raises:
+        InvalidInput: The folder is not an export, or has a newer format than this release reads.
     """
     folder = check_path(path)
-    files = Files.in_folder(folder)
-    pages = Pages(read_address(files))
+    files = ExportFiles.in_folder(folder)
+    pages = Pages(read_branch_ref(files))
     chain = Chain()
-    if not (found := chain.check(read_records(files))):
-        return found
-    if not found.commits:
-        return failing(found, "it has no commits")
+    if not (verdict := chain.check(read_records(files))):
+        return verdict
+    if not verdict.commits:
+        return failing(verdict, "it has no commits")
     if kept := sorted(filter(chain.holds, chain.erases)):
-        return failing(found, f"content {kept[0][:8]} is there, though a commit erases it")
+        return failing(verdict, f"content {kept[0][:8]} is there, though a commit erases it")
     if unlisted := chain.tombstones - chain.erases:
         if not read_erasures(files):
-            return failing(found, f"content {min(unlisted)[:8]} is gone, and no commit erases it")
-        found.notes.append(
+            return failing(verdict, f"content {min(unlisted)[:8]} is gone, and no commit erases it")
+        verdict.notes.append(
             f"{count(len(unlisted), 'text')} left out, as erased by commits that it does not hold"
         )
-    for _ in chapters(read_records(files), pages):
+    # Going through the commits renders them into `pages`.
+    for _ in export_commits(read_records(files), pages):
         pass
     if differing := first_difference(folder, pages):
-        return failing(found, f"{differing} is not what the commits say")
+        return failing(verdict, f"{differing} is not what the commits say")
     present = (page for inside in FOLDERS for page in (folder / inside).rglob("*.md"))
     if extra := {page.relative_to(folder).as_posix() for page in present} - {*pages.paths()}:
-        return failing(found, f"{min(extra)} comes from no commit")
-    return found
+        return failing(verdict, f"{min(extra)} comes from no commit")
+    return verdict
 
 
 def first_difference(folder: Path, pages: Pages) -> str | None:
-    """The first page that is missing from `folder`, or is not as `pages` has it."""
+    """Return the path of the first page that is missing from `folder` or differs from `pages`."""
     return next((path for path in pages.paths() if differs(folder / path, pages.text(path))), None)
 
 
 def differs(file: Path, content: str | IO[bytes]) -> bool:
+    """Return whether `file` is missing or holds other bytes than `content`."""
     if not file.is_file():
         return True
     if isinstance(content, str):
         return file.read_bytes() != content.encode()
     content.seek(0)
-    with file.open("rb") as there:
-        while (block := content.read(1 << 20)) == there.read(1 << 20):
+    with file.open("rb") as on_disk:
+        while (block := content.read(1 << 20)) == on_disk.read(1 << 20):
             if not block:
                 return False
     return True

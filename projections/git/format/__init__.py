@@ -1,1 +1,1 @@
-"""The files of an export. These are stored format, and must not be reworded."""
+"""The files of an export. Their text is stored format, and must not be reworded."""

@@ -1,4 +1,7 @@
-"""From records to what an export has for each commit, in flat memory however large that is."""
+"""Turn a stream of ledger records into the files that an export holds for each commit.
+
+A commit is processed in batches of records, so memory use does not grow with its size.
+"""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -29,14 +32,21 @@ _BYTES_IN_MEMORY = 4_000_000
 
 
 class ExportedCommit:
-    """One commit: its `gist` for people, the pages that it has `changed`, and its two files.
+    """One ledger commit as it appears in an export.
 
-    Those are written over whatever `hashed` and `content` held.
+    The commit's `.commit` and `.content` files are written to `hashed` and `content`, replacing
+    whatever those held.
+
+    Attributes:
+        record: The commit's own record.
+        summary: What the timeline and the Git commit message say about the commit.
+        changed: The paths of the pages that the commit changes.
+        sources: The digests of the provenance texts that the commit refers to.
     """
 
     def __init__(self, record: CommitRecord, hashed: IO[bytes], content: IO[bytes]) -> None:
         self.record = record
-        self.gist = CommitSummary()
+        self.summary = CommitSummary()
         self.changed: set[str] = set()
         self.sources: set[str] = set()
         self._sha = hashlib.sha256()
@@ -47,72 +57,82 @@ class ExportedCommit:
         self._content.write(canonical({"hash": record.hash}).encode() + b"\n")
 
     def write(self, records: Iterable[LogRecord], content: Iterable[Said]) -> None:
+        """Append `records` to the `.commit` file and `content` to the `.content` file."""
         hashed = "".join(map(line, records)).encode()
         self._sha.update(hashed)
         self._hashed.write(hashed)
         self._content.write("".join(map(line, content)).encode())
 
     def files(self) -> dict[str, IO[bytes]]:
+        """Return the commit's two files by path, after checking that they match its hash."""
         if self._sha.hexdigest() != self.record.hash:
             raise Unavailable(f"commit #{self.record.seq} does not match its hash; run verify")
         stem = stem_of(self.record.seq)
         return {f"{stem}.commit": self._hashed, f"{stem}.content": self._content}
 
 
-def chapters(records: Iterable[Record], pages: Pages) -> Iterator[ExportedCommit]:
-    """Each is added to `pages` before it comes, and lasts until the next is asked for."""
-    cache, brought, spent = ContentCache(), DiskCache[bool](50_000), set[str]()
+def export_commits(records: Iterable[Record], pages: Pages) -> Iterator[ExportedCommit]:
+    """Group `records` into commits, and yield each commit once it has been applied to `pages`.
+
+    A commit's files are valid only until the next commit is requested.
+    """
+    cache, written, used_sources = ContentCache(), DiskCache[bool](50_000), set[str]()
     cache.claims, cache.contents = DiskCache(10_000), DiskCache(10_000)
-    chapter: ExportedCommit | None = None
+    exported_commit: ExportedCommit | None = None
     pending: list[LogRecord] = []
 
-    def take_in(chapter: ExportedCommit) -> None:
-        piece, content = [chapter.record, *pending], list[Said]()
-        for facts, digests in map(references, piece):
+    def flush_pending(exported_commit: ExportedCommit) -> None:
+        batch, content = [exported_commit.record, *pending], list[Said]()
+        for facts, digests in map(references, batch):
             for key in (*facts, *digests):
-                if key not in brought:
-                    brought[key] = True
+                if key not in written:
+                    written[key] = True
                     content.append(cache.record(key))
-        chapter.write(pending, content)
-        [part] = assemble(piece, cache)
-        chapter.gist.add(part)
-        chapter.changed |= pages.add_events(part.events)
-        chapter.sources |= (sources := _sources(piece))
-        spent.update(sources)
+        exported_commit.write(pending, content)
+        [part] = assemble(batch, cache)
+        exported_commit.summary.add(part)
+        exported_commit.changed |= pages.add_events(part.events)
+        exported_commit.sources |= (sources := _sources(batch))
+        used_sources.update(sources)
         pending.clear()
 
-    def finished(chapter: ExportedCommit) -> Iterator[ExportedCommit]:
-        take_in(chapter)
-        chapter.changed |= pages.add_entry(chapter.gist)
-        for digest in chapter.sources:
-            del brought[digest]
-        yield chapter
+    def finish(exported_commit: ExportedCommit) -> Iterator[ExportedCommit]:
+        flush_pending(exported_commit)
+        exported_commit.changed |= pages.add_entry(exported_commit.summary)
+        # Unlike a claim, a source is written again by every commit that refers to it.
+        for digest in exported_commit.sources:
+            del written[digest]
+        yield exported_commit
 
-    # All chapters share two files. Each file has a finaliser, in which a Ctrl-C would be lost.
+    # All commits share two temporary files. Each such file has a finaliser, and a Ctrl-C that
+    # arrives during a finaliser is lost, so a new pair for each commit would be a hazard.
     with (
         SpooledTemporaryFile(_BYTES_IN_MEMORY) as hashed,
         SpooledTemporaryFile(_BYTES_IN_MEMORY) as content,
     ):
         for record in records:
             if isinstance(record, Said):
-                # Sources can be large, and new content brings again those that are still needed.
-                if chapter and spent:
-                    for digest in spent - _sources([chapter.record, *pending]):
+                # Sources can be large, so those already written leave the cache. The stream repeats
+                # any that a later record needs.
+                if exported_commit and used_sources:
+                    for digest in used_sources - _sources([exported_commit.record, *pending]):
                         cache.contents.pop(digest, None)
-                spent.clear()
+                used_sources.clear()
                 cache.put(record)
             elif isinstance(record, CommitRecord):
-                yield from finished(chapter) if chapter else ()
-                chapter = ExportedCommit(record, hashed, content)
-            elif chapter:
-                # An event is shown with its write, and with that write's other events.
-                apart = not isinstance(record, EventRecord) or record.write is None
-                if apart and len(pending) >= _RECORDS_AT_ONCE:
-                    take_in(chapter)
+                yield from finish(exported_commit) if exported_commit else ()
+                exported_commit = ExportedCommit(record, hashed, content)
+            elif exported_commit:
+                # An event is rendered together with its write and that write's other events, so a
+                # batch must not end between them.
+                may_split = not isinstance(record, EventRecord) or record.write is None
+                if may_split and len(pending) >= _RECORDS_AT_ONCE:
+                    flush_pending(exported_commit)
                 pending.append(record)
-        yield from finished(chapter) if chapter else ()
+        yield from finish(exported_commit) if exported_commit else ()
 
 
 def _sources(records: list[LogRecord]) -> set[str]:
-    said = (record for record in records if not isinstance(record, EventRecord))
-    return {digest for record in said for digest in provenance(record) if digest}
+    """Return the digests of the provenance texts that `records` refer to."""
+    origins = (record for record in records if not isinstance(record, EventRecord))
+    return {digest for record in origins for digest in provenance(record) if digest}

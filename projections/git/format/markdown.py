@@ -1,4 +1,7 @@
-"""The lines of an export's pages, and its commit messages. What people said stays plain text."""
+"""Render the lines of an export's pages, and its Git commit messages.
+
+Users' text is escaped, so that it can never act as Markdown or as a Git trailer.
+"""
 
 import re
 from collections import Counter
@@ -16,24 +19,40 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def escape(text: str) -> str:
-    """`text` as one line of Markdown that shows just that text, wherever it is not at the start."""
+    """Escape `text` as one line of Markdown that displays exactly that text.
+
+    The result is not safe at the start of a line, where it could begin a list.
+    """
     return wording.one_line(_MARKUP.sub(r"\\\g<0>", text)).replace("·", "&middot;")
 
 
 def fact_lines(claim: Claim, periods: list[Period], ending: Ending | None) -> list[str]:
-    """One line a period, so that `git blame` names the commit behind each."""
-    said = [_statement(claim)]
+    """Render a fact as one line for each period, so that `git blame` names each period's commit."""
+    statement = [_statement(claim)]
     if text := wording.added_text(claim):
-        said.append(f"“{escape(text)}”")
-    whens = [wording.period_text(period) for period in periods]
-    if whens and ending not in (None, "expired"):
-        whens[-1] += f", then {ending}"
+        statement.append(f"“{escape(text)}”")
+    period_texts = [wording.period_text(period) for period in periods]
+    if period_texts and ending not in (None, "expired"):
+        period_texts[-1] += f", then {ending}"
     extras = [escape(detail) for detail in wording.details(claim)]
-    return ["- " + " · ".join([*said, when, *extras, f"`{claim.short_id}`"]) for when in whens]
+    return [
+        "- " + " · ".join([*statement, when, *extras, f"`{claim.short_id}`"])
+        for when in period_texts
+    ]
 
 
 class CommitSummary:
-    """What is told of a commit, gathered from it a part at a time. `commit` is the first part."""
+    """What the timeline and the Git commit message need to know about one ledger commit.
+
+    A large commit is added in parts, and only a bounded sample of it is kept.
+
+    Attributes:
+        commit: The first part, which has the commit's metadata.
+        writes: The number of writes in all parts.
+        kinds: The number of events of each kind.
+        events: The first few events.
+        actors: The actors of the writes.
+    """
 
     commit: Commit
 
@@ -46,6 +65,7 @@ class CommitSummary:
         self._sources: dict[str, None] = {}
 
     def add(self, part: Commit) -> None:
+        """Add the next part of the commit to the summary."""
         self.commit = self.commit if self.writes or self.kinds else part
         self.writes += len(part.writes)
         self.kinds.update(event.kind for event in part.events)
@@ -53,17 +73,19 @@ class CommitSummary:
         self.actors.update(write.actor for write in part.writes)
         for origin in (part, *part.writes):
             quote = getattr(origin, "quote", None)
-            for kept, said in ((self._quotes, quote), (self._sources, origin.source)):
-                if said and len(kept) < _SOURCES_SHOWN:
-                    kept[wording.json_text(said)] = None
+            for kept, text in ((self._quotes, quote), (self._sources, origin.source)):
+                if text and len(kept) < _SOURCES_SHOWN:
+                    kept[wording.json_text(text)] = None
 
     @property
     def sources(self) -> list[str]:
+        """The first few quotes of the commit or, if it has none, its first few sources."""
         return [wording.clip(source, _SOURCE_CHARS) for source in self._quotes or self._sources]
 
 
-def timeline_entry(gist: CommitSummary) -> str:
-    commit = gist.commit
+def timeline_entry(summary: CommitSummary) -> str:
+    """Render a commit's section of the timeline."""
+    commit = summary.commit
     title = [
         f"\\#{commit.seq}",
         wording.time_text(commit.recorded_at),
@@ -74,33 +96,36 @@ def timeline_entry(gist: CommitSummary) -> str:
         lines[-1] += f" “{escape(wording.clip(commit.message, _SOURCE_CHARS))}”"
     if act := wording.action(commit):
         lines += "", f"This {escape(act)}."
-    if others := sorted(gist.actors - {commit.actor}):
+    if others := sorted(summary.actors - {commit.actor}):
         lines += "", f"With writes by {escape(wording.clip(', '.join(others), _SOURCE_CHARS))}."
-    for source in gist.sources:
+    for source in summary.sources:
         lines += "", f"> “{escape(source)}”"
-    lines += "", *map(_event_line, gist.events)
-    if (more := gist.kinds.total() - len(gist.events)) > 0:
+    lines += "", *map(_event_line, summary.events)
+    if (more := summary.kinds.total() - len(summary.events)) > 0:
         lines.append(f"- and {wording.count(more, 'more event')}")
-    if not gist.kinds:
+    if not summary.kinds:
         lines.append("Nothing changed.")
     return "\n".join(lines) + "\n"
 
 
-def commit_message(gist: CommitSummary) -> str:
-    """Each of the user's lines starts with a mark, so that none can pass for a trailer."""
-    commit, kinds = gist.commit, gist.kinds
+def commit_message(summary: CommitSummary) -> str:
+    """Render the Git commit message, which ends in trailers that name the ledger commit.
+
+    Every line of users' text starts with a label or with `>`, so that none can pass for a trailer.
+    """
+    commit, kinds = summary.commit, summary.kinds
     if commit.message and commit.message.strip():
-        summary = commit.message.strip().splitlines()[0]
+        subject = commit.message.strip().splitlines()[0]
     elif act := wording.action(commit):
-        summary = act
-    elif len(commit.writes) == gist.writes == 1:
+        subject = act
+    elif len(commit.writes) == summary.writes == 1:
         write = commit.writes[0]
-        summary = f"{write.op} {wording.arrow(write.fact, whole_slot=write.whole_slot)}"
+        subject = f"{write.op} {wording.arrow(write.fact, whole_slot=write.whole_slot)}"
     else:
-        summary = ", ".join(f"{n:,} {kind}" for kind, n in sorted(kinds.items())) or "no change"
+        subject = ", ".join(f"{n:,} {kind}" for kind, n in sorted(kinds.items())) or "no change"
     label = f"[{commit.step}]" if commit.step else f"[#{commit.seq}]"
-    paragraphs = [wording.one_line(f"{label} {wording.clip(summary, 100)}")]
-    for source in gist.sources:
+    paragraphs = [wording.one_line(f"{label} {wording.clip(subject, 100)}")]
+    for source in summary.sources:
         paragraphs.append("\n".join(f"> {wording.one_line(line)}" for line in source.splitlines()))
     paragraphs.append(f"Everwas-Seq: {commit.seq}\nEverwas-Hash: {commit.hash}\n")
     return "\n\n".join(paragraphs)

@@ -1,7 +1,8 @@
-"""The Markdown pages of an export, as a pure function of the commits so far.
+"""Build the Markdown pages of an export, as a pure function of the commits so far.
 
-Every page and folder is bounded, and a fact never moves between pages, so the work for one commit
-does not grow with the history.
+There are pages for each subject, a timeline by month, and indexes. Every page and folder is bounded
+in size, and a fact never moves between pages, so the work for one commit does not grow with the
+history.
 """
 
 import hashlib
@@ -30,11 +31,14 @@ _PERIODS_A_FACT = 200
 _PAGES_A_FOLDER = 500
 _TIMELINE_CHARS = 32_000
 
-_Line = tuple[str, datetime, str]  # Sorted by predicate, then by time.
+# A line's predicate, the start of its period, and its text. Pages are sorted in that order.
+_Line = tuple[str, datetime, str]
 
 
 @dataclass(eq=False)
 class _Page:
+    """One page of a subject. `lines` holds the rendered lines of each fact, by the fact's id."""
+
     path: str
     title: str
     lines: dict[str, list[_Line]] = field(default_factory=dict)  # By fact.
@@ -46,73 +50,87 @@ class _Page:
 
 
 class Pages:
+    """The current text of every page of an export, updated one commit at a time."""
+
     def __init__(self, address: BranchRef) -> None:
         self._address = address
         self._imported_at: datetime | None = None
+        # For each fact, the path of its page and the periods in which it holds.
         self._facts: MutableMapping[str, tuple[str, Spans]] = DiskCache(20_000)
+        # For each subject, the paths of its pages.
         self._subjects: MutableMapping[str, tuple[str, ...]] = DiskCache(20_000)
-        self._folders: list[tuple[tuple[str, str], ...]] = [()]  # Each page's path and title.
+        # For each folder, the path and title of each of its pages.
+        self._folders: list[tuple[tuple[str, str], ...]] = [()]
         self._pages: MutableMapping[str, _Page] = DiskCache(2_000)
         self._timeline: MutableMapping[str, str] = DiskCache(10)
         self._month, self._part = "", 0
-        self._own: set[str] | None = None  # In a fork, the facts and pages that it has copied.
+        # In a fork, the ids of the facts and the paths of the pages that it has copied.
+        self._copied: set[str] | None = None
 
     def fork(self) -> "Pages":
-        """Pages that go on from these and leave them alone. They last until these are added to."""
+        """Return a copy-on-write view of these pages, for rendering a branch.
+
+        The view is valid only until another commit is added to the original.
+        """
         other = copy(self)
         other._facts, other._pages = ChainMap({}, self._facts), ChainMap({}, self._pages)
         other._subjects, other._timeline = (
             ChainMap({}, self._subjects),
             ChainMap({}, self._timeline),
         )
-        other._folders, other._own = self._folders.copy(), set()
+        other._folders, other._copied = self._folders.copy(), set()
         return other
 
-    def add_entry(self, gist: CommitSummary) -> set[str]:
+    def add_entry(self, summary: CommitSummary) -> set[str]:
         """Put the next commit on the timeline, and return the paths that this changes."""
-        if gist.commit.seq != 1:
-            return {self._extend_timeline(gist)}
-        self._imported_at = gist.commit.imported_at
-        return {self._extend_timeline(gist), "index.md"}
+        if summary.commit.seq != 1:
+            return {self._extend_timeline(summary)}
+        self._imported_at = summary.commit.imported_at
+        return {self._extend_timeline(summary), "index.md"}
 
     def add_events(self, events: list[Event]) -> set[str]:
+        """Apply `events` to the subjects' pages, and return the paths that this changes."""
         changed, events = set[str](), [event for event in events if not event.fact.erased]
         for event in events:
             if event.fact_id not in self._facts:
-                self._place(event, changed)
-            path, held = self._facts[event.fact_id]
-            if self._first_touch(event.fact_id):
-                self._facts[event.fact_id] = path, (held := held.copy())
-            (remove if event.kind in LOSSES else add)(held, spans_of(event.periods))
+                self._assign_page(event, changed)
+            path, spans = self._facts[event.fact_id]
+            if self._needs_copy(event.fact_id):
+                self._facts[event.fact_id] = path, (spans := spans.copy())
+            (remove if event.kind in LOSSES else add)(spans, spans_of(event.periods))
         for event in {event.fact_id: event for event in events}.values():
-            path, held = self._facts[event.fact_id]
-            if (lines := _lines(event, held)) != self._pages[path].lines[event.fact_id]:
-                self._to_change(path).lines[event.fact_id] = lines
+            path, spans = self._facts[event.fact_id]
+            if (lines := _render_fact(event, spans)) != self._pages[path].lines[event.fact_id]:
+                self._writable_page(path).lines[event.fact_id] = lines
                 changed.add(path)
         return changed
 
     def paths(self) -> list[str]:
+        """List the paths of all indexes, subjects' pages and timeline pages."""
         return [*map(_index_path, range(len(self._folders))), *self._pages, *self._timeline]
 
     def text(self, path: str) -> str:
+        """Render the page at `path`."""
         if path in self._pages:
             return self._pages[path].text()
         if path in self._timeline:
             return self._timeline[path]
-        return self._index(0 if path == "index.md" else int(path.split("/")[1]) - 1)
+        return self._render_index(0 if path == "index.md" else int(path.split("/")[1]) - 1)
 
-    def _first_touch(self, key: str) -> bool:
-        if self._own is None or key in self._own:
+    def _needs_copy(self, key: str) -> bool:
+        """Return whether a fork must copy this fact or page now, before first changing it."""
+        if self._copied is None or key in self._copied:
             return False
-        self._own.add(key)
+        self._copied.add(key)
         return True
 
-    def _to_change(self, path: str) -> _Page:
-        if self._first_touch(path):
+    def _writable_page(self, path: str) -> _Page:
+        if self._needs_copy(path):
             self._pages[path] = replace(self._pages[path], lines=self._pages[path].lines.copy())
         return self._pages[path]
 
-    def _place(self, event: Event, changed: set[str]) -> None:
+    def _assign_page(self, event: Event, changed: set[str]) -> None:
+        """Assign a new fact to its subject's last page, starting a new page if that one is full."""
         subject = event.fact.subject
         pages = self._subjects.get(subject or "", ())
         if not pages or len(self._pages[pages[-1]].lines) >= _FACTS_A_PAGE:
@@ -127,11 +145,14 @@ class Pages:
             self._folders[-1] += ((page.path, title),)
             self._subjects[subject or ""] = pages = (*pages, page.path)
             changed |= {page.path, _index_path(folder)}
-        self._to_change(pages[-1]).lines[event.fact_id] = []
+        self._writable_page(pages[-1]).lines[event.fact_id] = []
         self._facts[event.fact_id] = pages[-1], []
 
     def _free_path(self, folder: int, subject: str | None, part: int) -> str:
-        """Lower-case ASCII and a digest: safe and distinct on any file system."""
+        """Choose an unused path for a new page of `subject`.
+
+        The name is lower-case ASCII with a digest, so it is valid and distinct on any file system.
+        """
         letters = unicodedata.normalize("NFKD", subject or "no subject").encode("ascii", "ignore")
         slug = "-".join(re.findall("[a-z0-9]+", letters.decode().lower()))[:40].strip("-")
         digest = hashlib.sha256((subject or "").encode()).hexdigest()
@@ -140,20 +161,21 @@ class Pages:
         paths = (f"{inside}/{slug or 'subject'}-{digest[:n]}{suffix}.md" for n in range(6, 65))
         return next(path for path in paths if path not in self._pages)
 
-    def _extend_timeline(self, gist: CommitSummary) -> str:
-        month = gist.commit.recorded_at.isoformat()[:7]
+    def _extend_timeline(self, summary: CommitSummary) -> str:
+        """Append a commit's entry to the timeline, and return the path of the page that took it."""
+        month = summary.commit.recorded_at.isoformat()[:7]
         if month != self._month:
             self._month, self._part = month, 1
         elif len(self._timeline[self._timeline_path()]) > _TIMELINE_CHARS:
             self._part += 1
         path = self._timeline_path()
-        self._timeline[path] = self._timeline.get(path, f"# {month}\n") + timeline_entry(gist)
+        self._timeline[path] = self._timeline.get(path, f"# {month}\n") + timeline_entry(summary)
         return path
 
     def _timeline_path(self) -> str:
         return f"timeline/{self._month}{f'_{self._part:04}' if self._part > 1 else ''}.md"
 
-    def _index(self, folder: int) -> str:
+    def _render_index(self, folder: int) -> str:
         pages = sorted(self._folders[folder], key=lambda page: (page[1].casefold(), page[0]))
         links = [f"- [{title}]({p.rpartition('/')[2] if folder else p})" for p, title in pages]
         if folder:
@@ -177,8 +199,8 @@ class Pages:
         return "\n".join([*lines, ""])
 
 
-def is_ours(path: str) -> bool:
-    """Whether an export writes at `path`. People may keep what they like elsewhere."""
+def is_export_path(path: str) -> bool:
+    """Return whether `path` belongs to the export. People may keep their own files elsewhere."""
     return path.split("/")[0] in (*FOLDERS, "verify", "index.md", ".gitattributes")
 
 
@@ -186,12 +208,13 @@ def _index_path(folder: int) -> str:
     return f"subjects/{folder + 1}/index.md" if folder else "index.md"
 
 
-def _lines(event: Event, held: Spans) -> list[_Line]:
-    claim, shown = event.fact, held[-_PERIODS_A_FACT:]
+def _render_fact(event: Event, spans: Spans) -> list[_Line]:
+    """Render the latest periods of the event's fact, with a note if earlier ones are left out."""
+    claim, shown = event.fact, spans[-_PERIODS_A_FACT:]
     predicate = claim.predicate or ""
     texts = fact_lines(claim, periods_of(shown), event.ending)
     lines = [(predicate, start, text) for (start, _), text in zip(shown, texts, strict=True)]
-    if earlier := len(held) - len(shown):
+    if earlier := len(spans) - len(shown):
         note = f"- `{claim.short_id}` has {count(earlier, 'earlier period')}, not listed"
         lines.append((predicate, BEGINNING, note))
     return lines

@@ -1,7 +1,8 @@
-"""The register of an export's branches and tags, which has a Git branch of its own.
+"""Read and write the register, which lists an export's branches and tags.
 
-Git refs cannot hold every name, nor who made a branch and where, and a closed branch has no ref.
-So the register says all that, and its commits have the branches' tips as parents, to keep them.
+Git refs cannot hold every name, nor say who made a branch and where, and a closed branch has no
+ref. The register records all of that in one JSON file, on a Git branch of its own. Its commits have
+the last commit of each branch as a parent, so that Git does not collect those as garbage.
 """
 
 import hashlib
@@ -20,7 +21,8 @@ from ....ledger.store.heads import MAIN
 from ..repository import Repository
 
 REGISTER_REF = "refs/heads/everwas/register"
-ORIGINS_REGISTER = "refs/remotes/origin/everwas/register"  # Where a `git clone` has it.
+# In a repository made by `git clone`, the register is under this ref instead.
+ORIGINS_REGISTER = "refs/remotes/origin/everwas/register"
 FILE = "register.json"
 _FOLDERS = ("proposal", "diverged", "everwas")
 
@@ -29,16 +31,24 @@ Named = TypeVar("Named", Branch, Tag)
 
 @dataclass
 class Register:
-    """Main is not among the `branches`. `commits` gives the Git commit for a ledger hash."""
+    """The content of `register.json`. The field names are stored format.
+
+    Attributes:
+        branches: Every branch but main, open or closed.
+        tags: Every tag.
+        commits: The id of the Git commit for each ledger hash that a branch or tag names.
+    """
 
     branches: list[Branch] = field(default_factory=list)
     tags: list[Tag] = field(default_factory=list)
     commits: dict[str, str] = field(default_factory=dict)
 
     def text(self) -> str:
+        """Serialise the register as JSON."""
         return adapter(Register).dump_json(self, indent=1).decode() + "\n"
 
     def refs(self) -> dict[str, str]:
+        """Map the Git ref of each open branch and each tag to the id of its Git commit."""
         named = [("heads", branch) for branch in self.branches if branch.status == "open"]
         return {
             f"refs/{kind}/{ref_name(each.name)}": self.commits[each.hash]
@@ -48,19 +58,25 @@ class Register:
 
 
 def identity(each: Branch | Tag) -> tuple[datetime | None, str | None]:
-    """What a branch or tag is known by in every database, since its name may have to give way."""
+    """Return when and by whom a branch or tag was created, which identifies it in every database.
+
+    The name cannot serve, because a pull renames a branch or tag whose name is taken.
+    """
     return each.created_at, each.created_by
 
 
 def by_identity(listed: Iterable[Named]) -> dict[tuple[datetime | None, str | None], Named]:
+    """Index branches or tags by their `identity`."""
     return {identity(each): each for each in listed}
 
 
 def register_commit(refs: dict[str, str]) -> str | None:
+    """Return the id of the register's latest Git commit, or None if there is no register."""
     return refs.get(REGISTER_REF) or refs.get(ORIGINS_REGISTER)
 
 
 def read_register(repository: Repository, refs: dict[str, str]) -> Register:
+    """Read and validate a repository's register, or return an empty one if it has none."""
     if (commit := register_commit(refs)) is None:
         return Register()
     with repository.reading() as read:
@@ -71,7 +87,7 @@ def read_register(repository: Repository, refs: dict[str, str]) -> Register:
         raise InvalidInput(f"{FILE}, on the branch everwas/register, cannot be read") from None
     entries = *register.branches, *register.tags
     if (
-        not all(map(_is_sound, entries))
+        not all(map(_is_valid, entries))
         or len({each.name for each in entries} - {MAIN}) < len(entries)
         or not all(re.fullmatch("[0-9a-f]{40,64}", commit) for commit in register.commits.values())
     ):
@@ -79,7 +95,7 @@ def read_register(repository: Repository, refs: dict[str, str]) -> Register:
     return register
 
 
-def _is_sound(entry: Branch | Tag) -> bool:
+def _is_valid(entry: Branch | Tag) -> bool:
     numbers = [entry.seq] if isinstance(entry, Tag) else [entry.forked_at, entry.head]
     try:
         check_name(entry.name, "name")
@@ -92,11 +108,14 @@ def _is_sound(entry: Branch | Tag) -> bool:
 
 
 def ref_name(name: str) -> str:
-    """`name`, with whatever Git or a file system would take amiss spelled as `%XX`."""
+    """Turn the name of a branch or tag into a name that Git and any file system accept.
+
+    Unsafe characters are percent-encoded, and a very long name is cut and given a digest.
+    """
     folder, slash, rest = name.partition("/")
     prefix, rest = (folder + slash, rest) if rest and folder in _FOLDERS[:2] else ("", name)
-    amiss = r"[^A-Za-z0-9_.-]|^[.-]|\.(?=\.|$|lock$)" + ("|^." if rest in _FOLDERS else "")
-    safe = re.sub(amiss, lambda m: "".join(f"%{byte:02X}" for byte in m[0].encode()), rest)
+    unsafe = r"[^A-Za-z0-9_.-]|^[.-]|\.(?=\.|$|lock$)" + ("|^." if rest in _FOLDERS else "")
+    safe = re.sub(unsafe, lambda m: "".join(f"%{byte:02X}" for byte in m[0].encode()), rest)
     if len(safe) > 120:
         safe = f"{safe[:100]}%{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     return prefix + safe

@@ -20,29 +20,32 @@ _REVERTS_SHOWN = 6
 
 
 def one_line(text: str) -> str:
-    """`text` with line breaks, controls and direction marks spelled as backslash escapes."""
+    """Replace line breaks, control characters and direction marks with backslash escapes."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def json_text(value: Any) -> str:
-    """A string as it is, and any other value as JSON."""
+    """Return a string unchanged, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def count(number: int, noun: str) -> str:
+    """Format a number with its noun, as in `1 fact` or `1,200 facts`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def clip(text: str, limit: int) -> str:
+    """Shorten `text` to at most `limit` characters, ending in an ellipsis if it was cut."""
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
 def time_text(moment: datetime) -> str:
-    """A UTC instant to the second, or only its date at midnight."""
+    """Format a UTC instant to the second, or as a date alone if it is midnight."""
     return moment.isoformat(" ", "seconds")[:19].removesuffix(" 00:00:00")
 
 
 def period_text(period: Period) -> str:
+    """Format a period as `from A to B`, `from A`, `until B` or `at all times`."""
     start, end = (bound and time_text(bound) for bound in period)
     if start and end:
         return f"from {start} to {end}"
@@ -50,7 +53,7 @@ def period_text(period: Period) -> str:
 
 
 def periods_text(periods: Sequence[Period]) -> str:
-    """The latest few periods, and how many came before them."""
+    """Format the latest few periods, and say how many came before them."""
     shown = ", ".join(map(period_text, periods[-_PERIODS_SHOWN:]))
     earlier = len(periods) - _PERIODS_SHOWN
     return f"{shown} (and {count(earlier, 'earlier period')})" if earlier > 0 else shown
@@ -69,7 +72,7 @@ def shown_by_text(claim: Claim) -> bool:
 
 
 def value_text(claim: Claim) -> str:
-    """The claim's text in curly quotes, or its object.
+    """Format the claim's object or, if the claim is shown by its text, that text in curly quotes.
 
     A string object has JSON's quotes only if it would otherwise be read back as something else.
     """
@@ -87,7 +90,7 @@ def value_text(claim: Claim) -> str:
 
 
 def added_text(claim: Claim) -> str | None:
-    """The text that follows the claim's object, unless that text only repeats the triple."""
+    """Return the text to show after the claim's object, or None if it would add nothing."""
     if shown_by_text(claim):
         return None
     triple = filter(None, [claim.subject, claim.predicate, json_text(claim.object)])
@@ -95,12 +98,13 @@ def added_text(claim: Claim) -> str | None:
 
 
 def details(claim: Claim) -> list[str]:
+    """Format the claim's type, confidence and metadata, leaving out those that it lacks."""
     given = {"type": claim.type, "confidence": claim.confidence, "metadata": claim.metadata or None}
     return [f"{name} {json_text(value)}" for name, value in given.items() if value is not None]
 
 
 def arrow(claim: Claim, *, whole_slot: bool) -> str:
-    """`Alice --MANAGES--> Dana`, with as much of that as the claim has."""
+    """Format a claim as `Alice --MANAGES--> Dana`, leaving out the parts that it lacks."""
     value = "*" if whole_slot else value_text(claim)
     if shown_as_message(claim):
         return f"{claim.subject} said {value}"
@@ -109,7 +113,7 @@ def arrow(claim: Claim, *, whole_slot: bool) -> str:
 
 
 def action(commit: Commit) -> str | None:
-    """What a commit does besides its writes, such as `reverts #4, #7..#9`."""
+    """Describe what a commit does besides its writes, as in `reverts #4, #7..#9`."""
     basis = commit.basis or {}
     facts = sum(map(is_id, commit.erases))
     others = len(commit.erases) - facts
@@ -121,10 +125,11 @@ def action(commit: Commit) -> str | None:
         commit.erases and f"erases {count(facts, 'fact')} and {count(others, 'other text')}",
         commit.closes and f"closes the branch as {commit.closes}",
     ]
-    return ", and ".join(said for said in actions if said) or None
+    return ", and ".join(phrase for phrase in actions if phrase) or None
 
 
 def _reverted(commit: Commit) -> str | None:
+    """Describe what a commit reverts, joining consecutive commits into ranges."""
     runs: list[list[int]] = []
     for seq in commit.reverts:
         if runs and runs[-1][-1] == seq - 1:

@@ -1,1 +1,1 @@
-"""From Git to the ledger: other databases' commits, and people's edits."""
+"""Read a Git repository into the ledger: other databases' commits, and people's edits."""

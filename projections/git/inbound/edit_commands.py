@@ -1,4 +1,4 @@
-"""What the lines that a person removed from the pages, and those they added, mean as writes."""
+"""Translate the lines that a person removed from and added to the pages into write commands."""
 
 import re
 from collections import defaultdict
@@ -22,13 +22,22 @@ from ..format.markdown import fact_lines
 from ..format.wording import shown_as_message
 from .page_parser import Line, read_line
 
-# Text that only starts as JSON does: `[draft] plan`, a Markdown link, `"Dune" by Herbert`.
+# Matches text that starts as JSON does but is prose, such as `[draft] plan`, a Markdown link, or
+# `"Dune" by Herbert`.
 _PROSE = re.compile(r'\[[^\W\d][^\[\]",]*\][ (].*[^\]}]|"[^"]+",? [^"]*[^"\]}]')
 
 
 @dataclass
 class _Edit:
-    """One fact as the ledger has it, the lines of it that went, and those that took their place."""
+    """A person's changes to the lines of one fact.
+
+    Attributes:
+        claim: The fact as the ledger has it.
+        spans: The periods in which the fact holds in the ledger.
+        exclusive: Whether the fact displaces other values in its slot.
+        removed: Each removed line, with the period that the line showed.
+        added: The lines that took the place of the removed ones.
+    """
 
     claim: Claim
     spans: Spans
@@ -37,28 +46,38 @@ class _Edit:
     added: list[Line]
 
 
-def requests_for(
+def commands_for(
     writer: Writer, actor: str, removed: list[Line], added: list[Line], notes: list[str]
 ) -> Iterator[tuple[str, Command]]:
-    """Each write with the place of its line. All are worked out before the first is made."""
+    """Yield the commands that an edit stands for, each after the file and number of its line.
+
+    An added line that shares its id or statement with a removed line changes that fact, and any
+    other added line is a new fact. What cannot be recorded is explained in `notes`. The commands
+    are derived from the writer's current state, so collect them all before running the first.
+    """
     edits: dict[str, _Edit] = {}
-    by_mark: dict[str | None, _Edit] = {}
-    gone = {x.id for x in (*removed, *added) if x.id and _is_erased(writer, x.id)}
+    by_id_or_statement: dict[str | None, _Edit] = {}
+    erased_ids = {x.id for x in (*removed, *added) if x.id and _is_erased(writer, x.id)}
     notes += (
-        f"the edit of fact {fact} is not kept, as that has been erased" for fact in sorted(gone)
+        f"the edit of fact {fact} is not kept, as that has been erased"
+        for fact in sorted(erased_ids)
     )
-    removed, added = ([line for line in lines if line.id not in gone] for lines in (removed, added))
+    removed, added = (
+        [line for line in lines if line.id not in erased_ids] for lines in (removed, added)
+    )
     notes += _check_values(removed, added)
     for line in removed:
-        if found := _find(writer, line):
+        if found := _find_fact(writer, line):
             edit = edits.setdefault(found[0].claim.id, found[0])
             edit.removed.append((line, found[1]))
-            by_mark[line.statement] = by_mark[line.id or line.statement] = edit
+            by_id_or_statement[line.statement] = by_id_or_statement[line.id or line.statement] = (
+                edit
+            )
         else:
             notes.append(f"{line.where}, as it was, had already stopped holding")
     new: list[Line] = []
     for line in added:
-        edit = by_mark.get(line.statement) or by_mark.get(line.id)
+        edit = by_id_or_statement.get(line.statement) or by_id_or_statement.get(line.id)
         (edit.added if edit else new).append(line)
 
     def command(line: Line, op: Op, arguments: dict[str, Any], source: str) -> tuple[str, Command]:
@@ -68,19 +87,24 @@ def requests_for(
             raise InvalidInput(f"{line.where}: {error}") from None
 
     for edit in edits.values():
-        told = [f"was: {line.raw[2:]}" for line, _ in edit.removed[:5]]
-        told += (f"now: {line.raw[2:]}" for line in edit.added[:5])
-        for line, op, arguments in _writes(edit):
-            yield command(line, op, arguments, "\n".join([line.where, *told]))
+        quoted_lines = [f"was: {line.raw[2:]}" for line, _ in edit.removed[:5]]
+        quoted_lines += (f"now: {line.raw[2:]}" for line in edit.added[:5])
+        for line, op, arguments in _writes_for(edit):
+            yield command(line, op, arguments, "\n".join([line.where, *quoted_lines]))
     for line in new:
-        arguments = _claim(line) | line.details | (_dates(line.span) if line.span else {})
+        arguments = (
+            _claim_arguments(line)
+            | line.details
+            | (_period_arguments(line.span) if line.span else {})
+        )
         yield command(line, "remember", arguments, f"{line.where}\nadded: {line.raw[2:]}")
 
 
 def _check_values(removed: list[Line], added: list[Line]) -> Iterator[str]:
-    """Refuse a value that is malformed JSON, and give a note on one that has turned into text.
+    """Refuse a value that is malformed JSON, and yield a note on one that has turned into text.
 
-    Pages show a string such as `{draft` without quotes, so a line that had one may keep one.
+    Pages show a string such as `{draft` without quotes, so a line that had such a string may keep
+    one.
     """
     before = {line.id or line.statement: line for line in removed}
     for line in (line for line in added if line.json_error):
@@ -102,6 +126,7 @@ def _resembles_json(text: str) -> bool:
 
 
 def _is_erased(writer: Writer, prefix: str) -> bool:
+    """Return whether the id `prefix` names a fact that has been erased."""
     try:
         writer.contents.find(prefix)
     except NotFound:
@@ -111,9 +136,12 @@ def _is_erased(writer: Writer, prefix: str) -> bool:
     return False
 
 
-def _find(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
-    """The fact and period that `line` shows, by its id or else by what it says."""
-    contents, tip = writer.contents, writer.write_model
+def _find_fact(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
+    """Find the fact and period that `line` shows, by the line's id or else by its statement.
+
+    Returns None if that fact no longer holds in that period.
+    """
+    contents, write_model = writer.contents, writer.write_model
     candidates = []
     try:
         candidates += [contents.find(line.id)] if line.id else []
@@ -123,36 +151,38 @@ def _find(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
         pass
     candidates += filter(None, [contents.known(_identity(line))])
     for record in candidates:
-        tip.load_whole([record.slot])
-        if not (known := tip.decider.snapshots.get(record.fact)):
+        write_model.load_whole([record.slot])
+        if not (snapshot := write_model.decider.snapshots.get(record.fact)):
             continue
-        contents.load(digests=filter(None, [known.wording]))
-        claim = contents.claim(record.fact, known.wording)
-        spans = tip.decider.fold.slot(record.slot).fact(record.fact).spans.copy()
+        contents.load(digests=filter(None, [snapshot.wording]))
+        claim = contents.claim(record.fact, snapshot.wording)
+        spans = write_model.decider.fold.slot(record.slot).fact(record.fact).spans.copy()
         # An earlier edit may have moved the period's ends, without the page showing it.
         same = [span for span in spans if line.span in (None, _as_shown(span))]
         for span in (same or [s for s in spans if line.span and common([s], [line.span])])[-1:]:
             shown = read_line(claim.subject, "", fact_lines(claim, periods_of([span]), None)[0])
             if shown.statement == line.statement:
-                return _Edit(claim, spans, known.exclusive, [], []), span
+                return _Edit(claim, spans, snapshot.exclusive, [], []), span
     return None
 
 
-def _writes(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
+def _writes_for(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
+    """Yield the line, operation and arguments of each write needed to carry out `edit`."""
     old, claim = edit.removed[0][0], edit.claim
-    gone: Spans = []
-    add(gone, sorted(span for _, span in edit.removed))
+    removed_spans: Spans = []
+    add(removed_spans, sorted(span for _, span in edit.removed))
     versions: dict[str, list[Line]] = defaultdict(list)
     for line in edit.added:
         versions[line.statement].append(line)
 
-    # The fact itself, or what it is corrected to, if that is all that has become of it.
-    heir = versions.pop(old.statement, [])
-    if not heir and len(versions) == 1 and gone == edit.spans:
-        heir = versions.popitem()[1]
+    # The successor lines are those that still state the same fact. If there are none, and a single
+    # new statement replaces every period of the fact, that statement is a correction of the fact.
+    successor = versions.pop(old.statement, [])
+    if not successor and len(versions) == 1 and removed_spans == edit.spans:
+        successor = versions.popitem()[1]
     target: dict[str, Any] = {"fact": claim}
-    if heir:
-        line = heir[0]
+    if successor:
+        line = successor[0]
         if line.statement != old.statement:
             if any(
                 getattr(old, part) and not getattr(line, part) for part in ("subject", "predicate")
@@ -160,46 +190,51 @@ def _writes(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
                 raise InvalidInput(
                     f"{line.where}: to drop a subject or predicate, remove the id too"
                 )
-            said = _claim(line) | ({"object": claim.object} if shown_as_message(claim) else {})
-            # A text that was left as it is would go on naming the old value.
+            corrected = _claim_arguments(line) | (
+                {"object": claim.object} if shown_as_message(claim) else {}
+            )
+            # If the object changed and the text did not, the text would still name the old object.
             if (
                 None not in (line.object, old.object)
                 and line.object != old.object
                 and line.text == old.text
                 and as_text(old.object) in (old.text or "")
             ):
-                said["text"] = None
-            yield line, "correct", {"fact": claim} | said | line.details
-            target = said if said["object"] is None else said | {"text": None}
-        elif changed := _reworded(old, line):
+                corrected["text"] = None
+            yield line, "correct", {"fact": claim} | corrected | line.details
+            target = corrected if corrected["object"] is None else corrected | {"text": None}
+        elif changed := _changed_details(old, line):
             same = {} if claim.object is None else {"object": claim.object}
             yield line, "correct", {"fact": claim} | same | changed
 
-    wanted = _wanted(heir, edit, gone)
-    line = heir[0] if heir else old
-    if wholly := gone == edit.spans and not wanted:
+    wanted = _wanted_spans(successor, edit, removed_spans)
+    line = successor[0] if successor else old
+    if retracts_all := removed_spans == edit.spans and not wanted:
         yield line, "retract", target
-    for start, end in [] if wholly else without(gone, wanted):
+    for start, end in [] if retracts_all else without(removed_spans, wanted):
         if end == edit.spans[-1][1] and wanted and wanted[-1][1] == start:
             yield line, "end", target | {"at": start}
         else:
-            yield line, "retract", target | _dates((start, end))
+            yield line, "retract", target | _period_arguments((start, end))
     for span in without(wanted, edit.spans):
-        yield line, "remember", target | _dates(span) | {"exclusive": edit.exclusive}
+        yield line, "remember", target | _period_arguments(span) | {"exclusive": edit.exclusive}
     for others in versions.values():
-        for span in _wanted(others, edit, gone):
-            arguments = _claim(others[0]) | others[0].details | _dates(span)
+        for span in _wanted_spans(others, edit, removed_spans):
+            arguments = _claim_arguments(others[0]) | others[0].details | _period_arguments(span)
             yield others[0], "remember", arguments | {"exclusive": edit.exclusive}
 
 
-def _wanted(lines: list[Line], edit: _Edit, gone: Spans) -> Spans:
-    """The time that `lines` ask for. Pages leave out parts of a second, which are put back."""
+def _wanted_spans(lines: list[Line], edit: _Edit, removed_spans: Spans) -> Spans:
+    """Return the periods that `lines` ask for. A line with no dates asks for `removed_spans`.
+
+    Pages show times to the second, so a bound that was left unchanged gets its fraction back.
+    """
     starts = {(line.span or _as_shown(span))[0]: span[0] for line, span in edit.removed}
     ends = {(line.span or _as_shown(span))[1]: span[1] for line, span in edit.removed}
     wanted: Spans = []
     for line in lines:
         if line.span is None:
-            add(wanted, gone)
+            add(wanted, removed_spans)
             continue
         start, end = starts.get(line.span[0], line.span[0]), ends.get(line.span[1], line.span[1])
         if end <= start:
@@ -208,7 +243,8 @@ def _wanted(lines: list[Line], edit: _Edit, gone: Spans) -> Spans:
     return wanted
 
 
-def _reworded(old: Line, new: Line) -> dict[str, Any]:
+def _changed_details(old: Line, new: Line) -> dict[str, Any]:
+    """Return the text and details that differ in `new`, refusing the removal of any of them."""
     was, now = ({"text": x.text, "metadata": {}} | x.details for x in (old, new))
     for name, value in was.items():
         if value is not None and now.get(name) is None:
@@ -218,7 +254,7 @@ def _reworded(old: Line, new: Line) -> dict[str, Any]:
     }
 
 
-def _claim(line: Line) -> dict[str, Any]:
+def _claim_arguments(line: Line) -> dict[str, Any]:
     return {name: getattr(line, name) for name in ("subject", "predicate", "object", "text")}
 
 
@@ -231,11 +267,13 @@ def _identity(line: Line) -> Identity:
     return Identity(subject, predicate, check_object(line.object))
 
 
-def _dates(span: Span) -> dict[str, Any]:
+def _period_arguments(span: Span) -> dict[str, Any]:
     return {"valid_from": span[0], "valid_to": "forever" if span[1] == FOREVER else span[1]}
 
 
 def _as_shown(span: Span) -> Span:
+    """Round `span` down to whole seconds, as a page shows it."""
+
     def to_the_second(moment: datetime) -> datetime:
         return moment if moment in (BEGINNING, FOREVER) else moment.replace(microsecond=0)
 

@@ -1,1 +1,1 @@
-"""From the ledger to Git."""
+"""Write a scope's ledger commits to a Git repository."""

@@ -1,4 +1,4 @@
-"""Writing a scope to a folder as a Git repository, or adding to an earlier export there."""
+"""Write a scope to a folder as a Git repository, or add to an earlier export in that folder."""
 
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -23,7 +23,14 @@ _WAIT_SECONDS = 600
 
 @dataclass(frozen=True)
 class Exported:
-    """The export in `path` now ends at commit `head`, after `added` new Git commits."""
+    """The result of exporting a scope to a folder.
+
+    Attributes:
+        path: The folder that holds the export.
+        head: The number of the ledger commit at which the export now ends.
+        added: How many Git commits were added for ledger commits, on all branches.
+        notes: Warnings about erased content that the repository may still hold.
+    """
 
     path: Path
     head: int
@@ -32,16 +39,20 @@ class Exported:
 
 
 def export(database: Database, address: BranchRef, seq: int | None, folder: Path) -> Exported:
-    """Main as it is now comes with its tags and branches. Any other point comes alone."""
+    """Export a branch to `folder`, up to commit `seq` or, if that is None, up to its head.
+
+    An export of main up to its head includes the scope's tags and other branches. Any other export
+    holds the one branch alone.
+    """
     with database.session(snapshot=True, lane="models") as session:
         head = read_head(session, address).seq
         if not (end := head if seq is None else seq):
             when = " at that point" if head else ""
             raise NotFound(f"scope {excerpt(address.scope)} has no commits to export{when}")
         try:
-            whole = seq is None and address.branch == MAIN
-            done = _export(session, address, end, Checkout(folder), whole)
-            return Exported(folder, end, done.added, done.notes)
+            all_refs = seq is None and address.branch == MAIN
+            published = _export(session, address, end, Checkout(folder), all_refs)
+            return Exported(folder, end, published.added, published.notes)
         except Refused as refusal:
             advice = "" if "pull first" in str(refusal) else ", so export to a new folder"
             raise Conflict(f"{folder} {refusal}; nothing was changed{advice}") from None
@@ -52,22 +63,22 @@ def export(database: Database, address: BranchRef, seq: int | None, folder: Path
 
 
 def _export(
-    session: Session, address: BranchRef, seq: int, checkout: Checkout, whole: bool
+    session: Session, address: BranchRef, seq: int, checkout: Checkout, all_refs: bool
 ) -> Published:
     folder = checkout.folder
 
     def begin() -> Publisher:
-        if checkout.tip() is None:
+        if checkout.head_commit() is None:
             _require_empty(folder)
         elif not checkout.on_main():
             raise Refused("is at a Git commit or branch that everwas did not write")
-        return Publisher(session, address, seq, checkout, whole=whole)
+        return Publisher(session, address, seq, checkout, all_refs=all_refs)
 
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / ".git").is_dir():
         _require_empty(folder)
         checkout.create()
-    # Checked before the lock as well, so that not even its file is left in another's folder.
+    # The folder is checked before locking too, so that a refused export leaves no lock file behind.
     if not (folder / ".git" / "everwas.lock").exists() and not checkout.was_interrupted():
         begin()
     with FileLock(folder / ".git" / "everwas.lock", timeout=_WAIT_SECONDS):
@@ -85,24 +96,25 @@ def _export(
 
 
 def _guard_files(checkout: Checkout, publisher: Publisher) -> None:
-    folder, theirs, pulled = checkout.folder, checkout.untracked(), set(publisher.edited)
-    if publisher.done and (modified := checkout.modified()):
+    """Make `publisher` refuse to overwrite files that someone has changed or added."""
+    folder, untracked, pulled = checkout.folder, checkout.untracked(), set(publisher.edited)
+    if publisher.exported_seq and (modified := checkout.modified()):
         raise Refused(f"has changes of someone else's in {modified[0]}")
 
-    def require_untouched(chapter: ExportedCommit, pages: Pages) -> None:
-        files: dict[str, Any] = chapter.files()
-        if chapter.record.seq == publisher.done:
+    def require_untouched(exported_commit: ExportedCommit, pages: Pages) -> None:
+        files: dict[str, Any] = exported_commit.files()
+        if exported_commit.record.seq == publisher.exported_seq:
             files |= {path: pages.text(path) for path in pages.paths() if path not in pulled}
         for path, text in files.items():
             if differs(folder / path, text):
                 raise Refused(f"has changes of someone else's in {path}")
 
     def require_room(paths: list[str]) -> None:
-        for path in paths if theirs else ():
-            if in_the_way := theirs & {path, *map(str, PurePosixPath(path).parents)}:
+        for path in paths if untracked else ():
+            if in_the_way := untracked & {path, *map(str, PurePosixPath(path).parents)}:
                 raise Refused(f"has someone else's {in_the_way.pop()}")
 
-    publisher.on_old, publisher.on_new = require_untouched, require_room
+    publisher.on_existing_commit, publisher.on_new_files = require_untouched, require_room
 
 
 def _require_empty(folder: Path) -> None:
