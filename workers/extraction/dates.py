@@ -1,4 +1,7 @@
-"""From the words that a model copied out of a message to the valid time of one item."""
+"""Work out an item's valid time from the date phrases that a model copied out of a message.
+
+The model only copies words such as "last March". All arithmetic on dates is done here.
+"""
 
 import re
 from collections.abc import Callable
@@ -28,8 +31,8 @@ _OF_AN_ENDING = (
     r"\b(?:over|up|out|due|back|done|until|till)\b"
 )
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
-# Words beside a date that change its meaning, and that a model may fail to copy. Each of the first
-# kind goes with a pattern for how the copied words start.
+# Words beside a date that change its meaning, and that a model may fail to copy. Each pair is a
+# pattern for the start of the copied phrase, and a pattern for the words before it.
 _QUALIFIERS_BEFORE = (
     (r"(?:19|20)\d\d", rf"(?:{_DAY} (?:of )?)?{MONTH}(?: {_DAY})?,?"),
     (MONTH, rf"(?:the )?{_DAY}(?: of)?"),
@@ -53,19 +56,26 @@ _QUALIFIERS_AFTER = (
 
 @dataclass
 class Dates:
-    """An item's valid time. `unread` has the reason for each of its dates that was not read."""
+    """The valid time of an item.
+
+    Attributes:
+        start: When the fact began to hold, if that is known.
+        end: When the fact stops holding, if that is known.
+        unread: For "from" or "until", the reason why that phrase could not be read.
+        inferred: The rule that was used, if the dates come from the quote and not from the model.
+    """
 
     start: datetime | None = None
     end: datetime | None = None
     unread: dict[str, str] = field(default_factory=dict)
-    inferred: str | None = None  # The rule, if the model gave no date and the quote did.
+    inferred: str | None = None
 
 
 @dataclass(frozen=True)
 class DateReader:
     """Reads the dates of an item whose `quote` is from `message`.
 
-    `past` is the model's word on whether its dates lie before `said_at`, if it gave one.
+    `past` is the model's answer to whether the dates lie before `said_at`, if it gave one.
     """
 
     message: str
@@ -74,32 +84,33 @@ class DateReader:
     calendar: Calendar
     past: bool | None = None
 
-    def read(self, start: str | None, end: str | None, *, of_an_end: bool = False) -> Dates:
-        """Work out an item's "from" and "until". `of_an_end` says that the item ends a fact."""
+    def read(self, start: str | None, end: str | None, *, ends_a_fact: bool = False) -> Dates:
+        """Convert an item's "from" and "until" phrases. A phrase that fails goes into `unread`."""
         dates = Dates()
         for name, phrase in (("from", start), ("until", end)):
             try:
                 if phrase and name == "from":
-                    dates.start = self._start(self._as_said(phrase), end, of_an_end)
+                    dates.start = self._start(self._with_qualifiers(phrase), end, ends_a_fact)
                 elif phrase:
-                    dates.end = self._end(self._as_said(phrase), dates, of_an_end)
+                    dates.end = self._end(self._with_qualifiers(phrase), dates, ends_a_fact)
             except InvalidInput as error:
                 dates.unread[name] = str(error)
             except (ValueError, OverflowError):
                 dates.unread[name] = f"{excerpt(phrase)} is outside the years 1-9999"
         return dates
 
-    def infer(self, is_about: Callable[[str], bool], *, of_an_end: bool = False) -> Dates:
-        """The start or length that the quote states outright, for an item that gives no dates.
+    def infer(self, is_about: Callable[[str], bool], *, ends_a_fact: bool = False) -> Dates:
+        """Find a start or a length that the quote states outright, for an item with no dates.
 
-        `is_about` says whether the item is about the state that is dated. In "my sister is in Oslo
-        for 3 days", the stay ends and the kinship does not.
+        `is_about` returns whether the item is about the state that is dated. In "my sister is in
+        Oslo for 3 days", the stay ends and the kinship does not.
         """
         if durations.names_a_time(self._sentence_without(self.quote)):
             return Dates()
         coming = durations.coming_state(self.quote)
-        passing = None if of_an_end else durations.passing_state(self.quote)
-        with suppress(InvalidInput):  # As for "in 500 years".
+        passing = None if ends_a_fact else durations.passing_state(self.quote)
+        # A phrase such as "in 500 years" gives no usable date.
+        with suppress(InvalidInput):
             if coming and is_about(coming.state):
                 start = self._span(coming.start, past=False).start
                 return Dates(start=start, inferred="the start that the quote states")
@@ -114,31 +125,37 @@ class DateReader:
 
     @property
     def _is_past(self) -> bool:
+        """Whether the dates lie in the past, by the model's answer or else by the quote's tense."""
         if self.past is not None:
             return self.past
         now_or_later = durations.speaks_of_now_or_later(self.quote)
         return durations.speaks_of_past(self.quote) or not now_or_later
 
-    def _start(self, phrase: str, until: str | None, of_an_end: bool) -> datetime:
-        """A day, month or year stands for its start, but a plan never starts before it is told."""
+    def _start(self, phrase: str, until: str | None, ends_a_fact: bool) -> datetime:
+        """Return the instant for a "from" phrase.
+
+        A day, month or year stands for its first instant, except that a plan for the current month
+        or year starts when it is said.
+        """
         if lasts := _length_in(phrase):
             if not durations.lasts_until_now(self._sentence) or _looks_ahead(phrase):
                 raise InvalidInput(f"{excerpt(phrase)} gives no date")
             return lasts.before(self.said_at, self.calendar.zone)
-        if of_an_end and re.match(_ENDS, phrase):
-            return self._end(phrase, Dates(), of_an_end)
+        if ends_a_fact and re.match(_ENDS, phrase):
+            return self._end(phrase, Dates(), ends_a_fact)
         words = re.sub(f"^{_STARTS}", "", phrase)
         past = "since" in phrase or (self._is_past and not self._is_a_plan(words))
         span = self._span(words, past=past)
         if until and "since" not in phrase:
-            with suppress(InvalidInput):  # The end is reported when it is read.
-                span = self._completed_by(self._as_said(until), words, span)
+            # A faulty end is reported when the end itself is read.
+            with suppress(InvalidInput):
+                span = self._completed_by(self._with_qualifiers(until), words, span)
         if not past and span.unit != "day" and span.start < self.said_at < span.end:
             return self.said_at
         return span.start
 
     def _completed_by(self, until: str, words: str, start: Span) -> Span:
-        """A start borrows the month or year of its end, as in "from March to May 2019"."""
+        """Give a start the month or year of its end, as in "from March to May 2019"."""
         if re.fullmatch(rf"(?:on )?the {_DAY}", words) and re.search(rf"\b{MONTH}\b", until):
             shared = "%Y-%m"
         elif re.search(rf"\b{MONTH}\b", words) and re.search(rf"\b{MONTH}\b.* \d{{4}}", until):
@@ -152,38 +169,42 @@ class DateReader:
         )
         return closest if one == other or start.start > end.start else start
 
-    def _end(self, phrase: str, dates: Dates, of_an_end: bool) -> datetime:
-        """A day is included. A longer span is too, unless it comes after "until" or the like."""
+    def _end(self, phrase: str, dates: Dates, ends_a_fact: bool) -> datetime:
+        """Return the instant for an "until" phrase.
+
+        A day that the phrase names is included. A longer span is included too, unless it follows
+        "until" or a similar word.
+        """
         if lasts := _length_in(phrase):
             return lasts.after(self._start_of_length(phrase, dates), self.calendar.zone)
         included = re.match(_INCLUDES, phrase)
         words = phrase[included.end() :] if included else re.sub(f"^{_ENDS}", "", phrase)
         if included and (unit := re.fullmatch(r"(?:the )?(day|week|month|year)", words)):
             words = f"this {unit[1]}"
-        is_bare = words == phrase and not of_an_end
+        is_bare = words == phrase and not ends_a_fact
         begins = self._is_a_plan(words) or re.search(_OF_A_BEGINNING, self.quote.lower())
         if is_bare and begins and not re.search(_OF_AN_ENDING, self.quote.lower()):
             raise InvalidInput(f"{excerpt(phrase)} says when something starts, not when it ends")
         span = self._span_after(words, dates.start)
         if phrase.startswith("for ") and span.unit == "moment":  # As in "for now".
             raise InvalidInput(f"{excerpt(phrase)} gives no date")
-        whole = (
+        includes_span = (
             included
             or span.unit in ("day", "weekend")
             or (is_bare and span.end > self.said_at)
             # "Until June", said in June of something that goes on, cannot mean its first day.
-            or (span.start <= dates.start if dates.start else self._is_under_way(span, of_an_end))
+            or (span.start <= dates.start if dates.start else self._is_under_way(span, ends_a_fact))
         )
-        end = span.end if whole and not phrase.startswith("before") else span.start
+        end = span.end if includes_span and not phrase.startswith("before") else span.start
         if dates.start and end <= dates.start:
             raise InvalidInput(f"{excerpt(phrase)} is not after its start")
         return end
 
-    def _is_under_way(self, span: Span, of_an_end: bool) -> bool:
-        return span.start <= self.said_at < span.end and not (of_an_end and self._is_past)
+    def _is_under_way(self, span: Span, ends_a_fact: bool) -> bool:
+        return span.start <= self.said_at < span.end and not (ends_a_fact and self._is_past)
 
     def _span_after(self, words: str, start: datetime | None) -> Span:
-        """In "from Monday until Friday", the Friday is the one after that Monday."""
+        """Read an end relative to its start: "from Monday until Friday" means the next Friday."""
         if start is None:
             return self._span(words, past=self._is_past and not self._is_a_plan(words))
         first = self._span(words, past=False, near=start)
@@ -196,7 +217,11 @@ class DateReader:
         return first
 
     def _start_of_length(self, phrase: str, dates: Dates) -> datetime:
-        """A length counts from its start, which is the present only if nothing suggests another."""
+        """Return the instant from which a length such as "for 3 days" counts.
+
+        That is the item's start if it has one, and the time of the message only if nothing in the
+        sentence suggests another time.
+        """
         if _looks_ahead(phrase) and not (dates.start and dates.start > self.said_at):
             return self.said_at
         looks_back = durations.lasts_until_now(self._sentence)
@@ -213,15 +238,15 @@ class DateReader:
         return self.said_at
 
     def _is_a_plan(self, words: str) -> bool:
-        """Whether the words are "in 2 weeks" or the like, in a quote that is not about the past."""
+        """Return whether `words` are like "in 2 weeks", in a quote that is not about the past."""
         is_ahead = re.match(rf"in {ROUGHLY}{LENGTH}", words)
         return bool(is_ahead) and not durations.speaks_of_past(self.quote)
 
     def _span(self, words: str, *, past: bool, near: datetime | None = None) -> Span:
         return read_span(words, self.said_at, self.calendar, past=past, near=near)
 
-    def _as_said(self, phrase: str) -> str:
-        """`phrase` in lower case, with the words that qualify it in the message."""
+    def _with_qualifiers(self, phrase: str) -> str:
+        """Return `phrase` in lower case, extended by the words that qualify it in the message."""
         places = (find_words(phrase, text, whole=True) for text in (self._sentence, self.message))
         if not (found := next(filter(None, places), None)):
             raise InvalidInput(f"{excerpt(phrase)} is not in the message")
@@ -240,7 +265,7 @@ class DateReader:
 
 
 def _length_in(phrase: str) -> Length | None:
-    """The length in "for 3 days" or "the past week". "Next week" is a date instead."""
+    """Return the length in "for 3 days" or "the past week", or None for a date like "next week"."""
     found = re.fullmatch(_LASTS, phrase)
     if not found or re.fullmatch(rf"(?:for )?(?:(?:next|last) )?{UNIT}", phrase):
         return None

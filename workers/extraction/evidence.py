@@ -1,4 +1,4 @@
-"""Whether a message has the words that a model claims to have found in it."""
+"""Check that a message has the words that a model claims to have found in it."""
 
 import re
 import unicodedata
@@ -11,19 +11,23 @@ _SENTENCE_END = r"[.!?]\s|[\u3002\uff01\uff1f\n]"
 
 
 def find_words(words: str, text: str, *, whole: bool = False) -> re.Match[str] | None:
-    """The first place where `text` has `words`, whatever their case, spacing and quote marks.
+    """Find the first place where `text` has `words`, ignoring case, spacing and quote marks.
 
-    With `whole`, they may not be part of a longer word or number. The match's positions are those
-    in the NFC form of `text`.
+    With `whole`, the words may not be part of a longer word or number. The match's positions refer
+    to the NFC form of `text`.
     """
-    pattern = r"\s+".join(map(re.escape, _plain(words).strip("\"' .\u3002").split()))
+    pattern = r"\s+".join(map(re.escape, _normalised(words).strip("\"' .\u3002").split()))
     if whole:
         pattern = rf"(?<![a-z0-9])(?<!\d[/.:-]){pattern}(?![a-z0-9]|[/.:-]\d)"
-    return re.search(pattern, _plain(text), re.IGNORECASE) if any(map(str.isalnum, words)) else None
+    return (
+        re.search(pattern, _normalised(text), re.IGNORECASE)
+        if any(map(str.isalnum, words))
+        else None
+    )
 
 
 def sentence_around(quote: str, text: str) -> str:
-    """The sentence or sentences of `text` that `quote` is in."""
+    """Return the sentence or sentences of `text` that contain `quote`."""
     if not (found := find_words(quote, text)):
         return quote
     before = re.split(_SENTENCE_END, found.string[: found.start()])[-1]
@@ -31,7 +35,7 @@ def sentence_around(quote: str, text: str) -> str:
 
 
 def mentions(messages: list[str], value: str, language: str) -> bool:
-    """Whether `messages` have at least half of the telling words of `value`, in any inflection."""
+    """Return whether `messages` have at least half the content words of `value`, in any form."""
     source = " ".join(messages)
     wanted = {term for term in query_terms(value, language) if term[0] != "@"} - {"user"}
     found = wanted & set(terms(source, language))
@@ -40,5 +44,5 @@ def mentions(messages: list[str], value: str, language: str) -> bool:
     return (value.strip() != "" and value in source) or share_inflected(value, messages) >= 0.5
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     return unicodedata.normalize("NFC", text).translate(_QUOTE_MARKS)

@@ -1,4 +1,8 @@
-"""From a stored source to one commit of facts: ask the model, then check again under the lock."""
+"""Turn a stored source into one commit of facts.
+
+The model is asked with no lock held, since it is slow. Its items are then checked again under the
+scope's lock, against the ledger as it is by then.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,17 +30,20 @@ from ...projections.search.keywords import Keywords
 from ...projections.search.searcher import Searcher
 from ..models.chat import Chat
 from .changes import Item, reject_together
-from .known_names import Names
-from .model_calls import Reading, Source, read
+from .known_names import KnownNames
+from .model_calls import ExtractedItems, Source, extract_items
 from .prompt import Question
 from .prompt_context import FACTS_SHOWN, names_in_use, related_facts, stored_predicate
-from .validation import Checker, Proposed
+from .validation import Checker, ProposedWrite
 
-# How often the model reads a source, if what it spoke of keeps changing in the meantime.
-_ROUNDS = 2
+# The most times that the model reads a source, if the slots that its items touch keep changing
+# while it works.
+_MAX_ROUNDS = 2
 
-_PENDING = f"SELECT state = 'pending' FROM everwas.extractions WHERE {IN_BRANCH} AND seq = %(seq)s"
-_DONE = f"""
+_SELECT_IS_PENDING = (
+    f"SELECT state = 'pending' FROM everwas.extractions WHERE {IN_BRANCH} AND seq = %(seq)s"
+)
+_MARK_EXTRACTION_DONE = f"""
 UPDATE everwas.extractions SET state = 'done', model = %(model)s, error = NULL, result = %(result)s
 WHERE {IN_BRANCH} AND seq = %(seq)s
 """
@@ -44,7 +51,12 @@ WHERE {IN_BRANCH} AND seq = %(seq)s
 
 @dataclass(frozen=True)
 class Extractor:
-    """`model` is this process's own, if it has one."""
+    """Runs extractions.
+
+    Attributes:
+        model: The chat model that this process is configured with, if any.
+        part_chars: The most characters of a source that the model is sent in one call.
+    """
 
     database: Database
     chat: Chat
@@ -58,7 +70,8 @@ class Extractor:
     def extract(self, address: BranchRef, seq: int, model: str) -> list[str]:
         """Commit the facts of the source in commit `seq`, and return the notes of their writes.
 
-        The commit and the end of the job are one transaction, so the facts come once.
+        The facts are committed in the same transaction that marks the job done, so they are written
+        exactly once.
         """
         rounds = 0
         while True:
@@ -66,60 +79,71 @@ class Extractor:
                 seen = read_head(session, address)
                 erased = erasures(session, seen)
                 source = Source.of(read_commits(session, seen, seq - 1, seq)[0], self.calendar)
-                reading = self._read(session, seen, source, model)
-            asked = source.commit
-            meta = CommitMetadata(asked.actor, asked.step)
+                extracted = self._ask_model(session, seen, source, model)
+            source_commit = source.commit
+            meta = CommitMetadata(source_commit.actor, source_commit.step)
             with open_commit(self.database, address, self.types, meta) as pending:
                 session, head = pending.writer.session, pending.writer.head
-                if not session.value(_PENDING, head.params(seq=seq)):
+                if not session.value(_SELECT_IS_PENDING, head.params(seq=seq)):
                     return []
                 if erasures(session, head) != erased:
-                    continue  # Its replies may repeat what it was shown, and that is gone.
+                    # The replies, which are stored, may repeat content that has just been erased.
+                    continue
                 rounds += 1
-                if rounds == _ROUNDS or _unchanged(pending.writer, reading, seen.seq):
-                    notes = self._commit(pending, source, reading, model)
-                    session.rows(_DONE, head.params(seq=seq, model=model, result=head.seq + 1))
+                if rounds == _MAX_ROUNDS or _unchanged(pending.writer, extracted, seen.seq):
+                    notes = self._commit(pending, source, extracted, model)
+                    session.rows(
+                        _MARK_EXTRACTION_DONE,
+                        head.params(seq=seq, model=model, result=head.seq + 1),
+                    )
                     return notes
 
-    def _read(self, session: Session, head: Head, source: Source, model: str) -> Reading:
+    def _ask_model(
+        self, session: Session, head: Head, source: Source, model: str
+    ) -> ExtractedItems:
+        """Have the model read `source`, showing it the related facts that hold at `head`."""
         vocabulary = vocabulary_of(session, head)
         subjects, used = names_in_use(session, head)
         predicates = [*vocabulary.predicates, *(p for p in used if not vocabulary.find(p))]
         lifetimes = {name: aging.lifetime for name, aging in self.types.items() if aging.lifetime}
-        names = Names(
+        names = KnownNames(
             partial(known_spelling, session, head), partial(stored_predicate, session, head)
         )
 
-        def pose(turns: list[Turn], sources: list[Turn], earlier: list[Claim]) -> Question:
+        def build_question(
+            turns: list[Turn], sources: list[Turn], earlier: list[Claim]
+        ) -> Question:
             text = "\n".join(turn.text for turn in sources)
             related = related_facts(session, head, text, self.keywords, self.searcher)
+            # The model may take minutes, and no transaction may stay open or time out meanwhile.
             session.commit_so_far()
             session.set_idle_timeout("0")
             known = {f"F{n}": c for n, c in enumerate([*related, *earlier[-FACTS_SHOWN:]], 1)}
             return Question(turns, sources, known, subjects, predicates, [*self.types], lifetimes)
 
         actor, language = source.commit.actor, self.keywords.language
-        return read(
+        return extract_items(
             source,
             self.part_chars,
-            pose,
+            build_question,
             lambda question: self.chat(model, question.messages(), question.schema()),
             Checker(actor, source.said_at, model, self.calendar, language, vocabulary, names),
         )
 
     def _commit(
-        self, pending: OpenCommit, source: Source, reading: Reading, model: str
+        self, pending: OpenCommit, source: Source, extracted: ExtractedItems, model: str
     ) -> list[str]:
+        """Write the accepted items as one commit, whose basis keeps the replies and rejections."""
         writer, stored = pending.writer, source.commit
         [record] = commits_at(writer.session, writer.head, [stored.seq])
-        for item, proposed in reading.standing:
+        for item, proposed in extracted.accepted:
             item.reason = _objection(writer, proposed, stored=item.needs is None)
-        reject_together(reading.items)
-        rejected = [Rejected(item.said, item.reason) for item in reading.items if item.reason]
-        rejected += (Rejected(item.said, c) for item, p in reading.standing for c in p.caveats)
+        reject_together(extracted.items)
+        rejected = [Rejected(item.raw, item.reason) for item in extracted.items if item.reason]
+        rejected += (Rejected(item.raw, c) for item, p in extracted.accepted for c in p.caveats)
 
         message = None if stored.message == ERASED else stored.message
-        basis = {"extracts": stored.seq, "model": model, "replies": reading.replies}
+        basis = {"extracts": stored.seq, "model": model, "replies": extracted.replies}
         writer.begin(
             CommitMetadata(
                 stored.actor,
@@ -129,21 +153,21 @@ class Extractor:
             )
         )
         writer.cite(str(record.source))
-        made: dict[Item, str] = {}
-        for item, proposed in reading.standing:
+        fact_ids: dict[Item, str] = {}
+        for item, proposed in extracted.accepted:
             command = self._keeping_wording(writer, proposed)
-            named = made[item.needs] if item.needs else command.named
-            made[item] = pending.add(
+            named = fact_ids[item.needs] if item.needs else command.named
+            fact_ids[item] = pending.add(
                 replace(command, named=named, source=stored.source, message=message)
             ).id
         receipt = pending.finish(even_if_empty=True)
         return receipt.notes if receipt else []
 
-    def _keeping_wording(self, writer: Writer, proposed: Proposed) -> Command:
-        """The proposed write, changed so that a known fact loses nothing by being said again.
+    def _keeping_wording(self, writer: Writer, proposed: ProposedWrite) -> Command:
+        """Return the proposed command, adjusted so that restating a known fact loses nothing.
 
-        The conversation's metadata is added to the fact's own, which may pin it. A fact that holds
-        for good does not get a type that expires.
+        The conversation's metadata is added to the fact's own, which may pin the fact. A fact that
+        holds with no end does not get a type that expires.
         """
         command, contents, decider = proposed.command, writer.contents, writer.write_model.decider
         wording = dict(command.wording)
@@ -153,9 +177,13 @@ class Extractor:
         if not (claim := contents.known(_as_stored(writer, proposed).identity())):
             return command
         writer.write_model.load_whole([claim.slot])
-        if (tip := decider.snapshots.get(claim.fact)) and tip.wording and "metadata" in wording:
-            contents.load(digests=[tip.wording])
-            own = contents.claim(claim.fact, tip.wording).metadata
+        if (
+            (snapshot := decider.snapshots.get(claim.fact))
+            and snapshot.wording
+            and "metadata" in wording
+        ):
+            contents.load(digests=[snapshot.wording])
+            own = contents.claim(claim.fact, snapshot.wording).metadata
             wording["metadata"] = own | wording["metadata"]
         spans = decider.fold.slot(claim.slot).fact(claim.fact).spans
         if expires and end_of(spans, command.dates(writer.commit.recorded_at)[0]) == FOREVER:
@@ -163,7 +191,8 @@ class Extractor:
         return replace(command, wording=wording)
 
 
-def _as_stored(writer: Writer, proposed: Proposed) -> Command:
+def _as_stored(writer: Writer, proposed: ProposedWrite) -> Command:
+    """Return the proposed command with the subject and predicate under which it would be stored."""
     named = proposed.named
     command = proposed.command
     if named:
@@ -175,12 +204,14 @@ def _as_stored(writer: Writer, proposed: Proposed) -> Command:
     return vocabulary_of(writer.session, writer.head).apply(replace(command, exclusive=False), None)
 
 
-def _unchanged(writer: Writer, reading: Reading, since: int) -> bool:
-    """Whether the slots that the model spoke of are as they were when it was shown them."""
-    named = [p.named.id for item, p in reading.standing if p.named and not item.needs]
+def _unchanged(writer: Writer, extracted: ExtractedItems, since: int) -> bool:
+    """Return whether no commit after `since` has changed a slot that the accepted items touch."""
+    named = [p.named.id for item, p in extracted.accepted if p.named and not item.needs]
     writer.contents.load(named)
     slots = {writer.contents.claims[fact].slot for fact in named}
-    slots |= writer.contents.look_up(_as_stored(writer, p).identity() for _, p in reading.standing)
+    slots |= writer.contents.look_up(
+        _as_stored(writer, p).identity() for _, p in extracted.accepted
+    )
     try:
         expect_unchanged(writer.session, writer.head, slots, since)
     except Conflict:
@@ -188,24 +219,29 @@ def _unchanged(writer: Writer, reading: Reading, since: int) -> bool:
     return True
 
 
-def _objection(writer: Writer, proposed: Proposed, *, stored: bool) -> str | None:
-    """Why the ledger, as it is now, will not take this."""
-    command, contents, tip = proposed.command, writer.contents, writer.write_model
+def _objection(writer: Writer, proposed: ProposedWrite, *, stored: bool) -> str | None:
+    """Return the reason why the ledger, as it is now, rejects a write, or None if it does not.
+
+    `stored` is false if the fact that the write names comes from this same extraction.
+    """
+    command, contents, write_model = proposed.command, writer.contents, writer.write_model
     try:
         command.dates(writer.commit.recorded_at)
     except InvalidInput as error:
         return str(error)
     named = contents.find(proposed.named.id) if proposed.named and stored else None
     if named:
-        tip.load_whole([named.slot])
+        write_model.load_whole([named.slot])
         if not end_of(
-            tip.decider.fold.slot(named.slot).fact(named.fact).spans, writer.commit.recorded_at
+            write_model.decider.fold.slot(named.slot).fact(named.fact).spans,
+            writer.commit.recorded_at,
         ):
             return "the fact that it names has stopped holding in the meantime"
     identity = _as_stored(writer, proposed).identity()
     if command.op == "end" or identity.whole_slot or not (claim := contents.known(identity)):
         return None
-    writes = tip.undone.live(linked_writes(writer.session, writer.head, [claim.slot]))
+    # Extracting from the same words again must not bring back a fact that was withdrawn.
+    writes = write_model.undone.live(linked_writes(writer.session, writer.head, [claim.slot]))
     withdrawn = (
         w.seq
         for w in writes
@@ -213,9 +249,9 @@ def _objection(writer: Writer, proposed: Proposed, *, stored: bool) -> str | Non
         or (w.op == "correct" and w.old == claim.fact != w.fact)
     )
     last = max(withdrawn, default=0)
-    drawn = [w.basis for w in writes if w.fact == claim.fact and w.basis and w.seq < last]
-    contents.load(digests=drawn)
-    quotes = [str((contents.value(basis) or {}).get("quote") or "").lower() for basis in drawn]
+    bases = [w.basis for w in writes if w.fact == claim.fact and w.basis and w.seq < last]
+    contents.load(digests=bases)
+    quotes = [str((contents.value(basis) or {}).get("quote") or "").lower() for basis in bases]
     quote = str((command.basis or {})["quote"]).lower()
     if any(earlier and (earlier in quote or quote in earlier) for earlier in quotes):
         return f"the same words gave this fact before, and #{last} took it back"

@@ -1,8 +1,8 @@
-"""Recognising a word's dictionary form in a message that inflects it, in an unknown language.
+"""Recognise a word's dictionary form in a message that inflects it, in an unknown language.
 
-A stemmer needs to be told the language, and misses the sounds that change in names, as in Praha
-and "v Praze". So this matches by shape: the word's stem, a regular change to the stem's last sound,
-and an ending.
+A stemmer needs to be told the language, and misses the sounds that change in names, as in Praha and
+"v Praze". So this module matches by shape: the word's stem, a regular change to the stem's last
+sound, and an ending.
 """
 
 import re
@@ -24,7 +24,7 @@ _CASE_ENDING = (
     r"|[aeiu](?:m|n|yor)\w{1,5})"  # Turkish
 )
 # How the end of a stem may change before an ending: in Slavic languages, Finnish and Turkish.
-_CHANGES = (
+_STEM_CHANGES = (
     "k>c k>cz k>g g>dz g>z h>z ch>s t>c t>d st>sc d>dz r>rz p>b p>v kk>k pp>p tt>t nt>nn lt>ll "  # noqa: SIM905
     "rt>rr mp>mm к>ц к>ч г>з г>ж х>с х>ш".split()  # noqa: RUF001
 )
@@ -41,7 +41,7 @@ _PLAIN_LETTERS = str.maketrans("łıđøς", "lidoσ")  # noqa: RUF001
 
 
 def share_inflected(value: str, messages: list[str]) -> float:
-    """The share of the words of `value` that `messages` have, as they are or inflected."""
+    """Return the share of the words of `value` that `messages` have, as they are or inflected."""
     words = _words(value)[:_MOST_WORDS]
     words = [word for word in words if len(word) > 2 or re.search(_UNSPACED, word)] or words
     exact = {word for message in messages for word in _words(message)}
@@ -56,12 +56,13 @@ def share_inflected(value: str, messages: list[str]) -> float:
     return found / len(words) if words else 0
 
 
-def _has_form(word: str, said: set[str]) -> bool:
+def _has_form(word: str, candidates: set[str]) -> bool:
+    """Return whether any of `candidates` looks like an inflected form of `word`."""
     if len(word) > _LONGEST_WORD or any(map(str.isdigit, word)):
         return False
     if re.search(_UNSPACED, word):
         stem = re.sub(_UNSPACED_ENDING, "", word)
-        return any(stem in each for each in said)
+        return any(stem in each for each in candidates)
     word = re.sub("^ال(?=...)", "", word)
     forms = [re.escape(word) + (r"\w{0,8}" if len(word) > _SHORTEST_STEM else f"{_CASE_ENDING}?")]
     for stem in _stems(word):
@@ -71,16 +72,16 @@ def _has_form(word: str, said: set[str]) -> bool:
     if re.search(r"[aeiou][lrh]?k[aeiouy]$", word):  # Finnish drops this k: Turku, Turussa.
         forms.append(rf"{re.escape(word[:-2])}[aeiouy](?:n|ss|st|ll|lt)[ae]?")
     pattern = re.compile(f"(?:{_SEMITIC_PREFIX})(?:{'|'.join(forms)})")
-    return any(map(pattern.fullmatch, said))
+    return any(map(pattern.fullmatch, candidates))
 
 
 def _stems(word: str) -> set[str]:
-    """What may be left of `word` before an ending."""
+    """Return the stems that `word` may have before an ending."""
     cuts = (
         n for n in range(_SHORTEST_STEM, len(word)) if re.fullmatch(_DICTIONARY_ENDING, word[n:])
     )
     stems = {word, *(word[:n] for n in cuts)}
-    for old, new in (change.split(">") for change in _CHANGES):
+    for old, new in (change.split(">") for change in _STEM_CHANGES):
         stems |= {stem.removesuffix(old) + new for stem in stems if stem.endswith(old)}
     if word.endswith("nen"):
         stems.add(word[:-3] + "s")
@@ -92,7 +93,7 @@ def _stems(word: str) -> set[str]:
 
 
 def _words(text: str) -> list[str]:
-    """The words of `text` in lower case, without their accents."""
+    """Split `text` into words in lower case, without their accents."""
     kept = (
         character if unicodedata.category(character)[0] in "LMN" else " "
         for character in unicodedata.normalize("NFKD", text.casefold())

@@ -1,4 +1,4 @@
-"""Giving a subject or predicate that a model spells its own way the spelling that the scope has."""
+"""Give the subjects and predicates that a model proposes the spellings that the scope uses."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -7,18 +7,20 @@ from ...ledger.model.identity import folded
 
 
 def spelling_among(name: str, names: Iterable[str | None]) -> str | None:
-    """`name` if it is one of `names`, or else the first of them that is another spelling of it."""
+    """Return `name` if it is in `names`, or else the first other spelling of it there, or None."""
     wanted = folded(name)
     alike = [each for each in names if each and folded(each) == wanted]
     return name if name in alike else next(iter(alike), None)
 
 
 @dataclass
-class Names:
-    """The spellings for one reading of a source. A name that is new keeps its first spelling.
+class KnownNames:
+    """Chooses the spellings during one extraction. A new name keeps its first spelling.
 
-    `stored_subject` gives the scope's spelling of a subject. `stored_predicate` gives that of a
-    predicate, as used with a subject, or for None with any.
+    Attributes:
+        stored_subject: Returns the scope's spelling of a subject.
+        stored_predicate: Returns the scope's spelling of a predicate as it is used with the given
+            subject, or with any subject if that is None.
     """
 
     stored_subject: Callable[[str], str | None] = lambda subject: None
@@ -27,10 +29,15 @@ class Names:
     _predicates: dict[str, str] = field(default_factory=dict)
 
     def subject(self, name: str) -> str:
+        """Return the spelling to use for the subject `name`."""
         return self.stored_subject(name) or self._new_subjects.setdefault(folded(name), name)
 
     def predicate(self, name: str, subject: str | None, shown: Iterable[str]) -> str:
-        """The subject's own spelling comes first, since any other would open a second slot."""
+        """Return the spelling to use for the predicate `name`.
+
+        The spelling that `subject` already has comes first, because any other would open a second
+        slot. Next comes a spelling that the model was `shown`, and then any in the scope.
+        """
         if own := subject and self.stored_predicate(name, subject):
             return own
         if (key := folded(name)) not in self._predicates:

@@ -1,4 +1,4 @@
-"""Having a model read one stored source, a part at a time, with no lock held."""
+"""Have a model read one stored source, a part at a time, and collect its checked items."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,13 +19,22 @@ from ..shutdown import pause
 from .changes import Item
 from .prompt import Question, Unreadable, parts, read_items
 from .reply_shapes import shape_fault
-from .validation import Checker, Proposed
+from .validation import Checker, ProposedWrite
 
 _CALLS_A_PART = 3
 _CONTEXT_CHARS = 600
 
 
 class Source(NamedTuple):
+    """A stored text or conversation, prepared for extraction.
+
+    Attributes:
+        commit: The commit that holds the source.
+        turns: The messages, without instructions and without recalled memories.
+        said_at: The time of messages that state none.
+        roles_left_out: The roles whose messages are only context, and give no facts.
+    """
+
     commit: Commit
     turns: list[Turn]
     said_at: datetime
@@ -33,44 +42,59 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, commit: Commit, calendar: Calendar) -> "Source":
-        """Any commit whose source is a text or a conversation will do."""
-        asked = commit.basis or {}
-        if (messages := asked.get("messages", commit.source)) is None:
+        """Prepare the source of `commit`, or raise `InvalidInput` if it is missing or erased."""
+        basis = commit.basis or {}
+        if (messages := basis.get("messages", commit.source)) is None:
             raise InvalidInput(f"commit #{commit.seq} has no source to extract from")
-        if "erased" in asked or commit.source == ERASED:
+        if "erased" in basis or commit.source == ERASED:
             raise InvalidInput(f"the source of commit #{commit.seq} has been erased")
-        turns = read_turns(messages, asked.get("metadata"), calendar)
+        turns = read_turns(messages, basis.get("metadata"), calendar)
         said_at = commit.writes[0].said_at if commit.writes else commit.recorded_at
-        said_at = min(said_at, parse_timestamp(asked["said_at"])) if "said_at" in asked else said_at
+        said_at = min(said_at, parse_timestamp(basis["said_at"])) if "said_at" in basis else said_at
         kept = (turn.less_recalled() for turn in turns if not turn.instructs)
-        left_out = ("tool", "function") + (() if asked.get("assistant") else ASSISTANTS)
+        left_out = ("tool", "function") + (() if basis.get("assistant") else ASSISTANTS)
         return cls(commit, [turn for turn in kept if turn.text], said_at, left_out)
 
     def gives_facts(self, turn: Turn) -> bool:
+        """Return whether facts may be extracted from `turn`."""
         return turn.role.lower() not in self.roles_left_out
 
 
 @dataclass
-class Reading:
+class ExtractedItems:
+    """What a model made of one source: its `items`, rejected ones too, and its raw `replies`."""
+
     items: list[Item] = field(default_factory=list)
     replies: list[str] = field(default_factory=list)
-    # The items of earlier parts, by the stand-in ids under which later parts are shown their facts.
+    # A later part is shown the facts of earlier parts under provisional ids. This maps each such id
+    # to its item.
     provisional: dict[str, Item] = field(default_factory=dict)
 
     @property
-    def standing(self) -> list[tuple[Item, Proposed]]:
+    def accepted(self) -> list[tuple[Item, ProposedWrite]]:
+        """The items that are not rejected, each with its write."""
         return [(item, item.proposed) for item in self.items if item.proposed and not item.reason]
 
 
-def read(
+def extract_items(
     source: Source,
     size: int,
-    pose: Callable[[list[Turn], list[Turn], list[Claim]], Question],
+    build_question: Callable[[list[Turn], list[Turn], list[Claim]], Question],
     ask: Callable[[Question], Reply],
     checker: Checker,
-) -> Reading:
-    reading, earlier = Reading(), list[Claim]()
-    # What is only context is there to be referred to, so the end of it is enough.
+) -> ExtractedItems:
+    """Ask the model about each part of `source`, and check every item that it returns.
+
+    Args:
+        source: The text or conversation to read.
+        size: The most characters in one part.
+        build_question: Builds the request from a part's messages, those of them that may give
+            facts, and the facts of earlier parts.
+        ask: Sends a request to the model.
+        checker: Validates each item.
+    """
+    extracted, earlier = ExtractedItems(), list[Claim]()
+    # A message that is only context is there for the next to refer to, so its end is enough.
     turns = [
         t if source.gives_facts(t) else t._replace(text=t.text[-_CONTEXT_CHARS:])
         for t in source.turns
@@ -78,30 +102,31 @@ def read(
     for n, part in enumerate(parts(turns, size)):
         if not (sources := [turn for turn in part if source.gives_facts(turn)]):
             continue
-        question = pose(part, sources, earlier)
-        for said in _items(ask, question, reading.replies):
-            reading.items.append(item := _checked(said, n, question, checker))
+        question = build_question(part, sources, earlier)
+        for raw in _ask_for_items(ask, question, extracted.replies):
+            extracted.items.append(item := _check_item(raw, n, question, checker))
             if item.proposed is None:
                 continue
             command, named = item.proposed.command, item.proposed.named
-            item.needs = reading.provisional.get(named.id) if named else None
+            item.needs = extracted.provisional.get(named.id) if named else None
             if command.op != "end" and (command.object is not None or command.text):
                 identity = command.identity(named and _identity(named))
                 earlier.append(claim_of(new_id(), identity.body(), command.given_wording()))
-                reading.provisional[earlier[-1].id] = item
+                extracted.provisional[earlier[-1].id] = item
             if named in earlier and command.op != "remember":
                 earlier.remove(named)
-    return reading
+    return extracted
 
 
-def _checked(said: Any, part: int, question: Question, checker: Checker) -> Item:
-    fields = said if isinstance(said, dict) else {}
+def _check_item(raw: Any, part: int, question: Question, checker: Checker) -> Item:
+    """Check one item of a reply, and return it with its write or the reason for rejecting it."""
+    fields = raw if isinstance(raw, dict) else {}
     op, names_a_fact = fields.get("op"), str(fields.get("fact")) in question.known
-    takes_away = op == "end" or (op == "supersede" and names_a_fact)
-    slots, shapeless = checker.slots(said, question), bool(shape_fault(said))
-    item = Item(_storable(said), part, slots, takes_away, shapeless)
+    ends_a_fact = op == "end" or (op == "supersede" and names_a_fact)
+    slots, malformed = checker.slots(raw, question), bool(shape_fault(raw))
+    item = Item(_storable(raw), part, slots, ends_a_fact, malformed)
     try:
-        item.proposed = checker.check(said, question)
+        item.proposed = checker.check(raw, question)
     except InvalidInput as error:
         item.reason = str(error)
     else:
@@ -111,8 +136,14 @@ def _checked(said: Any, part: int, question: Question, checker: Checker) -> Item
     return item
 
 
-def _items(ask: Callable[[Question], Reply], question: Question, replies: list[str]) -> list[Any]:
-    """Ask until the reply is sound. The last one may have some misshapen items, but not all."""
+def _ask_for_items(
+    ask: Callable[[Question], Reply], question: Question, replies: list[str]
+) -> list[Any]:
+    """Ask the model until its reply is well formed, and return the reply's items.
+
+    Every reply is appended to `replies`. The last attempt is accepted if at least one of its items
+    fits the schema, and the others are then rejected one by one.
+    """
     for call in range(1, _CALLS_A_PART + 1):
         try:
             reply = ask(question)
@@ -141,7 +172,7 @@ def _identity(claim: Claim) -> Identity:
 
 
 def _storable(value: Any) -> Any:
-    """`value`, or if Postgres would not take it, its spelling."""
+    """Return `value` if Postgres can store it as JSON, and otherwise a printable form of it."""
     try:
         return check_json(value, "reply")
     except InvalidInput:

@@ -1,4 +1,4 @@
-"""What the model is asked, and how its reply is read."""
+"""Build the request to the chat model, and parse the items out of its reply."""
 
 import json
 import re
@@ -16,7 +16,9 @@ from ...ledger.model.results import Claim
 
 OPS = ("new", "reconfirm", "supersede", "end")
 _SHOWN_CHARS = 200
-_FALSE_STARTS = 1_000  # Each may cost a reading of the whole reply.
+# The most places in a reply at which JSON may start and fail to parse. Each failure may cost a scan
+# of the whole reply.
+_FALSE_STARTS = 1_000
 _SENTENCE_END = re.compile(r"(?<=[.!?\u3002\uff01\uff1f\n])\s*")
 
 _INSTRUCTIONS = """\
@@ -49,7 +51,7 @@ hobby or team is "new".
 Leave out questions, suppositions, small talk, and anything in a message marked "context_only".
 If nothing is left, give an empty list. Reply with JSON alone, that fits this schema:
 """
-_TYPES = {
+_TYPE_MEANINGS = {
     "profile_fact": "who someone is, such as a name, home, job or relative",
     "preference": "what someone likes, dislikes or wants",
     "episodic_event": "something that happened",
@@ -64,16 +66,31 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Question:
+    """Everything that the model is shown for one part of a source.
+
+    Attributes:
+        turns: The messages of the part.
+        sources: Those of the messages from which facts may come.
+        known: The related facts, by the labels with which the model refers to them.
+        subjects: The subjects in use, for the model to reuse.
+        predicates: The declared predicates, and the names of others in use.
+        types: The names of the fact types.
+        lifetimes: The lifetime of each type that expires.
+    """
+
     turns: Sequence[Turn]
-    sources: Sequence[Turn]  # Those of the turns from which facts may come.
+    sources: Sequence[Turn]
     known: dict[str, Claim]
     subjects: Sequence[str]
     predicates: Sequence[Predicate | str]
     types: Sequence[str]
-    lifetimes: Mapping[str, timedelta] = field(default_factory=dict)  # Of the types that expire.
+    lifetimes: Mapping[str, timedelta] = field(default_factory=dict)
 
     def schema(self) -> dict[str, Any]:
-        """Flat, with every field required, which is what all the servers can enforce."""
+        """Return the JSON schema of the reply.
+
+        The schema is flat and requires every field, because that is what all servers can enforce.
+        """
         text = {"type": ["string", "null"]}
         fields: dict[str, Any] = {
             "quote": {"type": "string"},
@@ -85,27 +102,32 @@ class Question:
         fields |= {name: {"type": "boolean"} for name in ("past", "exclusive")}
         fields["confidence"] = {"type": "number"}
         fields["type"] = text | {"enum": [*self.types, None]}
-        return _object({"items": {"type": "array", "items": _object(fields)}})
+        return _object_schema({"items": {"type": "array", "items": _object_schema(fields)}})
 
     def messages(self) -> list[dict[str, str]]:
+        """Return the chat messages: the instructions, and then the data as JSON."""
         asked = {
             "subjects": self.subjects,
-            "predicates": [p if isinstance(p, str) else _declared(p) for p in self.predicates],
-            "known": [{"fact": label} | _shown(claim) for label, claim in self.known.items()],
+            "predicates": [
+                p if isinstance(p, str) else _describe_predicate(p) for p in self.predicates
+            ],
+            "known": [
+                {"fact": label} | _describe_fact(claim) for label, claim in self.known.items()
+            ],
             "messages": [
                 {"speaker": turn.speaker, "text": turn.text}
                 | ({} if turn in self.sources else {"context_only": True})
                 for turn in self.turns
             ],
         }
-        instructions = _INSTRUCTIONS.format(types="\n".join(map(self._explained, self.types)))
+        instructions = _INSTRUCTIONS.format(types="\n".join(map(self._describe_type, self.types)))
         return [
             {"role": "system", "content": instructions + json.dumps(self.schema())},
             {"role": "user", "content": json.dumps(asked, ensure_ascii=False)},
         ]
 
-    def _explained(self, kind: str) -> str:
-        meaning = _TYPES.get(kind, "a type that the application has added")
+    def _describe_type(self, kind: str) -> str:
+        meaning = _TYPE_MEANINGS.get(kind, "a type that the application has added")
         lifetime = self.lifetimes.get(kind)
         days = lifetime and f"{lifetime / timedelta(days=1):g} days"
         expiry = f'Expires after {days}, unless "until" is given' if days else "Never expires"
@@ -113,7 +135,7 @@ class Question:
 
 
 def parts(turns: Sequence[Turn], size: int) -> Iterator[list[Turn]]:
-    """All of `turns`, in parts of up to `size` characters, split between sentences if need be."""
+    """Split `turns` into parts of up to `size` characters, cutting long ones between sentences."""
     part: list[Turn] = []
     room = size
     for piece in (turn._replace(text=text) for turn in turns for text in _pieces(turn.text, size)):
@@ -127,7 +149,10 @@ def parts(turns: Sequence[Turn], size: int) -> Iterator[list[Turn]]:
 
 
 def read_items(reply: str) -> list[Any]:
-    """The items of the last answer in `reply`, which may think aloud first, or wrap it in prose."""
+    """Return the items of the last answer in `reply`, or raise `Unreadable`.
+
+    The reply may start with the model's reasoning, or wrap its JSON in prose.
+    """
     if len(reply) > MAX_REPLY_CHARS:
         raise Unreadable(f"it has {len(reply):,} characters, and the limit is {MAX_REPLY_CHARS:,}")
     text = reply.rpartition("</think>")[2]
@@ -160,17 +185,19 @@ def read_items(reply: str) -> list[Any]:
 
 
 def _says_more(answer: dict[str, Any]) -> bool:
-    """Whether it reports an error, or has put its facts under another key."""
+    """Return whether `answer` reports an error, or has put its facts under another key."""
     return any(v and (k == "error" or isinstance(v, list | dict)) for k, v in answer.items())
 
 
 def _with_one_list(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if sum(name == "items" for name, _ in pairs) > 1:  # JSON's readers would keep only the last.
+    # A JSON parser would silently keep only the last list.
+    if sum(name == "items" for name, _ in pairs) > 1:
         raise Unreadable("it gives several lists of items")
     return dict(pairs)
 
 
 def _pieces(text: str, size: int) -> Iterator[str]:
+    """Cut `text` into pieces of up to `size` characters, after a sentence or word if possible."""
     at = 0
     while len(text) - at > size:
         window = at + size // 2, at + size
@@ -181,7 +208,7 @@ def _pieces(text: str, size: int) -> Iterator[str]:
     yield text[at:]
 
 
-def _object(fields: dict[str, Any]) -> dict[str, Any]:
+def _object_schema(fields: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": fields,
@@ -190,13 +217,13 @@ def _object(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _shown(claim: Claim) -> dict[str, Any]:
+def _describe_fact(claim: Claim) -> dict[str, Any]:
     value = claim.object if claim.object is None else clip(as_text(claim.object), _SHOWN_CHARS)
     shown = {"subject": claim.subject, "predicate": claim.predicate, "object": value}
     shown["text"] = (text := own_text(claim)) and clip(text, _SHOWN_CHARS)
     return {name: value for name, value in shown.items() if value is not None}
 
 
-def _declared(predicate: Predicate) -> str:
+def _describe_predicate(predicate: Predicate) -> str:
     notes = ["one value" if predicate.exclusive else "many values", predicate.description]
     return f"{predicate.name} ({'; '.join(filter(None, notes))})"

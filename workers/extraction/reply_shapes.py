@@ -1,4 +1,4 @@
-"""The shape that a model's items must have before what they say is looked at."""
+"""Check that a model's item has the right fields, before its content is looked at."""
 
 from typing import Any
 
@@ -6,12 +6,15 @@ from .prompt import OPS
 
 
 def filled_fields(item: dict[str, Any]) -> dict[str, Any]:
-    """The fields of `item` that have a value. Models also write a null as "" or "null"."""
+    """Return the fields of `item` that have a value. Models also write a null as "" or "null"."""
     return {name: v for name, v in item.items() if v is not None and v not in ("", "null")}
 
 
 def shape_fault(item: Any) -> str | None:
-    """Why `item` is no item at all. Such a fault is the reply's, and asking again may mend it."""
+    """Return the reason why `item` does not fit the schema, or None if it does.
+
+    Such a fault is a slip of the model's, so asking again may fix it.
+    """
     if not isinstance(item, dict) or item.get("op") not in OPS:
         return f"its op is not one of {', '.join(OPS)}"
     given = filled_fields(item)

@@ -1,4 +1,4 @@
-"""Checking each thing that a model proposes against the source, and turning it into a write."""
+"""Check each item that a model proposes against the source, and turn the item into a write."""
 
 import unicodedata
 from dataclasses import dataclass, field, replace
@@ -18,19 +18,26 @@ from ...ledger.rules.state import Op
 from ...ledger.store.extraction_queue import KEPT_WITHOUT
 from .dates import DateReader, Dates
 from .evidence import find_words, mentions
-from .known_names import Names, spelling_among
+from .known_names import KnownNames, spelling_among
 from .prompt import Question
 from .reply_shapes import filled_fields, shape_fault
 
 Slot = tuple[str, str]  # A subject and a predicate, both folded.
 
 _FIRST_PERSON = ("i", "me")
-_TRUTHS = {"true": True, "false": False}
+_BOOLEANS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
-class Proposed:
-    """A write that the source supports. `named` may come from an earlier item."""
+class ProposedWrite:
+    """A write that the source supports.
+
+    Attributes:
+        command: The write.
+        named: The fact that the write ends, supersedes or reconfirms. It may be a provisional fact
+            from an earlier item.
+        caveats: What the item had that the write leaves out, such as an unreadable date.
+    """
 
     command: Command
     named: Claim | None
@@ -39,28 +46,32 @@ class Proposed:
 
 @dataclass(frozen=True)
 class Checker:
+    """Validates the items of one extraction, and builds their commands."""
+
     actor: str
     said_at: datetime
     model: str
     calendar: Calendar
     language: str
     vocabulary: Vocabulary
-    names: Names = field(default_factory=Names)
+    names: KnownNames = field(default_factory=KnownNames)
 
-    def check(self, item: Any, question: Question) -> Proposed:
-        """Raises `InvalidInput`, with the reason, for an item that is to be rejected."""
+    def check(self, item: Any, question: Question) -> ProposedWrite:
+        """Return the write for `item`, or raise `InvalidInput` with the reason for rejecting it."""
         if fault := shape_fault(item := check_json(item, "item")):
             raise InvalidInput(fault)
         given, kind, named = filled_fields(item), item["op"], None
         if kind != "new" and not (named := question.known.get(str(given["fact"]))):
             raise InvalidInput(f"it names a fact that was not shown, {excerpt(given['fact'])}")
-        turn, quote = _find(given["quote"], question)
+        turn, quote = _find_quote(given["quote"], question)
         said_at = turn.said_at or self.said_at
-        # What an end or a reconfirmation is about is the fact that it names.
+        # An end or a reconfirmation takes its value from the fact that it names.
         value = _value(vars(named) if named and kind != "supersede" else given)
         if kind != "end":
             self._require_support(value, turn, question)
-        reader = DateReader(turn.text, quote, said_at, self.calendar, _truth(given.get("past")))
+        reader = DateReader(
+            turn.text, quote, said_at, self.calendar, _parse_boolean(given.get("past"))
+        )
         dates = self._dates(reader, given, value)
         caveats = [f"{KEPT_WITHOUT} date: {reason}" for reason in dates.unread.values()]
 
@@ -74,15 +85,16 @@ class Checker:
             arguments |= _options(given, dates, question, caveats)
             declared = self.vocabulary.find(arguments["predicate"] or (named and named.predicate))
             if declared and not declared.exclusive:
-                arguments["exclusive"] = False  # The declaration decides.
+                # The predicate's declaration overrules the model.
+                arguments["exclusive"] = False
         op: Op = "remember" if kind in ("new", "reconfirm") else kind
         command = make_command(op, self.actor, self.calendar, arguments)
         basis = {"quote": quote, "model": self.model}
         basis |= {"inferred": dates.inferred} if dates.inferred else {}
-        return Proposed(replace(command, basis=basis), named, caveats)
+        return ProposedWrite(replace(command, basis=basis), named, caveats)
 
     def slots(self, item: Any, question: Question) -> set[Slot]:
-        """The slots that an item speaks of, as far as that can be told even if it is rejected."""
+        """Return the slots that `item` touches, as far as can be told even if it is invalid."""
         given = filled_fields(item) if isinstance(item, dict) else {}
         named = None if given.get("op") == "new" else question.known.get(str(given.get("fact")))
         pairs = [(named.subject, named.predicate)] if named else []
@@ -102,6 +114,7 @@ class Checker:
     def _claim(
         self, given: dict[str, Any], named: Claim | None, turn: Turn, question: Question
     ) -> dict[str, Any]:
+        """Return the arguments that state the item's fact, with names spelled as in the scope."""
         subject = given.get("subject") and self._subject(given["subject"], named, turn, question)
         if predicate := given.get("predicate"):
             predicate = self._predicate(
@@ -113,7 +126,10 @@ class Checker:
     def _predicate(
         self, given: str, subject: str | None, named: Claim | None, question: Question
     ) -> str:
-        """A declared predicate is respelled too, as its declaration may be reverted."""
+        """Return the scope's spelling of the predicate `given`.
+
+        A declared predicate is respelled too, because its declaration may later be reverted.
+        """
         shown = [name for each in self.vocabulary.predicates for name in (each.name, *each.aliases)]
         shown += (each for each in question.predicates if isinstance(each, str))
         known = spelling_among(given, [named and named.predicate]) or self.names.predicate(
@@ -122,6 +138,7 @@ class Checker:
         return given if self.vocabulary.find(given) and not self.vocabulary.find(known) else known
 
     def _subject(self, given: str, named: Claim | None, turn: Turn, question: Question) -> str:
+        """Return the scope's spelling of a subject, refusing one that the model made up."""
         name = turn.speaker if folded(given) in _FIRST_PERSON else check_words(given, "subject")
         shown = [*(each.subject for each in question.known.values()), *question.subjects]
         speaker = spelling_among(name, (each.speaker for each in question.turns))
@@ -135,7 +152,10 @@ class Checker:
         )
 
     def _require_support(self, value: str, turn: Turn, question: Question) -> None:
-        """An answer such as "Yes, since May" leans on the message before it."""
+        """Refuse a `value` that neither the quoted message nor the one before it mentions.
+
+        The message before counts because an answer such as "Yes, since May" depends on it.
+        """
         at = question.turns.index(turn)
         around = [each.text for each in question.turns[max(0, at - 1) : at + 1]]
         is_answer = value.lower() in ("true", "false", "yes", "no")
@@ -144,13 +164,13 @@ class Checker:
 
     def _dates(self, reader: DateReader, given: dict[str, Any], value: str) -> Dates:
         start, end = (str(given[name]) if name in given else None for name in ("from", "until"))
-        of_an_end = given["op"] == "end"
+        ends_a_fact = given["op"] == "end"
         if not (start or end):
             return reader.infer(
-                lambda state: mentions([state], value, self.language), of_an_end=of_an_end
+                lambda state: mentions([state], value, self.language), ends_a_fact=ends_a_fact
             )
-        dates = reader.read(start, end, of_an_end=of_an_end)
-        if dates.end and not dates.start and dates.end <= reader.said_at and not of_an_end:
+        dates = reader.read(start, end, ends_a_fact=ends_a_fact)
+        if dates.end and not dates.start and dates.end <= reader.said_at and not ends_a_fact:
             raise InvalidInput(f"it was over by {excerpt(end)}, and has no start")
         return dates
 
@@ -158,15 +178,19 @@ class Checker:
 def _options(
     given: dict[str, Any], dates: Dates, question: Question, caveats: list[str]
 ) -> dict[str, Any]:
-    """The type, confidence and exclusiveness of a new fact. One that is unfit becomes a caveat."""
-    kind, sure, exclusive = (given.get(name) for name in ("type", "confidence", "exclusive"))
+    """Return a new fact's type, confidence and exclusiveness. An invalid one adds a caveat."""
+    kind, confidence, exclusive = (given.get(name) for name in ("type", "confidence", "exclusive"))
     options = {
         "type": kind if kind in list(question.types) else None,
-        "confidence": sure if type(sure) in (int, float) and 0 <= float(sure or 0) <= 1 else None,
-        "exclusive": _truth(exclusive),
+        "confidence": confidence
+        if type(confidence) in (int, float) and 0 <= float(confidence or 0) <= 1
+        else None,
+        "exclusive": _parse_boolean(exclusive),
     }
     if "until" in dates.unread and options["type"] in question.lifetimes:
-        options["type"] = None  # The message gives an end, and the type's lifetime is not that end.
+        # The message gives an end that could not be read, and the type's lifetime would be a wrong
+        # one.
+        options["type"] = None
     caveats += (
         f"{KEPT_WITHOUT} {name}, {excerpt(given[name])}"
         for name, value in options.items()
@@ -179,13 +203,13 @@ def _value(fields: dict[str, Any]) -> str:
     return as_text(fields["text"] if fields.get("object") is None else fields["object"])
 
 
-def _truth(value: object) -> bool | None:
-    """A server that does not enforce the schema lets "true" through as a string."""
-    return _TRUTHS.get(str(value).lower())
+def _parse_boolean(value: object) -> bool | None:
+    """Read a boolean. A server that does not enforce the schema may send "true" as a string."""
+    return _BOOLEANS.get(str(value).lower())
 
 
-def _find(quote: str, question: Question) -> tuple[Turn, str]:
-    """The turn that has these words, and the words as it has them."""
+def _find_quote(quote: str, question: Question) -> tuple[Turn, str]:
+    """Return the message that contains `quote`, and the quote as that message spells it."""
     if not any(map(str.isalnum, quote)):
         raise InvalidInput("it quotes nothing")
     for turn in question.sources:

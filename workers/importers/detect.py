@@ -1,4 +1,4 @@
-"""Telling what a path or URL holds, from its content."""
+"""Tell from its content which kind of store or chat export a path or URL holds."""
 
 import zipfile
 from collections.abc import Callable, Iterator
@@ -22,26 +22,34 @@ from .files.text import open_text
 from .model import Store
 from .stores import diffmem, graph_databases, graphiti, mcp_memory, mem0, temporalmem
 
+# Each call reads a file from its start, and yields every row after its place in the file.
 Rows = Callable[[], Iterator[tuple[str, Any]]]
 
 _ROWS_TRIED = 20
-_QDRANT = ("collection/*/storage.sqlite", "*/collection/*/storage.sqlite")
+_QDRANT_FILES = ("collection/*/storage.sqlite", "*/collection/*/storage.sqlite")
 
 
 def recognise(
     source: Any, history: Any = None, table: str | None = None, encoding: str | None = None
 ) -> Store | None:
-    """The store at `source`, or None for a file that can only be a history file."""
-    edits = None if history is None else check_path(history)
-    if edits and not _is_history(edits):
-        raise InvalidInput(f"history: {shown_path(edits)} is not mem0's history database")
+    """Return an importer for the store at `source`, or None if `source` must be a history file.
+
+    Args:
+        source: A file, a folder, or the URL of a Postgres or Neo4j server.
+        history: The path of mem0's history database, if `source` holds mem0's memories.
+        table: The table of memories, if `source` is mem0's Postgres.
+        encoding: The encoding of a text file that has no byte order mark. The default is UTF-8.
+    """
+    history_path = None if history is None else check_path(history)
+    if history_path and not _is_mem0_history(history_path):
+        raise InvalidInput(f"history: {shown_path(history_path)} is not mem0's history database")
     scheme = (
         source.partition("://")[0].partition("+")[0]
         if "://" in str(source) and isinstance(source, str)
         else None
     )
     if scheme in ("postgres", "postgresql"):
-        return mem0.store(partial(mem0.in_pgvector, source, table), edits)
+        return mem0.store(partial(mem0.in_pgvector, source, table), history_path)
     if scheme in ("bolt", "neo4j"):
         found = graphiti.store(partial(graph_databases.neo4j, source))
     elif scheme:
@@ -50,70 +58,77 @@ def recognise(
         path = check_path(source)
         try:
             path.stat()
-            found = (_in_folder if path.is_dir() else _in_file)(path, edits, encoding)
+            found = (_detect_folder if path.is_dir() else _detect_file)(
+                path, history_path, encoding
+            )
         except OSError as error:
             raise InvalidInput(f"cannot read {shown_path(path)}: {error.strerror}") from None
-    if table or (edits and not (found and found.name == "mem0")):
+    if table or (history_path and not (found and found.name == "mem0")):
         raise InvalidInput("history is only for mem0's memories, and table only for its Postgres")
     return found
 
 
-def _is_history(path: Path) -> bool:
+def _is_mem0_history(path: Path) -> bool:
     return {"memory_id", "old_memory", "new_memory", "event"} <= columns(path, "history")
 
 
-def _in_folder(folder: Path, edits: Path | None, encoding: str | None) -> Store:
-    points = [file for pattern in _QDRANT for file in sorted(folder.glob(pattern))]
+def _detect_folder(folder: Path, history_path: Path | None, encoding: str | None) -> Store:
+    """Recognise a folder: mem0's Qdrant store, a chat export, or a Git repository of Markdown."""
+    points = [file for pattern in _QDRANT_FILES for file in sorted(folder.glob(pattern))]
     if points := [file for file in points if mem0.is_collection(file.parent.name)]:
-        edits = edits or next(filter(_is_history, sorted(folder.iterdir())), None)
-        return mem0.store(partial(mem0.in_qdrant, points), edits)
+        history_path = history_path or next(
+            filter(_is_mem0_history, sorted(folder.iterdir())), None
+        )
+        return mem0.store(partial(mem0.in_qdrant, points), history_path)
     if (folder / MANIFEST).exists():
         raise InvalidInput(f"{folder} is an everwas export; use clone")
     if (folder / ".git").exists() and not any(folder.glob("conversations*.json")):
         return diffmem.store(folder)
-    if found := _in_export(folder, encoding):
+    if found := _detect_chat_export(folder, encoding):
         return found
     if (folder / ".git").exists():
         return diffmem.store(folder)
-    if history := next(filter(_is_history, sorted(folder.iterdir())), None):
-        raise _no_owners(history)
+    if history := next(filter(_is_mem0_history, sorted(folder.iterdir())), None):
+        raise _history_alone_error(history)
     raise InvalidInput(
         f"{folder} holds no store of mem0's, export of conversations or Git repository"
     )
 
 
-def _in_file(path: Path, edits: Path | None, encoding: str | None) -> Store | None:
-    if not path.is_file():  # A pipe can be read only once.
+def _detect_file(path: Path, history_path: Path | None, encoding: str | None) -> Store | None:
+    """Recognise a file: a SQLite or Kuzu database, a zipped chat export, or known JSON."""
+    # A pipe can be read only once, so it is left unread and taken for a history file.
+    if not path.is_file():
         return None
     if is_sqlite(path):
         if columns(path, "memories") >= temporalmem.COLUMNS:
             return temporalmem.store(path)
-        if _is_history(path):
-            raise _no_owners(path)
+        if _is_mem0_history(path):
+            raise _history_alone_error(path)
         raise InvalidInput(f"{path} is a SQLite file, but neither mem0's nor temporalmemai's")
     if graph_databases.is_kuzu(path):
         return graphiti.store(partial(graph_databases.kuzu, path))
-    if zipfile.is_zipfile(path) and (found := _in_export(path, encoding)):
+    if zipfile.is_zipfile(path) and (found := _detect_chat_export(path, encoding)):
         return found
     with open_text(path, encoding, None) as (beginning, _):
         if not looks_like_json(beginning):
             return None
-    return _in_json(path.name, partial(_rows, path, encoding), edits)
+    return _detect_json(path.name, partial(_rows, path, encoding), history_path)
 
 
-def _in_export(path: Path, encoding: str | None) -> Store | None:
-    """The conversations in an app's export, or None if it has no file of them."""
+def _detect_chat_export(path: Path, encoding: str | None) -> Store | None:
+    """Recognise a chat app's export, or return None if it has no file of conversations."""
     rows = partial(exported_rows, path, encoding)
     with closing(row for row in rows()) as reading:
         if next(reading, None) is None:
             return None
-    if found := _in_json(path.name, rows, None):
+    if found := _detect_json(path.name, rows, None):
         return found
     raise InvalidInput(f"{path} has no conversations in a known format")
 
 
-def _in_json(name: str, rows: Rows, edits: Path | None) -> Store | None:
-    """The store that the first rows are of. Those of no known kind, such as a null, are passed."""
+def _detect_json(name: str, rows: Rows, history_path: Path | None) -> Store | None:
+    """Recognise JSON by its first rows, passing over rows of no known kind, such as a null."""
 
     def values() -> Iterator[Any]:
         return (row for _, row in rows())
@@ -129,9 +144,9 @@ def _in_json(name: str, rows: Rows, edits: Path | None) -> Store | None:
                 return mcp_memory.store(rows)
             listed = mem0.listed_in(fields) or [row]
             if isinstance(fields.get("results"), list) or any(map(_is_memory, listed)):
-                return mem0.store(lambda: mem0.in_export(values()), edits)
+                return mem0.store(lambda: mem0.in_export(values()), history_path)
             if is_message_row(row):
-                return chats.store(str(kind_of([row])), name, partial(_one_or_more_lists, rows))
+                return chats.store(str(kind_of([row])), name, partial(_group_messages, rows))
             if kind := next(filter(None, map(kind_of, _wrapped_chats(row) or [row])), None):
                 return chats.store(kind, name, unwrapped)
             if any(map(names_a_claim, fields)):
@@ -144,15 +159,15 @@ def _is_memory(row: object) -> bool:
 
 
 def _wrapped_chats(row: object) -> list[Any] | None:
-    """The conversations in a row such as `{"data": [...]}`, if it is one."""
+    """Return the conversations in a wrapper such as `{"data": [...]}`, or None if `row` is none."""
     if isinstance(row, dict) and kind_of(row) not in APPS and not any(map(names_a_claim, row)):
         lists = (value for value in row.values() if isinstance(value, list))
         return next((each for each in lists if any(map(kind_of, each[:_ROWS_TRIED]))), None)
     return None
 
 
-def _one_or_more_lists(rows: Rows) -> Iterator[list[Any]]:
-    """The conversations of a file whose rows are messages: one, or one for each array."""
+def _group_messages(rows: Rows) -> Iterator[list[Any]]:
+    """Group a file of single messages into conversations, one for each top-level array."""
     for _, own in groupby(rows(), key=lambda row: array_of(row[0])):
         yield [message for _, message in own]
 
@@ -162,7 +177,8 @@ def _rows(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
         yield from json_rows(file, several_arrays=True)
 
 
-def _no_owners(history: Path) -> InvalidInput:
+def _history_alone_error(history: Path) -> InvalidInput:
+    """Build the error for mem0's history database given without its memories."""
     return InvalidInput(
         f"{history} is mem0's history, which does not say whose each memory is; import its Qdrant "
         "folder (by default /tmp/qdrant), its Postgres or a get_all export, with this as --history"

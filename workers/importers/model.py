@@ -1,4 +1,4 @@
-"""What every importer of another store gives: entries, each to be one commit, and what it skips."""
+"""The types that every importer of another store produces, and helpers that they share."""
 
 import math
 import re
@@ -14,8 +14,16 @@ from ...ledger.model.results import Commit, Fact
 from ...ledger.rules.state import Op
 
 
-class Said(NamedTuple):
-    """One write. `old` is the claim that it replaces, and `inferred` the rule, if it is a guess."""
+class PlannedWrite(NamedTuple):
+    """One write that an importer asks for.
+
+    Attributes:
+        op: The operation.
+        arguments: The operation's arguments.
+        old: The arguments that name the fact to be replaced. If the scope has no such fact, the
+            write becomes a plain `remember`.
+        inferred: The rule behind the write, if the store does not state it and it is a guess.
+    """
 
     op: Op
     arguments: dict[str, Any]
@@ -24,15 +32,21 @@ class Said(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """`key` is the same in every run. It stands for `records` of the store's own.
+    """The writes that become one commit, with that commit's metadata.
 
-    The scope has `already` more of the same records, in its `earlier_commits`.
+    Attributes:
+        owner: The user or group whose memory this is, if the store has owners.
+        key: Identifies the entry in every run, so that it is imported only once. It is stored.
+        at: When the store recorded this. Entries without a time come last.
+        records: How many of the store's own records the entry stands for, in the report.
+        already: How many related records the scope has from earlier imports.
+        earlier_commits: The commits of those imports, which may still be queued for extraction.
     """
 
     owner: str | None
     key: str
     at: datetime | None
-    writes: list[Said]
+    writes: list[PlannedWrite]
     step: str | None = None
     actor: str | None = None
     source: Any = None
@@ -44,54 +58,76 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Skipped:
-    """A record of the store that was not imported."""
+    """A record of another store that was not imported.
+
+    Attributes:
+        record: Names the record, by its id or by its place in the file.
+        reason: Why the record was not imported.
+    """
 
     record: str
     reason: str
 
 
 class Note(NamedTuple):
-    """Something about the store, or what became of it, that the caller may not expect."""
+    """A remark for the report, about something that the caller may not expect."""
 
     text: str
 
 
-class Earlier(Protocol):
-    """What earlier runs left in the ledger."""
+class EarlierImports(Protocol):
+    """Lets an importer look at what earlier imports left in the ledger. `Loader` implements it."""
 
-    def facts(self, owner: str | None, where: dict[str, Any]) -> list[Fact]: ...
-
-    def last_said(self, owner: str | None, key: str) -> dict[str, str]:
-        """For each value of this metadata key, the text of the last write that had it."""
+    def facts(self, owner: str | None, where: dict[str, Any]) -> list[Fact]:
+        """Return the facts of any status in the owner's scope whose metadata matches `where`."""
         ...
 
-    def owner_with(self, key: str) -> str | None: ...
+    def last_said(self, owner: str | None, key: str) -> dict[str, str]:
+        """Map each value of the metadata field `key` to the text of the last write that had it."""
+        ...
+
+    def owner_with(self, key: str) -> str | None:
+        """Return the owner under whom an entry with this key was imported before, if any."""
+        ...
 
     def commits_from(self, stores: Collection[str]) -> Iterator[Commit]:
-        """The commits that imports of these stores made in the scope, less any that were undone."""
+        """Yield the scope's commits that imported one of `stores` and have not been reverted."""
         ...
 
     def new_id(self, seed: str) -> str:
-        """A random id. Only a throwaway import, which must repeat its ids, makes it from `seed`."""
+        """Return a random id or, in a throwaway import, one that is derived from `seed`."""
         ...
 
 
-Found = Iterable[Entry | Skipped | Note]
+StoreContents = Iterable[Entry | Skipped | Note]
 
 
 @dataclass(frozen=True)
 class Store:
-    """`read` only reads. Its entries may come in any order, but ties in time keep theirs."""
+    """An importer for one store that has been recognised.
+
+    Attributes:
+        name: The kind of store. It is part of every idempotency key, and must not change.
+        read: Reads the store without changing it. Entries may come in any order, and those with the
+            same time keep the order in which they came.
+        cannot_tell: What this kind of store does not record.
+        has_owners: Whether entries have owners, each of whom gets a scope.
+        has_conversations: Whether entries have sources from which facts can be extracted.
+    """
 
     name: str
-    read: Callable[[Earlier], Found]
+    read: Callable[[EarlierImports], StoreContents]
     cannot_tell: list[str] = field(default_factory=list)
     has_owners: bool = False
     has_conversations: bool = False
 
 
-def moment(value: object) -> datetime | None:
-    """From ISO text, epoch seconds or a driver's own type. A time with no zone is UTC."""
+def parse_time(value: object) -> datetime | None:
+    """Convert ISO text, a Unix time or a database driver's time to a UTC datetime.
+
+    A Unix time may be in seconds or milliseconds, and a time with no zone is taken as UTC. Returns
+    None for anything that cannot be read as a time.
+    """
     try:
         if isinstance(value, str):
             seconds = re.fullmatch(r"\d{9,13}(?:\.\d+)?", text := value.strip())
@@ -107,15 +143,16 @@ def moment(value: object) -> datetime | None:
     return None
 
 
-def present(**fields: Any) -> dict[str, Any]:
+def non_empty(**fields: Any) -> dict[str, Any]:
+    """Return the keyword arguments that are neither None nor empty, as a dict."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
 def label(name: str | None) -> str | None:
-    """`name` as a step or an actor."""
+    """Make `name` printable and short enough to be a step or an actor, or None if it is blank."""
     return printable(str(name)).strip()[:MAX_NAME_CHARS] or None if name else None
 
 
 def same_words(stored: str, given: str) -> bool:
-    """Whether the ledger would store `given` as `stored`."""
+    """Return whether the ledger would store the text `given` as `stored`."""
     return stored == unicodedata.normalize("NFC", given).strip()

@@ -1,4 +1,4 @@
-"""What a chat model is to everwas, and the two kinds of failure that any model's server has."""
+"""The interface of a chat model, and the two kinds of failure that any model's server has."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from ...ledger.errors import Unavailable
 
 
 class Reply(NamedTuple):
-    """`fault` says why `text` is not a whole answer, if the server knows."""
+    """A chat model's reply. If the server says that `text` is incomplete, `fault` says why."""
 
     text: str
     fault: str | None = None
@@ -22,7 +22,8 @@ class TransientModelError(Unavailable):
 
 
 class PermanentModelError(Unavailable):
-    """The model answers, but not usefully, so asking it again later would be no better."""
+    """A failure that will not pass, so that asking the model again later would not help."""
 
 
+# Takes a model's name, the messages and the JSON schema that the reply should fit.
 Chat = Callable[[str, list[dict[str, str]], dict[str, Any]], Reply]

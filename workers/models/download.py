@@ -1,7 +1,8 @@
 """A script that downloads a model: `download.py NAME FOLDER LOCK PATTERN…`.
 
-It is a process of its own so that it can be killed. The hub's client uses threads that Python waits
-for at exit, which would keep a finished program alive until the download ends.
+The download runs in a process of its own so that it can be killed. The Hugging Face client uses
+threads that Python waits for at exit, which would keep a finished program alive until the download
+ended.
 """
 
 import sys

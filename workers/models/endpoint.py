@@ -1,4 +1,4 @@
-"""One model server: sending it JSON, and telling its kinds of failure apart."""
+"""Send JSON to a model server over HTTP, and classify its failures."""
 
 import json
 import re
@@ -23,9 +23,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LONGEST_WAIT_SECONDS = 120.0
-_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+_MALFORMED_REPLY_ERRORS = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
-# Gemini answers a wrong key with a 400, and llama.cpp a long text with a 500.
+# The status alone can mislead: Gemini answers a wrong key with 400, and llama.cpp answers a long
+# text with 500.
 _ABOUT_THE_KEY = re.compile(
     r"api[ _]key[ _](not valid|invalid|expired)|(valid|incorrect) api key", re.IGNORECASE
 )
@@ -33,11 +41,11 @@ _ABOUT_THE_SIZE = re.compile(r"too (large|long|big)|context (length|size)", re.I
 
 
 class Declined(Unavailable):
-    """The server will not take the request as it is."""
+    """The server refuses this request, though it might accept a smaller or different one."""
 
 
 class Forbidden(Declined, PermanentModelError):
-    """The server answered 403, which may be about the key or be a firewall's dislike of a text."""
+    """The server answered 403. The key may be wrong, or a firewall may have blocked a text."""
 
 
 class Crashed(TransientModelError):
@@ -50,7 +58,10 @@ class Throttled(TransientModelError):
 
 @dataclass
 class Endpoint:
-    """A server's URL and key. `key_setting` is the variable that gave the key, or that could."""
+    """A model server's URL and key.
+
+    `key_setting` names the environment variable for the key, so that errors can point to it.
+    """
 
     url: str = field(repr=False)
     key: str | None = field(repr=False)
@@ -59,12 +70,12 @@ class Endpoint:
 
     @property
     def place(self) -> str:
-        """The URL without anything secret in it."""
+        """The URL's host and path, without credentials or query, and so safe to show."""
         parts = urlsplit(self.url)
         return parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")
 
     def post(self, path: str, body: dict[str, Any], read: Callable[[Any], T]) -> T:
-        """Send `body` once, and return what `read` makes of the reply."""
+        """Send `body` to `path` once, and return the result of calling `read` on the JSON reply."""
         with no_fork():
             import httpx
 
@@ -88,13 +99,15 @@ class Endpoint:
             raise self._failure(where, response, content[:2_000].decode(errors="replace"))
         try:
             return read(json.loads(content))
-        except _MISSHAPEN as error:  # Its own message may quote the reply.
+        # Only the error's type is shown, because its message may quote a secret in the reply.
+        except _MALFORMED_REPLY_ERRORS as error:
             fault = type(error).__name__
         raise TransientModelError(f"{where} gave a reply that cannot be read: {fault}")
 
     def _failure(self, where: str, response: "httpx.Response", text: str) -> Unavailable:
-        status, said = response.status_code, masked(text, secrets_of(self.url, self.key))
-        message = f"{where} answered {status}: {excerpt(said, 160)}"
+        """Choose the exception for an error response, with secrets masked in its message."""
+        status, shown = response.status_code, masked(text, secrets_of(self.url, self.key))
+        message = f"{where} answered {status}: {excerpt(shown, 160)}"
         if status in (401, 403) or (status == 400 and _ABOUT_THE_KEY.search(text)):
             advice = f"check {self.key_setting}" if self.key else f"{self.key_setting} is not set"
             return (Forbidden if status == 403 else PermanentModelError)(f"{message}; {advice}")
@@ -128,14 +141,14 @@ class Endpoint:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a reply's headers ask the caller to wait, up to two minutes."""
-    milliseconds, said = headers.get("retry-after-ms", ""), headers.get("retry-after", "")
+    """Return the seconds that a reply's headers ask the caller to wait, up to two minutes."""
+    milliseconds, header = headers.get("retry-after-ms", ""), headers.get("retry-after", "")
     if _NUMBER.fullmatch(milliseconds):
         seconds = float(milliseconds) / 1000
-    elif _NUMBER.fullmatch(said):
-        seconds = float(said)
-    elif until := _http_date(said):
-        # The server's own clock is the better start, as the two may differ.
+    elif _NUMBER.fullmatch(header):
+        seconds = float(header)
+    elif until := _http_date(header):
+        # The wait is counted from the server's own time, because our clock may differ from it.
         now = _http_date(headers.get("date", "")) or datetime.now(UTC)
         seconds = (until - now).total_seconds()
     else:
@@ -147,6 +160,6 @@ def _http_date(text: str) -> datetime | None:
     from email.utils import parsedate_to_datetime
 
     with suppress(ValueError, OverflowError):
-        moment = parsedate_to_datetime(text)
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        parse_time = parsedate_to_datetime(text)
+        return parse_time if parse_time.tzinfo else parse_time.replace(tzinfo=UTC)
     return None

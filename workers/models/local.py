@@ -1,4 +1,7 @@
-"""Models that run in this process. Each is loaded, and if need be downloaded, at its first use."""
+"""Run embedding models and rerankers in this process.
+
+A model is loaded at its first use, and downloaded first if need be.
+"""
 
 import atexit
 import logging
@@ -23,7 +26,8 @@ _FILES = ["onnx/model.onnx", "config.json", "tokenizer*.json", "special_tokens_m
 _TEXT_CHARS = 1_000  # About the 256 tokens on which the default model was trained.
 _TEXTS_AT_ONCE = 16
 _RETRY_SECONDS = 60
-# Imported one by one, so that a process that exits meanwhile waits for one at most.
+# These are imported one at a time, so that a process that exits meanwhile waits for one import at
+# most.
 _LIBRARIES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub", "fastembed")
 
 log = logging.getLogger("everwas")
@@ -49,8 +53,9 @@ class LocalEmbedding:
         self._failed: tuple[float, str] | None = None
 
     def __call__(self, texts: list[str]) -> list[list[float]]:
+        """Return a vector for each text. Only the first `_TEXT_CHARS` characters are embedded."""
         model = self.load()
-        # A batch is padded to its longest text, so like lengths go together.
+        # A batch is padded to its longest text, so texts of similar length are batched together.
         order = sorted(range(len(texts)), key=lambda n: len(texts[n]))
         by_place: dict[int, Any] = {}
         for start in range(0, len(order), _TEXTS_AT_ONCE):
@@ -61,6 +66,10 @@ class LocalEmbedding:
         return [by_place[n].tolist() for n in range(len(texts))]
 
     def load(self) -> Any:
+        """Return the model, loading it first if need be.
+
+        After a failure, this raises `NoModel` for `_RETRY_SECONDS` without trying again.
+        """
         with self._guard:
             if self._model is None:
                 if self._failed and time.monotonic() < self._failed[0]:
@@ -69,10 +78,11 @@ class LocalEmbedding:
                     self._model = self._load()
                 except Stopped:
                     raise
-                except Exception as error:  # The hub, ONNX and the tokenizer each have their own.
-                    said = f"the model {self._name} cannot be loaded: {excerpt(error, 120)}"
-                    self._failed = time.monotonic() + _RETRY_SECONDS, said
-                    raise NoModel(said) from error
+                # The hub, ONNX and the tokenizer share no class of error.
+                except Exception as error:
+                    message = f"the model {self._name} cannot be loaded: {excerpt(error, 120)}"
+                    self._failed = time.monotonic() + _RETRY_SECONDS, message
+                    raise NoModel(message) from error
             return self._model
 
     def _load(self) -> Any:
@@ -99,7 +109,7 @@ class LocalEmbedding:
         return TextEmbedding("everwas", str(self._folder), specific_model_path=str(path))
 
     def _fetch(self) -> Path:
-        """Once it is here, the hub is not asked again."""
+        """Return the model's folder, downloading the model unless an earlier download finished."""
         path = self._folder / self._name.replace("/", "--")
         if not (path / "complete").exists():
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -136,12 +146,13 @@ def _local_embedding(name: str, folder: Path, _pid: int) -> LocalEmbedding:
 
 
 def local_embedding(name: str, folder: Path) -> LocalEmbedding:
-    """One for each process: ONNX's threads do not survive a fork."""
+    """Return this process's instance of a model. ONNX's threads do not survive a fork."""
     return _local_embedding(name, folder, os.getpid())
 
 
 @cache
 def _cross_encoder(name: str, folder: Path) -> Any:
+    """Load a cross-encoder, using the network only if the model is not in `folder`."""
     _no_telemetry()
     try:
         from sentence_transformers import CrossEncoder  # pyright: ignore[reportMissingImports]
@@ -157,5 +168,6 @@ def _cross_encoder(name: str, folder: Path) -> Any:
 
 
 def cross_encode(name: str, folder: Path, query: str, texts: list[str]) -> list[float]:
+    """Score each text's relevance to `query` with the local cross-encoder `name`."""
     pairs = [(query, text) for text in texts]
     return _cross_encoder(name, folder).predict(pairs, show_progress_bar=False).tolist()

@@ -1,4 +1,4 @@
-"""Keeping a model server's key out of what is shown, also where that server repeats it."""
+"""Keep a model server's key out of errors and logs, even if the server repeats the key."""
 
 import json
 import logging
@@ -7,11 +7,15 @@ from base64 import b64encode
 from functools import cache
 from urllib.parse import quote, unquote, urlsplit
 
-_TELLING = 8  # So many characters of a secret in a row are masked, even without the rest of it.
+# This many consecutive characters of a secret are masked, even without the rest of it.
+_MIN_MASKED_CHARS = 8
 
 
 def secrets_of(url: str, key: str | None) -> list[str]:
-    """The key and all in the URL that may be one, as sent and as an answer may spell them."""
+    """List the key and every part of `url` that may be a secret, longest first.
+
+    Each is listed in every encoding in which a server's reply might repeat it.
+    """
     parts = urlsplit(url)
     values = (pair.partition("=")[2] or pair for pair in parts.query.split("&"))
     given = [parts.password or parts.username, *(value for value in values if len(value) > 3)]
@@ -26,9 +30,10 @@ def secrets_of(url: str, key: str | None) -> list[str]:
 
 
 def masked(text: str, secrets: list[str]) -> str:
+    """Replace every secret in `text`, and every long piece of one, with an ellipsis."""
     shown = list(text)
     for secret in secrets:
-        size = min(len(secret), _TELLING)
+        size = min(len(secret), _MIN_MASKED_CHARS)
         pieces = {secret[at : at + size] for at in range(len(secret) - size + 1)}
         for at in range(len(text)):
             if text[at : at + size] in pieces:
@@ -38,7 +43,7 @@ def masked(text: str, secrets: list[str]) -> str:
 
 @cache
 def keep_out_of_logs(host: str | None) -> None:
-    """httpx logs the URL of each request. Those to `host` lose their query there."""
+    """Make httpx, which logs each request's URL, leave out the query of URLs on `host`."""
 
     def without_query(record: logging.LogRecord) -> bool:
         if isinstance(record.args, tuple):

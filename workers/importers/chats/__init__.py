@@ -1,1 +1,1 @@
-"""Importing exports of conversations."""
+"""Import exports of conversations, such as ChatGPT's and Claude's."""

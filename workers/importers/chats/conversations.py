@@ -1,4 +1,4 @@
-"""Importing conversations: each is a commit of its messages, less those that the scope has."""
+"""Import each conversation as one commit of the messages that the scope does not have yet."""
 
 import hashlib
 import json
@@ -12,8 +12,19 @@ from ....ledger.base.times import Calendar, format_timestamp
 from ....ledger.base.validation import check_json, check_words
 from ....ledger.errors import InvalidInput
 from ....ledger.model.conversations import Turn, read_turns, text_of, verbatim
-from ..model import Earlier, Entry, Found, Note, Said, Skipped, Store, label, moment, present
-from .earlier_imports import Conversation, ImportedChats, Stored, message_digest
+from ..model import (
+    EarlierImports,
+    Entry,
+    Note,
+    PlannedWrite,
+    Skipped,
+    Store,
+    StoreContents,
+    label,
+    non_empty,
+    parse_time,
+)
+from .earlier_imports import Conversation, ImportedChats, StoredMessage, message_digest
 from .formats import APPS, REPLACED, Chat, Message, read_chat
 from .markup import shown_text
 
@@ -22,56 +33,72 @@ _UNDATED = ["a message that states no time has that of the one before it, or els
 _NO_TEXT = "it has no text"
 
 
-class _Kept(NamedTuple):
-    """A message that can be stored. `said` is its form in the commit's source."""
+class _StorableMessage(NamedTuple):
+    """A message that can be stored.
 
-    said: dict[str, Any]
+    Attributes:
+        as_source: The message as it appears in the commit's source.
+        turn: The parsed message.
+        digest: Identifies the message's role and text.
+    """
+
+    as_source: dict[str, Any]
     turn: Turn
     digest: str
 
     @property
     def attached(self) -> bool:
+        """Whether the message is the text of an attached file."""
         return "attachment" in self.turn.metadata
 
 
 def store(kind: str, name: str, rows: Callable[[], Iterable[Any]]) -> Store:
-    def read(earlier: Earlier) -> Found:
+    """Return the importer for conversations in the format `kind`, from the file called `name`.
+
+    `rows` may be called twice, and must yield every conversation each time.
+    """
+
+    def read(earlier: EarlierImports) -> StoreContents:
         imported = ImportedChats(earlier.commits_from(_KINDS))
+        # A conversation with no id is matched by its content. Exact matches are reserved in a first
+        # pass, so that a longer conversation that starts the same way cannot take them.
         if kind not in APPS and imported.any_without_id:
             for chat in filter(None, map(read_chat, rows())):
-                if chat.id is None and (kept := _keep(chat, "")[0]):
+                if chat.id is None and (kept := _select_messages(chat, "")[0]):
                     imported.reserve([each.digest for each in kept])
         for n, row in enumerate(rows(), 1):
             if not (chat := read_chat(row)):
                 yield Skipped(f"conversation {n}", f"it is not in the format of the others, {kind}")
                 continue
-            kept, told = _keep(chat, place := f"{name} {n}")
-            yield from told if chat.messages else [Skipped(f"conversation {n}", "it is empty")]
+            kept, remarks = _select_messages(chat, place := f"{name} {n}")
+            yield from remarks if chat.messages else [Skipped(f"conversation {n}", "it is empty")]
             yield from _entries(chat, place, kept, imported, earlier) if kept else ()
 
     return Store(kind, read, [] if kind in APPS else _UNDATED, has_conversations=True)
 
 
-def _keep(chat: Chat, place: str) -> tuple[list[_Kept], list[Skipped | Note]]:
-    """The messages to store, and what the report must say of the others."""
-    kept: list[_Kept] = []
-    told: list[Skipped | Note] = []
+def _select_messages(chat: Chat, place: str) -> tuple[list[_StorableMessage], list[Skipped | Note]]:
+    """Return the messages that can be stored, and what the report must say about the others."""
+    kept: list[_StorableMessage] = []
+    remarks: list[Skipped | Note] = []
     for n, message in enumerate(chat.messages, 1):
         record = f"message {message.id or n} of {chat.id or place}"
         try:
             at = _time(message.at)
         except InvalidInput as error:
             at = None
-            told.append(Note(f"{record} is imported without its {error}"))
+            remarks.append(Note(f"{record} is imported without its {error}"))
         try:
-            kept.append(_check(chat, message, at or (kept[-1].turn.said_at if kept else chat.at)))
+            kept.append(
+                _prepare_message(chat, message, at or (kept[-1].turn.said_at if kept else chat.at))
+            )
         except InvalidInput as error:
-            told.append(Skipped(record, str(error)))
-    return kept, told
+            remarks.append(Skipped(record, str(error)))
+    return kept, remarks
 
 
 def _title(chat: Chat) -> object:
-    """A title that cannot be stored as it is must not cost the messages that carry it."""
+    """Return the chat's title, cleaned up if need be, so that it cannot invalidate the messages."""
     try:
         return check_json(chat.title, "title")
     except InvalidInput:
@@ -79,13 +106,13 @@ def _title(chat: Chat) -> object:
 
 
 def _time(given: object) -> datetime | None:
-    if (at := moment(given)) or not isinstance(given, str) or not given.strip():
+    if (at := parse_time(given)) or not isinstance(given, str) or not given.strip():
         return at
     return Calendar().read(given, "time")
 
 
-def _check(chat: Chat, message: Message, at: datetime | None) -> _Kept:
-    """The message as it is to be stored. For any other, raises `InvalidInput` with the reason."""
+def _prepare_message(chat: Chat, message: Message, at: datetime | None) -> _StorableMessage:
+    """Prepare a message for storing, or raise `InvalidInput` with the reason for leaving it out."""
     if message.left_out:
         raise InvalidInput(message.left_out)
     text = text_of(message.content, "content").strip()
@@ -94,21 +121,26 @@ def _check(chat: Chat, message: Message, at: datetime | None) -> _Kept:
     if message.role not in ("user", "assistant"):
         raise InvalidInput(f"its role is {excerpt(message.role)[1:-1]}")
     check_words(text, "content")
-    ids = present(conversation_id=chat.id, message_id=message.id, title=_title(chat))
-    said = present(
+    ids = non_empty(conversation_id=chat.id, message_id=message.id, title=_title(chat))
+    as_source = non_empty(
         role=message.role,
         name=message.name,
         content=text,
         said_at=at and format_timestamp(at),
-        metadata=ids | present(attachment=message.attachment),
+        metadata=ids | non_empty(attachment=message.attachment),
     )
-    [turn] = read_turns(said, None, Calendar())
-    return _Kept(check_json(said, "message"), turn, message_digest(turn.role, text))
+    [turn] = read_turns(as_source, None, Calendar())
+    return _StorableMessage(check_json(as_source, "message"), turn, message_digest(turn.role, text))
 
 
 def _entries(
-    chat: Chat, place: str, kept: list[_Kept], imported: ImportedChats, earlier: Earlier
+    chat: Chat,
+    place: str,
+    kept: list[_StorableMessage],
+    imported: ImportedChats,
+    earlier: EarlierImports,
 ) -> Iterator[Entry | Note]:
+    """Yield the entry that brings the stored conversation up to date with `chat`."""
     step = (chat.title if isinstance(chat.title, str) else None) or chat.id
     # The key and an app's conversation id are stored, so their spelling must never change.
     unique = chat.id
@@ -118,55 +150,67 @@ def _entries(
         erased = [*conversation.erased, *imported.erased_under(label(step))]
         change = _compare(chat, kept, conversation, erased)
     else:
-        unique = json.dumps([chat.id or place, [each.said for each in kept]])
+        unique = json.dumps([chat.id or place, [each.as_source for each in kept]])
         found = imported.claim(chat.id, [each.digest for each in kept])
         conversation = found or Conversation(earlier.new_id(unique), chat.id)
         added = dict(enumerate(kept[conversation.length :], conversation.length + 1))
         gaps = {*range(1, min(conversation.length, len(kept)) + 1)} - conversation.turns.keys()
         change = _Change(added, [], len(gaps))
 
-    said = [each.said for each in change.said.values()]
-    key = [conversation.id, [*change.said], change.ended] if conversation.length else unique
-    writes = [_remember(each, turn, conversation) for turn, each in change.said.items()]
+    new_messages = [each.as_source for each in change.messages.values()]
+    key = [conversation.id, [*change.messages], change.ended] if conversation.length else unique
+    writes = [_remember(each, turn, conversation) for turn, each in change.messages.items()]
     writes += (_end(turn, conversation) for turn in change.ended)
     times = [each.turn.said_at for each in kept]
-    times += (moment(message.at) for message in chat.messages if change.ended)
+    times += (parse_time(message.at) for message in chat.messages if change.ended)
     yield Entry(
         None,
-        json.dumps([key, said]),
+        json.dumps([key, new_messages]),
         max(filter(None, times), default=None),
         writes,
         step,
         # The chat model reads the source, and must not take a file's text for the user's own words.
-        source=[each.said for each in change.said.values() if not each.attached] or None,
-        records=len(said),
-        already=len(kept) - len(said),
+        source=[each.as_source for each in change.messages.values() if not each.attached] or None,
+        records=len(new_messages),
+        already=len(kept) - len(new_messages),
         earlier_commits=tuple(conversation.commits),
     )
     if change.erased:
         yield Note(f"the erased messages of {excerpt(chat.id or place)} are not imported again")
-    if writes and chat.id:  # It may come again in this run, from a later export in the same folder.
+    # The conversation may come again in this run, from a later export in the same folder.
+    if writes and chat.id:
         _apply(change, conversation)
         imported.save(conversation)
 
 
 class _Change(NamedTuple):
-    """The messages to write, by turn; the turns to end; and how many messages stay erased."""
+    """How a conversation in the file differs from the stored one.
 
-    said: dict[int, _Kept]
+    Attributes:
+        messages: The messages to write, by turn number.
+        ended: The turns whose messages were replaced by an edit, and must end.
+        erased: How many of the file's messages were erased here, and are not imported again.
+    """
+
+    messages: dict[int, _StorableMessage]
     ended: list[int]
     erased: int
 
 
 def _compare(
-    chat: Chat, kept: list[_Kept], conversation: Conversation, erased: list[datetime]
+    chat: Chat, kept: list[_StorableMessage], conversation: Conversation, erased: list[datetime]
 ) -> _Change:
-    """What has changed in an app's conversation. A message is known by its id or its words."""
+    """Work out what has changed in a ChatGPT or Claude conversation since it was imported.
+
+    A message is matched by its id or else by its text. An erased message has neither any more, and
+    is matched by its time, which is in `erased`.
+    """
     turns: dict[str, list[int]] = defaultdict(list)
     for turn, stored in sorted(conversation.turns.items(), key=lambda item: item[1].ended):
         turns[str(stored.message_id or stored.digest)].append(turn)
-    said: dict[int, _Kept] = {}
-    new: list[tuple[_Kept, bool]] = []  # With whether it had been edited away.
+    to_write: dict[int, _StorableMessage] = {}
+    # Each new message, with whether an earlier import found it replaced by an edit.
+    new: list[tuple[_StorableMessage, bool]] = []
     unmatched = Counter[datetime | None](erased)
     for each in kept:
         if same := turns[str(each.turn.metadata.get("message_id") or each.digest)]:
@@ -174,7 +218,7 @@ def _compare(
             if stored.ended:
                 new.append((each, True))
             elif stored.digest != each.digest or not stored.clean:
-                said[turn] = each
+                to_write[turn] = each
         elif unmatched[at := each.turn.said_at or next(iter(+unmatched), None)] > 0:
             unmatched[at] -= 1
         else:
@@ -183,10 +227,11 @@ def _compare(
     others = (m for m in chat.messages if m.left_out == REPLACED or m.id)
     gone = (turn for m in others for turn in turns[str(m.id or _digest_of(m))])
     ended = sorted({turn for turn in gone if not conversation.turns[turn].ended})
-    # An older export, which lacks the later version, does not bring the earlier one back.
+    # A replaced message comes back only if it replaces another in turn. An older export, which
+    # merely lacks the later version, must not bring the earlier version back.
     added = (each for each, was_ended in new if ended or not was_ended)
-    said |= enumerate(added, conversation.length + 1)
-    return _Change(said, ended, len(erased) - unmatched.total())
+    to_write |= enumerate(added, conversation.length + 1)
+    return _Change(to_write, ended, len(erased) - unmatched.total())
 
 
 def _digest_of(message: Message) -> str | None:
@@ -197,21 +242,24 @@ def _digest_of(message: Message) -> str | None:
     return message_digest(message.role, text)
 
 
-def _remember(kept: _Kept, turn: int, conversation: Conversation) -> Said:
+def _remember(kept: _StorableMessage, turn: int, conversation: Conversation) -> PlannedWrite:
     [arguments] = verbatim([kept.turn._replace(number=turn)], conversation.id)
     lasting = {"type": "episodic_event", "ttl": None} if kept.attached else {}
-    return Said("remember", arguments | lasting)
+    return PlannedWrite("remember", arguments | lasting)
 
 
-def _end(turn: int, conversation: Conversation) -> Said:
+def _end(turn: int, conversation: Conversation) -> PlannedWrite:
     stored = conversation.turns[turn]
     place = {"conversation": conversation.id, "turn": turn, "role": stored.role}
-    return Said("end", {"subject": stored.speaker, "object": place}, None, REPLACED)
+    return PlannedWrite("end", {"subject": stored.speaker, "object": place}, None, REPLACED)
 
 
 def _apply(change: _Change, conversation: Conversation) -> None:
-    for turn, (_, said, digest) in change.said.items():
-        stored = Stored(said.metadata.get("message_id"), digest, said.speaker, said.role)
+    """Update `conversation` to what the ledger will hold once `change` is committed."""
+    for turn, (_, parsed, digest) in change.messages.items():
+        stored = StoredMessage(
+            parsed.metadata.get("message_id"), digest, parsed.speaker, parsed.role
+        )
         conversation.turns[turn], conversation.length = stored, max(conversation.length, turn)
     for turn in change.ended:
         conversation.turns[turn] = conversation.turns[turn]._replace(ended=True)

@@ -1,4 +1,4 @@
-"""Reading one conversation of ChatGPT's, of Claude's, of ShareGPT's or of OpenAI messages."""
+"""Parse one conversation in the format of ChatGPT, Claude, ShareGPT or OpenAI messages."""
 
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -6,25 +6,31 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ....ledger.model.conversations import ASSISTANTS
-from ..model import moment
+from ..model import parse_time
 
 REPLACED = "it was edited or answered again, and this is not the last version"
-APPS = ("chatgpt", "claude")  # Their ids mean the same conversation in every export.
+# In these formats, an id names the same conversation in every export.
+APPS = ("chatgpt", "claude")
 
 _ROLES: dict[str, str] = dict.fromkeys(("user", "human"), "user")
 _ROLES |= dict.fromkeys((*ASSISTANTS, "claude", "gemini"), "assistant")
 _OTHER_ROLES = ("system", "developer", "tool", "function")
-# The names that people give a field, the usual one first.
-_LISTS = ("conversations", "messages", "conversation", "turns", "items", "chat", "history")
-_WHO = ("role", "from", "sender", "speaker", "author")
-_WHAT = ("content", "value", "text", "message", "parts")
-_WHEN = ("said_at", "timestamp", "created_at", "create_time", "time")
+# The names that files use for each field, with the most usual first.
+_LIST_FIELDS = ("conversations", "messages", "conversation", "turns", "items", "chat", "history")
+_ROLE_FIELDS = ("role", "from", "sender", "speaker", "author")
+_CONTENT_FIELDS = ("content", "value", "text", "message", "parts")
+_TIME_FIELDS = ("said_at", "timestamp", "created_at", "create_time", "time")
 _PARENT = "parent_message_uuid"
 _NOT_SHOWN = ("thinking", "reasoning", "tool_use", "tool_result", "injected_prompt_block")
 
 
 class Message(NamedTuple):
-    """`at` is as the file has it. `left_out` is the reason, if it is not to be imported."""
+    """One message as the file has it, not yet validated.
+
+    Attributes:
+        left_out: Why the message is not to be imported, or None if it is.
+        attachment: The name of an attached file, if `content` is the text of that file.
+    """
 
     id: object = None
     role: str = ""
@@ -32,10 +38,12 @@ class Message(NamedTuple):
     at: object = None
     name: object = None
     left_out: str | None = None
-    attachment: str | None = None  # The name of the file, if `content` is the text of one.
+    attachment: str | None = None
 
 
 class Chat(NamedTuple):
+    """One conversation as the file has it. `kind` is the name of its format."""
+
     kind: str
     id: str | None
     title: object
@@ -47,16 +55,16 @@ _NOT_A_MESSAGE = Message(left_out="it is not a message")
 
 
 def is_message_row(row: object) -> bool:
-    """Whether `row` is a single message, as in a file that holds one conversation."""
+    """Return whether `row` is a single message, as in a file that holds one conversation."""
     fields = _fields(row)
     if {"role", "content"} <= fields.keys():
         return True
-    known = _role(_first(fields, _WHO)) in ("user", "assistant", *_OTHER_ROLES)
-    return known and _first(fields, _WHAT) is not None and "subject" not in fields
+    known = _role(_first(fields, _ROLE_FIELDS)) in ("user", "assistant", *_OTHER_ROLES)
+    return known and _first(fields, _CONTENT_FIELDS) is not None and "subject" not in fields
 
 
 def kind_of(row: object) -> str | None:
-    """The format of the conversation that `row` is, if it is one."""
+    """Return the name of the format if `row` is a conversation, and otherwise None."""
     fields = _fields(row)
     if isinstance(fields.get("mapping"), dict):
         return "chatgpt"
@@ -66,37 +74,41 @@ def kind_of(row: object) -> str | None:
         return "sharegpt"
     if isinstance(fields.get("messages"), list):
         return "openai"
-    first = next(filter(is_message_row, _listed(row)), None)
+    first = next(filter(is_message_row, _message_list(row)), None)
     return None if first is None else "sharegpt" if "from" in _fields(first) else "openai"
 
 
 def read_chat(row: Any) -> Chat | None:
-    """The conversation in `row`, or None if it is none. A faulty message costs only itself."""
+    """Parse the conversation in `row`, or return None if `row` is not a conversation.
+
+    A faulty message is marked as left out, and does not affect the others.
+    """
     kind, fields = kind_of(row), _fields(row)
     if kind in APPS:
         return _chatgpt(fields) if kind == "chatgpt" else _claude(fields)
     if kind is None:
         return None
     chat = None if fields.get("id") is None else str(fields["id"])
-    return Chat(kind, chat, None, None, list(map(_plain_message, _listed(row))))
+    return Chat(kind, chat, None, None, list(map(_plain_message, _message_list(row))))
 
 
 def _plain_message(row: object) -> Message:
     if not (fields := _fields(row)):
         return _NOT_A_MESSAGE
-    role, content = _role(_first(fields, _WHO)), _content(_first(fields, _WHAT))
-    return Message(None, role, content, _first(fields, _WHEN), fields.get("name"))
+    role, content = _role(_first(fields, _ROLE_FIELDS)), _content(_first(fields, _CONTENT_FIELDS))
+    return Message(None, role, content, _first(fields, _TIME_FIELDS), fields.get("name"))
 
 
 def _chatgpt(row: dict[str, Any]) -> Chat:
+    """Parse a ChatGPT conversation, whose `mapping` is a tree of messages."""
     nodes = {name: _fields(node) for name, node in row["mapping"].items()}
-    said = {name: _fields(node.get("message")) for name, node in nodes.items()}
+    messages = {name: _fields(node.get("message")) for name, node in nodes.items()}
     parents = {name: str(node.get("parent")) for name, node in nodes.items()}
-    times = {name: moment(message.get("create_time")) for name, message in said.items()}
+    times = {name: parse_time(message.get("create_time")) for name, message in messages.items()}
     path = _last_path(parents, times, row.get("current_node"))
 
     def read(name: str) -> Message:
-        if not (message := said[name]):
+        if not (message := messages[name]):
             return _NOT_A_MESSAGE
         left_out = None
         if name not in path:
@@ -113,20 +125,21 @@ def _chatgpt(row: dict[str, Any]) -> Chat:
     # The root, and any other node with no message, only holds the tree together.
     names = (name for name in path | nodes if nodes[name].get("message") or not nodes[name])
     chat = row.get("conversation_id") or row.get("id")
-    at = moment(row.get("create_time"))
+    at = parse_time(row.get("create_time"))
     return Chat("chatgpt", chat and str(chat), row.get("title"), at, list(map(read, names)))
 
 
 def _claude(row: dict[str, Any]) -> Chat:
+    """Parse a Claude conversation. The text of each attachment becomes a message of its own."""
     listed = list(map(_fields, row["chat_messages"]))
     nodes = {str(m.get("uuid") or n): m for n, m in enumerate(listed) if m}
-    # A message from before the export was a tree, or whose parent is not in it, follows the one
-    # above it. The first message's parent is a placeholder, which its edits share.
+    # Older exports state no parents. A message without a known parent follows the one listed before
+    # it. The parent of the first message is a placeholder, which edits of that message share.
     stated = {name: str(m[_PARENT]) for name, m in nodes.items() if _PARENT in m}
     roots = {stated.get(name) for name in [*nodes][:1]} if nodes.keys() & stated.values() else ()
     parents = dict(zip(nodes, ["", *nodes], strict=False))
     parents |= {name: up for name, up in stated.items() if up in nodes or up in roots}
-    times = {name: moment(message.get("created_at")) for name, message in nodes.items()}
+    times = {name: parse_time(message.get("created_at")) for name, message in nodes.items()}
     path = _last_path(parents, times, row.get("current_leaf_message_uuid"))
 
     def read(name: str) -> Iterator[Message]:
@@ -148,15 +161,16 @@ def _claude(row: dict[str, Any]) -> Chat:
     messages = [message for name in path | nodes for message in read(name)]
     messages += [_NOT_A_MESSAGE] * (len(listed) - len(nodes))
     chat = row.get("uuid") and str(row["uuid"])
-    return Chat("claude", chat, row.get("name"), moment(row.get("created_at")), messages)
+    return Chat("claude", chat, row.get("name"), parse_time(row.get("created_at")), messages)
 
 
 def _last_path(
     parents: dict[str, str], times: Mapping[str, datetime | None], leaf: object
 ) -> dict[str, Any]:
-    """The messages from the root to `leaf`, or else to the latest leaf, as keys in that order.
+    """Return the messages from the root to `leaf`, or else to the latest leaf, as ordered keys.
 
-    Each edit or new answer starts a branch of the tree. With no links at all, it is a plain list.
+    Each edit or regenerated answer starts a branch of the tree. If no message has a parent, the
+    messages are a plain list and all are returned.
     """
     if not (inner := {*parents.values()} & parents.keys()):
         return dict.fromkeys(parents)
@@ -174,7 +188,7 @@ def _last_path(
 
 
 def _content(given: object) -> Any:
-    """A message's text, or the list of the texts of its parts."""
+    """Return a message's text, or a list of the texts of its visible parts."""
     if isinstance(given, list):
         parts = (part for part in given if _fields(part).get("type") not in _NOT_SHOWN)
         return [text for text in map(_part, parts) if text is not None]
@@ -195,10 +209,10 @@ def _role(given: object) -> str:
     return _ROLES.get(name, name)
 
 
-def _listed(row: object) -> list[Any]:
-    """The messages of a row that is a list of them, or has one."""
+def _message_list(row: object) -> list[Any]:
+    """Return the messages of a row that is a list of messages or holds one."""
     fields = _fields(row)
-    return next(filter(None, map(_as_list, (row, *map(fields.get, _LISTS)))), [])
+    return next(filter(None, map(_as_list, (row, *map(fields.get, _LIST_FIELDS)))), [])
 
 
 def _as_list(value: object) -> list[Any]:
@@ -206,7 +220,7 @@ def _as_list(value: object) -> list[Any]:
 
 
 def _fields(row: object) -> dict[str, Any]:
-    """The fields of a JSON object by their lower-case names. Any other value has none."""
+    """Return a JSON object's fields under lower-case names, or no fields for any other value."""
     return {k.strip().lower(): v for k, v in row.items()} if isinstance(row, dict) else {}
 
 

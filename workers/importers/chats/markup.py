@@ -1,10 +1,10 @@
-"""Taking out of a chat's text the markers that its app never showed as text."""
+"""Remove from a chat message the markers that its app never displayed as text."""
 
 import html
 import json
 import re
 
-# ChatGPT's widgets: a name and its arguments, between and apart by private-use characters.
+# A ChatGPT widget is a name and its arguments, enclosed and separated by private-use characters.
 _WIDGET = re.compile("([ \t]?)\ue200([^\ue200\ue201]*)\ue201")
 _BROKEN_WIDGET = re.compile("[ \t]?\ue200\\w*(?:\ue202[\\w-]*)*|\ue202turn\\d+\\w+|[\ue201-\ue206]")
 _HIDDEN = re.compile(
@@ -32,22 +32,27 @@ _TAG = re.compile(r"<button\b[^<>]*>(?:[^<]|<(?!/?button))*</button>|<[^<>]*>")
 
 
 def shown_text(text: str, role: str) -> str:
-    """`text` as its reader saw it. Markdown stays, and so do code and what a user typed."""
+    """Return `text` as its reader saw it. Markdown, code and what a user typed are kept."""
     text = _BROKEN_WIDGET.sub("", _WIDGET.sub(_widget_words, text)).strip()
     if role != "assistant":
         return text
-    if _RENDERED_PAGE.match(text):  # ShareGPT's own site kept each reply as the page's HTML.
+    # ShareGPT's own site stored each reply as the HTML of the page.
+    if _RENDERED_PAGE.match(text):
         text = html.unescape(_TAG.sub("", _LINE_END.sub("\n", text)))
     return _HIDDEN.sub(lambda match: match["code"] or "", text).strip()
 
 
 def _widget_words(match: re.Match[str]) -> str:
-    """A name or a link's label is part of the sentence. A citation or a gallery is not."""
+    """Return the words that a widget adds to its sentence, such as a name or a link's label.
+
+    A citation or a gallery adds none.
+    """
     name, *arguments = match[2].split("\ue202")
     if not arguments or not (name.endswith("entity") or name in ("url", "link_title", "video")):
         return ""
     words = arguments[0]
-    if words.startswith("["):  # Its kind, its name, and perhaps a description.
+    # An entity is a JSON list of its kind, its name and perhaps a description.
+    if words.startswith("["):
         try:
             words = str(json.loads(words)[:2][-1])
         except (ValueError, IndexError, RecursionError):

@@ -1,1 +1,1 @@
-"""Readers of file formats, which know nothing of any store."""
+"""Readers of file formats. They know nothing of any particular store."""

@@ -1,4 +1,4 @@
-"""Reading the files of conversations in an app's export, through its folders and zip files."""
+"""Find and read the files of conversations in a chat app's export, in folders and zip files."""
 
 import re
 import zipfile
@@ -15,7 +15,7 @@ from .text import as_text
 Rows = Iterator[tuple[str, Any]]
 Opener = Callable[[], IO[bytes]]
 
-# As the apps name it, or as a browser names a second download.
+# Matches the name that the apps give the file, and what a browser makes of a second download.
 _CONVERSATIONS = re.compile(r"conversations(?:[-_]\d+)? ?(?:\(\d+\))?\.jsonl?", re.IGNORECASE)
 _PART_OF_EXPORT = re.compile("conversations|batch", re.IGNORECASE)
 _DEEPEST_FOLDER = 4
@@ -23,7 +23,7 @@ _DEEPEST_ZIP = 3
 
 
 def exported_rows(path: Path, encoding: str | None) -> Rows:
-    """The rows of every file of conversations in a folder or a zip file, in order of name."""
+    """Yield the rows of every file of conversations in a folder or zip file, in order of name."""
     if not path.is_dir():
         return _read(str(path), partial(path.open, "rb"), encoding, zip_depth=1)
     found = (each for depth in range(_DEEPEST_FOLDER) for each in path.glob("*/" * depth + "*"))
@@ -32,9 +32,12 @@ def exported_rows(path: Path, encoding: str | None) -> Rows:
 
 
 def _search(files: Iterable[tuple[str, Opener]], encoding: str | None, depth: int) -> Rows:
+    """Read the files of conversations among `files`, and look into zip files that may hold more."""
     openers = dict(files)
-    names = {where: PureWindowsPath(where).name for where in sorted(openers)}  # Either slash.
-    # Beside the conversations, most zip files are ones that the user once uploaded.
+    # A zip file may separate folders with either kind of slash.
+    names = {where: PureWindowsPath(where).name for where in sorted(openers)}
+    # A zip file beside the conversations is usually one that the user once uploaded, so there it is
+    # opened only if its name says that it is part of the export.
     any_zip = not any(map(_CONVERSATIONS.fullmatch, names.values()))
     for where, name in names.items():
         is_zip = name.lower().endswith(".zip") and not name.startswith("._")
@@ -45,7 +48,7 @@ def _search(files: Iterable[tuple[str, Opener]], encoding: str | None, depth: in
 
 
 def _read(where: str, opener: Opener, encoding: str | None, zip_depth: int | None) -> Rows:
-    """The rows of one JSON file, or of those in one zip file."""
+    """Yield the rows of a JSON file if `zip_depth` is None, and otherwise those in a zip file."""
     try:
         with opener() as file:
             if zip_depth is None:

@@ -1,4 +1,4 @@
-"""The rows of a CSV file as spreadsheets save it: any usual separator, titles, blank rows."""
+"""Read a CSV file as spreadsheets save it: with any usual separator, titles and blank rows."""
 
 import csv
 from collections import Counter
@@ -20,20 +20,21 @@ _HEADER_CHARS = 1 << 20
 
 
 def csv_rows(file: TextIO, field_of: FieldOf) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row's cells that are not empty, by heading, with the words that place it in an error.
+    """Yield each row's place in the file, for errors, and its non-empty cells by heading.
 
-    `field_of` tells the field that a heading names. The header is the first line that names two,
-    or else one. Where files were joined, a later header takes over from there.
+    `field_of` returns the field that a heading names, or None. The header is the first line that
+    names two fields or, failing that, one. If the header appears again, as where files were joined,
+    the new header applies from there on.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
-    lines = _checked(file)
-    top = _top(lines)
+    lines = _checked_lines(file)
+    top = _first_lines(lines)
     skipped, separator = _find_header([text[:_HEADER_CHARS] for text in top], field_of)
     header: list[str] = []
     line, row_chars = skipped + 1, 0
 
     def measured() -> Iterator[str]:
-        """A quoted cell may run over any number of lines."""
+        """Yield the lines, limiting the size of a row, whose quoted cells may span many lines."""
         nonlocal row_chars
         for text in chain(top[skipped:], lines):
             if row_chars + len(text) > MAX_ROW_CHARS:
@@ -55,7 +56,8 @@ def csv_rows(file: TextIO, field_of: FieldOf) -> Iterator[tuple[str, dict[str, s
         raise InvalidInput(f"line {line}: not valid CSV, check its quotes: {error}") from None
 
 
-def _checked(file: TextIO) -> Iterator[str]:
+def _checked_lines(file: TextIO) -> Iterator[str]:
+    """Yield the file's lines, refusing one that is too long or was not decoded."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_CHARS + 1), ""), 1):
         if len(line) > MAX_ROW_CHARS:
             raise row_too_long(number, "the file has no line breaks")
@@ -63,8 +65,8 @@ def _checked(file: TextIO) -> Iterator[str]:
         yield line
 
 
-def _top(lines: Iterator[str]) -> list[str]:
-    """The lines among which the header must be."""
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    """Take the first lines of the file, among which the header must be."""
     top: list[str] = []
     for line in lines:
         top.append(line)
@@ -74,6 +76,8 @@ def _top(lines: Iterator[str]) -> list[str]:
 
 
 def _find_header(top: list[str], field_of: FieldOf) -> tuple[int, str]:
+    """Return the index of the header among the lines of `top`, and the separator."""
+
     def cells(number: int, separator: str) -> list[str]:
         return _tidy([cell.strip().strip('"') for cell in top[number].split(separator)])
 
@@ -99,12 +103,14 @@ def _find_header(top: list[str], field_of: FieldOf) -> tuple[int, str]:
 
 
 def _is_header_again(header: list[str], cells: list[str], field_of: FieldOf) -> bool:
+    """Return whether `cells` name all the fields that `header` names."""
     fields = set(map(field_of, header)) - {None}
     short = (cell for cell in _tidy(cells) if len(cell) < 40)
     return len(fields) > 1 and len(fields.intersection(map(field_of, short))) == len(fields)
 
 
 def _tidy(cells: list[str]) -> list[str]:
+    """Strip spaces and byte order marks from `cells`, and drop the empty cells at the end."""
     tidy = [cell.strip().lstrip("\ufeff") for cell in cells]
     while tidy and not tidy[-1]:
         tidy.pop()
@@ -120,6 +126,7 @@ def _headings(cells: list[str], where: str) -> list[str]:
 
 
 def _by_heading(header: list[str], cells: list[str], where: str) -> dict[str, str]:
+    """Pair the non-empty cells with their headings, refusing a row with too few or too many."""
     if not len(_tidy(cells)) <= len(header) <= len(cells):
         hint = "is the row cut off?" if len(cells) < len(header) else "does a value need quotes?"
         raise InvalidInput(f"{where}: {len(cells)} cells, and the header has {len(header)}; {hint}")

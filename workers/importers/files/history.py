@@ -1,4 +1,4 @@
-"""History files: JSON Lines, a JSON array or CSV, with one write a row."""
+"""Read history files: JSON Lines, a JSON array or CSV, with one write in each row."""
 
 import difflib
 import json
@@ -39,7 +39,14 @@ _MAY_BE_LONG = ("text", "object", "metadata", "source")
 
 @dataclass(frozen=True)
 class HistoryReader:
-    """`actor` is that of rows which name none."""
+    """Turns the rows of a history file into validated commands.
+
+    Attributes:
+        actor: The actor of rows that name none.
+        calendar: Reads the dates and times in the rows.
+        keep_unknown: Whether unknown fields become metadata. Otherwise they are refused.
+        encoding: The file's encoding if it has no byte order mark. The default is UTF-8.
+    """
 
     actor: str
     calendar: Calendar
@@ -48,6 +55,7 @@ class HistoryReader:
 
     @contextmanager
     def rows(self, path: Path, progress: Callable[[int], object] | None) -> Iterator[Iterator[Row]]:
+        """Open `path` and yield an iterator of its rows. `progress` gets the bytes read so far."""
         with open_text(path, self.encoding, progress) as (beginning, file):
             found = json_rows(file) if looks_like_json(beginning) else csv_rows(file, _field)
             yield (self._row(where, given) for where, given in found)
@@ -62,17 +70,19 @@ class HistoryReader:
             step = _label(fields.pop("step", None), "step")
             if (recorded_at := fields.pop("recorded_at", None)) is not None:
                 recorded_at = self.calendar.read(recorded_at, "recorded_at")
-            if fields.get("exclusive") is False:  # A sheet has it in every row, whatever the op.
+            # A spreadsheet fills this column in every row, even where the op does not take it.
+            if fields.get("exclusive") is False:
                 del fields["exclusive"]
             if stray := fields.keys() - _ARGUMENTS[op]:
                 raise InvalidInput(f"{min(stray)}: is not a field of a row whose op is {op}")
             command = make_command(op, actor, self.calendar, fields)  # pyright: ignore
         except InvalidInput as error:
             raise InvalidInput(f"{where}: {error}") from None
-        said = (fields[name] for name in _MAY_BE_LONG if name in fields)
-        return Row(where, command, step, recorded_at, sum(len(str(value)) for value in said))
+        long_values = (fields[name] for name in _MAY_BE_LONG if name in fields)
+        return Row(where, command, step, recorded_at, sum(len(str(value)) for value in long_values))
 
     def _fields(self, given: object) -> dict[str, Any]:
+        """Return a row's non-empty values under their standard field names."""
         if not isinstance(given, dict):
             raise InvalidInput(f"a row must be a JSON object, not {excerpt(given)}")
         fields: dict[str, Any] = {}
@@ -97,18 +107,21 @@ class HistoryReader:
 
 
 def names_a_claim(heading: str) -> bool:
-    """Whether a row with this field is one of a history file."""
+    """Return whether `heading` is a field that marks its row as a row of a history file."""
     return _field(heading) in ("op", "subject", "predicate", "object", "object_json", "text")
 
 
 @lru_cache(maxsize=256)
 def _field(heading: str) -> str | None:
-    """`valid_from`, however it is spelled: `Valid From`, `validFrom`, `VALID-FROM`."""
+    """Return the field that `heading` names, as `valid_from` for `Valid From` or `validFrom`."""
     return _BY_LETTERS.get(re.sub(r"[\s_-]", "", heading).lower())
 
 
 def _from_text(name: str, value: Any) -> Any:
-    """Undo what a format with nothing but strings does to a value. An object stays as it is."""
+    """Convert a value to its field's type, since CSV has only strings.
+
+    The field `object` is never converted. `object_json` exists for objects that are not strings.
+    """
     if name == "exclusive":
         return _BOOLEANS.get(str(value).strip().lower(), value)
     if not isinstance(value, str):

@@ -1,4 +1,4 @@
-"""The values of a JSON array, or of JSON Lines, one at a time."""
+"""Stream the values of a JSON array or of JSON Lines, with line numbers for errors."""
 
 import json
 import re
@@ -25,12 +25,12 @@ _USUAL_FAULTS = {
 
 
 def looks_like_json(beginning: str) -> bool:
-    """Whether a file that begins so was meant to be JSON, even if it is not valid."""
+    """Return whether a file that starts with `beginning` is meant as JSON, even if invalid."""
     return not beginning.strip() or bool(_START.match(beginning))
 
 
 def _usual_fault(text: str, at: int) -> str | None:
-    """Plain words for what the parser met at `at`, if it is something that people often type."""
+    """Explain the syntax error at index `at`, if it is a mistake that people often make."""
     if text.startswith(("]", "}"), at) and text[:at].rstrip().endswith(","):
         return "remove the trailing comma"
     return next(
@@ -50,6 +50,8 @@ _decode = json.JSONDecoder(object_pairs_hook=_without_repeats).raw_decode
 
 
 class _Scanner:
+    """Reads JSON values from a file through a bounded buffer, keeping count of the `line`."""
+
     def __init__(self, file: TextIO) -> None:
         self._file = file
         self._text = ""
@@ -57,23 +59,26 @@ class _Scanner:
         self.line = 1
 
     def peek(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
+        """Skip white space and return the next character, or an empty string at the end."""
         while True:
             self._skip_to(_SPACE.match(self._text, self._at).end())  # pyright: ignore
             if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
     def take(self, character: str) -> bool:
+        """Consume `character` if it comes next, and return whether it did."""
         if found := self.peek() == character:
             self._at += 1
         return found
 
     def value(self, where: str) -> Any:
+        """Parse the next value, reading more of the file as needed. Errors start with `where`."""
         while True:
             try:
                 value, end = _decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                # With no line break after the fault, the value may only be cut off by the buffer.
+                # If no line break follows the error, the cause may be that the buffer ends in the
+                # middle of the value.
                 line = self.line + self._text.count("\n", self._at, error.pos)
                 if self._text.find("\n", error.pos) < 0 and self._read_more():
                     continue
@@ -95,6 +100,7 @@ class _Scanner:
         self._at = end
 
     def _read_more(self) -> bool:
+        """Add to the buffer, and return False at the end of the file."""
         rest = check_json_text(self._text[self._at :], f"line {self.line}")
         if len(rest) >= MAX_ROW_CHARS:
             raise row_too_long(self.line, "is not valid JSON")
@@ -104,7 +110,11 @@ class _Scanner:
         return bool(more)
 
     def _read(self, size: int) -> str:
-        """Less than `size` where it is dense, since it is parsed before its parts are counted."""
+        """Read up to `size` characters, and fewer if they hold very many values.
+
+        The text is parsed before its values are counted against the limit, so dense text must come
+        in small pieces to bound the memory that parsing takes.
+        """
         chunks: list[str] = []
         parts = 0
         while size and parts < _LARGEST_CHUNK:
@@ -115,9 +125,9 @@ class _Scanner:
 
 
 def json_rows(file: TextIO, *, several_arrays: bool = False) -> Iterator[tuple[str, Any]]:
-    """Each row, with the words that place it in an error.
+    """Yield each row's place in the file, for errors, and its value.
 
-    With `several_arrays`, more arrays may follow the first, and `array_of` tells them apart.
+    With `several_arrays`, more arrays may follow the first, and `array_of` tells their rows apart.
     """
     scanner = _Scanner(file)
     if not scanner.take("["):
@@ -135,11 +145,12 @@ def json_rows(file: TextIO, *, several_arrays: bool = False) -> Iterator[tuple[s
 
 
 def array_of(where: str) -> str:
-    """What is the same for all the rows of one array, given the words that place one of them."""
+    """Given a row's place from `json_rows`, return a key that all rows of its array share."""
     return where.partition(_OF_ARRAY)[2]
 
 
 def _items(scanner: _Scanner, array: str) -> Iterator[tuple[str, Any]]:
+    """Yield the rows of an array whose opening bracket has been consumed."""
     number = 0
     while not scanner.take("]"):
         if number and not scanner.take(","):

@@ -1,4 +1,4 @@
-"""The statements in a page of Markdown notes, as plain text with none of the page's markup."""
+"""Split a page of Markdown notes into statements, as plain text without markup."""
 
 import re
 import unicodedata
@@ -28,7 +28,14 @@ _CHECKBOX = re.compile(r"\[([ xX])\] ")
 
 
 class Statement(NamedTuple):
-    """`heading` is the nearest one below the page's title. `done` is a task's checkbox."""
+    """One statement of a page.
+
+    Attributes:
+        heading: The nearest heading above the statement, not counting the page's title.
+        text: The statement as plain text.
+        pinned: Whether the statement or a heading above it has DiffMem's `[ALWAYS_LOAD]` tag.
+        done: Whether a task's checkbox is ticked, or None if there is no checkbox.
+    """
 
     heading: str | None
     text: str
@@ -37,7 +44,7 @@ class Statement(NamedTuple):
 
 
 def statements(page: str) -> Iterator[Statement]:
-    """Each bullet, paragraph, block of code and row of a table."""
+    """Yield a statement for each bullet, paragraph, block of code and table row of `page`."""
     headings: list[tuple[int, str]] = []
     for level, block in _blocks(_parser().parse(_as_commonmark(page))):
         if level:
@@ -47,7 +54,8 @@ def statements(page: str) -> Iterator[Statement]:
         box = _CHECKBOX.match(block)
         text = _untagged(block[box.end() if box else 0 :])
         says_something = any(unicodedata.category(c)[0] not in "PZ" and c != "=" for c in text)
-        if says_something and "SEMANTIC INDEX" not in under:  # That is DiffMem's search index.
+        # The section of this name is DiffMem's search index, which holds no facts.
+        if says_something and "SEMANTIC INDEX" not in under:
             pinned = _PIN in block or any(_PIN in title for _, title in headings)
             yield Statement(
                 under[-1] or None if under else None, text, pinned, box and box[1] != " "
@@ -55,19 +63,20 @@ def statements(page: str) -> Iterator[Statement]:
 
 
 def plain_heading(heading: str) -> str:
-    """`heading` as `statements` would give it."""
+    """Strip the markup from `heading`, as `statements` does."""
     return _untagged(_plain(_parser().parseInline(heading)[0]))
 
 
 @cache
 def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt  # Only this importer needs it, so others start sooner.
+    # The import is deferred because only this importer needs it, and it slows every start.
+    from markdown_it import MarkdownIt
 
     return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
 
 def _as_commonmark(page: str) -> str:
-    """`page` with every kind of bullet as `-`, nothing nested, and no HTML or block markers."""
+    """Rewrite `page` with `-` for every kind of bullet, and no nesting, HTML or block markers."""
     page = _FRONT_MATTER.sub("", "\n".join(page.splitlines()))
     page = _HTML.sub(lambda tag: tag["code"] or " " * tag[0].startswith("<br"), page)
     lines = (_BLOCK_MARKER.sub("", line.strip()) for line in _LINK_KIND.sub("", page).split("\n"))
@@ -77,7 +86,7 @@ def _as_commonmark(page: str) -> str:
 
 
 def _blocks(tokens: "list[Token]") -> Iterator[tuple[int, str]]:
-    """The text of each block, with its level if it is a heading and otherwise 0."""
+    """Yield each block's heading level, or 0 if it is no heading, and its text."""
     columns: list[str] = []
     cells: list[str] = []
     for before, token in zip([*tokens[:1], *tokens], tokens, strict=False):
@@ -95,13 +104,14 @@ def _blocks(tokens: "list[Token]") -> Iterator[tuple[int, str]]:
         elif before.type in ("th_open", "td_open"):
             (columns if before.type == "th_open" else cells).append(text)
         else:
-            # To Markdown, a sentence with a rule right below it is a heading.
+            # Markdown takes a sentence with a rule right below it for a heading, which its author
+            # did not mean.
             ruled_off = before.markup in ("-", "=") and text.endswith((".", "!"))
             yield int(before.tag[1]) if before.type == "heading_open" and not ruled_off else 0, text
 
 
 def _plain(inline: "Token") -> str:
-    """The words of a run of text. A link to the web keeps its address, and struck words go."""
+    """Return the text of an inline token, with web links' addresses and without struck words."""
     text, address, struck, literal = "", "", False, False
     for token in inline.children or ():
         if token.type in ("s_open", "s_close"):
@@ -116,11 +126,13 @@ def _plain(inline: "Token") -> str:
             address = str(token.attrs["href"])
         elif token.type == "link_close" and "://" in address and not text.endswith(address):
             text += f" ({address})"
-        elif token.type in ("em_open", "em_close"):  # The stars of 2*3*4 are no emphasis.
+        # Stars inside a word, as in 2*3*4, are kept as text.
+        elif token.type in ("em_open", "em_close"):
             literal = text[-1:].isalnum() if token.type == "em_open" else literal
             text += token.markup * literal
     return text.strip()
 
 
 def _untagged(text: str) -> str:
+    """Remove DiffMem's tags from `text`, and replace each wiki link with its label."""
     return _WIKI_LINK.sub(r"\1", _TAG.sub("", text)).strip()

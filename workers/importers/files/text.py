@@ -1,4 +1,4 @@
-"""Opening a text file as people save it, to be read as a stream."""
+"""Open a text file as a stream, honouring a byte order mark and refusing binary formats."""
 
 import codecs
 import io
@@ -13,7 +13,7 @@ from ....ledger.base.urls import shown_path
 from ....ledger.errors import InvalidInput
 from ....ledger.limits import MAX_ROW_CHARS
 
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF8, "utf-8-sig"),
@@ -28,7 +28,9 @@ _NOT_TEXT = {
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class _Counting(io.RawIOBase):
+class _CountingReader(io.RawIOBase):
+    """Wraps a binary file, and reports the total of bytes read to `progress`."""
+
     def __init__(self, file: Any, progress: Callable[[int], object] | None) -> None:
         self._file = file
         self._progress = progress
@@ -49,9 +51,10 @@ class _Counting(io.RawIOBase):
 def open_text(
     path: Path, encoding: str | None, progress: Callable[[int], object] | None
 ) -> Iterator[tuple[str, TextIO]]:
-    """The start of the file, to tell its format by, and the whole of it.
+    """Open `path`, and yield its first characters, to tell its format by, and a stream of it all.
 
-    Bytes that are not of the encoding come through as surrogates, for `check_decoded` to place.
+    Bytes that are invalid in the encoding come through as surrogates, so that `check_decoded` can
+    say on which line they are.
     """
     try:
         file = io.FileIO(path)
@@ -66,13 +69,16 @@ def open_text(
 def as_text(
     file: IO[bytes], path: str, encoding: str | None, progress: Callable[[int], object] | None
 ) -> Iterator[tuple[str, TextIO]]:
-    """As `open_text`, for a file that is open already. `path` names it in an error."""
-    with io.BufferedReader(_Counting(file, progress), 1 << 16) as buffered:
+    """Do as `open_text` does, for a file that is already open. `path` names the file in errors."""
+    with io.BufferedReader(_CountingReader(file, progress), 1 << 16) as buffered:
         start = buffered.peek()
         for magic, what in _NOT_TEXT.items():
             if start.startswith(magic):
                 raise InvalidInput(f"{path} is {what}")
-        name = next((name for mark, name in _MARKS if start.startswith(mark)), encoding or "utf-8")
+        name = next(
+            (name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)),
+            encoding or "utf-8",
+        )
         try:
             text = io.TextIOWrapper(buffered, name, errors="surrogateescape", newline="")
             beginning = start.decode(name, errors="ignore")
@@ -87,13 +93,14 @@ def as_text(
 
 
 def row_too_long(line: int, doubt: str) -> InvalidInput:
+    """Build the error for a row past the size limit. `doubt` names another likely cause."""
     return InvalidInput(
         f"line {line}: a row is too long, or {doubt}; the limit is {MAX_ROW_CHARS:,} characters"
     )
 
 
 def check_decoded(text: str, line: int) -> None:
-    """Refuse `text`, which starts on `line`, if the file's encoding was another."""
+    """Refuse `text`, which starts on `line`, if it holds bytes that could not be decoded."""
     if not text.isascii() and (found := _UNDECODED.search(text)):
         line += text.count("\n", 0, found.start())
         raise InvalidInput(

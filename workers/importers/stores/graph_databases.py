@@ -1,4 +1,4 @@
-"""The databases that Graphiti keeps its graph in, opened for reading only."""
+"""Open Graphiti's graph for reading, in a Kuzu file or on a Neo4j server."""
 
 import os
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from .graphiti import Graph
 
 
 def is_kuzu(path: Path) -> bool:
+    """Return whether `path` is a file that starts with Kuzu's header."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -22,6 +23,7 @@ def is_kuzu(path: Path) -> bool:
 
 @contextmanager
 def kuzu(path: Path) -> Iterator[Graph]:
+    """Open the graph in a Kuzu database file."""
     driver = _driver("kuzu")
     try:
         database = driver.Database(str(path), read_only=True, buffer_pool_size=256 << 20)
@@ -41,7 +43,11 @@ def kuzu(path: Path) -> Iterator[Graph]:
 
 @contextmanager
 def neo4j(url: str) -> Iterator[Graph]:
-    """The URL may have a user, password and database. Graphiti's variables fill in the rest."""
+    """Open the graph on a Neo4j server.
+
+    The URL may name a user, a password and a database. `NEO4J_USER` and `NEO4J_PASSWORD`, which
+    Graphiti reads too, stand in for missing credentials.
+    """
     driver = _driver("neo4j")
     parts = split_url(url, "the URL of Neo4j", "bolt://user:password@host:7687")
     address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
@@ -66,6 +72,7 @@ def neo4j(url: str) -> Iterator[Graph]:
 
 
 def _driver(name: str) -> Any:
+    """Import an optional database driver, or say how to install it."""
     try:
         return import_module(name)
     except ImportError:

@@ -1,4 +1,7 @@
-"""Graphiti: episodes become steps, and edges facts. What retired an edge has to be inferred."""
+"""Import a Graphiti graph. Each episode becomes a commit, and each edge becomes a fact.
+
+Graphiti records when an edge expired but not what replaced it, so that is inferred from times.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,10 +11,11 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from ....ledger.base.times import BEGINNING
-from ..model import Entry, Found, Said, Skipped, Store, moment, present
+from ..model import Entry, PlannedWrite, Skipped, Store, StoreContents, non_empty, parse_time
 
-# Graphiti handles one episode well within this, so times this close belong to the same one.
-_AT_ONCE = timedelta(minutes=5)
+# Graphiti processes an episode in well under this time, so changes this close together are taken to
+# come from the same episode.
+_SAME_EPISODE = timedelta(minutes=5)
 
 _CANNOT_TELL = [
     "Graphiti does not link an edge to its successor, so supersessions are inferred",
@@ -23,13 +27,13 @@ _RETIRED = "the episode lists this edge without being one of its sources"
 _NO_END = "the edge expired with no invalid_at, so it ends when it expired"
 _NO_START = "the edge has no valid_at, so it starts when it was said"
 
-_GROUPS = "MATCH (n:{}) RETURN DISTINCT n.group_id"
-_ENTITIES = "MATCH (n:Entity) WHERE n.group_id = $id RETURN n.uuid"
-_EPISODES = """
+_MATCH_GROUP_IDS = "MATCH (n:{}) RETURN DISTINCT n.group_id"
+_MATCH_ENTITY_IDS = "MATCH (n:Entity) WHERE n.group_id = $id RETURN n.uuid"
+_MATCH_EPISODES = """
 MATCH (e:Episodic) WHERE e.group_id = $id
 RETURN e.uuid, e.name, e.content, e.entity_edges, e.created_at, e.valid_at
 """
-_EDGES = """
+_MATCH_EDGES = """
 MATCH {} WHERE e.group_id = $id
 RETURN e.uuid, a.name, e.name, b.name, e.fact, e.episodes, e.created_at, e.expired_at, e.valid_at,
        e.invalid_at, a.uuid, b.uuid
@@ -37,7 +41,12 @@ RETURN e.uuid, a.name, e.name, b.name, e.fact, e.episodes, e.created_at, e.expir
 
 
 class Graph(NamedTuple):
-    """`edge` is the pattern that matches a fact, which differs between the databases."""
+    """An open graph database.
+
+    Attributes:
+        query: Runs a Cypher query with parameters, and yields its rows.
+        edge: The Cypher pattern that matches a fact, which differs between the databases.
+    """
 
     query: Callable[[str, dict[str, Any]], Iterator[Any]]
     edge: str
@@ -55,6 +64,8 @@ class _Episode:
 
 @dataclass(eq=False)
 class _Edge:
+    """One of Graphiti's facts. `claim` and `wording` hold arguments for `remember`."""
+
     uuid: str
     claim: dict[str, Any]
     wording: dict[str, Any]
@@ -66,15 +77,22 @@ class _Edge:
 
     @property
     def start(self) -> datetime:
+        """When the fact began to hold: its own time, or else when it was said."""
         said_at = self.episodes[0].valid_at if self.episodes else None
         return self.valid_at or said_at or self.created_at
 
 
 def store(connect: Callable[[], AbstractContextManager[Graph]]) -> Store:
-    def read(_: object) -> Found:
+    """Return the importer for the graph that `connect` opens. Each group is an owner."""
+
+    def read(_: object) -> StoreContents:
         with connect() as graph:
             labels = ("Episodic", "Entity")
-            groups = {row[0] for label in labels for row in graph.query(_GROUPS.format(label), {})}
+            groups = {
+                row[0]
+                for label in labels
+                for row in graph.query(_MATCH_GROUP_IDS.format(label), {})
+            }
             if None in groups:
                 yield Skipped("nodes with no group_id", "Graphiti gives every node one")
             for group in sorted(groups - {None}):
@@ -84,26 +102,29 @@ def store(connect: Callable[[], AbstractContextManager[Graph]]) -> Store:
 
 
 class _Group:
-    """One group is held in memory at a time."""
+    """The episodes and edges of one Graphiti group. Only one group is in memory at a time."""
 
     def __init__(self, graph: Graph, group: str) -> None:
         self._owner = group or "default"
-        rows = graph.query(_EPISODES, {"id": group})
+        rows = graph.query(_MATCH_EPISODES, {"id": group})
         self._episodes = {
-            uuid: _Episode(uuid, name, content, set(edges or ()), moment(created), moment(valid))
+            uuid: _Episode(
+                uuid, name, content, set(edges or ()), parse_time(created), parse_time(valid)
+            )
             for uuid, name, content, edges, created, valid in rows
         }
         self._edges: list[_Edge] = []
-        self._unlinked = {uuid for (uuid,) in graph.query(_ENTITIES, {"id": group})}
-        rows = graph.query(_EDGES.format(graph.edge), {"id": group})
+        self._unlinked = {uuid for (uuid,) in graph.query(_MATCH_ENTITY_IDS, {"id": group})}
+        rows = graph.query(_MATCH_EDGES.format(graph.edge), {"id": group})
         triples: set[tuple[str, str, str]] = set()
-        for row in sorted(rows, key=lambda row: (moment(row[6]) or BEGINNING, row[0])):
+        for row in sorted(rows, key=lambda row: (parse_time(row[6]) or BEGINNING, row[0])):
             uuid, subject, predicate, target, fact, episodes = row[:6]
-            created, expired, valid, invalid = map(moment, row[6:10])
+            created, expired, valid, invalid = map(parse_time, row[6:10])
             self._unlinked -= set(row[10:])
-            claim = present(subject=subject, predicate=predicate, object=target)
-            wording: dict[str, Any] = present(text=fact, metadata={"graphiti_id": uuid})
-            # Graphiti may have several edges for one triple, which only their words tell apart.
+            claim = non_empty(subject=subject, predicate=predicate, object=target)
+            wording: dict[str, Any] = non_empty(text=fact, metadata={"graphiti_id": uuid})
+            # Graphiti may have several edges for one triple, which differ only in their text. All
+            # but the first are stored by their text, so that they stay separate facts.
             if (subject, predicate, target) in triples and fact:
                 wording["metadata"]["graphiti_target"] = claim.pop("object", None)
                 claim["text"] = wording.pop("text")
@@ -112,13 +133,15 @@ class _Group:
                 self._episodes[e] for e in dict.fromkeys(episodes or ()) if e in self._episodes
             ]
             if known and known[0].uuid != episodes[0]:
-                known = []  # Its first episode was removed, so it comes in by itself.
+                # The edge's first episode was removed, so the edge gets an entry of its own.
+                known = []
             self._edges.append(
                 _Edge(uuid, claim, wording, known, created or BEGINNING, expired, valid, invalid)
             )
 
-    def entries(self) -> Found:
-        writes: dict[_Episode | _Edge, list[Said]] = defaultdict(list)
+    def entries(self) -> StoreContents:
+        """Yield an entry for each episode, and for each edge or expiry that has no episode."""
+        writes: dict[_Episode | _Edge, list[PlannedWrite]] = defaultdict(list)
         records: dict[_Episode | _Edge, int] = defaultdict(int)
         retired, replaces = self._retirements()
         for edge in self._edges:
@@ -130,17 +153,18 @@ class _Group:
                 until = edge.expired_at if by is edge else by and by.created_at
                 over = until is None or (where.created_at or BEGINNING) > until
                 dates = {"valid_from": edge.start, "valid_to": (over and _end(edge)) or "forever"}
-                said = Said("remember", edge.claim | edge.wording | dates)
+                write = PlannedWrite("remember", edge.claim | edge.wording | dates)
                 if (old := replaces.get(edge)) and not n:
-                    said = said._replace(op="supersede", old=old.claim, inferred=_SUCCEEDED)
+                    write = write._replace(op="supersede", old=old.claim, inferred=_SUCCEEDED)
                 elif not n and not edge.valid_at:
-                    said = said._replace(inferred=_NO_START)
+                    write = write._replace(inferred=_NO_START)
                 if dates["valid_to"] == "forever" or dates["valid_to"] > edge.start:
-                    writes[where].append(said)
+                    writes[where].append(write)
                 records[where] += not n
 
         successor = {old: new for new, old in replaces.items()}
         for edge, by in retired.items():
+            # Superseding the edge has ended it already.
             if (new := successor.get(edge)) and (new in retired or not new.invalid_at):
                 continue
             rule = (
@@ -148,7 +172,7 @@ class _Group:
                 if not isinstance(by, _Episode) or edge.uuid not in by.edges
                 else _RETIRED
             )
-            ending = Said("end", edge.claim | {"at": _end(edge)}, None, rule)
+            ending = PlannedWrite("end", edge.claim | {"at": _end(edge)}, None, rule)
             if by is not edge:
                 writes[by].append(ending)
             else:
@@ -177,9 +201,11 @@ class _Group:
         yield from (Skipped(f"entity {uuid}", "it has no edge") for uuid in sorted(self._unlinked))
 
     def _retirements(self) -> tuple[dict[_Edge, "_Episode | _Edge"], dict[_Edge, _Edge]]:
-        """What each edge was retired along with, and the edge that each successor replaces.
+        """Infer what caused each edge to expire, and which new edge replaced it.
 
-        An edge that came with its end is in neither, and one that expired alone has itself.
+        Returns two dicts. The first maps an expired edge to the episode or edge that retired it, or
+        to itself if it expired alone. The second maps a successor to the edge that it replaces. An
+        edge that was created with its end already known is in neither.
         """
         listing: dict[str, list[_Episode]] = defaultdict(list)
         for episode in self._episodes.values():
@@ -193,31 +219,37 @@ class _Group:
         replaces: dict[_Edge, _Edge] = {}
         for edge in (edge for edge in self._edges if edge.expired_at):
             expired_at = edge.expired_at or BEGINNING
-            born = (edge.episodes[0] if edge.episodes else edge).created_at or edge.created_at
-            strangers = [
+            added_at = (edge.episodes[0] if edge.episodes else edge).created_at or edge.created_at
+            other_episodes = [
                 episode
                 for episode in listing[edge.uuid]
                 if episode not in edge.episodes
-                and born < (episode.created_at or born) <= expired_at
+                and added_at < (episode.created_at or added_at) <= expired_at
             ]
-            by = max(strangers, key=lambda episode: episode.created_at or born, default=None)
-            heirs = [
+            by = max(
+                other_episodes, key=lambda episode: episode.created_at or added_at, default=None
+            )
+            successors = [
                 new
                 for new in (starting[edge.invalid_at] if edge.invalid_at else ())
                 if new.created_at > edge.created_at
                 and not (new.episodes and new.episodes[:1] == edge.episodes[:1])
                 and (
-                    new.episodes[:1] == [by] if by else abs(new.created_at - expired_at) < _AT_ONCE
+                    new.episodes[:1] == [by]
+                    if by
+                    else abs(new.created_at - expired_at) < _SAME_EPISODE
                 )
             ]
-            heirs.sort(key=lambda new: -_likeness(new, edge))
-            if heirs and (by or _likeness(heirs[0], edge)):
-                heir = heirs[0]
-                retired[edge] = heir.episodes[0] if heir.episodes else heir
-                clear = len(heirs) == 1 or _likeness(heirs[1], edge) < _likeness(heir, edge)
-                if clear and heir not in replaces and heir.claim != edge.claim:
-                    replaces[heir] = edge
-            elif by or not edge.invalid_at or expired_at - edge.created_at >= _AT_ONCE:
+            successors.sort(key=lambda new: -_likeness(new, edge))
+            if successors and (by or _likeness(successors[0], edge)):
+                best = successors[0]
+                retired[edge] = best.episodes[0] if best.episodes else best
+                clear = len(successors) == 1 or _likeness(successors[1], edge) < _likeness(
+                    best, edge
+                )
+                if clear and best not in replaces and best.claim != edge.claim:
+                    replaces[best] = edge
+            elif by or not edge.invalid_at or expired_at - edge.created_at >= _SAME_EPISODE:
                 retired[edge] = by or edge
         return retired, replaces
 
@@ -227,6 +259,7 @@ def _end(edge: _Edge) -> datetime | None:
 
 
 def _likeness(one: _Edge, other: _Edge) -> int:
+    """Score how much of their triples two edges share. The predicate counts most."""
     weights = {"predicate": 3, "subject": 2, "object": 2}
     return sum(
         w

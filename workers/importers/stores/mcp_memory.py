@@ -1,4 +1,4 @@
-"""The MCP memory server's file: entities and relations as they are now, with no ids or times."""
+"""Import the MCP memory server's file, which has current entities and relations without times."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -8,9 +8,9 @@ from ....ledger.base.times import Calendar
 from ....ledger.errors import InvalidInput
 from ....ledger.model.commands import make_command
 from ....ledger.model.results import Fact
-from ..model import Earlier, Entry, Found, Said, Skipped, Store
+from ..model import EarlierImports, Entry, PlannedWrite, Skipped, Store, StoreContents
 
-_MARK = {"imported_from": "mcp-memory"}
+_METADATA = {"imported_from": "mcp-memory"}
 _CANNOT_TELL = [
     "the MCP memory file has no times, authors, sources or history; all dates are the import's"
 ]
@@ -18,12 +18,17 @@ _GONE = "it is no longer in the file, so it ends at this import"
 
 
 def store(rows: Callable[[], Iterable[tuple[str, Any]]]) -> Store:
+    """Return the importer for the file whose rows `rows` yields."""
     return Store("mcp-memory", lambda earlier: _read(rows(), earlier), _CANNOT_TELL)
 
 
-def _read(rows: Iterable[tuple[str, Any]], earlier: Earlier) -> Found:
-    """What has ended in the ledger comes back if the file has it. What was replaced does not."""
-    known = {_keys(_claim_of(fact)): fact for fact in earlier.facts(None, _MARK)}
+def _read(rows: Iterable[tuple[str, Any]], earlier: EarlierImports) -> StoreContents:
+    """Yield an entry for each claim in the file, and end the imported facts that it now lacks.
+
+    A fact that has ended in the ledger comes back if the file has it. A fact that was superseded in
+    the ledger does not.
+    """
+    known = {_keys(_claim_of(fact)): fact for fact in earlier.facts(None, _METADATA)}
     seen: set[tuple[str, ...]] = set()
     for where, row in rows:
         if not isinstance(row, dict) or row.get("type") not in ("entity", "relation"):
@@ -39,21 +44,23 @@ def _read(rows: Iterable[tuple[str, Any]], earlier: Earlier) -> Found:
                 continue
             seen.add(keys)
             fact = known.get(keys)
-            # A fact's key changes each time that it comes back.
+            # The entry's key counts the fact's earlier periods, so that a fact that comes back is
+            # not taken for one that is already imported.
             times = len(fact.periods) - (fact.status != "ended") if fact and fact.periods else 0
-            said = Said("remember", claim | {"metadata": _MARK})
-            yield Entry(None, f"{' '.join(keys)} {times}", None, [said])
+            write = PlannedWrite("remember", claim | {"metadata": _METADATA})
+            yield Entry(None, f"{' '.join(keys)} {times}", None, [write])
     if seen and known and not seen & known.keys():
         raise InvalidInput("this scope has the memories of another MCP file; name another scope")
     for keys, fact in known.items():
         if keys not in seen and fact.status == "active":
-            ending = Said("end", _claim_of(fact), None, _GONE)
+            ending = PlannedWrite("end", _claim_of(fact), None, _GONE)
             yield Entry(
                 None, f"{' '.join(keys)} {len(fact.periods)} gone", None, [ending], records=0
             )
 
 
 def _claims(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield the claims of a relation, or of an entity's type and observations."""
     if row["type"] == "relation":
         yield {
             "subject": row.get("from"),
@@ -72,12 +79,12 @@ def _claims(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _claim_of(fact: Fact) -> dict[str, Any]:
-    said = {"text": fact.text} if fact.object is None else {"object": fact.object}
-    return {"subject": fact.subject, "predicate": fact.predicate} | said
+    value = {"text": fact.text} if fact.object is None else {"object": fact.object}
+    return {"subject": fact.subject, "predicate": fact.predicate} | value
 
 
 def _keys(claim: dict[str, Any]) -> tuple[str, ...]:
-    """Digests of a claim's parts. Entries' keys are stored, so these must never change."""
+    """Return digests of a claim's parts. They go into stored keys, and must never change."""
     identity = make_command("remember", "", Calendar(), claim).identity()
     names = (name or "" for name in (identity.subject, identity.predicate))
     digests = (hashlib.sha256(name.encode()).hexdigest()[:32] for name in names)
