@@ -1,4 +1,4 @@
-"""What one actor has done in a scope, for the web view's list across scopes and its undo."""
+"""Find what one actor has done in a scope, for the web view's list of scopes and its undo."""
 
 from dataclasses import dataclass
 from heapq import nlargest
@@ -11,13 +11,13 @@ from ....ledger.queries.selection import Selection
 from ....ledger.rules.intervals import add, within, without
 from ....ledger.store.heads import Head
 from ....ledger.store.reverts import CommitSet, Runs, read_reverts, runs_of, undone_by
-from .log_pages import Entry, read_entries
+from .log_pages import LogEntry, read_entries
 from .windows import Window
 
-_LATEST = 3
-_ROWS = 4
+_LATEST_COMMITS = 3
+_ROWS_A_COMMIT = 4
 
-_BRANCHES_WRITTEN = """
+_SELECT_BRANCHES_OF_ACTOR = """
 SELECT b.name FROM everwas.branches b, LATERAL (
     SELECT FROM everwas.commits WHERE scope = b.scope AND branch = b.branch AND actor = %(actor)s
       AND recorded_at BETWEEN %(since)s AND %(until)s ORDER BY recorded_at, seq LIMIT 1) c
@@ -27,42 +27,50 @@ WHERE b.scope = %(scope)s AND b.branch > 0 AND b.closed IS NULL ORDER BY b.branc
 
 @dataclass(frozen=True)
 class Trace:
-    """How many `commits` an actor has on a scope's main, how many are `live`, and the `latest`.
+    """A summary of one actor's commits in one scope.
 
-    `branches` names the open branches and proposals on which the actor has committed too.
+    Attributes:
+        scope: The scope's name.
+        commits: How many commits on main are the actor's or hold a write of the actor's.
+        live: How many of those have not been reverted.
+        latest: The newest few of those commits.
+        branches: The open branches and proposals on which the actor has also committed.
     """
 
     scope: str
     commits: int
     live: int
-    latest: list[Entry]
+    latest: list[LogEntry]
     branches: list[str]
 
 
 def trace(session: Session, main: Head, scope: str, only: Selection) -> Trace | None:
-    """None if nothing in the scope meets `only`, which names the actor."""
+    """Summarise the commits that match `only`, which names an actor. Return None if none do."""
     picked = only.pick(session, main)
     times = {"since": only.since or BEGINNING, "until": only.through or FOREVER}
-    rows = session.rows(_BRANCHES_WRITTEN, main.params(actor=only.actor, **times))
+    rows = session.rows(_SELECT_BRANCHES_OF_ACTOR, main.params(actor=only.actor, **times))
     if not picked and not rows:
         return None
-    dead = undone_by(read_reverts(session, main))
-    writes = {write for write in picked.writes if not dead.has(*write)}
-    live = CommitSet(without(picked.commits, dead.commits), writes)
-    seqs = _seqs(_touched(picked))
-    latest = read_entries(session, main, nlargest(_LATEST, seqs), _ROWS)
-    return Trace(scope, len(seqs), len(_seqs(_touched(live))), latest, [name for (name,) in rows])
+    reverted = undone_by(read_reverts(session, main))
+    writes = {write for write in picked.writes if not reverted.has(*write)}
+    live = CommitSet(without(picked.commits, reverted.commits), writes)
+    seqs = _seqs(_commit_runs(picked))
+    latest = read_entries(session, main, nlargest(_LATEST_COMMITS, seqs), _ROWS_A_COMMIT)
+    return Trace(
+        scope, len(seqs), len(_seqs(_commit_runs(live))), latest, [name for (name,) in rows]
+    )
 
 
 def revert_arguments(
     session: Session, head: Head, window: Window, actor: str | None
 ) -> dict[str, Any]:
-    """The arguments with which `revert` undoes just the window's commits, or an actor's of them.
+    """Return the arguments with which `revert` undoes the window's commits, or only an actor's.
 
-    Times say that briefly. Commits can share an instant, though, and then they are listed too.
+    A range of times usually selects exactly those commits. If a commit outside the window shares an
+    instant with one inside, the commits are listed by number as well.
     """
     only = Selection.of(Calendar(), None, actor, window.first_at, window.last_at)
-    touched = _touched(only.pick(session, head))
+    touched = _commit_runs(only.pick(session, head))
     inside = within(touched, window.start + 1, window.end + 1)
     if not inside:
         raise NotFound("no commit in this window matches, so there is nothing to undo")
@@ -70,7 +78,8 @@ def revert_arguments(
     return arguments | {"points": [] if inside == touched else _seqs(inside)}
 
 
-def _touched(picked: CommitSet) -> Runs:
+def _commit_runs(picked: CommitSet) -> Runs:
+    """Return the runs of commits that are in `picked`, wholly or by some of their writes."""
     runs = runs_of(seq for seq, _ in picked.writes)
     add(runs, picked.commits)
     return runs

@@ -1,4 +1,4 @@
-"""The net diff a page at a time, newest commit first."""
+"""Read the net diff between two points a page at a time, newest commit first."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from ....ledger.store.log import EVENT_COLUMNS, IN_BRANCH, IN_SEGMENT, query_seg
 
 _LARGEST_BATCH = 2_000
 
-_NEWEST_FIRST = f"""
+_SELECT_EVENTS_NEWEST_FIRST = f"""
 SELECT e.* FROM everwas.commits c, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
     WHERE {IN_BRANCH} AND seq = c.seq AND n > CASE WHEN c.seq = %(seq)s THEN %(n)s ELSE 0 END
@@ -30,7 +30,7 @@ SELECT e.* FROM everwas.commits c, LATERAL (
 WHERE {IN_BRANCH} AND c.seq > %(start)s AND c.seq <= %(seq)s
 ORDER BY c.seq DESC LIMIT %(batch)s
 """
-_LIVES = f"""
+_SELECT_EVENTS_OF_FACTS = f"""
 SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
     WHERE {IN_SEGMENT} AND fact = wanted AND seq > %(start)s AND seq <= %(end)s
@@ -40,7 +40,7 @@ SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
 
 @dataclass(frozen=True)
 class DiffPage:
-    """Some of a diff's changes. `next` is the `after` that gives the following page, if any."""
+    """One page of a diff. Pass `next` as `after` to get the following page, if there is one."""
 
     start: int
     end: int
@@ -56,51 +56,56 @@ def diff_page(
     offset: int,
     limit: int,
 ) -> DiffPage:
-    """Along one branch, this reads only the facts of the events that it passes.
+    """Return up to `limit` changes between `start` and `end`, skipping `offset` after `after`.
 
-    `after` is then the `(seq, n)` of the last event seen. Two branches are compared whole since
-    they parted, and `after` counts the changes seen.
+    If `start` is an ancestor of `end`, `after` is the `(seq, n)` of the last event seen, and only
+    the facts of the events on the way are read. If the two have diverged, they are compared in full
+    from their fork, and the second number of `after` counts the changes seen.
     """
-    if _have_parted(start, end):
+    if _have_diverged(start, end):
         first = offset + (after[1] if after else 0)
         changes = compare(session, start, end).changes
         more = len(changes) > first + limit
-        onward = f"0.{first + limit}" if more else None
-        return DiffPage(start.seq, end.seq, changes[first : first + limit], onward)
+        next_page = f"0.{first + limit}" if more else None
+        return DiffPage(start.seq, end.seq, changes[first : first + limit], next_page)
     head = end.head
     lasting = _newest_lasting(session, head, start.seq, end.seq, after or (end.seq, 0), limit + 1)
     found = list(islice(lasting, offset, offset + limit + 1))
     page = {record[:2]: record for record, _ in found[:limit]}
-    onward = "{}.{}".format(*found[limit - 1][0][:2]) if len(found) > limit else None
+    next_page = "{}.{}".format(*found[limit - 1][0][:2]) if len(found) > limit else None
     needed = page | {other[:2]: other for _, others in found[:limit] for other in others}
     records = [needed[place] for place in sorted(needed)]
     described = describe_diff(session, head, start.seq, end.seq, records).changes
     changes = [c for c, record in zip(described, records, strict=True) if record[:2] in page]
-    return DiffPage(start.seq, end.seq, sorted(changes, key=lambda c: -c.seq), onward)
+    return DiffPage(start.seq, end.seq, sorted(changes, key=lambda c: -c.seq), next_page)
 
 
 def diff_counts(session: Session, start: Position, end: Position) -> dict[str, int]:
-    """How many changes of each kind the whole diff has. This reads all of its events."""
-    if _have_parted(start, end):
+    """Count the changes of each kind in the whole diff. This reads all of the diff's events."""
+    if _have_diverged(start, end):
         return {**Counter(change.kind for change in compare(session, start, end).changes)}
     records = lasting_events(session, end.head, start.seq, end.seq)
     return {**Counter(CHANGE_KINDS[record.kind] for record in records)}
 
 
-def _have_parted(start: Position, end: Position) -> bool:
+def _have_diverged(start: Position, end: Position) -> bool:
     return start.seq > min(end.seq, start.head.shared_with(end.head))
 
 
 def _newest_lasting(
     session: Session, head: Head, start: int, end: int, after: tuple[int, int], batch: int
 ) -> Iterator[tuple[EventRecord, list[EventRecord]]]:
-    """The events that a diff shows, newest commit first, each with those that describe it.
+    """Yield the events that a diff shows, newest commit first, each with the events it needs.
 
-    They are the fact's previous event, for its old wording, and that in which the same write
-    worded the fact's successor.
+    Those are the fact's previous event, which has the old wording, and the event in which the same
+    write worded the fact's successor.
     """
-    for events in _batches(session, head, start, after if after[0] <= end else (end, 0), batch):
-        records = _lasting_among(session, head, start, _lives(session, head, start, end, events))
+    for events in _event_batches(
+        session, head, start, after if after[0] <= end else (end, 0), batch
+    ):
+        records = _lasting_among(
+            session, head, start, _fact_histories(session, head, start, end, events)
+        )
         of_write = {(record.seq, record.write, record.fact): record for record in records}
         lasting: dict[tuple[int, int], tuple[EventRecord, list[EventRecord]]] = {}
         latest: dict[str, EventRecord] = {}
@@ -111,31 +116,42 @@ def _newest_lasting(
         yield from (lasting[event[:2]] for event in events if event[:2] in lasting)
 
 
-def _lives(
+def _fact_histories(
     session: Session, head: Head, start: int, end: int, events: list[EventRecord]
 ) -> list[EventRecord]:
-    """All that happened in `(start, end]` to the facts that these events name, oldest first."""
-    lives: dict[str, list[EventRecord]] = {}
+    """Return all events in `(start, end]` of the facts that `events` name, oldest first."""
+    histories: dict[str, list[EventRecord]] = {}
     wanted = {fact for event in events for fact in (event.fact, event.by) if fact}
-    while wanted := wanted - lives.keys():
-        lives.update({fact: [] for fact in wanted})
-        rows = query_segments(session, head, _LIVES, facts=array(wanted), start=start, end=end)
+    while wanted := wanted - histories.keys():
+        histories.update({fact: [] for fact in wanted})
+        rows = query_segments(
+            session, head, _SELECT_EVENTS_OF_FACTS, facts=array(wanted), start=start, end=end
+        )
         for record in sorted((EventRecord(*row) for row in rows), key=lambda record: record[:2]):
-            lives[record.fact].append(record)
-        # Past a successor that came and went, a change names the fact that followed it.
-        wanted = {e.by for fact in wanted if not _lasting(lives[fact]) for e in lives[fact] if e.by}
-    return sorted(chain.from_iterable(lives.values()), key=lambda record: record[:2])
+            histories[record.fact].append(record)
+        # If a successor came and went within the diff, the change names the fact that followed it,
+        # so that fact's events are needed too.
+        wanted = {
+            e.by
+            for fact in wanted
+            if not _lasting(histories[fact])
+            for e in histories[fact]
+            if e.by
+        }
+    return sorted(chain.from_iterable(histories.values()), key=lambda record: record[:2])
 
 
-def _batches(
+def _event_batches(
     session: Session, head: Head, start: int, after: tuple[int, int], batch: int
 ) -> Iterator[list[EventRecord]]:
-    """Events, newest commit first, in batches that grow while more are asked for."""
+    """Yield events, newest commit first, in batches that double in size as more are asked for."""
     for part in reversed(head.segments(after[0])):
         seq, n = after if after[0] <= part.upto else (part.upto, 0)
         while seq > start:
             params = part.params(start=start, seq=seq, n=n, batch=batch)
-            events = [EventRecord(*row) for row in session.rows(_NEWEST_FIRST, params)]
+            events = [
+                EventRecord(*row) for row in session.rows(_SELECT_EVENTS_NEWEST_FIRST, params)
+            ]
             yield events
             if len(events) < batch:
                 break

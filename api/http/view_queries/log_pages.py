@@ -1,4 +1,4 @@
-"""The log a page at a time, newest commit first, with marks on what has been undone."""
+"""Read the log a page at a time, newest commit first, marking what has been reverted."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -22,9 +22,10 @@ from ....ledger.store.log import (
 )
 from ....ledger.store.reverts import CommitSet, Revert, read_reverts
 
-_SAID = "AND op <> 'restate'"  # A declaration's own writes say nothing new.
+# A declaration restates existing writes. The restatements add nothing, and are not shown.
+_NOT_RESTATED = "AND op <> 'restate'"
 
-_OF_ACTOR = f"""
+_SELECT_COMMITS_OF_ACTOR = f"""
 SELECT seq FROM everwas.commits c
 WHERE {IN_SEGMENT} AND seq > %(start)s AND seq <= %(end)s AND (
     actor = %(actor)s OR %(actor)s = ANY (reverters) OR (
@@ -32,21 +33,21 @@ WHERE {IN_SEGMENT} AND seq > %(start)s AND seq <= %(end)s AND (
         WHERE {IN_BRANCH} AND seq = c.seq AND actor = %(actor)s LIMIT 1))
 ORDER BY seq DESC LIMIT %(limit)s
 """
-_FIRST_ROWS = f"""
+_SELECT_FIRST_ROWS = f"""
 SELECT r.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
     SELECT {{}} FROM everwas.{{}} WHERE {IN_SEGMENT} AND seq = wanted {{}}
     ORDER BY n LIMIT %(rows)s) r
 """
-_FIRST_EVENTS = _FIRST_ROWS.format(EVENT_COLUMNS, "events", "")
-_FIRST_WRITES = _FIRST_ROWS.format(WRITE_COLUMNS, "writes", _SAID)
-_SIZES = f"""
+_SELECT_FIRST_EVENTS = _SELECT_FIRST_ROWS.format(EVENT_COLUMNS, "events", "")
+_SELECT_FIRST_WRITES = _SELECT_FIRST_ROWS.format(WRITE_COLUMNS, "writes", _NOT_RESTATED)
+_SELECT_COMMIT_SIZES = f"""
 SELECT wanted,
        (SELECT n FROM everwas.events WHERE {IN_SEGMENT} AND seq = wanted ORDER BY n DESC LIMIT 1),
-       (SELECT n FROM everwas.writes WHERE {IN_SEGMENT} AND seq = wanted {_SAID}
+       (SELECT n FROM everwas.writes WHERE {IN_SEGMENT} AND seq = wanted {_NOT_RESTATED}
         ORDER BY n DESC LIMIT 1)
 FROM unnest(%(seqs)s::bigint[]) wanted
 """
-_WORDING_BEFORE = f"""
+_SELECT_WORDING_BEFORE = f"""
 SELECT at_seq, wanted, e.wording
 FROM unnest(%(seqs)s::bigint[], %(facts)s::uuid[]) asked (at_seq, wanted), LATERAL (
     SELECT wording FROM everwas.events
@@ -55,8 +56,14 @@ FROM unnest(%(seqs)s::bigint[], %(facts)s::uuid[]) asked (at_seq, wanted), LATER
 
 
 @dataclass(frozen=True)
-class Row:
-    """An event, its fact's `previous` wording if it changed that, and the commit that undid it."""
+class EventRow:
+    """One event of a commit.
+
+    Attributes:
+        event: The event.
+        previous: The fact's earlier wording, if the event changed the wording.
+        undone_by: The commit that reverted the event, if any.
+    """
 
     event: Event
     previous: Claim | None
@@ -64,15 +71,25 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A commit with its first events as `rows`, and the `idle` writes among those, which had none.
+class LogEntry:
+    """One commit of the log, cut down to a size that can be shown.
 
-    The commit's own lists are left empty, since they may be very long. `events`, `writes`, `drops`
-    and `erases` count them, and `reverts` has runs of commits, each as its first and last.
+    Attributes:
+        commit: The commit, with its own lists left empty, since they may be very long.
+        rows: The commit's first events.
+        idle: Those of the commit's first writes that caused no event.
+        complete: Whether `rows` and `idle` cover the whole commit.
+        events: How many events the commit has.
+        writes: How many writes the commit has.
+        reverts: The runs of commits that the commit reverts, each as its first and last.
+        drops: How many single writes the commit reverts.
+        erases: How many contents the commit erases.
+        undone_by: The commit that reverted all of this one, if any.
+        partly_undone_by: Otherwise, the first commit that reverted some of its writes, if any.
     """
 
     commit: Commit
-    rows: list[Row]
+    rows: list[EventRow]
     idle: list[Write]
     complete: bool
     events: int
@@ -86,32 +103,42 @@ class Entry:
 
 @dataclass(frozen=True)
 class LogPage:
-    """`next` is the `before` that gives the following page, if there is one."""
+    """One page of the log. Pass `next` as `before` to get the following page, if there is one."""
 
-    entries: list[Entry]
+    entries: list[LogEntry]
     next: int | None
 
 
 def log_page(
     session: Session, head: Head, start: int, end: int, actor: str | None, limit: int, rows: int
 ) -> LogPage:
-    """The last `limit` commits in `(start, end]`, or of those in which `actor` had a part."""
+    """Return the last `limit` commits in `(start, end]`, or the last in which `actor` took part."""
     seqs = list(range(end, max(start, end - limit - 1), -1))
     if actor is not None:
         found = query_segments(
-            session, head, _OF_ACTOR, start=start, end=end, actor=actor, limit=limit + 1
+            session,
+            head,
+            _SELECT_COMMITS_OF_ACTOR,
+            start=start,
+            end=end,
+            actor=actor,
+            limit=limit + 1,
         )
         seqs = sorted((seq for (seq,) in found), reverse=True)
     entries = read_entries(session, head, seqs[:limit], rows)
     return LogPage(entries, seqs[limit - 1] if len(seqs) > limit else None)
 
 
-def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> list[Entry]:
-    """These commits, newest first, each cut down to its first `rows` events and writes."""
+def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> list[LogEntry]:
+    """Read the commits `seqs`, newest first, each cut to its first `rows` events and writes."""
     records = commits_at(session, head, seqs)
     asked = {"seqs": seqs, "rows": rows}
-    events = [EventRecord(*row) for row in query_segments(session, head, _FIRST_EVENTS, **asked)]
-    writes = {w[:2]: WriteRecord(*w) for w in query_segments(session, head, _FIRST_WRITES, **asked)}
+    events = [
+        EventRecord(*row) for row in query_segments(session, head, _SELECT_FIRST_EVENTS, **asked)
+    ]
+    writes = {
+        w[:2]: WriteRecord(*w) for w in query_segments(session, head, _SELECT_FIRST_WRITES, **asked)
+    }
     causes = {(event.seq, event.write) for event in events if event.write} - writes.keys()
     bare = (record._replace(reverts=None, drops=None, erases=None) for record in records)
     log: list[LogRecord] = [*bare, *writes.values(), *writes_at(session, head, causes), *events]
@@ -120,7 +147,7 @@ def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> li
     commits = assemble(sorted(log, key=hash_order), contents)
 
     sizes = dict.fromkeys(seqs, (0, 0))
-    for seq, *counts in query_segments(session, head, _SIZES, seqs=seqs):
+    for seq, *counts in query_segments(session, head, _SELECT_COMMIT_SIZES, seqs=seqs):
         if any(counts):
             sizes[seq] = (counts[0] or 0, counts[1] or 0)
     earlier = _claims_before(session, head, ((event.seq, event.fact) for event in events))
@@ -135,10 +162,10 @@ def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> li
 def _claims_before(
     session: Session, head: Head, places: Iterable[tuple[int, str]]
 ) -> dict[tuple[int, str], Claim]:
-    """For each commit and fact, how the fact was worded before that commit, if it was known."""
+    """Map each pair of a commit and a fact to the fact's wording before that commit, if any."""
     wanted = list(set(places))
     seqs, facts = [seq for seq, _ in wanted], array(fact for _, fact in wanted)
-    rows = query_segments(session, head, _WORDING_BEFORE, seqs=seqs, facts=facts)
+    rows = query_segments(session, head, _SELECT_WORDING_BEFORE, seqs=seqs, facts=facts)
     worded = {(seq, fact): wording for seq, fact, wording in rows}
     contents = Contents(session, head)
     contents.load((fact for _, fact in worded), filter(None, worded.values()))
@@ -146,11 +173,11 @@ def _claims_before(
 
 
 def live_reverts(session: Session, head: Head) -> list[Revert]:
-    """The reverts that have not been reverted themselves, oldest first."""
-    dead, live = CommitSet(), list[Revert]()
+    """Return the reverts that have not themselves been reverted, oldest first."""
+    reverted, live = CommitSet(), list[Revert]()
     for revert in sorted(read_reverts(session, head), key=lambda revert: -revert.seq):
-        if not dead.has(revert.seq):
-            dead.include(revert.undoes)
+        if not reverted.has(revert.seq):
+            reverted.include(revert.undoes)
             live.append(revert)
     return live[::-1]
 
@@ -161,10 +188,11 @@ def _entry(
     size: tuple[int, int],
     earlier: dict[tuple[int, str], Claim],
     reverts: list[Revert],
-) -> Entry:
+) -> LogEntry:
     seq, (events, writes) = record.seq, size
     if record.erases:
-        reverts = []  # A restore may reach back past an erasure, but nothing undoes one.
+        # A restore may reach back past an erasure, but it never undoes the erasure.
+        reverts = []
     touching = [
         r for r in reverts if r.undoes.has(seq) or any(w[0] == seq for w in r.undoes.writes)
     ]
@@ -172,16 +200,19 @@ def _entry(
     def undone_by(write: int) -> int | None:
         return next((revert.seq for revert in touching if revert.undoes.has(seq, write)), None)
 
-    def row(event: Event) -> Row:
+    def row(event: Event) -> EventRow:
         previous = earlier.get((seq, event.fact_id))
-        return Row(event, None if previous == event.fact else previous, undone_by(event.write or 0))
+        return EventRow(
+            event, None if previous == event.fact else previous, undone_by(event.write or 0)
+        )
 
-    # Events follow the order of their writes, so a write before the last one seen has no others.
+    # Events are in the order of their writes. So if the events were cut short, only the writes up
+    # to the last one seen are known to have caused none.
     effective = {event.write or 0 for event in commit.events}
     settled = writes if len(commit.events) == events else max(effective)
     idle = [w for w in commit.writes if w.n not in effective and w.n <= settled]
-    whole = undone_by(0)
-    return Entry(
+    commit_undone_by = undone_by(0)
+    return LogEntry(
         commit=replace(commit, writes=[], events=[]),
         rows=[row(event) for event in commit.events],
         idle=idle,
@@ -191,6 +222,6 @@ def _entry(
         reverts=record.reverts or [],
         drops=len(record.drops or ()),
         erases=len(record.erases or ()),
-        undone_by=whole,
-        partly_undone_by=touching[0].seq if touching and whole is None else None,
+        undone_by=commit_undone_by,
+        partly_undone_by=touching[0].seq if touching and commit_undone_by is None else None,
     )

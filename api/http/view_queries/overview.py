@@ -1,4 +1,4 @@
-"""Summaries of the log that stay small however long it is, for drawing."""
+"""Summarise the log for the web view's charts, in results that stay small as the log grows."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,32 +16,35 @@ _BARS = 240
 _BARS_KEPT = 50_000
 _RECTANGLES = 2_000
 
-_ACTIVITY = f"""
+_COUNT_EVENTS_BY_BAR = f"""
 SELECT last, e.* FROM unnest(%(starts)s::bigint[], %(ends)s::bigint[]) bar (start, last), LATERAL (
     SELECT count(*) FILTER (WHERE kind = 'asserted'), count(*) FILTER (WHERE kind = 'reconfirmed'),
            count(*) FILTER (WHERE kind IN ('retracted', 'superseded'))
     FROM everwas.events WHERE {IN_SEGMENT} AND seq > start AND seq <= last) e
 """
-# The keys of one name's spellings lie side by side. This takes one step of the index for each.
-_NEXT_SPELLING = """
+# The keys of all spellings of a name are adjacent in the index. The recursive query takes one step
+# of the index for each spelling, however many facts have it.
+_SELECT_NEXT_SPELLING = """
 SELECT subject_key, body FROM everwas.claims WHERE scope = %(scope)s AND subject_key {}
   AND subject_key <= everwas.spelling_bound(%(key)s::uuid, 'ffffffffffffffff')
 ORDER BY subject_key LIMIT 1
 """
-_SPELLINGS = f"""
+_SELECT_SPELLINGS = f"""
 WITH RECURSIVE seen (subject_key, body) AS (
-    ({_NEXT_SPELLING.format(">= everwas.spelling_bound(%(key)s::uuid, '0000000000000000')")})
+    ({_SELECT_NEXT_SPELLING.format(">= everwas.spelling_bound(%(key)s::uuid, '0000000000000000')")})
     UNION ALL
-    SELECT c.* FROM seen, LATERAL ({_NEXT_SPELLING.format("> seen.subject_key")}) c)
+    SELECT c.* FROM seen, LATERAL ({_SELECT_NEXT_SPELLING.format("> seen.subject_key")}) c)
 SELECT body::json ->> 'subject' FROM seen
 """
-_BRANCHING = "SELECT count(*), count(closed) FROM everwas.branches WHERE scope = %(scope)s"
-_ERASURES = "SELECT count(*) FROM everwas.commits WHERE scope = %(scope)s AND erases IS NOT NULL"
+_COUNT_BRANCHES = "SELECT count(*), count(closed) FROM everwas.branches WHERE scope = %(scope)s"
+_COUNT_ERASURES = (
+    "SELECT count(*) FROM everwas.commits WHERE scope = %(scope)s AND erases IS NOT NULL"
+)
 
 
 @dataclass(frozen=True)
 class Bar:
-    """A run of commits that ends in `seq`, and how many events of each sort it has."""
+    """One bar of the activity chart: a run of commits that ends in `seq`, and its event counts."""
 
     seq: int
     recorded_at: datetime
@@ -53,7 +56,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Rectangle:
-    """A fact was believed to hold over `valid`, from one commit until another."""
+    """A period in which a fact was believed to hold (`valid`), and when that was believed."""
 
     fact: str
     valid: Period
@@ -62,48 +65,55 @@ class Rectangle:
 
 
 class Activity:
-    """Cuts a history into bars, and counts each bar's events once.
+    """Divides a branch's history into bars, and caches each bar's event counts.
 
-    A commit's hash stands for all the history up to it, so counts that are kept under it stay true.
+    The cache is keyed by the hash of a bar's last commit. That hash covers all the history before
+    it, so a cached count never goes stale.
     """
 
     def __init__(self) -> None:
         self._counts: dict[tuple[str, int], list[int]] = {}
 
     def bars(self, session: Session, head: Head) -> list[Bar]:
+        """Return the bars of the branch at `head`, oldest first."""
         # The width is a power of two, so that the bars stay the same until the history has doubled.
         width = 1 << (max(head.seq - 1, 0) // _BARS).bit_length()
         ends = {min(head.seq, seq) for seq in range(width, head.seq + width, width)}
         commits = commits_at(session, head, ends)
-        kept = self._counts
-        new = {c.seq: [0, 0, 0] for c in commits if (c.hash, width) not in kept}
+        cached = self._counts
+        new = {c.seq: [0, 0, 0] for c in commits if (c.hash, width) not in cached}
         starts = [(seq - 1) // width * width for seq in new]
-        for seq, *found in query_segments(session, head, _ACTIVITY, starts=starts, ends=list(new)):
+        for seq, *found in query_segments(
+            session, head, _COUNT_EVENTS_BY_BAR, starts=starts, ends=list(new)
+        ):
             new[seq] = [a + b for a, b in zip(new[seq], found, strict=True)]
-        kept.update({(c.hash, width): new[c.seq] for c in commits if c.seq in new})
-        if len(kept) > _BARS_KEPT:
+        cached.update({(c.hash, width): new[c.seq] for c in commits if c.seq in new})
+        if len(cached) > _BARS_KEPT:
             self._counts = {}
-        return [Bar(c.seq, c.recorded_at, c.step, *kept[c.hash, width]) for c in commits]
+        return [Bar(c.seq, c.recorded_at, c.step, *cached[c.hash, width]) for c in commits]
 
 
 def count_branches(session: Session, head: Head) -> list[int]:
-    """How many branches the scope has, and how many of them are closed."""
-    return list(session.rows(_BRANCHING, head.params())[0])
+    """Return how many branches the scope has, and how many of them are closed."""
+    return list(session.rows(_COUNT_BRANCHES, head.params())[0])
 
 
 def count_erasures(session: Session, head: Head) -> int:
-    """How many erasures the scope has had, on any branch."""
-    return session.value(_ERASURES, head.params())
+    """Return how many erasures the scope has had, on any branch."""
+    return session.value(_COUNT_ERASURES, head.params())
 
 
 def spellings_of(session: Session, head: Head, subject: str) -> list[str]:
-    """The scope's subjects that are `subject` but for case, spaces, `-` and `_`."""
-    rows = session.rows(_SPELLINGS, head.params(key=name_key(subject)))
+    """List the scope's subjects that equal `subject` apart from case, spaces, `-` and `_`."""
+    rows = session.rows(_SELECT_SPELLINGS, head.params(key=name_key(subject)))
     return sorted(name for (name,) in rows if name)
 
 
 def rectangles(session: Session, head: Head, facts: list[str], end: int) -> list[Rectangle]:
-    """The latest of them for these facts, as they were known at commit `end`."""
+    """Return the bitemporal rectangles of `facts` as known at commit `end`.
+
+    If there are more than `_RECTANGLES`, only the most recent are returned.
+    """
     held: dict[str, Spans] = {fact: [] for fact in facts}
     believed: dict[str, dict[Span, int]] = {fact: {} for fact in facts}
     found: list[tuple[int, int | None, str, Span]] = []

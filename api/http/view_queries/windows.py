@@ -1,4 +1,4 @@
-"""The run of commits that the web view shows, from the two ends that a person typed or dragged."""
+"""Find the run of commits that the web view shows, from the two ends that a person chose."""
 
 import re
 from contextlib import suppress
@@ -17,7 +17,7 @@ _LATEST_COMMITS = 12
 _CLOCK = re.compile(r"(?<![\d:+-])\d\d?:\d\d(:\d\d([.,]\d)?)?", re.ASCII)
 _DATE_AND_OFFSET = re.compile(r"(\d{4}-\d\d-\d\d) (UTC\S*)", re.ASCII)
 
-_LAST_BY = f"""
+_SELECT_LAST_COMMIT_BY_TIME = f"""
 SELECT seq FROM everwas.commits WHERE {IN_SEGMENT} AND recorded_at <= %(moment)s
 ORDER BY recorded_at DESC, seq DESC LIMIT 1
 """
@@ -36,19 +36,20 @@ class Window:
 def find_window(
     at: PointResolver, calendar: Calendar, start: str | None, end: str | None
 ) -> Window:
-    """Each end is a point or a time. By default the window is the last few commits.
+    """Resolve `start` and `end`, each a point or a time, to a window of commits.
 
-    The window starts after a point, but includes what was recorded at a time.
+    The window starts after a point, but includes what was recorded at a time. By default it holds
+    the last few commits.
     """
     session, head = at.session, at.head
     since = start_of(calendar, start, "from") if start and is_time(calendar, start) else None
     until = end_of(calendar, end, "to") if end and is_time(calendar, end) else None
     if until:
-        last = _last_by(session, head, until)
+        last = _last_commit_by(session, head, until)
     else:
         last = at.here(_as_point(end), "to").seq if end else head.seq
     if since:
-        first = _last_by(session, head, max(since, BEGINNING + TICK) - TICK)
+        first = _last_commit_by(session, head, max(since, BEGINNING + TICK) - TICK)
     else:
         first = at.here(_as_point(start), "from").seq if start else max(0, last - _LATEST_COMMITS)
     if first > last or (since and until and since > until):
@@ -59,15 +60,20 @@ def find_window(
 
 
 def start_of(calendar: Calendar, text: str, field: str) -> datetime:
-    """Read a time, also in the form in which the web view shows midnight: a date and an offset."""
+    """Return the first instant that `text` names.
+
+    Besides the usual forms, this reads a date with an offset, which is how the web view shows
+    midnight.
+    """
     calendar, text = _without_offset(calendar, text, field)
     return calendar.read(text, field)
 
 
 def end_of(calendar: Calendar, text: str, field: str) -> datetime:
-    """The last instant of the month, day, minute or second that `text` names.
+    """Return the last instant of the month, day, minute or second that `text` names.
 
-    Times are shown to the second, so one that is copied from a commit must include that commit.
+    The web view shows times to the second, and a time that is copied from a commit must include
+    that commit.
     """
     calendar, text = _without_offset(calendar, text, field)
     moment, clock = calendar.read_end(text, field), _CLOCK.search(text)
@@ -77,7 +83,7 @@ def end_of(calendar: Calendar, text: str, field: str) -> datetime:
 
 
 def _without_offset(calendar: Calendar, text: str, field: str) -> tuple[Calendar, str]:
-    """For "2026-03-01 UTC+1", a calendar in that zone, and the bare date."""
+    """Split a text like "2026-03-01 UTC+1" into a calendar in that zone and the bare date."""
     if not (match := _DATE_AND_OFFSET.fullmatch(text)):
         return calendar, text
     noon = "2000-01-01 12:00 "
@@ -86,18 +92,23 @@ def _without_offset(calendar: Calendar, text: str, field: str) -> tuple[Calendar
 
 
 def is_time(calendar: Calendar, text: str) -> bool:
-    """Whether `text` reads as a time. A bare number does not: it names a commit."""
+    """Return whether `text` reads as a time. A bare number does not, since it names a commit."""
     with suppress(InvalidInput):
         return not text.isdecimal() and bool(start_of(calendar, text, "time"))
     return False
 
 
 def _as_point(text: str) -> str:
-    """A bare number is a commit's, even where a step or a hash could be read into it."""
+    """Mark a bare number as a commit's number, so that it is not read as a step or a hash."""
     return f"#{text}" if text.isdecimal() else text
 
 
-def _last_by(session: Session, head: Head, moment: datetime) -> int:
+def _last_commit_by(session: Session, head: Head, moment: datetime) -> int:
+    """Return the number of the last commit recorded at or before `moment`, or 0 if none was."""
     return max(
-        (seq for (seq,) in query_segments(session, head, _LAST_BY, moment=moment)), default=0
+        (
+            seq
+            for (seq,) in query_segments(session, head, _SELECT_LAST_COMMIT_BY_TIME, moment=moment)
+        ),
+        default=0,
     )
