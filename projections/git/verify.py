@@ -7,7 +7,7 @@ from typing import IO
 from ...ledger.base.validation import check_path
 from ...ledger.format.hash_chain import Chain, Verification, failing
 from ...ledger.model.rendering import count
-from .format.chain_files import ExportFiles, read_branch_ref, read_erasures, read_records
+from .format.chain_files import ExportFiles, read_address, read_erasures, read_records
 from .format.commit_files import export_commits
 from .format.pages import FOLDERS, Pages
 
@@ -27,7 +27,7 @@ def verify_export(path: str | PathLike[str]) -> Verification:
     """
     folder = check_path(path)
     files = ExportFiles.in_folder(folder)
-    pages = Pages(read_branch_ref(files))
+    pages = Pages(read_address(files))
     chain = Chain()
     if not (verdict := chain.check(read_records(files))):
         return verdict

@@ -176,7 +176,7 @@ class Extractor:
             return command
         if not (claim := contents.known(_as_stored(writer, proposed).identity())):
             return command
-        writer.write_model.load_whole([claim.slot])
+        writer.write_model.load_history([claim.slot])
         if (
             (snapshot := decider.snapshots.get(claim.fact))
             and snapshot.wording
@@ -231,7 +231,7 @@ def _objection(writer: Writer, proposed: ProposedWrite, *, stored: bool) -> str 
         return str(error)
     named = contents.find(proposed.named.id) if proposed.named and stored else None
     if named:
-        write_model.load_whole([named.slot])
+        write_model.load_history([named.slot])
         if not end_of(
             write_model.decider.fold.slot(named.slot).fact(named.fact).spans,
             writer.commit.recorded_at,

@@ -11,10 +11,10 @@ from ....ledger.queries.branch_diff import compare
 from ....ledger.queries.diff import (
     CHANGE_KINDS,
     Change,
-    _lasting,
-    _lasting_among,
     describe_diff,
+    lasting_among,
     lasting_events,
+    lasting_of_fact,
 )
 from ....ledger.queries.points import Position
 from ....ledger.store.heads import Head
@@ -103,7 +103,7 @@ def _newest_lasting(
     for events in _event_batches(
         session, head, start, after if after[0] <= end else (end, 0), batch
     ):
-        records = _lasting_among(
+        records = lasting_among(
             session, head, start, _fact_histories(session, head, start, end, events)
         )
         of_write = {(record.seq, record.write, record.fact): record for record in records}
@@ -134,7 +134,7 @@ def _fact_histories(
         wanted = {
             e.by
             for fact in wanted
-            if not _lasting(histories[fact])
+            if not lasting_of_fact(histories[fact])
             for e in histories[fact]
             if e.by
         }

@@ -65,7 +65,7 @@ class ExportFiles(NamedTuple):
         return cls(str(folder), [path.relative_to(folder).as_posix() for path in found], read)
 
 
-def read_branch_ref(files: ExportFiles) -> BranchRef:
+def read_address(files: ExportFiles) -> BranchRef:
     """Read the exported scope and branch from the manifest, refusing an unknown format."""
     try:
         manifest = json.loads(files.read(MANIFEST) or b"")

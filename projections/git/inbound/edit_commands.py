@@ -151,7 +151,7 @@ def _find_fact(writer: Writer, line: Line) -> tuple[_Edit, Span] | None:
         pass
     candidates += filter(None, [contents.known(_identity(line))])
     for record in candidates:
-        write_model.load_whole([record.slot])
+        write_model.load_history([record.slot])
         if not (snapshot := write_model.decider.snapshots.get(record.fact)):
             continue
         contents.load(digests=filter(None, [snapshot.wording]))

@@ -11,10 +11,10 @@ from ....ledger.store.heads import BranchRef, read_head
 from ....ledger.store.hydration import read_commits
 from ....ledger.versioning.merge import Resolve
 from ....ledger.writing.unit_of_work import unit_of_work
-from ..format.chain_files import read_branch_ref
+from ..format.chain_files import read_address
 from ..outbound.publish import edits_on_top
 from .edits import record_edits
-from .receive import Receiver, open_export
+from .receive import Receiver, opened
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def pull(
 
     `resolve` settles conflicts between those edits and the ledger's later commits.
     """
-    with open_export(where) as source, unit_of_work(database, scope, actor) as unit:
+    with opened(where) as source, unit_of_work(database, scope, actor) as unit:
         session = unit.session
         received = Receiver(session, scope, actor, source, diverge=True).receive_all()
         before = read_head(session, BranchRef(scope)).seq
@@ -75,8 +75,8 @@ def pull(
 
 def exported_scope(where: str | Path) -> str:
     """Return the name of the scope that the export at `where` holds."""
-    with open_export(where) as source:
-        return read_branch_ref(source.main).scope
+    with opened(where) as source:
+        return read_address(source.main).scope
 
 
 def clone(database: Database, scope: str | None, actor: str, where: str | Path) -> Pulled:
@@ -84,8 +84,8 @@ def clone(database: Database, scope: str | None, actor: str, where: str | Path) 
 
     Unlike a pull, a clone does not record people's edits, and fails if the scope has diverged.
     """
-    with open_export(where) as source:
-        scope = check_name(read_branch_ref(source.main).scope if scope is None else scope, "scope")
+    with opened(where) as source:
+        scope = check_name(read_address(source.main).scope if scope is None else scope, "scope")
         with unit_of_work(database, scope, actor) as unit:
             session = unit.session
             received = Receiver(session, scope, actor, source, diverge=False).receive_all()

@@ -21,7 +21,7 @@ from ....ledger.store.log import commit_records, commits_at, hash_at, is_stored
 from ... import erase as scrub
 from ...rewind import rewind
 from ..checkout import Checkout
-from ..format.chain_files import ExportFiles, read_branch_ref, read_records, stem_of
+from ..format.chain_files import ExportFiles, read_address, read_records, stem_of
 from ..format.ref_index import (
     REGISTER_REF,
     Register,
@@ -68,7 +68,7 @@ class Received:
 
 
 @contextmanager
-def open_export(where: str | Path) -> Iterator[OpenExport]:
+def opened(where: str | Path) -> Iterator[OpenExport]:
     """Open the export in a Git remote, a bare repository, a working tree or a plain folder."""
     name = without_password(str(where))
     with ExitStack() as stack:
@@ -137,7 +137,7 @@ class Receiver:
     def receive_all(self) -> Received:
         """Store main, then the other branches, then the tags, and apply the erasures."""
         session, register = self._session, self._source.register
-        exported = read_branch_ref(self._source.main).branch
+        exported = read_address(self._source.main).branch
         if exported != MAIN and (self._diverge or self._lock_head(MAIN).seq):
             raise InvalidInput(
                 f"this is an export of the branch {excerpt(exported)} alone, which can only be "
@@ -207,7 +207,7 @@ class Receiver:
             present = set(source.repository.paths(head_commit, "verify"))
             paths = list(takewhile(present.__contains__, own))
             files = ExportFiles(f"branch {excerpt(name)}", paths, partial(source.read, head_commit))
-            read_branch_ref(files)  # A branch may have a newer format than main.
+            read_address(files)  # A branch may have a newer format than main.
             if self._receive_chain(name, files, head.forked_at) != theirs.hash:
                 raise InvalidInput(f"{files.name} does not end where the export's register says")
 

@@ -17,7 +17,7 @@ from ....ledger.queries.selection import Selection
 from ....ledger.store.branches import Branch, Tag, list_branches, list_tags, next_name
 from ....ledger.store.heads import MAIN, BranchRef, Head, read_head
 from ....ledger.store.log import full_records, hash_at, is_stored
-from ..format.chain_files import MANIFEST, ExportFiles, fixed_files, read_branch_ref, read_erasures
+from ..format.chain_files import MANIFEST, ExportFiles, fixed_files, read_address, read_erasures
 from ..format.commit_files import ExportedCommit, export_commits
 from ..format.markdown import commit_message
 from ..format.pages import Pages, is_export_path
@@ -186,7 +186,7 @@ class Publisher:
             return 0
         with self._repository.reading() as read:
             files = ExportFiles("the repository", [], partial(read, last.id))
-            self._shown_as, applied = read_branch_ref(files), read_erasures(files)
+            self._shown_as, applied = read_address(files), read_erasures(files)
         same_start = hash_at(session, head, 1) in self._git_ids
         if not same_start or self._shown_as.branch != self._address.branch:
             raise Refused("holds the export of another history")
