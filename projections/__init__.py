@@ -1,1 +1,1 @@
-"""What is built from the log and can be thrown away, and the queries on it."""
+"""Data that is derived from the log and can be rebuilt from it, and the queries on that data."""

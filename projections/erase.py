@@ -1,93 +1,50 @@
-"""Erasing in the ledger and its projections at once, leaving them as a replay would."""
+"""Erasing content from the ledger and from all its projections in one transaction."""
 
-from ..ledger.db.session import Session, is_in
+from ..ledger.db.session import Session
 from ..ledger.erasure import erase as erasure
-from ..ledger.erasure.targets import ErasurePlanner, ErasureSet, among
+from ..ledger.erasure.targets import ErasurePlanner, ErasureSet
 from ..ledger.model.commands import CommitMetadata
 from ..ledger.model.ids import is_id
-from ..ledger.model.results import ERASED
 from ..ledger.store.branches import create_branch, spare_name
 from ..ledger.store.heads import BranchRef, lock_head
 from ..ledger.writing.writer import Writer
-from .base import BUILT, all_builds, hold_builders
-from .search.keywords import source_key
-from .search.vectors import table_to_write
-
-_SCOPE = "scope = %(scope)s"
-_FACTS = among("fact", "facts")
-_DOCS = f"SELECT doc FROM everwas.documents WHERE {BUILT} AND {_FACTS}"
-_OF_ERASED_SOURCES = f"""
-SELECT ROW(seq, n)::text FROM everwas.writes
-WHERE {_SCOPE} AND branch = %(own)s AND {among("source")}"""
-_KEYWORDS = [
-    f"DELETE FROM everwas.postings WHERE {BUILT} AND {is_in('doc', _DOCS)}",
-    f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
-            confidence = NULL, conversation = NULL, asks = false
-        WHERE {BUILT} AND {_FACTS}""",
-    f"""WITH anew AS MATERIALIZED (
-            SELECT ctid, total_length AS was, sum(length) OVER (ORDER BY doc) AS total
-            FROM everwas.documents WHERE {BUILT})
-        UPDATE everwas.documents d SET total_length = anew.total
-        FROM anew WHERE d.ctid = anew.ctid AND anew.was <> anew.total""",
-    f"DELETE FROM everwas.confirmations WHERE {BUILT} AND {_FACTS}",
-    f"""UPDATE everwas.confirmations SET source = '{source_key(ERASED, "")}'
-        WHERE {BUILT} AND {is_in("ROW(seq, write)::text", _OF_ERASED_SOURCES)}""",
-]
-# Only a vector whose document is known, and is not erased, stays.
-_BRANCH_BUILDS = f"SELECT build FROM everwas.builds WHERE {_SCOPE} AND branch = %(own)s"
-_OF_BRANCH = f"FROM everwas.documents WHERE {_SCOPE} AND {is_in('build', _BRANCH_BUILDS)}"
-_STALE = f"SELECT doc FROM {{}} WHERE {BUILT} EXCEPT SELECT doc {_OF_BRANCH} AND NOT erased"
-_VECTORS = [
-    f"DELETE FROM {{}} WHERE {BUILT} AND doc = ANY (%(stale)s::integer[])",
-    f"""UPDATE everwas.builds
-        SET checkpoint = least(checkpoint, (SELECT coalesce(max(doc), 0) {_OF_BRANCH})),
-            items = (SELECT count(*) FROM {{}} WHERE {BUILT}),
-            refused = refused - ARRAY (
-                SELECT jsonb_object_keys(refused)
-                EXCEPT SELECT doc::text {_OF_BRANCH} AND NOT erased AND refused ? doc::text)
-        WHERE {BUILT}""",
-]
-# A model server's complaint may quote the text that it was sent.
-_FORGET_ERRORS = f"""
-UPDATE everwas.jobs SET error = 'the cause was cleared by an erasure'
-WHERE {_SCOPE} AND projection = 'vectors' AND error IS NOT NULL
-"""
+from .base import hold_builders
+from .registry import builds_by_type
 
 
-def destroy(session: Session, scope: str, reach: ErasureSet) -> None:
-    """The state projection has only ids and dates, and stays as it is."""
+def destroy(session: Session, scope: str, erased: ErasureSet) -> None:
+    """Destroy content in the ledger, and leave every build as a replay would leave it."""
     head = lock_head(session, BranchRef(scope))
     hold_builders(session, head)
-    erasure.destroy(session, scope, reach)
-    params = reach.params(head)
-    for branch, build in all_builds(session, head, "keywords"):
-        for statement in _KEYWORDS:
-            session.rows(statement, params | {"own": branch, "build": build.id})
-    for branch, build in all_builds(session, head, "vectors"):
-        table = table_to_write(session, head, build)
-        which = build.params(head, own=branch)
-        stale = [doc for (doc,) in session.rows_by_sorting(_STALE.format(table), which)]
-        for statement in _VECTORS:
-            session.rows(statement.format(table), which | {"stale": stale})
-    session.rows(_FORGET_ERRORS, params)
+    erasure.destroy(session, scope, erased)
+    for projection, builds in builds_by_type(session, head):
+        projection.erase(session, head, builds, erased)
 
 
 def follow(session: Session, scope: str, ids: set[str]) -> int:
-    """Erase what another database has, and whatever here tells of an erased fact. Count it."""
+    """Erase the `ids` that another database has erased, and all that mentions an erased fact.
+
+    Return how many facts and other pieces of content were destroyed.
+    """
     head = lock_head(session, BranchRef(scope))
-    finder, reach = ErasurePlanner(session, head), ErasureSet()
+    planner, erased = ErasurePlanner(session, head), ErasureSet()
     if ids:
-        reach = finder.like(set(filter(is_id, ids)))
+        erased = planner.like(set(filter(is_id, ids)))
         erasure.mark(session, head, ids)
     if gone := erasure.all_erased(session, head):
-        reach = finder.around(ErasureSet(gone.facts | reach.facts, gone.digests | reach.digests))
-    if reach:
-        destroy(session, scope, reach)
-    return len(reach.facts) + len(reach.digests)
+        erased = planner.around(
+            ErasureSet(gone.facts | erased.facts, gone.digests | erased.digests)
+        )
+    if erased:
+        destroy(session, scope, erased)
+    return len(erased.facts) + len(erased.digests)
 
 
 def account(session: Session, scope: str, actor: str) -> None:
-    """After `follow`, list what no commit here does. A branch of its own leaves main's hash be."""
+    """After `follow`, record in a commit the erased ids that no commit of this database lists.
+
+    The commit goes on a new branch, so that main's hash does not change.
+    """
     main = lock_head(session, BranchRef(scope))
     if ids := erasure.unlisted(session, main):
         name = spare_name(session, main, "erasure")

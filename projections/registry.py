@@ -1,30 +1,38 @@
-"""The projections that a process keeps, and how far behind each is in each scope."""
+"""Which projections exist, which this process keeps current, and how far behind each one is."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from ..ledger.base.times import FOREVER
 from ..ledger.db.session import Session
-from ..ledger.store.heads import MAIN
-from .base import HAS_GRAPH, Projection
+from ..ledger.errors import Unavailable
+from ..ledger.store.heads import MAIN, Head
+from .base import HAS_GRAPH, Projection, ScopeBuilds, all_builds
 from .git.mirror import ACTIVITY, MIRROR
 from .search.embedding import Embedder
 from .search.keywords import Keywords
 from .search.vectors import Vectors, wants_graph
-from .state.projection import STATE
+from .state.projection import STATE, State
+
+# Every projection that has builds, whether or not this process keeps it current. Each comes after
+# those that it needs, since they are erased and rewound in this order.
+PROJECTION_TYPES: tuple[type[Projection], ...] = (State, Keywords, Vectors)
 
 EXTRACTION = "extraction"
+_UNITS = {kind.name: kind.unit for kind in PROJECTION_TYPES}
+_UNITS |= {EXTRACTION: "source", MIRROR: "change"}
 
-# Workers keep up the open branches, and those that an open one is read on top of.
-_KEPT = """
+# Workers keep the open branches current, and the ancestors of open branches.
+_SELECT_MAINTAINED_BRANCHES = """
 SELECT * FROM everwas.branches b WHERE b.scope = s.scope AND b.head > b.forked_at AND (
     b.closed IS NULL OR b.branch IN (
         SELECT unnest(ancestors) FROM everwas.branches WHERE scope = s.scope AND closed IS NULL))
 OFFSET 0
 """
-_PROGRESS = f"""
+_SELECT_BUILD_PROGRESS = f"""
 SELECT s.scope, s.name, b.name, b.head, p.name, p.variant,
-       coalesce(built.checkpoint, CASE WHEN p.name = 'vectors' THEN 0 ELSE b.forked_at END),
+       coalesce(built.checkpoint, CASE WHEN p.name = '{Vectors.name}' THEN 0 ELSE b.forked_at END),
        coalesce(built.items, 0), built.serving IS TRUE, built.dimensions,
        {HAS_GRAPH}, built.refused,
        EXISTS (SELECT FROM everwas.builds r
@@ -32,7 +40,7 @@ SELECT s.scope, s.name, b.name, b.head, p.name, p.variant,
                  AND r.replay IS NOT NULL OFFSET 0),
        coalesce(job.attempts, 0), job.error, job.retry_at, job.retry_at > everwas.clock()
 FROM ({{scopes}}) s
-CROSS JOIN LATERAL ({_KEPT}) b
+CROSS JOIN LATERAL ({_SELECT_MAINTAINED_BRANCHES}) b
 CROSS JOIN unnest(%(names)s::text[], %(variants)s::text[]) WITH ORDINALITY p (name, variant, n)
 LEFT JOIN LATERAL (
     SELECT * FROM everwas.builds
@@ -42,7 +50,7 @@ LEFT JOIN LATERAL (
     SELECT * FROM everwas.jobs WHERE scope = s.scope AND projection = p.name LIMIT 1) job ON true
 ORDER BY s.name, b.branch, p.n
 """
-_MIRRORS = f"""
+_SELECT_MIRROR_PROGRESS = f"""
 SELECT s.scope, s.name, {ACTIVITY} - m.checkpoint, coalesce(job.attempts, 0), job.error,
        job.retry_at, greatest(job.retry_at, m.rest_until) > everwas.clock()
 FROM ({{scopes}}) s
@@ -51,7 +59,7 @@ LEFT JOIN LATERAL (
     SELECT * FROM everwas.jobs WHERE scope = s.scope AND projection = '{MIRROR}' LIMIT 1
 ) job ON true
 """
-_EXTRACTIONS = """
+_SELECT_EXTRACTION_PROGRESS = """
 SELECT s.scope, s.name,
        (SELECT name FROM everwas.branches WHERE scope = s.scope AND branch = e.branch),
        count(*), max(attempts) FILTER (WHERE error IS NOT NULL), min(error),
@@ -68,11 +76,12 @@ _SOME_SCOPES = f"{_ALL_SCOPES} WHERE name = ANY (%(scopes)s::text[])"
 
 @dataclass(frozen=True)
 class Lag:
-    """One projection of one branch. `behind` counts commits, or for vectors, texts.
+    """How far behind one projection of one branch is.
 
-    `attempts` counts the tries since it last made progress, and `error` is the last one's. Once it
-    is `stopped`, workers leave it alone until `retry`. `refused` has the ids of the facts with a
-    text that the embedding model would not take. Only keywords find those texts.
+    `behind` counts commits, or for vectors, texts. `attempts` counts the tries since the projection
+    last made progress, and `error` is that of the last try. Once the projection is `stopped`,
+    workers leave it alone until `retry`. `refused` has the ids of the facts with a text that the
+    embedding model would not take. Only keywords find those texts.
     """
 
     scope: str
@@ -89,11 +98,37 @@ class Lag:
     refused: tuple[str, ...] = ()
 
 
+class JobStatus(NamedTuple):
+    """A `Lag`, with what a worker needs in order to schedule its job."""
+
+    lag: Lag
+    scope_id: int
+    waiting: bool  # Whether the job must wait before its next attempt.
+
+
 def unit_of(projection: str) -> str:
-    return {"vectors": "text", EXTRACTION: "source", MIRROR: "change"}.get(projection, "commit")
+    """Name what `Lag.behind` counts for a projection or other job, in the singular."""
+    return _UNITS[projection]
+
+
+def builds_by_type(session: Session, head: Head) -> list[tuple[type[Projection], ScopeBuilds]]:
+    """Pair each of `PROJECTION_TYPES` with all its builds in the scope, of every variant.
+
+    A build of any other projection is an error, because an erasure would leave its rows behind.
+    """
+    builds = all_builds(session, head)
+    known = [(kind, builds.pop(kind.name, [])) for kind in PROJECTION_TYPES]
+    if builds:
+        raise Unavailable(
+            f"the scope has a {min(builds)} projection, which this version of everwas cannot "
+            "erase or rewind; upgrade everwas"
+        )
+    return known
 
 
 class Registry:
+    """The projections that this process keeps current, with its language and embedding model."""
+
     def __init__(self, keywords: Keywords, embedder: Embedder | None, max_attempts: int) -> None:
         self.keywords = keywords
         self.vectors = embedder and Vectors(embedder, self.keywords)
@@ -103,55 +138,61 @@ class Registry:
         self.jobs = (*self.projections, MIRROR, EXTRACTION)
 
     def lags(self, session: Session, scopes: list[str] | None = None) -> list[Lag]:
+        """Report on every projection and other job of these scopes, or of all scopes."""
         return [lag for lag, _, _ in self._survey(session, scopes)]
 
-    def work_left(
-        self, session: Session, scopes: list[str] | None = None
-    ) -> list[tuple[Lag, int, bool]]:
-        """What is behind and not stopped, with its scope's id and whether it waits to retry.
+    def work_left(self, session: Session, scopes: list[str] | None = None) -> list[JobStatus]:
+        """List the jobs that are behind and have not been stopped.
 
-        A job covers all the branches of its scope, so one of them stands for the rest.
+        A job covers all the branches of its scope, so one branch stands for the rest.
         """
-        left = (f for f in self._survey(session, scopes) if not (f[0].current or f[0].stopped))
-        left = sorted(left, key=lambda found: not found[2])
-        return list({(found[1], found[0].projection): found for found in left}.values())
+        left = [
+            job for job in self._survey(session, scopes) if not (job.lag.current or job.lag.stopped)
+        ]
+        left.sort(key=lambda job: not job.waiting)
+        return list({(job.scope_id, job.lag.projection): job for job in left}.values())
 
-    def _survey(self, session: Session, scopes: list[str] | None) -> list[tuple[Lag, int, bool]]:
+    def _survey(self, session: Session, scopes: list[str] | None) -> list[JobStatus]:
         variants = [projection.variant for projection in self.projections.values()]
         params = {"names": list(self.projections), "variants": variants, "scopes": scopes}
-        found: list[tuple[Lag, int, bool]] = []
+        found: list[JobStatus] = []
         documents, all_documents = 0, False
         progress, mirrors, extractions = (
             session.rows(sql.format(scopes=_ALL_SCOPES if scopes is None else _SOME_SCOPES), params)
-            for sql in (_PROGRESS, _MIRRORS, _EXTRACTIONS)
+            for sql in (
+                _SELECT_BUILD_PROGRESS,
+                _SELECT_MIRROR_PROGRESS,
+                _SELECT_EXTRACTION_PROGRESS,
+            )
         )
+        # A branch's keywords come before its vectors, whose goal is the number of documents.
         for row in progress:
             scope_id, scope, branch, head, name, variant, checkpoint, items = row[:8]
             serving, dimensions, has_graph, refused, replaying = row[8:13]
-            attempts, error, retry_at, resting = row[13:]
-            behind = max(0, (documents if name == "vectors" else head) - checkpoint)
+            attempts, error, retry_at, waiting = row[13:]
+            behind = max(0, (documents if name == Vectors.name else head) - checkpoint)
             current = serving and not behind
-            if name == "keywords":
+            if name == Keywords.name:
                 documents, all_documents = items, current
-            elif name == "vectors":
+            elif name == Vectors.name:
                 indexed = has_graph or not wants_graph(items, dimensions)
                 current = current and all_documents and indexed
-            hopeless = retry_at == FOREVER
-            stopped = (hopeless or attempts >= self.max_attempts) and not current
+            permanent = retry_at == FOREVER
+            stopped = (permanent or attempts >= self.max_attempts) and not current
             failed = (
-                (0, None, None) if current else (attempts, error, None if hopeless else retry_at)
+                (0, None, None) if current else (attempts, error, None if permanent else retry_at)
             )
             facts = tuple(dict.fromkeys((refused or {}).values()))
             lag = Lag(
                 scope, branch, name, variant, behind, current, replaying, *failed, stopped, facts
             )
-            found.append((lag, scope_id, bool(resting)))
-        for scope_id, scope, behind, *failures, resting in mirrors:
+            found.append(JobStatus(lag, scope_id, bool(waiting)))
+        for scope_id, scope, behind, *failures, waiting in mirrors:
             attempts, error, retry_at = failures if behind else (0, None, None)
             failed = attempts, error, retry_at, attempts >= self.max_attempts
             lag = Lag(scope, MAIN, MIRROR, "git", behind, not behind, False, *failed)
-            found.append((lag, scope_id, resting))
+            found.append(JobStatus(lag, scope_id, waiting))
         for scope_id, scope, branch, behind, attempts, *rest in extractions:
             lag = Lag(scope, branch, EXTRACTION, "", behind, False, False, attempts or 0, *rest[:3])
-            found.append((lag, scope_id, bool(rest[3])))
-        return sorted(found, key=lambda each: each[0].scope)
+            found.append(JobStatus(lag, scope_id, bool(rest[3])))
+        return sorted(found, key=lambda job: job.lag.scope)

@@ -1,4 +1,4 @@
-"""The whole of `verify`: the log, all that is derived from it, and what was kept elsewhere."""
+"""Verifying a scope: its log, all that is derived from the log, and any copy kept elsewhere."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,13 +14,13 @@ from ..ledger.integrity.checkpoints import Anchor, Checkpoint, departures, read_
 from ..ledger.integrity.verify import covered, lost_scope, verify_log
 from ..ledger.store.heads import MAIN, BranchRef, Head, read_head
 from ..ledger.writing.write_model_rebuild import first_wrong_in_write_model
-from .base import Projection
+from .base import LogProjection, Projection
 from .git.format.chain_files import read_address, read_records
 from .git.inbound.receive import opened
 from .git.remote import Remote, locate
 
 Against = Checkpoint | Remote
-_NAMES = """
+_SELECT_SCOPES_WITH_HISTORY = """
 SELECT name FROM everwas.scopes s
 WHERE (SELECT true FROM everwas.commits WHERE scope = s.scope LIMIT 1)
    OR (SELECT true FROM everwas.branches WHERE scope = s.scope AND head + branch > 0 LIMIT 1)
@@ -29,7 +29,7 @@ WHERE (SELECT true FROM everwas.commits WHERE scope = s.scope LIMIT 1)
 
 @dataclass(frozen=True)
 class Audit:
-    """The verification of each scope. If not `ok`, `problem` is the first fault."""
+    """The result of verifying every scope. If it is not `ok`, `problem` is the first fault."""
 
     ok: bool
     problem: str | None
@@ -45,6 +45,10 @@ def verify_scope(
     projections: Iterable[Projection],
     against: Against | None,
 ) -> Verification:
+    """Verify one scope's log, write model and projections.
+
+    With `against`, a checkpoint or an export, also check that the scope still has that history.
+    """
     kept = None if against is None else _anchors(against, address.scope)
     if kept is not None and address.scope not in kept:
         raise InvalidInput(f"against: it has no scope {excerpt(address.scope)}")
@@ -56,9 +60,13 @@ def verify_scope(
 def verify_all(
     database: Database, projections: Iterable[Projection], against: Against | None
 ) -> Audit:
+    """Verify every scope of the database, and every scope that `against` says there should be."""
     kept = {} if against is None else _anchors(against, None)
     with database.session() as session:
-        names, lost = {name for (name,) in session.rows(_NAMES)}, lost_scope(session)
+        names, lost = (
+            {name for (name,) in session.rows(_SELECT_SCOPES_WITH_HISTORY)},
+            lost_scope(session),
+        )
     scopes = {
         name: _verify(database, BranchRef(name), projections, kept.get(name, []))
         for name in sorted(names | kept.keys())
@@ -87,22 +95,26 @@ def _verify(
 def _faults(
     session: Session, head: Head, projections: Iterable[Projection], notes: list[str]
 ) -> Iterator[str]:
+    """Describe where a branch's derived rows differ from its log. Note what cannot be checked."""
     if wrong := first_wrong_in_write_model(session, head):
         yield f"the writer's tip differs from the log in {wrong[:8]}"
     for projection in projections:
         for build in (build for build in projection.builds(session, head) if build.serving):
             name = projection.name
-            if build.variant != projection.variant and name != "vectors":
+            if not projection.can_verify(build):
                 note = f"the {name} made under other settings or by another version was not checked"
                 notes += [note] if note not in notes else []
-            elif name != "vectors" and build.checkpoint > head.seq:
+            elif isinstance(projection, LogProjection) and build.checkpoint > head.seq:
                 yield f"the {name} projection goes up to #{build.checkpoint}, past the log"
             elif fault := projection.fault(session, head, build):
                 yield f"the {name} projection differs from the log in {fault}"
 
 
 def _anchors(against: Against, scope: str | None) -> dict[str, list[Anchor]]:
-    """By scope. An export stands for `scope`, if one is given, whatever its own is called."""
+    """Read, by scope, the commits that a checkpoint or an export says the ledger must have.
+
+    If `scope` is given, an export stands for that scope, whatever name the export itself has.
+    """
     if not isinstance(against, Checkpoint):
         where = locate(against)
         if not (isinstance(where, Path) and not where.is_dir()):

@@ -14,7 +14,8 @@ from typing import Any
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.times import format_timestamp
-from ...ledger.db.session import Session, array
+from ...ledger.db.session import Session, array, is_in
+from ...ledger.erasure.targets import ErasureSet, among
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
 from ...ledger.model.ids import new_id
@@ -23,27 +24,28 @@ from ...ledger.model.results import ERASED, Claim, triple_text
 from ...ledger.rules.events import LOSSES
 from ...ledger.store.contents import References, in_runs
 from ...ledger.store.heads import Head
-from ...ledger.store.log import commits_at, event_records, writes_at
-from ..base import BUILT, Build, LogProjection, inherited_events, own_commits
+from ...ledger.store.log import IN_BRANCH, commits_at, event_records, writes_at
+from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
 from .dates import instant_term
 from .tokenizer import STEMMER, spellings
 
-# Terms that no text gives rise to.
+# No text gives rise to these terms. The first marks a pinned or profile fact, and the second is
+# followed by a word of the name of a message's speaker.
 BASIC = "!basic"
 SPEAKER = "!said "
 
 _VERSION = 2
-# A reader replaces an outdated build itself if it has no more documents than this.
-_QUICKLY_BUILT = 2_000
 _EVENTS_AT_ONCE = 1_000
 
-_KNOWN = f"""
+_SELECT_INDEXED_WORDINGS = f"""
 SELECT d.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT fact, wording FROM everwas.documents
     WHERE {BUILT} AND fact = wanted AND doc <= %(count)s ORDER BY seq) d
 """
-_TOTAL = f"SELECT total_length FROM everwas.documents WHERE {BUILT} AND doc = %(count)s"
-_ADD = """
+_SELECT_TOTAL_LENGTH = f"""
+SELECT total_length FROM everwas.documents WHERE {BUILT} AND doc = %(count)s
+"""
+_INSERT_ROWS = """
 WITH documents AS (
     INSERT INTO everwas.documents
     SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
@@ -67,12 +69,13 @@ _FIELDS = (
     *("doc", "seq", "total_length", "length", "fact", "wording"),
     *("subject", "type", "confidence", "conversation", "asks", "erased"),
 )
-_STORED = f"""
+_SELECT_DOCUMENTS = f"""
 SELECT {", ".join(_FIELDS)} FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s ORDER BY doc LIMIT %(count)s
 """
-# The other rows are not stored in the order of the log, so they are compared by a salted sum.
-_SUM = f"""
+# Postings and confirmations are not stored in the order of the log, so `verify` compares them by
+# a salted sum of their hashes.
+_SELECT_CHECKSUM = f"""
 SELECT coalesce(sum(('x' || left(encode(sha256(convert_to(%(salt)s || row, 'UTF8')), 'hex'), 14))
                     ::bit(56)::bigint), 0)::text
 FROM (
@@ -82,12 +85,45 @@ FROM (
                      everwas.stamp(said_at))
     FROM everwas.confirmations WHERE {BUILT}) rows (row)
 """
+
+_OF_ERASED_FACTS = among("fact", "facts")
+_SELECT_ERASED_DOCUMENTS = f"SELECT doc FROM everwas.documents WHERE {BUILT} AND {_OF_ERASED_FACTS}"
+_SELECT_WRITES_OF_ERASED_SOURCES = f"""
+SELECT ROW(seq, n)::text FROM everwas.writes WHERE {IN_BRANCH} AND {among("source")}
+"""
+# An erased document stays, blank, so that the later ones keep their numbers.
+_ERASE = [
+    f"DELETE FROM everwas.postings WHERE {BUILT} AND {is_in('doc', _SELECT_ERASED_DOCUMENTS)}",
+    f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
+            confidence = NULL, conversation = NULL, asks = false
+        WHERE {BUILT} AND {_OF_ERASED_FACTS}""",
+    f"""WITH anew AS MATERIALIZED (
+            SELECT ctid, total_length AS was, sum(length) OVER (ORDER BY doc) AS total
+            FROM everwas.documents WHERE {BUILT})
+        UPDATE everwas.documents d SET total_length = anew.total
+        FROM anew WHERE d.ctid = anew.ctid AND anew.was <> anew.total""",
+    f"DELETE FROM everwas.confirmations WHERE {BUILT} AND {_OF_ERASED_FACTS}",
+    f"""UPDATE everwas.confirmations SET source = %(erased_source)s::uuid
+        WHERE {BUILT} AND {is_in("ROW(seq, write)::text", _SELECT_WRITES_OF_ERASED_SOURCES)}""",
+]
+
+_COUNT_DOCUMENTS_UP_TO = f"""
+SELECT coalesce(max(doc), 0) FROM everwas.documents WHERE {BUILT} AND seq <= %(seq)s
+"""
+_REWIND = [
+    f"DELETE FROM everwas.documents WHERE {BUILT} AND doc > %(kept)s",
+    f"DELETE FROM everwas.postings WHERE {BUILT} AND doc > %(kept)s",
+    f"DELETE FROM everwas.confirmations WHERE {BUILT} AND seq > %(seq)s",
+    f"""UPDATE everwas.builds SET checkpoint = least(checkpoint, %(seq)s), items = %(kept)s
+        WHERE {BUILT}""",
+]
+
 _Rows = list[dict[str, Any]]
-_Said = tuple[EventRecord, WriteRecord | None]
+_EventAndWrite = tuple[EventRecord, WriteRecord | None]
 
 
 def meaning(claim: Claim) -> str:
-    """The text that stands for a fact before a model."""
+    """Return the text of a fact that is sent to an embedding model."""
     if is_message(claim):
         return claim.text
     predicate = claim.predicate and claim.predicate.replace("_", " ").lower()
@@ -100,6 +136,8 @@ def meaning(claim: Claim) -> str:
 
 
 class Keywords(LogProjection):
+    """The inverted index for BM25, and the confirmations: who said each fact, and when."""
+
     name = "keywords"
     tables = ("documents", "postings", "confirmations")
 
@@ -107,31 +145,28 @@ class Keywords(LogProjection):
         self.language = language
         self.variant = f"{_VERSION} {language} {STEMMER}"
 
+    @classmethod
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: ErasureSet) -> None:
+        params = erased.params(head, erased_source=source_key(ERASED, ""))
+        for branch, build in builds:
+            for statement in _ERASE:
+                session.rows(statement, params | {"branch": branch, "build": build.id})
+
+    @classmethod
+    def rewind(cls, session: Session, head: Head, build: Build, seq: int) -> None:
+        kept = session.value(_COUNT_DOCUMENTS_UP_TO, build.params(head, seq=seq))
+        for statement in _REWIND:
+            session.rows(statement, build.params(head, seq=seq, kept=kept))
+
     def _replaces(self, build: Build) -> bool:
         """Version 1 had a build for each time zone, and knew only one spelling of each word."""
         return build.variant.startswith(f"1 {self.language} ")
-
-    def _serves_unfinished(self, builds: list[Build]) -> bool:
-        return self._stand_in(builds) is None
-
-    def _stand_in(self, builds: list[Build]) -> Build | None:
-        """The fullest outdated build, which answers the same queries, if less well."""
-        outdated = (build for build in builds if build.serving and self._replaces(build))
-        return max(outdated, key=lambda build: build.checkpoint, default=None)
-
-    def _catch_up_to_read(self, session: Session, head: Head, goal: int) -> Build:
-        """A large outdated build is kept current, so that no reader waits for the new one."""
-        while (old := self._stand_in(self.builds(session, head))) and old.items > _QUICKLY_BUILT:
-            if old.has_reached(goal):
-                return old
-            self._work(session, head, old, goal, None)
-        return self.catch_up(session, head, goal)
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
         added = 0
         for documents, confirmations in self._rows(session, head, build, end):
             rows = {"documents": canonical(documents), "confirmations": canonical(confirmations)}
-            session.rows(_ADD, build.params(head, **rows))
+            session.rows(_INSERT_ROWS, build.params(head, **rows))
             added += len(documents)
         return added
 
@@ -139,7 +174,9 @@ class Keywords(LogProjection):
         empty, salt = build._replace(checkpoint=head.forked_at, items=0), new_id()
         count = total = 0
         for documents, confirmations in self._rows(session, head, empty, build.checkpoint):
-            stored = session.rows(_STORED, build.params(head, after=count, count=len(documents)))
+            stored = session.rows(
+                _SELECT_DOCUMENTS, build.params(head, after=count, count=len(documents))
+            )
             for document, row in zip_longest(documents, stored):
                 if row != tuple(document[name] for name in _FIELDS):
                     return f"fact {document['fact'][:8]}"
@@ -152,22 +189,28 @@ class Keywords(LogProjection):
             rows += ("{fact}{source} {seq} {write} {said_at}".format(**c) for c in confirmations)
             digests = (hashlib.sha256((salt + row).encode()).digest() for row in rows)
             total += sum(int.from_bytes(digest[:7]) for digest in digests)
-        if count != build.items or session.rows(_STORED, build.params(head, after=count, count=1)):
+        if count != build.items or session.rows(
+            _SELECT_DOCUMENTS, build.params(head, after=count, count=1)
+        ):
             return "the number of its texts"
-        same = int(session.value(_SUM, build.params(head, salt=salt))) == total
+        same = int(session.value(_SELECT_CHECKSUM, build.params(head, salt=salt))) == total
         return None if same else "its terms or sources"
 
     def _rows(
         self, session: Session, head: Head, build: Build, end: int
     ) -> Iterator[tuple[_Rows, _Rows]]:
-        """The documents and confirmations that follow the checkpoint, a batch at a time."""
+        """Yield the documents and confirmations that follow the checkpoint, a batch at a time."""
         count = build.items
-        total = session.value(_TOTAL, build.params(head, count=count)) or 0
+        total = session.value(_SELECT_TOTAL_LENGTH, build.params(head, count=count)) or 0
         own = own_commits(head)
         said = _with_writes(session, own, event_records(session, own, build.checkpoint, end))
-        for batch, contents in in_runs(session, head, said, _needs, _EVENTS_AT_ONCE):
+        for batch, contents in in_runs(session, head, said, _content_needed, _EVENTS_AT_ONCE):
             facts = {event.fact for event, _ in batch}
-            known = set(session.rows(_KNOWN, build.params(head, facts=array(facts), count=count)))
+            known = set(
+                session.rows(
+                    _SELECT_INDEXED_WORDINGS, build.params(head, facts=array(facts), count=count)
+                )
+            )
             known.update((e.fact, e.wording) for e in inherited_events(session, head, facts))
             documents: _Rows = []
             confirmations: _Rows = []
@@ -221,17 +264,22 @@ class Keywords(LogProjection):
 
 
 def source_key(source: Any, actor: str) -> str:
-    """The same words are one source whoever relays them. With no source, the actor is one."""
+    """Identify a write's source, so that the ranking can count a fact's distinct sources.
+
+    The same words are one source whoever relays them. A write with no source counts its actor.
+    """
     origin = ["actor", actor] if source is None else ["source", source]
     return hashlib.sha256(canonical(origin).encode()).hexdigest()[:32]
 
 
 def _count_terms(words: list[tuple[str, ...]]) -> tuple[Counter[str], Counter[str]]:
-    """All the terms of these words, and those as written, which alone make a text's length."""
+    """Count all the terms of these words, and those as written, which make up a text's length."""
     return Counter(chain.from_iterable(words)), Counter([word[0] for word in words])
 
 
-def _with_writes(session: Session, head: Head, events: Iterator[EventRecord]) -> Iterator[_Said]:
+def _with_writes(
+    session: Session, head: Head, events: Iterator[EventRecord]
+) -> Iterator[_EventAndWrite]:
     while page := list(islice(events, _EVENTS_AT_ONCE)):
         writes = writes_at(session, head, {(e.seq, e.write) for e in page if e.write})
         by_place = {write[:2]: write for write in writes}
@@ -239,10 +287,11 @@ def _with_writes(session: Session, head: Head, events: Iterator[EventRecord]) ->
 
 
 def _confirms(event: EventRecord) -> bool:
+    """Whether the event comes from someone saying that the fact holds."""
     return event.kind not in LOSSES and event.cause in ("remember", "supersede", "correct")
 
 
-def _needs(said: _Said) -> References:
+def _content_needed(said: _EventAndWrite) -> References:
     event, write = said
     source = write.source if write and _confirms(event) else None
     return [event.fact], [digest for digest in (event.wording, source) if digest]

@@ -5,11 +5,13 @@ so that building or dropping its HNSW index keeps no other scope waiting.
 """
 
 from ...ledger.base.canonical_json import canonical
-from ...ledger.db.session import Session, array
+from ...ledger.db.session import Session, array, is_in
+from ...ledger.erasure.targets import ErasureSet
 from ...ledger.errors import Unavailable
 from ...ledger.store.contents import in_runs
 from ...ledger.store.heads import Head
-from ..base import BUILT, Build, Projection, rewound
+from ...ledger.store.log import IN_BRANCH
+from ..base import BUILT, Build, Listing, Projection, ScopeBuilds, rewound
 from .embedding import Embedder, packed_array, unit_vectors
 from .keywords import Keywords, meaning
 
@@ -18,17 +20,18 @@ EXACT_UP_TO = 5_000
 _TEXTS_AT_ONCE, _FEWEST_AT_ONCE = 128, 8
 _INDEXABLE_DIMENSIONS = 4_000
 
-_NEXT = f"""
+# In these statements, `{}` stands for the table of a build's vectors.
+_SELECT_NEXT_DOCUMENTS = f"""
 SELECT doc, fact, wording, erased, 'vector'::regtype::integer FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s AND doc <= %(goal)s ORDER BY doc LIMIT %(count)s
 """
 # After `retry_refused`, some documents past the checkpoint have their vector already.
-_EMBEDDED = f"SELECT doc FROM {{}} WHERE {BUILT} AND doc > %(after)s AND doc <= %(last)s"
-_ADD = """
+_SELECT_EMBEDDED = f"SELECT doc FROM {{}} WHERE {BUILT} AND doc > %(after)s AND doc <= %(last)s"
+_INSERT_VECTORS = """
 INSERT INTO {}
 SELECT %(scope)s, %(build)s, * FROM unnest(%(docs)s::integer[], %(vectors)s::vector[])
 """
-_REFUSE = f"UPDATE everwas.builds SET refused = refused || %(refused)s::jsonb WHERE {BUILT}"
+_MARK_REFUSED = f"UPDATE everwas.builds SET refused = refused || %(refused)s::jsonb WHERE {BUILT}"
 _RETRY_REFUSED = """
 UPDATE everwas.builds b
 SET checkpoint = least(checkpoint, (SELECT min(d::integer) - 1 FROM jsonb_object_keys(refused) d)),
@@ -37,7 +40,7 @@ FROM everwas.scopes s
 WHERE s.scope = b.scope AND s.name = coalesce(%(name)s, s.name) AND refused <> '{}'
 RETURNING s.name
 """
-_UNMATCHED = f"""
+_SELECT_FIRST_UNMATCHED = f"""
 WITH texts AS (
     SELECT doc FROM everwas.documents WHERE scope = %(scope)s AND build = %(words)s AND NOT erased
 ), vectors AS (SELECT doc FROM {{}} WHERE {BUILT} AND doc <= %(known)s)
@@ -46,9 +49,9 @@ SELECT min(doc) FROM (
      EXCEPT TABLE vectors EXCEPT SELECT unnest(%(refused)s::integer[]))
     UNION ALL (TABLE vectors EXCEPT TABLE texts)) either
 """
-_SEPARATE = "SELECT everwas.separate_vectors(%(scope)s::integer, %(build)s::integer)"
-_INDEX = "SELECT everwas.index_vectors(%(build)s::integer, %(dimensions)s::integer)"
-_DROP_RETIRED = """
+_MOVE_TO_OWN_TABLE = "SELECT everwas.separate_vectors(%(scope)s::integer, %(build)s::integer)"
+_CREATE_GRAPH = "SELECT everwas.index_vectors(%(build)s::integer, %(dimensions)s::integer)"
+_DROP_RETIRED_TABLES = """
 SELECT everwas.index_vectors(t.build, NULL) FROM (
     SELECT substring(relname FROM '^vectors_of_([0-9]+)$')::integer AS build FROM pg_class
     WHERE relname ^@ 'vectors_of_' AND relnamespace = 'everwas'::regnamespace OFFSET 0) t
@@ -56,15 +59,52 @@ WHERE t.build IS NOT NULL
   AND NOT EXISTS (SELECT FROM everwas.builds WHERE own_table AND build = t.build OFFSET 0)
 """
 
+_SELECT_BUILDS_OF_BRANCH = f"SELECT build FROM everwas.builds WHERE {IN_BRANCH}"
+_FROM_DOCUMENTS_OF_BRANCH = f"""
+FROM everwas.documents WHERE scope = %(scope)s AND {is_in("build", _SELECT_BUILDS_OF_BRANCH)}
+"""
+# A vector stays only if its document is known and is not erased. If the keywords are behind, as
+# during their replay, the later vectors cannot be told apart, so they go too and are made again.
+_SELECT_VECTORS_TO_ERASE = f"""
+SELECT doc FROM {{}} WHERE {BUILT} EXCEPT SELECT doc {_FROM_DOCUMENTS_OF_BRANCH} AND NOT erased
+"""
+_ERASE = [
+    f"DELETE FROM {{}} WHERE {BUILT} AND doc = ANY (%(docs)s::integer[])",
+    f"""UPDATE everwas.builds
+        SET checkpoint = least(
+                checkpoint, (SELECT coalesce(max(doc), 0) {_FROM_DOCUMENTS_OF_BRANCH})),
+            items = (SELECT count(*) FROM {{}} WHERE {BUILT}),
+            refused = refused - ARRAY (
+                SELECT jsonb_object_keys(refused)
+                EXCEPT SELECT doc::text {_FROM_DOCUMENTS_OF_BRANCH}
+                    AND NOT erased AND refused ? doc::text)
+        WHERE {BUILT}""",
+]
+# A model server's complaint may quote the text that it was sent.
+_CLEAR_JOB_ERROR = """
+UPDATE everwas.jobs SET error = 'the cause was cleared by an erasure'
+WHERE scope = %(scope)s AND projection = %(name)s AND error IS NOT NULL
+"""
+_REWIND = [
+    f"DELETE FROM {{}} WHERE {BUILT} AND doc > %(kept)s",
+    f"""UPDATE everwas.builds
+        SET checkpoint = least(checkpoint, %(kept)s),
+            items = (SELECT count(*) FROM {{}} WHERE {BUILT}),
+            refused = refused - ARRAY (
+                SELECT doc FROM jsonb_object_keys(refused) doc WHERE doc::integer > %(kept)s)
+        WHERE {BUILT}""",
+]
+
 
 def wants_graph(items: int, dimensions: int | None) -> bool:
+    """Whether a build of this size should have an HNSW index, and can have one."""
     return items > EXACT_UP_TO and (dimensions or 0) <= _INDEXABLE_DIMENSIONS
 
 
-def table_to_write(session: Session, head: Head, build: Build) -> str:
-    """The table of a locked build's vectors, which has the shared table's grants after this."""
+def _table_to_write(session: Session, head: Head, build: Build) -> str:
+    """Return the table of a locked build's vectors, after giving it the shared table's grants."""
     if build.own_table:
-        session.rows(_SEPARATE, build.params(head))
+        session.rows(_MOVE_TO_OWN_TABLE, build.params(head))
     return build.vector_table
 
 
@@ -75,17 +115,22 @@ def retry_refused(session: Session, scope: str | None) -> list[str]:
 
 def drop_retired_tables(session: Session) -> None:
     """Drop the empty tables of builds that are gone. Those in use are left for the next call."""
-    session.rows(_DROP_RETIRED)
+    session.rows(_DROP_RETIRED_TABLES)
 
 
 def indexed_form(build: Build, vector: str) -> str:
+    """Cast the SQL expression `vector` to the type that the build's HNSW index holds."""
     return f"({vector}::halfvec({build.dimensions:d}))"
 
 
 class Vectors(Projection):
-    """Its checkpoint is a document's number, so it can stop anywhere in a large commit."""
+    """The embeddings of the keyword projection's documents, by one model.
+
+    The checkpoint is a document's number, so a build can stop anywhere in a large commit.
+    """
 
     name = "vectors"
+    unit = "text"
     tables = ("vectors",)
 
     def __init__(self, embedder: Embedder, keywords: Keywords) -> None:
@@ -93,15 +138,39 @@ class Vectors(Projection):
         self.variant = embedder.name
         self.needs = (keywords,)
         self._keywords = keywords
-        # For each build whose model has failed, how many texts to try next, until it is current.
-        self._fewer: dict[int, int] = {}
+        # After the model has failed, a build sends this many texts at a time until it is current.
+        self._reduced_batches: dict[int, int] = {}
+
+    @classmethod
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: ErasureSet) -> None:
+        for branch, build in builds:
+            table = _table_to_write(session, head, build)
+            params = build.params(head) | {"branch": branch}
+            rows = session.rows_by_sorting(_SELECT_VECTORS_TO_ERASE.format(table), params)
+            for statement in _ERASE:
+                session.rows(statement.format(table), params | {"docs": [doc for (doc,) in rows]})
+        session.rows(_CLEAR_JOB_ERROR, head.params(name=cls.name))
+
+    @classmethod
+    def rewind(cls, session: Session, head: Head, build: Build, seq: int) -> None:
+        # The keywords have been rewound already, so their documents are the ones that stay.
+        kept = max((words.items for words in Listing(session).of(head, Keywords.name)), default=0)
+        table = _table_to_write(session, head, build)
+        for statement in _REWIND:
+            session.rows(statement.format(table), build.params(head, kept=kept))
+
+    def can_verify(self, build: Build) -> bool:
+        return True  # The check does not use the model.
 
     def goal(self, session: Session, head: Head) -> int:
         return self._keywords.catch_up(session, head, head.seq).items
 
     def fault(self, session: Session, head: Head, build: Build) -> str | None:
-        """Only that each text has a vector. Its numbers would take the model, and then may vary."""
-        unmatched = _UNMATCHED.format(build.vector_table)
+        """Check that each text has a vector, and each vector a text.
+
+        The numbers are not checked: that would need the model, whose output may vary.
+        """
+        unmatched = _SELECT_FIRST_UNMATCHED.format(build.vector_table)
         for words in self._keywords.builds(session, head):
             params = build.params(head, words=words.id, upto=build.checkpoint, known=words.items)
             params["refused"] = array(build.refused)
@@ -114,20 +183,20 @@ class Vectors(Projection):
 
     def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
         documents = self._keywords.catch_up(session, head, head.seq)
-        most = self._fewer.get(build.id, _TEXTS_AT_ONCE)
+        most = self._reduced_batches.get(build.id, _TEXTS_AT_ONCE)
         window = {"after": build.checkpoint, "goal": goal, "count": most}
-        if not (rows := session.rows(_NEXT, documents.params(head, **window))):
+        if not (rows := session.rows(_SELECT_NEXT_DOCUMENTS, documents.params(head, **window))):
             if documents.items < goal:
                 raise rewound()
             return None  # The documents' build has just been replaced.
         runs = in_runs(session, head, rows, lambda r: ([r[1]], [r[2]] if r[2] else []), len(rows))
         rows, contents = next(runs)
         window["count"] = len(rows)
-        if not (locked := self._lock(session, head, build)):  # So that its table stays.
+        if not (locked := self._lock(session, head, build)):  # The lock keeps its table there.
             return None
         last = rows[-1][0]
         among = build.params(head, after=build.checkpoint, last=last)
-        done = {doc for (doc,) in session.rows(_EMBEDDED.format(locked.vector_table), among)}
+        done = {doc for (doc,) in session.rows(_SELECT_EMBEDDED.format(locked.vector_table), among)}
         wanted = [row[:3] for row in rows if not row[3] and row[0] not in done]
         texts = [meaning(contents.claim(fact, wording)) for _, fact, wording in wanted]
 
@@ -136,23 +205,26 @@ class Vectors(Projection):
         try:
             vectors = unit_vectors(self.embedder, texts, build.dimensions) if texts else []
         except Unavailable:  # The batch may be too much for a time limit or a rate limit.
-            self._fewer[build.id] = max(len(rows) // 2, _FEWEST_AT_ONCE)
+            self._reduced_batches[build.id] = max(len(rows) // 2, _FEWEST_AT_ONCE)
             raise
         locked = self._lock(session, head, build)
         if locked is None or (locked.checkpoint, locked.items) != (build.checkpoint, build.items):
             return None
-        if rows != session.rows(_NEXT, documents.params(head, **window)):
+        if rows != session.rows(_SELECT_NEXT_DOCUMENTS, documents.params(head, **window)):
             return None  # These numbers now belong to other documents, or one was erased.
 
         results = list(zip(wanted, vectors, strict=True))
         embedded = {doc: vector for (doc, _, _), vector in results if vector is not None}
         dimensions = next(map(len, embedded.values()), locked.dimensions)
-        if wants_graph(goal, dimensions):  # Early, so that few vectors have to be moved.
+        if wants_graph(goal, dimensions):  # Move early, while there are few vectors to move.
             locked = locked._replace(own_table=True)
         new = {"docs": list(embedded), "vectors": packed_array([*embedded.values()], rows[0][-1])}
-        session.rows(_ADD.format(table_to_write(session, head, locked)), build.params(head, **new))
+        session.rows(
+            _INSERT_VECTORS.format(_table_to_write(session, head, locked)),
+            build.params(head, **new),
+        )
         if refused := {str(doc): fact for (doc, fact, _), vector in results if vector is None}:
-            session.rows(_REFUSE, build.params(head, refused=canonical(refused)))
+            session.rows(_MARK_REFUSED, build.params(head, refused=canonical(refused)))
         return locked._replace(
             checkpoint=last,
             items=locked.items + len(embedded),
@@ -160,20 +232,20 @@ class Vectors(Projection):
             refused=locked.refused | refused,
         )
 
-    def _is_unready(self, build: Build) -> bool:
+    def _needs_finishing(self, build: Build) -> bool:
         return wants_graph(build.items, build.dimensions) and not build.has_graph
 
-    def _ready(self, session: Session, head: Head, build: Build) -> None:
+    def _finish(self, session: Session, head: Head, build: Build) -> None:
         """Give a large build its HNSW index."""
-        self._fewer.pop(build.id, None)
-        locked = self._is_unready(build) and self._lock(session, head, build)
-        if locked and self._is_unready(locked):
-            session.rows(_SEPARATE, build.params(head))
-            session.rows(_INDEX, build.params(head, dimensions=build.dimensions))
+        self._reduced_batches.pop(build.id, None)
+        locked = self._needs_finishing(build) and self._lock(session, head, build)
+        if locked and self._needs_finishing(locked):
+            session.rows(_MOVE_TO_OWN_TABLE, build.params(head))
+            session.rows(_CREATE_GRAPH, build.params(head, dimensions=build.dimensions))
 
     def _clear(self, session: Session, head: Head, build: Build) -> None:
-        table = table_to_write(session, head, build)
+        table = _table_to_write(session, head, build)
         super()._clear(session, head, build)
-        if build.own_table:  # Its table may be in use, and so outlive it for a while.
+        if build.own_table:  # A table that is in use cannot be dropped yet, so empty it.
             session.rows(f"DELETE FROM {table} WHERE {BUILT}", build.params(head))
             drop_retired_tables(session)

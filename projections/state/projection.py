@@ -11,13 +11,14 @@ from typing import Any
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.times import FOREVER, format_timestamp
 from ...ledger.db.session import Session
+from ...ledger.erasure.targets import ErasureSet
 from ...ledger.format.records import EventRecord
 from ...ledger.queries.blame import events_of
 from ...ledger.rules.intervals import Span, Spans, reaching
 from ...ledger.store.contents import erased_among
 from ...ledger.store.heads import END_OF_LOG, Head
 from ...ledger.store.log import IN_BRANCH, PAGE, event_records
-from ..base import BUILT, Build, LogProjection, inherited_events, own_commits
+from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
 
 # For each fact: the periods that the events can touch, and its latest wording and ending.
 _CURRENT = f"""
@@ -67,6 +68,14 @@ SELECT fact, slot, valid_from, valid_to, known_from, known_to FROM everwas.state
 """
 _SHOWN = f"SELECT fact, seq, wording, ending::text FROM everwas.state_facts {_BETWEEN}"
 
+_REWIND = [
+    f"DELETE FROM everwas.state_facts WHERE {BUILT} AND seq > %(seq)s",
+    f"DELETE FROM everwas.state_periods WHERE {BUILT} AND known_from > %(seq)s",
+    f"""UPDATE everwas.state_periods SET known_to = {END_OF_LOG}
+        WHERE {BUILT} AND known_to > %(seq)s AND known_to < {END_OF_LOG}""",
+    f"UPDATE everwas.builds SET checkpoint = least(checkpoint, %(seq)s) WHERE {BUILT}",
+]
+
 
 class _Life:
     """One fact's rows while a batch of its events is applied."""
@@ -112,6 +121,15 @@ class State(LogProjection):
     name = "state"
     variant = "1"
     tables = ("state_periods", "state_facts")
+
+    @classmethod
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: ErasureSet) -> None:
+        """Leave the builds as they are, since they hold only ids and dates."""
+
+    @classmethod
+    def rewind(cls, session: Session, head: Head, build: Build, seq: int) -> None:
+        for statement in _REWIND:
+            session.rows(statement, build.params(head, seq=seq))
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
         events = event_records(session, own_commits(head), build.checkpoint, end)

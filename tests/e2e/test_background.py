@@ -65,7 +65,7 @@ def test_a_replay_during_a_dump_waits_for_nothing_and_leaves_no_vector_behind(pr
 
 
 def test_other_scopes_embed_and_search_while_an_index_is_built(private, ledger, monkeypatch):
-    ready, seen = vectors.Vectors._ready, []
+    ready, seen = vectors.Vectors._finish, []
 
     def use_the_others():
         for name in "bc":
@@ -78,7 +78,7 @@ def test_other_scopes_embed_and_search_while_an_index_is_built(private, ledger, 
         if build.replay:
             pool.submit(use_the_others).result(30)
 
-    monkeypatch.setattr(vectors.Vectors, "_ready", before_its_commit)
+    monkeypatch.setattr(vectors.Vectors, "_finish", before_its_commit)
     with ThreadPoolExecutor() as pool:
         ledger.replay("a", projection="vectors")
     assert seen == ["fresh", "fresh"]

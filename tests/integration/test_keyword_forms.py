@@ -10,7 +10,6 @@ from hosted import bag_of_words
 
 from everwas import Embedder, Ledger
 from everwas.ledger.db.connection import Wire
-from everwas.projections.search import keywords
 
 # Each text, and the ways in which someone may type a word of it.
 TYPED = {
@@ -142,7 +141,7 @@ def test_one_index_finds_each_zones_own_days(private):
 def test_a_released_ledger_answers_while_its_keywords_are_rebuilt(
     make_database, cli, monkeypatch, large
 ):
-    monkeypatch.setattr(keywords, "_QUICKLY_BUILT", 0 if large else 1_000)
+    monkeypatch.setattr("everwas.projections.base._QUICKLY_BUILT", 0 if large else 1_000)
     monkeypatch.setattr("everwas.projections.base._COMMITS_AT_ONCE", 4)
     monkeypatch.setenv("EVERWAS_URL", url := make_database(bare=True))
     with psycopg.connect(url) as sql:
