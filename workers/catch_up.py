@@ -94,7 +94,7 @@ def update_mirror_now(database: Database, scope: str) -> list[str]:
 
 def _catch_up(database: Database, projection: Projection, lag: Lag, report: Report | None) -> None:
     progress = progress_of(report, lag.scope, projection)
-    with database.session(autocommit=True, lane="models") as session:
+    with database.session(autocommit=True, pool="models") as session:
         head = read_head(session, BranchRef(lag.scope, lag.branch))
         goal = projection.goal(session, head)
         # Only a model's work is worth taking turns for. The others wait on their build's lock.

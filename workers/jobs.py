@@ -55,7 +55,7 @@ log = logging.getLogger("everwas")
 def run_slice(database: Database, registry: Registry, scope: int, name: str) -> bool:
     """Work for a moment only, so that no scope holds up another. Return whether more is left."""
     job = {"scope": scope, "name": name, "max_attempts": registry.max_attempts}
-    with turn(database, scope, name) as taken, database.session(lane=None) as session:
+    with turn(database, scope, name) as taken, database.session(pool="overflow") as session:
         called = scope_name(session, scope) if taken else None
         if name not in registry.jobs or called is None or not session.value(_ATTEMPT, job):
             return False

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ...ledger.db.connection import Connection
+from ...ledger.db.connection import DriverConnection
 from ...ledger.db.pool import Database
 from ...ledger.errors import InvalidInput, Unavailable
 from ...migrations import schema
@@ -57,7 +57,7 @@ class Target:
         """Whether the settings' URL has a password, which `url` leaves out."""
         return not self.embedded and any(map(_SECRET.search, self._options))
 
-    def connect(self) -> Connection:
+    def connect(self) -> DriverConnection:
         try:
             if self.embedded:
                 return self.embedded.connect()

@@ -164,7 +164,7 @@ class Searching(MemoryBase):
         others.pop(self._address.scope, None)
         runtime = self._runtime
         moment = None if valid_at is None else runtime.calendar.read(valid_at, "valid_at")
-        with runtime.database.session(autocommit=True, lane="models") as session:
+        with runtime.database.session(autocommit=True, pool="models") as session:
             at = PointResolver(runtime.database, session, self._address, runtime.calendar)
             place = at.place(as_of, "as_of")
             points = [(self._address.scope, place)]

@@ -1,42 +1,33 @@
-"""One connection: statements out, rows back, and the driver's errors translated.
+"""One connection to Postgres: runs statements, and translates the driver's errors."""
 
-It speaks through psycopg's libpq layer and adapters, and not its cursors. A cursor costs about as
-much as a short statement does, and cannot leave one running while Python gets the next ready.
-"""
-
-import itertools
 import os
-import re
 import select
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
-from typing import Any, cast
+from contextlib import ExitStack, suppress
+from itertools import chain
+from sys import getsizeof
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import psycopg
 from pgvector.psycopg.vector import register_vector_info
-from psycopg.abc import Buffer
-from psycopg.adapt import Dumper, Loader, PyFormat, Transformer
-from psycopg.pq import ExecStatus, Format, TransactionStatus
+from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.types import TypeInfo
 
-from ..base.times import BEGINNING, FOREVER, format_timestamp
 from ..errors import EverwasError, InvalidInput, Locked, Unavailable
+from .adapters import Packed as Packed
+from .adapters import register_adapters
 
-Connection = psycopg.Connection[Any]
+DriverConnection = psycopg.Connection[Any]
 Params = Mapping[str, Any]
 
-_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
-_HALF_OPEN = 2
 _MOST_PREPARED = 400
-_PLACEHOLDER = re.compile(r"%(?:\((\w+)\)s|%)")
-_ROWS, _FAILED = ExecStatus.TUPLES_OK.value, ExecStatus.FATAL_ERROR.value
-_SELECT_VECTOR_TYPE = """
-SELECT t.oid, t.typarray FROM pg_extension e, pg_type t
-WHERE e.extname = 'vector' AND (t.typname, t.typnamespace) = ('vector', e.extnamespace)
+# pgvector's `register_vector` takes four round trips, and only looks on the search path.
+_SELECT_BACKEND_AND_VECTOR_TYPE = """
+SELECT pg_backend_pid(), t.oid, t.typarray
+FROM (SELECT) one_row
+LEFT JOIN pg_extension e ON e.extname = 'vector'
+LEFT JOIN pg_type t ON (t.typname, t.typnamespace) = ('vector', e.extnamespace)
 """
 _SCHEMA_DIFFERS = (
     psycopg.errors.UndefinedColumn,
@@ -45,14 +36,8 @@ _SCHEMA_DIFFERS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Packed:
-    """A parameter in the binary form of whatever type the statement casts it to."""
-
-    data: bytes
-
-
 def translate(error: BaseException | None) -> EverwasError:
+    """Return the everwas error that stands for an error of the driver."""
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return Locked("another writer held the lock for longer than EVERWAS_LOCK_TIMEOUT")
     if isinstance(error, psycopg.errors.DeadlockDetected):
@@ -67,155 +52,126 @@ def translate(error: BaseException | None) -> EverwasError:
     return Unavailable(f"Postgres: {detail}")
 
 
-class Wire:
-    """Ids and digests come back as hex, and times in UTC. It is `pooled` behind a pooler."""
+class Connection:
+    """A psycopg connection that has everwas's adapters and raises everwas's errors.
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._pq = connection.pgconn
-        _sockets[connection] = connection.fileno(), os.fstat(connection.fileno())
-        adapters = connection.adapters
-        adapters.register_loader("uuid", _HexLoader)
-        adapters.register_loader("bytea", _HexLoader)
-        adapters.register_loader("timestamptz", _TimeLoader)
-        adapters.register_loader("tstzmultirange", _SpansLoader)
-        adapters.register_dumper(datetime, _TimeDumper)
-        adapters.register_dumper(Packed, _PackedDumper)
-        row = connection.execute(_SELECT_VECTOR_TYPE).fetchone()
-        connection.rollback()
-        if row:
-            register_vector_info(connection, TypeInfo("vector", *row))
-        self._adapt = Transformer(connection)
+    The driver is in autocommit mode, because `Session` begins and ends transactions itself.
+    """
+
+    def __init__(self, driver: DriverConnection) -> None:
+        self._driver = driver
+        _sockets[driver] = driver.fileno(), os.fstat(driver.fileno())
         self._readable = select.poll()
-        self._readable.register(connection.fileno(), select.POLLIN)
-        self._prepared: dict[tuple[str, Any], bytes | None] = {}
-        self._numbers = itertools.count()
-        self._running = False
-        # At the login a pooler gives a process id of its own making. It hands each transaction to
-        # another backend, and may not take prepared statements along.
-        self.pooled = True
-        self.pooled = self.rows("SELECT pg_backend_pid()") != [(self._pq.backend_pid,)]
+        self._readable.register(driver.fileno(), select.POLLIN)
+        self._pipeline: ExitStack | None = None  # Open while a statement from `send` runs.
+        driver.autocommit = True
+        self._cursor = driver.cursor(binary=True)
+        [(backend, vector_oid, array_oid)] = self.rows(_SELECT_BACKEND_AND_VECTOR_TYPE)
+
+        # At the login, a pooler such as PgBouncer gives a process id of its own making. It hands
+        # each transaction to another backend, and may not take prepared statements along.
+        self.behind_pooler: bool = backend != driver.info.backend_pid
+        driver.prepare_threshold = None if self.behind_pooler else 1
+        driver.prepared_max = _MOST_PREPARED
+
+        register_adapters(driver.adapters)
+        self.has_pgvector = vector_oid is not None
+        if self.has_pgvector:
+            register_vector_info(driver, TypeInfo("vector", vector_oid, array_oid))
+        self._cursor = driver.cursor(binary=True)  # A cursor copies the adapters when it is made.
 
     @property
     def status(self) -> int:
-        """A `TransactionStatus`."""
-        return self._pq.transaction_status
+        """The connection's `TransactionStatus`."""
+        return self._driver.pgconn.transaction_status
 
     def has_hung_up(self) -> bool:
-        """A server has nothing to say to an idle connection but goodbye."""
+        """Tell, without a round trip, whether the server has closed this idle connection.
+
+        A server sends nothing to an idle connection but the notice that it is closing.
+        """
         return bool(self._readable.poll(0))
 
     def rows(self, sql: str, params: Params | None = None) -> list[Any]:
-        self.send(sql, params)
-        return self.wait()
+        """Run one statement, and return its rows as tuples."""
+        if self._pipeline:
+            self.wait()
+        cursor, params = self._cursor, params or {}
+        try:
+            cursor.execute(sql, params)  # pyright: ignore
+            rows = [] if cursor.rownumber is None else cursor.fetchall()
+        except (psycopg.Error, UnicodeError) as error:
+            _raise_translated(error)
+        # One cursor serves every statement, since making one costs as much as a short query. But
+        # it holds on to its last parameters and result, so it is replaced if those were large.
+        if len(rows) > 100 or sum(map(getsizeof, chain(params.values(), *rows))) > 2**16:
+            self._cursor = self._driver.cursor(binary=True)
+        return rows
 
     def send(self, sql: str, params: Params | None = None) -> None:
-        """Start a statement. If it fails, that is raised by whatever is next done here."""
+        """Start a statement and return at once, so that Python can work while Postgres does.
+
+        If the statement fails, the next call on this connection raises its error.
+        """
         self.wait()
-        text, names, formats = _numbered(sql)
-        adapt, pq = self._adapt, self._pq
         try:
-            values = adapt.dump_sequence([cast(Params, params)[name] for name in names], formats)
-        except (psycopg.DataError, UnicodeError):
-            raise InvalidInput("a NUL character or a lone surrogate cannot be stored") from None
-        try:
-            if name := self._name(sql, text):
-                pq.send_query_prepared(name, values, adapt.formats, 1)
-            else:
-                pq.send_query_params(text, values, adapt.types, adapt.formats, 1)
-            self._flush()
-        except psycopg.Error as error:
-            raise translate(error) from error
+            self._pipeline = ExitStack()
+            self._pipeline.enter_context(self._driver.pipeline())
+            self._driver.execute(sql, params or {})  # pyright: ignore
+        except (psycopg.Error, UnicodeError) as error:
+            _raise_translated(error)
+
+    def wait(self) -> None:
+        """Wait for the statement that `send` started, if there is one."""
+        if self._pipeline:
+            try:
+                self._pipeline.close()
+            except psycopg.Error as error:
+                raise translate(error) from error
+            self._pipeline = None
 
     def script(self, sql: str) -> None:
-        """Run statements that have no parameters, and whose results are of no use."""
+        """Run statements that have no parameters, and discard their results."""
         self.wait()
         try:
-            self._pq.send_query(sql.encode())
-            self._flush()
-            self._result()
+            self._cursor.execute(sql, prepare=False, binary=False)  # pyright: ignore
         except psycopg.Error as error:
             raise translate(error) from error
 
-    def wait(self) -> list[Any]:
-        """The rows of the statement that is running, if one is."""
-        if not self._running:
-            return []
+    def rollback(self, then: str = "") -> None:
+        """Cancel a running statement, undo the open transaction, and run the script `then`."""
+        if self.status == TransactionStatus.ACTIVE and self._driver in _sockets:
+            with suppress(psycopg.Error):
+                self._driver.cancel_safe(timeout=2)
+        with suppress(EverwasError):
+            self.wait()
+        if self.status == TransactionStatus.ACTIVE:
+            # libpq would wait for the interrupted statement, and not even Ctrl-C could end that.
+            self.close()
+        # A cursor that sees a ROLLBACK drops every prepared statement, in case DDL was undone.
+        # Each refused write and each preview rolls back, so this statement bypasses the cursor.
         try:
-            result = self._result()
-            if result.status != _ROWS or not (count := result.ntuples):
-                return []
-            self._adapt.set_pgresult(result)
-            return self._adapt.load_rows(0, count, tuple)
+            result = self._driver.pgconn.exec_(f"ROLLBACK;{then}".encode())
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise psycopg.OperationalError(result.get_error_message())
         except psycopg.Error as error:
             raise translate(error) from error
-        finally:
-            self._adapt.set_pgresult(None)
 
     def close(self) -> None:
-        """This rolls back as well."""
-        if self.status == TransactionStatus.ACTIVE and self._connection in _sockets:
-            with suppress(psycopg.Error):
-                self._connection.cancel_safe(timeout=2)
-        self._connection.close()
-
-    def _name(self, sql: str, text: bytes) -> bytes | None:
-        """A statement is prepared when it comes for the second time."""
-        if self.pooled:
-            return None
-        key = sql, self._adapt.types
-        if (name := self._prepared.get(key)) is not None:
-            return name
-        if key in self._prepared:
-            name = b"everwas_%d" % next(self._numbers)
-            self._pq.send_prepare(name, text, self._adapt.types)
-            self._flush()
-            self._result()
-        elif len(self._prepared) >= _MOST_PREPARED:
-            self._prepared.clear()
-            self.script("DEALLOCATE ALL")
-        self._prepared[key] = name
-        return name
-
-    def _flush(self) -> None:
-        self._running = True
-        while self._pq.flush():
-            either = select.poll()
-            either.register(self._pq.socket, select.POLLIN | select.POLLOUT)
-            either.poll()
-            self._pq.consume_input()
-
-    def _result(self) -> Any:
-        pq, last = self._pq, None
-        self._running = False
-        try:
-            while True:
-                while pq.is_busy():
-                    self._readable.poll()
-                    pq.consume_input()
-                if (result := pq.get_result()) is None:
-                    break
-                last = last if last is not None and last.status == _FAILED else result
-        except psycopg.OperationalError:
-            if last is None or last.status != _FAILED:  # Otherwise the server has said why.
-                raise
-        if last is not None and last.status == _FAILED:
-            raise psycopg.errors.error_from_result(last)
-        return last
+        """Close the connection, which rolls back an open transaction."""
+        self._driver.close()
 
 
-@lru_cache(maxsize=2 * _MOST_PREPARED)
-def _numbered(sql: str) -> tuple[bytes, tuple[str, ...], list[PyFormat]]:
-    """`%(name)s` as `$1`, and the names in that order."""
-    names: dict[str, int] = {}
-
-    def number(found: re.Match[str]) -> str:
-        return f"${names.setdefault(found[1], len(names) + 1)}" if found[1] else "%"
-
-    return _PLACEHOLDER.sub(number, sql).encode(), tuple(names), [PyFormat.AUTO] * len(names)
+def _raise_translated(error: Exception) -> NoReturn:
+    # An error with no SQLSTATE is from adapting a parameter, and may quote that parameter.
+    if not isinstance(error, psycopg.Error) or (
+        isinstance(error, psycopg.DataError) and error.sqlstate is None
+    ):
+        raise InvalidInput("a NUL character or a lone surrogate cannot be stored") from None
+    raise translate(error) from error
 
 
-_sockets: WeakKeyDictionary[Connection, tuple[int, os.stat_result]] = WeakKeyDictionary()
+_sockets: WeakKeyDictionary[DriverConnection, tuple[int, os.stat_result]] = WeakKeyDictionary()
 
 
 def _disown_sockets() -> None:
@@ -224,7 +180,7 @@ def _disown_sockets() -> None:
     Otherwise the child could end the parent's transaction, or keep its locks after it has died.
     """
     for number, socket in list(_sockets.values()):
-        with suppress(OSError):  # It has been closed, and its number may since have been reused.
+        with suppress(OSError):  # A closed socket's number may have been reused.
             if os.path.samestat(os.fstat(number), socket):
                 nothing = os.open(os.devnull, os.O_RDWR)
                 os.dup2(nothing, number, inheritable=False)
@@ -233,55 +189,3 @@ def _disown_sockets() -> None:
 
 
 os.register_at_fork(after_in_child=_disown_sockets)
-
-
-class _HexLoader(Loader):
-    format = Format.BINARY
-
-    def load(self, data: Buffer) -> str:
-        return data.hex()
-
-
-def _time(data: Buffer) -> datetime:
-    microseconds = int.from_bytes(data, signed=True)
-    try:
-        return _EPOCH + timedelta(0, 0, microseconds)
-    except OverflowError:
-        return FOREVER if microseconds > 0 else BEGINNING
-
-
-class _TimeLoader(Loader):
-    """Ignores the connection's time zone, and reads the infinities."""
-
-    format = Format.BINARY
-
-    def load(self, data: Buffer) -> datetime:
-        return _time(data)
-
-
-class _SpansLoader(Loader):
-    """A count, then for each range its size, its flags, and its bounds with their sizes."""
-
-    format = Format.BINARY
-
-    def load(self, data: Buffer) -> list[tuple[datetime, datetime]]:
-        spans: list[tuple[datetime, datetime]] = []
-        for at in range(4, len(data), 29):
-            if data[at + 4] != _HALF_OPEN:  # everwas writes no other, so no hash will fit this.
-                return [*spans, (FOREVER, BEGINNING)]
-            spans.append((_time(data[at + 9 : at + 17]), _time(data[at + 21 : at + 29])))
-        return spans
-
-
-class _TimeDumper(Dumper):
-    oid = psycopg.postgres.types["timestamptz"].oid
-
-    def dump(self, obj: datetime) -> bytes:
-        return format_timestamp(obj).encode()
-
-
-class _PackedDumper(Dumper):
-    format = Format.BINARY
-
-    def dump(self, obj: Packed) -> bytes:
-        return obj.data

@@ -1,27 +1,31 @@
-"""The pool of connections, and sessions on them."""
+"""`Database`, which hands out sessions, and the pools of connections behind it."""
 
 import os
-import queue
+import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from psycopg.pq import TransactionStatus
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from ..errors import EverwasError, Locked
-from .connection import Connection, Wire
+from .connection import Connection, DriverConnection
 from .session import Session
 
-# How many sessions may be open at once. Those that may wait for a model queue apart, so that they
-# never keep a write waiting.
-Lane = Literal["main", "models"]
-_LANES: dict[Lane, int] = {"main": 32, "models": 16}
-_IDLE_CONNECTIONS = 8
-_IDLE, _IN_TRANSACTION = TransactionStatus.IDLE.value, TransactionStatus.INTRANS.value
+# Work that may wait for a model or a remote has its own pool, so that it never keeps a write
+# waiting. A thread that already has a session takes any further one from "overflow", which has no
+# bound, because it could otherwise queue behind threads that are waiting for its first session.
+PoolName = Literal["main", "models", "overflow"]
+_POOL_SIZES: dict[PoolName, int] = {"main": 32, "models": 16, "overflow": sys.maxsize}
+_SHRINK_SECONDS = 5  # A pool closes one connection for each such period in which it had one spare.
+_IDLE = TransactionStatus.IDLE.value
 
-# Every statement here is written for one index. Left to its statistics, which know nothing of a
-# new scope and lag behind a growing one, the planner would cache plans that scan whole tables.
+# Each statement is written for one index. Left to its statistics, which know nothing of a new
+# scope and lag behind a growing one, the planner would cache plans that scan whole tables.
 _SETTINGS = {
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "jit"), "off"),
     **dict.fromkeys(("enable_sort", "enable_incremental_sort"), "off"),
@@ -32,21 +36,86 @@ _SETTINGS = {
     "hnsw.ef_search": "100",
     "hnsw.scan_mem_multiplier": "8",
 }
-_REACH_PGVECTOR = """
+_PUT_PGVECTOR_ON_SEARCH_PATH = """
 SELECT set_config('search_path', extnamespace::regnamespace::text, {})
 FROM pg_extension WHERE extname = 'vector'
 """
 
 
-def _places(count: int) -> queue.SimpleQueue[None]:
-    """A semaphore, but in C."""
-    free = queue.SimpleQueue[None]()
-    for _ in range(count):
-        free.put(None)
-    return free
+class _Place:
+    """A place in a pool, which holds a connection once it has been used.
+
+    psycopg_pool connects on a thread of its own, and if that fails it logs the error and tries
+    again until the caller times out. So the pool is given places to manage instead, and the caller
+    connects. An unreachable server is then reported at once and with the reason, and the embedded
+    server is only ever started for a caller that is waiting for it.
+    """
+
+    # The pool reads this and calls `close`. A place always goes back with no transaction open.
+    pgconn = SimpleNamespace(transaction_status=TransactionStatus.IDLE)
+
+    def __init__(self) -> None:
+        self.connection: Connection | None = None
+        self.when_lost: weakref.finalize[Any, Any] | None = None
+
+    @classmethod
+    def connect(cls, _conninfo: str, *, lost: list[None]) -> "_Place":
+        """Make a place for a pool, which is noted in `lost` if it is freed without being closed."""
+        place = cls()
+        place.when_lost = weakref.finalize(place, lost.append, None)
+        return place
+
+    def disconnect(self) -> None:
+        connection, self.connection = self.connection, None
+        if connection:
+            connection.close()
+
+    def close(self) -> None:
+        if self.when_lost:
+            self.when_lost.detach()
+        self.disconnect()
 
 
-class _Holdings(threading.local):
+class _Pool(ConnectionPool[Any]):
+    """A pool of places that makes up for those that an exception kept from being returned."""
+
+    def __init__(self, name: PoolName) -> None:
+        self._lost: list[None] = []
+        super().__init__(
+            connection_class=_Place,
+            kwargs={"lost": self._lost},
+            name=f"everwas-{name}",
+            min_size=1,
+            max_size=_POOL_SIZES[name],
+            max_idle=_SHRINK_SECONDS,
+            num_workers=1,
+            open=False,
+        )
+
+    def take(self, timeout: float) -> _Place:
+        """Return a free place, after waiting in turn for at most `timeout` seconds."""
+        if self.closed:
+            with suppress(PoolClosed):  # A pool that was closed stays closed.
+                self.open()
+        while self._lost:
+            with suppress(IndexError):
+                self._lost.pop()
+                self.resize(self.min_size, self.max_size + 1)
+        return self.getconn(timeout)
+
+    def __del__(self) -> None:
+        """Do nothing. The inherited method would wait for threads that a forked child lacks."""
+
+
+def _close_pools(pools: dict[tuple[int, PoolName], _Pool]) -> None:
+    for (pid, _), pool in list(pools.items()):
+        if pid == os.getpid():
+            # The garbage collector may call this on a pool's own thread, which cannot be joined.
+            with suppress(RuntimeError):
+                pool.close()
+
+
+class _HeldLocks(threading.local):
     """The scopes' locks that this thread holds, each by process id, database and scope."""
 
     def __init__(self) -> None:
@@ -58,74 +127,78 @@ class _Holdings(threading.local):
         return [held for held, session in self.sessions.items() if session.is_open]
 
 
-_holdings = _Holdings()
+_held = _HeldLocks()
 
 
 class Database:
-    """A pool of connections to one database. Safe across threads and `fork`."""
+    """The source of sessions on one database. It is safe across threads and `fork`."""
 
     def __init__(
-        self, name: str, connect: Callable[[], Connection], lock_timeout: float, idle_timeout: float
+        self,
+        name: str,
+        connect: Callable[[], DriverConnection],
+        lock_timeout: float,
+        idle_timeout: float,
     ) -> None:
         self.name = name
-        self.leases: list[dict[str, Any]] = []  # Held for this process by its parent.
-        self.changed: Callable[[str], object] = lambda scope: None  # Told after each commit.
+        self.leases: list[dict[str, Any]] = []  # Those that a parent process holds for this one.
+        self.changed: Callable[[str], object] = lambda scope: None  # Called after each commit.
         self._connect = connect
-        self._lock_timeout = lock_timeout
+        # A pool's thread needs a moment to add a place, however short the lock timeout is.
+        self._pool_timeout = max(lock_timeout, 1)
         self._idle_ms = max(1, round(idle_timeout * 1000))
         settings = _SETTINGS | {"lock_timeout": max(1, round(lock_timeout * 1000))}
-        # Behind a pooler they are set for each transaction, and otherwise once.
-        self._set_up, self._set_up_pooled = (
-            "".join(f"SET {reach} {name} = {value};" for name, value in settings.items())
-            + _REACH_PGVECTOR.format(reach == "LOCAL")
-            for reach in ("SESSION", "LOCAL")
+        # Behind a pooler the settings are made for each transaction, and otherwise once.
+        self._set_for_connection, self._set_for_transaction = (
+            "".join(f"SET {extent} {name} = {value};" for name, value in settings.items())
+            + _PUT_PGVECTOR_ON_SEARCH_PATH.format(extent == "LOCAL")
+            for extent in ("SESSION", "LOCAL")
         )
+        # The key has the process id, so that a forked child leaves its parent's pools alone.
+        self._pools: dict[tuple[int, PoolName], _Pool] = {}
         self._closed = False
-        self._start_pool()
+        weakref.finalize(self, _close_pools, self._pools)
 
     @contextmanager
     def session(
-        self, *, snapshot: bool = False, autocommit: bool = False, lane: Lane | None = "main"
+        self, *, snapshot: bool = False, autocommit: bool = False, pool: PoolName = "main"
     ) -> Iterator[Session]:
-        """A transaction that commits when the block ends, and rolls back if it raises.
+        """Open a transaction that commits when the block ends, and rolls back if it raises.
 
-        A second session of the same thread takes no `lane`, or it might queue behind its first.
+        With `snapshot`, all its statements see the same data. With `autocommit`, each statement is
+        its own transaction until `Session.begin`. Raises `Locked` if `pool` stays full for longer
+        than the lock timeout, and `Unavailable` if the server cannot be reached.
         """
-        if self._pid != os.getpid():
-            self._start_pool()
-        # The holder of a lock never queues, since those ahead of it may be waiting for it.
-        room = self._room[lane] if lane and not _holdings.locks else None
-        if room and lane:
-            try:
-                room.get(timeout=self._lock_timeout)
-            except queue.Empty:
-                raise Locked(f"all {_LANES[lane]} connections for this work stayed busy") from None
-        idle = self._idle
+        pid = os.getpid()
+        # The holder of a lock never queues, since those ahead of it may be waiting for that lock.
+        source, place = self._take_place(pid, "overflow" if _held.locks else pool)
         try:
-            wire = self._checkout()
+            connection = self._connection_in(place)
+            begin = f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}"
+            if connection.behind_pooler:
+                begin, autocommit = f"{begin};{self._set_for_transaction}", False
+            session = Session(connection, begin, self._idle_ms, autocommit=autocommit)
             try:
-                begin = (
-                    f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}"
-                )
-                if wire.pooled:
-                    begin, autocommit = f"{begin};{self._set_up_pooled}", False
-                session = Session(wire, begin, self._idle_ms, autocommit=autocommit)
-                try:
-                    yield session
-                finally:
-                    session.is_open = False
-                session.commit()
+                yield session
             finally:
-                self._release(wire, idle)
+                session.is_open = False
+            session.commit()
         finally:
-            if room:
-                room.put(None)
+            _end_use(place)
+            if source and pid == os.getpid():
+                source.putconn(place)
+            else:
+                place.close()
+            if self._closed:
+                self.close()  # This session may have opened a pool just as the others were closed.
 
     def is_writing(self) -> bool:
-        return any(held[:2] == (os.getpid(), self.name) for held in _holdings.locks)
+        """Whether this thread holds the lock of any scope in this database."""
+        return any(held[:2] == (os.getpid(), self.name) for held in _held.locks)
 
     def refuse_self_wait(self, scope: str) -> None:
-        if (os.getpid(), self.name, scope) in _holdings.locks:
+        """Raise `Locked` if this thread holds the lock of `scope`, and so could never get it."""
+        if (os.getpid(), self.name, scope) in _held.locks:
             raise Locked(
                 "this thread has a commit open on the scope and would wait for itself; "
                 "inside `with memory.commit() as tx`, write and read through `tx`"
@@ -133,9 +206,9 @@ class Database:
 
     @contextmanager
     def writing(self, scope: str) -> Iterator[Session]:
-        """A session that is going to take the lock of `scope`."""
+        """Open a session that is going to take the lock of `scope`."""
         self.refuse_self_wait(scope)
-        held, sessions = (os.getpid(), self.name, scope), _holdings.sessions
+        held, sessions = (os.getpid(), self.name, scope), _held.sessions
         with self.session() as session:
             sessions[held] = session
             try:
@@ -147,39 +220,45 @@ class Database:
     def close(self) -> None:
         """Close the idle connections, and from now on each one as soon as it has been used."""
         self._closed = True
-        with suppress(IndexError):
-            while self._pid == os.getpid():
-                self._idle.pop().close()
+        _close_pools(self._pools)
 
-    def _start_pool(self) -> None:
-        # After a fork the parent's connections are dropped unclosed: they are still the parent's.
-        self._room = {lane: _places(size) for lane, size in _LANES.items()}
-        self._idle: list[Wire] = []
-        self._pid = os.getpid()  # Last, or another thread would take the old pool for the new.
-
-    def _checkout(self) -> Wire:
-        with suppress(IndexError):
-            while (wire := self._idle.pop()).has_hung_up():
-                wire.close()
-            return wire
-        connection = self._connect()
+    def _take_place(self, pid: int, name: PoolName) -> tuple[_Pool | None, _Place]:
+        """Return a pool and a place in it, or after `close` a place that belongs to no pool."""
+        pool = self._pools.get((pid, name)) or self._pools.setdefault((pid, name), _Pool(name))
         try:
-            if not (wire := Wire(connection)).pooled:
-                wire.script(self._set_up)
+            if not self._closed:
+                return pool, pool.take(self._pool_timeout)
+        except PoolClosed:
+            pass
+        except PoolTimeout:
+            raise Locked(f"all {_POOL_SIZES[name]} connections for this work stayed busy") from None
+        return None, _Place()
+
+    def _connection_in(self, place: _Place) -> Connection:
+        """Return the place's connection, after making one if it has none that is still open."""
+        if place.connection and not place.connection.has_hung_up():
+            return place.connection
+        place.disconnect()
+        driver = self._connect()
+        try:
+            connection = Connection(driver)
+            if not connection.behind_pooler:
+                connection.script(self._set_for_connection)
         except BaseException:
-            connection.close()
+            driver.close()
             raise
-        return wire
+        place.connection = connection
+        return connection
 
-    def _release(self, wire: Wire, idle: list[Wire]) -> None:
+
+def _end_use(place: _Place) -> None:
+    """Roll back what the place's connection has left open, and close it if it is unfit to keep."""
+    if connection := place.connection:
         try:
-            if wire.status in (_IN_TRANSACTION, TransactionStatus.INERROR):
+            if connection.status != _IDLE:
                 with suppress(EverwasError):
-                    wire.script("ROLLBACK")
+                    connection.rollback()
         finally:
-            if wire.status == _IDLE and len(idle) < _IDLE_CONNECTIONS:
-                idle.append(wire)
-                if self._closed:
-                    self.close()
-            else:
-                wire.close()
+            # A connection from before the first migration does not know the vector type.
+            if connection.status != _IDLE or not connection.has_pgvector:
+                place.disconnect()

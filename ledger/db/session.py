@@ -1,21 +1,20 @@
 """A session: the statements of one transaction, and helpers for writing them."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from psycopg.pq import TransactionStatus
 
-from ..errors import EverwasError, Unavailable
-from .connection import Params, Wire
+from ..errors import Unavailable
+from .connection import Connection, Params
 
 if TYPE_CHECKING:
     from sqlalchemy import ClauseElement
 
 SCHEMA_REVISION = "0002"
 # By default, Postgres takes two hours to notice that a client's machine has gone.
-_PROBE = """
+_KEEPALIVES = """
 SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 10;
 SET LOCAL tcp_keepalives_count = 3
 """
@@ -28,12 +27,12 @@ WHERE current_setting('transaction_timeout', true) IS NOT NULL
 
 
 def array(hex_strings: Iterable[str]) -> str:
-    """Ids or digests as one array parameter."""
+    """Spell ids or digests as one array parameter."""
     return "{" + ",".join(hex_strings) + "}"
 
 
 def is_in(column: str, query: str) -> str:
-    """The condition that `column` is among the rows of `query`, as one pass with a hash table.
+    """Return the SQL condition that `column` is among the rows of `query`, which runs only once.
 
     A plain `IN` runs `query` again for each row if Postgres guesses that its result is large, and
     may become a join that does the same. Postgres always takes an array to be small. So use this
@@ -60,22 +59,24 @@ def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
 
 
 class Session:
-    """One connection, inside a transaction.
+    """One connection, inside a transaction. `rows`, `send` and `script` are the connection's.
 
     With `autocommit` each statement stands alone, until `begin`. That saves a read two round
     trips, and at READ COMMITTED it sees just the same.
     """
 
-    def __init__(self, wire: Wire, begin: str, idle_ms: int, *, autocommit: bool) -> None:
-        self._wire = wire
+    def __init__(
+        self, connection: Connection, begin: str, idle_ms: int, *, autocommit: bool
+    ) -> None:
+        self._connection = connection
         self._begin = begin
         self._autocommit = autocommit
         self._begun = False
         self.is_open = True
         self.idle_ms = idle_ms
-        self.rows = wire.rows
-        self.send = wire.send
-        self.script = wire.script
+        self.rows = connection.rows
+        self.send = connection.send
+        self.script = connection.script
         if not autocommit:
             self.begin()
 
@@ -90,7 +91,7 @@ class Session:
         return self.rows(sql, {**held, **(params or {})})
 
     def value(self, sql: str, params: Params | None = None) -> Any:
-        """The first column of the first row, or None."""
+        """Run a statement, and return the first column of its first row, or None."""
         rows = self.rows(sql, params)
         return rows[0][0] if rows else None
 
@@ -107,6 +108,7 @@ class Session:
         return rows
 
     def begin(self) -> None:
+        """Begin the transaction, unless it has begun."""
         if not self._begun:
             self._begun = True
             self.script(self._begin)
@@ -119,10 +121,11 @@ class Session:
             raise _in_doubt(error) from error
 
     def commit(self) -> None:
+        """Commit the transaction, or raise `Unavailable` if that failed or is in doubt."""
         if self._begun:
-            self._wire.wait()
+            self._connection.wait()
             # Postgres answers the COMMIT of a failed transaction with a rollback, and no error.
-            if self._wire.status != TransactionStatus.INTRANS:
+            if self._connection.status != TransactionStatus.INTRANS:
                 raise Unavailable("the transaction had already failed, so nothing was stored")
             try:
                 self.script("COMMIT")
@@ -130,18 +133,21 @@ class Session:
                 raise _in_doubt(error) from error
 
     def commit_so_far(self) -> None:
-        self._end("COMMIT")
+        """Commit what the session has done so far, and leave it ready for more."""
+        if self._begun:
+            self._begun = not self._autocommit
+            self.script(f"COMMIT;{self._begin}" if self._begun else "COMMIT")
 
     def rollback(self) -> None:
-        """Undo all so far. The session goes on."""
-        with suppress(EverwasError):
-            self._wire.wait()
-        self._end("ROLLBACK")
+        """Undo all that the session has done so far, and leave it ready for more."""
+        if self._begun:
+            self._connection.rollback(then="" if self._autocommit else self._begin)
+            self._begun = not self._autocommit
 
     def set_idle_timeout(self, limit: str) -> None:
         """Let the transaction sit idle for up to `limit`, with no snapshot to hold up vacuum."""
         if self._begun:
-            self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_PROBE}")
+            self.script(f"SET LOCAL idle_in_transaction_session_timeout = '{limit}';{_KEEPALIVES}")
 
     def lift_time_limits(self) -> None:
         """Lift the server's time limits on statements for the rest of the transaction.
@@ -150,11 +156,6 @@ class Session:
         """
         self.begin()
         self.script(LIFT_TIME_LIMITS)
-
-    def _end(self, how: str) -> None:
-        if self._begun:
-            self._begun = not self._autocommit
-            self.script(how if self._autocommit else f"{how};{self._begin}")
 
 
 def _in_doubt(error: Unavailable) -> Unavailable:

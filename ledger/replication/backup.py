@@ -72,7 +72,7 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
     """The file appears only once it is whole and on disk. In a folder, it is named by its time."""
     heads: dict[str, str | None] = {}
     commits, broken = 0, list[str]()
-    with database.session(snapshot=True, lane="models") as session:
+    with database.session(snapshot=True, pool="models") as session:
         session.lift_time_limits()
         session.script("SET LOCAL timezone = 'UTC'; SET LOCAL bytea_output = 'hex'")
         taken_at, scopes = session.value("SELECT everwas.clock()"), list_scopes(session)

@@ -93,7 +93,7 @@ class Lease:
             session.rows(_CLEAR, params)
             if (expires_at := session.value(_TAKE, params)) is None:
                 return False
-            alive = holding.enter_context(self._database.session(lane=None))
+            alive = holding.enter_context(self._database.session(pool="overflow"))
             alive.rows("SELECT pg_advisory_xact_lock(%(token)s::bigint)", self._key)
             alive.set_idle_timeout("0")
         self.expires_at = expires_at

@@ -247,7 +247,7 @@ def read_open_commit(
     # This tip has only the slots that were touched, so what the open commit has left alone comes
     # from the projection. That may have to commit, and so needs a session of its own.
     changed = {event.fact for event in event_records(session, head, head.seq, END_OF_LOG)}
-    with database.session(lane=None) as other:
+    with database.session(pool="overflow") as other:
         stored = read_facts(other, Position(head, head.seq, moment), only)
     facts = [f for f in facts if f.id in changed] + [f for f in stored if f.id not in changed]
     return sorted(facts, key=_order)

@@ -16,7 +16,7 @@ from hosted import bag_of_words
 from psycopg.conninfo import make_conninfo
 
 from everwas import Embedder, Ledger, Unavailable
-from everwas.ledger.db.connection import Wire
+from everwas.ledger.db.connection import Connection
 from everwas.projections.registry import Registry
 from everwas.projections.search import queries as index
 from everwas.projections.search import vectors
@@ -223,7 +223,7 @@ def test_a_sweep_surveys_the_scopes_that_may_have_work(private, monkeypatch):
 
 
 def test_without_redis_a_database_error_loses_no_wake_up(private, monkeypatch):
-    send, failed = Wire.send, []
+    send, failed = Connection.rows, []
 
     def fail_once(*given):
         if threading.current_thread().name == "everwas" and not failed:
@@ -231,7 +231,7 @@ def test_without_redis_a_database_error_loses_no_wake_up(private, monkeypatch):
             raise Unavailable("Postgres: the connection is lost")
         return send(*given)
 
-    monkeypatch.setattr(Wire, "send", fail_once)
+    monkeypatch.setattr(Connection, "rows", fail_once)
     with Ledger.open(private.url, workers=True, embedder=WORDS) as ledger:
         lives(ledger.scope("s"), "Bern")
         wait_for(lambda: all(lag.current for lag in ledger.status()), 20)

@@ -11,7 +11,7 @@ from helpers import day, lives, wait_for
 
 from everwas import InvalidInput
 from everwas.api.translate.json_output import to_json
-from everwas.ledger.db.connection import Wire
+from everwas.ledger.db.connection import Connection
 from everwas.ledger.writing import writer
 
 AWKWARD = '"seq":0 "parent":"", 9999-12-31T23:59:59.999998Z \x01\x02\x03 %s \\ é'
@@ -68,9 +68,11 @@ def test_a_write_alone_is_what_it_is_in_a_block(ledger, scope, seed):
 def test_how_many_statements_the_usual_calls_take(memory, monkeypatch):
     first, sent = lives(memory, "Bern"), []
     memory.facts()
-    for name in ("send", "script"):
-        real = getattr(Wire, name)
-        monkeypatch.setattr(Wire, name, lambda *a, real=real: (sent.append(a[1]), real(*a))[1])
+    for name in ("rows", "send", "script"):
+        real = getattr(Connection, name)
+        monkeypatch.setattr(
+            Connection, name, lambda *a, real=real: (sent.append(a[1]), real(*a))[1]
+        )
 
     def statements(call):
         sent.clear()

@@ -75,7 +75,7 @@ class Extractor:
         """
         rounds = 0
         while True:
-            with self.database.session(lane="models") as session:
+            with self.database.session(pool="models") as session:
                 seen = read_head(session, address)
                 erased = erasures(session, seen)
                 source = Source.of(read_commits(session, seen, seq - 1, seq)[0], self.calendar)

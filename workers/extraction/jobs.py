@@ -114,7 +114,7 @@ def finish(
 
 def work(extractor: Extractor, scope: int, most: int) -> bool:
     """Try one of the scope's jobs that are due, and return whether there may be more."""
-    with extractor.database.session(lane=None) as session:
+    with extractor.database.session(pool="overflow") as session:
         name, due = scope_name(session, scope), session.rows(_DUE, {"scope": scope})
     if name is None or extractor.model is None:
         return False

@@ -16,7 +16,7 @@ from urllib.parse import quote
 import psycopg
 from filelock import FileLock
 
-from ....ledger.db.connection import Connection
+from ....ledger.db.connection import DriverConnection
 from ....ledger.errors import Unavailable
 from ..settings import Settings
 from .account import Account
@@ -56,7 +56,7 @@ class EmbeddedServer:
     def url(self) -> str:
         return f"postgresql://everwas@/postgres?host={quote(str(self._sockets()))}&port=5432"
 
-    def connect(self) -> Connection:
+    def connect(self) -> DriverConnection:
         """Connect, after installing, creating and starting whatever is not there yet."""
         try:
             with suppress(psycopg.OperationalError):
@@ -81,7 +81,7 @@ class EmbeddedServer:
                         os.kill(int(pid), signal.SIGINT)
         return True
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> DriverConnection:
         # Every option is spelled out, so that PG* variables meant for another server do no harm.
         return psycopg.connect(
             self.url,
@@ -93,7 +93,7 @@ class EmbeddedServer:
             connect_timeout=10,
         )
 
-    def _connect_or_start(self) -> Connection:
+    def _connect_or_start(self) -> DriverConnection:
         started = False
         for _ in self._attempts("start"):
             with self._if_stopped() as lock:
