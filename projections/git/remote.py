@@ -108,7 +108,7 @@ def _push(
 ) -> Pushed:
     shown, address = without_password(str(remote)), BranchRef(scope)
     with fetch_copy(remote, if_empty=if_empty) as copy:
-        with database.session(snapshot=True, lane="models") as session:
+        with database.session(snapshot=True, pool="models") as session:
             if not (head := read_head(session, address).seq):
                 raise NotFound(f"scope {excerpt(scope)} has no commits to push")
             try:

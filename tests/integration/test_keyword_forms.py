@@ -9,7 +9,7 @@ from helpers import ROOT
 from hosted import bag_of_words
 
 from everwas import Embedder, Ledger
-from everwas.ledger.db.connection import Wire
+from everwas.ledger.db.connection import Connection
 
 # Each text, and the ways in which someone may type a word of it.
 TYPED = {
@@ -170,8 +170,8 @@ def test_a_released_ledger_answers_while_its_keywords_are_rebuilt(
 
 
 def test_the_first_search_of_a_chain_sends_statements_in_proportion(ledger, scope, monkeypatch):
-    sent, send, counts = [], Wire.send, []
-    monkeypatch.setattr(Wire, "send", lambda *given: sent.append(1) or send(*given))
+    sent, send, counts = [], Connection.rows, []
+    monkeypatch.setattr(Connection, "rows", lambda *given: sent.append(1) or send(*given))
     for depth in (5, 25):
         memory = ledger.scope(f"{scope} {depth}")
         for n in range(depth):

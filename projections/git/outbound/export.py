@@ -44,7 +44,7 @@ def export(database: Database, address: BranchRef, seq: int | None, folder: Path
     An export of main up to its head includes the scope's tags and other branches. Any other export
     holds the one branch alone.
     """
-    with database.session(snapshot=True, lane="models") as session:
+    with database.session(snapshot=True, pool="models") as session:
         head = read_head(session, address).seq
         if not (end := head if seq is None else seq):
             when = " at that point" if head else ""
