@@ -13,7 +13,7 @@ import psycopg
 import pytest
 from golden.answers import answers, without_new_fields
 from golden.calls import KeyedCalls, import_stores
-from helpers import ROOT, git, objects
+from helpers import ROOT, git, objects, slow
 
 from everwas import Conflict, LangGraphStore, Ledger, verify_export
 from everwas.api.auth.tokens import find_token
@@ -117,11 +117,10 @@ def test_markdown_past_the_bounds_of_a_page_verifies(tmp_path):
     assert (found.problem, found.hash) == (None, sha256(last.read_bytes()).hexdigest())
 
 
-@pytest.fixture(scope="module", params=["database", "backup"])
-def stored_url(request, make_database):
-    """The release's ledger, either migrated in place or loaded from its backup."""
-    url = make_database(bare=request.param == "database")
-    if request.param == "database":
+def upgraded(make_database, source):
+    """The URL of the release's ledger, either migrated in place or loaded from its backup."""
+    url = make_database(bare=source == "database")
+    if source == "database":
         with psycopg.connect(url) as sql:
             sql.execute(gzip.decompress((STORED / "database.sql.gz").read_bytes()) + b"; RESET ALL")
         schema.upgrade(Target(Settings.load(url=url)).connect)
@@ -129,6 +128,11 @@ def stored_url(request, make_database):
         with Ledger.open(url) as ledger:
             ledger.load(BACKUP)
     return url
+
+
+@pytest.fixture(scope="module", params=["database", "backup"])
+def stored_url(request, make_database):
+    return upgraded(make_database, request.param)
 
 
 @pytest.fixture
@@ -215,7 +219,57 @@ def test_stored_respellings_and_declarations_still_work(stored):
     assert memory.verify().problem is None
 
 
-@pytest.mark.parametrize("scope", ["story", pytest.param("wide", marks=pytest.mark.slow)])
+def jobs(memory, **filters):
+    return sorted((f.subject, f.predicate, f.object) for f in memory.facts(**filters))
+
+
+@pytest.mark.parametrize("source", ["database", slow("backup")])
+def test_a_branch_that_forked_before_a_stored_declaration_keeps_its_own_spelling(
+    make_database, source
+):
+    with Ledger.open(upgraded(make_database, source)) as ledger:
+        main, before = (ledger.scope("spelling", branch=name) for name in ("main", "before"))
+        acme, core = ("Cy", "works for", "Acme"), ("Cy", "works for", "Core")
+        bolt = "Di", "works-at", "Bolt"
+
+        def assert_the_branch_is_untouched():
+            assert before.predicates() == []
+            assert jobs(before, predicate="works for") == [acme, core]
+            assert jobs(before, subject="Cy", predicate="works for") == [acme, core]
+            assert jobs(before, predicate="works-at") == [bolt]
+            hits = before.search("Cy", predicate="works for", mode="keyword")
+            assert objects(hit.fact for hit in hits) == ["Acme", "Core"]
+
+        assert_the_branch_is_untouched()
+        declared = jobs(main)
+        assert jobs(main, predicate="works for") == declared
+        assert [(p, value) for _, p, value in declared] == [
+            ("WORKS_AT", value) for value in ("Acme", "Bolt", "Dyn")
+        ]
+
+        # The merge respelled Ed's write, and format 1 did not keep what that write had said.
+        commits = main.commits()
+        declaration = next(commit for commit in commits if commit.step == "vocabulary")
+        undone = main.revert(declaration.seq)
+        assert jobs(main) == [acme, bolt, ("Ed", "WORKS_AT", "Dyn")]
+        assert_the_branch_is_untouched()
+        main.revert(undone.seq)
+        assert jobs(main) == declared
+
+        main.revert("to respell")
+        assert jobs(main) == declared[1:]
+        assert_the_branch_is_untouched()
+
+        main.declare("WORKS_AT", exclusive=False, aliases=["works for", "hired by"])
+        assert_the_branch_is_untouched()
+        before.revert("to respell")
+        assert jobs(before) == [core, bolt]
+        main.merge("before", resolve="theirs")
+        assert jobs(main, predicate="hired by") == [("Cy", "WORKS_AT", "Core"), *declared[1:]]
+        assert ledger.verify(against=STORED / "checkpoint.json").problem is None
+
+
+@pytest.mark.parametrize("scope", ["story", slow("wide")])
 def test_a_clone_exports_the_same_pages_messages_and_register(private, tmp_path, scope):
     old, new = cloned(scope, tmp_path / "old"), tmp_path / "new"
     private.ledger.clone(old)

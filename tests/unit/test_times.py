@@ -1,6 +1,6 @@
 """Reading times and durations as people write them, and writing them in one way."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -9,7 +9,16 @@ from hypothesis import strategies as st
 
 from everwas import InvalidInput
 from everwas.api.http.view_queries.windows import end_of
-from everwas.ledger.base.times import Calendar, read_duration
+from everwas.ledger.base.times import (
+    BEGINNING,
+    FOREVER,
+    TICK,
+    Calendar,
+    format_short,
+    format_timestamp,
+    parse_timestamp,
+    read_duration,
+)
 
 NOON = datetime(2021, 3, 15, 12, tzinfo=UTC)
 
@@ -96,3 +105,69 @@ def test_any_text_is_a_time_or_is_refused(text):
 def test_a_typed_end_takes_in_all_of_what_it_names(typed, last):
     berlin = Calendar(ZoneInfo("Europe/Berlin"))
     assert end_of(berlin, typed, "to") == datetime.fromisoformat(last).replace(tzinfo=UTC)
+
+
+BERLIN = Calendar(ZoneInfo("Europe/Berlin"))
+
+
+@pytest.mark.parametrize(
+    ("given", "next_day"),
+    [
+        ("2024-03-30", "2024-03-31"),
+        ("2024-03-31", "2024-04-01"),  # It has 23 hours.
+        ("27 October 2024", "2024-10-28"),  # It has 25.
+        (date(2024, 12, 31), "2025-01-01"),
+        ("2024-01", "2024-02-01"),
+        (" 2024-02 ", "2024-03-01"),
+        ("2023-02", "2023-03-01"),
+        ("2024-12", "2025-01-01"),
+    ],
+)
+def test_a_bare_date_or_month_as_an_end_is_its_last_instant(given, next_day):
+    assert BERLIN.read_end(given, "to") + TICK == BERLIN.read(next_day, "from")
+
+
+@pytest.mark.parametrize("given", ["2024-03-30 00:00", "20240330T1200", "30 Mar 2024 2pm", NOON])
+def test_an_end_with_a_time_of_day_is_that_instant(given):
+    assert BERLIN.read_end(given, "to") == BERLIN.read(given, "to")
+
+
+@pytest.mark.parametrize("given", ["9999-12-31", "9999-12"])
+def test_the_last_day_ends_at_the_end_of_time(given):
+    assert Calendar().read_end(given, "to") == FOREVER
+
+
+def test_a_stated_offset_wins_over_the_calendars_zone():
+    assert BERLIN.read("2021-03-15 13:00", "at") == BERLIN.read("2021-03-15T12:00Z", "at") == NOON
+
+
+@pytest.mark.parametrize("given", [None, 20210315, b"2021-03-15", "", NOON.replace(tzinfo=None)])
+def test_what_is_no_instant_is_refused_by_the_name_of_its_field(given):
+    with pytest.raises(InvalidInput, match=r"^valid_to: "):
+        Calendar().read_end(given, "valid_to")
+
+
+@pytest.mark.parametrize("given", [0, -1, True, "", "1 month", "P1M", "1h 30", 1e300, float("nan")])
+def test_a_duration_is_positive_and_has_a_fixed_length(given):
+    with pytest.raises(InvalidInput, match=r"^ttl: .* is not a positive duration"):
+        read_duration(given, "ttl")
+
+
+@pytest.mark.parametrize(
+    ("moment", "stored"),
+    [
+        (NOON, "2021-03-15T12:00:00.000000Z"),
+        (NOON.replace(tzinfo=timezone(timedelta(hours=5.5))), "2021-03-15T06:30:00.000000Z"),
+        (BEGINNING + TICK, "0001-01-01T00:00:00.000001Z"),
+        (FOREVER - TICK, "9999-12-31T23:59:59.999998Z"),
+        (BEGINNING, "-infinity"),
+        (FOREVER, "infinity"),
+    ],
+)
+def test_an_instant_has_one_stored_spelling(moment, stored):
+    assert (format_timestamp(moment), parse_timestamp(stored)) == (stored, moment)
+
+
+def test_the_short_form_drops_fractions_and_midnight():
+    assert format_short(NOON + TICK) == "2021-03-15 12:00:00"
+    assert format_short(NOON.replace(hour=0)) == "2021-03-15"
