@@ -268,7 +268,7 @@ def test_each_token_has_its_own_rate_and_other_callers_that_of_their_address(pri
 
 def test_the_page_states_every_limit():
     """Each limit needs a mention of its own, with its unit, even if another has the same value."""
-    page = " ".join((ROOT / "docs" / "limits.md").read_text().split())
+    page = " ".join((ROOT / "docs/reference/limits.md").read_text().split())
     units = {"CHARS": "characters", "DEPTH": "levels", "PARTS": "(parts|commas)"}
     units |= {word: word.lower() for word in ("BITS", "BYTES", "HITS", "MARKS", "WRITES")}
     missing = []
