@@ -111,15 +111,26 @@ def _changed_lines(
     for path in paths:
         if path.startswith("verify/"):
             raise InvalidInput(f"{printable(path)}: the chain cannot be edited; put it back")
-    old, new = (
-        [
-            x
-            for path in filter(_is_subject_page, paths)
-            for x in numbered(path, source.read(at.id, path))
-        ]
-        for at in (before, after)
-    )
+    pages = list(filter(_is_subject_page, paths))
+    old, new = _read_pages(source, before, pages), _read_pages(source, after, pages)
     return _only_in(old, new), _only_in(new, old)
+
+
+def _read_pages(
+    source: OpenExport, commit: LoggedCommit, paths: list[str]
+) -> list[tuple[str | None, str, str]]:
+    """Return the lines of the pages at `paths` in `commit`. A page that is not there has none."""
+    contents = {path: source.read(commit.id, path) for path in paths}
+    absent = {path for path, content in contents.items() if content is None}
+    # Git reports a damaged file as it does a missing one. Taking such a page for a deleted one
+    # would retract all of its facts.
+    listed = source.repository.paths(commit.id, "subjects") if absent and source.repository else []
+    if unreadable := absent.intersection(listed):
+        raise InvalidInput(
+            f"Git cannot read {printable(min(unreadable))} in commit {commit.id[:12]}; "
+            "check the repository with `git fsck`"
+        )
+    return [line for path, content in contents.items() for line in numbered(path, content)]
 
 
 def _is_subject_page(path: str) -> bool:
