@@ -159,10 +159,11 @@ def _is_memory(row: object) -> bool:
 
 
 def _wrapped_chats(row: object) -> list[Any] | None:
-    """Return the conversations in a wrapper such as `{"data": [...]}`, or None if `row` is none."""
+    """Return the conversations in all lists of a wrapper like `{"data": [...]}`, or else None."""
     if isinstance(row, dict) and kind_of(row) not in APPS and not any(map(names_a_claim, row)):
         lists = (value for value in row.values() if isinstance(value, list))
-        return next((each for each in lists if any(map(kind_of, each[:_ROWS_TRIED]))), None)
+        of_chats = (each for each in lists if any(map(kind_of, each[:_ROWS_TRIED])))
+        return [chat for each in of_chats for chat in each] or None
     return None
 
 

@@ -37,7 +37,10 @@ Memories = Callable[[], Iterable[tuple[str, Any] | Note]]
 
 _DAY = timedelta(days=1)  # A memory lasts through its expiration date.
 _OWNERS = ("user_id", "agent_id", "run_id")
-_INTERNAL = {"data", "memory", "id", "hash", "created_at", "updated_at", "text_lemmatized", "score"}
+# mem0's own fields in a stored payload. Every other field is kept as metadata.
+_INTERNAL = {"data", "hash", "created_at", "updated_at", "text_lemmatized"}
+# Fields that only `get_all` adds. In a payload, these names belong to the user's metadata.
+_ADDED_BY_GET_ALL = {"id", "memory", "score"}
 _CANNOT_TELL = [
     "mem0 has no steps, and does not record a memory being said again",
     "mem0 does not keep the words behind a memory, or when it was true",
@@ -142,7 +145,8 @@ def in_export(rows: Iterable[Any]) -> Iterator[tuple[str, Any] | Note]:
                 continue
             own = memory.pop("metadata", None)
             own = own if isinstance(own, dict) else {}
-            yield str(memory["id"]), own | memory | {"data": memory.get("memory")}
+            stored = {name: v for name, v in memory.items() if name not in _ADDED_BY_GET_ALL}
+            yield str(memory["id"]), own | stored | {"data": memory.get("memory")}
     if found < total or (goes_on and not total):
         has = f"{found:,} of {total:,} memories" if total else "a link to a next page"
         yield Note(f"this export is partial: it has {has}; import the other pages too")
