@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
-from helpers import lives, objects, serving, slow, unpack_stores
+from helpers import lives, objects, serving, slow, unpack_stores, wait_for
 from playwright.sync_api import expect, sync_playwright
 
 from everwas import Ledger
@@ -342,14 +342,18 @@ def test_new_commits_leave_typing_and_dragging_alone(page, long):
     page.keyboard.type("6")
     expect(page.get_by_label("Until")).to_have_value("2024-06")
 
+    # During a drag the page takes one reply and polls no more, so that one must bring the news.
+    held, state = [], re.compile("view/state.*from=1000")
+    page.route(state, lambda route: held.append(route), times=1)
+    wait_for(lambda: poll_now(page) or held)
     box = page.locator("#from").bounding_box()
     middle = box["y"] + box["height"] / 2
     page.mouse.move(box["x"] + box["width"] / 2, middle)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.4, middle)
     memory.remember("in mid-drag")
-    with page.expect_response(lambda reply: "view/state" in reply.url and "from=1000" in reply.url):
-        pass
+    with page.expect_response(state):
+        held[0].continue_()
     page.mouse.move(box["x"] + box["width"] * 0.25, middle)
     start = int(page.locator("#from").input_value())
     assert 480 < start < 520

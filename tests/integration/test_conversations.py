@@ -183,6 +183,6 @@ def test_a_keyed_conversation_as_format_1_stored_it_is_a_repeat(memory, text, tt
     place = {"conversation": sha256(b"k").hexdigest()[:32], "turn": 1, "role": "user"}
     kind = "temp_state" if ttl else "episodic_event"
     said = {"text": text, "subject": "user", "object": place, "type": kind, "ttl": ttl}
-    with memory._drafting(CommitMetadata("tester", source=text, key="k")) as draft:
-        draft.add(make_command("remember", "tester", Calendar(), said))
+    with memory._open_commit(CommitMetadata("tester", source=text, key="k")) as pending:
+        pending.add(make_command("remember", "tester", Calendar(), said))
     assert (memory.add(text, key="k").repeated, memory.head()) == (True, 1)

@@ -49,7 +49,7 @@ def test_the_wording_of_the_timeline_is_stored_format(memory, tmp_path):
 
 
 def test_facts_with_no_subject_keep_one_page_among_many_subjects(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(pages, "Spill", lambda size: DiskCache(2))
+    monkeypatch.setattr(pages, "DiskCache", lambda size: DiskCache(2))
     memory.remember("First")
     with memory.commit() as tx:
         for n in range(10):
@@ -227,5 +227,6 @@ def test_ctrl_c_in_an_export_is_quiet_and_the_next_run_finishes(memory, scope, u
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, start_new_session=True) as run:
         wait_for((tmp_path / "began").exists)
         os.killpg(run.pid, signal.SIGINT)
-        assert (b"Traceback" in run.stderr.read(), run.wait()) == (False, 130)
+        said = run.stderr.read().decode()
+        assert ("Traceback" in said, run.wait()) == (False, 130), said
     assert memory.export(tmp_path / "export").added == 1
