@@ -479,6 +479,8 @@ state_facts = _table(
     _required("seq", BigInteger),
     Column("ending", _ENDING),
     Column("wording", HexBytes),
+    Column("sort_key", HexBytes),
+    _index("state_facts_in_order", "scope", "build", "sort_key", where="sort_key IS NOT NULL"),
     key="scope build fact seq",
 )
 

@@ -1,4 +1,4 @@
-"""Facts as text for a prompt, within a budget."""
+"""Writing facts out as text for a prompt, within a budget of tokens."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -32,7 +32,7 @@ class Context(str):
 
 
 def estimate_tokens(text: str) -> int:
-    """Errs high: four letters to a token, and a token for every other byte."""
+    """Estimate a text's tokens, erring high: one for four letters, and one for every other byte."""
     return sum(1 if piece.isascii() else len(piece.encode()) for piece in _PIECE.findall(text))
 
 
@@ -43,12 +43,13 @@ def compose(
     zone: tzinfo,
     notes: list[str],
 ) -> Context:
-    """Fill the budget with whole facts, from the basic ones, the hits, the related and the past."""
+    """Fill the budget with whole facts. `sections` are the basic, found, related and past facts."""
     basic, hits, related, past = ([(n, f) for f in facts] for n, facts in enumerate(sections))
     pinned = [entry for entry in basic if entry[1].metadata.get("pinned") is True]
-    # They take turns, so that a long profile cannot crowd out the answer, nor the rest its past.
+    # The sections alternate, so that a long profile cannot crowd out the hits, and related facts
+    # cannot crowd out the past ones.
     wanted: dict[str, tuple[int, Fact]] = {}
-    for section, fact in [*pinned, *_in_turns(hits, basic), *_in_turns(past, related)]:
+    for section, fact in [*pinned, *_interleave(hits, basic), *_interleave(past, related)]:
         wanted.setdefault(fact.id, (section, fact))
 
     chosen: list[tuple[int, Fact]] = []
@@ -59,7 +60,7 @@ def compose(
             room -= cost
             opened.add(section)
             chosen.append((section, fact))
-    # A tokenizer need not count the whole as the sum of its lines.
+    # A tokenizer may count more tokens in the whole text than in its lines one by one.
     while count_tokens(text := _render(chosen, zone)) > max_tokens and chosen:
         chosen.pop()
     cited = [fact for _, fact in sorted(chosen, key=lambda entry: entry[0])]
@@ -68,8 +69,8 @@ def compose(
     return context
 
 
-def _in_turns(*lists: list[tuple[int, Fact]]) -> Iterable[tuple[int, Fact]]:
-    return (entry for turn in zip_longest(*lists) for entry in turn if entry)
+def _interleave(*lists: list[tuple[int, Fact]]) -> Iterable[tuple[int, Fact]]:
+    return (entry for entries in zip_longest(*lists) for entry in entries if entry)
 
 
 def _render(chosen: list[tuple[int, Fact]], zone: tzinfo) -> str:
@@ -81,7 +82,7 @@ def _render(chosen: list[tuple[int, Fact]], zone: tzinfo) -> str:
 
 
 def _line(fact: Fact, zone: tzinfo) -> str:
-    """On one line, so that no fact can pass for a heading or for another fact."""
+    """Write a fact on one line, so that no fact can pass for a heading or for another fact."""
     when = [_dates(period, zone, said=is_message(fact)) for period in fact.periods[-3:]]
     remarks = ", ".join([*when, *([] if fact.status == "active" else [fact.status])])
     text = printable(" ".join(clip(line_text(fact), _FACT_CHARS).split()))

@@ -20,7 +20,7 @@ _NUMERIC_DATE = re.compile(r"\b((?:19|20)\d\d)(?:-(\d\d)(?:-(\d\d))?)?\b")
 
 
 def instant_term(moment: datetime) -> str:
-    """The term for an instant. These terms sort in the order of time."""
+    """Make the term for an instant. These terms sort in the order of time."""
     return SAID_AT + moment.astimezone(UTC).isoformat()[:19]
 
 
@@ -30,7 +30,7 @@ def year_of(term: str) -> int:
 
 
 def dates_named(query: str) -> Iterator[str]:
-    """The dates in a query, as `@2025`, `@2025-05`, or for any year `@-05` and `@-05-08`."""
+    """Yield a query's dates as terms: `@2025`, `@2025-05`, or in any year `@-05` and `@-05-08`."""
     query = query.lower()
     for before, name, after, year in _SPELLED_DATE.findall(query):
         month, day = f"{_MONTHS.split().index(name) + 1:02}", before or after
@@ -41,11 +41,12 @@ def dates_named(query: str) -> Iterator[str]:
 
 
 def is_date(term: str) -> bool:
+    """Whether a term is one that `dates_named` gives."""
     return term.startswith("@")
 
 
 def term_ranges(date: str, years: range, zone: tzinfo) -> Iterator[tuple[str, str]]:
-    """The half-open ranges of `instant_term`s that one of `dates_named` covers within `years`."""
+    """Yield the half-open ranges of `instant_term`s that a date's term covers within `years`."""
     year, *rest = date[1:].split("-")
     for each in [int(year)] if year else years:
         with suppress(ValueError, OverflowError):  # There is no such day in that year.

@@ -1,14 +1,12 @@
-"""What an embedding model is to everwas, and the checks on what one returns."""
+"""The interface to an embedding model, and the checks on what a model returns."""
 
 import math
-import struct
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.validation import check_name
-from ...ledger.db.connection import Packed
 from ...ledger.errors import EverwasError, Unavailable
 from ...ledger.model.rendering import count
 
@@ -23,13 +21,13 @@ class NoModel(Unavailable):
 
 @dataclass(frozen=True)
 class Embedder:
-    """`embed` turns a list of texts into as many vectors, and `load` gets the model ready.
+    """An embedding model. `embed` turns a list of texts into as many vectors.
 
     `embed` may give None for a text that the model refuses. `embed_query` takes its place for the
-    query of a search, which should not wait for a busy server.
+    query of a search, which should not wait for a busy server. `load` gets the model ready.
 
-    Vectors are filed under `name` and compared only with others of that name, so give another
-    model another name.
+    Vectors are filed under `name` and compared only with others of that name, so give another model
+    another name.
     """
 
     name: str
@@ -44,11 +42,15 @@ class Embedder:
 def unit_vectors(
     model: Embedder, texts: list[str], dimensions: int | None = None
 ) -> list[Vector | None]:
-    """Vectors of length 1, so that their inner product is their cosine. None is a refused text."""
+    """Embed texts as vectors of length 1, whose inner product is then their cosine.
+
+    None stands for a text that the model refused. Any other failure raises `Unavailable`.
+    """
     return _checked(model, model.embed, texts, dimensions)
 
 
 def query_vector(model: Embedder, query: str, dimensions: int | None) -> Vector:
+    """Embed the query of a search as a vector of length 1, or raise `Unavailable`."""
     [vector] = _checked(model, model.embed_query or model.embed, [query], dimensions)
     if vector is None:
         raise _fault(model, "refused the query")
@@ -56,7 +58,7 @@ def query_vector(model: Embedder, query: str, dimensions: int | None) -> Vector:
 
 
 def refusal_note(facts: Sequence[str]) -> str:
-    """What to say of the facts with a text that the embedding model would not take."""
+    """Word a note about the facts with a text that the embedding model would not take."""
     some = ", ".join(fact[:8] for fact in facts[:3]) + (", …" if len(facts) > 3 else "")
     return (
         f"the embedding model refused the text of {count(len(facts), 'fact')} ({some}), "
@@ -94,14 +96,3 @@ def _unit(model: Embedder, vector: Vector, dimensions: int) -> Vector:
 
 def _fault(model: Embedder, what: str) -> Unavailable:
     return Unavailable(f"the embedding model {excerpt(model.name)} {what}")
-
-
-def packed(vector: Vector) -> Packed:
-    """In pgvector's binary form."""
-    return Packed(struct.pack(f">hh{len(vector)}f", len(vector), 0, *vector))
-
-
-def packed_array(vectors: list[Vector], type_id: int) -> Packed:
-    items = (packed(vector).data for vector in vectors)
-    head = struct.pack(">iiIii", 1, 0, type_id % 2**32, len(vectors), 1)
-    return Packed(head + b"".join(struct.pack(">i", len(item)) + item for item in items))

@@ -1,4 +1,4 @@
-"""From a pool of candidates to scores that explain themselves."""
+"""Ranking a search's candidates, with an explanation of each score."""
 
 import math
 from collections import defaultdict
@@ -7,21 +7,23 @@ from typing import Literal
 
 from ...ledger.model.fact_types import Aging, Types
 from ...ledger.model.results import construct_unchecked
-from .queries import Candidate
+from .candidates import Candidate
 from .tokenizer import spellings
 
 Mode = Literal["hybrid", "keyword", "vector"]
 
 _AGELESS = Aging()
-_VECTOR_SHARE = 0.43
-# What a message borrows from those around it, by distance. An answer seldom repeats the words of
-# its question, so the message before counts double if it asks one.
+_VECTOR_SHARE = 0.43  # Of a hybrid match. The rest is BM25's.
+# The share of their matches that a message gets from the messages around it, by distance. An answer
+# seldom repeats the words of its question, so the message before counts double if it is a question.
 _NEIGHBOURS = {-2: 0.1, -1: 0.3, 1: 0.3, 2: 0.1}
-_CONVERSATION = 0.4
+_CONVERSATION = 0.4  # The share that a message gets from the best match in its conversation.
 # A fact that stands alone gets what a message would whose neighbours matched half as well.
 _ALONE = _CONVERSATION + sum(_NEIGHBOURS.values()) / 2
-_NAMED = 1.6
+_NAMED = 1.6  # The factor for a fact whose subject the query names.
+# A message with fewer words than this loses score, by this power of the share that it has.
 _SUBSTANCE, _SUBSTANTIAL_TERMS = 0.2, 30
+# The furthest from 1 that the factors for freshness, confidence and sources can be.
 _STALEST, _LEAST_CONFIDENT, _BEST_SUPPORTED = 0.8, 0.5, 1.2
 
 
@@ -51,6 +53,8 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Ranker:
+    """Scores the candidates of one search."""
+
     mode: Mode
     asked: frozenset[str]  # The terms by which the query may name a subject.
     language: str
@@ -59,12 +63,14 @@ class Ranker:
     background: float
 
     def rank(self, pool: list[Candidate]) -> list[tuple[Candidate, Explanation]]:
+        """Score the candidates, and return them best first, each with its explanation."""
         matches = self._matches(pool)
         contexts = _contexts(matches) if self.mode == "hybrid" else {}
         ranked = [(c, self._explain(c, matches[c], contexts.get(c, 0.0))) for c in pool]
         return sorted(ranked, key=lambda r: (-r[1].score, -(r[0].cosine or 0), -r[0].doc))
 
     def _matches(self, pool: list[Candidate]) -> dict[Candidate, float]:
+        """Work out how well each candidate's own text matches the query."""
         if self.mode == "keyword":
             return {c: c.bm25 or 0.0 for c in pool}
         best_bm25 = max((c.bm25 or 0.0 for c in pool), default=0.0) or 1.0
@@ -73,7 +79,7 @@ class Ranker:
 
         def match(c: Candidate) -> float:
             by_words = (c.bm25 or 0.0) / best_bm25
-            if c.cosine is None:  # Not embedded yet, and none the worse for that.
+            if c.cosine is None:  # A text that is not embedded yet must not lose by that.
                 return by_words
             if self.mode == "vector":
                 return max(c.cosine, 0.0)
@@ -109,6 +115,7 @@ def _between(at_zero: float, at_one: float, share: float) -> float:
 
 
 def _contexts(matches: dict[Candidate, float]) -> dict[Candidate, float]:
+    """Work out what each candidate gains from the matches of the messages around it."""
     conversations: dict[object, dict[int, Candidate]] = defaultdict(dict)
     for c in matches:
         if c.conversation:

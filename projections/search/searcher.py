@@ -8,24 +8,27 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 from typing import Any
 
+from pgvector import Vector
+
 from ...ledger.base.display import excerpt
-from ...ledger.db.connection import Packed
 from ...ledger.errors import EverwasError, Unavailable
 from ...ledger.model.fact_types import Types
 from ...ledger.model.rendering import count, line_text
 from ...ledger.model.results import Fact
 from ...ledger.store.contents import erased_among
-from .embedding import Embedder, packed, query_vector, refusal_note
+from .candidates import Candidate
+from .embedding import Embedder, query_vector, refusal_note
 from .keywords import BASIC, SPEAKER, Keywords
-from .queries import Candidate, Index
+from .queries import Index
 from .ranking import Explanation, Mode, Ranker
 from .tokenizer import query_spellings, query_terms
 from .vectors import Vectors
 
+# Gives each text a score for a query, or None for a text that it refuses.
 Reranker = Callable[[str, list[str]], Iterable[float | None]]
 
-_POOL, _VECTOR_POOL = 60, 20
-_RERANKED = 30
+_POOL, _VECTOR_POOL = 60, 20  # The fewest candidates that are fetched from each index.
+_RERANKED = 30  # The fewest hits that a reranker is shown.
 _OUTDATED = (
     "an older keyword index answers until workers or `catch_up` have built the new one; "
     "it may miss a word that is spelled another way"
@@ -36,6 +39,8 @@ _NAME = re.compile(r"(\w+)(?:['\u2019]s)?")
 
 @dataclass(frozen=True)
 class Hit:
+    """A fact that a search found, with its score, its scope, and how the score came about."""
+
     fact: Fact
     score: float
     scope: str
@@ -62,7 +67,11 @@ class Hits(list[Hit]):
 
 @dataclass(frozen=True)
 class Searcher:
-    """`earlier` gives the model of an older index by its name, if that is still to be had."""
+    """Runs searches with one process's language, time zone, fact types and embedding model.
+
+    `earlier` gives the model of an older build of vectors by its name, if that model is still
+    available.
+    """
 
     keywords: Keywords
     zone: tzinfo
@@ -73,6 +82,7 @@ class Searcher:
     def search(
         self, indexes: list[Index], query: str, mode: Mode, limit: int, reranker: Reranker | None
     ) -> Hits:
+        """Find the `limit` best facts for `query` in all of `indexes`, ranked together."""
         notes: list[str] = []
         language = self.keywords.language
         spelled = query_spellings(query, language)
@@ -81,13 +91,14 @@ class Searcher:
         models = {index: self._choose_vectors(index) for index in indexes}
         known = sum(index.known for index in indexes)
         pending = known - sum(index.embedded for index in indexes)
-        # A vector search needs the words only if it has to fall back on them.
         refused = list({fact: None for index in indexes for fact in index.refused.values()})
+        # A vector search needs the terms' frequencies only if it has to fall back on keywords.
         early = asked if mode != "vector" or pending or refused else []
         frequency, length = _frequencies(indexes, [*early, *dict.fromkeys(speakers)], self.zone)
         average = max(length / max(known, 1), 1.0)
 
-        # Who spoke is a signal of its own, and a name would drown the rest of a short query.
+        # A speaker's name is left out of what is embedded, where it would drown the rest of a short
+        # query. The ranking counts who spoke separately.
         rest = _NAME.sub(lambda m: "" if frequency[SPEAKER + m[1].casefold()] else m[0], query)
         about = rest if _NAME.search(rest) else query
         vectors = self._embed(models, about, notes) if mode != "keyword" and known else {}
@@ -124,7 +135,10 @@ class Searcher:
         return Hits(hits[:limit], used, pending, notes)
 
     def _choose_vectors(self, index: Index) -> Embedder | None:
-        """The configured model, or while its index is not whole, the fullest one before it."""
+        """Pick the index's build of vectors, and return its model.
+
+        That is the configured model's build or, until that one serves, the fullest earlier build.
+        """
         if self.vectors is None:
             return None
         current = self.vectors.embedder
@@ -137,17 +151,17 @@ class Searcher:
 
     def _embed(
         self, models: dict[Index, Embedder | None], query: str, notes: list[str]
-    ) -> dict[Index, Packed]:
-        """The query in the model of each index that has one."""
-        by_model: dict[str, Packed] = {}
-        vectors: dict[Index, Packed] = {}
+    ) -> dict[Index, Vector]:
+        """Embed the query with the model of each index that has one. Note why if none can be."""
+        by_model: dict[str, Vector] = {}
+        vectors: dict[Index, Vector] = {}
         reason = "nothing is embedded yet" if self.vectors else "no embedding model is set"
         try:
             for index, model in models.items():
                 if model and index.vectors and index.embedded and index.vectors.dimensions:
                     if model.name not in by_model:
                         vector = query_vector(model, query, index.vectors.dimensions)
-                        by_model[model.name] = packed(vector)
+                        by_model[model.name] = Vector(list(vector))
                     vectors[index] = by_model[model.name]
         except Unavailable as error:
             reason, vectors = str(error), {}
@@ -159,13 +173,13 @@ class Searcher:
 
 
 def basic_facts(index: Index, most: int) -> list[Fact]:
-    """The newest pinned and profile facts."""
+    """Read the newest pinned and profile facts."""
     found = index.best_by_keyword(most, terms=[BASIC], weights=[0.0], average=1.0)
     return index.facts(candidate.fact for candidate in found.values())
 
 
 def erased_since(indexes: list[Index], facts: list[Fact]) -> set[tuple[str, str]]:
-    """The scope and id of each of these facts that has been erased since it was read."""
+    """Return the scope and id of each of these facts that has been erased since it was read."""
     ids = [fact.id for fact in facts]
     scopes = {index.scope: index for index in indexes} if ids else {}
     return {
@@ -184,7 +198,7 @@ def _frequencies(indexes: list[Index], terms: list[str], zone: tzinfo) -> tuple[
 
 
 def _weights(words: list[tuple[str, ...]], frequency: Counter[str], known: int) -> dict[str, float]:
-    """BM25's weight for each term that occurs. A word's spellings share the weight of one word."""
+    """Work out BM25's weight for each term that occurs. A word's spellings share one weight."""
     weights: dict[str, float] = {}
     for word in words:
         found = [term for term in word if frequency[term]]
@@ -197,8 +211,12 @@ def _weights(words: list[tuple[str, ...]], frequency: Counter[str], known: int) 
 
 
 def _gather(
-    index: Index, words: dict[str, Any] | None, vector: Packed | None, size: int, mode: Mode
+    index: Index, words: dict[str, Any] | None, vector: Vector | None, size: int, mode: Mode
 ) -> list[Candidate]:
+    """Fetch an index's best candidates by keyword and by vector, and give each both scores.
+
+    A hybrid search adds the messages next to those that it found.
+    """
     # A vector search still finds by keyword what it could not find otherwise.
     after = index.embedded if mode == "vector" and vector else 0
     words = words if after < index.known or index.refused else None
@@ -224,7 +242,7 @@ def _gather(
 def _hits(
     indexes: list[Index], ranked: Sequence[tuple[Candidate, Explanation]], wanted: int
 ) -> list[Hit]:
-    """The first `wanted` candidates with their facts. One that was just erased makes way."""
+    """Read the facts of the first `wanted` candidates, skipping any that were just erased."""
     hits: list[Hit] = []
     any_layer = {index.scope: index for index in indexes}
     while ranked and (missing := wanted - len(hits)):

@@ -42,14 +42,14 @@ _JOINED = re.compile(r"[-']|(?<=[^\W\d])\.(?=[^\W\d])")
 
 
 def without_accents(word: str) -> str:
-    """A lower-case word without its accents, but with every letter that is one of its own."""
+    """Remove the accents from a lower-case word, keeping letters of their own such as ł and й."""
     if word.isascii():
         return word
     return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word)))
 
 
 def plain(word: str) -> str:
-    """A lower-case word in the basic letters of its alphabet: "lodz" for "łódź", е for ё."""
+    """Spell a lower-case word in the basic letters of its alphabet: "lodz" for "łódź", е for ё."""
     if word.isascii():
         return word
     word = "".join(map(_base_letter, _MARK.sub("", unicodedata.normalize("NFD", word))))
@@ -58,7 +58,7 @@ def plain(word: str) -> str:
 
 
 def punctuated(word: str) -> Iterator[str]:
-    """The word itself, the word without its punctuation, and the words that an apostrophe joins."""
+    """Yield the word, the word without its punctuation, and the words that an apostrophe joins."""
     yield word
     if not _ENGLISH_ENDING.search(word):
         yield _JOINED.sub("", word)
@@ -69,12 +69,12 @@ def punctuated(word: str) -> Iterator[str]:
 
 
 def spelled_out(word: str) -> str:
-    """As in "mueller" for "müller"."""
+    """Spell a word as on a keyboard that lacks its letters: "mueller" for "müller"."""
     return plain(word.translate(_SPELLED_OUT))
 
 
 def _base_letter(letter: str) -> str:
-    """ł is named LATIN SMALL LETTER L WITH STROKE, and so on."""
+    """Find a letter's base by its Unicode name: ł is LATIN SMALL LETTER L WITH STROKE."""
     name, described, _ = unicodedata.name(letter, "").partition(" WITH ")
     if described and name.startswith(("LATIN", "CYRILLIC")):
         with suppress(KeyError):

@@ -1,6 +1,7 @@
-"""From text to the terms that BM25 counts.
+"""Turning text into the terms that BM25 counts.
 
-Postgres' own parser takes a run of CJK for one word, drops "not", and makes `c` of both C++ and C#.
+Postgres' own parser is not used, because it takes a run of CJK for one word, drops "not", and makes
+`c` of both C++ and C#.
 """
 
 import re
@@ -15,24 +16,25 @@ from .dates import dates_named
 from .spellings import CYRILLIC, PUNCTUATION, plain, punctuated, spelled_out, without_accents
 
 LANGUAGES = tuple(Stemmer.algorithms())
-STEMMER = Stemmer.version()  # Its stems may change with it.
+STEMMER = Stemmer.version()  # Stems may change from one version to the next.
 _TERM_CHARS = 80
 _SHORT_CHARS = 100_000
 
 # Scripts that are written without spaces: Thai, Lao, Khmer, kana, Han and Hangul.
 _UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-# With accents and Indic vowel signs. Each turn of a group takes memory, so it takes a whole run.
+# Letters include accents and Indic vowel signs. Each repeat of a group costs the matcher memory, so
+# the group takes a whole run of letters at a time.
 _LETTERS = rf"(?:[^\W_{_UNSPACED}]+[\u0300-\u036f]*|[\u0900-\u0963\u0966-\u0dff]+)+"
 _WORD = rf"{_LETTERS}(?:'{_LETTERS})*(?:\+\+|#(?!\w))?"
-# It is slow to compile, so that is left to its first use.
+# This pattern is slow to compile, so that is left to its first use.
 _TOKEN = rf"([{_UNSPACED}]+)|{_WORD}(?:[-_./:@]{_WORD})*|[\u2600-\u27bf\U0001f300-\U0001faff]"
 _PARTS = re.compile(r"[-_./:@]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _VOWEL_POINT = re.compile("[\u0591-\u05bd\u064b-\u0652]")  # Of Hebrew and Arabic.
 _NAME_INSIDE = re.compile(r"(?<=\w )[A-Z][a-z]+")
 
-# They say what sort of question it is, not what it is about. They are indexed all the same, and a
-# query of nothing else finds them.
-_ASKING = frozenset(
+# These words say what sort of question a query is, and not what it is about. They are indexed all
+# the same, and a query that has no other words finds them.
+_STOP_WORDS = frozenset(
     "a about an and any are as at be been by can could did do does for from had has have he her "  # noqa: SIM905
     "his how i if in is it its me my of on or our she that the their them they this to was we were "
     "what when where which who whom why will with would you your".split()
@@ -48,32 +50,33 @@ _stemmers = _Stemmers()
 
 
 def spellings(text: str, language: str) -> list[tuple[str, ...]]:
-    """For each word of a text, the terms of all its spellings. The first is the word as written."""
+    """List, for each word of a text, the terms of all its spellings, the written one first."""
     return [_terms_of(word, language) for word in _words(text)]
 
 
 def terms(text: str, language: str) -> list[str]:
+    """List the terms of all the spellings of all the words of a text."""
     return [term for word in spellings(text, language) for term in word]
 
 
 def query_spellings(query: str, language: str) -> list[tuple[str, ...]]:
-    """The `spellings` of the words that say what a query is about, and then its dates."""
+    """List the `spellings` of the words that say what a query is about, and then its dates."""
     words = list(_words(query))
     names = _NAME_INSIDE.findall(query)  # As in "Where does Will live?"
-    telling = [word for word in words if word not in _ASKING or word.title() in names]
-    found = (_terms_of(word, language) for word in telling or words)
-    # Nor does "you're" stand for "you".
-    asked = ((first, *(term for term in rest if term not in _ASKING)) for first, *rest in found)
+    content_words = [word for word in words if word not in _STOP_WORDS or word.title() in names]
+    found = (_terms_of(word, language) for word in content_words or words)
+    # A stop word does not count as another spelling either, as "you" would of "you're".
+    asked = ((first, *(term for term in rest if term not in _STOP_WORDS)) for first, *rest in found)
     return list({word[0]: word for word in (*asked, *zip(dates_named(query)))}.values())
 
 
 def query_terms(query: str, language: str) -> list[str]:
-    """The first term of each of `query_spellings`."""
+    """List the first term of each of `query_spellings`."""
     return [word[0] for word in query_spellings(query, language)]
 
 
 def _words(text: str) -> Iterator[str]:
-    """Most of a text is plain words between spaces, which need none of the patterns."""
+    """Split a text into words, with a shortcut for plain ASCII words between spaces."""
     if len(text) > _SHORT_CHARS or not text.isascii():
         yield from _tokens(text)
         return

@@ -4,6 +4,8 @@ Small builds share the table `vectors` and are scanned exactly. A large one gets
 so that building or dropping its HNSW index keeps no other scope waiting.
 """
 
+from pgvector import Vector
+
 from ...ledger.base.canonical_json import canonical
 from ...ledger.db.session import Session, array, is_in
 from ...ledger.erasure.targets import ErasureSet
@@ -12,7 +14,7 @@ from ...ledger.store.contents import in_runs
 from ...ledger.store.heads import Head
 from ...ledger.store.log import IN_BRANCH
 from ..base import BUILT, Build, Listing, Projection, ScopeBuilds, rewound
-from .embedding import Embedder, packed_array, unit_vectors
+from .embedding import Embedder, unit_vectors
 from .keywords import Keywords, meaning
 
 # Up to here an exact scan is about as quick as a graph search, and inserts are six times cheaper.
@@ -22,7 +24,7 @@ _INDEXABLE_DIMENSIONS = 4_000
 
 # In these statements, `{}` stands for the table of a build's vectors.
 _SELECT_NEXT_DOCUMENTS = f"""
-SELECT doc, fact, wording, erased, 'vector'::regtype::integer FROM everwas.documents
+SELECT doc, fact, wording, erased FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s AND doc <= %(goal)s ORDER BY doc LIMIT %(count)s
 """
 # After `retry_refused`, some documents past the checkpoint have their vector already.
@@ -116,11 +118,6 @@ def retry_refused(session: Session, scope: str | None) -> list[str]:
 def drop_retired_tables(session: Session) -> None:
     """Drop the empty tables of builds that are gone. Those in use are left for the next call."""
     session.rows(_DROP_RETIRED_TABLES)
-
-
-def indexed_form(build: Build, vector: str) -> str:
-    """Cast the SQL expression `vector` to the type that the build's HNSW index holds."""
-    return f"({vector}::halfvec({build.dimensions:d}))"
 
 
 class Vectors(Projection):
@@ -218,7 +215,7 @@ class Vectors(Projection):
         dimensions = next(map(len, embedded.values()), locked.dimensions)
         if wants_graph(goal, dimensions):  # Move early, while there are few vectors to move.
             locked = locked._replace(own_table=True)
-        new = {"docs": list(embedded), "vectors": packed_array([*embedded.values()], rows[0][-1])}
+        new = {"docs": list(embedded), "vectors": [Vector(list(v)) for v in embedded.values()]}
         session.rows(
             _INSERT_VECTORS.format(_table_to_write(session, head, locked)),
             build.params(head, **new),

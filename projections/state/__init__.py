@@ -1,1 +1,1 @@
-"""Every fact's periods and wording at every commit, and the reads on them."""
+"""The state projection, which has every fact's periods and wording, and the reads of facts."""

@@ -1,0 +1,365 @@
+"""The statements that read facts, composed with SQLAlchemy Core.
+
+A statement is built once for each `Source` and each `Shape` of filter. The values come later, as
+parameters. See `projections.sql` for why this module is imported late.
+
+Every statement that lists facts gives, for each: its id, the JSON of its claim and of its wording,
+its ending, and the starts and the ends of its periods.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    DateTime,
+    FromClause,
+    Integer,
+    SelectBase,
+    Text,
+    Uuid,
+    and_,
+    bindparam,
+    cast,
+    column,
+    func,
+    text,
+    true,
+    union_all,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from ...ledger.db import tables
+from ...ledger.db.session import SCHEMA_REVISION
+from ...ledger.store.heads import END_OF_LOG
+from ..sql import (
+    SCOPE,
+    Expression,
+    Query,
+    array_parameter,
+    chain,
+    constant,
+    fenced,
+    first,
+    query,
+    unnest,
+)
+from .filters import Shape
+from .projection import STATE
+from .view import Source
+
+_SUBJECT_KEY = bindparam("subject_key", type_=Uuid)
+_PREDICATE_KEY = bindparam("predicate_key", type_=Uuid)
+_VALUE_KEY = bindparam("value_key", type_=Uuid)
+_COUNT = bindparam("count", type_=BigInteger)
+
+# Each of the next two statements finds a `_Point` on main from the scope's name. It gives no row
+# if the read has to go the long way, which also reports a schema of another revision.
+_FROM_MAIN = f"""
+FROM everwas.scopes s, LATERAL (
+    SELECT * FROM everwas.branches WHERE scope = s.scope AND branch = 0
+      AND (SELECT true FROM everwas.alembic_version WHERE version_num = '{SCHEMA_REVISION}')
+    LIMIT 1) b
+"""
+_SELECT_PRESENT_POINT = f"""
+SELECT s.scope, b.branch, NULL AS build, NULL AS seq,
+       coalesce(CAST(:valid_at AS timestamptz),
+                greatest(everwas.clock(), b.recorded_at, s.read_through)) AS moment,
+       b.vocabulary
+{_FROM_MAIN} WHERE s.name = :name AND b.head > 0
+OFFSET 0
+"""
+# The time must be final, the projection must have reached it, and the scope must have no
+# declarations.
+_SELECT_PAST_POINT = f"""
+SELECT s.scope, b.branch, state.build, c.seq,
+       coalesce(CAST(:valid_at AS timestamptz), :as_of) AS moment, b.vocabulary
+{_FROM_MAIN},
+LATERAL (
+    SELECT seq FROM everwas.commits WHERE scope = s.scope AND branch = 0 AND recorded_at <= :as_of
+    ORDER BY recorded_at DESC, seq DESC LIMIT 1) c,
+LATERAL (
+    SELECT build, checkpoint FROM everwas.builds
+    WHERE (scope, branch, projection, variant) = (s.scope, 0, '{STATE.name}', '{STATE.variant}')
+      AND serving ORDER BY serving LIMIT 1) state
+WHERE s.name = :name AND :as_of <= greatest(b.recorded_at, s.read_through)
+  AND state.checkpoint >= c.seq AND b.vocabulary IS NULL
+OFFSET 0
+"""
+
+
+class _Point(NamedTuple):
+    """Where a statement reads, on both clocks. By default, its parameters say where."""
+
+    scope: Expression = SCOPE
+    branch: Expression = bindparam("branch", type_=Integer)
+    build: Expression = bindparam("state", type_=Integer)
+    seq: Expression = bindparam("seq", type_=BigInteger)
+    moment: Expression = bindparam("moment", type_=DateTime(timezone=True))
+
+
+_PeriodTest = Callable[[Any], Expression]  # Makes a condition from the columns of a period.
+
+
+class _State(ABC):
+    """The tables of one `Source`, as of one point."""
+
+    def __init__(self, at: _Point) -> None:
+        self.at = at
+
+    @abstractmethod
+    def version(self, fact: Expression) -> Query:
+        """Select the wording and the ending of a fact, or no row if the fact is not known."""
+
+    @abstractmethod
+    def periods(self, test: _PeriodTest) -> SelectBase:
+        """Select the fact, start and end of each believed period that passes `test`."""
+
+    def holder_of(self, version: FromClause) -> "_State":
+        """Return the state that has the periods of the fact with this `version`."""
+        return self
+
+    def holds(self, period: Any) -> Expression:
+        return (period.valid_to > self.at.moment) & (period.valid_from <= self.at.moment)
+
+    def holding_in_slot(self, slot: Expression) -> SelectBase:
+        """Select the facts of a slot that hold."""
+        return self.periods(lambda period: (period.slot == slot) & self.holds(period))
+
+
+class _WriteModel(_State):
+    def version(self, fact: Expression) -> Query:
+        event = tables.events.alias().c
+        return first(
+            query(event.wording, event.ending)
+            .where(event.scope == self.at.scope, event.branch == self.at.branch, event.fact == fact)
+            .order_by(event.seq.desc(), event.write.desc().nulls_last(), event.n.desc())
+        )
+
+    def periods(self, test: _PeriodTest) -> SelectBase:
+        period = tables.tip_periods.alias().c
+        return (
+            query(period.fact, period.valid_from, period.valid_to)
+            .where(period.scope == self.at.scope, period.branch == self.at.branch, test(period))
+            .where(period.plan_until == constant("-infinity"))
+            .order_by(period.valid_to)
+        )
+
+
+class _OneBuild(_State):
+    def version(self, fact: Expression) -> Query:
+        row = tables.state_facts.alias().c
+        return first(
+            query(row.wording, row.ending)
+            .where(row.scope == self.at.scope, row.build == self.at.build)
+            .where(row.fact == fact, row.seq <= self.at.seq)
+            .order_by(row.seq.desc())
+        )
+
+    def periods(self, test: _PeriodTest) -> SelectBase:
+        period, for_good = tables.state_periods.alias().c, constant(END_OF_LOG)
+        known = (
+            query(period.fact, period.valid_from, period.valid_to)
+            .where(period.scope == self.at.scope, period.build == self.at.build, test(period))
+            .where(period.known_from <= self.at.seq)
+        )
+        # The periods that are still believed are looked up apart, so that a read of the head
+        # descends straight to them, however many others have been replaced.
+        still_believed = known.where(period.known_to == for_good).order_by(period.valid_to)
+        replaced_since = known.where(period.known_to > self.at.seq, period.known_to < for_good)
+        return union_all(still_believed, replaced_since.order_by(period.known_to, period.valid_to))
+
+
+class _Layers(_State):
+    """A branch's build and those of its ancestors. A fact is read from the first that has it."""
+
+    def version(self, fact: Expression) -> Query:
+        layer = self._layers()
+        version = self.holder_of(layer).version(fact).lateral()
+        return first(query(layer, version).select_from(chain(layer, version)))
+
+    def periods(self, test: _PeriodTest) -> SelectBase:
+        """Select the periods of every layer, also those that a nearer layer has replaced."""
+        layer = self._layers()
+        period = self.holder_of(layer).periods(test).lateral()
+        return query(period).select_from(chain(layer, period))
+
+    def holder_of(self, version: FromClause) -> _State:
+        return _OneBuild(self.at._replace(build=version.c.build, seq=version.c.upto))
+
+    def holding_in_slot(self, slot: Expression) -> SelectBase:
+        """Select the facts of a slot that hold in some layer, though perhaps not in the nearest."""
+        return query(super().holding_in_slot(slot).subquery().c.fact).distinct()
+
+    def _layers(self) -> FromClause:
+        return unnest(
+            build=array_parameter("states", Integer), upto=array_parameter("ends", BigInteger)
+        )
+
+
+_STATES = {Source.WRITE_MODEL: _WriteModel, Source.ONE_BUILD: _OneBuild, Source.LAYERS: _Layers}
+
+
+@cache
+def select_facts(source: Source, shape: Shape) -> Query:
+    """Select the facts that pass a filter, in no order: up to `count`, or all if that is NULL."""
+    return _select_facts(_STATES[source](_Point()), shape).limit(_COUNT)
+
+
+@cache
+def select_facts_by_scope_name(shape: Shape, *, past: bool) -> Query:
+    """Find a point on main and select the facts there, adding its moment and vocabulary to each.
+
+    There is no row if the point cannot be found in this way, and one with no fact if none passes.
+    """
+    find_point = text(_SELECT_PAST_POINT if past else _SELECT_PRESENT_POINT)
+    found = find_point.columns(*map(column, (*_Point._fields, "vocabulary"))).subquery("point")
+    at = _Point(*(found.c[name] for name in _Point._fields))
+    facts = _select_facts(_OneBuild(at) if past else _WriteModel(at), shape).lateral()
+    return query(facts, at.moment, found.c.vocabulary).select_from(found.outerjoin(facts, true()))
+
+
+@cache
+def select_facts_in_key_range(source: Source, shape: Shape) -> Query:
+    """Walk one build's sort keys from `low` to before `high`, and select the facts that pass.
+
+    Each row ends with the key that led to it. The walk stops after `count` rows and any more that
+    have the same key as the last.
+    """
+    row = tables.state_facts.alias().c
+    keys = fenced(
+        query(row.fact, row.sort_key)
+        .where(row.scope == SCOPE, row.build == bindparam("walked_build"))
+        .where(row.sort_key >= bindparam("low"), row.sort_key < bindparam("high"))
+        .where(row.seq <= bindparam("walked_end"))
+        .order_by(row.sort_key)
+    ).subquery()
+    claim = _claim_of(SCOPE, keys.c.fact, shape).lateral()
+    facts = _describe(_STATES[source](_Point()), shape, claim, chain(keys, claim))
+    return (
+        facts.add_columns(keys.c.sort_key).order_by(keys.c.sort_key).fetch(_COUNT, with_ties=True)
+    )
+
+
+def passes(source: Source, shape: Shape, fact: Expression, wording: Expression) -> Expression:
+    """Make the condition that `wording` is the one that `fact` has, and that the fact passes."""
+    state = _STATES[source](_Point())
+    version = state.version(fact).subquery()
+    conditions = [version.c.wording.is_not_distinct_from(wording)]
+    claim = tables.claims.alias().c
+    if keys := _key_conditions(claim, shape):
+        matches = query(and_(*keys)).where(claim.scope == SCOPE, claim.fact == fact)
+        conditions.append(matches.scalar_subquery())
+    conditions += _version_conditions(state, shape, fact, version)
+    return fenced(query(true()).select_from(version).where(*conditions)).exists()
+
+
+def _select_facts(state: _State, shape: Shape) -> Query:
+    """Choose the index from which to start, by what the filter gives."""
+    scope = state.at.scope
+    if "ids" in shape.given:
+        picked = unnest(fact=array_parameter("ids", Uuid))
+        claims = _claims_of(scope, picked.c.fact, picked)
+    elif shape.is_slot and shape.status == "active" and "value_key" not in shape.given:
+        # Start from the periods, since most of a long-lived slot's facts no longer hold.
+        slot = unnest(id=_slot_ids(scope))
+        holding = state.holding_in_slot(slot.c.id).lateral()
+        claims = _claims_of(scope, holding.c.fact, chain(slot, holding))
+        if not isinstance(state, _Layers):
+            shape = shape._replace(status="any")  # The status needs no second check.
+    else:
+        claim = tables.claims.alias().c
+        claims = query(claim.fact, claim.body).where(claim.scope == scope)
+        claims = claims.where(*_key_conditions(claim, shape))
+        if "subject_key" in shape.given:  # Only the index on the keys can give this order.
+            claims = claims.order_by(claim.predicate_key, claim.value_key)
+    found = fenced(claims).subquery()
+    return _describe(state, shape, found, found)
+
+
+def _describe(state: _State, shape: Shape, claim: FromClause, rows: FromClause) -> Query:
+    """Add a version and periods to each `claim` of `rows`, and drop the facts that do not pass."""
+    fact = claim.c.fact
+    latest = state.version(fact).subquery()
+    passing = query(latest).where(*_version_conditions(state, shape, fact, latest))
+    version = fenced(passing).lateral()
+    period = state.holder_of(version).periods(lambda period: period.fact == fact).subquery().c
+    periods = query(
+        func.array_agg(period.valid_from).label("starts"),
+        func.array_agg(period.valid_to).label("ends"),
+    ).lateral()
+    wording = _content(state.at.scope, version.c.wording).label("wording")
+    return query(fact, claim.c.body, wording, cast(version.c.ending, Text), periods).select_from(
+        chain(rows, version, periods)
+    )
+
+
+def _version_conditions(
+    state: _State, shape: Shape, fact: Expression, version: FromClause
+) -> list[Expression]:
+    """Make the conditions on a fact's type, metadata and status."""
+
+    def has_period(test: _PeriodTest) -> Expression:
+        periods = state.holder_of(version).periods(lambda p: (p.fact == fact) & test(p))
+        return periods.offset(constant(0)).exists()  # pyright: ignore[reportAttributeAccessIssue]
+
+    conditions: list[Expression] = []
+    if "wording" in shape.given:
+        wording = cast(_content(state.at.scope, version.c.wording), JSONB)
+        conditions.append(wording.contains(cast(bindparam("wording", type_=Text), JSONB)))
+    holds = has_period(state.holds)
+    lasts = has_period(lambda period: period.valid_to > state.at.moment)
+    if shape.status == "active":
+        conditions.append(holds)
+    elif shape.status == "scheduled":
+        conditions += [lasts, ~holds]
+    elif shape.status != "any":
+        ending = func.coalesce(version.c.ending, constant("retracted"))
+        conditions += [ending == constant(shape.status), ~lasts]
+    return conditions
+
+
+def _key_conditions(claim: Any, shape: Shape) -> list[Expression]:
+    """Make the conditions on a claim's subject, predicate and object."""
+    conditions = {
+        "subject_key": claim.subject_key == _SUBJECT_KEY,
+        "predicate_key": claim.predicate_key == _PREDICATE_KEY,
+        # An equality would let Postgres drop this column from the order that picks the index.
+        "value_key": claim.value_key.between(_VALUE_KEY, _VALUE_KEY),
+    }
+    return [condition for name, condition in conditions.items() if name in shape.given]
+
+
+def _claim_of(scope: Expression, fact: Expression, shape: Shape | None = None) -> Query:
+    """Select a fact's claim by the primary key, unless the claim fails the filter's keys."""
+    claim = tables.claims.alias().c
+    by_id = first(query(*claim).where(claim.scope == scope, claim.fact == fact)).subquery().c
+    return query(by_id.fact, by_id.body).where(*(_key_conditions(by_id, shape) if shape else ()))
+
+
+def _claims_of(scope: Expression, fact: Expression, rows: FromClause) -> Query:
+    claim = _claim_of(scope, fact).lateral()
+    return query(claim).select_from(chain(rows, claim))
+
+
+def _slot_ids(scope: Expression) -> Expression:
+    """Make an array of the ids of the filter's slot. After a pull, a slot may have several."""
+
+    def is_the_slot(row: Any) -> Expression:
+        keys = (row.subject_key == _SUBJECT_KEY) & (row.predicate_key == _PREDICATE_KEY)
+        return (row.scope == scope) & keys
+
+    duplicates, claim = tables.twins.alias().c, tables.claims.alias().c
+    only_id = first(query(claim.slot).where(is_the_slot(claim)).order_by(claim.value_key))
+    return func.coalesce(
+        query(duplicates.slots).where(is_the_slot(duplicates)).scalar_subquery(),
+        func.array(only_id.scalar_subquery()),
+    )
+
+
+def _content(scope: Expression, digest: Expression) -> Expression:
+    content = tables.contents.alias().c
+    body = query(content.body).where(content.scope == scope, content.digest == digest)
+    return body.scalar_subquery()
