@@ -1,7 +1,7 @@
 """Every fixed limit on input.
 
-docs/limits.md lists them. A `MAX_` limit may be raised but never lowered, since that would refuse
-input that an earlier release accepted.
+docs/reference/limits.md lists them. A `MAX_` limit may be raised but never lowered, since that
+would refuse input that an earlier release accepted.
 """
 
 from datetime import timedelta

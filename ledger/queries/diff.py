@@ -227,10 +227,6 @@ def lasting_of_fact(history: list[EventRecord]) -> list[EventRecord]:
     return [event for _, events in commits for event in _without_regained_time(list(events))]
 
 
-# The former names, which the web view's queries still import.
-_lasting, _lasting_among = lasting_of_fact, lasting_among
-
-
 def _without_regained_time(events: list[EventRecord]) -> list[EventRecord]:
     """Cut from one commit's events of a fact the time that the commit takes and gives back.
 
