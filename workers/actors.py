@@ -14,6 +14,9 @@ from dramatiq.brokers.stub import StubBroker
 
 from ..ledger.errors import EverwasError, InvalidInput
 from ..projections.registry import EXTRACTION, Registry
+
+# Loaded here, where a fork waits for the import, and not by the first job on an actor's thread.
+from . import job_statements  # noqa: F401
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
 from .jobs import run_slice

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..ledger.db.pool import Database
 from ..ledger.errors import EverwasError, Unfinished
 from ..ledger.replication.backup import PARTIAL, SUFFIX, take_backup
-from .job_locks import turn
+from .job_locks import job_lock
 
 _NAME = re.compile(rf"\d{{8}}T\d{{6}}\.\d{{6}}Z{re.escape(SUFFIX)}")
 _LOOK_SECONDS = 60.0
@@ -48,7 +48,7 @@ class Schedule:
 
     def _take_if_due(self, database: Database) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with turn(database, 0, "backup") as taken, database.session(pool="overflow") as session:
+        with job_lock(database, 0, "backup") as taken, database.session(pool="overflow") as session:
             last, now = self.last(), session.value("SELECT everwas.clock()")
             if not taken or (last and now - last < self.every):
                 return

@@ -15,7 +15,7 @@ from ..projections.registry import EXTRACTION, Lag, Registry
 from ..projections.search.embedding import NoModel, refusal_note
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
-from .job_locks import turn
+from .job_locks import job_lock
 from .jobs import succeeded
 
 Report = Callable[[str, str, int, int], object]
@@ -84,7 +84,7 @@ def update_mirror_now(database: Database, scope: str) -> list[str]:
     with database.session() as session:
         head = read_head(session, BranchRef(scope))
     while True:
-        with turn(database, head.scope, MIRROR) as taken, database.session() as session:
+        with job_lock(database, head.scope, MIRROR) as taken, database.session() as session:
             if taken:
                 notes = update_mirror(database, session, scope, head, even_if_current=True)
                 succeeded(session, head.scope, MIRROR)
@@ -119,7 +119,7 @@ def _in_turn(
     """A worker that has the turn is left to it for as long as it gets anywhere."""
     seen, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
     while True:
-        with turn(database, head.scope, projection.name) as taken:
+        with job_lock(database, head.scope, projection.name) as taken:
             # With steady writes, its turn may never end.
             if taken or seen > goal or time.monotonic() > deadline:
                 yield

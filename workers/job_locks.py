@@ -17,7 +17,7 @@ SELECT EXISTS (
 
 
 @contextmanager
-def turn(database: Database, scope: int, name: str) -> Iterator[bool]:
+def job_lock(database: Database, scope: int, name: str) -> Iterator[bool]:
     with database.session(pool="overflow") as session:
         taken = session.value(_TAKE, _key(scope, name))
         session.set_idle_timeout("30min")

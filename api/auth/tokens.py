@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.scope_patterns import is_pattern
@@ -19,31 +19,22 @@ Rights = Literal["read", "propose", "write", "admin"]
 RIGHTS: tuple[Rights, ...] = get_args(Rights)
 
 _SECRET = re.compile(r"ew_([0-9a-f]{12})_[0-9a-f]{48}")
-_COLUMNS = "id, actor, scopes, rights, created_at, revoked_at"
-_CREATE = f"""
-INSERT INTO everwas.tokens
-VALUES (%(id)s, decode(%(digest)s, 'hex'), %(actor)s, %(scopes)s::text[], %(rights)s,
-        everwas.clock())
-RETURNING {_COLUMNS}
-"""
-_FIND = f"SELECT digest, {_COLUMNS} FROM everwas.tokens WHERE id = %(id)s AND revoked_at IS NULL"
-_HOLDERS = "SELECT id FROM everwas.tokens WHERE %(entry)s = ANY (scopes) AND revoked_at IS NULL"
-# A scope exists once it has a commit on main, or a second branch.
-_EXISTING = """
-SELECT name FROM everwas.scopes s
-WHERE name = ANY (%(names)s::text[])
-  AND EXISTS (SELECT FROM everwas.branches WHERE scope = s.scope AND (head > 0 OR branch > 0))
-"""
 _ONE_CHOICE = re.compile(r"\[\w\]")
-_REVOKE = f"""
-UPDATE everwas.tokens SET revoked_at = coalesce(revoked_at, everwas.clock()) WHERE id = %(id)s
-RETURNING {_COLUMNS}
-"""
 
 
 @dataclass(frozen=True)
 class Token:
-    """Each of the rights includes those before it. `secret` is known only when it is made."""
+    """The right to reach some scopes through a server, as one actor.
+
+    Attributes:
+        id: The token's public name, by which it is listed and revoked.
+        actor: The actor of every write that is made with the token.
+        scopes: Names of scopes, or patterns such as `customer/*`.
+        rights: `read`, `propose`, `write` or `admin`. Each includes those before it.
+        created_at: When the token was made.
+        revoked_at: When the token was revoked, if it has been.
+        secret: What a client sends. It is known only at the moment when the token is made.
+    """
 
     id: str
     actor: str
@@ -55,6 +46,9 @@ class Token:
 
 
 def create_token(session: Session, actor: object, scopes: object, rights: object) -> Token:
+    """Store a new token, and return it with its secret, which is not stored."""
+    from . import token_statements as sql
+
     if rights not in RIGHTS:
         raise InvalidInput(f"rights: {excerpt(rights)} is not one of {', '.join(RIGHTS)}")
     if not isinstance(scopes, list | tuple) or not scopes:
@@ -62,50 +56,67 @@ def create_token(session: Session, actor: object, scopes: object, rights: object
     name = secrets.token_hex(6)
     secret = f"ew_{name}_{secrets.token_hex(24)}"
     given = {
+        "id": name,
+        "digest": _digest(secret),
+        "rights": rights,
         "actor": check_name(actor, "actor"),
         "scopes": [check_name(s, "scopes") for s in scopes],
     }
-    [row] = session.rows(_CREATE, given | {"id": name, "digest": _digest(secret), "rights": rights})
+    [row] = session.execute(sql.INSERT_TOKEN, given)
     return Token(*row, secret=secret)
 
 
 def find_token(session: Session, secret: str) -> Token | None:
+    """Return the token that has this secret, unless there is none or it has been revoked."""
+    from . import token_statements as sql
+
     shaped = _SECRET.fullmatch(secret)
-    for digest, *row in session.rows(_FIND, {"id": shaped[1]}) if shaped else ():
+    for digest, *row in session.execute(sql.SELECT_TOKEN, {"id": shaped[1]}) if shaped else ():
         if hmac.compare_digest(digest, _digest(secret)):
             return Token(*row)
     return None
 
 
 def patterns_among(session: Session, entries: Iterable[str]) -> list[str]:
-    """Those of a token's entries that are patterns. Each of the others names one scope.
+    """Return those of a token's entries that are patterns. Each other entry names one scope.
 
     An entry is a name whenever a scope of exactly that name exists. `team[1]` is one even before
     that, since nobody who means `team1` puts brackets around a single choice.
     """
+    from . import token_statements as sql
+
     patterns = [entry for entry in entries if is_pattern(_ONE_CHOICE.sub("", entry))]
-    names = session.rows(_EXISTING, {"names": patterns}) if patterns else []
+    names = session.execute(sql.SELECT_EXISTING_SCOPES, {"names": patterns}) if patterns else []
     return [entry for entry in patterns if (entry,) not in names]
 
 
 def holders_of(session: Session, entry: str) -> set[str]:
-    """The ids of the tokens that have this entry and are not revoked."""
-    return {token for (token,) in session.rows(_HOLDERS, {"entry": entry})}
+    """Return the ids of the tokens that have this entry and are not revoked."""
+    from . import token_statements as sql
+
+    return {token for (token,) in session.execute(sql.SELECT_HOLDERS, {"entry": entry})}
 
 
 def list_tokens(session: Session) -> list[Token]:
-    tokens = (Token(*row) for row in session.rows(f"SELECT {_COLUMNS} FROM everwas.tokens"))
-    return sorted(tokens, key=lambda token: cast(datetime, token.created_at))
+    """Return every token, revoked ones too, oldest first."""
+    from . import token_statements as sql
+
+    return [Token(*row) for row in session.execute(sql.SELECT_ALL_TOKENS)]
 
 
 def any_tokens(session: Session) -> bool:
-    return session.value("SELECT EXISTS (SELECT FROM everwas.tokens)")
+    """Tell whether a token was ever made. A server then stays closed to those who have none."""
+    from . import token_statements as sql
+
+    return session.execute(sql.SELECT_ANY_TOKEN)[0][0]
 
 
 def revoke_token(session: Session, token: object) -> Token:
-    """By its id, or by its secret."""
+    """Revoke the token that has this id or secret, and return it."""
+    from . import token_statements as sql
+
     shaped = _SECRET.fullmatch(name := check_name(token, "token"))
-    for row in session.rows(_REVOKE, {"id": shaped[1] if shaped else name}):
+    for row in session.execute(sql.REVOKE_TOKEN, {"id": shaped[1] if shaped else name}):
         return Token(*row)
     raise NotFound("there is no such token")
 

@@ -8,7 +8,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ...ledger.db.connection import DriverConnection
 from ...ledger.db.pool import Database
-from ...ledger.errors import InvalidInput, Unavailable
+from ...ledger.errors import Unavailable
 from ...migrations import schema
 from .embedded.server import EmbeddedServer
 from .settings import Settings
@@ -31,7 +31,11 @@ class Target:
         self._settings = settings
         self.embedded: EmbeddedServer | None = None
         if settings.url is not None:
-            self._options = _parse(settings.url)
+            self._options = {
+                **_DEFAULTS,
+                **conninfo_to_dict(settings.url),
+                "client_encoding": "UTF8",
+            }
             where = [self._options.get(part) for part in ("host", "port")]
             self.name = (
                 f"{':'.join(map(str, filter(None, where)))}/{self._options.get('dbname', '')}"
@@ -47,7 +51,7 @@ class Target:
         """A URL that `psql` takes, less any password."""
         if self.embedded:
             return self.embedded.url
-        url = _plain_scheme(str(self._settings.url))
+        url = str(self._settings.url)
         given = conninfo_to_dict(url)
         shown = {name: value for name, value in given.items() if not _SECRET.search(name)}
         return url if shown == given else f"postgresql://?{urlencode(shown, quote_via=quote)}"
@@ -79,23 +83,3 @@ class Target:
             schema.upgrade(self.connect)
             return self.inspect(database, upgrade=False)
         return server
-
-
-def _plain_scheme(url: str) -> str:
-    """SQLAlchemy's URLs name a driver, which Postgres' own do not."""
-    return re.sub(r"^postgres(ql)?\+\w+://", "postgresql://", url.strip())
-
-
-def _parse(url: object) -> dict[str, object]:
-    # The driver's own message would repeat the URL, password and all.
-    problem = InvalidInput("the database URL is not like postgresql://user:password@host/database")
-    if not isinstance(url, str) or not url.strip():
-        raise problem
-    try:
-        options = conninfo_to_dict(_plain_scheme(url))
-    except (psycopg.Error, ValueError):
-        raise problem from None
-    # An "@" or "/" in a password pushes the rest of it into the host or port.
-    if "@" in str(options.get("host")) or not re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
-        raise InvalidInput("the database URL has a bad host or port; percent-encode its password")
-    return {**_DEFAULTS, **options, "client_encoding": "UTF8"}

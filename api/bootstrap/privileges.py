@@ -1,4 +1,4 @@
-"""What each role of docs/roles.md needs, and how much of that the current login has."""
+"""The privileges that each documented role needs, and which of them the current login lacks."""
 
 import json
 from dataclasses import dataclass

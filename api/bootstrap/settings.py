@@ -120,7 +120,7 @@ def _leases(value: Any) -> list[dict[str, Any]]:
 
 
 def _postgres_url(value: Any) -> str:
-    return _text(value) and check_postgres_url(value, "the database URL")
+    return check_postgres_url(_text(value), "the database URL")
 
 
 def _redis_url(value: Any) -> str:

@@ -40,7 +40,7 @@ def check_postgres_url(url: str, what: str) -> str:
         options = conninfo_to_dict(plain)
     except (psycopg.Error, ValueError):
         options = None
-    if options is None:
+    if options is None or not plain:
         raise InvalidInput(f"{what} is not like postgresql://user:password@host/database")
     if (
         re.match(r"postgres(ql)?://[^/]*/[^?]*@", plain)

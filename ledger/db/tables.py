@@ -41,6 +41,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY, BYTEA, ENUM, INT8RANGE, JSONB, TSTZMULTIRANGE
 
 metadata = MetaData(schema="everwas")
+clock = func.everwas.clock(type_=DateTime(timezone=True))  # The ledger's only clock.
 
 
 class HexBytes(TypeDecorator[str]):

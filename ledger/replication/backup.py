@@ -1,7 +1,8 @@
 """Backups: the whole ledger at one moment, as one file. docs/storage.md defines it.
 
 The log goes in as the lines that were hashed, and comes back the way a clone does. So only the
-few tables in `ROWS` tie a backup to the schema, and nothing ties it to a version of Postgres.
+few tables in `backup_rows.py` tie a backup to the schema, and nothing ties it to a version of
+Postgres.
 """
 
 import gzip
@@ -28,23 +29,13 @@ from ..format.hash_chain import Chain
 from ..format.records import CommitRecord, Record, Tombstone
 from ..integrity.verify import covered
 from ..store.heads import MAIN, BranchRef, Head, list_scopes
-from ..store.log import PAGE, commits_at, full_records
+from ..store.log import commits_at, full_records
 
 SUFFIX = ".everwas.gz"
 PARTIAL = ".everwas-partial"
 _MAGIC = b'{"backup":'
 
-# What stands beside the log, with the columns that a backup has.
-ROWS = {
-    "branches": "branch, name, parent, forked_at, ancestors, forks, created_by, created_at",
-    "tags": "name, branch, seq, hash, created_by, created_at",
-    "requests": "branch, key, seq, fingerprint",
-    "extractions": "branch, seq, state, model, attempts, error, retry_at, result",
-    "mirrors": "target",
-    "tokens": "id, digest, actor, scopes, rights, created_at, revoked_at",
-}
-_READ = "SELECT to_jsonb(t)::text FROM (SELECT {} FROM everwas.{} {}) t"
-_FORMAT_NEEDED = "SELECT coalesce(max(format), 1) FROM everwas.commits"
+_SELECT_FORMAT_NEEDED = "SELECT coalesce(max(format), 1) FROM everwas.commits"
 
 Progress = Callable[[str, int, int], object]
 
@@ -79,13 +70,17 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
         if path.is_dir():
             path /= f"{taken_at:%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
         with _new_file(path) as write:
-            write(_entry(backup=session.value(_FORMAT_NEEDED), taken_at=format_timestamp(taken_at)))
+            write(
+                _entry(
+                    backup=session.value(_SELECT_FORMAT_NEEDED), taken_at=format_timestamp(taken_at)
+                )
+            )
             for n, scope in enumerate(scopes):
                 if progress:
                     progress(scope.name, n, len(scopes))
                 heads[scope.name] = scope.hash
                 commits += _write_scope(session, scope.name, write, broken)
-            _write_rows(session, "tokens", "", {}, write)
+            _write_rows(session, "tokens", None, write)
             write(_entry(end=len(scopes)))
     done = Backup(path, taken_at, heads, commits, broken)
     if broken:
@@ -97,9 +92,9 @@ def _write_scope(
     session: Session, name: str, write: Callable[[str], object], broken: list[str]
 ) -> int:
     heads = covered(session, BranchRef(name))
-    main, here, commits = heads[MAIN], "WHERE scope = %(scope)s", 0
+    main, commits = heads[MAIN], 0
     write(_entry(scope=name, read_through=format_timestamp(main.read_through)))
-    _write_rows(session, "branches", here, main.params(), write)
+    _write_rows(session, "branches", main.scope, write)
     for branch, head in sorted(heads.items(), key=lambda pair: len(pair[1].ancestors)):
         write(_entry(chain=branch, head=head.seq, hash=head.hash))
 
@@ -123,18 +118,17 @@ def _write_scope(
     for key in sorted(gone.facts | gone.digests):
         write(line(Tombstone(key)))
     for table in ("tags", "requests", "extractions", "mirrors"):
-        _write_rows(session, table, here, main.params(), write)
+        _write_rows(session, table, main.scope, write)
     return commits
 
 
 def _write_rows(
-    session: Session, table: str, where: str, params: dict[str, Any], write: Callable[[str], object]
+    session: Session, table: str, scope: int | None, write: Callable[[str], object]
 ) -> None:
-    query = _READ.format(ROWS[table], table, where)
-    session.script(f"DECLARE {table} NO SCROLL CURSOR FOR {query}" % params)
-    while rows := session.rows(f"FETCH {PAGE} FROM {table}"):
-        write(_entry(table=table, rows=[json.loads(row) for (row,) in rows]))
-    session.script(f"CLOSE {table}")
+    from .backup_rows import read_rows
+
+    for rows in read_rows(session, table, scope):
+        write(_entry(table=table, rows=rows))
 
 
 def chain_from_fork(session: Session, head: Head) -> Chain:

@@ -8,7 +8,6 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
-from ..base.canonical_json import canonical
 from ..base.display import excerpt
 from ..base.times import parse_timestamp
 from ..base.validation import check_name
@@ -24,17 +23,13 @@ from ..store.branches import has_history
 from ..store.heads import BranchRef, Head, lock_head, read_head
 from ..store.leases import check_leases
 from ..store.log import commits_at
-from .backup import ROWS, Backup, Progress, chain_from_fork, is_backup
+from .backup import Backup, Progress, chain_from_fork, is_backup
 from .receive import receive
 
 _LONGEST_LINE = 2**29
 _ENTRIES = tuple(f'{{"{key}":' for key in ("scope", "chain", "erased", "table", "end"))
 _HASH = '{"hash":"'
 
-_INSERT = """
-INSERT INTO everwas.{table} ({own}{columns}) SELECT {scope}{columns}
-FROM jsonb_populate_recordset(NULL::everwas.{table}, %(rows)s::jsonb) ON CONFLICT DO NOTHING
-"""
 _AT_FORK = """
 UPDATE everwas.branches b
 SET head = forked_at, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)s,
@@ -108,6 +103,8 @@ def load_backup(
 def _load(
     session: Session, path: Path, lines: _Lines, only: str | None, progress: Progress | None
 ) -> Backup:
+    from .backup_rows import insert_rows
+
     header = lines.entry()
     if header["backup"] not in FORMATS:
         raise InvalidInput(newer_format("it", header["backup"]))
@@ -121,11 +118,11 @@ def _load(
             if progress and main:
                 progress(name, seen, 0)
         elif entry.get("table") == "tokens":
-            _insert(session, None, entry if only is None else entry | {"rows": []})
+            insert_rows(session, "tokens", None, entry["rows"] if only is None else [])
         elif main is None:
             continue
         elif "table" in entry:
-            _insert(session, main, entry)
+            insert_rows(session, entry["table"], main.scope, entry["rows"])
             for row in entry["rows"] if entry["table"] == "mirrors" else ():
                 notes.append(f"the workers will keep {excerpt(name)} mirrored to {row['target']}")
         elif "chain" in entry:
@@ -148,12 +145,6 @@ def _create(session: Session, name: str, entry: dict[str, Any]) -> Head:
         raise Conflict(f"scope {excerpt(name)} exists here, so nothing was loaded")
     session.rows(_READ_THROUGH, main.params(moment=parse_timestamp(entry["read_through"])))
     return main
-
-
-def _insert(session: Session, main: Head | None, entry: dict[str, Any]) -> None:
-    table, scope = entry["table"], ("scope, ", f"{main.scope:d}, ") if main else ("", "")
-    sql = _INSERT.format(table=table, columns=ROWS[table], own=scope[0], scope=scope[1])
-    session.rows(sql, {"rows": canonical(entry["rows"])})
 
 
 def _take_chain(session: Session, address: BranchRef, entry: dict[str, Any], lines: _Lines) -> int:

@@ -26,7 +26,9 @@ ROLES = ["auditor", "reader", "writer", "admin"]
 @contextmanager
 def roles(url, sql):
     """Roles belong to the whole server, so these have names of their own."""
-    [grants] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/roles.md").read_text(), re.S)
+    [grants] = re.findall(
+        r"```sql\n(.*?)```", (ROOT / "docs/operations/protecting.md").read_text(), re.S
+    )
     prefix = f"r{uuid.uuid4().hex}_"
     sql.execute(grants.replace("everwas_", prefix))
     for role in ROLES:
