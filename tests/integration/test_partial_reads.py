@@ -48,3 +48,31 @@ def test_a_page_that_git_cannot_read_is_not_taken_for_a_deleted_one(memory, tmp_
     with pytest.raises(InvalidInput, match=f"cannot read subjects/{page.name}"):
         memory.pull(folder)
     assert [fact.object for fact in memory.facts()] == ["Bern"]
+
+
+def edit_both_periods(memory, tmp_path, first, second):
+    """Export a fact that has two periods, and commit an addition to each of its lines."""
+    for city, day in (("Bern", 1), ("Rome", 5), ("Bern", 9)):
+        lives(memory, city, day)
+    folder = memory.export(tmp_path / "export").path
+    [page] = folder.glob("subjects/ana-*.md")
+    additions = iter([first, second])
+    lines = page.read_text().splitlines()
+    page.write_text("\n".join(f"{x} · {next(additions)}" if "Bern" in x else x for x in lines))
+    git(folder, "commit", "-am", "Add details")
+    return folder
+
+
+def test_changes_on_several_lines_of_one_fact_are_all_recorded(memory, tmp_path):
+    memory.pull(edit_both_periods(memory, tmp_path, "confidence 0.5", "type preference"))
+
+    [fact] = memory.facts()
+    assert (fact.object, fact.confidence, fact.type) == ("Bern", 0.5, "preference")
+
+
+def test_lines_of_one_fact_that_disagree_are_refused(memory, tmp_path):
+    folder = edit_both_periods(memory, tmp_path, "confidence 0.5", "confidence 0.9")
+
+    with pytest.raises(InvalidInput, match="another line gives this fact a different confidence"):
+        memory.pull(folder)
+    assert memory.head() == 3

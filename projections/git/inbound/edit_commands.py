@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -182,7 +182,7 @@ def _writes_for(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
         successor = versions.popitem()[1]
     target: dict[str, Any] = {"fact": claim}
     if successor:
-        line = successor[0]
+        line = _combined(successor, old)
         if line.statement != old.statement:
             if any(
                 getattr(old, part) and not getattr(line, part) for part in ("subject", "predicate")
@@ -219,9 +219,25 @@ def _writes_for(edit: _Edit) -> Iterator[tuple[Line, Op, dict[str, Any]]]:
     for span in without(wanted, edit.spans):
         yield line, "remember", target | _period_arguments(span) | {"exclusive": edit.exclusive}
     for others in versions.values():
+        line = _combined(others, old)
         for span in _wanted_spans(others, edit, removed_spans):
-            arguments = _claim_arguments(others[0]) | others[0].details | _period_arguments(span)
-            yield others[0], "remember", arguments | {"exclusive": edit.exclusive}
+            arguments = _claim_arguments(line) | line.details | _period_arguments(span)
+            yield line, "remember", arguments | {"exclusive": edit.exclusive}
+
+
+def _combined(lines: list[Line], old: Line) -> Line:
+    """Return the first of one fact's lines, with the text and details that any of them changes.
+
+    A fact has a line for each period, and a person may make a change on any of them.
+    """
+    was = {"text": old.text} | old.details
+    changes: dict[str, Any] = {}
+    for line in lines:
+        for name, value in ({"text": line.text} | line.details).items():
+            if value not in (None, was.get(name)) and changes.setdefault(name, value) != value:
+                raise InvalidInput(f"{line.where}: another line gives this fact a different {name}")
+    first, text = lines[0], changes.pop("text", lines[0].text)
+    return replace(first, text=text, details=first.details | changes)
 
 
 def _wanted_spans(lines: list[Line], edit: _Edit, removed_spans: Spans) -> Spans:
