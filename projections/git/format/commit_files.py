@@ -4,7 +4,7 @@ A commit is processed in batches of records, so memory use does not grow with it
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -71,7 +71,9 @@ class ExportedCommit:
         return {f"{stem}.commit": self._hashed, f"{stem}.content": self._content}
 
 
-def export_commits(records: Iterable[Record], pages: Pages) -> Iterator[ExportedCommit]:
+def export_commits(
+    records: Iterable[Record], pages: Pages
+) -> Generator[ExportedCommit, None, None]:
     """Group `records` into commits, and yield each commit once it has been applied to `pages`.
 
     A commit's files are valid only until the next commit is requested.

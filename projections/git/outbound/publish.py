@@ -5,6 +5,7 @@ No ref is moved here. The caller gets the moves, and applies them to a working t
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -266,39 +267,51 @@ class Publisher:
         start, end = (0, self._seq) if is_exported_branch else (head.forked_at, head.seq)
         for child in forks[head.branch, 0]:
             self._publish_branch(commits, child, pages.fork(), None, forks)
-        for exported_commit in export_commits(full_records(self._session, head, start, end), pages):
-            commit, changed = exported_commit.record, exported_commit.changed
-            raises_format = commit.format > highest_format
-            highest_format = max(highest_format, commit.format)
-            if commit.hash not in self._git_ids:
-                files: dict[str, Content] = {}
-                fixed = fixed_files(self._shown_as, self._erasures, highest_format)
-                # The ledger has recorded people's edits, so its own rendering replaces them.
-                if is_exported_branch and self.edited:
-                    files = {**dict.fromkeys(self.edited), **fixed}
-                    changed |= {*self.edited} & {*pages.paths()}
-                    self.edited = []
-                files |= fixed if raises_format else {}
-                files |= {
-                    path: pages.text(path) for path in sorted(changed)
-                } | exported_commit.files()
-                if is_exported_branch:
-                    self.on_new_files(list(files))
-                made = GitCommit(
-                    commit.actor, commit.recorded_at, commit_message(exported_commit.summary), files
-                )
-                parent = self._git_ids[commit.hash] = commits.commit(
-                    made, [parent] if parent else []
-                )
-                self._added += 1
-            elif is_exported_branch:
-                self.on_existing_commit(exported_commit, pages)
-            else:
-                parent = self._git_ids[commit.hash]
-            for child in forks[head.branch, commit.seq]:
-                self._publish_branch(
-                    commits, child, pages.fork(), self._git_ids[commit.hash], forks, highest_format
-                )
+        records = full_records(self._session, head, start, end)
+        # A Ctrl-C kills Git first, so a write here fails and abandons the generator. If its cleanup
+        # were left to the garbage collector, the KeyboardInterrupt would be lost there.
+        with closing(export_commits(records, pages)) as exported_commits:
+            for exported_commit in exported_commits:
+                commit, changed = exported_commit.record, exported_commit.changed
+                raises_format = commit.format > highest_format
+                highest_format = max(highest_format, commit.format)
+                if commit.hash not in self._git_ids:
+                    files: dict[str, Content] = {}
+                    fixed = fixed_files(self._shown_as, self._erasures, highest_format)
+                    # The ledger has recorded people's edits, so its own rendering replaces them.
+                    if is_exported_branch and self.edited:
+                        files = {**dict.fromkeys(self.edited), **fixed}
+                        changed |= {*self.edited} & {*pages.paths()}
+                        self.edited = []
+                    files |= fixed if raises_format else {}
+                    files |= {
+                        path: pages.text(path) for path in sorted(changed)
+                    } | exported_commit.files()
+                    if is_exported_branch:
+                        self.on_new_files(list(files))
+                    made = GitCommit(
+                        commit.actor,
+                        commit.recorded_at,
+                        commit_message(exported_commit.summary),
+                        files,
+                    )
+                    parent = self._git_ids[commit.hash] = commits.commit(
+                        made, [parent] if parent else []
+                    )
+                    self._added += 1
+                elif is_exported_branch:
+                    self.on_existing_commit(exported_commit, pages)
+                else:
+                    parent = self._git_ids[commit.hash]
+                for child in forks[head.branch, commit.seq]:
+                    self._publish_branch(
+                        commits,
+                        child,
+                        pages.fork(),
+                        self._git_ids[commit.hash],
+                        forks,
+                        highest_format,
+                    )
         return parent or ""
 
     def _commit_register(
