@@ -16,14 +16,16 @@ from ..ledger.errors import Unavailable
 OLDEST_POSTGRES = 15
 OLDEST_PGVECTOR = (0, 8)
 
-_SERVER = """
+_SELECT_SERVER = """
 SELECT current_setting('server_version_num')::integer, current_setting('server_encoding'),
        current_setting('fsync') = 'on',
        (SELECT extversion FROM pg_extension WHERE extname = 'vector'),
        to_regclass('everwas.alembic_version') IS NOT NULL
 """
-_PGVECTOR_ON_OFFER = "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'"
-_UNGUARDED = """
+_SELECT_PGVECTOR_ON_OFFER = (
+    "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'"
+)
+_SELECT_UNGUARDED_TABLES = """
 SELECT name
 FROM unnest(ARRAY['commits', 'writes', 'events', 'tags', 'claims', 'contents', 'erased']) name
 WHERE 2 > (
@@ -35,6 +37,8 @@ _MIGRATION_LOCK = int.from_bytes(b"everwas")
 
 @dataclass(frozen=True)
 class Server:
+    """What was found on a server. Each `*_problem` says what is wrong, or is None."""
+
     postgres: tuple[int, int]
     encoding: str
     fsync: bool
@@ -43,12 +47,13 @@ class Server:
 
     @classmethod
     def inspect(cls, session: Session) -> "Server":
-        [(version, encoding, fsync, pgvector, migrated)] = session.rows(_SERVER)
+        """Ask the server for its versions and settings, and for the schema's revision."""
+        [(version, encoding, fsync, pgvector, migrated)] = session.rows(_SELECT_SERVER)
         return cls(
             postgres=divmod(version, 10_000),
             encoding=encoding,
             fsync=fsync,
-            pgvector=pgvector or session.value(_PGVECTOR_ON_OFFER),
+            pgvector=pgvector or session.value(_SELECT_PGVECTOR_ON_OFFER),
             revision=session.value("SELECT version_num FROM everwas.alembic_version")
             if migrated
             else None,
@@ -91,15 +96,15 @@ class Server:
         return None
 
     def require(self, *, upgrading: bool = False) -> None:
-        """Raise `Unavailable` with all that is missing."""
+        """Raise `Unavailable` with every problem, but for an old schema if `upgrading`."""
         schema = None if upgrading and self.behind else self.schema_problem
         if problems := [p for p in (self.postgres_problem, self.pgvector_problem, schema) if p]:
             raise Unavailable("; and ".join(problems))
 
 
 def unguarded_tables(session: Session) -> list[str]:
-    """The immutable tables whose trigger has been dropped or disabled."""
-    return [table for (table,) in session.rows(_UNGUARDED)]
+    """Return the immutable tables whose trigger has been dropped or disabled."""
+    return [table for (table,) in session.rows(_SELECT_UNGUARDED_TABLES)]
 
 
 def upgrade(connect: Callable[[], psycopg.Connection[Any]]) -> None:

@@ -60,13 +60,14 @@ class Actors:
         }
 
     def send(self, scope: int, name: str) -> bool:
-        """Return whether the broker took the message."""
+        """Send a job's wake-up, and return whether the broker took the message."""
         with suppress(*_UNSENT):
             self._actors[name].send(scope)
             return True
         return False
 
     def work(self, scope: int, name: str) -> None:
+        """Do one slice of a job, and queue the job again if more is left."""
         if self._stop.is_set():
             return
         try:
@@ -88,7 +89,7 @@ class Actors:
         return any(worker.work_queue.qsize() > 0 for worker in self._workers)
 
     def start(self, threads: int) -> None:
-        """Each queue has its own threads, so a slow model holds up nothing but vectors."""
+        """Start the threads. Each queue has its own, so a slow model holds up no other queue."""
         for actor in self._actors.values():
             worker = dramatiq.Worker(actor.broker, worker_threads=threads, worker_timeout=100)
             worker.start()

@@ -22,15 +22,18 @@ log = logging.getLogger("everwas")
 
 @dataclass(frozen=True)
 class Schedule:
+    """A backup into `folder` after each period of `every`, of which the newest `kept` stay."""
+
     folder: Path
     every: timedelta
     kept: int
 
     def files(self) -> list[Path]:
-        """Oldest first. Files under other names are never touched."""
+        """Return the scheduled backups, oldest first. Files with other names are left out."""
         return sorted(p for p in self.folder.glob(f"*{SUFFIX}") if _NAME.fullmatch(p.name))
 
     def last(self) -> datetime | None:
+        """Return when the newest scheduled backup was taken, if there is one."""
         names = (file.name.removesuffix(SUFFIX) for file in self.files()[-1:])
         times = (datetime.strptime(name, "%Y%m%dT%H%M%S.%fZ").replace(tzinfo=UTC) for name in names)
         return next(times, None)
@@ -57,7 +60,7 @@ class Schedule:
                 shutil.rmtree(left_by_a_crash)
             try:
                 log.info("Took the backup %s", take_backup(database, self.folder).path)
-            except Unfinished as error:  # The earlier ones may be the last that are sound.
+            except Unfinished as error:  # Keep the earlier backups, which may be sound.
                 error.report.path.replace(self.folder / f"broken{SUFFIX}")
                 raise
             for old in self.files()[: -self.kept]:

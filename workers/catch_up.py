@@ -27,14 +27,17 @@ log = logging.getLogger("everwas")
 def catch_up(
     database: Database, registry: Registry, scopes: list[str] | None, report: Report | None
 ) -> None:
-    """Return once these scopes are current, stopped jobs too, or as current as with no model."""
+    """Bring the projections of these scopes up to date, even those whose jobs have stopped.
+
+    If the embedding model cannot be loaded, the vectors are left behind with a warning.
+    """
     _catch_up_projections(database, registry, _behind(database, registry, scopes), report)
 
 
 def catch_up_all(
     extractor: Extractor, registry: Registry, scopes: list[str] | None, report: Report | None
 ) -> None:
-    """The same, with extractions before it and mirrors after it."""
+    """Run the waiting extractions, then do as `catch_up` does, and then update the mirrors."""
     database = extractor.database
     lags = _behind(database, registry, scopes)
     waiting = [BranchRef(lag.scope, lag.branch) for lag in lags if lag.projection == EXTRACTION]
@@ -81,6 +84,7 @@ def _catch_up_extractions(extractor: Extractor, addresses: list[BranchRef], most
 
 
 def update_mirror_now(database: Database, scope: str) -> list[str]:
+    """Update a scope's mirror, after waiting for any worker that is at it, and return notes."""
     with database.session() as session:
         head = read_head(session, BranchRef(scope))
     while True:
@@ -97,9 +101,9 @@ def _catch_up(database: Database, projection: Projection, lag: Lag, report: Repo
     with database.session(autocommit=True, pool="models") as session:
         head = read_head(session, BranchRef(lag.scope, lag.branch))
         goal = projection.goal(session, head)
-        # Only a model's work is worth taking turns for. The others wait on their build's lock.
-        turns = _in_turn(database, session, head, projection, goal, progress)
-        with turns if projection.needs else nullcontext():
+        # The job's lock saves calling a model twice. Other work waits on its build's lock.
+        locked = _after_worker(database, session, head, projection, goal, progress)
+        with locked if projection.needs else nullcontext():
             build = projection.catch_up(session, head, goal, progress)
         if build.refused:
             log.warning("In scope %s, %s", excerpt(lag.scope), refusal_note(build.refused_facts))
@@ -108,7 +112,7 @@ def _catch_up(database: Database, projection: Projection, lag: Lag, report: Repo
 
 
 @contextmanager
-def _in_turn(
+def _after_worker(
     database: Database,
     session: Session,
     head: Head,
@@ -116,11 +120,11 @@ def _in_turn(
     goal: int,
     progress: Progress | None,
 ) -> Iterator[None]:
-    """A worker that has the turn is left to it for as long as it gets anywhere."""
+    """Take the job's lock, but leave the job to a worker for as long as that makes progress."""
     seen, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
     while True:
         with job_lock(database, head.scope, projection.name) as taken:
-            # With steady writes, its turn may never end.
+            # With steady writes the worker may never let go, so the wait also ends at the goal.
             if taken or seen > goal or time.monotonic() > deadline:
                 yield
                 return
@@ -134,4 +138,5 @@ def _in_turn(
 
 
 def progress_of(report: Report | None, scope: str, projection: Projection) -> Progress | None:
+    """Adapt a `Report` to the progress callback of one projection of one scope."""
     return report and (lambda done, total: report(scope, projection.name, done, total))

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-# Its fork hook must be older than ours, and so run after it: it blocks the import that ours awaits.
+# Import filelock first. Before-fork hooks run in reverse order, and if filelock's ran before ours,
+# it would block the import that ours waits for, and the fork would deadlock.
 import filelock  # noqa: F401
 
 _loading = threading.RLock()
@@ -25,6 +26,7 @@ def _make_forks_wait() -> None:
 
 @contextmanager
 def no_fork() -> Iterator[None]:
+    """Make a `fork` on any other thread wait until the block has ended."""
     _make_forks_wait()
     with _loading:
         yield

@@ -1,4 +1,7 @@
-"""A job's lock, which dies with its holder. It only saves doing the work twice."""
+"""Advisory locks on jobs, which Postgres releases if their holder dies.
+
+They only save doing the work twice. A job must be correct without its lock.
+"""
 
 import zlib
 from collections.abc import Iterator
@@ -7,8 +10,8 @@ from contextlib import contextmanager
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 
-_TAKE = "SELECT pg_try_advisory_xact_lock(%(kind)s::integer, %(scope)s::integer)"
-_TAKEN = """
+_TRY_LOCK = "SELECT pg_try_advisory_xact_lock(%(kind)s::integer, %(scope)s::integer)"
+_SELECT_IS_LOCKED = """
 SELECT EXISTS (
     SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
       AND classid = %(kind)s::integer::oid AND objid = %(scope)s::integer::oid
@@ -18,14 +21,16 @@ SELECT EXISTS (
 
 @contextmanager
 def job_lock(database: Database, scope: int, name: str) -> Iterator[bool]:
+    """Try to hold a job's lock for the block, without waiting, and give whether it was free."""
     with database.session(pool="overflow") as session:
-        taken = session.value(_TAKE, _key(scope, name))
+        taken = session.value(_TRY_LOCK, _key(scope, name))
         session.set_idle_timeout("30min")
         yield taken
 
 
 def is_taken(session: Session, scope: int, name: str) -> bool:
-    return session.value(_TAKEN, _key(scope, name))
+    """Tell whether any process holds the job's lock."""
+    return session.value(_SELECT_IS_LOCKED, _key(scope, name))
 
 
 def _key(scope: int, name: str) -> dict[str, int]:

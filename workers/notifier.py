@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _TICK_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
-# Actors in this process share its interpreter, so they sit out a burst of writes, if it ends.
+# Actors in this process would slow its writes, so they wait for a burst to end, up to a limit.
 _BURST_WRITES_A_TICK = 10
 _BURST_SECONDS = 120.0
 
@@ -26,7 +26,7 @@ log = logging.getLogger("everwas")
 
 
 class Notifier:
-    """With a Redis URL it sends wake-ups there. Without one, it runs the actors in this process."""
+    """Sends wake-ups to Redis, or runs the actors in this process if there is no Redis URL."""
 
     def __init__(self, extractor: Extractor, registry: Registry, redis_url: str | None) -> None:
         self._extractor = extractor
@@ -36,6 +36,7 @@ class Notifier:
         self._reset()
 
     def wake(self, scope: str, *, wrote: bool = True) -> None:
+        """Note that `scope` may have work, and return at once. `wrote` counts towards a burst."""
         if self._pid != os.getpid():
             self._reset()
         with self._guard:
@@ -99,7 +100,7 @@ class Notifier:
         for lag, scope, resting in left:
             if not resting and not actors.send(scope, lag.projection):
                 return  # The workers' sweep will find it.
-        if not self._redis_url:  # This is the only sweep there is.
+        if not self._redis_url:  # No worker sweeps, so these scopes are looked at again here.
             with self._guard:
                 self._scopes.update(lag.scope for lag, _, _ in left)
 

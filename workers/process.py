@@ -27,7 +27,7 @@ def serve(
     threads: int,
     stop: threading.Event,
 ) -> None:
-    """Work until `stop` is set."""
+    """Run the actors, and sweep for work that is left, until `stop` is set."""
     database, actors = extractor.database, Actors(extractor, registry, redis_url, stop)
     actors.start(threads)
     watch, swept, tidied = Watch(registry), -_BUSY_SWEEP_SECONDS, -_TIDY_SECONDS
@@ -55,6 +55,7 @@ def serve(
 
 
 def _hand_out(left: list[tuple[Lag, int, bool]], actors: Actors, stop: threading.Event) -> None:
+    """Send each job that is due to its actor, or do it here if Redis is out of reach."""
     reachable = True
     for lag, scope, resting in left:
         if not resting and not stop.is_set():

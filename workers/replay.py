@@ -18,7 +18,15 @@ from .jobs import succeeded
 
 @dataclass
 class Replayed:
-    """`indexed` has, for each projection, its events (state), texts (keywords) or vectors."""
+    """What a replay did.
+
+    Attributes:
+        scopes: How many scopes were replayed.
+        commits: How many commits those have.
+        indexed: For each projection, its number of events (state), texts (keywords) or vectors.
+        resumed: Whether this finished an earlier replay that had been cut short.
+        notes: What was left out, and why.
+    """
 
     scopes: int = 0
     commits: int = 0
@@ -91,7 +99,7 @@ def replay(
 
 
 def _not_kept(session: Session, kept: dict[BranchRef, Head]) -> Iterator[Head]:
-    """The other branches of these scopes. A read of one builds what it needs."""
+    """Yield the other branches of these scopes, whose projections are built only for a read."""
     for scope, head in {address.scope: head for address, head in kept.items()}.items():
         for branch in list_branches(session, head):
             if (address := BranchRef(scope, branch.name)) not in kept:

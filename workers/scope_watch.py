@@ -10,11 +10,13 @@ from ..projections.registry import Lag, Registry
 
 _GROUP = 64
 
-# It stays the same for as long as no transaction on the server writes anything.
-_SNAPSHOT = "SELECT pg_current_snapshot()::text"
-# Each writer that takes a scope's lock adds one to its `turn`.
-_TURNS = f"SELECT scope / {_GROUP}, sum(turn + 1)::bigint FROM everwas.scopes GROUP BY 1"
-_NAMES = f"""
+# The snapshot stays the same for as long as no transaction on the server writes anything.
+_SELECT_SNAPSHOT = "SELECT pg_current_snapshot()::text"
+# Each writer that takes a scope's lock adds one to the column `turn`, so a group's sum changes.
+_SELECT_GROUP_VERSIONS = (
+    f"SELECT scope / {_GROUP}, sum(turn + 1)::bigint FROM everwas.scopes GROUP BY 1"
+)
+_SELECT_NAMES_IN_GROUPS = f"""
 SELECT s.name FROM unnest(%(groups)s::integer[]) g, LATERAL (
     SELECT name FROM everwas.scopes
     WHERE scope >= g * {_GROUP} AND scope < (g + 1) * {_GROUP} OFFSET 0) s
@@ -32,28 +34,33 @@ class Watch:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._snapshot: str | None = None
-        self._turns: dict[int, int] = {}
+        self._versions: dict[int, int] = {}
         self._unfinished: set[str] = set()
         self._round = deque[int]()
         self._round_is_due = False
 
     def work_left(self, session: Session) -> list[tuple[Lag, int, bool]]:
-        """As `Catalog.work_left`. If this raises, the next call looks at the same scopes again."""
-        snapshot, turns, groups = session.value(_SNAPSHOT), self._turns, set[int]()
+        """Return what `Registry.work_left` does, for the scopes that may have work.
+
+        If this raises, the next call looks at the same scopes again.
+        """
+        snapshot, versions, groups = session.value(_SELECT_SNAPSHOT), self._versions, set[int]()
         if snapshot != self._snapshot:
             session.lift_time_limits()
-            turns = dict(session.rows(_TURNS))
-            groups.update(group for group, _ in turns.items() - self._turns.items())
+            versions = dict(session.rows(_SELECT_GROUP_VERSIONS))
+            groups.update(group for group, _ in versions.items() - self._versions.items())
             self._round_is_due = self._snapshot is not None
         if self._round_is_due and not self._round:
-            self._round, self._round_is_due = deque(turns), False
+            self._round, self._round_is_due = deque(versions), False
         groups.update([self._round[0]] if self._round else [])
         names = self._unfinished.copy()
         if groups:
-            names.update(name for (name,) in session.rows(_NAMES, {"groups": list(groups)}))
+            names.update(
+                name for (name,) in session.rows(_SELECT_NAMES_IN_GROUPS, {"groups": list(groups)})
+            )
         left = self._registry.work_left(session, list(names)) if names else []
 
-        self._snapshot, self._turns = snapshot, turns
+        self._snapshot, self._versions = snapshot, versions
         self._unfinished = {lag.scope for lag, _, _ in left}
         if self._round:
             self._round.popleft()

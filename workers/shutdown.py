@@ -7,7 +7,7 @@ only wait.
 
 import atexit
 
-# The model's libraries import this, which fails once the main thread has ended.
+# The model's libraries import this module, and that would fail once the main thread has ended.
 import concurrent.futures.thread  # noqa: F401
 import os
 import threading

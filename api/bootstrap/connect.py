@@ -13,7 +13,7 @@ from ...migrations import schema
 from .embedded.server import EmbeddedServer
 from .settings import Settings
 
-# A server that vanishes without a word is given up after a minute. The system would wait for hours.
+# These give up on a server that has gone silent after a minute. The system would wait for hours.
 _DEFAULTS = {
     "connect_timeout": 10,
     "keepalives_idle": 30,
@@ -25,7 +25,7 @@ _SECRET = re.compile("password|secret|scram")
 
 
 class Target:
-    """The server that the settings lead to. Making one touches nothing."""
+    """The server that the settings lead to. Making a `Target` opens no connection."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -48,7 +48,7 @@ class Target:
 
     @property
     def url(self) -> str:
-        """A URL that `psql` takes, less any password."""
+        """A URL that `psql` takes, without any password."""
         if self.embedded:
             return self.embedded.url
         url = str(self._settings.url)
@@ -62,6 +62,7 @@ class Target:
         return not self.embedded and any(map(_SECRET.search, self._options))
 
     def connect(self) -> DriverConnection:
+        """Open a connection, or raise `Unavailable` with the reason."""
         try:
             if self.embedded:
                 return self.embedded.connect()
@@ -71,11 +72,15 @@ class Target:
             raise Unavailable(f"cannot connect to Postgres ({self.name}): {reason}") from error
 
     def database(self) -> Database:
+        """Return a new source of sessions on this server. It connects on first use."""
         settings = self._settings
         return Database(self.name, self.connect, settings.lock_timeout, settings.idle_timeout)
 
     def inspect(self, database: Database, *, upgrade: bool | None = None) -> schema.Server:
-        """Look at the server, after upgrading it if asked to, or by default if it is embedded."""
+        """Return what the server offers, after migrating an old schema if `upgrade` is true.
+
+        By default only the embedded server is migrated.
+        """
         with database.session() as session:
             server = schema.Server.inspect(session)
         if server.behind and (self.embedded is not None if upgrade is None else upgrade):

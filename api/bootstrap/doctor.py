@@ -1,4 +1,4 @@
-"""Is everything in place? Each check says what it found, and what to do if that is not enough."""
+"""The checks of `everwas doctor`. Each says what it found, and what to do about a problem."""
 
 import shutil
 from collections import Counter
@@ -22,19 +22,22 @@ from .privileges import Login
 from .runtime import Runtime
 from .settings import Settings
 
-_READ_ONLY = "SELECT current_setting('transaction_read_only') = 'on'"
+_SELECT_IS_READ_ONLY = "SELECT current_setting('transaction_read_only') = 'on'"
 _USE_PGVECTOR = "SELECT '[1]'::vector::halfvec <#> '[1]'::halfvec"
 _GRANTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one check."""
+
     name: str
     status: Literal["ok", "note", "failed"]
     detail: str
 
 
 def examine(settings: Settings) -> list[Check]:
+    """Check the installation, the server, the login and the background work."""
     checks = [Check("everwas", "ok", f"{version('everwas')}, on Python {python_version()}")]
     if shutil.which("git"):
         checks.append(Check("git", "ok", "installed"))
@@ -81,7 +84,7 @@ def _guards(session: Session) -> Check:
 
 
 def _login(session: Session) -> Check:
-    """Whether the login has all that its role needs, can use pgvector, and may write at all."""
+    """Check that the login has all that its role needs, can use pgvector, and may write."""
     login = Login.inspect(session)
     if login.lacks:
         more = len(login.lacks) - _GRANTS_SHOWN
@@ -94,7 +97,7 @@ def _login(session: Session) -> Check:
         except Unavailable as error:
             session.rollback()
             return Check("login", "failed", f"{login.name} cannot use pgvector: {error}")
-    if session.value(_READ_ONLY):
+    if session.value(_SELECT_IS_READ_ONLY):
         said = f"{login.name} gets read-only transactions, as on a standby; even `facts` writes"
         return Check("login", "note" if login.role == "auditor" else "failed", said)
     return Check("login", "ok", f"{login.name} has all that everwas_{login.role} needs")

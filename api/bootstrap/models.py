@@ -20,7 +20,10 @@ _OPENAI_URL = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", re.
 
 
 class Models:
-    """The first of `embedders` is the current one, and any others made the indexes before it."""
+    """The chat model, embedders and rerankers that the settings name.
+
+    The first of `embedders` is the current one. Any others are those of earlier indexes.
+    """
 
     def __init__(self, settings: Settings, embedders: Sequence[Embedder | str]) -> None:
         self._folder = settings.cache / "models"
@@ -35,7 +38,10 @@ class Models:
         self.default_reranker = self.reranker(settings.reranker or "none")
 
     def earlier(self, name: str) -> Embedder | None:
-        """The model of an older index. A query never goes to a server that only the index names."""
+        """Return the embedder of an older index, or None if it is not available.
+
+        A query is never sent to a server that only the index names, and the settings do not.
+        """
         if name in self._given:
             return self._given[name]
         if name.startswith("local:"):
@@ -46,6 +52,7 @@ class Models:
         return None
 
     def reranker(self, given: Reranker | str) -> Reranker | None:
+        """Return the reranker that `given` names or is, or None for "none"."""
         if callable(given):
             return given
         match str(given).partition(":"):
@@ -80,12 +87,15 @@ class Models:
 
 
 def chat_service(settings: Settings) -> Service:
-    """The OpenAI-compatible server for extraction and `chat:` rerankers."""
+    """Return the OpenAI-compatible server for extraction and `chat:` rerankers."""
     return _service(settings, settings.openai_url, settings.openai_key, "EVERWAS_OPENAI_KEY")
 
 
 def embedding_service(settings: Settings) -> Service:
-    """The server for `openai:` embedders. It shares the chat server's key only on the same host."""
+    """Return the server for `openai:` embedders.
+
+    With no key of its own, it gets the chat server's key only if it is on the same host.
+    """
     url, key = settings.embedder_url or settings.openai_url, settings.embedder_key
     if key is None and urlsplit(url)[:2] == urlsplit(settings.openai_url)[:2]:
         return _service(settings, url, settings.openai_key, "EVERWAS_OPENAI_KEY")
@@ -93,7 +103,7 @@ def embedding_service(settings: Settings) -> Service:
 
 
 def _service(settings: Settings, url: str, key: str | None, key_setting: str) -> Service:
-    """With no key of its own, a server gets `OPENAI_API_KEY` if it is OpenAI's."""
+    """Make a `Service`. With no key, it gets `OPENAI_API_KEY` only if the server is OpenAI's."""
     # Beside another provider's OPENAI_BASE_URL, the variable holds that provider's key.
     meant_for = os.environ.get("OPENAI_BASE_URL") or url
     if not key and _OPENAI_URL.match(url) and _OPENAI_URL.match(meant_for):

@@ -24,6 +24,7 @@ def _each(actions: str, objects: str, column: str | None = None) -> list[Privile
     return [Privilege(action, on, column) for on in objects.split() for action in actions.split()]
 
 
+# docs/operations/protecting.md gives the SQL that creates these roles.
 # Each role also has all that those before it have, and the first may select from every table.
 # A login that has the first privilege in a role's list is taken to be meant for that role.
 ROLES = {
@@ -52,11 +53,11 @@ ROLES = {
 }
 
 # A large scope's own table of vectors comes and goes, and takes its grants from `vectors`.
-_TABLES = """
+_SELECT_TABLES = """
 SELECT relname::text FROM pg_class
 WHERE relnamespace = 'everwas'::regnamespace AND relkind = 'r' AND relname !~ '^vectors_of_'
 """
-_LACKING = """
+_SELECT_LACKING = """
 SELECT action, name, col FROM (
     SELECT p ->> 0, p ->> 1, p ->> 2 FROM jsonb_array_elements(%(wanted)s::jsonb) p
 ) wanted (action, name, col)
@@ -67,7 +68,7 @@ WHERE NOT CASE
     ELSE has_column_privilege('everwas.' || quote_ident(name), col, action)
 END
 """
-_PGVECTOR_OUT_OF_REACH = """
+_SELECT_PGVECTOR_SCHEMA_IF_CLOSED = """
 SELECT extnamespace::regnamespace::text FROM pg_extension
 WHERE extname = 'vector' AND NOT has_schema_privilege(extnamespace, 'USAGE')
 """
@@ -75,7 +76,7 @@ WHERE extname = 'vector' AND NOT has_schema_privilege(extnamespace, 'USAGE')
 
 @dataclass(frozen=True)
 class Login:
-    """`role` is the one that the login seems meant for, and `lacks` the grants that it misses."""
+    """A database login, the `role` that it seems meant for, and the grants that it `lacks`."""
 
     name: str
     role: str
@@ -83,9 +84,10 @@ class Login:
 
     @classmethod
     def inspect(cls, session: Session) -> "Login":
-        needed = [Privilege("SELECT", table) for (table,) in session.rows(_TABLES)]
+        """Compare the privileges of the session's login with those of the roles."""
+        needed = [Privilege("SELECT", table) for (table,) in session.rows(_SELECT_TABLES)]
         wanted = json.dumps(sum(ROLES.values(), needed))
-        lacking = {Privilege(*row) for row in session.rows(_LACKING, {"wanted": wanted})}
+        lacking = {Privilege(*row) for row in session.rows(_SELECT_LACKING, {"wanted": wanted})}
         meant = [role for role, privileges in ROLES.items() if privileges[0] not in lacking]
         role = meant[-1] if meant else "auditor"
         for each, privileges in ROLES.items():
@@ -93,6 +95,6 @@ class Login:
             if each == role:
                 break
         lacks = [str(privilege) for privilege in dict.fromkeys(needed) if privilege in lacking]
-        if role != "auditor" and (schema := session.value(_PGVECTOR_OUT_OF_REACH)):
+        if role != "auditor" and (schema := session.value(_SELECT_PGVECTOR_SCHEMA_IF_CLOSED)):
             lacks.insert(0, f"USAGE ON SCHEMA {schema}")
         return cls(session.value("SELECT quote_ident(current_user)"), role, lacks)

@@ -21,7 +21,10 @@ from .settings import Settings
 
 
 class Runtime:
-    """Making one touches neither the database nor a model."""
+    """The database, models, projections and workers of one `Ledger`.
+
+    Making a `Runtime` touches neither the database nor a model.
+    """
 
     def __init__(self, settings: Settings, embedders: Sequence[Embedder | str] = ()) -> None:
         self.settings = settings
@@ -47,7 +50,7 @@ class Runtime:
         self._notifier = Notifier(self.extractor, self.registry, settings.redis_url)
 
     def checked(self) -> Self:
-        """Itself, once the server is known to be fit."""
+        """Return this runtime, or close it and raise if the server or its schema is unfit."""
         try:
             self.target.inspect(self.database).require()
         except BaseException:
@@ -56,14 +59,16 @@ class Runtime:
         return self
 
     def loader(self, store: Store, scope: str | None, actor: str | None, **options: Any) -> Loader:
-        """What imports `store` into this ledger."""
+        """Return a loader that imports `store` into this ledger."""
         shared = self.database, self.calendar, self.types, self.extractor.model
         return Loader(*shared, store, scope, actor, **options)
 
     def wake(self, scope: str, *, wrote: bool = True) -> None:
+        """Tell the workers, if there are any, that `scope` may have work for them."""
         if self.settings.redis_url or self.settings.workers:
             self._notifier.wake(scope, wrote=wrote)
 
     def close(self) -> None:
+        """Stop the background work, and close the connections."""
         self._notifier.close()
         self.database.close()

@@ -144,12 +144,15 @@ def _key(value: Any) -> str:
 
 
 def _setting(read: Callable[[Any], Any], default: Any = None, *, secret: bool = False) -> Any:
+    """Declare a field that `read` checks and converts. A `secret` is left out of `repr`."""
     make = default if callable(default) else lambda: default
     return field(default_factory=make, repr=not secret, metadata={"read": read})
 
 
 @dataclass(frozen=True)
 class Settings:
+    """Every setting. The field `lock_timeout` is read from `EVERWAS_LOCK_TIMEOUT`, and so on."""
+
     url: str | None = _setting(_postgres_url, secret=True)
     embedded: bool = _setting(_flag, True)
     home: Path = _setting(_folder, lambda: _folder(_default_home()))
@@ -186,7 +189,10 @@ class Settings:
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
-        """The environment, with those `overrides` that are not None on top."""
+        """Read the environment, with those `overrides` that are not None in its place.
+
+        Raises `InvalidInput`, naming the setting, for a bad value.
+        """
         values: dict[str, Any] = {}
         environment = {name.upper(): value for name, value in sorted(os.environ.items())[::-1]}
         for setting in fields(cls):
@@ -203,4 +209,5 @@ class Settings:
 
     @property
     def calendar(self) -> Calendar:
+        """The time zone and the order of day and month in which dates are read."""
         return Calendar(ZoneInfo(self.timezone) if self.timezone else UTC, self.dates)

@@ -20,6 +20,7 @@ _SECRET_IN_PATH = re.compile(
 
 
 def split_url(url: str, what: str, example: str) -> SplitResult:
+    """Split a URL, or raise `InvalidInput` that names `what` and shows `example`."""
     try:
         parts = urlsplit(url)
         _ = parts.port
@@ -34,7 +35,10 @@ def split_url(url: str, what: str, example: str) -> SplitResult:
 
 
 def check_postgres_url(url: str, what: str) -> str:
-    """Returns it in a form that libpq takes, which is without SQLAlchemy's name of a driver."""
+    """Return a Postgres URL in a form that libpq takes, or raise `InvalidInput` naming `what`.
+
+    SQLAlchemy's name of a driver is removed. libpq's own errors would repeat the password.
+    """
     plain = re.sub(r"^postgres(ql)?\+\w+://", "postgresql://", url.strip())
     try:
         options = conninfo_to_dict(plain)
@@ -55,5 +59,5 @@ def check_postgres_url(url: str, what: str) -> str:
 
 
 def shown_path(path: object) -> str:
-    """A path that leads nowhere, for an error. It may be a URL in the wrong place."""
+    """Return a path for an error message, with secrets hidden in case it is a misplaced URL."""
     return _SECRET_IN_PATH.sub("…", str(path)[:4096])

@@ -59,7 +59,7 @@ def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
 
 
 class Session:
-    """One connection, inside a transaction. `rows`, `send` and `script` are the connection's.
+    """A transaction on one connection, whose `rows`, `send` and `script` it offers as its own.
 
     With `autocommit` each statement stands alone, until `begin`. That saves a read two round
     trips, and at READ COMMITTED it sees just the same.

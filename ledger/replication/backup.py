@@ -42,7 +42,15 @@ Progress = Callable[[str, int, int], object]
 
 @dataclass(frozen=True)
 class Backup:
-    """`scopes` has the hash at the head of each one's main branch."""
+    """A backup that has been written or loaded.
+
+    Attributes:
+        path: The file.
+        taken_at: The moment that the backup shows.
+        scopes: For each scope, the hash at the head of its main branch.
+        commits: How many commits were written or loaded.
+        notes: What the caller should know, such as a scope that fails verification.
+    """
 
     path: Path
     taken_at: datetime
@@ -52,6 +60,7 @@ class Backup:
 
 
 def is_backup(path: Path) -> bool:
+    """Tell by its first bytes whether a file is a backup."""
     try:
         with gzip.open(path) as file:
             return file.read(len(_MAGIC)) == _MAGIC
@@ -60,7 +69,11 @@ def is_backup(path: Path) -> bool:
 
 
 def take_backup(database: Database, path: Path, progress: Progress | None = None) -> Backup:
-    """The file appears only once it is whole and on disk. In a folder, it is named by its time."""
+    """Write a backup to `path`, or to a file named by the time if `path` is a folder.
+
+    The file appears only once it is complete and on disk. If a scope fails verification, the file
+    is still written, and `Unfinished` is raised.
+    """
     heads: dict[str, str | None] = {}
     commits, broken = 0, list[str]()
     with database.session(snapshot=True, pool="models") as session:
@@ -91,6 +104,7 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
 def _write_scope(
     session: Session, name: str, write: Callable[[str], object], broken: list[str]
 ) -> int:
+    """Write one scope, add its faults to `broken`, and return its number of commits."""
     heads = covered(session, BranchRef(name))
     main, commits = heads[MAIN], 0
     write(_entry(scope=name, read_through=format_timestamp(main.read_through)))
@@ -132,6 +146,7 @@ def _write_rows(
 
 
 def chain_from_fork(session: Session, head: Head) -> Chain:
+    """Return a hash chain that is ready for the branch's first commit of its own."""
     return Chain(next(iter(commits_at(session, head, [head.forked_at])), None), repeated=True)
 
 

@@ -1,4 +1,4 @@
-"""Loading a backup: every chain is verified as it comes in, and all is one transaction."""
+"""Loading a backup: every chain is verified as it comes in, all in one transaction."""
 
 import gzip
 import json
@@ -30,14 +30,14 @@ _LONGEST_LINE = 2**29
 _ENTRIES = tuple(f'{{"{key}":' for key in ("scope", "chain", "erased", "table", "end"))
 _HASH = '{"hash":"'
 
-_AT_FORK = """
+_SET_HEAD_TO_FORK = """
 UPDATE everwas.branches b
 SET head = forked_at, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)s,
     has_reverts = EXISTS (
         SELECT FROM everwas.branches WHERE scope = b.scope AND branch = b.parent AND has_reverts)
 WHERE scope = %(scope)s AND branch = %(branch)s
 """
-_READ_THROUGH = """
+_RAISE_READ_THROUGH = """
 UPDATE everwas.scopes SET read_through = greatest(read_through, %(moment)s) WHERE scope = %(scope)s
 """
 
@@ -51,7 +51,7 @@ class _Lines:
         self._next = self._read()
 
     def entry(self, *, skipping: bool = False) -> dict[str, Any]:
-        """If `skipping`, records before it are passed over."""
+        """Read the next entry. With `skipping`, any records before it are passed over."""
         while self.number > 1 and not self._next.startswith(_ENTRIES):
             if not skipping:
                 raise InvalidInput("that is no part of a backup")
@@ -63,6 +63,7 @@ class _Lines:
         return found
 
     def records(self) -> Iterator[Record]:
+        """Yield the records up to the next entry, each commit with the hash stated for it."""
         stated = ""
         while not self._next.startswith(_ENTRIES):
             if self._next.startswith(_HASH) and len(self._next) == 76:
@@ -82,6 +83,11 @@ class _Lines:
 def load_backup(
     database: Database, path: Path, only: str | None, progress: Progress | None = None
 ) -> Backup:
+    """Load a backup, or `only` one scope of it, and return what was loaded.
+
+    Nothing is stored if the file is damaged or fails verification (`InvalidInput`), or if one of
+    its scopes already has a history here (`Conflict`).
+    """
     if not is_backup(path):
         raise InvalidInput(f"{path} is not a backup" if path.exists() else f"there is no {path}")
     lines = None
@@ -114,7 +120,7 @@ def _load(
     while "end" not in (entry := lines.entry(skipping=bool(name) and main is None)):
         if "scope" in entry:
             name, seen = check_name(entry["scope"], "scope"), seen + 1
-            main = _create(session, name, entry) if only in (None, name) else None
+            main = _create_scope(session, name, entry) if only in (None, name) else None
             if progress and main:
                 progress(name, seen, 0)
         elif entry.get("table") == "tokens":
@@ -126,7 +132,7 @@ def _load(
             for row in entry["rows"] if entry["table"] == "mirrors" else ():
                 notes.append(f"the workers will keep {excerpt(name)} mirrored to {row['target']}")
         elif "chain" in entry:
-            commits += _take_chain(session, BranchRef(name, entry["chain"]), entry, lines)
+            commits += _load_branch(session, BranchRef(name, entry["chain"]), entry, lines)
             heads.setdefault(name, entry["hash"])
         else:
             erasure.mark(session, main, (r.id for r in lines.records() if isinstance(r, Tombstone)))
@@ -139,18 +145,18 @@ def _load(
     return Backup(path, parse_timestamp(header["taken_at"]), heads, commits, notes)
 
 
-def _create(session: Session, name: str, entry: dict[str, Any]) -> Head:
+def _create_scope(session: Session, name: str, entry: dict[str, Any]) -> Head:
     main = lock_head(session, BranchRef(name))
     if has_history(session, main):
         raise Conflict(f"scope {excerpt(name)} exists here, so nothing was loaded")
-    session.rows(_READ_THROUGH, main.params(moment=parse_timestamp(entry["read_through"])))
+    session.rows(_RAISE_READ_THROUGH, main.params(moment=parse_timestamp(entry["read_through"])))
     return main
 
 
-def _take_chain(session: Session, address: BranchRef, entry: dict[str, Any], lines: _Lines) -> int:
+def _load_branch(session: Session, address: BranchRef, entry: dict[str, Any], lines: _Lines) -> int:
     head = read_head(session, address)
     for fork in commits_at(session, head, [head.forked_at]):
-        session.rows(_AT_FORK, head.params(hash=fork.hash, recorded_at=fork.recorded_at))
+        session.rows(_SET_HEAD_TO_FORK, head.params(hash=fork.hash, recorded_at=fork.recorded_at))
     declarations.renew_version(session, read_head(session, address))
     chain = chain_from_fork(session, head)
     added = receive(session, address, chain.passing(validate_records(lines.records())))

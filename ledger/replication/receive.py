@@ -45,11 +45,11 @@ _NOTE_SET_ASIDE = f"""
 UPDATE everwas.branches SET set_aside = set_aside || int8range(%(seq)s, head, '(]')
 WHERE {IN_BRANCH}
 """
-_MOVE = f"UPDATE everwas.{{}} SET branch = %(aside)s WHERE {IN_BRANCH} AND seq > %(seq)s"
-_MOVE_RESULTS = f"""
+_MOVE_ROWS_ASIDE = f"UPDATE everwas.{{}} SET branch = %(aside)s WHERE {IN_BRANCH} AND seq > %(seq)s"
+_MOVE_EXTRACTIONS_ASIDE = f"""
 UPDATE everwas.extractions SET branch = %(aside)s WHERE {IN_BRANCH} AND result > %(seq)s
 """
-_REGRAFT = f"""
+_SET_ANCESTORS = f"""
 UPDATE everwas.branches
 SET ancestors = %(ancestors)s::integer[], forks = %(forks)s::bigint[],
     parent = CASE parent WHEN %(old)s THEN %(aside)s ELSE parent END
@@ -60,7 +60,7 @@ WHERE {IN_BRANCH}
 def receive(session: Session, address: BranchRef, records: Iterable[Record]) -> int:
     """Append verified records that continue from the head, and return how many commits they are."""
     head = lock_head(session, address)
-    slots: set[str] | None = set()
+    slots: set[str] | None = set()  # Those whose write model is to be remade. None is all.
     batch: list[Record] = []
     chars = 0
     for record in records:
@@ -94,33 +94,37 @@ def set_aside(session: Session, address: BranchRef, fork: int, actor: str) -> st
     others = [address._replace(branch=branch.name) for branch in list_branches(session, head)]
     create_branch(session, head, fork, name, actor, head.now)
     aside = read_head(session, address._replace(branch=name))
-    session.rows(_SET_HEAD, aside.params(**_standing(head)))
+    session.rows(_SET_HEAD, aside.params(**_head_columns(head)))
     session.rows(_NOTE_SET_ASIDE, head.params(seq=fork))
     last = next(iter(commits_at(session, head, [fork])), None)
     back = {"hash": last and last.hash, "recorded_at": last.recorded_at if last else BEGINNING}
     session.rows(_SET_HEAD, head.params(seq=fork, closed=None, **back))
     for table in ("commits", "writes", "events", "requests", "tags", "extractions"):
-        session.rows(_MOVE.format(table), head.params(aside=aside.branch, seq=fork))
-    session.rows(_MOVE_RESULTS, head.params(aside=aside.branch, seq=fork))
+        session.rows(_MOVE_ROWS_ASIDE.format(table), head.params(aside=aside.branch, seq=fork))
+    session.rows(_MOVE_EXTRACTIONS_ASIDE, head.params(aside=aside.branch, seq=fork))
 
+    # A branch that forked from one of the moved commits now descends from the new branch.
     for other in (read_head(session, each) for each in others):
-        line = list(zip(other.ancestors, other.forks, strict=True))
-        for n, (ancestor, upto) in enumerate(line):
+        ancestry = list(zip(other.ancestors, other.forks, strict=True))
+        for n, (ancestor, upto) in enumerate(ancestry):
             if ancestor == head.branch and upto > fork:
                 ancestors = [*aside.ancestors, aside.branch, *other.ancestors[n + 1 :]]
                 moved = {"ancestors": ancestors, "forks": [*aside.forks, *other.forks[n:]]}
-                session.rows(_REGRAFT, other.params(old=head.branch, aside=aside.branch, **moved))
+                session.rows(
+                    _SET_ANCESTORS, other.params(old=head.branch, aside=aside.branch, **moved)
+                )
     declarations.renew_version(session, read_head(session, address))
     remake_write_model(session, address, None)
     remake_write_model(session, address._replace(branch=name), None)
     return name
 
 
-def _standing(head: Head) -> dict[str, object]:
+def _head_columns(head: Head) -> dict[str, object]:
     return {name: getattr(head, name) for name in ("seq", "hash", "recorded_at", "closed")}
 
 
 def _append(session: Session, head: Head, records: list[Record]) -> None:
+    """Store a batch of records, leaving out content that was erased here, and empty the list."""
     batch = Batch()
     claims = {record.fact: record for record in records if isinstance(record, ClaimRecord)}
     if tombstones := [record.id for record in records if isinstance(record, Tombstone)]:

@@ -1,8 +1,8 @@
 """Leases: named locks for work that takes too long to hold the scope's own lock.
 
 A lease is a row with a time limit. Its holder also keeps a transaction open with an advisory lock
-on the row's token, which is how others see at once that it has died. Each commit made under a
-lease checks the row and locks it, so nobody can take over between that check and the commit.
+on the row's token, which is how others see at once that the holder has died. Each commit made under
+a lease checks the row and locks it, so nobody can take over between that check and the commit.
 """
 
 import os
@@ -27,33 +27,42 @@ _LONGEST = timedelta(days=365)
 
 _THE_LEASE = """scope_name = %(scope)s AND name = %(name)s
 AND hashtextextended(name, 0) = hashtextextended(%(name)s, 0)"""
-_OVER = "(expires_at <= everwas.clock() OR pg_try_advisory_xact_lock_shared(token))"
-_CLEAR = f"""
+_IS_OVER = "(expires_at <= everwas.clock() OR pg_try_advisory_xact_lock_shared(token))"
+_DELETE_IF_OVER = f"""
 DELETE FROM everwas.leases WHERE ctid = (
-    SELECT ctid FROM everwas.leases WHERE {_THE_LEASE} AND {_OVER} FOR UPDATE SKIP LOCKED)
+    SELECT ctid FROM everwas.leases WHERE {_THE_LEASE} AND {_IS_OVER} FOR UPDATE SKIP LOCKED)
 """
-_TAKE = """
+_INSERT_LEASE = """
 INSERT INTO everwas.leases
 VALUES (%(scope)s, %(name)s, %(token)s, %(actor)s, %(process)s, everwas.clock(),
         everwas.clock() + %(ttl)s)
 ON CONFLICT DO NOTHING RETURNING expires_at
 """
 _STILL_OURS = f"{_THE_LEASE} AND token = %(token)s AND expires_at > everwas.clock()"
-_RENEW = f"""
+_RENEW_LEASE = f"""
 UPDATE everwas.leases SET expires_at = everwas.clock() + %(ttl)s WHERE {_STILL_OURS}
 RETURNING expires_at
 """
-_CHECK = f"SELECT true FROM everwas.leases WHERE {_STILL_OURS} FOR SHARE"
-_RELEASE = f"DELETE FROM everwas.leases WHERE {_THE_LEASE} AND token = %(token)s"
-_LIST = f"""
+_LOCK_IF_STILL_OURS = f"SELECT true FROM everwas.leases WHERE {_STILL_OURS} FOR SHARE"
+_DELETE_LEASE = f"DELETE FROM everwas.leases WHERE {_THE_LEASE} AND token = %(token)s"
+_SELECT_LIVE_LEASES = f"""
 SELECT scope_name, name, actor, process, acquired_at, expires_at FROM everwas.leases
-WHERE scope_name = coalesce(%(scope)s, scope_name) AND NOT {_OVER} ORDER BY scope_name, name
+WHERE scope_name = coalesce(%(scope)s, scope_name) AND NOT {_IS_OVER} ORDER BY scope_name, name
 """
 
 
 @dataclass(frozen=True)
 class Lock:
-    """A lease that somebody holds. `process` is its host's name and its process id."""
+    """A lease that somebody holds.
+
+    Attributes:
+        scope: The scope in which the name is locked.
+        name: The name of the lock.
+        actor: Who holds the lease.
+        process: The holder's host name and process id.
+        acquired_at: When the lease was taken.
+        expires_at: When the lease runs out, unless it is renewed.
+    """
 
     scope: str
     name: str
@@ -64,7 +73,12 @@ class Lock:
 
 
 class Lease:
-    """What `with memory.lock(...)` hands out. `expires_at` is by the server's clock."""
+    """A lease that this process holds, as `with memory.lock(...)` hands it out.
+
+    Attributes:
+        name: The name of the lock.
+        expires_at: When the lease runs out, by the server's clock.
+    """
 
     name: str
     expires_at: datetime
@@ -79,10 +93,13 @@ class Lease:
         self.name = name
 
     def renew(self, ttl: Duration | None = None) -> None:
-        """Make it last for `ttl` from now. Once it has run out, this raises `Locked`."""
+        """Make the lease last for `ttl` from now, by default for as long as it first did.
+
+        Raises `Locked` if the lease has already run out or was lost.
+        """
         params = self._key | {"ttl": self._ttl if ttl is None else _check_ttl(ttl)}
         with self._database.session() as session:
-            if (expires_at := session.value(_RENEW, params)) is None:
+            if (expires_at := session.value(_RENEW_LEASE, params)) is None:
                 raise _lost(self.name)
         self.expires_at = expires_at
 
@@ -90,8 +107,8 @@ class Lease:
         process = f"{socket.gethostname()}:{os.getpid()}"
         params = self._key | {"actor": self._actor, "process": process, "ttl": self._ttl}
         with self._database.session() as session:
-            session.rows(_CLEAR, params)
-            if (expires_at := session.value(_TAKE, params)) is None:
+            session.rows(_DELETE_IF_OVER, params)
+            if (expires_at := session.value(_INSERT_LEASE, params)) is None:
                 return False
             alive = holding.enter_context(self._database.session(pool="overflow"))
             alive.rows("SELECT pg_advisory_xact_lock(%(token)s::bigint)", self._key)
@@ -107,6 +124,7 @@ _held: ContextVar[tuple[Lease, ...]] = ContextVar("everwas_leases", default=())
 def leasing(
     database: Database, scope: str, name: str, actor: str, ttl: Duration, wait: float
 ) -> Iterator[Lease]:
+    """Hold a lease for the block. Raises `Locked` if it is not free within `wait` seconds."""
     refuse_inside_commit(database)
     lease, holding, pid = Lease(database, scope, name, actor, ttl), ExitStack(), os.getpid()
     deadline = time.monotonic() + wait
@@ -121,7 +139,7 @@ def leasing(
         if pid == os.getpid():
             # If the server is out of reach, the lease is free already: its connection is gone.
             with suppress(EverwasError), holding, database.session() as session:
-                session.rows(_RELEASE, lease._key)
+                session.rows(_DELETE_LEASE, lease._key)
 
 
 @contextmanager
@@ -135,6 +153,7 @@ def bound(lease: Lease) -> Iterator[None]:
 
 
 def refuse_inside_commit(database: Database) -> None:
+    """Raise `Locked` if this thread has a commit open, which would outlast a new lease."""
     if database.is_writing():
         raise Locked("take the lock before opening a commit, so that it lasts until that is stored")
 
@@ -147,17 +166,18 @@ def check_leases(database: Database, session: Session, actor: str) -> None:
     mine = (lease for lease in _held.get() if lease._database.name == database.name)
     keys = [*database.leases, *(x._key for x in sorted(mine, key=lambda x: x._actor == actor))]
     for key in {(key["scope"], key["name"]): key for key in keys}.values():
-        if not session.value(_CHECK, key):
+        if not session.value(_LOCK_IF_STILL_OURS, key):
             raise _lost(key["name"])
 
 
 def held_leases(database: Database) -> list[dict[str, Any]]:
-    """What a child process needs in order to commit under the same leases."""
+    """Return what a child process needs in order to commit under the same leases."""
     return [*database.leases, *(lease._key for lease in _held.get())]
 
 
 def list_locks(session: Session, scope: str | None) -> list[Lock]:
-    return [Lock(*row) for row in session.rows(_LIST, {"scope": scope})]
+    """Return the leases that are held in one scope, or in all."""
+    return [Lock(*row) for row in session.rows(_SELECT_LIVE_LEASES, {"scope": scope})]
 
 
 def _check_ttl(ttl: Duration) -> timedelta:

@@ -42,7 +42,7 @@ def upgrade() -> None:
 
 
 def _file_claims_under_new_keys(connection: Connection) -> None:
-    """This is done in Python because Postgres before 18 cannot fold case as Python does."""
+    """Recompute the claims' keys, in Python, since Postgres before 18 folds case differently."""
     connection.exec_driver_sql("ALTER TABLE everwas.claims DISABLE TRIGGER immutable")
     after = {"scope": 0, "fact": "0" * 32}
     while rows := connection.execute(_NEXT_CLAIMS, after).all():

@@ -22,6 +22,7 @@ class Account:
 
     @classmethod
     def for_server(cls) -> "Account":
+        """Return the account under which the embedded server is to run."""
         if os.geteuid() != 0:
             return cls()
         if not Path("/proc/self/fd").is_dir():
@@ -37,15 +38,16 @@ class Account:
         return cls(uid, next(gid for gid in range(65_000, 0, -1) if gid not in taken))
 
     def make_folder(self, folder: Path) -> None:
+        """Create a folder that only this account can enter."""
         folder.mkdir(mode=0o700, exist_ok=True)
         if self.uid is not None and self.gid is not None:
             os.chown(folder, self.uid, self.gid)
 
     @contextmanager
     def reach(self, folder: Path) -> Iterator[tuple[str, list[int]]]:
-        """A path by which the account gets to `folder`, and the descriptors that it depends on.
+        """Give a path by which the account gets to `folder`, and the descriptors behind it.
 
-        Root's folders stay closed to the account. It is handed this one, already open.
+        Root's folders stay closed to the account, so it is handed this folder already open.
         """
         if self.uid is None:
             yield str(folder), []
@@ -59,7 +61,7 @@ class Account:
     def run(
         self, command: Sequence[str | Path], data: str, keep: list[int], log: IO[bytes]
     ) -> bool:
-        """Run a program on the data folder `data`, away from the caller's environment."""
+        """Run a program on the data folder in a clean environment, and tell if it succeeded."""
         try:
             done = subprocess.run(
                 command,

@@ -19,7 +19,7 @@ log = logging.getLogger("everwas")
 
 
 def postgres_programs(cache: Path, channel: str) -> Path:
-    """The folder that holds `initdb`, `pg_ctl` and `postgres`."""
+    """Return the folder of `initdb`, `pg_ctl` and `postgres`, after installing them if need be."""
     return install(cache / f"postgres-{MAJOR}", _SPECS, channel) / "bin"
 
 

@@ -61,7 +61,7 @@ class EmbeddedServer:
         try:
             with suppress(psycopg.OperationalError):
                 return self._connect()
-            with self._turn():
+            with self._start_lock():
                 return self._connect_or_start()
         except OSError as error:
             raise Unavailable(f"the embedded Postgres cannot be set up: {error}") from error
@@ -70,7 +70,7 @@ class EmbeddedServer:
         """Shut the server down cleanly. Return whether it was running."""
         if not self._alive.exists():
             return False
-        with self._turn():
+        with self._start_lock():
             for attempt in self._attempts("stop"):
                 with self._if_stopped() as lock:
                     if lock is not None:
@@ -105,7 +105,7 @@ class EmbeddedServer:
             try:
                 return self._connect()
             except psycopg.OperationalError as error:
-                # Otherwise it is starting, recovering, or its last processes are on their way out.
+                # Otherwise the server is starting, recovering, or still shutting down.
                 if "too many clients" in str(error):
                     raise
         raise AssertionError("unreachable")
@@ -132,7 +132,7 @@ class EmbeddedServer:
                 raise self._failure("did not start")
 
     def _create(self, account: Account, programs: Path) -> None:
-        """Made under another name, so that `data` is never there but half done."""
+        """Run `initdb` under another name first, so that `data` is never half made."""
         for abandoned in self.folder.glob("new-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         fresh = self.folder / f"new-{os.getpid()}"
@@ -147,6 +147,7 @@ class EmbeddedServer:
             os.close(descriptor)
 
     def _sockets(self) -> Path:
+        """Return the socket's folder, which is under /tmp if the home's path is unfit for one."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         _require_private(self.folder)
         if _USABLE_FOR_SOCKET.fullmatch(str(self.folder)):
@@ -160,12 +161,12 @@ class EmbeddedServer:
         _require_private(short, follow_symlinks=False)
         return short / "socket"
 
-    def _turn(self) -> FileLock:
+    def _start_lock(self) -> FileLock:
         return FileLock(self.folder / "start.lock", timeout=6 * _WAIT_SECONDS)
 
     @contextmanager
     def _if_stopped(self) -> Iterator[int | None]:
-        """The locked descriptor for a new server to inherit, or None while one is alive."""
+        """Give the locked descriptor for a new server to inherit, or None while one is alive."""
         descriptor = os.open(self._alive, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             try:
