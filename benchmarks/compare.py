@@ -6,6 +6,7 @@ code. No peer is needed. The server's processor time is read from /proc, so this
 
 import argparse
 import json
+import signal
 import statistics
 import subprocess
 import sys
@@ -35,7 +36,7 @@ class Case(NamedTuple):
 # Each group has its number of rounds, and the cases of one round in their order.
 GROUPS = {
     "calls": (
-        30,
+        24,
         [
             Case("a new fact", "new", 50),
             Case("a replacement", "replace", 50),
@@ -44,14 +45,14 @@ GROUPS = {
         ],
     ),
     "processes": (
-        6,
+        5,
         [
-            Case("a write, 8 processes in 8 scopes", "new", 200, 8),
-            Case("a write, 8 processes in one scope", "new", 200, 8, shared=True),
-            Case("a replacement, 8 processes in one scope", "replace", 200, 8, shared=True),
+            Case("a write, 8 processes in 8 scopes", "new", 100, 8),
+            Case("a write, 8 processes in one scope", "new", 100, 8, shared=True),
+            Case("a replacement, 8 processes in one scope", "replace", 100, 8, shared=True),
         ],
     ),
-    "declare": (3, [Case(f"a declaration over {DECLARED_FACTS:,} facts", "declare", 1)]),
+    "declare": (2, [Case(f"a declaration over {DECLARED_FACTS:,} facts", "declare", 1)]),
 }
 
 
@@ -177,6 +178,7 @@ def main() -> None:
     if unknown := set(given.groups) - GROUPS.keys():
         parser.error(f"no group {', '.join(unknown)}; choose from {', '.join(GROUPS)}")
     parents = {"this": Path(sys.modules["everwas"].__path__[0]).parent, "other": given.other}
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the server is stopped.
     with embedded() as url, ExitStack() as cleanup:
         print(f"{machine(url)}.\n")
         sides = {name: Side(path.resolve(), url, name, cleanup) for name, path in parents.items()}

@@ -4,7 +4,6 @@ Ids and digests are read as hex strings. Times are read in UTC, and the two infi
 `BEGINNING` and `FOREVER`. The loaders take Postgres's binary format, which is the cheaper to read.
 """
 
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -18,13 +17,6 @@ _POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _HALF_OPEN = 2  # The flags of a range that has both bounds, and includes only the lower one.
 
 
-@dataclass(frozen=True, slots=True)
-class Packed:
-    """A parameter in the binary form of whatever type the statement casts it to."""
-
-    data: bytes
-
-
 def register_adapters(adapters: AdaptersMap) -> None:
     """Register this module's loaders and dumpers for one connection."""
     adapters.register_loader("uuid", _HexLoader)
@@ -32,7 +24,6 @@ def register_adapters(adapters: AdaptersMap) -> None:
     adapters.register_loader("timestamptz", _TimeLoader)
     adapters.register_loader("tstzmultirange", _SpansLoader)
     adapters.register_dumper(datetime, _TimeDumper)
-    adapters.register_dumper(Packed, _PackedDumper)
 
 
 class _HexLoader(Loader):
@@ -83,10 +74,3 @@ class _TimeDumper(Dumper):
 
     def dump(self, obj: datetime) -> bytes:
         return format_timestamp(obj).encode()
-
-
-class _PackedDumper(Dumper):
-    format = Format.BINARY
-
-    def dump(self, obj: Packed) -> bytes:
-        return obj.data

@@ -15,7 +15,6 @@ from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.types import TypeInfo
 
 from ..errors import EverwasError, InvalidInput, Locked, Unavailable
-from .adapters import Packed as Packed
 from .adapters import register_adapters
 
 DriverConnection = psycopg.Connection[Any]

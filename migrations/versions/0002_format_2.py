@@ -34,9 +34,8 @@ _OF_TWINS = text(
 
 def upgrade() -> None:
     connection, folder = op.get_bind(), Path(__file__).parent
-    first = [folder / "0002_tables.sql", folder / "0002_functions.sql"]
-    for part in dict.fromkeys([*first, *sorted(folder.glob("0002_*.sql"))]):
-        script = part.read_text(encoding="utf-8")
+    for part in ("tables", "functions", "remember", "vectors"):
+        script = (folder / f"0002_{part}.sql").read_text(encoding="utf-8")
         connection.exec_driver_sql(script, execution_options={"no_parameters": True})
     _file_claims_under_new_keys(connection)
 

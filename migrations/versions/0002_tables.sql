@@ -49,3 +49,24 @@ CREATE INDEX requests_off_main ON everwas.requests (scope, key) WHERE branch > 0
 -- The two names together may be longer than a B-tree entry.
 ALTER TABLE everwas.leases DROP CONSTRAINT leases_pkey, ADD PRIMARY KEY (token);
 CREATE UNIQUE INDEX leases_by_name ON everwas.leases (scope_name, hashtextextended(name, 0));
+
+
+-- Followers ---------------------------------------------------------------------------------------
+
+-- The runs of commit numbers that pulls have moved off the branch, oldest first. Other commits have
+-- taken those numbers since, so a follower that resumes from one of them may have missed some.
+-- This is about one database's past, and so is in no export or backup.
+ALTER TABLE everwas.branches ADD set_aside int8range[] NOT NULL DEFAULT '{}';
+
+
+-- Pages of facts ----------------------------------------------------------------------------------
+
+-- A row of `state_facts` has a `sort_key` if its commit gave the fact a new place in
+-- the order in which facts are listed; projections/state/ordering.py says how the key is made.
+-- Builds from before this revision have no keys, and are replaced by builds of a newer variant.
+ALTER TABLE everwas.state_facts ADD sort_key bytea;
+CREATE INDEX state_facts_in_order ON everwas.state_facts (scope, build, sort_key)
+    WHERE sort_key IS NOT NULL;
+
+-- A key holds the start of what a fact says. ANALYZE would keep samples, where no erasure reaches.
+ALTER TABLE everwas.state_facts ALTER sort_key SET STATISTICS 0;
