@@ -9,7 +9,7 @@ from ..ledger.store.branches import create_branch, spare_name
 from ..ledger.store.heads import BranchRef, lock_head
 from ..ledger.writing.writer import Writer
 from .base import hold_builders
-from .registry import builds_by_type
+from .catalog import builds_by_type
 
 
 def destroy(session: Session, scope: str, erased: ErasureSet) -> None:

@@ -1,4 +1,4 @@
-"""Which projections exist, which this process keeps current, and how far behind each one is."""
+"""The projections that this process keeps current, and how far behind each one is."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,18 +6,14 @@ from typing import NamedTuple
 
 from ..ledger.base.times import FOREVER
 from ..ledger.db.session import Session
-from ..ledger.errors import Unavailable
-from ..ledger.store.heads import MAIN, Head
-from .base import HAS_GRAPH, Projection, ScopeBuilds, all_builds
+from ..ledger.store.heads import MAIN
+from .base import HAS_GRAPH, Projection
+from .catalog import PROJECTION_TYPES
 from .git.mirror import ACTIVITY, MIRROR
 from .search.embedding import Embedder
 from .search.keywords import Keywords
 from .search.vectors import Vectors, wants_graph
-from .state.projection import STATE, State
-
-# Every projection that has builds, whether or not this process keeps it current. Each comes after
-# those that it needs, since they are erased and rewound in this order.
-PROJECTION_TYPES: tuple[type[Projection], ...] = (State, Keywords, Vectors)
+from .state.projection import STATE
 
 EXTRACTION = "extraction"
 _UNITS = {kind.name: kind.unit for kind in PROJECTION_TYPES}
@@ -109,21 +105,6 @@ class JobStatus(NamedTuple):
 def unit_of(projection: str) -> str:
     """Name what `Lag.behind` counts for a projection or other job, in the singular."""
     return _UNITS[projection]
-
-
-def builds_by_type(session: Session, head: Head) -> list[tuple[type[Projection], ScopeBuilds]]:
-    """Pair each of `PROJECTION_TYPES` with all its builds in the scope, of every variant.
-
-    A build of any other projection is an error, because an erasure would leave its rows behind.
-    """
-    builds = all_builds(session, head)
-    known = [(kind, builds.pop(kind.name, [])) for kind in PROJECTION_TYPES]
-    if builds:
-        raise Unavailable(
-            f"the scope has a {min(builds)} projection, which this version of everwas cannot "
-            "erase or rewind; upgrade everwas"
-        )
-    return known
 
 
 class Registry:

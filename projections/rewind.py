@@ -3,7 +3,7 @@
 from ..ledger.db.session import Session
 from ..ledger.store.heads import Head
 from .base import hold_builders
-from .registry import builds_by_type
+from .catalog import builds_by_type
 
 
 def rewind(session: Session, head: Head, seq: int) -> None:

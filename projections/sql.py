@@ -45,7 +45,8 @@ def query(*columns: Any) -> Query:
 
     A table that the `SELECT` is to read for itself must therefore be a new alias.
     """
-    return select(*columns).correlate_except(None)
+    statement: Any = select(*columns)  # The types of its columns are not tracked.
+    return statement.correlate_except(None)
 
 
 def fenced(subquery: Query) -> Query:

@@ -125,8 +125,9 @@ def given_documents(shape: CandidateShape) -> Query:
 def _describe(shape: CandidateShape, scores: Query) -> Query:
     """Select the first `count` of `scores` that pass the filter, with the fields of `Candidate`."""
     scored, row = fenced(scores).subquery(), tables.documents.alias().c
+    fields = ("doc", "fact", "length", "subject", "type", "confidence", "conversation", "asks")
     document = first(
-        query(*row)
+        query(*(row[name] for name in fields))
         .where(_in_build(row), row.doc == scored.c.doc)
         .where(passes(shape.source, shape.filter, row.fact, row.wording))
     ).lateral()
@@ -137,9 +138,8 @@ def _describe(shape: CandidateShape, scores: Query) -> Query:
         func.max(said.said_at).label("confirmed_at"),
         case((func.count() < constant(2), func.count()), else_=sources).label("sources"),
     ).lateral()
-    fields = ("doc", "fact", "length", "subject", "type", "confidence", "conversation", "asks")
     return (
-        query(*(document.c[name] for name in fields), support, scored.c.score)
+        query(document, support, scored.c.score)
         .select_from(chain(scored, document, support))
         .limit(bindparam("count", type_=BigInteger))
     )

@@ -29,9 +29,10 @@ WHERE {BUILT} AND doc > %(after)s AND doc <= %(goal)s ORDER BY doc LIMIT %(count
 """
 # After `retry_refused`, some documents past the checkpoint have their vector already.
 _SELECT_EMBEDDED = f"SELECT doc FROM {{}} WHERE {BUILT} AND doc > %(after)s AND doc <= %(last)s"
+# `%b` sends the vectors in binary. psycopg would otherwise spell a list out as text.
 _INSERT_VECTORS = """
 INSERT INTO {}
-SELECT %(scope)s, %(build)s, * FROM unnest(%(docs)s::integer[], %(vectors)s::vector[])
+SELECT %(scope)s, %(build)s, * FROM unnest(%(docs)s::integer[], %(vectors)b::vector[])
 """
 _MARK_REFUSED = f"UPDATE everwas.builds SET refused = refused || %(refused)s::jsonb WHERE {BUILT}"
 _RETRY_REFUSED = """

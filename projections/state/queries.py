@@ -1,16 +1,17 @@
 """Reading facts on both clocks: at any point, in one statement, or inside an open commit."""
 
 from datetime import datetime
+from functools import cache
 
 from ...ledger.db.pool import Database
-from ...ledger.db.session import Session
+from ...ledger.db.session import Session, compile_statement
 from ...ledger.model.results import Fact
 from ...ledger.queries.points import Position
 from ...ledger.store.declarations import cached_vocabulary
 from ...ledger.store.heads import END_OF_LOG, MAIN, BranchRef, Head
 from ...ledger.store.log import event_records
 from ..base import still_there
-from .filters import Filter
+from .filters import Filter, Shape
 from .ordering import in_order
 from .pages import Page
 from .view import Source, View, facts_of_rows, read_from
@@ -55,11 +56,9 @@ def read_at_once(
     shape = only.shape
     if address.branch != MAIN or not (as_of or shape.is_slot):
         return None
-    from .statements import select_facts_by_scope_name
-
-    statement = select_facts_by_scope_name(shape, past=as_of is not None)
+    sql = _sql_at_once(shape, as_of is not None)
     point = {"name": address.scope, "as_of": as_of, "valid_at": moment}
-    if not (rows := session.execute(statement, point | only.params)):
+    if not (rows := session.rows(sql, point | only.params)):
         return None
     *_, valid_at, version = rows[0]
     if only.predicate:
@@ -68,6 +67,13 @@ def read_at_once(
         if (declared := vocabulary.find(only.predicate)) and declared.name != only.predicate:
             return None
     return facts_of_rows(rows, valid_at) if rows[0][0] else []
+
+
+@cache
+def _sql_at_once(shape: Shape, past: bool) -> str:
+    from .statements import select_facts_by_scope_name
+
+    return compile_statement(select_facts_by_scope_name(shape, past=past))[0]
 
 
 def read_open_commit(

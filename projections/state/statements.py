@@ -208,7 +208,6 @@ def select_facts(source: Source, shape: Shape) -> Query:
     return _select_facts(_STATES[source](_Point()), shape).limit(_COUNT)
 
 
-@cache
 def select_facts_by_scope_name(shape: Shape, *, past: bool) -> Query:
     """Find a point on main and select the facts there, adding its moment and vocabulary to each.
 
@@ -236,8 +235,9 @@ def select_facts_in_key_range(source: Source, shape: Shape) -> Query:
         .where(row.seq <= bindparam("walked_end"))
         .order_by(row.sort_key)
     ).subquery()
-    claim = _claim_of(SCOPE, keys.c.fact, shape).lateral()
+    claim = _claim_of(SCOPE, keys.c.fact, "subject_key", "predicate_key", "value_key").lateral()
     facts = _describe(_STATES[source](_Point()), shape, claim, chain(keys, claim))
+    facts = facts.where(*_key_conditions(claim.c, shape))
     return (
         facts.add_columns(keys.c.sort_key).order_by(keys.c.sort_key).fetch(_COUNT, with_ties=True)
     )
@@ -282,9 +282,10 @@ def _select_facts(state: _State, shape: Shape) -> Query:
 def _describe(state: _State, shape: Shape, claim: FromClause, rows: FromClause) -> Query:
     """Add a version and periods to each `claim` of `rows`, and drop the facts that do not pass."""
     fact = claim.c.fact
+    version = state.version(fact).lateral()
     latest = state.version(fact).subquery()
-    passing = query(latest).where(*_version_conditions(state, shape, fact, latest))
-    version = fenced(passing).lateral()
+    if conditions := _version_conditions(state, shape, fact, latest):
+        version = fenced(query(latest).where(*conditions)).lateral()
     period = state.holder_of(version).periods(lambda period: period.fact == fact).subquery().c
     periods = query(
         func.array_agg(period.valid_from).label("starts"),
@@ -332,11 +333,11 @@ def _key_conditions(claim: Any, shape: Shape) -> list[Expression]:
     return [condition for name, condition in conditions.items() if name in shape.given]
 
 
-def _claim_of(scope: Expression, fact: Expression, shape: Shape | None = None) -> Query:
-    """Select a fact's claim by the primary key, unless the claim fails the filter's keys."""
+def _claim_of(scope: Expression, fact: Expression, *more: str) -> Query:
+    """Select a fact's id, the body of its claim and `more` columns, by the primary key."""
     claim = tables.claims.alias().c
-    by_id = first(query(*claim).where(claim.scope == scope, claim.fact == fact)).subquery().c
-    return query(by_id.fact, by_id.body).where(*(_key_conditions(by_id, shape) if shape else ()))
+    columns = (claim[name] for name in ("fact", "body", *more))
+    return first(query(*columns).where(claim.scope == scope, claim.fact == fact))
 
 
 def _claims_of(scope: Expression, fact: Expression, rows: FromClause) -> Query:
