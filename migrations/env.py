@@ -2,7 +2,8 @@
 
 from alembic import context
 
-from everwas.ledger.db.tables import metadata
+# Alembic runs this file outside the package, so the import cannot be relative.
+from everwas.ledger.db.tables import metadata  # pyright: ignore[reportMissingImports]
 
 context.configure(
     connection=context.config.attributes["connection"],

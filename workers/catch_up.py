@@ -13,6 +13,7 @@ from ..projections.base import Progress, Projection
 from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.registry import EXTRACTION, Lag, Registry
 from ..projections.search.embedding import NoModel, refusal_note
+from ..projections.search.vectors import Vectors
 from .extraction import jobs as extraction
 from .extraction.extractor import Extractor
 from .job_locks import job_lock
@@ -61,7 +62,7 @@ def _catch_up_projections(
 ) -> None:
     no_model = False
     for lag in (lag for lag in lags if lag.projection in registry.projections):
-        if not (no_model and lag.projection == "vectors"):
+        if not (no_model and lag.projection == Vectors.name):
             try:
                 _catch_up(database, registry.projections[lag.projection], lag, report)
             except NoModel as error:

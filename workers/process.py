@@ -5,7 +5,7 @@ import threading
 import time
 
 from ..ledger.errors import EverwasError
-from ..projections.registry import Lag, Registry
+from ..projections.registry import JobStatus, Registry
 from ..projections.search.vectors import drop_retired_tables
 from .actors import Actors
 from .extraction.extractor import Extractor
@@ -54,7 +54,7 @@ def serve(
         actors.stop()
 
 
-def _hand_out(left: list[tuple[Lag, int, bool]], actors: Actors, stop: threading.Event) -> None:
+def _hand_out(left: list[JobStatus], actors: Actors, stop: threading.Event) -> None:
     """Send each job that is due to its actor, or do it here if Redis is out of reach."""
     reachable = True
     for lag, scope, resting in left:

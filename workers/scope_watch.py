@@ -6,7 +6,7 @@ Surveying a scope takes a dozen index probes, so surveying them all every second
 from collections import deque
 
 from ..ledger.db.session import Session
-from ..projections.registry import Lag, Registry
+from ..projections.registry import JobStatus, Registry
 
 _GROUP = 64
 
@@ -39,7 +39,7 @@ class Watch:
         self._round = deque[int]()
         self._round_is_due = False
 
-    def work_left(self, session: Session) -> list[tuple[Lag, int, bool]]:
+    def work_left(self, session: Session) -> list[JobStatus]:
         """Return what `Registry.work_left` does, for the scopes that may have work.
 
         If this raises, the next call looks at the same scopes again.

@@ -85,7 +85,7 @@ class _Pool(ConnectionPool[Any]):
             connection_class=_Place,
             kwargs={"lost": self._lost},
             name=f"everwas-{name}",
-            min_size=1,
+            min_size=0,
             max_size=_POOL_SIZES[name],
             max_idle=_SHRINK_SECONDS,
             num_workers=1,
@@ -101,7 +101,12 @@ class _Pool(ConnectionPool[Any]):
             with suppress(IndexError):
                 self._lost.pop()
                 self.resize(self.min_size, self.max_size + 1)
-        return self.getconn(timeout)
+        place = self.getconn(timeout)
+        # The minimum is raised only now. A pool that is still filling when it is first asked adds
+        # a second place, and a lone thread would then alternate between two connections.
+        if not self.min_size:
+            self.resize(1, self.max_size)
+        return place
 
     def __del__(self) -> None:
         """Do nothing. The inherited method would wait for threads that a forked child lacks."""

@@ -55,6 +55,15 @@ def test_a_connection_that_the_server_closed_is_replaced_in_silence(database, pr
     assert not caplog.records
 
 
+def test_a_lone_thread_keeps_to_one_connection(url):
+    database, backends = Target(Settings.load(url=url)).database(), set()
+    for _ in range(4):
+        with database.session() as session:
+            backends.add(session._connection)
+    database.close()
+    assert len(backends) == 1
+
+
 def test_a_rollback_keeps_the_prepared_statements(database):
     with database.session() as session:
         count = "SELECT count(*) FROM pg_prepared_statements"
