@@ -26,8 +26,7 @@ from .projection import STATE
 from .view import View, facts_of_rows
 
 _MOST_AT_ONCE = 10_000
-# A slot with up to this many more facts than a page is read whole, by the slot's own index.
-_SMALL_SLOT = 50
+_FEW = 50  # A result with under this many more facts than a page may be read whole.
 
 
 @dataclass(frozen=True)
@@ -65,10 +64,10 @@ class Page:
         has_keys = all(build.variant == STATE.variant for build in view.builds)
         if not has_keys or (self.limit is None and self.after is None):
             return self.cut(view.facts(moment, only))
-        shape = only.shape
-        if shape.is_slot and (shape.status == "active" or "value_key" in shape.given):
-            # A walk would pass all the values that the slot has ever had, to find the few wanted.
-            enough = min(self.limit or 0, _MOST_AT_ONCE) + _SMALL_SLOT
+        if "predicate_key" in only.params or "value_key" in only.params:
+            # If few facts pass, a walk passes a whole scope or a slot's whole history to find them.
+            # The unpaged statement finds them several times sooner, so it gets the first try.
+            enough = min(self.limit or 0, _MOST_AT_ONCE) + _FEW
             if len(facts := view.facts(moment, only, at_most=enough)) < enough:
                 return self.cut(facts)
         return self._walk(view, moment, only)
