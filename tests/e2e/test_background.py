@@ -195,7 +195,7 @@ def test_an_empty_search_says_why(private):
 
 def test_a_sweep_surveys_the_scopes_that_may_have_work(private, monkeypatch):
     monkeypatch.setattr(
-        "everwas.workers.scope_watch._SNAPSHOT", "SELECT sum(turn) FROM everwas.scopes"
+        "everwas.workers.scope_watch._SELECT_SNAPSHOT", "SELECT sum(turn) FROM everwas.scopes"
     )
     private.sql.execute("INSERT INTO everwas.scopes (name) SELECT generate_series(1, 300)")
     private.sql.execute("INSERT INTO everwas.branches SELECT scope, 0, 'main' FROM everwas.scopes")
