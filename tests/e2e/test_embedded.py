@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from helpers import in_processes, lives, objects, wait_for
+from helpers import in_processes, lives, objects, slow, wait_for
 
 from everwas import Ledger, Unavailable
 from everwas.api.bootstrap.embedded.programs import postgres_programs
@@ -36,9 +36,10 @@ def stopped(server):
         return lock is not None
 
 
-def test_processes_that_start_at_once_share_one_server(server):
+@pytest.mark.parametrize("count", [3, slow(6)])
+def test_processes_that_start_at_once_share_one_server(server, count):
     code = "print(Ledger.open().scope('s').remember(sys.argv[1]).seq)"
-    assert sorted(in_processes(6, code)) == list("123456")
+    assert sorted(in_processes(count, code)) == list("123456"[:count])
 
 
 def test_a_home_that_is_given_goes_before_the_url_setting(server, private, monkeypatch):

@@ -51,7 +51,7 @@ def tool_call(**arguments):
         *((name, MAX_TEXT_CHARS, "x".__mul__) for name in ("subject", "object", "message")),
         ("metadata", MAX_TEXT_CHARS, lambda n: {"ab": ["x" * (n - 3), "y"]}),
         ("metadata", MAX_DEPTH, nested),
-        ("source", MAX_PARTS, lambda n: [[0] * (n - 1)]),
+        slow("source", MAX_PARTS, lambda n: [[0] * (n - 1)]),
         ("object", MAX_INTEGER_BITS, lambda n: 2**n - 1),
         ("text", MAX_COMBINING_MARKS, lambda n: "x" + "\u0316" * n),
     ],
@@ -126,6 +126,7 @@ def test_commas_in_a_string_are_no_parts(memory, tmp_path):
     assert [event.source.strip() == source for event in memory.log()] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_conversation_over_the_limit_is_skipped_and_the_others_are_imported(
     ledger, scope, tmp_path
 ):

@@ -7,7 +7,7 @@ import tarfile
 import uuid
 
 import pytest
-from helpers import ROOT, day, git, lives
+from helpers import ROOT, day, git, lives, slow
 from mutation import TIMES, as_bytes, fuzz, garbled, read_chain, reshaped, spelled, write_chain
 
 from everwas import InvalidInput, Ledger, NotFound, Unavailable, verify_export
@@ -196,6 +196,7 @@ def test_a_crafted_export_whose_hashes_are_right(ledger, exported):
     assert all(fuzz(80, attempt))
 
 
+@pytest.mark.slow
 def test_an_exports_register(ledger, exported, tmp_path):
     aside = tmp_path / "register"
     git(exported, "worktree", "add", str(aside), "everwas/register")
@@ -264,7 +265,7 @@ STORES = {
 }
 
 
-@pytest.mark.parametrize("kind", [*STORES, "mem0"])
+@pytest.mark.parametrize("kind", [*STORES, slow("mem0")])
 def test_other_stores_json(ledger, tmp_path, kind):
     with tarfile.open(ROOT / "tests" / "stores" / "stores.tar.xz") as archive:
         sample = STORES.get(kind) or json.load(archive.extractfile("mem0-late.json"))

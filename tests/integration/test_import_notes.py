@@ -135,7 +135,7 @@ def test_no_memory_stays_without_its_owner_after_a_full_import(
     with monkeypatch.context() as earlier:
         if earlier_release:  # It took every memory that was not in the export for a deleted one.
             earlier.setattr(
-                "everwas.workers.importers.stores.mem0._Story._was_deleted", lambda *_: True
+                "everwas.workers.importers.stores.mem0._HistoryReplay._was_deleted", lambda *_: True
             )
         first = run(1)
     if not earlier_release:

@@ -1,5 +1,6 @@
 """All that a database or a repository holds, as text to look through."""
 
+import re
 import subprocess
 
 from everwas.api.bootstrap.embedded.programs import postgres_programs
@@ -7,9 +8,12 @@ from everwas.api.bootstrap.settings import Settings
 
 
 def pg_dump(url):
+    """The dump, and after it the bytes of each `bytea`, which the dump spells only in hex."""
     settings = Settings.load()
     program = postgres_programs(settings.cache, settings.conda_channel) / "pg_dump"
-    return subprocess.run([program, url], check=True, capture_output=True, text=True).stdout
+    dump = subprocess.run([program, url], check=True, capture_output=True, text=True).stdout
+    binary = map(bytes.fromhex, re.findall(r"\\x((?:[0-9a-f]{2})+)", dump))
+    return dump + b"\n".join(binary).decode(errors="replace")
 
 
 def git_objects(folder):

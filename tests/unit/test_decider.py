@@ -2,7 +2,7 @@
 
 import pytest
 from folding import EventReplay, folded, for_rules, in_days
-from helpers import day, seeds
+from helpers import day, slow
 from naive import Said, World, as_days, random_history
 
 from everwas.ledger.base.times import BEGINNING, FOREVER
@@ -149,7 +149,7 @@ def test_slots_are_linked_through_any_number_of_supersedes():
 
 
 @pytest.mark.parametrize("lapsing", [False, True])
-@pytest.mark.parametrize("batch", seeds(range(6)))
+@pytest.mark.parametrize("batch", [0, *map(slow, range(1, 6))])
 def test_replaying_the_events_gives_the_folds_state_after_every_write(batch, lapsing):
     for seed in range(batch * 20, batch * 20 + 20):
         history, decider, replay = random_history(seed, 24, lapsing), Decider(), EventReplay()

@@ -6,7 +6,7 @@ from itertools import permutations
 
 import pytest
 from folding import folded
-from helpers import seeds
+from helpers import seeds, slow
 from naive import Said, World, as_days, random_history
 
 
@@ -211,7 +211,7 @@ def test_the_fold_alone_agrees_on_many_more(batch):
         assert_agrees(random_history(seed, 30), seed)
 
 
-@pytest.mark.parametrize("batch", seeds(range(6)))
+@pytest.mark.parametrize("batch", [0, *map(slow, range(1, 6))])
 def test_the_fold_agrees_when_some_writes_lapse(batch):
     for seed in range(batch * 60, batch * 60 + 60):
         assert_agrees(random_history(seed, 24, lapsing=True), seed)

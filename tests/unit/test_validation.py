@@ -17,7 +17,13 @@ from everwas.ledger.base.validation import (
     check_words,
     comparable,
 )
-from everwas.ledger.limits import MAX_COMBINING_MARKS, MAX_DEPTH, MAX_INTEGER_BITS, MAX_NAME_CHARS
+from everwas.ledger.limits import (
+    MAX_COMBINING_MARKS,
+    MAX_DEPTH,
+    MAX_INTEGER_BITS,
+    MAX_NAME_CHARS,
+    MAX_PARTS,
+)
 
 
 def nested(depth):
@@ -39,6 +45,7 @@ def nested(depth):
         (check_json, {"a": [0, {"b": {1}}]}, "f.a[1].b: a set is not a JSON value"),
         (check_json, [float("inf")], "f[0]: inf is not a JSON number"),
         (check_json, {"a": {1: 2}}, "f.a key 1: expected a string, got int"),
+        (check_json, [[0] * MAX_PARTS], "f: too many parts"),
         (check_json, {"a\nb": "\0"}, "f.a\\nb: a NUL character"),
     ],
     ids=lambda given: getattr(given, "__name__", ""),

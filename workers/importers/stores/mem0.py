@@ -386,6 +386,3 @@ def _text_key(owner: str | None, text: object) -> bytes:
 
 def _json(value: object) -> str:
     return json.dumps(value, default=str)
-
-
-_Story = _HistoryReplay
