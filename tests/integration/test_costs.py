@@ -18,6 +18,13 @@ TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'everwas'"
 SIZE = 3_000
 
 
+def read_so_far(sql):
+    # A connection reports its counts as it closes.
+    wait_for(lambda: sql.execute(CONNECTED).fetchone() == (1,))
+    sql.execute("SELECT pg_stat_force_next_flush()")
+    return sql.execute(READ).fetchone()[0]
+
+
 @pytest.mark.parametrize(
     ("statistics", "values"),
     [
@@ -49,13 +56,7 @@ def test_usual_calls_read_little_whatever_the_history(private, tmp_path, statist
     private.ledger.close()
     sql.execute("VACUUM ANALYZE" if statistics == "fresh" else "VACUUM everwas.tip_periods")
 
-    def read_so_far():
-        # A connection reports its counts as it closes.
-        wait_for(lambda: sql.execute(CONNECTED).fetchone() == (1,))
-        sql.execute("SELECT pg_stat_force_next_flush()")
-        return sql.execute(READ).fetchone()[0]
-
-    before, periods_returned = read_so_far(), 0
+    before, periods_returned = read_so_far(sql), 0
     with Ledger.open(private.url) as ledger:
         memory = ledger.scope("big")
         for n in range(4):
@@ -72,7 +73,38 @@ def test_usual_calls_read_little_whatever_the_history(private, tmp_path, statist
         with memory.commit() as tx:
             assert objects(tx.facts(subject="Ana", predicate="LIVES_IN", object="Faro")) == ["Faro"]
     # A receipt lists all the periods of its fact, so each of those is read once.
-    assert 0 < read_so_far() - before - periods_returned < SIZE / 2
+    assert 0 < read_so_far(sql) - before - periods_returned < SIZE / 2
+
+
+@pytest.mark.parametrize("analyzed", [False, slow(True)])
+def test_a_page_reads_as_few_rows_in_a_large_scope_as_in_a_small_one(private, tmp_path, analyzed):
+    sql, cursors, read = private.sql, {}, {}
+    for size in (50, SIZE // 3):
+        rows = [{"text": f"note {n:04}"} for n in range(size)]
+        rows += [{"subject": "Ana", "predicate": "LIKES", "object": n} for n in range(size)]
+        (tmp_path / "rows").write_text(
+            json.dumps([row | {"valid_from": "2020-01-01"} for row in rows])
+        )
+        memory = private.ledger.scope(f"of {size}")
+        memory.import_file(tmp_path / "rows")
+        (branch := memory.branch("b")).remember("note 0001 and a half", valid_from=day(0))
+        cursors[size] = branch.facts()[size // 2 :: size]
+    private.ledger.close()
+    sql.execute("VACUUM ANALYZE" if analyzed else "VACUUM")
+    for size, (note, liking) in cursors.items():
+        before = read_so_far(sql)
+        with Ledger.open(private.url) as ledger:
+            main = ledger.scope(f"of {size}")
+            for memory in (main, ledger.scope(f"of {size}", branch="b")):
+                for arguments in (
+                    {},
+                    {"after": note},
+                    {"after": note.id, "as_of": "HEAD", "valid_at": day(1), "status": "any"},
+                    {"after": liking, "subject": "Ana"},
+                ):
+                    assert len(memory.facts(limit=10, **arguments)) == 10
+        read[size] = read_so_far(sql) - before
+    assert 80 < read[SIZE // 3] < 1.2 * int(read[50])
 
 
 def rows_handled(plan):
