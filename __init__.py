@@ -1,137 +1,35 @@
 """everwas: the memory of a team of AI agents, kept as a ledger in Postgres.
 
-What this module exports is the public interface. The modules under it may change.
+What this module exports is the public interface, and `api/client/public.py` lists it. The modules
+under this one may change.
+
+The names are imported on first use. Python runs this file before any other module of everwas, so
+slow imports here would come before the `everwas` program is ready to handle Ctrl-C.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .api.auth.tokens import Token
-from .api.client.aio import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
-from .api.client.conversations import Added
-from .api.client.erasure import Erased
-from .api.client.ledger import Ledger
-from .api.client.memory import Memory
-from .api.client.revert import Reverted
-from .api.client.transaction import Transaction
-from .ledger.errors import (
-    Ambiguous,
-    Conflict,
-    EverwasError,
-    EverwasWarning,
-    InvalidInput,
-    Locked,
-    NotFound,
-    Unavailable,
-    Unfinished,
-)
-from .ledger.format.hash_chain import Verification
-from .ledger.integrity.checkpoints import Anchor, Checkpoint
-from .ledger.model.predicates import Predicate
-from .ledger.model.results import Claim, Commit, Event, Fact, Period, Receipt, Write
-from .ledger.queries.blame import Blame
-from .ledger.queries.diff import Change, Diff, Supersession
-from .ledger.replication.backup import Backup
-from .ledger.store.branches import Branch, Tag
-from .ledger.store.extraction_queue import Extraction, Rejected
-from .ledger.store.heads import Scope
-from .ledger.store.leases import Lease, Lock
-from .ledger.store.log import Step
-from .ledger.versioning.conflicts import Clash
-from .ledger.versioning.outcome import Outcome
-from .ledger.versioning.proposals import Proposal, Update
-from .ledger.versioning.revert import Survivor
-from .ledger.writing.bulk.history import Imported
-from .projections.git.inbound.pull import Pulled
-from .projections.git.mirror import Mirror
-from .projections.git.outbound.export import Exported
-from .projections.git.remote import Pushed
-from .projections.git.verify import verify_export
-from .projections.registry import Lag
-from .projections.search.context import Context
-from .projections.search.embedding import Embedder
-from .projections.search.ranking import Explanation
-from .projections.search.searcher import Hit, Hits
-from .projections.verify import Audit
-from .workers.importers.loader import StoreImport
-from .workers.importers.model import Skipped
-from .workers.replay import Replayed
-
 if TYPE_CHECKING:
+    from .api.client.public import *  # noqa: F403
     from .api.integrations.langgraph import LangGraphStore as LangGraphStore
+else:
 
-__all__ = [
-    "Added",
-    "Ambiguous",
-    "Anchor",
-    "AsyncLease",
-    "AsyncLedger",
-    "AsyncMemory",
-    "AsyncTransaction",
-    "Audit",
-    "Backup",
-    "Blame",
-    "Branch",
-    "Change",
-    "Checkpoint",
-    "Claim",
-    "Clash",
-    "Commit",
-    "Conflict",
-    "Context",
-    "Diff",
-    "Embedder",
-    "Erased",
-    "Event",
-    "EverwasError",
-    "EverwasWarning",
-    "Explanation",
-    "Exported",
-    "Extraction",
-    "Fact",
-    "Hit",
-    "Hits",
-    "Imported",
-    "InvalidInput",
-    "Lag",
-    "Lease",
-    "Ledger",
-    "Lock",
-    "Locked",
-    "Memory",
-    "Mirror",
-    "NotFound",
-    "Outcome",
-    "Period",
-    "Predicate",
-    "Proposal",
-    "Pulled",
-    "Pushed",
-    "Receipt",
-    "Rejected",
-    "Replayed",
-    "Reverted",
-    "Scope",
-    "Skipped",
-    "Step",
-    "StoreImport",
-    "Supersession",
-    "Survivor",
-    "Tag",
-    "Token",
-    "Transaction",
-    "Unavailable",
-    "Unfinished",
-    "Update",
-    "Verification",
-    "Write",
-    "verify_export",
-]
+    def __getattr__(name: str) -> Any:
+        if name == "LangGraphStore":
+            return _langgraph_store()
+        public = import_module(".api.client.public", __name__)
+        globals().update({each: getattr(public, each) for each in [*public.__all__, "__all__"]})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})
 
 
-def __getattr__(name: str) -> Any:
-    """`LangGraphStore` needs an extra, so it is imported only when it is asked for."""
-    if name != "LangGraphStore":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def _langgraph_store() -> Any:
+    """`LangGraphStore` needs an extra, so it is imported only when it is asked for by name."""
     try:
         from .api.integrations.langgraph import LangGraphStore
     except ModuleNotFoundError as error:

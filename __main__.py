@@ -1,3 +1,24 @@
-from .api.cli.main import main
+"""The entry point of the `everwas` program, and of `python -m everwas`."""
 
-main()
+import gc
+import signal
+
+
+def main() -> None:
+    """Import the commands, which takes about a second, and run the one that was asked for."""
+    # Until a command runs there is nothing to clean up, so Ctrl-C may end the process at once.
+    # Catching KeyboardInterrupt would not do: some libraries turn it into another error on import.
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.disable()  # Imports make many objects and little garbage, so collecting only slows them.
+    from .api.cli import main as program
+
+    gc.freeze()  # What has been imported stays, so no collection need walk it, not even at exit.
+    gc.enable()
+    signal.signal(signal.SIGINT, handler)
+    program.main()
+
+
+if __name__ == "__main__":
+    main()

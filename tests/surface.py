@@ -12,7 +12,7 @@ from everwas.api.bootstrap.runtime import Runtime
 from everwas.api.bootstrap.settings import Settings
 from everwas.api.cli.main import application
 from everwas.api.http.app import create_app
-from everwas.api.mcp.tools import over_http
+from everwas.api.mcp.server import over_http
 from everwas.workers.importers.files.history import FIELDS
 
 

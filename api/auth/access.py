@@ -1,4 +1,4 @@
-"""Who is calling a server, and the memory that they may have. HTTP and MCP both ask here."""
+"""Decides who is calling a server, and which memories they may use. HTTP and MCP both ask here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,22 +7,25 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.scope_patterns import matching
 from ...ledger.errors import EverwasError
 from ...ledger.store.heads import MAIN, list_scopes
+from ..client.internals import (
+    runtime_of,
+)
 from ..client.ledger import Ledger
 from ..client.memory import Memory
 from .tokens import RIGHTS, Rights, Token, any_tokens, find_token, holders_of, patterns_among
 
 
 class Unauthenticated(EverwasError):
-    """A token is needed, and none that stands was given."""
+    """A token is needed, and no valid one was given."""
 
 
 class Forbidden(EverwasError):
-    """The token does not reach that far."""
+    """The token lacks the right, or is not for that scope or actor."""
 
 
 @dataclass(frozen=True)
 class Caller:
-    """With no `token`, the caller is this machine's own user, and may do anything.
+    """The sender of a request. With no `token`, that is the local user, who may do anything.
 
     `patterns` are those of the token's entries that do not name a single scope.
     """
@@ -33,8 +36,9 @@ class Caller:
 
     @classmethod
     def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
+        """Identify the caller from an `Authorization` header, or raise `Unauthenticated`."""
         scheme, _, secret = (authorization or "").partition(" ")
-        with ledger._database.session(autocommit=True) as session:
+        with runtime_of(ledger).database.session(autocommit=True) as session:
             token = find_token(session, secret.strip()) if scheme.lower() == "bearer" else None
             if token is None and (authorization or any_tokens(session)):
                 raise Unauthenticated(
@@ -44,18 +48,21 @@ class Caller:
 
     def in_store(self, ledger: Ledger) -> "Caller":
         """The same caller in another ledger, whose exact names also win over patterns."""
-        with ledger._database.session(autocommit=True) as session:
+        with runtime_of(ledger).database.session(autocommit=True) as session:
             return Caller(ledger, self.token, patterns_among(session, self.patterns))
 
     def covers(self, scope: str) -> bool:
+        """Whether the caller's token is for this scope."""
         if self.token is None or scope in self.token.scopes:
             return True
         return any(matching(pattern, [scope]) for pattern in self.patterns)
 
     def may(self, rights: Rights) -> bool:
+        """Whether the caller has these rights or higher ones."""
         return self.token is None or RIGHTS.index(self.token.rights) >= RIGHTS.index(rights)
 
     def require(self, rights: Rights, *scopes: str) -> None:
+        """Raise `Forbidden` unless the caller has these rights in all of `scopes`."""
         if self.token and not self.may(rights):
             raise Forbidden(
                 f"this takes the right to {rights}, and the token's is to {self.token.rights}"
@@ -65,6 +72,7 @@ class Caller:
                 raise Forbidden(f"the token is not for the scope {excerpt(scope)}")
 
     def actor(self, asked: str | None) -> str | None:
+        """The actor to write as: the token's, or with no token, the one `asked` for."""
         if self.token and asked not in (None, self.token.actor):
             raise Forbidden(f"the token writes as {excerpt(self.token.actor)} only")
         return self.token.actor if self.token else asked
@@ -78,7 +86,10 @@ class Caller:
         *,
         propose: bool = False,
     ) -> Memory:
-        """Whatever a token that may not write does with it is only proposed."""
+        """Check the caller's rights, and give the memory of a scope.
+
+        If the token may not write, or with `propose`, the memory only proposes changes.
+        """
         self.require(rights, scope)
         memory = self.ledger.scope(scope, actor=self.actor(actor), branch=branch)
         if rights != "read" and self.token and "*" in scope:
@@ -87,7 +98,7 @@ class Caller:
 
     def _refuse_to_shadow_a_pattern(self, token: Token, scope: str) -> None:
         """A new scope called `customer/*` would be all that the tokens for `customer/*` reach."""
-        with self.ledger._database.session(autocommit=True) as session:
+        with runtime_of(self.ledger).database.session(autocommit=True) as session:
             holders = holders_of(session, scope) if patterns_among(session, [scope]) else set()
             if holders - {token.id} or (
                 holders and matching(scope, [each.name for each in list_scopes(session)])

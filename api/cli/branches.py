@@ -1,26 +1,26 @@
 """The commands for tags and branches."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Typer
 
 from ...ledger.base.times import format_short
 from ...ledger.store.branches import Branch, Tag
 from ...ledger.store.heads import MAIN
+from ..client.internals import branch_called
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from . import options as o
 from .render import teamwork as show_teamwork
 from .render.terminal import Line, line, report, table
 
 app = Typer()
-Name = Annotated[str, Argument(help="The branch.")]
 
 
 @app.command()
+@o.options_of(Memory.tag)
 def tag(
-    name: Annotated[str, Argument(help="The new tag.")],
-    at: o.At = None,
-    key: o.Key = None,
+    arguments: Arguments,
     scope: o.Scope = None,
     actor: o.Actor = None,
     branch: o.Branch = MAIN,
@@ -28,7 +28,7 @@ def tag(
 ) -> None:
     """Give a commit a name that never moves."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        made = memory.tag(name, at, key=key)
+        made = memory.tag(**arguments)
     report(
         made, as_json, lambda made: [line(f"Tag {made.name} names #{made.seq} of {made.branch}.")]
     )
@@ -42,10 +42,9 @@ def tags(scope: o.Scope = None, as_json: o.Json = False) -> None:
 
 
 @app.command()
+@o.options_of(Memory.branch)
 def branch(
-    name: Name,
-    at: o.At = None,
-    key: o.Key = None,
+    arguments: Arguments,
     scope: o.Scope = None,
     actor: o.Actor = None,
     branch: o.Branch = MAIN,
@@ -53,65 +52,43 @@ def branch(
 ) -> None:
     """Start a branch. Other commands work on it with --branch."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        made = memory.branch(name, at, key=key)._branch_called(name)
+        made = branch_called(memory.branch(**arguments), arguments["name"])
     said = f"Branch {made.name} starts after #{made.forked_at} of {made.parent}."
     report(made, as_json, lambda _: [line(said)])
 
 
 @app.command()
-def branches(
-    closed: Annotated[bool, Option("--closed", help="Merged and discarded ones too.")] = False,
-    scope: o.Scope = None,
-    as_json: o.Json = False,
-) -> None:
+@o.options_of(Memory.branches)
+def branches(arguments: Arguments, scope: o.Scope = None, as_json: o.Json = False) -> None:
     """List a scope's branches."""
     with o.reading(scope, MAIN) as memory:
-        report(memory.branches(closed=closed), as_json, _branches)
+        report(memory.branches(**arguments), as_json, _branches)
 
 
 @app.command()
+@o.options_of(Memory.merge)
 def merge(
-    name: Name,
-    resolve: o.Resolve = None,
-    dry_run: o.DryRun = False,
-    expect_effect: o.ExpectEffect = None,
+    arguments: Arguments,
     scope: o.Scope = None,
     actor: o.Actor = None,
-    step: o.Step = None,
-    message: o.Message = None,
-    key: o.Key = None,
-    expect_head: o.ExpectHead = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
     """Bring a branch into its parent as one commit, and close it."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        done = memory.merge(
-            name,
-            resolve=resolve,
-            dry_run=dry_run,
-            expect_effect=expect_effect,
-            step=step,
-            message=message,
-            key=key,
-            expect_head=expect_head,
-        )
+        done = memory.merge(**arguments)
     report(done, as_json, show_teamwork.outcome)
 
 
 @app.command()
+@o.options_of(Memory.discard)
 def discard(
-    name: Name,
-    scope: o.Scope = None,
-    actor: o.Actor = None,
-    message: o.Message = None,
-    key: o.Key = None,
-    as_json: o.Json = False,
+    arguments: Arguments, scope: o.Scope = None, actor: o.Actor = None, as_json: o.Json = False
 ) -> None:
     """Close a branch without merging it. It can still be read."""
     with o.writing(scope, MAIN, actor, creates=False) as memory:
-        closed = memory.discard(name, message=message, key=key)
-    report(closed, as_json, lambda _: [line(f"Discarded {name}.")])
+        closed = memory.discard(**arguments)
+    report(closed, as_json, lambda _: [line(f"Discarded {arguments['name']}.")])
 
 
 def _tags(found: list[Tag]) -> Iterator[Line]:

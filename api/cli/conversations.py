@@ -1,8 +1,8 @@
-"""The commands that take in conversations, and that fix the words which come of them."""
+"""The commands that store conversations, draw facts from them, and declare predicates."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -15,6 +15,8 @@ from ...ledger.store.heads import MAIN
 from ...workers.importers.files.json_rows import json_rows
 from ...workers.importers.files.text import open_text
 from ..client.conversations import Added
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from . import options as o
 from .render import changes as show_changes
 from .render import teamwork as show_teamwork
@@ -25,28 +27,18 @@ NoWait = Annotated[bool, Option("--no-wait", help="Leave the chat model to the w
 
 
 @app.command()
+@o.options_of(Memory.add, without=["messages", "wait"])
 def add(
     text: Annotated[str | None, Argument(help="One message from the user.")] = None,
     file: Annotated[
         Path | None, o.text_option(metavar="PATH", about="Messages, as a JSON array or JSON Lines.")
     ] = None,
-    extract: Annotated[
-        Literal["auto", "facts", "verbatim"], Option(help="Facts if a chat model is set.")
-    ] = "auto",
-    assistant: Annotated[
-        bool, Option("--assistant", help="Draw facts from its turns too.")
-    ] = False,
+    *,
+    arguments: Arguments,
     no_wait: NoWait = False,
-    propose: Annotated[bool, Option("--propose", help="Leave it for review.")] = False,
+    propose: o.Propose = False,
     scope: o.Scope = None,
     actor: o.Actor = None,
-    said_at: Annotated[str | None, o.text_option(metavar="TIME", about="When it was said.")] = None,
-    source: Annotated[str | None, o.text_option(metavar="TEXT", about="Where it is from.")] = None,
-    step: o.Step = None,
-    message: o.Message = None,
-    key: o.Key = None,
-    expect_head: o.ExpectHead = None,
-    metadata: Annotated[str | None, o.text_option(metavar="JSON", about="For each fact.")] = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
@@ -59,29 +51,15 @@ def add(
     else:
         raise InvalidInput("give either a text or --file")
     with o.writing(scope, branch, actor) as memory:
-        done = (memory.proposing() if propose else memory).add(
-            messages,
-            metadata=o.parse_json(metadata, "--metadata"),
-            extract=extract,
-            assistant=assistant,
-            wait=False if no_wait else None,
-            said_at=said_at,
-            source=source,
-            step=step,
-            message=message,
-            key=key,
-            expect_head=expect_head,
-        )
+        memory = memory.proposing() if propose else memory
+        done = memory.add(messages, wait=False if no_wait else None, **arguments)
     report(done, as_json, _added)
 
 
 @app.command()
+@o.options_of(Memory.extract, without=["wait"])
 def extract(
-    source: Annotated[str, Argument(help="The commit that stored it.")],
-    model: Annotated[
-        str | None, o.text_option(metavar="NAME", about="Default: EVERWAS_EXTRACTOR.")
-    ] = None,
-    onto: Annotated[str | None, o.text_option(metavar="BRANCH", about="Do it again there.")] = None,
+    arguments: Arguments,
     no_wait: NoWait = False,
     scope: o.Scope = None,
     actor: o.Actor = None,
@@ -93,32 +71,24 @@ def extract(
     Example: everwas extract 12 --model big --onto trial && everwas diff --from main --to trial
     """
     with o.writing(scope, branch, actor, creates=False) as memory:
-        report(memory.extract(source, model=model, onto=onto, wait=not no_wait), as_json, _added)
+        report(memory.extract(wait=not no_wait, **arguments), as_json, _added)
 
 
 @app.command()
+@o.options_of(Memory.extractions)
 def extractions(
-    ended: Annotated[bool, Option("--ended", help="Those that are over too.")] = False,
-    scope: o.Scope = None,
-    branch: o.Branch = MAIN,
-    as_json: o.Json = False,
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List the sources that wait for the chat model, or that it has failed on."""
     with o.reading(scope, branch) as memory:
-        report(memory.extractions(ended=ended), as_json, _extractions)
+        report(memory.extractions(**arguments), as_json, _extractions)
 
 
 @app.command()
+@o.options_of(Memory.declare)
 def declare(
-    predicate: Annotated[str, Argument(help="As it is to be spelled.")],
+    arguments: Arguments,
     exclusive: Annotated[bool, Option("--exclusive/--many", help="One value at a time, or many.")],
-    alias: Annotated[list[str] | None, o.text_option(metavar="TEXT", about="Another name.")] = None,
-    description: Annotated[
-        str | None, o.text_option(metavar="TEXT", about="For the model.")
-    ] = None,
-    dry_run: o.DryRun = False,
-    expect_effect: o.ExpectEffect = None,
-    key: o.Key = None,
     scope: o.Scope = None,
     actor: o.Actor = None,
     as_json: o.Json = False,
@@ -128,15 +98,7 @@ def declare(
     Example: everwas declare REPORTS_TO --exclusive --alias manager --alias boss --scope hr
     """
     with o.writing(scope, MAIN, actor) as memory:
-        done = memory.declare(
-            predicate,
-            exclusive=exclusive,
-            aliases=alias or (),
-            description=description,
-            key=key,
-            dry_run=dry_run,
-            expect_effect=expect_effect,
-        )
+        done = memory.declare(exclusive=exclusive, **arguments)
     report(done, as_json, show_teamwork.outcome)
 
 

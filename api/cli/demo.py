@@ -17,12 +17,12 @@ from ...projections.git.outbound.export import Exported
 from ...projections.git.verify import verify_export
 from ..client.ledger import Ledger
 from ..client.memory import Memory
-from .audit import verified
 from .files import exported
 from .render import blame as show_blame
 from .render import changes as show_changes
 from .render import facts as show_facts
 from .render.terminal import Line, indented, line, show
+from .verify import verified
 
 app = Typer()
 
@@ -34,10 +34,10 @@ _COMPLAINT = "Why did my coffee go to Norway? I was only there for a conference.
 
 @app.command()
 def demo() -> None:
-    """Tell a short story, then show its diff, blame, past and export."""
+    """Write a short example, then show its diff, blame, past and export."""
     with Ledger.open(workers=False) as ledger:
         name = _scope_name(ledger)
-        oslo = _tell(ledger, name)
+        oslo = write_demo(ledger, name)
         memory = ledger.scope(name)
         scope = f"--scope {name}"
         _section(
@@ -52,7 +52,7 @@ def demo() -> None:
             f"blame {scope} {oslo.short_id}",
             show_blame.blame(memory.blame(oslo)),
         )
-        for story, as_of in (
+        for narration, as_of in (
             (
                 "Nothing was overwritten. Here is what the agents believed when they shipped.",
                 "survey",
@@ -60,7 +60,7 @@ def demo() -> None:
             ("And this is what we now know about that same day. Lisbon came back by itself.", None),
         ):
             _section(
-                story,
+                narration,
                 f"facts {scope}{f' --as-of {as_of}' if as_of else ''} --valid-at 2025-03-12",
                 show_facts.facts(memory.facts(as_of=as_of, valid_at="2025-03-12")),
             )
@@ -75,8 +75,11 @@ def demo() -> None:
     show(_next_steps(scope, folder))
 
 
-def _tell(ledger: Ledger, scope: str) -> Fact:
-    """Write the story. Its keys make a second telling a repeat that stores nothing."""
+def write_demo(ledger: Ledger, scope: str) -> Fact:
+    """Write the demo's four commits, and return the fact that was wrong.
+
+    Each commit has an idempotency key, so a second run stores nothing.
+    """
     support, inbox, survey = (
         ledger.scope(scope, actor=f"{n}-agent") for n in ("support", "inbox", "survey")
     )
@@ -92,6 +95,9 @@ def _tell(ledger: Ledger, scope: str) -> Fact:
         oslo, step="complaint", key="complaint", source=_COMPLAINT, said_at="2025-03-18"
     )
     return support.blame(oslo).fact
+
+
+_tell = write_demo
 
 
 def _scope_name(ledger: Ledger) -> str:
@@ -128,8 +134,8 @@ def _program() -> str:
     )
 
 
-def _section(story: str | None, command: str, output: Iterable[Line]) -> None:
-    told = [line((story, "bold blue")), line()] if story else []
+def _section(narration: str | None, command: str, output: Iterable[Line]) -> None:
+    told = [line((narration, "bold blue")), line()] if narration else []
     show([*told, line((f"$ everwas {command}", "dim")), *output, line()])
 
 

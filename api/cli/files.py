@@ -1,4 +1,4 @@
-"""The commands that move a history in and out."""
+"""The commands that import a history or another store, and export a scope."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ from ...projections.git.outbound.export import Exported
 from ...workers.importers.detect import recognise
 from ...workers.importers.loader import StoreImport
 from ..bootstrap.settings import Settings
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from . import options as o
 from .render.terminal import Line, indented, line, notes, progress_bar, report
 
@@ -91,10 +93,11 @@ def import_file(
 
 
 @app.command()
+@o.options_of(Memory.export, without=["path"])
 def export(
     folder: Annotated[Path, Argument(help="A new folder, or an earlier export to add to.")],
+    arguments: Arguments,
     scope: o.Scope = None,
-    as_of: o.AsOf = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
@@ -103,10 +106,11 @@ def export(
     Example: everwas export audit --scope payroll --as-of 2026-03-31
     """
     with o.reading(scope, branch) as memory:
-        report(memory.export(folder, as_of=as_of), as_json, exported)
+        report(memory.export(folder, **arguments), as_json, exported)
 
 
 def exported(done: Exported) -> Iterator[Line]:
+    """The lines that report an export."""
     added = f"Added {count(done.added, 'Git commit')} to" if done.added else "Nothing to add to"
     yield line(f"{added} {done.path}, which goes up to #{done.head}.")
     yield from notes(done.notes)

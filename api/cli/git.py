@@ -13,33 +13,29 @@ from ...projections.git.inbound.pull import Pulled, exported_scope
 from ...projections.git.mirror import Mirror
 from ...projections.git.remote import Pushed, locate
 from ..bootstrap.settings import Settings
+from ..client.ledger import Ledger
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from . import options as o
 from .render import changes as show_changes
 from .render.teamwork import DRY_RUN
 from .render.terminal import Line, line, notes, report
 
 app = Typer()
-Source = Annotated[str, Argument(help="An export's folder, or a Git URL.")]
 
 
 @app.command()
-def clone(
-    source: Source,
-    scope: Annotated[
-        str | None, o.text_option(metavar="NAME", about="Its name here. Default: as exported.")
-    ] = None,
-    as_json: o.Json = False,
-) -> None:
+@o.options_of(Ledger.clone)
+def clone(arguments: Arguments, as_json: o.Json = False) -> None:
     """Rebuild a scope from an export, with the same ids, times and hashes."""
     with o.opened() as ledger:
-        report(ledger.clone(source, scope=scope), as_json, _pulled)
+        report(ledger.clone(**arguments), as_json, _pulled)
 
 
 @app.command()
+@o.options_of(Memory.pull)
 def pull(
-    source: Source,
-    resolve: o.Resolve = None,
-    dry_run: o.DryRun = False,
+    arguments: Arguments,
     scope: Annotated[
         str | None, o.text_option(metavar="NAME", about="Default: EVERWAS_SCOPE, or as exported.")
     ] = None,
@@ -48,20 +44,17 @@ def pull(
 ) -> None:
     """Take in people's edits of an export, and the commits that other machines have pushed."""
     if scope is None:
-        scope = Settings.load().scope or exported_scope(locate(source))
+        scope = Settings.load().scope or exported_scope(locate(arguments["source"]))
     with o.writing(scope, MAIN, actor, creates=False) as memory:
-        report(memory.pull(source, resolve=resolve, dry_run=dry_run), as_json, _pulled)
+        report(memory.pull(**arguments), as_json, _pulled)
 
 
 @app.command()
-def push(
-    remote: Annotated[str, Argument(help="A Git URL, or a bare repository.")],
-    scope: o.Scope = None,
-    as_json: o.Json = False,
-) -> None:
+@o.options_of(Memory.push)
+def push(arguments: Arguments, scope: o.Scope = None, as_json: o.Json = False) -> None:
     """Send a scope, with its tags and branches, to a Git remote."""
     with o.writing(scope, MAIN, None, creates=False) as memory:
-        report(memory.push(remote), as_json, _pushed)
+        report(memory.push(**arguments), as_json, _pushed)
 
 
 @app.command()

@@ -1,6 +1,8 @@
-"""The `everwas` program. It exits with 0, with 1 for a difference or a broken chain, or with 2."""
+"""The `everwas` program: gathers the commands, runs one, and turns errors into messages.
 
-import gc
+The exit status is 0 for success, 1 for a difference or a broken chain, and 2 for an error.
+"""
+
 import logging
 import os
 import signal
@@ -14,11 +16,12 @@ import typer
 from ...ledger.base.read_notes import collecting_notes
 from ...ledger.errors import Ambiguous, Conflict, EverwasError
 from . import (
-    audit,
+    backup,
     branches,
     conversations,
     db,
     demo,
+    erase,
     files,
     git,
     locks,
@@ -28,6 +31,7 @@ from . import (
     review,
     search,
     serving,
+    verify,
     writes,
 )
 from .render import facts as show_facts
@@ -36,12 +40,15 @@ from .render.terminal import complain, show, show_json
 
 _GROUPS = (
     *(demo, reads, search, writes, conversations, revert, branches, review, locks),
-    *(files, git, audit, serving, projections, db),
+    *(files, git, erase, verify, backup, serving, projections, db),
 )
 
 
 def application(command: str | None = None) -> typer.Typer:
-    """With only the group that has `command`, if one has: Typer takes a while over each."""
+    """Build the Typer application.
+
+    Typer takes a while over each command, so if a group has `command`, only that group is added.
+    """
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(_top)
     own = [group for group in _GROUPS if command in _names(group.app)]
@@ -106,7 +113,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    gc.freeze()  # What has been imported stays, so no collection need walk it, not even at exit.
+    """Set up output and logging, run the command in `sys.argv`, and exit with its status."""
     # Unbuffered, as in many containers, Python would ignore a write that stops short.
     encoding = sys.stdout.encoding
     sys.stdout = open(1, "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115

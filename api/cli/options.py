@@ -1,25 +1,39 @@
-"""The options that commands share, and the memory that they lead to."""
+"""How commands get their options, and the ledger or memory that those options lead to.
+
+A command that mirrors a Python call takes that call's arguments through `options_of`. It declares
+only what belongs to the command line, such as `--scope` and `--json`.
+"""
 
 import difflib
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, get_origin
 
-from typer import Option
+from typer import Argument, Option
 
 from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput, NotFound, Unavailable
 from ...ledger.store.heads import MAIN
 from ...workers.catch_up import Report
 from ..bootstrap.settings import Settings
+from ..client.internals import scope_exists
 from ..client.ledger import Ledger
 from ..client.memory import Memory
-from ..translate.arguments import either_object as either_object
-from ..translate.arguments import parse_json as parse_json
+from ..translate.arguments import (
+    TEXT_NAMES,
+    Handler,
+    own_names,
+    text_arguments_of,
+    text_type,
+    with_arguments,
+)
+from ..translate.arguments import Argument as CallArgument
 from .render.terminal import complain, progress_bar
 
 
 def text_option(*names: str, metavar: str, about: str) -> Any:
+    """Declare an option that takes a value, and whose help shows no default."""
     return Option(*names, metavar=metavar, help=about, show_default=False)
 
 
@@ -35,69 +49,79 @@ Actor = Annotated[
     str | None,
     text_option(metavar="NAME", about="Who writes. Default: EVERWAS_ACTOR, or your login."),
 ]
-AsOf = Annotated[str | None, text_option(metavar="POINT", about="As known then. Default: now.")]
-At = Annotated[str | None, text_option(metavar="POINT", about="Where. Default: HEAD.")]
 Scopes = Annotated[
     str | None,
     text_option(metavar="PATTERN", about="Every scope that fits, as in 'customer/*'."),
 ]
-ByActor = Annotated[str | None, text_option(metavar="NAME", about="Only what this actor wrote.")]
-Since = Annotated[
-    str | None, text_option(metavar="TIME", about="Only what was recorded from then.")
-]
-Until = Annotated[str | None, text_option(metavar="TIME", about="Only what was recorded by then.")]
-Message = Annotated[str | None, text_option(metavar="TEXT", about="Why.")]
-Step = Annotated[str | None, text_option(metavar="LABEL", about="A label for the commit.")]
-Key = Annotated[
-    str | None, text_option("--key", metavar="KEY", about="Makes it safe to send again.")
-]
-ExpectHead = Annotated[
-    int | None, text_option(metavar="SEQ", about="Fail unless this is the head.")
-]
-DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and store nothing.")]
-ExpectEffect = Annotated[
-    str | None,
-    text_option(metavar="DIGEST", about="Fail unless it does what the dry run or review showed."),
-]
-Resolve = Annotated[
-    Literal["ours", "theirs", "latest"] | None,
-    Option(help="Which side to keep where the two conflict.", show_default=False),
-]
 History = Annotated[str | None, text_option(metavar="FILE", about="mem0's history database.")]
-Start = Annotated[
-    str | None,
-    text_option("--from", metavar="POINT", about="After this. Default: the empty start."),
-]
-End = Annotated[
-    str | None, text_option("--to", metavar="POINT", about="Up to this. Default: HEAD.")
-]
-Subject = Annotated[str | None, text_option(metavar="TEXT", about="Whom or what it is about.")]
-Predicate = Annotated[str | None, text_option(metavar="TEXT", about="The relation or attribute.")]
-Object = Annotated[str | None, text_option("--object", metavar="TEXT", about="The value, as text.")]
-ObjectJson = Annotated[str | None, text_option(metavar="JSON", about="The value, as any JSON.")]
-Type = Annotated[str | None, text_option("--type", metavar="TEXT", about="The kind of memory.")]
-ValidAt = Annotated[
-    str | None, text_option(metavar="TIME", about="True then. Default: the time of --as-of.")
-]
-Where = Annotated[str | None, text_option(metavar="JSON", about="The metadata must contain this.")]
-Status = Annotated[
-    str, Option(help="active, scheduled, expired, ended, superseded, retracted or any.")
-]
+Propose = Annotated[bool, Option("--propose", help="Leave the change for review.")]
+
+# Help shows these in place of the placeholder of the argument's type, which says less.
+_PLACEHOLDERS = {
+    "also": "SCOPE",
+    "by_actor": "NAME",
+    "expect_effect": "DIGEST",
+    "expect_head": "SEQ",
+    "key": "KEY",
+    "model": "NAME",
+    "onto": "BRANCH",
+    "step": "LABEL",
+}
+_OPTION_NAMES = TEXT_NAMES | {"aliases": "alias"}
+
+
+def options_of(
+    call: Handler, *, positional: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Handler], Handler]:
+    """Give a command the arguments of a Python call, which it receives together as `arguments`.
+
+    Args:
+        call: A public call, such as `Memory.facts`.
+        positional: Optional arguments that are typed without a flag, as the required ones are.
+        without: Arguments to leave out, besides those that the command declares itself.
+    """
+
+    def decorate(command: Handler) -> Handler:
+        derived = text_arguments_of(call, {*without, *own_names(command)})
+        flags = {argument.name: _flag(argument.name) for argument in derived}
+
+        def annotate(argument: CallArgument) -> Any:
+            # A description names other arguments as Python does, and help names their flags.
+            about = re.sub(r"`(\w+)`", lambda m: flags.get(m[1], m[0]), argument.description)
+            if argument.positional or argument.name in positional:
+                return Annotated[text_type(argument), Argument(help=about, show_default=False)]
+            repeatable = get_origin(argument.form.in_text) is list
+            option = Option(
+                flags[argument.name],
+                metavar=_PLACEHOLDERS.get(argument.name, argument.form.placeholder),
+                help=f"{about} May be repeated." if repeatable else about,
+                show_default=bool(argument.default),
+            )
+            return Annotated[text_type(argument), option]
+
+        return with_arguments(command, derived, annotate, _flag)
+
+    return decorate
+
+
+def _flag(name: str) -> str:
+    return "--" + _OPTION_NAMES.get(name, name).replace("_", "-")
 
 
 def projection_progress(progress: Callable[[str, int, int | None], None]) -> Report:
+    """Adapt a progress bar to the reports of `Ledger.catch_up` and `Ledger.replay`."""
     return lambda scope, projection, done, total: progress(f"{scope}: {projection}", done, total)
 
 
 @contextmanager
 def opened(*scopes: str | None) -> Iterator[Ledger]:
-    """The ledger, which must have `scopes`, so that a mistyped name does not pass for an empty one.
+    """Open the ledger for one command, without workers, since a command is over too soon.
 
-    A command is over too soon for workers of its own.
+    The ledger must have each of `scopes`, so that a mistyped name does not pass for an empty scope.
     """
     with Ledger.open(workers=False) as ledger:
         for name in scopes:
-            if name is not None and not ledger.scope(name)._exists():
+            if name is not None and not scope_exists(ledger.scope(name)):
                 close = difflib.get_close_matches(name, [s.name for s in ledger.scopes()], n=1)
                 hint = f"did you mean {excerpt(close[0])}?" if close else "see `everwas scopes`"
                 raise NotFound(f"there is no scope {excerpt(name)}; {hint}")
@@ -108,7 +132,7 @@ def opened(*scopes: str | None) -> Iterator[Ledger]:
 def writing(
     scope: str | None, branch: str, actor: str | None, *, creates: bool = True
 ) -> Iterator[Memory]:
-    """The memory to write to. It is never guessed."""
+    """Open the memory to write to. Its scope is never guessed, and must exist unless `creates`."""
     name = Settings.load().scope if scope is None else scope
     if name is None:
         raise InvalidInput("say which memory to write to, with --scope or EVERWAS_SCOPE")
@@ -120,7 +144,10 @@ def writing(
 def reading(
     scope: str | None, branch: str, also: Sequence[str] = (), *, embedded: bool = False
 ) -> Iterator[Memory]:
-    """The memory to read. If it is wanted `embedded` and there is no Redis, that is done here."""
+    """Open the memory to read. With no scope named, that is the ledger's only scope.
+
+    If the command wants the facts `embedded` and there is no Redis, they are embedded here first.
+    """
     settings = Settings.load()
     name = settings.scope if scope is None else scope
     with opened(name, *also) as ledger:
@@ -136,11 +163,13 @@ def reading(
 
 
 def one_way_to_name_scopes(scope: str | None, branch: str) -> None:
+    """Refuse `--scope` and `--branch` in a command that was given `--scopes`."""
     if scope is not None or branch != MAIN:
         raise InvalidInput("--scopes covers main in each scope, and takes no --scope or --branch")
 
 
 def only_scope(ledger: Ledger) -> str:
+    """The name of the ledger's only scope. Raises an error if there are none or several."""
     names = [scope.name for scope in ledger.scopes()]
     if not names:
         raise NotFound("the ledger has no scopes yet; try `everwas demo`")

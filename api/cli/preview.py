@@ -1,4 +1,4 @@
-"""Looking into another store, through an import into a server that is gone afterwards."""
+"""`--target`: looks into another store, by importing it into a temporary embedded server."""
 
 import tempfile
 from collections.abc import Iterator
@@ -30,6 +30,7 @@ Target = Annotated[
 
 @contextmanager
 def opened(target: str | None, history: str | None) -> Iterator[Ledger]:
+    """Open a temporary ledger with the contents of `target`, or with no target, the real one."""
     if target is None:
         if history is not None:
             raise InvalidInput("--history goes with --target")
@@ -42,6 +43,7 @@ def opened(target: str | None, history: str | None) -> Iterator[Ledger]:
 
 @contextmanager
 def throwaway(target: str, history: str | None) -> Iterator[tuple[Ledger, Store]]:
+    """Import a store into a temporary ledger, which is stopped and deleted after the block."""
     if (store := recognise(target, history)) is None:
         raise InvalidInput(f"--target: {target} is no store that everwas knows")
     own = {"url": None, "redis_url": None, "workers": False, "embedder": "none", "leases": []}
@@ -69,6 +71,7 @@ def throwaway(target: str, history: str | None) -> Iterator[tuple[Ledger, Store]
 def reading(
     scope: str | None, branch: str, target: str | None, history: str | None
 ) -> Iterator[Memory]:
+    """Open the memory to read, in `target` if one is given, and otherwise in the ledger."""
     if target is None and history is None:
         with o.reading(scope, branch) as memory:
             yield memory

@@ -1,9 +1,9 @@
-"""The commands that read."""
+"""The commands that list facts and read the history."""
 
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
@@ -13,7 +13,9 @@ from ...ledger.errors import InvalidInput
 from ...ledger.model.results import Commit, Event, spans_of
 from ...ledger.store.heads import MAIN, Scope
 from ...ledger.store.log import Step
-from ..translate.arguments import window
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
+from ..translate.text_input import with_step
 from . import options as o
 from . import preview
 from .preview import Target
@@ -47,49 +49,24 @@ def steps(
 
 
 @app.command()
+@o.options_of(Memory.facts)
 def facts(
-    scope: o.Scope = None,
-    as_of: o.AsOf = None,
-    valid_at: o.ValidAt = None,
-    subject: o.Subject = None,
-    predicate: o.Predicate = None,
-    value: o.Object = None,
-    object_json: o.ObjectJson = None,
-    kind: o.Type = None,
-    where: o.Where = None,
-    status: o.Status = "active",
-    branch: o.Branch = MAIN,
-    as_json: o.Json = False,
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List facts, on both clocks.
 
     Example: everwas facts --as-of 2026-03-10 --valid-at 2026-03-01 --subject Alice
     """
     with o.reading(scope, branch) as memory:
-        found = memory.facts(
-            as_of=as_of,
-            valid_at=valid_at,
-            subject=subject,
-            predicate=predicate,
-            object=o.either_object(value, object_json),
-            type=kind,
-            where=o.parse_json(where, "--where"),
-            status=status,
-        )
+        found = memory.facts(**arguments)
     report(found, as_json, show_facts.facts)
 
 
 @app.command()
+@o.options_of(Memory.commits)
 def log(
+    arguments: Arguments,
     scope: o.Scope = None,
-    start: o.Start = None,
-    end: o.End = None,
-    last: Annotated[
-        int | None, Option(min=0, metavar="N", help="Only the last N commits.", show_default=False)
-    ] = None,
-    by_actor: o.ByActor = None,
-    since: o.Since = None,
-    until: o.Until = None,
     scopes: o.Scopes = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
@@ -100,21 +77,23 @@ def log(
 
     Example: everwas log --scopes 'customer/*' --by-actor agent-7 --since '2026-03-02 14:00'
     """
-    only: dict[str, Any] = {"by_actor": by_actor, "since": since, "until": until}
+    by_actor = arguments.get("by_actor")
     if scopes is not None:
         o.one_way_to_name_scopes(scope, branch)
-        if start is not None or end is not None:
+        if "start" in arguments or "end" in arguments:
             raise InvalidInput("with --scopes, give the window as --since and --until")
         with o.opened() as ledger:
-            found = ledger.commits(scopes, last=last, **only)
+            found = ledger.commits(scopes, **arguments)
         if as_json:
             show_json({name: _events(commits, by_actor) for name, commits in found.items()})
         else:
             show(show_changes.logs(found))
         return
-    abridged = start is None and last is None and not as_json and not any(only.values())
+    abridged = not as_json and arguments.keys() <= {"end"}
+    if abridged:
+        arguments["last"] = _COMMITS_SHOWN
     with o.reading(scope, branch) as memory:
-        commits = memory.commits(start, end, last=_COMMITS_SHOWN if abridged else last, **only)
+        commits = memory.commits(**arguments)
     if as_json:
         show_json(_events(commits, by_actor))
         return
@@ -126,10 +105,9 @@ def log(
 
 
 @app.command()
+@o.options_of(Memory.diff)
 def diff(
-    scope: o.Scope = None,
-    start: o.Start = None,
-    end: o.End = None,
+    arguments: Arguments,
     step: Annotated[
         str | None,
         o.text_option(metavar="LABEL", about="From this step's first commit to its last."),
@@ -137,6 +115,7 @@ def diff(
     exit_code: Annotated[
         bool, Option("--exit-code", help="Exit with 1 if there are changes.")
     ] = False,
+    scope: o.Scope = None,
     branch: o.Branch = MAIN,
     target: Target = None,
     history: o.History = None,
@@ -147,18 +126,19 @@ def diff(
     Example: everwas diff --from HEAD~3
     """
     with preview.reading(scope, branch, target, history) as memory:
-        found = memory.diff(*window(memory, start, end, step))
+        found = memory.diff(**with_step(memory, arguments, step))
     report(found, as_json, show_changes.diff)
     if exit_code and found:
         raise Exit(1)
 
 
 @app.command()
+@o.options_of(Memory.blame)
 def blame(
     fact: Annotated[str, Argument(help="A fact's id, or the start of it; with --search, words.")],
+    arguments: Arguments,
     search: Annotated[bool, Option("--search", help="Find the fact by words in it.")] = False,
     scope: o.Scope = None,
-    as_of: o.AsOf = None,
     branch: o.Branch = MAIN,
     target: Target = None,
     history: o.History = None,
@@ -168,13 +148,14 @@ def blame(
 
     Example: everwas blame --search "reports to Dana"
     """
+    as_of = arguments.get("as_of")
     if not search and not re.fullmatch("[0-9a-fA-F-]+", fact):
         raise InvalidInput(f"{excerpt(fact)} is not a fact's id; to find it by words, add --search")
     with preview.reading(scope, branch, target, history) as memory:
         for key in ("mem0_id", "graphiti_id") if target and not search else ():
             own = memory.facts(where={key: fact}, status="any", as_of=as_of)
             fact = max(own, key=lambda each: spans_of(each.periods)[-1:]).id if own else fact
-        life = memory.blame(memory.find(fact, as_of=as_of) if search else fact, as_of=as_of)
+        life = memory.blame(memory.find(fact, as_of=as_of) if search else fact, **arguments)
     report(life, as_json, show_blame.blame)
 
 

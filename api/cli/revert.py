@@ -3,13 +3,15 @@
 import os
 import subprocess
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput, Unfinished
 from ...ledger.store.heads import MAIN
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from . import options as o
 from .render import changes as show_changes
 from .render import teamwork as show_teamwork
@@ -19,22 +21,12 @@ app = Typer()
 
 
 @app.command()
+@o.options_of(Memory.revert)
 def revert(
-    points: Annotated[
-        list[str] | None, Argument(help="Commits, or step labels.", show_default=False)
-    ] = None,
-    by_actor: o.ByActor = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    dry_run: o.DryRun = False,
-    expect_effect: o.ExpectEffect = None,
+    arguments: Arguments,
     scope: o.Scope = None,
     scopes: o.Scopes = None,
     actor: o.Actor = None,
-    step: o.Step = None,
-    message: o.Message = None,
-    key: o.Key = None,
-    expect_head: o.ExpectHead = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
@@ -43,31 +35,24 @@ def revert(
     Example: everwas revert --scopes 'customer/*' --by-actor agent-7 --since '2026-03-02 14:00'
     --until '2026-03-02 15:30' --dry-run
     """
-    given: dict[str, Any] = {"by_actor": by_actor, "since": since, "until": until}
-    given |= {"dry_run": dry_run, "message": message, "key": key}
+    points = arguments.pop("points", ())
     if scopes is None:
         with o.writing(scope, branch, actor, creates=False) as memory:
-            done = memory.revert(
-                *points or (),
-                step=step,
-                expect_head=expect_head,
-                expect_effect=expect_effect,
-                **given,
-            )
+            done = memory.revert(*points, **arguments)
         report(done, as_json, show_teamwork.outcome)
         return
     o.one_way_to_name_scopes(scope, branch)
-    if len(points or ()) > 1 or expect_effect is not None or expect_head is not None:
+    if len(points) > 1 or "expect_effect" in arguments or "expect_head" in arguments:
         raise InvalidInput(
             "--scopes takes one step label at most, and no --expect-head or --expect-effect"
         )
+    if "source" in arguments:
+        raise InvalidInput("--scopes takes no --source; give the reason as --message")
     with o.opened() as ledger:
         try:
             with progress_bar() as progress:
-                given |= {"step": step, "actor": actor, "point": points[0] if points else None}
-                across = ledger.revert(
-                    scopes, progress=lambda name: progress(name, 0, None), **given
-                )
+                arguments["progress"] = lambda name: progress(name, 0, None)
+                across = ledger.revert(scopes, *points, actor=actor, **arguments)
         except Unfinished as error:
             report(error.report, as_json, show_teamwork.reverted)
             raise
@@ -75,45 +60,29 @@ def revert(
 
 
 @app.command()
+@o.options_of(Memory.restore)
 def restore(
-    point: Annotated[str, Argument(help="The point to go back to.")],
-    dry_run: o.DryRun = False,
-    expect_effect: o.ExpectEffect = None,
+    arguments: Arguments,
     scope: o.Scope = None,
     actor: o.Actor = None,
-    step: o.Step = None,
-    message: o.Message = None,
-    key: o.Key = None,
-    expect_head: o.ExpectHead = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
     """Bring back the state at a point, by reverting all that came after it."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        done = memory.restore(
-            point,
-            dry_run=dry_run,
-            expect_effect=expect_effect,
-            step=step,
-            message=message,
-            key=key,
-            expect_head=expect_head,
-        )
+        done = memory.restore(**arguments)
     report(done, as_json, show_teamwork.outcome)
 
 
 @app.command()
+@o.options_of(Memory.bisect)
 def bisect(
     sought: Annotated[
         list[str], Argument(help="A fact's id; with --search, words; with --run, a command.")
     ],
+    arguments: Arguments,
     search: Annotated[bool, Option("--search", help="Find the fact by words in it.")] = False,
     run: Annotated[bool, Option("--run", help="Find where a command starts to fail.")] = False,
-    start: o.Start = None,
-    end: o.End = None,
-    valid_at: Annotated[
-        str | None, o.text_option(metavar="TIME", about="The fact must hold then. Default: ever.")
-    ] = None,
     scope: o.Scope = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
@@ -142,5 +111,5 @@ def bisect(
     with o.reading(scope, branch) as memory:
         words = " ".join(sought)
         wanted = passes if run else memory.find(words) if search else words
-        found = memory.bisect(wanted, start, end, valid_at=valid_at)
+        found = memory.bisect(wanted, **arguments)
     report(found, as_json, show_changes.commit)

@@ -1,80 +1,62 @@
 """The commands with which a person reviews what agents have proposed."""
 
-from typing import Annotated
-
-from typer import Argument, Option, Typer
+from typer import Typer
 
 from ...ledger.store.heads import MAIN
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from . import options as o
 from .render import teamwork as show_teamwork
 from .render.terminal import line, report
 
 app = Typer()
-Name = Annotated[str, Argument(help="The proposal, or the start of its id.")]
 
 
 @app.command()
+@o.options_of(Memory.proposals)
 def proposals(
-    status: Annotated[str, Option(help="open, accepted, rejected or any.")] = "open",
-    scope: o.Scope = None,
-    branch: o.Branch = MAIN,
-    as_json: o.Json = False,
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List the changes that wait for review."""
     with o.reading(scope, branch) as memory:
-        report(memory.proposals(status), as_json, show_teamwork.proposals)
+        report(memory.proposals(**arguments), as_json, show_teamwork.proposals)
 
 
 @app.command()
+@o.options_of(Memory.proposal)
 def review(
-    name: Name, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """Show a proposal, as new memories and updates."""
     with o.reading(scope, branch) as memory:
-        report(memory.proposal(name), as_json, show_teamwork.proposal)
+        report(memory.proposal(**arguments), as_json, show_teamwork.proposal)
 
 
 @app.command()
+@o.options_of(Memory.accept)
 def accept(
-    name: Name,
-    resolve: o.Resolve = None,
-    dry_run: o.DryRun = False,
-    expect_effect: o.ExpectEffect = None,
+    arguments: Arguments,
     scope: o.Scope = None,
     actor: o.Actor = None,
-    step: o.Step = None,
-    message: o.Message = None,
-    key: o.Key = None,
-    expect_head: o.ExpectHead = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
     """Commit a proposal, under both its author's name and yours."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        done = memory.accept(
-            name,
-            resolve=resolve,
-            dry_run=dry_run,
-            expect_effect=expect_effect,
-            step=step,
-            message=message,
-            key=key,
-            expect_head=expect_head,
-        )
+        done = memory.accept(**arguments)
     report(done, as_json, show_teamwork.outcome)
 
 
 @app.command()
+@o.options_of(Memory.reject)
 def reject(
-    name: Name,
+    arguments: Arguments,
     scope: o.Scope = None,
     actor: o.Actor = None,
-    message: o.Message = None,
-    key: o.Key = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
     """Turn a proposal down. It stays on record, with the reason."""
     with o.writing(scope, branch, actor, creates=False) as memory:
-        rejected = memory.reject(name, message=message, key=key)
+        rejected = memory.reject(**arguments)
     report(rejected, as_json, lambda found: [line(f"Rejected {found.name}.")])

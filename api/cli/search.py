@@ -1,13 +1,15 @@
-"""The commands that search."""
+"""The commands that search, and that compose a context for a prompt."""
 
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Option, Typer
 
 from ...ledger.store.heads import MAIN
 from ...projections.search.searcher import Hit, Hits
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from ..translate.json_output import context_fields, search_fields
 from . import options as o
 from .render import facts as show_facts
@@ -15,31 +17,13 @@ from .render.terminal import Line, indented, line, show, show_json
 
 app = Typer()
 
-Also = Annotated[
-    list[str] | None, o.text_option(metavar="SCOPE", about="Another scope to search. Repeatable.")
-]
-
 
 @app.command()
+@o.options_of(Memory.search)
 def search(
-    query: Annotated[str, Argument(help="Words, or a question.")],
-    scope: o.Scope = None,
-    also: Also = None,
-    limit: Annotated[int, Option(metavar="N", help="How many hits.")] = 10,
-    mode: Annotated[Literal["hybrid", "keyword", "vector"], Option(help="Match by.")] = "hybrid",
-    as_of: o.AsOf = None,
-    valid_at: o.ValidAt = None,
-    subject: o.Subject = None,
-    predicate: o.Predicate = None,
-    value: o.Object = None,
-    object_json: o.ObjectJson = None,
-    kind: o.Type = None,
-    where: o.Where = None,
-    status: o.Status = "active",
-    reranker: Annotated[
-        str | None, o.text_option(metavar="NAME", about="local, cohere:MODEL, chat:MODEL or none.")
-    ] = None,
+    arguments: Arguments,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
+    scope: o.Scope = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
@@ -47,22 +31,9 @@ def search(
 
     Example: everwas search "where does Marta live" --as-of 2026-03-10
     """
-    with o.reading(scope, branch, also or [], embedded=mode != "keyword") as memory:
-        hits = memory.search(
-            query,
-            limit=limit,
-            mode=mode,
-            as_of=as_of,
-            valid_at=valid_at,
-            subject=subject,
-            predicate=predicate,
-            object=o.either_object(value, object_json),
-            type=kind,
-            where=o.parse_json(where, "--where"),
-            status=status,
-            also=also or [],
-            reranker=reranker,
-        )
+    also, by_meaning = arguments.get("also", ()), arguments["mode"] != "keyword"
+    with o.reading(scope, branch, also, embedded=by_meaning) as memory:
+        hits = memory.search(**arguments)
     if as_json:
         show_json(search_fields(hits))
     else:
@@ -70,29 +41,14 @@ def search(
 
 
 @app.command()
+@o.options_of(Memory.context, positional=["query"], without=["count_tokens"])
 def context(
-    query: Annotated[str | None, Argument(help="What the prompt is about.")] = None,
-    scope: o.Scope = None,
-    also: Also = None,
-    depth: Annotated[
-        Literal["basic", "wide", "deep", "temporal"], Option(help="How much to look for.")
-    ] = "wide",
-    max_tokens: Annotated[int, Option(metavar="N", help="The budget.")] = 2_000,
-    as_of: o.AsOf = None,
-    valid_at: o.ValidAt = None,
-    branch: o.Branch = MAIN,
-    as_json: o.Json = False,
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """Print facts as text for a prompt, within a budget."""
-    with o.reading(scope, branch, also or [], embedded=depth != "basic") as memory:
-        found = memory.context(
-            query,
-            depth=depth,
-            max_tokens=max_tokens,
-            as_of=as_of,
-            valid_at=valid_at,
-            also=also or [],
-        )
+    also, searches = arguments.get("also", ()), arguments["depth"] != "basic"
+    with o.reading(scope, branch, also, embedded=searches) as memory:
+        found = memory.context(**arguments)
     if as_json:
         show_json(context_fields(found))
         return
@@ -115,6 +71,7 @@ def _hits(hits: Hits, explain: bool, *, with_scope: bool) -> Iterator[Line]:
 
 
 def _why(hit: Hit) -> str:
+    """How a hit's score came about, for `--explain`."""
     why = hit.explanation
     raw = {"BM25": why.bm25, "cosine": why.cosine}
     measures = ", ".join(f"{name} {value:.2f}" for name, value in raw.items() if value is not None)

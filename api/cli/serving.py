@@ -16,6 +16,7 @@ from ...ledger.base.validation import check_name
 from ...ledger.errors import InvalidInput, Unavailable
 from ..auth.tokens import Token, patterns_among
 from ..bootstrap.settings import Settings
+from ..client.internals import runtime_of
 from ..client.ledger import Ledger
 from ..mcp.client_config import client_config
 from . import options as o
@@ -121,7 +122,7 @@ def mcp(
     if with_secrets:
         raise InvalidInput("--with-secrets belongs to --print-config")
 
-    from ..mcp.tools import over_stdio, whereabouts
+    from ..mcp.server import over_stdio, whereabouts
 
     with Ledger.open() as ledger:
         log.info("%s", whereabouts(ledger, scopes))
@@ -144,7 +145,7 @@ def create(
     with o.opened() as ledger:
         made = ledger.create_token(actor, scopes=scope, rights=rights)
         report(made, as_json, lambda _: [line(made.secret)])
-        with ledger._database.session() as session:
+        with runtime_of(ledger).database.session() as session:
             patterns = patterns_among(session, made.scopes)
     for entry in made.scopes:
         if entry in patterns and "*" not in entry:

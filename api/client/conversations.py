@@ -98,7 +98,7 @@ class Adding(Teamwork):
         meta = make_commit_metadata(
             self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
         )
-        turns = read_turns(messages, metadata, self._calendar)
+        parsed = read_turns(messages, metadata, self._calendar)
         conversation = check_json(messages, "messages")
         asked = {
             "metadata": metadata and check_json(metadata, "metadata"),
@@ -115,22 +115,22 @@ class Adding(Teamwork):
         )
 
         if model is None or extract == "verbatim":
-            notes, given_turns = [_NO_MODEL] * (extract == "auto"), len(turns)
+            notes, given_count = [_NO_MODEL] * (extract == "auto"), len(parsed)
             if extract == "auto":
-                turns = [
-                    kept for t in turns if not t.instructs and (kept := t.less_recalled()).text
+                parsed = [
+                    kept for t in parsed if not t.instructs and (kept := t.less_recalled()).text
                 ]
-            if left_out := given_turns - len(turns):
+            if left_out := given_count - len(parsed):
                 notes.append(f"{count(left_out, 'message')} of instructions or recall gave no fact")
             shared = {"said_at": said_at, "source": meta.source, "message": meta.message}
             with self._open_commit(stored) as pending:
-                write_transcript(pending, turns, self._calendar, meta.key, shared)
+                write_transcript(pending, parsed, self._calendar, meta.key, shared)
                 receipt = cast(Receipt, pending.finish(even_if_empty=True))
             notes += [*expiry_notes(receipt, self._runtime.types), *receipt.notes]
             done = Added(**vars(replace(receipt, notes=notes)), extraction=None)
         else:
             done = self._add_source(
-                stored, [said_at, *(t.said_at for t in turns)], wait is not False
+                stored, [said_at, *(t.said_at for t in parsed)], wait is not False
             )
         if wait:
             try:

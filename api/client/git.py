@@ -66,7 +66,7 @@ class GitSync(MemoryBase):
             NotFound: The scope has no commits.
             Conflict: The remote is ahead, so pull first.
         """
-        return push(self._database, self._whole_scope("push"), locate(remote), self._check_leases)
+        return push(self._database, self._scope_on_main("push"), locate(remote), self._check_leases)
 
     def pull(
         self, source: Remote, *, resolve: Resolve | None = None, dry_run: bool = False
@@ -85,7 +85,7 @@ class GitSync(MemoryBase):
             InvalidInput: This memory is not on main, or the source cannot be used.
             Conflict: An edit clashes with a newer commit, and `resolve` is not given.
         """
-        scope, types = self._whole_scope("pull"), self._runtime.types
+        scope, types = self._scope_on_main("pull"), self._runtime.types
         where, resolve = locate(source), check_resolve(resolve)
         return pull(self._database, scope, self._actor, types, where, resolve, bool(dry_run))
 
@@ -113,7 +113,7 @@ class GitSync(MemoryBase):
             InvalidInput: This memory is not on main, or the target cannot be used.
             NotFound: The scope does not exist.
         """
-        scope = self._whole_scope("set_mirror")
+        scope = self._scope_on_main("set_mirror")
         checked = None if target is None else mirror.check_target(locate(target))
         with self._reading() as at:
             if not at.head.seq:
@@ -130,7 +130,7 @@ class GitSync(MemoryBase):
         with self._database.session() as session:
             check_leases(self._database, session, self._actor)
 
-    def _whole_scope(self, call: str) -> str:
+    def _scope_on_main(self, call: str) -> str:
         self._refuse_if_proposing(call)
         if self._address.branch != MAIN:
             raise InvalidInput(f"{call}: this covers the whole scope, so call it on main")

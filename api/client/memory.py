@@ -154,14 +154,25 @@ class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Er
         type: str | None = None,
         where: Mapping[str, Any] | None = None,
         status: str = "active",
+        limit: int | None = None,
+        after: Fact | str | None = None,
     ) -> list[Fact]:
         """List the facts that match, as known at `as_of`, with their status at `valid_at`.
 
+        To page through one state while others write, give every page the same `as_of` and
+        `valid_at`. A `Fact` that is given as `after` keeps its place even if it has changed or been
+        erased since, while an id is looked up at `as_of`.
+
+        Args:
+            limit: The most facts to give. Default: all.
+            after: To get the next page, the last fact of the page before, or its id.
+
         Returns:
-            The matching facts.
+            The matching facts, in order of subject, predicate, start of the first period, text and
+            id.
 
         Raises:
-            NotFound: A point names nothing in this history.
+            NotFound: `as_of` names nothing in this history, or `after` names no fact.
         """
         only = Filter.of(
             subject=subject,
@@ -175,12 +186,13 @@ class Memory(Writes[Receipt], Searching, History, Reverting, GitSync, Adding, Er
         then = self._calendar.read(as_of, "as_of") if isinstance(as_of, date) else None
         with self._database.session(autocommit=True) as session:
             found = None
-            if as_of is None or then:
+            if (as_of is None or then) and limit is None and after is None:
                 found = read_at_once(session, self._address, then, moment, only)
             if found is None:
                 place = self._resolver(session, warn=True).place(as_of, "as_of")
-                found = read_facts(session, place._replace(moment=moment or place.moment), only)
-        if not found and (note := only.note_if_empty()):
+                place = place._replace(moment=moment or place.moment)
+                found = read_facts(session, place, only, limit, after)
+        if not found and after is None and (note := only.note_if_empty()):
             tell(note)
         return found
 

@@ -158,6 +158,10 @@ class Searching(MemoryBase):
         only: Filter,
         read: Callable[[list[Index]], T],
     ) -> T:
+        """Run `read` on the search indexes of this scope and of `also`, all as of one moment.
+
+        The read is repeated if an index was replaced while it ran.
+        """
         if not isinstance(also, list | tuple):
             raise InvalidInput(f"also: expected a list of scope names, got {excerpt(also)}")
         others = dict.fromkeys(check_name(name, "also") for name in also)

@@ -31,7 +31,7 @@ SHARED_ARGUMENTS = {
     # What a write may add to that.
     "exclusive": "The fact replaces other values of its subject and predicate while it holds.",
     "valid_from": "When the fact began to be true. Default: when it was said.",
-    "valid_to": "When the fact stops being true, or forever. Default: by `ttl` or its type.",
+    "valid_to": "When the fact stops being true. Default: forever, unless its type expires.",
     "ttl": "For how long the fact is true, such as 90m or 3d, in place of `valid_to`.",
     "confidence": "How sure the writer is, from 0 to 1.",
     "metadata": "A JSON object to keep with the fact.",

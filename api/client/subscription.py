@@ -1,4 +1,4 @@
-"""Following a branch's commits as they are made. Each surface does the waiting in its own way.
+"""Follows a branch's commits as they are made. Each surface waits between polls in its own way.
 
 A pull can move the branch's last commits aside and put others in their place, under the same
 numbers. So a follower remembers the hash of the last commit that it has seen, and not only its
@@ -24,7 +24,7 @@ _COMMITS_AT_ONCE = 20
 _SEQ = re.compile(r"#?([0-9]{1,18})")
 _HASH = re.compile(r"[0-9a-fA-F]{64}")
 
-_SET_ASIDE = f"""
+_SELECT_COMMITS_SET_ASIDE = f"""
 SELECT lower(run), upper(run) FROM everwas.branches, unnest(set_aside) run WHERE {IN_BRANCH}
 """
 
@@ -74,7 +74,7 @@ class Follower:
         return "0" * self._times_replaced(seq) + str(seq)
 
     def poll(self) -> list[Commit] | None:
-        """The next few commits, if there are any. None once it has been idle for long enough."""
+        """Read the next few commits, if any. Returns None once none has come for `idle`."""
         with self._memory._database.session(autocommit=True) as session:
             head = read_head(session, self._memory._address)
         if (head.seq, head.hash) != (self.seen, self._hash):
@@ -131,4 +131,6 @@ def _seq_in(point: Point | None) -> int:
 
 
 def _read_set_aside(session: Session, head: Head) -> list[range]:
-    return [range(start, stop) for start, stop in session.rows(_SET_ASIDE, head.params())]
+    return [
+        range(start, stop) for start, stop in session.rows(_SELECT_COMMITS_SET_ASIDE, head.params())
+    ]

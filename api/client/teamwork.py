@@ -58,7 +58,7 @@ class Teamwork(MemoryBase):
 
         Args:
             name: The new name.
-            at: The commit to name. Default: the head.
+            at: The commit that the name points at. Default: the head.
 
         Returns:
             The tag.
@@ -69,8 +69,8 @@ class Teamwork(MemoryBase):
         """
         self._refuse_if_proposing("tag")
         name, key = branches.check_label(name), check_key(key)
-        with self._reading() as locator:
-            place = locator.place(at, "at")
+        with self._reading() as resolver:
+            place = resolver.place(at, "at")
         if not place.head.seq:
             raise NotFound(f"scope {excerpt(self._address.scope)} has no commit to tag")
         with self._locked() as (session, head):
@@ -103,8 +103,8 @@ class Teamwork(MemoryBase):
         """
         self._refuse_if_proposing("branch")
         name, key = branches.check_label(name), check_key(key)
-        with self._reading() as locator:
-            place = locator.place(at, "at")
+        with self._reading() as resolver:
+            place = resolver.place(at, "at")
         with self._locked() as (session, own):
             if not is_repeat(session, own, key, "branch", self._actor, name, spell_points([at])):
                 parent = own if place.head.branch == own.branch else place.head
@@ -275,7 +275,9 @@ class Teamwork(MemoryBase):
             NotFound: There is no such proposal.
             Conflict: As for `merge`.
         """
-        return self.merge(**given(locals()) | {"name": self._proposal_branch(name)})
+        arguments = given(locals())
+        arguments["name"] = self._proposal_branch(name)
+        return self.merge(**arguments)
 
     def reject(self, name: str, *, message: str | None = None, key: str | None = None) -> Proposal:
         """Turn a proposal down. The proposal stays on record.

@@ -60,17 +60,21 @@ class Transaction(Writes[Claim]):
         type: str | None = None,
         where: Mapping[str, Any] | None = None,
         status: str = "active",
+        limit: int | None = None,
+        after: Fact | str | None = None,
     ) -> list[Fact]:
         """List the facts that match, as `Memory.facts` does, with this block's writes included.
 
         Args:
             valid_at: The time in the world at which facts are judged. Default: the commit's time.
+            limit: The most facts to give. Default: all.
+            after: To get the next page, the last fact of the page before, or its id.
 
         Returns:
-            The matching facts.
+            The matching facts, in the order of `Memory.facts`.
 
         Raises:
-            InvalidInput: A filter is malformed.
+            NotFound: `after` names no fact.
         """
         only = Filter.of(
             subject=subject,
@@ -87,10 +91,16 @@ class Transaction(Writes[Claim]):
         with self._mutex:
             found = self._pending.read(
                 lambda: read_open_commit(
-                    self._pending.unit.database, writer.session, writer.head, moment, only
+                    self._pending.unit.database,
+                    writer.session,
+                    writer.head,
+                    moment,
+                    only,
+                    limit,
+                    after,
                 )
             )
-        if not found and (note := only.note_if_empty()):
+        if not found and after is None and (note := only.note_if_empty()):
             tell(note)
         return found
 

@@ -1,4 +1,4 @@
-"""The server: the HTTP API, MCP and the web view, behind one guard."""
+"""Builds the server: the HTTP API, MCP and the web view, with their middleware and errors."""
 
 import re
 import string
@@ -24,8 +24,11 @@ from ...ledger.base.display import printable
 from ...ledger.base.read_notes import collecting_notes
 from ...ledger.model.rendering import clip
 from ..auth.access import Forbidden, Unauthenticated
+from ..client.internals import (
+    runtime_of,
+)
 from ..client.ledger import Ledger
-from ..mcp.tools import over_http
+from ..mcp.server import over_http
 from . import feed, health, reads, views, writes
 from .dependencies import Target, answer
 from .limits import Limits, refuse_too_many_writes
@@ -54,13 +57,18 @@ _NOTES_SENT, _NOTE_CHARS = 5, 300  # Proxies refuse a reply with more than a few
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host name or address stands for this machine alone."""
     return bool(_LOOPBACK.fullmatch(host))
 
 
 def create_app(
     ledger: Ledger, hosts: Collection[str] | None = (), targets: Sequence[Target] = ()
 ) -> FastAPI:
-    """`hosts` are the names that it answers to besides loopback's. None is any."""
+    """Build the ASGI application that serves a ledger.
+
+    `hosts` are the names that the server answers to besides loopback's, or None for any name.
+    `targets` are other stores to show, read-only.
+    """
     tools = over_http(ledger)
     # The guard below checks Host and Origin, for this too.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
@@ -68,7 +76,7 @@ def create_app(
         json_response=True,
         stateless_http=True,
         transport_security=unchecked,
-        max_request_body_size=ledger._runtime.settings.max_request_bytes,
+        max_request_body_size=runtime_of(ledger).settings.max_request_bytes,
     )
 
     @asynccontextmanager
@@ -103,6 +111,7 @@ def create_app(
 
 
 def _problem(error: Exception) -> Response:
+    """The JSON answer for an error, with the status code of its class."""
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         said = f"{'.'.join(map(str, first['loc'][1:])) or 'body'}: {first['msg']}"

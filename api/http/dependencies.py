@@ -1,6 +1,10 @@
-"""What the routes share: their parameters, their guards, and the form of their answers."""
+"""What the routes share: their parameters, their access checks, and the form of their answers.
 
-from collections.abc import Mapping
+A route asks for its memory by one of four annotations, each of which checks the caller's token:
+`Reader`, `Historian` (a reader whose scope must exist), `Proposer` and `Writer`.
+"""
+
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,8 +16,18 @@ from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.store.heads import MAIN
 from ..auth.access import Caller
+from ..client.internals import scope_exists
 from ..client.ledger import Ledger
 from ..client.memory import Memory
+from ..translate.arguments import (
+    TEXT_NAMES,
+    Argument,
+    Handler,
+    own_names,
+    text_arguments_of,
+    text_type,
+    with_arguments,
+)
 from ..translate.json_output import to_json
 
 _BEARER = HTTPBearer(auto_error=False, description="From `everwas token create`.")
@@ -36,13 +50,14 @@ class Target:
 
 
 class Problem(BaseModel):
-    """`error` is the name of the Python exception."""
+    """The body of an error. `error` is the name of the Python exception."""
 
     error: str
     message: str
 
 
 def router(tag: str) -> APIRouter:
+    """A router under /v1 that documents the errors which any route may give."""
     meanings = {400: "InvalidInput", 401: "Unauthenticated", 403: "Forbidden", 404: "NotFound"}
     meanings |= {409: "Conflict", 422: "InvalidInput", 423: "Locked", 503: "Unavailable"}
     meanings |= {413: "InvalidInput", 429: "TooManyRequests"}
@@ -52,29 +67,53 @@ def router(tag: str) -> APIRouter:
     return APIRouter(prefix="/v1", tags=[tag], responses=errors)
 
 
+def query_of(call: Handler, *, without: Collection[str] = ()) -> Callable[[Handler], Handler]:
+    """Give a route the arguments of a Python call as query parameters, received as `arguments`.
+
+    Leave out with `without` any argument that a remote caller must not set, such as a path on the
+    server. One that names other scopes needs a `caller.require` in the route, as `also` has.
+    """
+
+    def annotate(argument: Argument) -> Any:
+        query = Query(alias=TEXT_NAMES.get(argument.name), description=argument.schema_description)
+        return Annotated[text_type(argument), query]
+
+    def decorate(route: Handler) -> Handler:
+        derived = text_arguments_of(call, {*without, *own_names(route)})
+        return with_arguments(route, derived, annotate)
+
+    return decorate
+
+
 def answer(result: object, headers: Mapping[str, str] | None = None, status: int = 200) -> Response:
-    """The very bytes that the command line prints for `--json`."""
+    """A JSON response, with the same bytes that the command line prints for `--json`."""
     return Response(to_json(result).encode(), status, headers, "application/json")
 
 
 def next_page(request: Request, **changed: object) -> dict[str, str]:
-    url = request.url.include_query_params(**changed)
+    """The `Link` header for the next page: this URL with `changed` parameters and no offset."""
+    url = request.url.remove_query_params("offset").include_query_params(**changed)
     return {"Link": f'<{url.path}?{url.query}>; rel="next"'}
 
 
 def _caller(request: Request, _: Annotated[object, Security(_BEARER)]) -> Caller:
+    """Identify the caller, and refuse query parameters that are unknown or given twice."""
     caller = getattr(request.state, "caller", None) or Caller.of(
         request.app.state.ledger, request.headers.get("Authorization")
     )
     # A mistyped `as_of` that went unnoticed would pass the present off as the past.
     described = request.app.openapi()["paths"][request.url.path][request.method.lower()]
-    known = {parameter["name"] for parameter in described.get("parameters", ())}
-    if stray := request.query_params.keys() - known:
+    known = {each["name"]: each["schema"] for each in described.get("parameters", ())}
+    if stray := request.query_params.keys() - known.keys():
         raise InvalidInput(f"there is no parameter {excerpt(min(stray))} here")
-    for name in request.query_params.keys() - {"also"}:
-        if len(request.query_params.getlist(name)) > 1:
+    for name in request.query_params:
+        if len(request.query_params.getlist(name)) > 1 and not _is_list(known[name]):
             raise InvalidInput(f"{name}: is given twice")
     return caller
+
+
+def _is_list(schema: dict[str, Any]) -> bool:
+    return any(choice.get("type") == "array" for choice in schema.get("anyOf", [schema]))
 
 
 Calling = Annotated[Caller, Depends(_caller)]
@@ -87,6 +126,7 @@ def _looking(
         str | None, Query(description="A `--target` of the server, to read instead.")
     ] = None,
 ) -> Caller:
+    """The caller, in another store if the request names one."""
     if store is None:
         return caller
     for target in request.app.state.targets:
@@ -106,7 +146,7 @@ Reader = Annotated[Memory, Depends(_reader)]
 
 
 def _historian(memory: Reader, scope: Scope) -> Memory:
-    if not memory._exists():
+    if not scope_exists(memory):
         raise NotFound(f"there is no scope {excerpt(scope)}")
     return memory
 

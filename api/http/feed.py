@@ -12,6 +12,9 @@ from fastapi.responses import StreamingResponse
 from ...ledger.errors import EverwasError
 from ...ledger.model.results import Commit
 from ..auth.access import Caller
+from ..client.internals import (
+    address_of,
+)
 from ..client.subscription import POLL_SECONDS, Follower
 from ..translate.json_output import to_json
 from .dependencies import Point, Reader, router
@@ -40,7 +43,7 @@ def changes(
         fresh = follower.poll()
         # Checked after the read, so that nothing committed after a revocation is sent.
         caller = Caller.of(request.app.state.ledger, request.headers.get("Authorization"))
-        caller.require("read", memory._address.scope)
+        caller.require("read", address_of(memory).scope)
         return fresh
 
     async def events() -> AsyncIterator[str]:

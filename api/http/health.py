@@ -10,12 +10,16 @@ from prometheus_client import (
 )
 
 from ...ledger.errors import EverwasError
+from ..client.internals import (
+    runtime_of,
+)
 from .dependencies import Calling, answer
 
 routes = APIRouter(tags=["Health"])
 
 
 def request_times() -> Histogram:
+    """A new histogram of how long requests take, for one server."""
     labels = "method", "route", "status"
     return Histogram("everwas_request_seconds", "Until the answer starts.", labels, registry=None)
 
@@ -24,7 +28,7 @@ def request_times() -> Histogram:
 def health(request: Request) -> Response:
     """200 if the database answers, and otherwise 503. It takes no token."""
     try:
-        with request.app.state.ledger._database.session() as session:
+        with runtime_of(request.app.state.ledger).database.session() as session:
             session.value("SELECT 1")
     except EverwasError:
         return answer({"ok": False}, status=503)

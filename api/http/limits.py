@@ -19,6 +19,9 @@ from ...ledger.base.sizes import check_json_text
 from ...ledger.errors import EverwasError, InvalidInput
 from ...ledger.limits import MAX_ROW_PARTS, MAX_WRITES
 from ..auth.access import Caller, Unauthenticated
+from ..client.internals import (
+    runtime_of,
+)
 from ..client.ledger import Ledger
 
 _CALLERS_TRACKED = 10_000
@@ -47,11 +50,15 @@ class Allowances:
         return 0 if left >= 1 or not self._rate else (1 - left) / self._rate
 
     def forget(self, caller: object) -> None:
+        """Drop a caller's bucket, as when its token has been revoked."""
         self._buckets.pop(caller, None)
 
 
 class Limits:
-    """Counts a request, and reads a body only from a caller who is let in, up to the limit."""
+    """Middleware that limits each caller's rate, and the size of a body.
+
+    A body is read only from a caller who has been let in.
+    """
 
     def __init__(
         self, app: ASGIApp, ledger: Ledger, problem: Callable[[Exception], Response]
@@ -59,7 +66,7 @@ class Limits:
         self._app = app
         self._ledger = ledger
         self._problem = problem
-        self._settings = ledger._runtime.settings
+        self._settings = runtime_of(ledger).settings
         # Apart, so that a crowd of addresses cannot push the tokens out.
         self._tokens = Allowances(self._settings.max_request_rate)
         self._addresses = Allowances(self._settings.max_request_rate)
@@ -125,7 +132,7 @@ class Limits:
 
 
 async def refuse_too_many_writes(request: Request) -> None:
-    """As a dependency, this runs before any of the writes is looked at."""
+    """Refuse a commit with too many writes, before any of them is validated."""
     if request.url.path != "/v1/commit":
         return
     body = None
@@ -157,6 +164,7 @@ def _check_parts(body: bytes) -> None:
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:
+    """A `receive` that gives the application the body that has been read already."""
     waiting: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
 
     async def replay() -> Message:

@@ -1,51 +1,28 @@
 """The routes that read. Each answers as the command of the same name does with `--json`."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Query, Request, Response
 
-from ...ledger.base.times import format_timestamp
-from ...ledger.store.log import hash_at
-from ...projections.search.context import Depth
-from ...projections.search.ranking import Mode
-from ..translate.arguments import either_object, parse_json, window
+from ..client.internals import address_of, pin
+from ..client.memory import Memory
+from ..translate.arguments import Arguments
 from ..translate.json_output import context_fields, search_fields
+from ..translate.text_input import with_step
 from .dependencies import (
-    End,
     Historian,
     Limit,
     Looking,
     Offset,
-    Point,
     Reader,
-    Start,
     answer,
     next_page,
+    query_of,
     router,
 )
 
 routes = router("Reading")
-Also = Annotated[list[str] | None, Query(description="More scopes to search.")]
-
-
-def _filters(
-    subject: str | None = None,
-    predicate: str | None = None,
-    object: str | None = None,
-    object_json: str | None = None,
-    type: str | None = None,
-    where: Annotated[str | None, Query(description="JSON that the metadata contains.")] = None,
-    status: str = "active",
-) -> dict[str, Any]:
-    given = {"subject": subject, "predicate": predicate, "type": type, "status": status}
-    return given | {
-        "object": either_object(object, object_json),
-        "where": parse_json(where, "where"),
-    }
-
-
-Filters = Annotated[dict[str, Any], Depends(_filters)]
 
 
 @routes.get("/scopes")
@@ -61,89 +38,67 @@ def head(memory: Reader) -> Response:
 
 
 @routes.get("/facts")
+@query_of(Memory.facts)
 def facts(
-    request: Request,
-    memory: Reader,
-    only: Filters,
-    as_of: Point = None,
-    valid_at: str | None = None,
-    limit: Limit = None,
-    offset: Offset = 0,
+    request: Request, memory: Reader, arguments: Arguments, limit: Limit = None, offset: Offset = 0
 ) -> Response:
-    """Facts, on both clocks. With a `limit`, the next page's `Link` is fixed to this moment."""
+    """Facts, on both clocks.
+
+    With a `limit`, the `Link` header leads to the next page, and fixes it to the same commit and
+    moment as this one. `offset` skips that many facts, and is slower than `after`.
+    """
     if limit is None:
-        return answer(memory.facts(as_of=as_of, valid_at=valid_at, **only)[offset:])
-    with memory._reading() as at:
-        place = at.here(as_of, "as_of")
-        pinned = hash_at(at.session, place.head, place.seq) or "#0"  # A pull may reuse a number.
-    moment = valid_at or (format_timestamp(place.moment) if place.seq else None)
-    found = memory.facts(as_of=place.seq, valid_at=moment, **only)
-    onward = next_page(request, as_of=pinned, valid_at=moment, offset=offset + limit)
-    return answer(found[offset : offset + limit], onward if len(found) > offset + limit else None)
+        return answer(memory.facts(**arguments)[offset:])
+    point = pin(memory, arguments.get("as_of"))
+    valid_at = arguments.get("valid_at") or point.valid_at
+    arguments |= {"as_of": point.seq, "valid_at": valid_at}
+    # One fact more than the page holds shows whether there is a next page.
+    found = point.memory.facts(limit=offset + limit + 1, **arguments)[offset:]
+    if len(found) <= limit:
+        return answer(found)
+    onward = {"as_of": point.as_of, "valid_at": valid_at, "after": found[limit - 1].id}
+    if point.memory is not memory:
+        onward["branch"] = address_of(point.memory).branch
+    return answer(found[:limit], next_page(request, **onward))
 
 
 @routes.get("/search")
-def search(
-    caller: Looking,
-    memory: Reader,
-    query: str,
-    only: Filters,
-    limit: int = 10,
-    mode: Mode = "hybrid",
-    as_of: Point = None,
-    valid_at: str | None = None,
-    also: Also = None,
-) -> Response:
+@query_of(Memory.search, without=["reranker"])
+def search(caller: Looking, memory: Reader, arguments: Arguments) -> Response:
     """The facts that best match a query, as of any time."""
-    caller.require("read", *also or ())
-    hits = memory.search(
-        query, limit=limit, mode=mode, as_of=as_of, valid_at=valid_at, also=also or (), **only
-    )
-    return answer(search_fields(hits))
+    caller.require("read", *arguments.get("also", ()))
+    return answer(search_fields(memory.search(**arguments)))
 
 
 @routes.get("/context")
-def context(
-    caller: Looking,
-    memory: Reader,
-    query: str | None = None,
-    depth: Depth = "wide",
-    max_tokens: int = 2_000,
-    as_of: Point = None,
-    valid_at: str | None = None,
-    also: Also = None,
-) -> Response:
+@query_of(Memory.context, without=["count_tokens"])
+def context(caller: Looking, memory: Reader, arguments: Arguments) -> Response:
     """Text for a prompt, with the facts that it cites."""
-    caller.require("read", *also or ())
-    found = memory.context(
-        query, depth=depth, max_tokens=max_tokens, as_of=as_of, valid_at=valid_at, also=also or ()
-    )
-    return answer(context_fields(found))
+    caller.require("read", *arguments.get("also", ()))
+    return answer(context_fields(memory.context(**arguments)))
 
 
 @routes.get("/diff")
-def diff(
-    memory: Historian, start: Start = None, end: End = None, step: str | None = None
-) -> Response:
+@query_of(Memory.diff)
+def diff(memory: Historian, arguments: Arguments, step: str | None = None) -> Response:
     """What changed between two points, or in one step."""
-    return answer(memory.diff(*window(memory, start, end, step)))
+    return answer(memory.diff(**with_step(memory, arguments, step)))
 
 
 @routes.get("/blame")
-def blame(memory: Historian, fact: str, search: bool = False, as_of: Point = None) -> Response:
+@query_of(Memory.blame)
+def blame(memory: Historian, arguments: Arguments, fact: str, search: bool = False) -> Response:
     """A fact's life. `fact` is its id or the start of that, or with `search`, words in it."""
-    return answer(memory.blame(memory.find(fact, as_of=as_of) if search else fact, as_of=as_of))
+    sought = memory.find(fact, as_of=arguments.get("as_of")) if search else fact
+    return answer(memory.blame(sought, **arguments))
 
 
 @routes.get("/log")
+@query_of(Memory.log)
 def log(
     request: Request,
     memory: Historian,
-    start: Start = None,
-    end: End = None,
-    by_actor: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
+    arguments: Arguments,
     after: Annotated[
         str | None, Query(pattern=r"^[0-9]{1,18}\.[0-9]{1,9}$", description="`seq.n`")
     ] = None,
@@ -151,15 +106,7 @@ def log(
 ) -> Response:
     """Events, oldest first. With a `limit`, the `Link` header leads to the next page."""
     seq, _, n = (after or "0.0").partition(".")
-    events = memory.log(
-        start,
-        end,
-        by_actor=by_actor,
-        since=since,
-        until=until,
-        after=(int(seq), int(n)),
-        limit=limit,
-    )
+    events = memory.log(after=(int(seq), int(n)), limit=limit, **arguments)
     more = len(events) == limit
     return answer(
         events, next_page(request, after=f"{events[-1].seq}.{events[-1].n}") if more else None
@@ -167,19 +114,10 @@ def log(
 
 
 @routes.get("/commits")
-def commits(
-    memory: Historian,
-    start: Start = None,
-    end: End = None,
-    by_actor: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    last: Limit = None,
-) -> Response:
+@query_of(Memory.commits)
+def commits(memory: Historian, arguments: Arguments, last: Limit = None) -> Response:
     """Commits with their writes and events, or only the `last` few."""
-    return answer(
-        memory.commits(start, end, by_actor=by_actor, since=since, until=until, last=last)
-    )
+    return answer(memory.commits(last=last, **arguments))
 
 
 @routes.get("/steps")
@@ -195,34 +133,38 @@ def tags(memory: Historian) -> Response:
 
 
 @routes.get("/branches")
-def branches(memory: Historian, closed: bool = False) -> Response:
+@query_of(Memory.branches)
+def branches(memory: Historian, arguments: Arguments) -> Response:
     """The open branches, and with `closed` the others too."""
-    return answer(memory.branches(closed=closed))
+    return answer(memory.branches(**arguments))
 
 
 @routes.get("/proposals")
+@query_of(Memory.proposals)
 def proposals(
     request: Request,
     memory: Historian,
+    arguments: Arguments,
     status: Literal["open", "accepted", "rejected", "any"] = "open",
     limit: Limit = None,
-    after: Annotated[str | None, Query(description="The last proposal of the page before.")] = None,
 ) -> Response:
     """Proposed changes, oldest first. With a `limit`, the `Link` header leads to the next page."""
-    found = memory.proposals(status, limit=limit, after=after)
+    found = memory.proposals(status, limit=limit, **arguments)
     return answer(found, next_page(request, after=found[-1].name) if len(found) == limit else None)
 
 
 @routes.get("/review")
-def review(memory: Historian, name: str) -> Response:
+@query_of(Memory.proposal)
+def review(memory: Historian, arguments: Arguments) -> Response:
     """One proposal."""
-    return answer(memory.proposal(name))
+    return answer(memory.proposal(**arguments))
 
 
 @routes.get("/extractions")
-def extractions(memory: Historian, ended: bool = False) -> Response:
+@query_of(Memory.extractions)
+def extractions(memory: Historian, arguments: Arguments) -> Response:
     """The sources that wait for the chat model, or that it has failed on."""
-    return answer(memory.extractions(ended=ended))
+    return answer(memory.extractions(**arguments))
 
 
 @routes.get("/predicates")

@@ -1,158 +1,90 @@
-"""The bodies of requests. These give the shapes, and the ledger checks the values."""
+"""The bodies of requests, derived from the signatures of the Python calls.
 
-from typing import Annotated, Any, Literal
+A body only gives the shape of its fields. The ledger checks their values.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Annotated, Any, Literal, get_args
 
-from ...ledger.versioning.merge import Resolve
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
-Point = int | str
+from ..client.ledger import Ledger
+from ..client.memory import Memory
+from ..translate.arguments import REQUIRED, Argument, Handler, arguments_of
+
+WriteName = Literal["remember", "reconfirm", "supersede", "correct", "end", "retract"]
 
 
 class Body(BaseModel):
+    """The base of every body. An unknown field or a value of another type is refused."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     def given(self) -> dict[str, Any]:
+        """The fields as the keywords of a call, without those that are null."""
         return {name: value for name, value in self if value is not None}
 
 
-class Keyed(Body):
-    key: str | None = Field(None, description="Or the `Idempotency-Key` header.")
+def body_of(call: Handler, *, without: Collection[str] = ()) -> type[Body]:
+    """The body that has the arguments of a Python call. Its schema is named after the call.
+
+    Leave out with `without` any argument that a remote caller must not set.
+    """
+    return _model(call.__name__.title().replace("_", ""), arguments_of(call, without))
 
 
-class Previewed(Body):
-    dry_run: bool = False
-    expect_effect: str | None = Field(None, description="The `effect` of a dry run, or a review.")
+def _model(name: str, arguments: Iterable[Argument]) -> type[Body]:
+    fields: dict[str, Any] = {argument.name: _field(argument) for argument in arguments}
+    return create_model(name, __base__=Body, **fields)
 
 
-class Stamped(Keyed):
-    step: str | None = None
-    message: str | None = None
-    source: Any = None
-    expect_head: int | None = None
+def _field(argument: Argument) -> tuple[Any, Any]:
+    shape, default = argument.form.in_json, argument.default
+    if argument.nullable:
+        shape = shape | None
+    if default is REQUIRED:
+        return shape, Field(description=argument.schema_description)
+    return shape, Field([] if default == () else default, description=argument.schema_description)
 
 
-class Spoken(Stamped):
-    said_at: str | None = None
+def _arguments_of_any_write() -> Iterable[Argument]:
+    """Every argument that some write has, as optional. The write itself refuses the others."""
+    found: dict[str, Argument] = {}
+    for name in get_args(WriteName):
+        for argument in arguments_of(getattr(Memory, name)):
+            optional = replace(argument, default=None, nullable=argument.form.in_json is not Any)
+            found.setdefault(argument.name, optional)
+    return found.values()
 
 
-class Write(Spoken):
-    unchanged_since: Point | None = None
+class OneOfMany(_model("AnyWrite", _arguments_of_any_write())):
+    """One write of a commit: the name of a write, and that write's arguments."""
+
+    op: WriteName = "remember"
 
 
-class Claimed(Write):
-    text: str | None = None
-    subject: str | None = None
-    predicate: str | None = None
-    object: Any = None
+class Commit(body_of(Memory.commit)):
+    """Several writes, and what their one commit carries."""
 
-
-class Worded(Claimed):
-    exclusive: bool | None = None
-    type: str | None = None
-    confidence: float | None = None
-    metadata: dict[str, Any] | None = None
-
-
-class Remember(Worded):
-    valid_from: str | None = None
-    valid_to: str | None = None
-    ttl: float | str | None = None
-
-
-class Reconfirm(Write):
-    fact: str
-
-
-class Supersede(Remember):
-    fact: str
-
-
-class Correct(Worded):
-    fact: str
-
-
-class End(Claimed):
-    fact: str | None = None
-    at: str | None = None
-
-
-class Retract(Claimed):
-    fact: str | None = None
-    valid_from: str | None = None
-    valid_to: str | None = None
-
-
-class OneOfMany(Remember, End):
-    op: Literal["remember", "reconfirm", "supersede", "correct", "end", "retract"] = "remember"
-
-
-class Commit(Spoken):
     writes: Annotated[list[OneOfMany], Field(min_length=1)]
 
 
-class Add(Spoken):
-    messages: str | list[dict[str, Any]]
-    metadata: dict[str, Any] | None = None
-    extract: Literal["auto", "facts", "verbatim"] = "auto"
-    assistant: bool = False
-    wait: bool | None = None
+class Revert(body_of(Memory.revert)):
+    """Which commits to undo."""
 
 
-class Selecting(Body):
-    by_actor: str | None = None
-    since: str | None = None
-    until: str | None = None
+class RevertScopes(body_of(Ledger.revert, without=["scopes", "actor", "progress"])):
+    """Which commits to undo in each scope."""
 
 
-class Revert(Stamped, Selecting, Previewed):
-    points: list[Point] = []
+class Erase(body_of(Memory.erase)):
+    """What to destroy."""
 
 
-class RevertScopes(Keyed, Selecting):
-    point: str | None = None
-    step: str | None = None
-    message: str | None = None
-    dry_run: bool = False
-    expect_effect: dict[str, str] | None = Field(None, description="By scope, from a dry run.")
+class Named(body_of(Memory.tag)):
+    """A new tag or branch."""
 
 
-class Restore(Stamped, Previewed):
-    point: Point
-
-
-class Named(Keyed):
-    name: str
-    at: Point | None = None
-
-
-class Accept(Stamped, Previewed):
-    name: str
-    resolve: Resolve | None = None
-
-
-class Merge(Accept):
-    pass
-
-
-class Close(Keyed):
-    name: str
-    message: str | None = None
-
-
-class Declare(Keyed, Previewed):
-    predicate: str
-    exclusive: bool
-    aliases: list[str] = []
-    description: str | None = None
-
-
-class Erase(Keyed):
-    fact: str | list[str] | None = None
-    subject: str | None = None
-    mentions: str | None = None
-    sources_older_than: float | str | None = None
-    everything: bool = False
-    dry_run: bool = False
-    step: str | None = None
-    message: str | None = None
+class Close(body_of(Memory.discard)):
+    """A branch to discard, or a proposal to reject."""

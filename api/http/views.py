@@ -17,6 +17,11 @@ from ...ledger.store.heads import BranchRef, read_head
 from ...ledger.store.log import commits_at
 from ...ledger.versioning import proposals as review
 from ...ledger.writing.open_commit import PROPOSAL
+from ..client.internals import (
+    address_of,
+    reading,
+    runtime_of,
+)
 from .dependencies import Calling, End, Historian, Looking, Offset, Point, Start, answer, router
 from .view_queries import actors, diff_pages, log_pages, overview, windows
 
@@ -32,7 +37,7 @@ _activity = overview.Activity()
 @routes.get("/view/session")
 def session(request: Request, caller: Calling) -> Response:
     """Who is calling and what they may do, the time zone, and the other stores to look at."""
-    token, settings = caller.token, caller.ledger._runtime.settings
+    token, settings = caller.token, runtime_of(caller.ledger).settings
     stores = [{"name": t.name, "cannot_tell": t.cannot_tell} for t in request.app.state.targets]
     return answer(
         {
@@ -51,10 +56,10 @@ def state(memory: Historian, start: Start = None, end: End = None) -> Response:
 
     If the window cannot be read, `problem` says why.
     """
-    with memory._reading() as at:
+    with reading(memory) as at:
         window = problem = None
         try:
-            window = windows.find_window(at, memory._calendar, start, end)
+            window = windows.find_window(at, runtime_of(memory).calendar, start, end)
         except (InvalidInput, NotFound) as error:
             problem = str(error)
         ends = commits_at(at.session, at.head, {1, at.head.seq})
@@ -75,8 +80,8 @@ def state(memory: Historian, start: Start = None, end: End = None) -> Response:
 @routes.get("/view/branches")
 def branches(memory: Historian) -> Response:
     """This branch and all that are not proposals, and how many proposals to it are open."""
-    address = memory._address
-    with memory._reading() as at:
+    address = address_of(memory)
+    with reading(memory) as at:
         found = list_branches(at.session, at.head)
         proposed = review.proposals_to(at.session, address)
     return answer(
@@ -92,8 +97,8 @@ def branches(memory: Historian) -> Response:
 @routes.get("/view/decisions")
 def decisions(memory: Historian, offset: Offset = 0, limit: Size = 20) -> Response:
     """A page of the accepted and rejected proposals, newest first."""
-    with memory._reading() as at:
-        proposed = review.proposals_to(at.session, memory._address)
+    with reading(memory) as at:
+        proposed = review.proposals_to(at.session, address_of(memory))
     names = [branch.name for branch in reversed(proposed) if branch.status != "open"]
     page = [memory.proposal(name) for name in names[offset : offset + limit]]
     onward = offset + limit if len(names) > offset + limit else None
@@ -103,7 +108,7 @@ def decisions(memory: Historian, offset: Offset = 0, limit: Size = 20) -> Respon
 @routes.get("/view/activity")
 def activity(memory: Historian) -> Response:
     """The whole history in at most 240 bars."""
-    with memory._reading() as at:
+    with reading(memory) as at:
         return answer(_activity.bars(at.session, at.head))
 
 
@@ -119,7 +124,7 @@ def log_page(
 ) -> Response:
     """A page of commits, newest first, each with its first events and what has undone it."""
     name = None if actor is None else check_name(actor, "actor")
-    with memory._reading() as at:
+    with reading(memory) as at:
         head, first, last = at.window(start, end)
         last = min(last, before - 1) if before else last
         return answer(log_pages.log_page(at.session, head, first, last, name, limit, rows))
@@ -139,14 +144,14 @@ def diff_page(
     """A page of a diff, newest commit first."""
     seq, _, n = (after or "").partition(".")
     seen = (int(seq), int(n)) if after else None
-    with memory._reading() as at:
+    with reading(memory) as at:
         return answer(diff_pages.diff_page(at.session, *at.ends(start, end), seen, offset, limit))
 
 
 @routes.get("/view/diff-counts")
 def diff_counts(memory: Historian, start: Start = None, end: End = None) -> Response:
     """How many changes of each kind a diff has."""
-    with memory._reading() as at:
+    with reading(memory) as at:
         return answer(diff_pages.diff_counts(at.session, *at.ends(start, end)))
 
 
@@ -156,8 +161,8 @@ def selection(
 ) -> Response:
     """The body with which /v1/revert undoes a window's commits, or an actor's among them."""
     name = None if actor is None else check_name(actor, "actor")
-    with memory._reading() as at:
-        window = windows.find_window(at, memory._calendar, start, end)
+    with reading(memory) as at:
+        window = windows.find_window(at, runtime_of(memory).calendar, start, end)
         return answer(actors.revert_arguments(at.session, at.head, window, name))
 
 
@@ -172,11 +177,11 @@ def agent(
 ) -> Response:
     """A page of the token's scopes in which an actor has committed. `until` is at most now."""
     ledger, actor = caller.ledger, check_name(actor, "actor")
-    calendar = ledger._runtime.calendar
+    calendar = runtime_of(ledger).calendar
     first = windows.start_of(calendar, since, "since") if since else None
     last = windows.end_of(calendar, until, "until") if until else None
     names = [s.name for s in ledger.scopes() if caller.covers(s.name) and s.name > after]
-    with ledger._database.session(autocommit=True) as session:
+    with runtime_of(ledger).database.session(autocommit=True) as session:
         now = read_head(session, BranchRef("")).now
         only = Selection.of(calendar, None, actor, first, min(last or now, now))
         traces = (actors.trace(session, read_head(session, BranchRef(n)), n, only) for n in names)
@@ -192,8 +197,8 @@ def moment(
     memory: Historian, as_of: Point = None, valid_at: str | None = None, about: str | None = None
 ) -> Response:
     """Where a read stands on both clocks, and how the scope spells the subject `about`."""
-    with memory._reading() as at:
-        place = _place(at, memory._calendar, as_of, valid_at)
+    with reading(memory) as at:
+        place = _place(at, runtime_of(memory).calendar, as_of, valid_at)
         subject = about and check_words(about, "about")
         subjects = subject and overview.spellings_of(at.session, at.head, subject)
         return answer(_clocks(at, place) | {"subjects": subjects})
@@ -204,8 +209,8 @@ def fact(
     memory: Historian, fact: str, as_of: Point = None, valid_at: str | None = None
 ) -> Response:
     """The end of a fact's blame, with where it stands on both clocks, and how its branch stands."""
-    with memory._reading() as at:
-        place = _place(at, memory._calendar, as_of, valid_at)
+    with reading(memory) as at:
+        place = _place(at, runtime_of(memory).calendar, as_of, valid_at)
         life = blame(at.session, at.head, fact_reference(fact), place.seq, place.moment)
         told = life.events[-_EVENTS_TOLD:]
         seqs = {event.seq for event in told}
@@ -230,7 +235,7 @@ def clocks(memory: Historian, fact: str, as_of: Point = None) -> Response:
     if own.subject and own.predicate:
         slot = memory.facts(subject=own.subject, predicate=own.predicate, status="any", as_of=as_of)
         facts = list({each.id: each for each in (*slot[-_FACTS_DRAWN:], own)}.values())
-    with memory._reading() as at:
+    with reading(memory) as at:
         end = at.here(as_of, "as_of").seq
         drawn = overview.rectangles(at.session, at.head, [each.id for each in facts], end)
         return answer({"facts": facts, "rectangles": drawn})

@@ -6,6 +6,11 @@ from fastapi import Header, Query, Response
 
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.queries.selection import Selection
+from ..client.internals import (
+    branch_called,
+    runtime_of,
+    scopes_matching,
+)
 from ..client.memory import Memory
 from ..client.revert import revert_across
 from . import schemas as b
@@ -15,28 +20,46 @@ routes = router("Writing")
 Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes it safe to resend.")]
 
 
-def _keyed(body: b.Keyed, key: str | None) -> dict[str, Any]:
-    if key is not None and body.key not in (None, key):
+def _keyed(body: b.Body, key: str | None) -> dict[str, Any]:
+    """The call's keywords, with the idempotency key from the header if that has one."""
+    given = body.given()
+    if key is not None and given.setdefault("key", key) != key:
         raise InvalidInput("key: the header and the body give different ones")
-    return body.given() | ({} if key is None else {"key": key})
+    return given
 
 
-def _route(name: str, shape: type[b.Keyed], who: Any) -> None:
-    def route(memory: Memory, body: b.Keyed, key: Key = None) -> Response:
-        return answer(getattr(memory, name)(**_keyed(body, key)))
+def _route(name: str, access: Any, shape: type[b.Body] | None = None) -> None:
+    """Add `POST /v1/NAME`, which makes the call `Memory.NAME` and answers with its result.
 
-    route.__annotations__ |= {"memory": who, "body": shape}
-    about = (getattr(Memory, name).__doc__ or "").partition("\n")[0]
-    routes.post(f"/{name}", name=name, description=about)(route)
+    Args:
+        name: The call.
+        access: `Proposer` if a token that may only propose can use the route, or else `Writer`.
+        shape: The body. Default: all the arguments of the call.
+    """
+    call = getattr(Memory, name)
+
+    def route(memory: Memory, body: b.Body, key: Key = None) -> Response:
+        return answer(call(memory, **_keyed(body, key)))
+
+    route.__annotations__ |= {"memory": access, "body": shape or b.body_of(call)}
+    summary = (call.__doc__ or "").partition("\n")[0]
+    routes.post(f"/{name}", name=name, description=summary)(route)
 
 
-for _shape in (b.Remember, b.Reconfirm, b.Supersede, b.Correct, b.End, b.Retract, b.Add, b.Restore):
-    _route(_shape.__name__.lower(), _shape, Proposer)
-for _shape in (b.Merge, b.Accept, b.Declare):
-    _route(_shape.__name__.lower(), _shape, Writer)
-_route("tag", b.Named, Writer)
-_route("discard", b.Close, Writer)
-_route("reject", b.Close, Writer)
+_route("remember", Proposer)
+_route("reconfirm", Proposer)
+_route("supersede", Proposer)
+_route("correct", Proposer, b.body_of(Memory.correct, without=["valid_from", "valid_to", "ttl"]))
+_route("end", Proposer)
+_route("retract", Proposer)
+_route("add", Proposer)
+_route("restore", Proposer)
+_route("merge", Writer)
+_route("accept", Writer)
+_route("declare", Writer)
+_route("tag", Writer, b.Named)
+_route("discard", Writer, b.Close)
+_route("reject", Writer, b.Close)
 
 
 @routes.post("/commit")
@@ -76,13 +99,13 @@ def revert_scopes(
     caller.require("admin")
     ledger = caller.ledger
     try:
-        names = ledger._matching(scopes, caller.covers)
+        names = scopes_matching(ledger, scopes, caller.covers)
     except NotFound:
         caller.require("admin", scopes)  # The answer depends on no scope that the token cannot see.
         raise
     given = _keyed(body, key)
     selecting = (given.pop(name, None) for name in ("point", "by_actor", "since", "until"))
-    only = Selection.of(ledger._runtime.calendar, *selecting)
+    only = Selection.of(runtime_of(ledger).calendar, *selecting)
     memories = [caller.memory("admin", name, actor=actor) for name in names]
     return answer(revert_across(memories, only, **given))
 
@@ -98,4 +121,5 @@ def erase(
 @routes.post("/branch")
 def branch(memory: Writer, body: b.Named, key: Key = None) -> Response:
     """Start a branch."""
-    return answer(memory.branch(**_keyed(body, key))._branch_called(body.name))
+    given = _keyed(body, key)
+    return answer(branch_called(memory.branch(**given), given["name"]))

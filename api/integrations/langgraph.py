@@ -34,6 +34,12 @@ from ...ledger.model.results import Fact
 from ...projections.search.ranking import Mode
 from ...projections.search.searcher import Hit, Hits
 from ...workers import catch_up
+from ..client.internals import (
+    address_of,
+    commit_time,
+    runtime_of,
+    scope_exists,
+)
 from ..client.memory import Memory
 from .langgraph_filters import as_stored, read_filter
 
@@ -44,9 +50,10 @@ _EMBEDDED_BY_A_SEARCH = 1_000  # A larger backlog is left to the workers.
 
 
 class LangGraphStore(BaseStore):
-    """The puts of one batch are one commit. Reading an item does not refresh its `ttl`.
+    """A LangGraph store that keeps its items as the facts of `memory`.
 
-    A `query` ranks by cosine, as in LangGraph's own stores. `mode="hybrid"` heeds keywords too.
+    The puts of one batch are one commit. Reading an item does not refresh its `ttl`. A `query`
+    ranks by cosine, as in LangGraph's own stores, and `mode="hybrid"` uses keywords too.
     """
 
     supports_ttl = True
@@ -62,6 +69,7 @@ class LangGraphStore(BaseStore):
         return _told(*self._batch(list(ops)))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """As `batch`, on a thread."""
         return _told(*await asyncio.to_thread(self._batch, list(ops)))
 
     def _batch(self, ops: list[Op]) -> tuple[list[Result], list[str]]:
@@ -77,7 +85,7 @@ class LangGraphStore(BaseStore):
         """Store the last put of each key."""
         last = {_slot(put.namespace, put.key): put for put in puts}
         with self.memory.commit() as tx:
-            now = tx._pending.writer.commit.recorded_at
+            now = commit_time(tx)
             before = {
                 slot: _first_item(tx.facts(subject=slot.subject, predicate=slot.predicate))
                 for slot, put in last.items()
@@ -116,7 +124,7 @@ class LangGraphStore(BaseStore):
         if op.query and op.query.strip():
             limit = MAX_HITS if op.filter else min(max(_page(op)[1], _FEWEST_HITS), MAX_HITS)
             hits = self._search(op.query, limit, _under(prefix) | {"indexed": True})
-            if hits.notes and self.memory._exists():
+            if hits.notes and scope_exists(self.memory):
                 notes += hits.notes
             scored = [(hit.fact, self._score(hit)) for hit in hits if _is_item(hit.fact)]
             seen = {fact.id for fact, _ in scored}
@@ -132,12 +140,14 @@ class LangGraphStore(BaseStore):
 
     def _search(self, query: str, limit: int, where: dict[str, Any]) -> Hits:
         """LangGraph's stores find an item by meaning as soon as it is put, so embed what waits."""
-        memory, runtime = self.memory, self.memory._runtime
+        memory, runtime = self.memory, runtime_of(self.memory)
         mode = self.mode if runtime.registry.vectors else "keyword"
         hits = memory.search(query, limit=limit, where=where, mode=mode)
         if mode != "keyword" and 0 < hits.pending <= _EMBEDDED_BY_A_SEARCH:
             try:
-                catch_up.catch_up(runtime.database, runtime.registry, [memory._address.scope], None)
+                catch_up.catch_up(
+                    runtime.database, runtime.registry, [address_of(memory).scope], None
+                )
             except (Unavailable, Locked) as error:
                 hits.notes.append(f"the newest items could not be embedded: {error}")
             else:

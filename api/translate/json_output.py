@@ -20,7 +20,7 @@ _LARGE_CHARS = 1_000  # A smaller value takes about as much room as the record a
 _REPEATED_CHARS = 1_000_000
 _FREE_FORM = frozenset({"source", "object", "metadata", "basis"})  # Fields that hold any JSON.
 
-# A place in the result, as the place of its parent and its key there. None is the whole result.
+# A place in the result, as the place of its parent and its key there. None is the root.
 _Place = tuple["_Place", object] | None
 
 
@@ -40,10 +40,12 @@ def to_json(result: object, indent: int | None = 2) -> str:
 
 
 def search_fields(hits: Hits) -> dict[str, Any]:
+    """The JSON form of a search. `Hits` is a list, which alone would lose its attributes."""
     return {"hits": hits, **vars(hits)}
 
 
 def context_fields(context: Context) -> dict[str, Any]:
+    """The JSON form of a context: its text and its attributes."""
     return {"text": context.text, **vars(context)}
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -277,3 +278,22 @@ def test_the_demo_runs_twice_and_touches_nothing_of_the_users(cli, private, tmp_
         subprocess.run(
             command.replace("python", sys.executable), shell=True, check=True, capture_output=True
         )
+
+
+def test_facts_come_in_pages(cli, memory):
+    ids = [memory.remember(object=n).fact.short_id for n in (1, 2, 3)]
+    page = json.loads(cli("facts", "--limit", 1, "--after", ids[0], "--json").out)
+    assert [fact["object"] for fact in page] == [2]
+
+
+def test_ctrl_c_during_the_imports_prints_no_traceback():
+    program = """
+import os, runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(
+    lambda event, of: event == "import" and of[0] == "psycopg" and os.kill(os.getpid(), 2)
+)
+runpy.run_module("everwas", run_name="__main__")
+"""
+    done = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, b"", b"")

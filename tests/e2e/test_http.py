@@ -60,16 +60,23 @@ def test_reads_give_the_very_bytes_of_the_command_line(
 def test_writes_undo_branches_and_review(api, memory):
     bern = api.write("remember", {"actor": "ada"}, object="Bern", **HOME).json()
     assert (bern["seq"], bern["actor"]) == (1, "ada")
-    api.write("supersede", fact=bern["fact"]["id"], object="Rome")
+    rome = api.write("supersede", fact=bern["fact"]["id"], object="Rome").json()
+    changed = {(event["kind"], event["fact"]["object"]) for event in rome["events"]}
+    assert changed == {("asserted", "Rome"), ("superseded", "Bern")}
     assert api.write("revert", points=[2], dry_run=True).json()["dry_run"]
-    api.write("restore", point=1)
-    api.write("branch", name="side")
-    api.write("commit", {"branch": "side"}, writes=[{"object": 1}, {"object": "Oslo", **HOME}])
+    assert api.write("restore", point=1).json()["seq"] == 3
+    assert objects(memory.facts()) == ["Bern"]
+    side = api.write("branch", name="side").json()
+    assert (side["name"], side["parent"], side["forked_at"]) == ("side", "main", 3)
+    writes = [{"object": 1}, {"object": "Oslo", **HOME}]
+    both = api.write("commit", {"branch": "side"}, writes=writes).json()
+    assert [write["fact"]["object"] for write in both["writes"]] == [1, "Oslo"]
+    assert objects(memory.facts()) == ["Bern"]
     name = api.write("remember", {"propose": True}, object="Kyiv", **HOME).json()["proposal"]
     assert api.write("merge", name="side").json()["merges"] == "side"
     refused = api.write("accept", name=name)
     assert (refused.status_code, len(refused.json()["conflicts"])) == (409, 1)
-    api.write("accept", name=name, resolve="theirs")
+    assert api.write("accept", name=name, resolve="theirs").json()["merges"] == name
     assert objects(memory.facts(subject="Ana")) == ["Kyiv"]
     assert api.write("add", messages="Hello").json()["notes"]
 
@@ -111,6 +118,28 @@ def test_pages_are_stable_while_others_write(api, memory, route):
             break
         answer = api.get(answer.links["next"]["url"])
     assert seen == list(range(10, 17))
+
+
+def test_pages_of_facts_go_on_after_the_last_one_on_any_branch(api, memory):
+    memory.remember(object=10)
+    side = memory.branch("side")
+    for n in range(11, 16):
+        side.remember(object=n)
+    memory.remember(object=99)
+
+    def numbers(answer):
+        return [fact["object"] for fact in answer.json()]
+
+    first = api.read("facts", as_of="side", limit=2, offset=1)
+    assert numbers(first) == [11, 12]
+    onward = httpx.URL(first.links["next"]["url"])
+    assert (onward.params["after"], "offset" in onward.params) == (first.json()[-1]["id"], False)
+    side.end(object=13)
+    second = api.get(onward)
+    third = api.get(second.links["next"]["url"])
+    assert (numbers(second), numbers(third), third.links) == ([13, 14], [15], {})
+    assert numbers(api.read("facts", offset=1)) == [99]
+    assert api.read("facts", limit=2, after="not an id").status_code == 400
 
 
 def test_the_feed_follows_and_resumes(api, memory, scope):
@@ -214,9 +243,11 @@ def test_schemathesis_finds_no_server_error(served, memory, scope, tmp_path, fix
     (tmp_path / "schemathesis.toml").write_text(
         f'[parameters]\nscope = "{scope}"\nbranch = "main"' * fixed
     )
+    conforming = ("status_code", "content_type", "response_headers", "response_schema")
+    checks = ["not_a_server_error", *(f"{part}_conformance" for part in conforming)]
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{served.address}/openapi.json"),
-        *("--checks", "not_a_server_error", "--phases", "fuzzing", "--seed", "1"),
+        *("--checks", ",".join(checks), "--phases", "fuzzing", "--seed", "1"),
         *("--max-examples", "10" if fixed else "3", "--exclude-path", "/v1/changes"),
         *("--suppress-health-check", "all", "--generation-database", "none"),
     ]

@@ -15,6 +15,7 @@ _REPLACED_SHOWN = 10
 
 
 def blame(life: Blame) -> Iterator[Line]:
+    """A fact as it stands, then each write of it in order, and what replaced it."""
     fact = life.fact
     yield line(*claim_parts(fact))
     yield from wording(fact, 2)
@@ -55,6 +56,7 @@ def blame(life: Blame) -> Iterator[Line]:
 
 
 def _place(entry: Event | Write) -> tuple[int, int]:
+    """The commit and the write that an entry belongs to."""
     return entry.seq, entry.n if isinstance(entry, Write) else entry.write or 0
 
 

@@ -38,6 +38,7 @@ _LONG_CHARS = 100
 
 
 def mark(kind: str) -> list[Part]:
+    """The margin that names a kind of change, such as `+ CREATED`."""
     sign, colour = MARKS[kind]
     return [(f"{sign} {kind.upper()}".ljust(MARGIN), f"bold {colour}")]
 
@@ -74,6 +75,7 @@ def effect(change: Change | Event) -> list[Part]:
 
 
 def changes(listed: Sequence[Change]) -> Iterator[Line]:
+    """A list of changes, under a heading for each commit and source."""
     heading = above = None
     for change in listed:
         if heading != _heading_key(change):
@@ -92,6 +94,7 @@ def changes(listed: Sequence[Change]) -> Iterator[Line]:
 
 
 def diff(found: Diff) -> Iterator[Line]:
+    """A diff's changes, its supersessions, and a line of counts."""
     yield from changes(found.changes)
     if found.supersessions:
         yield from (line(), line(("SUPERSESSIONS", "bold")))
@@ -142,6 +145,7 @@ def commit(made: Commit) -> Iterator[Line]:
 
 
 def log(commits: Sequence[Commit]) -> Iterator[Line]:
+    """Several commits, with a blank line between them."""
     for number, made in enumerate(commits):
         yield from [line()] if number else []
         yield from commit(made)
@@ -150,6 +154,7 @@ def log(commits: Sequence[Commit]) -> Iterator[Line]:
 
 
 def logs(found: Mapping[str, Sequence[Commit]]) -> Iterator[Line]:
+    """The commits of several scopes, each under its scope's name."""
     for scope, commits in found.items():
         yield from (line((scope, "bold underline")), *log(commits), line())
     total = rendering.count(sum(map(len, found.values())), "commit")
@@ -157,6 +162,7 @@ def logs(found: Mapping[str, Sequence[Commit]]) -> Iterator[Line]:
 
 
 def receipt(made: Receipt) -> Iterator[Line]:
+    """A write's commit, whether it was a repeat or a proposal, and its notes."""
     yield from commit(made)
     if made.repeated:
         yield line(("Already stored under this key; nothing was added.", "dim"))
@@ -168,12 +174,13 @@ def receipt(made: Receipt) -> Iterator[Line]:
 
 
 def request_text(write: Write, limit: int = CLAIM_CHARS) -> str:
+    """What a write asked for: its operation and its claim."""
     claim = rendering.arrow(write.fact, "*") if write.whole_slot else claim_text(write.fact, limit)
     return f"{write.op} {claim}"
 
 
 def text_diff(old: str, new: str, indent: int) -> Iterator[Line]:
-    """Line by line, or sentence by sentence where neither text has a line break."""
+    """Compare two texts line by line, or sentence by sentence if neither has a line break."""
     pattern = r"\r?\n" if "\n" in old + new else r"(?<=[.!?;])\s+|(?<=[。！？])"  # noqa: RUF001
     styles = {"+": "green", "-": "red", " ": "dim"}
     hunks = list(difflib.unified_diff(re.split(pattern, old), re.split(pattern, new), n=2))
@@ -187,6 +194,7 @@ def text_diff(old: str, new: str, indent: int) -> Iterator[Line]:
 
 
 def long_text_diff(old: Claim, new: Claim, indent: int) -> Iterator[Line]:
+    """Compare the objects or texts of two claims, if they are too long to compare by eye."""
     for pair in ((old.object, new.object), (old.text, new.text)):
         texts = [text for text in pair if isinstance(text, str)]
         if len(set(texts)) == 2 and any("\n" in text or len(text) > _LONG_CHARS for text in texts):
@@ -195,12 +203,14 @@ def long_text_diff(old: Claim, new: Claim, indent: int) -> Iterator[Line]:
 
 
 def _heading_key(origin: Origin) -> tuple[object, ...]:
+    """Consecutive changes with the same key share one heading."""
     return origin.seq, origin.actor, origin.said_at, origin.message, origin.source, origin.quote
 
 
 def _next_heading(
     origin: Origin, above: tuple[object, ...] | None, gap: list[Line], commit_hash: str = ""
 ) -> Iterator[Line]:
+    """A new heading, or only the new quote if the commit and actor are those `above`."""
     if above and above[:2] == _heading_key(origin)[:2] and origin.quote:
         yield from said(replace(origin, message=None), 2)
     else:

@@ -13,29 +13,32 @@ from .terminal import Line, Part, indented, line
 STATUS_STYLES = {"active": "green", "scheduled": "cyan"}
 CLAIM_CHARS = 160
 _SOURCE_CHARS = 300
-WHOLE = sys.maxsize  # As a limit: a review shows all that it asks to accept.
+UNCLIPPED = sys.maxsize  # As a limit: a review shows all that it asks to accept.
 
 
 def short(text: str, limit: int = CLAIM_CHARS) -> str:
+    """`text` on one line, cut to `limit` characters."""
     return rendering.clip(" ⏎ ".join(text.splitlines()), limit)
 
 
 def claim_text(claim: Claim, limit: int = CLAIM_CHARS) -> str:
+    """A claim's subject, predicate and value, on one line."""
     return rendering.arrow(claim, short(rendering.value_text(claim), limit))
 
 
 def claim_parts(claim: Claim, style: str = "bold", limit: int = CLAIM_CHARS) -> list[Part]:
+    """A claim and its short id, styled."""
     return [(claim_text(claim, limit), style), "  ", (claim.short_id, "yellow")]
 
 
 def successor(old: Claim, new: Claim) -> str:
-    """`new`, less the subject and predicate where they are those of `old`."""
+    """The text of `new`, without the subject and predicate if they are those of `old`."""
     same_slot = (old.subject, old.predicate) == (new.subject, new.predicate)
     return short(rendering.value_text(new), 60) if same_slot else short(claim_text(new), 80)
 
 
 def wording(claim: Claim, indent: int, limit: int = CLAIM_CHARS) -> Iterator[Line]:
-    """What a claim says beyond its triple."""
+    """The lines for what a claim says beyond its triple: its own text and its details."""
     if not rendering.said_in_words(claim) and (text := rendering.own_text(claim)):
         yield indented(indent, short(text, limit))
     if details := rendering.details(claim):
@@ -43,6 +46,7 @@ def wording(claim: Claim, indent: int, limit: int = CLAIM_CHARS) -> Iterator[Lin
 
 
 def origin_parts(origin: Origin | Commit) -> list[Part]:
+    """A change's commit number, step, actor and time."""
     step = origin.step and (f"  {origin.step}", "magenta")
     merger = origin.merged_by if isinstance(origin, Origin) else None
     merger = None if merger == origin.actor else merger
@@ -56,7 +60,7 @@ def origin_parts(origin: Origin | Commit) -> list[Part]:
 
 
 def said(origin: Origin | Commit, indent: int, limit: int = _SOURCE_CHARS) -> Iterator[Line]:
-    """The message and the source, and when that was said if it was not when it was recorded."""
+    """The lines for a change's message and source, with the time said if that is earlier."""
     if origin.message:
         yield indented(indent, short(origin.message, limit))
     earlier = isinstance(origin, Origin) and format_short(origin.said_at) != format_short(
@@ -89,6 +93,7 @@ def _spoken(source: object) -> str:
 
 
 def fact_lines(fact: Fact, lead: Sequence[tuple[str, str]] = ()) -> Iterator[Line]:
+    """A fact with its id, periods and wording, after any `lead` such as a score."""
     when = rendering.periods_text(fact.periods, most=2) or "at no time"
     status = (f"  {fact.status}", STATUS_STYLES.get(fact.status, "red"))
     parts = [
@@ -101,12 +106,14 @@ def fact_lines(fact: Fact, lead: Sequence[tuple[str, str]] = ()) -> Iterator[Lin
 
 
 def facts(found: Sequence[Fact]) -> Iterator[Line]:
+    """A list of facts, and their count."""
     for fact in found:
         yield from fact_lines(fact)
     yield line((rendering.count(len(found), "fact"), "dim"))
 
 
 def candidates(claims: Sequence[Claim], most: int = 25) -> Iterator[Line]:
+    """The first `most` of some claims, a line each, for the user to choose among."""
     for claim in claims[:most]:
         status = (f"  {claim.status}", "dim") if isinstance(claim, Fact) else None
         yield Line([claim_text(claim), status], [(claim.short_id, "yellow"), "  "])

@@ -12,13 +12,14 @@ from ....ledger.versioning.outcome import Outcome
 from ....ledger.versioning.proposals import Proposal, Update
 from ...client.revert import Reverted
 from . import changes as show_changes
-from .facts import WHOLE, claim_parts, said, wording
+from .facts import UNCLIPPED, claim_parts, said, wording
 from .terminal import Line, Part, indented, line, notes, table
 
 DRY_RUN = line(("Dry run: nothing was stored.", "bold yellow"))
 
 
 def outcome(done: Outcome) -> Iterator[Line]:
+    """What a revert, merge or declaration changed, or would change in a dry run."""
     yield from _changes(done)
     yield from (line(), *notes(done.notes))
     what = rendering.act(done) or "changes nothing"
@@ -34,7 +35,10 @@ def outcome(done: Outcome) -> Iterator[Line]:
 
 
 def reverted(done: Reverted) -> Iterator[Line]:
-    """A dry run shows every diff. The real one is brief, since its commits can be read later."""
+    """The result of a revert across scopes.
+
+    A dry run shows every diff. A real revert is shown briefly, since its commits can be read later.
+    """
     for scope, each in done.scopes.items() if done.dry_run else ():
         yield from (line((scope, "bold underline")), *_changes(each), line())
     rows = [
@@ -76,6 +80,7 @@ def reverted(done: Reverted) -> Iterator[Line]:
 
 
 def clashes(found: Sequence[Clash]) -> Iterator[Line]:
+    """The conflicts of a merge, each with the facts of both sides."""
     for clash in found:
         yield line(("CONFLICT", "bold red"))
         for side, facts in (("ours", clash.ours), ("theirs", clash.theirs)):
@@ -87,6 +92,7 @@ def clashes(found: Sequence[Clash]) -> Iterator[Line]:
 
 
 def proposals(found: Sequence[Proposal]) -> Iterator[Line]:
+    """A table of proposals."""
     if not found:
         return iter([line("No proposals.")])
     rows = [
@@ -111,6 +117,7 @@ def proposals(found: Sequence[Proposal]) -> Iterator[Line]:
 
 
 def proposal(found: Proposal) -> Iterator[Line]:
+    """One proposal in full: its new facts, updates, other writes and conflicts."""
     yield line(
         (found.name, "bold"), f"  proposed by {found.actor}, {format_short(found.proposed_at)}"
     )
@@ -129,8 +136,8 @@ def proposal(found: Proposal) -> Iterator[Line]:
     if idle:
         yield from (line(), line((f"OTHER WRITES THAT IT STORES ({len(idle):,})", "bold")))
     for write in idle:
-        yield indented(2, show_changes.request_text(write, WHOLE))
-        yield from (*wording(write.fact, 4, WHOLE), *said(write, 4, WHOLE))
+        yield indented(2, show_changes.request_text(write, UNCLIPPED))
+        yield from (*wording(write.fact, 4, UNCLIPPED), *said(write, 4, UNCLIPPED))
     yield line()
     if not found.changes:
         yield line("It changes no fact.")
@@ -170,11 +177,11 @@ def _update(update: Update, found: Proposal) -> Iterator[Line]:
 
 def _proposed(change: Change, found: Proposal, *, with_source: bool = True) -> Iterator[Line]:
     sign, colour = show_changes.MARKS[change.kind]
-    yield Line(claim_parts(change.fact, limit=WHOLE), [(f"  {sign} ", f"bold {colour}")])
+    yield Line(claim_parts(change.fact, limit=UNCLIPPED), [(f"  {sign} ", f"bold {colour}")])
     if change.previous_text:
         yield from show_changes.text_diff(change.previous_text, change.fact.text, 4)
     if sign != "-" or change.previous:
-        yield from wording(change.fact, 4, WHOLE)
+        yield from wording(change.fact, 4, UNCLIPPED)
     if change.previous and (was := rendering.details(change.previous)) != rendering.details(
         change.fact
     ):
@@ -182,5 +189,7 @@ def _proposed(change: Change, found: Proposal, *, with_source: bool = True) -> I
     yield from [indented(4, *parts)] if (parts := show_changes.effect(change)) else []
     if with_source:
         yield from said(
-            replace(change, message=None) if change.message == found.message else change, 4, WHOLE
+            replace(change, message=None) if change.message == found.message else change,
+            4,
+            UNCLIPPED,
         )

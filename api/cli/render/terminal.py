@@ -1,4 +1,7 @@
-"""Printing. Whatever goes through here is shown as text, and never obeyed."""
+"""Prints lines, tables and progress. Control characters are escaped, so a terminal obeys none.
+
+The other modules of this package turn results into `Line`s, and `show` prints those.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,26 +20,29 @@ Part = str | tuple[str, str] | None  # Text, or text and its style.
 
 
 class Line(NamedTuple):
-    """`lead` stands in a margin, and on a terminal `parts` wrap clear of it."""
+    """One line of output. `lead` stands in a margin, and on a terminal `parts` wrap beside it."""
 
     parts: Sequence[Part] = ()
     lead: Sequence[Part] = ()
 
 
 def line(*parts: Part) -> Line:
+    """A line with no margin. Parts that are None or empty are left out."""
     return Line(parts)
 
 
 def indented(width: int, *parts: Part) -> Line:
+    """A line with a margin of `width` spaces."""
     return Line(parts, [" " * width])
 
 
 def notes(said: Iterable[str]) -> Iterator[Line]:
+    """One highlighted line for each of a result's notes."""
     return (line((f"Note: {note}.", "yellow")) for note in said)
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Part]]) -> Iterator[Line]:
-    """Aligned columns. Only the last one wraps."""
+    """Lay rows out in aligned columns. Only the last column wraps."""
     styled = [[_styled(cell or "") for cell in row] for row in rows]
     styled[:0] = [[(heading, "bold") for heading in headings]] if headings else []
     widths = [
@@ -51,6 +57,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Part]]) -> Iterator[L
 
 
 def show(lines: Iterable[Line]) -> None:
+    """Print lines to standard output: styled and wrapped on a terminal, and otherwise plain."""
     console = Console(highlight=False)
     for parts, lead in lines:
         if not console.is_terminal:
@@ -66,10 +73,12 @@ def show(lines: Iterable[Line]) -> None:
 
 
 def show_json(result: object) -> None:
+    """Print a result as JSON, in UTF-8 whatever the locale is."""
     sys.stdout.buffer.write(to_json(result).encode())
 
 
 def report(result: T, as_json: bool, render: Callable[[T], Iterable[Line]]) -> None:
+    """Print a command's result, as JSON or as the lines that `render` gives."""
     if as_json:
         show_json(result)
     else:
@@ -78,7 +87,10 @@ def report(result: T, as_json: bool, render: Callable[[T], Iterable[Line]]) -> N
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
-    """Shows a label, and how much of how much is done, if standard error is a terminal."""
+    """Give a function that shows a label, and how much of how much is done.
+
+    The bar appears only if standard error is a terminal.
+    """
     from rich import progress
 
     console = Console(stderr=True)
@@ -94,6 +106,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
 
 
 def complain(message: str) -> None:
+    """Print an error or a note to standard error, after whatever has been printed so far."""
     with suppress(OSError):
         sys.stdout.flush()
     print(f"everwas: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,82 @@
+"""What the command line, the servers and the integrations need from inside the client.
+
+These are functions and not methods so that `Memory` and `Ledger` show only their public calls.
+Nothing here is part of the public interface.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import NamedTuple
+
+from ...ledger.base.times import format_timestamp
+from ...ledger.queries.points import Point, PointResolver
+from ...ledger.store.branches import Branch, branch_name
+from ...ledger.store.heads import BranchRef
+from ...ledger.store.log import hash_at
+from ..bootstrap.runtime import Runtime
+from .ledger import Ledger
+from .memory import Memory
+from .transaction import Transaction
+
+
+class PinnedPoint(NamedTuple):
+    """A point in a form that means the same commit and the same moment in any later request.
+
+    Attributes:
+        memory: The memory of the branch that the point is on.
+        seq: The commit's number there.
+        as_of: The commit's hash, since a pull may give the number to another commit.
+        valid_at: The moment at which a read there judges facts. None at the empty start.
+    """
+
+    memory: Memory
+    seq: int
+    as_of: str
+    valid_at: str | None
+
+
+def runtime_of(client: Ledger | Memory) -> Runtime:
+    """The database, settings, calendar and models behind a ledger or a memory."""
+    return client._runtime
+
+
+def address_of(memory: Memory) -> BranchRef:
+    """The scope and branch that a memory points at."""
+    return memory._address
+
+
+def reading(memory: Memory) -> AbstractContextManager[PointResolver]:
+    """Borrow a session for a read. The resolver has that session and the branch's head."""
+    return memory._reading()
+
+
+def scope_exists(memory: Memory) -> bool:
+    """Whether the memory's scope has any history."""
+    return memory._exists()
+
+
+def branch_called(memory: Memory, name: str) -> Branch:
+    """A branch of the memory's scope that is known to exist, open or closed."""
+    return memory._branch_called(name)
+
+
+def scopes_matching(ledger: Ledger, pattern: str, visible: Callable[[str], bool]) -> list[str]:
+    """The names of the `visible` scopes that fit a pattern. Raises `NotFound` if none does."""
+    return ledger._matching(pattern, visible)
+
+
+def commit_time(transaction: Transaction) -> datetime:
+    """The time that the transaction's commit will have."""
+    return transaction._pending.writer.commit.recorded_at
+
+
+def pin(memory: Memory, as_of: Point | None) -> PinnedPoint:
+    """Resolve `as_of`, which may be on another branch, so that several reads see one state."""
+    with memory._reading() as at:
+        place = at.place(as_of, "as_of")
+        if place.head.branch != at.head.branch:
+            memory = memory._on(branch_name(at.session, place.head))
+        commit = hash_at(at.session, place.head, place.seq) or "#0"
+    moment = format_timestamp(place.moment) if place.seq else None
+    return PinnedPoint(memory, place.seq, commit, moment)

@@ -1,0 +1,120 @@
+"""Every name that `import everwas` offers. Add a public class or function here."""
+
+from ...ledger.errors import (
+    Ambiguous,
+    Conflict,
+    EverwasError,
+    EverwasWarning,
+    InvalidInput,
+    Locked,
+    NotFound,
+    Unavailable,
+    Unfinished,
+)
+from ...ledger.format.hash_chain import Verification
+from ...ledger.integrity.checkpoints import Anchor, Checkpoint
+from ...ledger.model.predicates import Predicate
+from ...ledger.model.results import Claim, Commit, Event, Fact, Period, Receipt, Write
+from ...ledger.queries.blame import Blame
+from ...ledger.queries.diff import Change, Diff, Supersession
+from ...ledger.replication.backup import Backup
+from ...ledger.store.branches import Branch, Tag
+from ...ledger.store.extraction_queue import Extraction, Rejected
+from ...ledger.store.heads import Scope
+from ...ledger.store.leases import Lease, Lock
+from ...ledger.store.log import Step
+from ...ledger.versioning.conflicts import Clash
+from ...ledger.versioning.outcome import Outcome
+from ...ledger.versioning.proposals import Proposal, Update
+from ...ledger.versioning.revert import Survivor
+from ...ledger.writing.bulk.history import Imported
+from ...projections.git.inbound.pull import Pulled
+from ...projections.git.mirror import Mirror
+from ...projections.git.outbound.export import Exported
+from ...projections.git.remote import Pushed
+from ...projections.git.verify import verify_export
+from ...projections.registry import Lag
+from ...projections.search.context import Context
+from ...projections.search.embedding import Embedder
+from ...projections.search.ranking import Explanation
+from ...projections.search.searcher import Hit, Hits
+from ...projections.verify import Audit
+from ...workers.importers.loader import StoreImport
+from ...workers.importers.model import Skipped
+from ...workers.replay import Replayed
+from ..auth.tokens import Token
+from .aio import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
+from .conversations import Added
+from .erasure import Erased
+from .ledger import Ledger
+from .memory import Memory
+from .revert import Reverted
+from .transaction import Transaction
+
+__all__ = [
+    "Added",
+    "Ambiguous",
+    "Anchor",
+    "AsyncLease",
+    "AsyncLedger",
+    "AsyncMemory",
+    "AsyncTransaction",
+    "Audit",
+    "Backup",
+    "Blame",
+    "Branch",
+    "Change",
+    "Checkpoint",
+    "Claim",
+    "Clash",
+    "Commit",
+    "Conflict",
+    "Context",
+    "Diff",
+    "Embedder",
+    "Erased",
+    "Event",
+    "EverwasError",
+    "EverwasWarning",
+    "Explanation",
+    "Exported",
+    "Extraction",
+    "Fact",
+    "Hit",
+    "Hits",
+    "Imported",
+    "InvalidInput",
+    "Lag",
+    "Lease",
+    "Ledger",
+    "Lock",
+    "Locked",
+    "Memory",
+    "Mirror",
+    "NotFound",
+    "Outcome",
+    "Period",
+    "Predicate",
+    "Proposal",
+    "Pulled",
+    "Pushed",
+    "Receipt",
+    "Rejected",
+    "Replayed",
+    "Reverted",
+    "Scope",
+    "Skipped",
+    "Step",
+    "StoreImport",
+    "Supersession",
+    "Survivor",
+    "Tag",
+    "Token",
+    "Transaction",
+    "Unavailable",
+    "Unfinished",
+    "Update",
+    "Verification",
+    "Write",
+    "verify_export",
+]
