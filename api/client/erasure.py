@@ -85,6 +85,7 @@ class _Asked:
     find: Callable[[ErasurePlanner, Head], ErasureSet]
     names: Callable[[str], bool] = lambda name: False  # Whether a name has what is to go.
     keys: Callable[[str], bool] = lambda key: False  # Whether an idempotency key is to go.
+    ids: Sequence[str] = ()  # The facts, if it names them.
 
 
 @documents_arguments
@@ -184,8 +185,8 @@ class Erasing(MemoryBase):
         session = writer.session
         session.set_idle_timeout("0")  # Looking through a large scope leaves the database idle.
         session.lift_time_limits()
-        # What was asked for is left out, since a digest of it would confirm a guess.
-        fingerprint = fingerprint_of("erase", asked.kind, meta.actor, meta.step)
+        # Any text that was asked for is left out, since a digest of it would confirm a guess.
+        fingerprint = fingerprint_of("erase", asked.kind, meta.actor, meta.step, *asked.ids)
         if used := find_key(session, writer.head, meta.key):
             used.expect(fingerprint)
             return self._repeat(session, writer.head, asked, used)
@@ -230,7 +231,7 @@ def _asked(
         raise InvalidInput(f"erase: give just one of {_ONE_OF}")
     if fact is not None:
         named = list(map(fact_reference, fact if isinstance(fact, list | tuple) else [fact]))
-        return _Asked("facts", lambda finder, _: finder.facts(named))
+        return _Asked("facts", lambda finder, _: finder.facts(named), ids=sorted(set(named)))
     if subject is not None:
         name = check_words(subject, "subject")
         in_names, in_keys = Mention(name, whole_words=True), KeyMention([name])

@@ -15,9 +15,8 @@ from .heads import Head
 _IN_SLOT = "scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate"
 _RECORD_DUPLICATES = f"""
 INSERT INTO everwas.twins AS t
-SELECT %(scope)s, k.subject, k.predicate, coalesce(
-    array_agg(DISTINCT k.slot) FILTER (WHERE k.shared)
-    || array_agg(DISTINCT other.slot) FILTER (WHERE k.shared), '{{}}')
+SELECT %(scope)s, k.subject, k.predicate,
+       coalesce(array_agg(DISTINCT either.slot) FILTER (WHERE k.shared), '{{}}')
 FROM jsonb_to_recordset(%(claims)s::jsonb) k (
     subject uuid, predicate uuid, value uuid, slot uuid, shared boolean),
 LATERAL (
@@ -28,7 +27,8 @@ LATERAL (
         SELECT slot FROM everwas.claims WHERE {_IN_SLOT} AND k.shared
         ORDER BY value_key LIMIT 1) first
     WHERE slot <> k.slot
-) other
+) other,
+LATERAL (VALUES (k.slot), (other.slot)) either (slot)
 GROUP BY k.subject, k.predicate
 ON CONFLICT (scope, subject_key, predicate_key) DO UPDATE
 SET slots = ARRAY (SELECT DISTINCT unnest(t.slots || excluded.slots))

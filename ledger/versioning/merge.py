@@ -19,7 +19,7 @@ from ..model.rendering import arrow, clip, count
 from ..model.results import ERASED, Closing
 from ..rules.intervals import remove, within
 from ..store.branches import PROPOSAL, Branch, branch_name, list_branches, parents_to_open
-from ..store.declarations import read_declarations
+from ..store.declarations import read_declarations, vocabulary_of
 from ..store.extraction_queue import follow_liveness, refuse_unfinished
 from ..store.heads import BranchRef, Head, read_head
 from ..store.hydration import read_commits
@@ -39,7 +39,7 @@ from ..writing.content_buffer import ContentBuffer
 from ..writing.write_model_rebuild import drop_write_model
 from ..writing.writer import Writer
 from .conflicts import Clash, Sides, clash_in, interacting_groups
-from .respelling import Respelling, Speller
+from .respelling import Respelling, Speller, holding, note_on_displaced
 from .revert import Consequences, revert
 
 Resolve = Literal["ours", "theirs", "latest"]
@@ -59,6 +59,7 @@ class Plan:
     writes: set[WriteRecord] = field(default_factory=set)
     reverters: set[str] = field(default_factory=set)
     clashes: list[tuple[Clash, Sides]] = field(default_factory=list)
+    declarations_left: set[int] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
 
@@ -110,6 +111,7 @@ def _carry_keys(writer: Writer, plan: Plan, own: str | None) -> None:
     writes = [w for w in write_records(session, theirs, plan.start, theirs.seq) if not w.restates]
     left_out = [write for write in writes if write.position not in carried]
     seqs, sources = {w.seq for w in left_out}, {w.source for w in left_out if w.basis}
+    seqs |= plan.declarations_left
     for seq, undoes in read_reverts(session, theirs):
         shared = _before(undoes, writer.head.shared_with(theirs))
         if shared and not plan.undoes.covers(shared):
@@ -183,7 +185,8 @@ def plan_merge(session: Session, contents: ContentBuffer, ours: Head, theirs: He
         turned += liveness_changes(session, ours, our_dead, merged_dead)
         records = linked_writes(session, ours, slots_of(own) | slots_of(turned))
         writes = _spelled_alike(session, contents, ours, merged_reverts, records, own)
-    own = [w for w in writes if w.seq > CARRIED] if writes else as_restated(own)
+    as_there = as_restated(own)
+    own = [w for w in writes if w.seq > CARRIED] if writes else as_there
     writes = [write for write in writes if write.seq < CARRIED]
 
     def carried(dead: CommitSet, after: int, end: int) -> set[WriteRecord]:
@@ -191,6 +194,11 @@ def plan_merge(session: Session, contents: ContentBuffer, ours: Head, theirs: He
         return {w for seq, w in there if after < seq <= end and not dead.has(seq, w.n)}
 
     plan.writes = carried(their_dead, start, theirs.seq)
+    if ours.vocabulary:
+        displaced = _displaced_by_declarations(plan, as_there, merged_dead.live(writes), ours.now)
+        plan.notes += note_on_displaced(contents, displaced)
+    if theirs.vocabulary:
+        _leave_declarations(session, plan, ours)
     if ours.seq == fork:
         return plan
     shared = [write for write in writes if write.seq <= fork]
@@ -205,6 +213,31 @@ def plan_merge(session: Session, contents: ContentBuffer, ours: Head, theirs: He
         ((clash, part) for clash, part in found if clash), key=lambda pair: arrow(pair[0].ours[0])
     )
     return plan
+
+
+def _displaced_by_declarations(
+    plan: Plan, as_there: list[WriteRecord], ours: list[WriteRecord], moment: datetime
+) -> list[str]:
+    """The facts that would hold after the merge, had no declaration made its writes exclusive."""
+    was = {write.position: write.exclusive for write in as_there}
+    if all(write.exclusive <= was[write.position] for write in plan.writes):
+        return []
+    plain = (write._replace(exclusive=was[write.position]) for write in plan.writes)
+    return sorted(
+        holding([*ours, *plain], moment).keys() - holding([*ours, *plan.writes], moment).keys()
+    )
+
+
+def _leave_declarations(session: Session, plan: Plan, ours: Head) -> None:
+    """Note the branch's own declarations, which only a pull can have put there. None is carried."""
+    in_force = vocabulary_of(session, ours).predicates
+    for seq, _, predicate in read_declarations(session, plan.theirs):
+        if seq > plan.start and not plan.dead.has(seq) and predicate not in in_force:
+            plan.declarations_left.add(seq)
+            plan.notes.append(
+                f"this leaves out the branch's declaration of {excerpt(predicate.name)} in "
+                f"#{seq}; to keep it, declare it again"
+            )
 
 
 def _what_to_carry(session: Session, theirs: Head, fork: int) -> tuple[int, CommitSet, list[str]]:

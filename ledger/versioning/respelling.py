@@ -21,8 +21,10 @@ from ..db.session import Session, array
 from ..format.records import CARRIED, RESPELLING, WritePosition, WriteRecord, references
 from ..model.identity import Identity, name_key
 from ..model.predicates import Predicate, Vocabulary
+from ..model.rendering import count, one_line
 from ..rules.fold import Fold
 from ..rules.intervals import end_of
+from ..store.contents import Contents
 from ..store.declarations import Declaration
 from ..store.heads import Head
 from ..store.reverts import CommitSet, Revert, as_restated, undone_by
@@ -155,11 +157,8 @@ class Respelling:
         forms |= {p: w for p, w in plain.items() if w.slot in emptied and w.fact not in before}
 
     def _holding(self, writes: list[WriteRecord], moment: datetime) -> dict[str, str]:
-        """The facts that hold at `moment` by these writes, and are not erased, with their slots."""
-        (fold := Fold()).replay(write.for_rules() for write in writes)
-        facts = (fact for slot in fold.slots.values() for fact in slot.facts.values())
-        held = (fact for fact in facts if end_of(fact.spans, moment))
-        return {fact.id: fact.slot.id for fact in held if fact.id not in self._contents.erased}
+        held = holding(writes, moment)
+        return {fact: slot for fact, slot in held.items() if fact not in self._contents.erased}
 
     def _is_exclusive(self, write: WriteRecord, reading: Reading, anyway: bool) -> bool:
         if anyway or not (reading.exclusive and write.gives and self._slot_names[write.slot][0]):
@@ -215,7 +214,7 @@ class Respelling:
             versions = self._versions[giver.form.position]
             return [v.fact for v in versions if v.position < write.position][-1] == fact
 
-        givers = self._givers.get(fact, [])
+        givers = [g for g in self._givers.get(fact, []) if g.form.position < write.position]
         return givers if write.seq > CARRIED else list(filter(gave_it_then, givers))
 
     def _respelled(
@@ -276,6 +275,22 @@ class Respelling:
         dead = self._speller.dead_at(seq)
         forms = (giver.form for giver in givers if giver.form.fact == fact)
         return any(form.exclusive and not dead.has(*form.position) for form in forms)
+
+
+def holding(writes: Iterable[WriteRecord], moment: datetime) -> dict[str, str]:
+    """The facts that hold at `moment` by these writes, each with its slot."""
+    (fold := Fold()).replay(write.for_rules() for write in writes)
+    facts = (fact for slot in fold.slots.values() for fact in slot.facts.values())
+    return {fact.id: fact.slot.id for fact in facts if end_of(fact.spans, moment)}
+
+
+def note_on_displaced(contents: Contents, facts: Sequence[str]) -> list[str]:
+    """The note for `facts` that a declaration of one value has displaced, if there are any."""
+    contents.load(facts[:5])
+    named = [one_line(contents.claim(fact)) for fact in facts[:5]]
+    named += [f"and {len(facts) - 5:,} more"] if len(facts) > 5 else []
+    reason = "gave way to what was said later, as the predicate is declared exclusive"
+    return [f"{count(len(facts), 'fact')} that held {reason}: {'; '.join(named)}"] if facts else []
 
 
 def _linked(form: WriteRecord, current: WriteRecord) -> WriteRecord:

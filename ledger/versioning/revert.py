@@ -14,7 +14,6 @@ from ..base.display import excerpt
 from ..base.times import FOREVER
 from ..format.records import EventRecord, WriteRecord
 from ..model.predicates import Predicate, Vocabulary
-from ..model.rendering import count, one_line
 from ..model.results import Fact, fact_of, periods_of, status_at
 from ..rules.decider import FactSnapshot
 from ..rules.events import Cause, Effect, effects_of_revert, ending_from_fold
@@ -32,7 +31,7 @@ from ..store.reverts import (
 )
 from ..store.slots import linked_writes, slots_of
 from ..writing.writer import Writer
-from .respelling import Speller, orphaned, restatements, slots_with
+from .respelling import Speller, holding, note_on_displaced, orphaned, restatements, slots_with
 
 _SLOTS_AT_ONCE = 2_000
 
@@ -94,6 +93,7 @@ def revert(writer: Writer, undoes: CommitSet) -> Consequences:
     back_to = first - 1 if stop == head.seq + 1 and not undoes.writes else 0
     refolding = _Refolding(writer, after, turned, restated, "revert", back_to)
     refolding.run()
+    writer.note(note_on_displaced(writer.contents, refolding.displaced))
     done.survivors = refolding.survivors
     return done
 
@@ -109,11 +109,7 @@ def declare(writer: Writer, predicate: Predicate) -> Consequences:
     restated = list(restatements(session, head, writer.contents, speller, slots))
     refolding = _Refolding(writer, writer.write_model.undone, [], restated, "correct")
     refolding.run()
-    if displaced := refolding.displaced:
-        named = [one_line(writer.contents.claim(fact)) for fact in displaced[:5]]
-        named += [f"and {len(displaced) - 5:,} more"] if len(displaced) > 5 else []
-        facts = count(len(displaced), "fact")
-        writer.note([f"{facts} that held gave way to what was said later: {'; '.join(named)}"])
+    writer.note(note_on_displaced(writer.contents, refolding.displaced))
     return Consequences(terms=[vars(predicate)])
 
 
@@ -176,10 +172,27 @@ class _Refolding:
         former = [w for w in as_restated(stored) if w.position in self._touched] if restated else []
         respelled = {str(record.old): record.fact for record in sorted(restated)}
         self._record([*former, *writes], moved, live, respelled)
+        if self._cause == "revert":
+            self._find_displaced(former, moved, live)
         gone = [w for w in writes if w.gives and self._dead.has(*w.position)]
         turned = [write for write in gone if not model.undone.has(*write.position)]
         self.survivors += _survivors(writer, turned, live)
         return slots
+
+    def _find_displaced(
+        self, former: list[WriteRecord], moved: dict[FactState, Net], live: list[WriteRecord]
+    ) -> None:
+        """List the facts that a revert displaces by making other writes exclusive.
+
+        That happens when it brings a declaration back, or touches a slot that format 1 left with
+        several values under one.
+        """
+        was = {write.position: write.exclusive for write in former}
+        if any(write.exclusive and was.get(write.position) is False for write in live):
+            moment = self._writer.commit.recorded_at
+            plain = (w._replace(exclusive=was.get(w.position, w.exclusive)) for w in live)
+            held = holding(plain, moment).keys() - holding(live, moment).keys()
+            self.displaced += (fact.id for fact in moved if fact.id in held)
 
     def _record(
         self,

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from ..db.pool import Database
+from ..db.session import Session
 from ..errors import Conflict, InvalidInput
 from ..format.records import CommitRecord, LogRecord, WriteRecord
 from ..model.commands import Command, CommitMetadata
@@ -14,8 +15,8 @@ from ..model.ids import new_id
 from ..model.results import Claim, Fact, Receipt, fact_of, periods_of, status_at
 from ..queries.blame import fact_at
 from ..rules.decider import FactSnapshot
-from ..store.branches import PROPOSAL, create_branch
-from ..store.heads import BranchRef
+from ..store.branches import PROPOSAL, create_branch, parents_to_open
+from ..store.heads import BranchRef, Head, read_head
 from ..store.hydration import assemble, read_commits
 from ..store.idempotency_keys import PARTLY_MERGED, UsedKey, find_key, proposal_under
 from ..store.reverts import read_reverts, undone_by
@@ -154,6 +155,8 @@ class OpenCommit:
             notes.append(f"this repeats #{seq}, which has been reverted since; it stays reverted")
         if head.closed == "discarded":
             notes.append(f"this repeats #{seq} of a branch or proposal that has been discarded")
+        if head.closed == "merged":
+            notes += _notes_on_merged(session, self.unit.scope, head, earlier)
         more = {"fact": fact, "proposal": self._proposal, "repeated": True, "notes": notes}
         return Receipt(**vars(first), **more)
 
@@ -164,6 +167,20 @@ class OpenCommit:
         spans = model.periods(write.slot, write.fact)
         ending = model.decider.snapshots.get(write.fact, FactSnapshot()).ending
         return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods_of(spans))
+
+
+def _notes_on_merged(session: Session, scope: str, head: Head, used: UsedKey) -> list[str]:
+    """For a repeat on a merged branch: say so if the parent does not have the write in force."""
+    parent = read_head(session, BranchRef(scope, parents_to_open(session, head)[-1].name))
+    repeats = f"this repeats #{used.seq} of a branch or proposal"
+    if (carried := find_key(session, parent, used.key)) is None:
+        return []
+    if carried.fingerprint == PARTLY_MERGED:
+        return [f"{repeats} whose merge, #{carried.seq}, left out some or all of it"]
+    dead = undone_by(read_reverts(session, parent))
+    if dead.has(carried.seq) or any(seq == carried.seq for seq, _ in dead.writes):
+        return [f"{repeats} whose merge, #{carried.seq}, has been reverted since, or part of it"]
+    return []
 
 
 def _open_proposal(unit: UnitOfWork, branch: str, meta: CommitMetadata) -> str:

@@ -170,8 +170,6 @@ class WriteModel:
             self._derive_with_endings({f: slot for f, slot in facts.items() if slot in stale}, live)
         return Loaded(facts, live)
 
-    load_whole = load_history
-
     def refold(
         self, slots: set[str], stored: list[WriteRecord], live: list[WriteRecord]
     ) -> dict[FactState, Net]:

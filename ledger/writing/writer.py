@@ -201,9 +201,8 @@ class Writer:
         if declared and not declared.exclusive:
             write = asked  # The fact may have been exclusive before it was declared otherwise.
         if write.valid_to is None and (end := self._default_end(write, command)):
-            lapses = end != FOREVER and bool(
-                write.old or (write.exclusive and identity.shares_slot)
-            )
+            # Also if it is not exclusive, since a later declaration may make it so.
+            lapses = end != FOREVER and bool(write.old or identity.shares_slot)
             write = write._replace(valid_to=end, lapses=lapses)
         if write is not asked:
             settled = {name: getattr(write, name) for name in ("exclusive", "valid_to", "lapses")}

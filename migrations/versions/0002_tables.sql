@@ -21,6 +21,9 @@ ALTER TABLE everwas.branches ADD vocabulary uuid;
 UPDATE everwas.branches SET vocabulary = gen_random_uuid()
 WHERE scope IN (SELECT scope FROM everwas.commits WHERE step = 'vocabulary' AND basis IS NOT NULL);
 
+-- Revision 0001 could list a slot twice here, and a read then gave its facts twice.
+UPDATE everwas.twins SET slots = ARRAY (SELECT DISTINCT unnest(slots));
+
 
 -- Scopes that do not exist -----------------------------------------------------------------------
 

@@ -253,3 +253,10 @@ def test_a_clone_knows_what_was_imported_and_a_revert_forgets_it(
     assert ledger.import_store(tmp_path / "chats.json", scope=scope + "-copy").imported == 0
     memory.revert(1)
     assert load([sharegpt("a", "b", "c")]).imported == 3
+
+
+def test_a_zip_file_that_is_passed_over_is_named(load):
+    inner = zipped(**{"conversations.json": json.dumps(claude(("Q2", ROOT)))})
+    files = {"conversations.json": json.dumps(claude(("Q1", ROOT))), "export-2025.zip": inner}
+    [note] = load(zipped(**files), "export.zip").notes
+    assert "export-2025.zip was not looked into" in note

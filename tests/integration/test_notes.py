@@ -224,3 +224,50 @@ def test_the_command_line_shows_notes(cli, scope):
     cli("remember", "first", "--scope", scope)
     assert "Note: exclusive needs" in cli("remember", "next", "--exclusive", "--scope", scope).out
     assert "no operators" in cli("facts", "--where", '{"n": {"gt": 1}}', "--scope", scope).err
+
+
+def test_a_merge_names_the_facts_that_a_later_declaration_displaces(memory):
+    memory.remember("Start")
+    side = memory.branch("side")
+    lives(side, "Bern", exclusive=False)
+    side.end(lives(side, "Oslo", exclusive=False).fact)
+    memory.declare("LIVES_IN", exclusive=True)
+    assert "Bern" in only_note(memory.merge("side", dry_run=True))
+    assert "declared exclusive" in only_note(memory.merge("side"))
+    assert memory.facts(subject="Ana") == []
+
+
+def test_bringing_a_declaration_back_names_the_facts_that_it_displaces(memory):
+    memory.declare("LIVES_IN", exclusive=True)
+    undone = memory.revert(1)
+    for city in ("Bern", "Oslo"):
+        lives(memory, city, exclusive=False)
+    notes = memory.revert(undone.seq).notes
+    assert any("gave way" in note and "Bern" in note for note in notes)
+    assert objects(memory.facts()) == ["Oslo"]
+
+
+def test_a_repeated_proposal_says_what_became_of_it(memory):
+    lives(memory, "Bern")
+    proposer = memory.proposing()
+    dropped, undone = lives(proposer, "Oslo", key="a"), proposer.remember("Tea", key="b")
+    lives(memory, "Rome")
+    memory.accept(dropped.proposal, resolve="ours")
+    assert "left out" in only_note(lives(proposer, "Oslo", key="a"))
+    accepted = memory.accept(undone.proposal)
+    assert proposer.remember("Tea", key="b").notes == []
+    memory.revert(accepted.seq)
+    assert "reverted" in only_note(proposer.remember("Tea", key="b"))
+
+
+def test_a_lifetime_brings_nothing_back_under_a_later_declaration(memory):
+    lives(memory, "Bern", exclusive=False)
+    lives(memory, "Oslo", exclusive=False, type="temp_state")
+    memory.declare("LIVES_IN", exclusive=True)
+    assert memory.facts(valid_at=day(20_000)) == []
+
+
+def test_an_erasures_key_is_for_the_facts_that_it_named(memory):
+    memory.erase(memory.remember("First").fact, key="k")
+    with pytest.raises(Conflict, match="other content"):
+        memory.erase(memory.remember("Second").fact, key="k")

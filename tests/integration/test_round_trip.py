@@ -259,3 +259,23 @@ def test_a_pull_cancels_the_job_of_a_source_that_it_reverts(private, tmp_path):
     copy.export(tmp_path / "back")
     memory.pull(tmp_path / "back")
     assert [job.state for job in memory.extractions(ended=True)] == ["cancelled"]
+
+
+def test_a_merge_says_that_it_leaves_a_diverged_declaration_behind(pair, remote):
+    here, there = pair
+    there.declare("LIKES", exclusive=False, key="k")
+    here.remember("Tea")
+    here.push(remote)
+    [aside] = there.pull(remote).diverged
+    assert "declare it again" in there.merge(aside).notes[0]
+    with pytest.raises(Conflict, match="left out"):
+        there.declare("LIKES", exclusive=False, key="k")
+
+
+def test_a_value_that_both_databases_gave_an_id_is_read_once(pair, remote):
+    here, there = pair
+    for each in pair:
+        lives(each, "Oslo", 2)
+    here.push(remote)
+    there.pull(remote)
+    assert objects(there.facts(subject="Ana", predicate="LIVES_IN")) == ["Oslo"]

@@ -82,3 +82,15 @@ def test_a_predicate_with_many_values_loses_none_to_an_earlier_exclusive_write(m
     memory.declare("SPEAKS", exclusive=False, aliases=["lang"])
     memory.correct(first, object="French")
     assert triples(memory) == [("SPEAKS", "French"), ("SPEAKS", "en")]
+
+
+def test_a_slot_can_be_respelled_after_a_superseding_fact_was_erased(memory):
+    memory.declare("LIVES_IN", exclusive=True)
+    ana = {"subject": "Ana", "predicate": "LIVES_IN"}
+    bern = memory.remember(**ana, object="Bern").fact
+    oslo = memory.supersede(bern, object="Oslo").fact
+    again = memory.remember(**ana, object="Bern")
+    memory.erase(oslo)
+    memory.revert(again.seq)
+    memory.declare("HOME", exclusive=True, aliases=["lives in, or near"])
+    assert memory.facts() == [] and memory.verify().ok

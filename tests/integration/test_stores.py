@@ -351,3 +351,12 @@ def test_conversations_that_start_alike_are_kept_apart(ledger, tmp_path):
         (tmp_path / "chat.json").write_text(json.dumps([*HI, {"role": "user", "content": text}]))
         ledger.import_store(tmp_path / "chat.json", scope="s")
     assert texts(ledger, "s", subject="user") == ["Hi", "Hi", "Oslo", "nuts"]
+
+
+def test_a_mem0_memory_that_was_written_after_it_expired_does_not_hold(ledger, scope, tmp_path):
+    row = {"id": "a", "memory": "Sale", "user_id": scope, "created_at": "2024-03-01"}
+    (tmp_path / "all.json").write_text(
+        json.dumps({"results": [row | {"expiration_date": "2024-01-01"}]})
+    )
+    ledger.import_store(tmp_path / "all.json")
+    assert [fact.status for fact in ledger.scope(scope).facts(status="any")] == ["expired"]

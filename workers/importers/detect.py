@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -19,7 +20,7 @@ from .files.history import names_a_claim
 from .files.json_rows import array_of, json_rows, looks_like_json
 from .files.sqlite import columns, is_sqlite
 from .files.text import open_text
-from .model import Store
+from .model import EarlierImports, Note, Store, StoreContents
 from .stores import diffmem, graph_databases, graphiti, mcp_memory, mem0, temporalmem
 
 # Each call reads a file from its start, and yields every row after its place in the file.
@@ -118,13 +119,20 @@ def _detect_file(path: Path, history_path: Path | None, encoding: str | None) ->
 
 def _detect_chat_export(path: Path, encoding: str | None) -> Store | None:
     """Recognise a chat app's export, or return None if it has no file of conversations."""
-    rows = partial(exported_rows, path, encoding)
+    unread: set[str] = set()
+    rows = partial(exported_rows, path, encoding, unread)
     with closing(row for row in rows()) as reading:
         if next(reading, None) is None:
             return None
-    if found := _detect_json(path.name, rows, None):
-        return found
-    raise InvalidInput(f"{path} has no conversations in a known format")
+    if not (found := _detect_json(path.name, rows, None)):
+        raise InvalidInput(f"{path} has no conversations in a known format")
+
+    def read(earlier: EarlierImports) -> StoreContents:
+        yield from found.read(earlier)
+        for where in sorted(unread):
+            yield Note(f"{where} was not looked into; if it has conversations, import it by itself")
+
+    return replace(found, read=read)
 
 
 def _detect_json(name: str, rows: Rows, history_path: Path | None) -> Store | None:

@@ -111,7 +111,8 @@ def _note_unread_refs(refs: dict[str, str], register: Register) -> Iterator[str]
     named = (ref for ref in refs if ref.startswith(("refs/heads/", "refs/tags/")))
     if others := [ref.split("/", 2)[2] for ref in named if ours.get(ref) != refs[ref]]:
         why = "edits count on main only" if register_commit(refs) else "everwas/register is missing"
-        yield f"{printable(', '.join(others[:5]))} in Git was not read, as {why}"
+        more = f" and {len(others) - 5:,} more" if len(others) > 5 else ""
+        yield f"{printable(', '.join(others[:5]))}{more} in Git was not read, as {why}"
 
 
 class Receiver:

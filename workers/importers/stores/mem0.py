@@ -6,7 +6,7 @@ import pickle
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
@@ -332,8 +332,11 @@ class _HistoryReplay:
             kept = {name: value for name, value in payload.items() if name not in _INTERNAL}
             arguments = {"text": new, "metadata": non_empty(**kept | {"mem0_id": memory})}
             expires = parse_time(payload.get("expiration_date"))
-            if expires and at and at - _DAY < expires < FOREVER - 2 * _DAY:
+            if expires and expires < FOREVER - 2 * _DAY:
                 arguments["valid_to"] = expires + _DAY
+                if expires + _DAY <= (at or datetime.now(UTC)):
+                    # It had expired when it was written, so it holds on its last day alone.
+                    arguments["valid_from"] = expires
             if last_holder and old != new:
                 writes.append(PlannedWrite("supersede", arguments, {"text": old}, _OVERWRITTEN))
             else:

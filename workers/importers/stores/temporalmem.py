@@ -47,11 +47,12 @@ def _entries(user: str, rows: list[dict[str, Any]], imported: list[Fact]) -> Sto
     """Yield the entries for one user's rows. `imported` holds the facts of earlier imports."""
     by_id = {row["id"]: row for row in rows}
     before = {f.metadata.get("temporalmemai_id"): f for f in imported if f.status == "active"}
-    replaced = {old for row in rows for old in _superseded_ids(row) if old != row["id"]}
+    importable = (row for row in rows if not _ends_before_it_starts(row))
+    replaced = {old for row in importable for old in _superseded_ids(row) if old != row["id"]}
     active_claims = [_claim(row) for row in rows if row["status"] == "active"]
     for row in rows:
         memory, at, until = row["id"], parse_time(row["created_at"]), parse_time(row["valid_until"])
-        if at and until and until <= at:
+        if _ends_before_it_starts(row):
             yield Skipped(f"memory {memory}", "it ends before it starts")
             continue
         kept = non_empty(
@@ -83,6 +84,11 @@ def _entries(user: str, rows: list[dict[str, Any]], imported: list[Fact]) -> Sto
         ):
             ending = PlannedWrite("end", _claim(row), None, _RETIRED.format(row["status"]))
             yield Entry(user, f"{memory} {row['created_at']} retired", None, [ending], records=0)
+
+
+def _ends_before_it_starts(row: dict[str, Any]) -> bool:
+    at, until = parse_time(row["created_at"]), parse_time(row["valid_until"])
+    return bool(at and until and until <= at)
 
 
 def _claim(row: dict[str, Any]) -> dict[str, Any]:
