@@ -56,15 +56,17 @@ class Problem(BaseModel):
     message: str
 
 
+_MEANINGS = {400: "InvalidInput", 401: "Unauthenticated", 403: "Forbidden", 404: "NotFound"}
+_MEANINGS |= {409: "Conflict", 422: "InvalidInput", 423: "Locked", 503: "Unavailable"}
+_MEANINGS |= {413: "InvalidInput", 429: "TooManyRequests"}
+ERRORS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": name} for status, name in _MEANINGS.items()
+}
+
+
 def router(tag: str) -> APIRouter:
     """A router under /v1 that documents the errors which any route may give."""
-    meanings = {400: "InvalidInput", 401: "Unauthenticated", 403: "Forbidden", 404: "NotFound"}
-    meanings |= {409: "Conflict", 422: "InvalidInput", 423: "Locked", 503: "Unavailable"}
-    meanings |= {413: "InvalidInput", 429: "TooManyRequests"}
-    errors: dict[int | str, dict[str, Any]] = {
-        status: {"model": Problem, "description": name} for status, name in meanings.items()
-    }
-    return APIRouter(prefix="/v1", tags=[tag], responses=errors)
+    return APIRouter(prefix="/v1", tags=[tag], responses=ERRORS)
 
 
 def query_of(call: Handler, *, without: Collection[str] = ()) -> Callable[[Handler], Handler]:

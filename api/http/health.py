@@ -1,6 +1,7 @@
 """How the server is doing, for a load balancer and for Prometheus."""
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -13,7 +14,7 @@ from ...ledger.errors import EverwasError
 from ..client.internals import (
     runtime_of,
 )
-from .dependencies import Calling, answer
+from .dependencies import ERRORS, Calling, answer
 
 routes = APIRouter(tags=["Health"])
 
@@ -35,7 +36,7 @@ def health(request: Request) -> Response:
     return answer({"ok": True})
 
 
-@routes.get("/metrics", response_class=Response)
+@routes.get("/metrics", response_class=PlainTextResponse, responses=ERRORS)
 def metrics(request: Request, caller: Calling) -> Response:
     """This process's requests, and the commits and lag of the scopes that the token reaches."""
     registry = CollectorRegistry()

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from functools import cache
 from itertools import pairwise
 
 import pytest
@@ -170,6 +171,7 @@ def test_each_guarantee_names_tests_that_exist():
     assert named and [name for name in named if f"def {name}(" not in tests] == []
 
 
+@cache
 def anchors(page):
     """The anchors that GitHub gives the page's headings."""
     tokens = MarkdownIt().parse(page.read_text())

@@ -42,7 +42,10 @@ def comparable(result):
         }
 
     text = re.sub(r"fact [0-9a-f]{8}", "fact", to_json(result))  # In the notes.
-    return json.loads(text, object_hook=less_chance)
+    found = json.loads(text, object_hook=less_chance)
+    # The facts that one write displaces come in no fixed order.
+    losses = sorted(json.dumps(event | {"n": None}) for event in found["events"][1:])
+    return found | {"events": found["events"][:1] + losses}
 
 
 @pytest.mark.parametrize("seed", range(4))
