@@ -3,7 +3,9 @@
 import asyncio
 import dataclasses
 import inspect
+import re
 from collections import defaultdict
+from pathlib import Path
 
 import typer
 
@@ -14,6 +16,8 @@ from everwas.api.cli.main import application
 from everwas.api.http.app import create_app
 from everwas.api.mcp.server import over_http
 from everwas.workers.importers.files.history import FIELDS
+
+ROOT = Path(__file__).parents[1]
 
 
 def parameters(function):
@@ -87,6 +91,11 @@ def surface():
     for name, parts in (*python(), *command_line(), *served()):
         found[name].update(parts)
     found["settings"] = {f"EVERWAS_{field.name.upper()}" for field in dataclasses.fields(Settings)}
+    sql = (ROOT / "migrations/versions/0002_reads.sql").read_text()
+    view = sql.partition("CREATE VIEW everwas.current_facts")[2].partition("\nFROM")[0]
+    found["SQL current_facts"] = set(re.findall(r" AS (\w+)(?:,|$)", view))
+    arguments = re.findall(r"FUNCTION everwas.facts_at\((.*?)\)", sql, re.S)[0].split(",")
+    found["SQL facts_at()"] = {f"{n}.{each.split()[0]}" for n, each in enumerate(arguments)}
     return dict(found) | {"history files": set(FIELDS)}
 
 

@@ -4,12 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 
 from ..ledger.base.display import excerpt
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 from ..ledger.store.heads import BranchRef, Head, read_head
-from ..projections.base import Progress, Projection
+from ..projections.base import Build, Progress, Projection
 from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.registry import EXTRACTION, Lag, Registry
 from ..projections.search.embedding import NoModel, refusal_note
@@ -25,14 +26,22 @@ _PATIENCE_SECONDS = 10.0
 log = logging.getLogger("everwas")
 
 
+@dataclass
+class LeftOut:
+    """What catching up could not embed: all if there is `no_model`, or the `refused` facts."""
+
+    no_model: NoModel | None = None
+    refused: list[str] = field(default_factory=list)
+
+
 def catch_up(
     database: Database, registry: Registry, scopes: list[str] | None, report: Report | None
-) -> None:
+) -> LeftOut:
     """Bring the projections of these scopes up to date, even those whose jobs have stopped.
 
     If the embedding model cannot be loaded, the vectors are left behind with a warning.
     """
-    _catch_up_projections(database, registry, _behind(database, registry, scopes), report)
+    return _catch_up_projections(database, registry, _behind(database, registry, scopes), report)
 
 
 def catch_up_all(
@@ -59,15 +68,17 @@ def _behind(database: Database, registry: Registry, scopes: list[str] | None) ->
 
 def _catch_up_projections(
     database: Database, registry: Registry, lags: list[Lag], report: Report | None
-) -> None:
-    no_model = False
+) -> LeftOut:
+    left = LeftOut()
     for lag in (lag for lag in lags if lag.projection in registry.projections):
-        if not (no_model and lag.projection == Vectors.name):
+        if not (left.no_model and lag.projection == Vectors.name):
             try:
-                _catch_up(database, registry.projections[lag.projection], lag, report)
+                build = _catch_up(database, registry.projections[lag.projection], lag, report)
+                left.refused += build.refused_facts
             except NoModel as error:
                 log.warning("%s; search is by keyword until it can be", error)
-                no_model = True
+                left.no_model = error
+    return left
 
 
 def _catch_up_extractions(extractor: Extractor, addresses: list[BranchRef], most: int) -> None:
@@ -97,7 +108,7 @@ def update_mirror_now(database: Database, scope: str) -> list[str]:
         time.sleep(0.05)
 
 
-def _catch_up(database: Database, projection: Projection, lag: Lag, report: Report | None) -> None:
+def _catch_up(database: Database, projection: Projection, lag: Lag, report: Report | None) -> Build:
     progress = progress_of(report, lag.scope, projection)
     with database.session(autocommit=True, pool="models") as session:
         head = read_head(session, BranchRef(lag.scope, lag.branch))
@@ -110,6 +121,7 @@ def _catch_up(database: Database, projection: Projection, lag: Lag, report: Repo
             log.warning("In scope %s, %s", excerpt(lag.scope), refusal_note(build.refused_facts))
         if lag.error:
             succeeded(session, head.scope, projection.name)
+    return build
 
 
 @contextmanager

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...ledger.base.display import excerpt
-from ...ledger.base.scope_patterns import matching
+from ...ledger.base.scope_patterns import is_pattern, matching
 from ...ledger.errors import EverwasError
+from ...ledger.queries.many_scopes import heads_matching
 from ...ledger.store.heads import MAIN, list_scopes
 from ..client.internals import (
     runtime_of,
+    seen_by,
 )
 from ..client.ledger import Ledger
 from ..client.memory import Memory
@@ -27,12 +29,14 @@ class Forbidden(EverwasError):
 class Caller:
     """The sender of a request. With no `token`, that is the local user, who may do anything.
 
-    `patterns` are those of the token's entries that do not name a single scope.
+    In `ledger`, a pattern covers only the scopes that the token is for. `patterns` are those of
+    the token's entries that do not name a single scope.
     """
 
     ledger: Ledger
     token: Token | None
     patterns: Sequence[str] = ()
+    limited_to: Sequence[str] | None = None  # The only scopes to use, whatever the token is for.
 
     @classmethod
     def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
@@ -46,6 +50,9 @@ class Caller:
                 )
             return cls(ledger, token, patterns_among(session, token.scopes if token else ()))
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ledger", seen_by(self.ledger, self.covers))
+
     def in_store(self, ledger: Ledger) -> "Caller":
         """The same caller in another ledger, whose exact names also win over patterns."""
         with runtime_of(ledger).database.session(autocommit=True) as session:
@@ -53,6 +60,8 @@ class Caller:
 
     def covers(self, scope: str) -> bool:
         """Whether the caller's token is for this scope."""
+        if self.limited_to is not None and scope not in self.limited_to:
+            return False
         if self.token is None or scope in self.token.scopes:
             return True
         return any(matching(pattern, [scope]) for pattern in self.patterns)
@@ -70,6 +79,20 @@ class Caller:
         for scope in scopes:
             if not self.covers(scope):
                 raise Forbidden(f"the token is not for the scope {excerpt(scope)}")
+
+    def require_some(self, rights: Rights, *patterns: str) -> None:
+        """As `require`, where a pattern only has to fit one scope that the token is for."""
+        self.require(rights)
+        for pattern in (each for each in patterns if not self.covers(each)):
+            with runtime_of(self.ledger).database.session(autocommit=True) as session:
+                fits = is_pattern(pattern) and heads_matching(session, pattern, self.covers)
+            if not fits:
+                self.require(rights, pattern)
+
+    def owns(self, pattern: str) -> bool:
+        """Whether the token is for every scope that could ever fit `pattern`."""
+        prefixes = (p[:-1] for p in self.patterns if p.endswith("*") and not is_pattern(p[:-1]))
+        return self.token is None or pattern in self.patterns or pattern.startswith((*prefixes,))
 
     def actor(self, asked: str | None) -> str | None:
         """The actor to write as: the token's, or with no token, the one `asked` for."""

@@ -49,6 +49,7 @@ ROLES = {
         *_each("DELETE", "claims contents requests twins"),
         *_each("UPDATE", "commits writes events tags", "branch"),
         *_each("INSERT UPDATE", "tokens"),
+        *_each("INSERT DELETE", "standing_declarations"),
     ],
 }
 

@@ -1,4 +1,4 @@
-"""The commands that store conversations, draw facts from them, and declare predicates."""
+"""The commands that store conversations, and draw facts from them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,6 @@ from typer import Argument, Option, Typer
 
 from ...ledger.base.display import as_text
 from ...ledger.errors import InvalidInput
-from ...ledger.model.predicates import Predicate
 from ...ledger.model.rendering import clip, count
 from ...ledger.store.extraction_queue import Extraction
 from ...ledger.store.heads import MAIN
@@ -19,7 +18,6 @@ from ..client.memory import Memory
 from ..translate.arguments import Arguments
 from . import options as o
 from .render import changes as show_changes
-from .render import teamwork as show_teamwork
 from .render.terminal import Line, indented, line, report, table
 
 app = Typer()
@@ -84,31 +82,6 @@ def extractions(
         report(memory.extractions(**arguments), as_json, _extractions)
 
 
-@app.command()
-@o.options_of(Memory.declare)
-def declare(
-    arguments: Arguments,
-    exclusive: Annotated[bool, Option("--exclusive/--many", help="One value at a time, or many.")],
-    scope: o.Scope = None,
-    actor: o.Actor = None,
-    as_json: o.Json = False,
-) -> None:
-    """Add a predicate to the scope's vocabulary.
-
-    Example: everwas declare REPORTS_TO --exclusive --alias manager --alias boss --scope hr
-    """
-    with o.writing(scope, MAIN, actor) as memory:
-        done = memory.declare(exclusive=exclusive, **arguments)
-    report(done, as_json, show_teamwork.outcome)
-
-
-@app.command()
-def predicates(scope: o.Scope = None, as_json: o.Json = False) -> None:
-    """List the scope's declared predicates."""
-    with o.reading(scope, MAIN) as memory:
-        report(memory.predicates(), as_json, _predicates)
-
-
 def _added(done: Added) -> Iterator[Line]:
     yield from show_changes.receipt(done)
     job = done.extraction
@@ -132,13 +105,3 @@ def _extractions(found: list[Extraction]) -> Iterator[Line]:
         for job in found
     ]
     return table(["SOURCE", "STATE", "MODEL", "ATTEMPTS", "RESULT"], rows)
-
-
-def _predicates(found: list[Predicate]) -> Iterator[Line]:
-    if not found:
-        return iter([line("No predicate is declared.")])
-    rows = [
-        [(p.name, "bold"), "one" if p.exclusive else "many", ", ".join(p.aliases), p.description]
-        for p in found
-    ]
-    return table(["PREDICATE", "VALUES", "ALIASES", "DESCRIPTION"], rows)

@@ -32,6 +32,7 @@ from . import (
     search,
     serving,
     verify,
+    vocabulary,
     writes,
 )
 from .render import facts as show_facts
@@ -39,7 +40,7 @@ from .render import teamwork as show_teamwork
 from .render.terminal import complain, show, show_json
 
 _GROUPS = (
-    *(demo, reads, search, writes, conversations, revert, branches, review, locks),
+    *(demo, reads, search, writes, conversations, vocabulary, revert, branches, review, locks),
     *(files, git, erase, verify, backup, serving, projections, db),
 )
 

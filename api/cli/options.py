@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_origin
 from typer import Argument, Option
 
 from ...ledger.base.display import excerpt
+from ...ledger.base.scope_patterns import is_pattern, matching
 from ...ledger.errors import InvalidInput, NotFound, Unavailable
 from ...ledger.store.heads import MAIN
 from ...workers.catch_up import Report
@@ -148,18 +149,24 @@ def reading(
 
     If the command wants the facts `embedded` and there is no Redis, they are embedded here first.
     """
-    settings = Settings.load()
-    name = settings.scope if scope is None else scope
-    with opened(name, *also) as ledger:
+    name = Settings.load().scope if scope is None else scope
+    with opened(name, *(each for each in also if not is_pattern(each))) as ledger:
         name = only_scope(ledger) if name is None else name
-        if embedded and settings.workers and not settings.redis_url:
-            try:
-                with progress_bar() as progress:
-                    for each in (name, *also):
-                        ledger.catch_up(each, progress=projection_progress(progress))
-            except Unavailable as error:
-                complain(f"could not embed: {error}")
+        embed_first(ledger, [name, *also] * embedded)
         yield ledger.scope(name, branch=branch)
+
+
+def embed_first(ledger: Ledger, patterns: Sequence[str]) -> None:
+    """Do the workers' jobs for these scopes here, unless there is a Redis with workers on it."""
+    settings = Settings.load()
+    if patterns and settings.workers and not settings.redis_url:
+        names = [scope.name for scope in ledger.scopes()] if any(map(is_pattern, patterns)) else []
+        try:
+            with progress_bar() as progress:
+                for name in (n for each in patterns for n in matching(each, names) or [each]):
+                    ledger.catch_up(name, progress=projection_progress(progress))
+        except Unavailable as error:
+            complain(f"could not embed: {error}")
 
 
 def one_way_to_name_scopes(scope: str | None, branch: str) -> None:

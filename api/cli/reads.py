@@ -51,15 +51,43 @@ def steps(
 @app.command()
 @o.options_of(Memory.facts)
 def facts(
-    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+    arguments: Arguments,
+    scope: o.Scope = None,
+    scopes: o.Scopes = None,
+    branch: o.Branch = MAIN,
+    as_json: o.Json = False,
 ) -> None:
     """List facts, on both clocks.
 
-    Example: everwas facts --as-of 2026-03-10 --valid-at 2026-03-01 --subject Alice
+    Example: everwas facts --scopes 'customer/*' --predicate PLAN --object pro
     """
+    if scopes is None:
+        with o.reading(scope, branch) as memory:
+            report(memory.facts(**arguments), as_json, show_facts.facts)
+        return
+    o.one_way_to_name_scopes(scope, branch)
+    with o.opened() as ledger:
+        report(ledger.facts(scopes, **arguments), as_json, show_facts.facts_by_scope)
+
+
+@app.command()
+@o.options_of(Memory.get)
+def get(
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+) -> None:
+    """Show one fact, whatever its status."""
     with o.reading(scope, branch) as memory:
-        found = memory.facts(**arguments)
-    report(found, as_json, show_facts.facts)
+        report(memory.get(**arguments), as_json, show_facts.fact_lines)
+
+
+@app.command()
+@o.options_of(Memory.history)
+def history(
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+) -> None:
+    """List the facts that replaced one another, oldest first, given any one of them."""
+    with o.reading(scope, branch) as memory:
+        report(memory.history(**arguments), as_json, show_facts.facts)
 
 
 @app.command()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from ...ledger.errors import InvalidInput
 from ...ledger.store.heads import MAIN
 from ...projections.search.searcher import Hit, Hits
 from ..client.memory import Memory
@@ -24,6 +25,7 @@ def search(
     arguments: Arguments,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
     scope: o.Scope = None,
+    scopes: o.Scopes = None,
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
@@ -32,12 +34,21 @@ def search(
     Example: everwas search "where does Marta live" --as-of 2026-03-10
     """
     also, by_meaning = arguments.get("also", ()), arguments["mode"] != "keyword"
-    with o.reading(scope, branch, also, embedded=by_meaning) as memory:
-        hits = memory.search(**arguments)
+    if scopes is None:
+        with o.reading(scope, branch, also, embedded=by_meaning) as memory:
+            hits = memory.search(**arguments)
+    elif also:
+        raise InvalidInput("give either --scopes or --also, not both")
+    else:
+        o.one_way_to_name_scopes(scope, branch)
+        arguments.pop("also", None)
+        with o.opened() as ledger:
+            o.embed_first(ledger, [scopes] * by_meaning)
+            hits = ledger.search(scopes, **arguments)
     if as_json:
         show_json(search_fields(hits))
     else:
-        show(_hits(hits, explain, with_scope=bool(also)))
+        show(_hits(hits, explain, with_scope=bool(also or scopes)))
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The six commands that write a fact. Each takes the arguments of the call of the same name."""
+"""The commands that write a fact. Each takes the arguments of the call of the same name."""
 
 from collections.abc import Collection
 
@@ -42,6 +42,12 @@ _command(
     positional=["text"],
 )
 _command("reconfirm", "Record that a fact is still true.")
+_command(
+    "update",
+    "Edit a fact, and keep all that is left out.\n\n"
+    """Example: everwas update 3f9a2c1b --metadata '{"checked": true}'""",
+    positional=["text"],
+)
 _command(
     "supersede",
     "Replace a fact because the world changed.\n\nExample: everwas supersede 3f9a2c1b --object Eve",

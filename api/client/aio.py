@@ -7,13 +7,14 @@ signature and the docstring of the synchronous call, also for editors and type c
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from ...ledger.base.read_notes import collecting_notes, tell
 from ...ledger.base.times import Duration, Time
+from ...ledger.db.borrowed import is_asynchronous, lent_to_a_thread
 from ...ledger.model.results import Commit, Receipt
 from ...ledger.queries.points import Point
 from ...ledger.store.leases import Lease, bound, refuse_inside_commit
@@ -122,6 +123,7 @@ class AsyncTransaction(_Wrapper[Transaction]):
 
     remember = _on_a_thread(Transaction.remember)
     reconfirm = _on_a_thread(Transaction.reconfirm)
+    update = _on_a_thread(Transaction.update)
     supersede = _on_a_thread(Transaction.supersede)
     correct = _on_a_thread(Transaction.correct)
     end = _on_a_thread(Transaction.end)
@@ -142,6 +144,7 @@ class AsyncMemory(_Wrapper[Memory]):
 
     remember = _on_a_thread(Memory.remember)
     reconfirm = _on_a_thread(Memory.reconfirm)
+    update = _on_a_thread(Memory.update)
     supersede = _on_a_thread(Memory.supersede)
     correct = _on_a_thread(Memory.correct)
     end = _on_a_thread(Memory.end)
@@ -152,6 +155,8 @@ class AsyncMemory(_Wrapper[Memory]):
     declare = _on_a_thread(Memory.declare)
     predicates = _on_a_thread(Memory.predicates)
     facts = _on_a_thread(Memory.facts)
+    get = _on_a_thread(Memory.get)
+    history = _on_a_thread(Memory.history)
     find = _on_a_thread(Memory.find)
     search = _on_a_thread(Memory.search)
     context = _on_a_thread(Memory.context)
@@ -195,14 +200,22 @@ class AsyncMemory(_Wrapper[Memory]):
         source: Any = None,
         key: str | None = None,
         expect_head: int | None = None,
+        wait: bool = False,
+        within: Any = None,
     ) -> AsyncIterator[AsyncTransaction]:
-        """As `Memory.commit`, for `async with`. The block gets an `AsyncTransaction`."""
+        """As `Memory.commit`, for `async with`. The block gets an `AsyncTransaction`.
+
+        `within` may also be the asyncio session or connection of SQLAlchemy or psycopg.
+        """
         arguments = given(locals())
         for outer in _commits_thread.get(()):
             await asyncio.wrap_future(
                 outer.submit(self._inner._database.refuse_self_wait, self._inner._address.scope)
             )
-        async with _entered(self._inner.commit(**arguments)) as (tx, thread):
+        async with (
+            lent_to_a_thread(within) if is_asynchronous(within) else nullcontext(within) as lent,
+            _entered(self._inner.commit(**arguments | {"within": lent})) as (tx, thread),
+        ):
             token = _commits_thread.set(own := [thread])
             try:
                 yield AsyncTransaction(tx, self._threads)
@@ -264,6 +277,11 @@ class AsyncLedger(_Wrapper[Ledger]):
     open = staticmethod(_opening(Ledger.open))
     scope = _giving_a_memory(Ledger.scope)
     scopes = _on_a_thread(Ledger.scopes)
+    facts = _on_a_thread(Ledger.facts)
+    search = _on_a_thread(Ledger.search)
+    declare = _on_a_thread(Ledger.declare)
+    declarations = _on_a_thread(Ledger.declarations)
+    undeclare = _on_a_thread(Ledger.undeclare)
     import_store = _on_a_thread(Ledger.import_store)
     clone = _on_a_thread(Ledger.clone)
     backup = _on_a_thread(Ledger.backup)

@@ -4,29 +4,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 
 from ...ledger.base.read_notes import tell
 from ...ledger.db.session import Session
-from ...ledger.errors import InvalidInput
+from ...ledger.errors import EverwasError, InvalidInput, Unavailable
 from ...ledger.model.commands import CommitMetadata
+from ...ledger.model.results import Receipt
+from ...ledger.queries.many_scopes import Visible
 from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import has_history
 from ...ledger.store.heads import BranchRef, Head, no_such_scope
 from ...ledger.writing.open_commit import OpenCommit, open_commit
 from ...ledger.writing.unit_of_work import unit_of_work
+from ...projections.search.embedding import refusal_note
+from ...workers.catch_up import catch_up
 from ..bootstrap.runtime import Runtime
+
+R = TypeVar("R", bound=Receipt)
 
 
 class MemoryBase:
     """A scope, a branch and an actor, with the ways to open a read or a commit there."""
 
-    def __init__(self, runtime: Runtime, address: BranchRef, actor: str) -> None:
+    def __init__(self, runtime: Runtime, address: BranchRef, actor: str, visible: Visible) -> None:
         self._runtime = runtime
         self._database = runtime.database
         self._calendar = runtime.calendar
         self._address = address
         self._actor = actor
+        self._visible = visible  # Which other scopes the caller may know of.
         self._proposing = False
 
     def _on(self, branch: str) -> Self:
@@ -45,11 +52,30 @@ class MemoryBase:
             raise InvalidInput(f"{call}: this memory only proposes changes")
 
     @contextmanager
-    def _open_commit(self, meta: CommitMetadata) -> Iterator[OpenCommit]:
+    def _open_commit(
+        self, meta: CommitMetadata, within: Session | None = None
+    ) -> Iterator[OpenCommit]:
         """Lock the scope and open a commit, which is a proposal if this memory only proposes."""
         meta = replace(meta, proposed=True) if self._proposing else meta
-        with open_commit(self._database, self._address, self._runtime.types, meta) as pending:
+        types = self._runtime.types
+        with open_commit(self._database, self._address, types, meta, within) as pending:
             yield pending
+
+    def _embedded(self, done: R, wait: object) -> R:
+        """With `wait`, return a stored commit only once a search by meaning would find it."""
+        if not wait or getattr(done, "dry_run", False):
+            return done
+        registry = self._runtime.registry
+        try:
+            left = catch_up(self._database, registry, [self._address.scope], None)
+        except EverwasError as error:
+            raise Unavailable(f"commit #{done.seq} is stored, but not indexed: {error}") from error
+        if registry.vectors is None or left.no_model:
+            why = left.no_model or "no embedding model is set"
+            done.notes.append(f"{why}, so only keywords can find this")
+        if refused := [e.fact_id for e in done.events if e.fact_id in left.refused]:
+            done.notes.append(refusal_note(list(dict.fromkeys(refused))))
+        return done
 
     @contextmanager
     def _locked(self) -> Iterator[tuple[Session, Head]]:

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import Time, format_timestamp
 from ...ledger.base.validation import check_json, check_name
-from ...ledger.errors import Conflict, EverwasError, InvalidInput, Unavailable
+from ...ledger.errors import Conflict, InvalidInput
 from ...ledger.model.commands import Command, CommitMetadata, make_commit_metadata
 from ...ledger.model.conversations import Messages, read_turns
 from ...ledger.model.rendering import count
@@ -22,7 +22,6 @@ from ...ledger.store.reverts import CommitSet, read_reverts, runs_of, undone_by
 from ...ledger.versioning.revert import revert
 from ...ledger.writing.bulk.transcripts import write_transcript
 from ...ledger.writing.unit_of_work import unit_of_work
-from ...workers.catch_up import catch_up
 from ...workers.extraction import jobs
 from ...workers.extraction.model_calls import Source
 from .conversation_notes import expiry_notes, extraction_notes
@@ -132,14 +131,7 @@ class Adding(Teamwork):
             done = self._add_source(
                 stored, [said_at, *(t.said_at for t in parsed)], wait is not False
             )
-        if wait:
-            try:
-                catch_up(self._database, self._runtime.registry, [self._address.scope], None)
-            except EverwasError as error:
-                raise Unavailable(
-                    f"commit #{done.seq} is stored, but not indexed: {error}"
-                ) from error
-        return done
+        return self._embedded(done, wait)
 
     def extract(
         self, source: Point, *, model: str | None = None, onto: str | None = None, wait: bool = True

@@ -92,8 +92,12 @@ class History(MemoryBase):
         since: Time | None = None,
         until: Time | None = None,
         last: int | None = None,
+        limit: int | None = None,
     ) -> list[Commit]:
         """List the commits after `start` and up to `end`, with their writes and events.
+
+        Args:
+            limit: Only this many of the oldest commits. The next page starts after the last.
 
         Returns:
             The commits, oldest first.
@@ -102,18 +106,17 @@ class History(MemoryBase):
             NotFound: A point names nothing in this history.
         """
         only = Selection.of(self._calendar, None, by_actor, since, until)
-        left = None if last is None else check_count(last, "last")
-        found: list[list[Commit]] = []
+        if last is not None and limit is not None:
+            raise InvalidInput("give either last or limit, not both")
         with self._reading(warn=True) as at:
             head, first, final = at.window(start, end)
-            picked = only.pick(at.session, head) if only else None
-            for begin, stop in reversed(_runs(picked, first, final)):
-                if left is not None:
-                    begin = max(begin, stop - left)
-                    left -= stop - begin
-                if begin < stop:
-                    found.append(read_commits(at.session, head, begin - 1, stop - 1))
-        return [commit for run in reversed(found) for commit in run]
+            runs = _runs(only.pick(at.session, head) if only else None, first, final)
+            if last is not None:
+                mirrored = [(-stop, -begin) for begin, stop in reversed(runs)]
+                runs = [(-b, -a) for a, b in reversed(_first(mirrored, check_count(last, "last")))]
+            if limit is not None:
+                runs = _first(runs, check_count(limit, "limit"))
+            return [c for a, b in runs for c in read_commits(at.session, head, a - 1, b - 1)]
 
     def follow(
         self, after: Point | None = None, *, idle: Duration | None = None
@@ -247,6 +250,16 @@ def _runs(picked: CommitSet | None, start: int, end: int) -> Runs:
     runs = runs_of(seq for seq, _ in picked.writes)
     add(runs, picked.commits)
     return within(runs, start + 1, end + 1)
+
+
+def _first(runs: Runs, count: int) -> Runs:
+    """The first `count` numbers of `runs`."""
+    kept: Runs = []
+    for begin, stop in runs:
+        if count > 0:
+            kept.append((begin, min(stop, begin + count)))
+        count -= stop - begin
+    return kept
 
 
 def _position(after: object) -> tuple[int, int]:

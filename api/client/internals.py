@@ -61,9 +61,14 @@ def branch_called(memory: Memory, name: str) -> Branch:
     return memory._branch_called(name)
 
 
-def scopes_matching(ledger: Ledger, pattern: str, visible: Callable[[str], bool]) -> list[str]:
-    """The names of the `visible` scopes that fit a pattern. Raises `NotFound` if none does."""
-    return ledger._matching(pattern, visible)
+def seen_by(ledger: Ledger, visible: Callable[[str], bool]) -> Ledger:
+    """The ledger as a caller has it for whom a pattern covers only the `visible` scopes."""
+    return ledger._seen_by(visible)
+
+
+def scopes_matching(ledger: Ledger, pattern: str) -> list[str]:
+    """The names of the scopes that fit a pattern. Raises `NotFound` if none does."""
+    return ledger._matching(pattern)
 
 
 def commit_time(transaction: Transaction) -> datetime:

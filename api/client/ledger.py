@@ -15,7 +15,7 @@ from ...ledger.model.results import Commit
 from ...ledger.queries.selection import Selection
 from ...ledger.replication.backup import Backup, Progress, take_backup
 from ...ledger.replication.load import load_backup
-from ...ledger.store.heads import MAIN, BranchRef, Scope, list_scopes
+from ...ledger.store.heads import Scope, list_scopes
 from ...ledger.store.leases import Lock, list_locks
 from ...projections.git.inbound.pull import Pulled, clone
 from ...projections.git.remote import Remote, locate
@@ -31,23 +31,19 @@ from ...workers.replay import Replayed, replay
 from ..auth.tokens import Rights, Token, create_token, list_tokens, revoke_token
 from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
-from .memory import Memory
+from .across import AcrossScopes
 from .revert import Reverted, revert_across
-from .signatures import documents_arguments
+from .signatures import documents_arguments, given
 
 
 @documents_arguments
-class Ledger:
+class Ledger(AcrossScopes):
     """One database and all its scopes. Get one from `Ledger.open`.
 
     A ledger is safe to share between threads, and to keep across a `fork`. Besides the errors that
     it lists, any call raises `InvalidInput` for an argument that cannot be used, and `Unavailable`
     if the database cannot be reached.
     """
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._database = runtime.database
 
     @classmethod
     def open(
@@ -114,23 +110,6 @@ class Ledger:
     def close(self) -> None:
         """Stop this process's workers and close the connections. The embedded server runs on."""
         self._runtime.close()
-
-    def scope(self, name: str, *, actor: str | None = None, branch: str = MAIN) -> Memory:
-        """Get a handle on one memory. The first write creates the scope.
-
-        Args:
-            name: The scope's name.
-            branch: The branch to read and write.
-
-        Returns:
-            The memory. Making it does not touch the database.
-
-        Raises:
-            InvalidInput: A name is not allowed.
-        """
-        address = BranchRef(check_name(name, "scope"), check_name(branch, "branch"))
-        actor = check_name(self._runtime.settings.actor if actor is None else actor, "actor")
-        return Memory(self._runtime, address, actor)
 
     def scopes(self) -> list[Scope]:
         """List the scopes that have a commit.
@@ -200,7 +179,11 @@ class Ledger:
             raise InvalidInput("extract: this is for conversations, and needs EVERWAS_EXTRACTOR")
         scope, actor = (name and check_name(name, "scope or actor") for name in (scope, actor))
         options = {"extract": bool(extract), "progress": progress}
-        return self._runtime.loader(store, scope or None, actor, **options).load()
+        report = self._runtime.loader(store, scope or None, actor, **options).load()
+        if self.declarations():
+            declared = (self.scope(name)._declare_standing() for name in report.scopes)
+            report.notes += list(dict.fromkeys(note for notes in declared for note in notes))[:20]
+        return report
 
     def backup(self, path: str | PathLike[str], *, progress: Progress | None = None) -> Backup:
         """Write the whole ledger, as of one moment, to a file. Writers go on meanwhile.
@@ -286,8 +269,12 @@ class Ledger:
         since: Time | None = None,
         until: Time | None = None,
         last: int | None = None,
+        limit: int | None = None,
     ) -> dict[str, list[Commit]]:
         """List commits as `Memory.commits` does, in each scope that fits a pattern.
+
+        Args:
+            limit: Only this many of each scope's oldest commits.
 
         Returns:
             The commits by scope, without the scopes in which none matches.
@@ -295,10 +282,9 @@ class Ledger:
         Raises:
             NotFound: No scope fits the pattern.
         """
-        found = (
-            (name, self.scope(name).commits(by_actor=by_actor, since=since, until=until, last=last))
-            for name in self._matching(scopes)
-        )
+        arguments = given(locals())
+        names = self._matching(arguments.pop("scopes", None))
+        found = ((name, self.scope(name).commits(**arguments)) for name in names)
         return {name: commits for name, commits in found if commits}
 
     def revert(
@@ -462,8 +448,8 @@ class Ledger:
         name = None if scope is None else check_name(scope, "scope")
         return replay(self._database, self._runtime.registry, name, projection, progress)
 
-    def _matching(self, pattern: str, visible: Callable[[str], bool] = bool) -> list[str]:
-        names = [scope.name for scope in self.scopes() if visible(scope.name)]
+    def _matching(self, pattern: str) -> list[str]:
+        names = [scope.name for scope in self.scopes() if self._visible(scope.name)]
         if found := matching(check_name(pattern, "scopes"), names):
             return found
         raise NotFound(f"no scope fits {excerpt(pattern)}")

@@ -23,6 +23,7 @@ from ...ledger.store.extraction_queue import Extraction, Rejected
 from ...ledger.store.heads import Scope
 from ...ledger.store.leases import Lease, Lock
 from ...ledger.store.log import Step
+from ...ledger.store.standing_declarations import StandingDeclaration
 from ...ledger.versioning.conflicts import Clash
 from ...ledger.versioning.outcome import Outcome
 from ...ledger.versioning.proposals import Proposal, Update
@@ -50,6 +51,7 @@ from .ledger import Ledger
 from .memory import Memory
 from .revert import Reverted
 from .transaction import Transaction
+from .vocabulary import Declared
 
 __all__ = [
     "Added",
@@ -70,6 +72,7 @@ __all__ = [
     "Commit",
     "Conflict",
     "Context",
+    "Declared",
     "Diff",
     "Embedder",
     "Erased",
@@ -104,6 +107,7 @@ __all__ = [
     "Reverted",
     "Scope",
     "Skipped",
+    "StandingDeclaration",
     "Step",
     "StoreImport",
     "Supersession",

@@ -69,6 +69,7 @@ class Reverting(MemoryBase):
         source: Any = None,
         key: str | None = None,
         expect_head: int | None = None,
+        wait: bool = False,
     ) -> Outcome:
         """Make the state what it would be had some commits never happened, in a new commit.
 
@@ -120,7 +121,7 @@ class Reverting(MemoryBase):
         meta = make_commit_metadata(
             self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
         )
-        return self._undo(meta, asked, choose, dry_run, expect_effect)
+        return self._embedded(self._undo(meta, asked, choose, dry_run, expect_effect), wait)
 
     @checks_keywords
     def restore(
@@ -134,6 +135,7 @@ class Reverting(MemoryBase):
         source: Any = None,
         key: str | None = None,
         expect_head: int | None = None,
+        wait: bool = False,
     ) -> Outcome:
         """Bring back the state at a point, by reverting all the commits after it.
 
@@ -163,7 +165,7 @@ class Reverting(MemoryBase):
             self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
         )
         asked = f"restore {spell_points([point])}"
-        return self._undo(meta, asked, choose, dry_run, expect_effect)
+        return self._embedded(self._undo(meta, asked, choose, dry_run, expect_effect), wait)
 
     def _undo(
         self,

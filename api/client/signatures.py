@@ -43,6 +43,7 @@ SHARED_ARGUMENTS = {
     "source": "The words, or other evidence, that this change rests on.",
     "key": "An idempotency key. The same call again with this key returns the first result.",
     "expect_head": "Fail unless this is the number of the branch's last commit.",
+    "wait": "Return only once the change is embedded, so that every search by meaning finds it.",
     # Previews and merges.
     "dry_run": "Show what would change, and store nothing.",
     "expect_effect": "Fail unless the change has the effect that a dry run or review showed.",
@@ -51,9 +52,14 @@ SHARED_ARGUMENTS = {
     "as_of": "Read what was known at this point in the history. Default: now.",
     "valid_at": "The time in the world at which facts are judged. Default: the time of `as_of`.",
     "where": "Only facts whose metadata contains this JSON object.",
+    "filters": 'Only facts whose metadata passes this test, such as {"n": {"gte": 3}}. It takes '
+    "eq, ne, gt, gte, lt, lte, in, nin, contains and icontains, joined by AND, OR and NOT.",
     "status": "Only facts that are active, scheduled, expired, ended, superseded or retracted; "
     "or any.",
-    "also": "More scopes to search, as of the same moment.",
+    "also": "More scopes to search, as of the same moment, each by its name or a pattern.",
+    "mode": "Whether to match by keyword, by meaning (vector), or by both (hybrid).",
+    "min_similarity": "Leave out the hits whose cosine with the query is below this.",
+    "reranker": "A reranker in place of the ledger's: local, cohere:MODEL, chat:MODEL or none.",
     # Which commits a call covers.
     "start": "Begin after this point. Default: the empty start.",
     "end": "Go up to and including this point. Default: the head.",
@@ -62,8 +68,14 @@ SHARED_ARGUMENTS = {
     "until": "Only what was recorded by this time.",
     "last": "Only this many of the newest commits.",
     "scopes": "A pattern of scope names, such as customer/*.",
+    "pattern": "A scope's name, or a pattern of names, such as customer/*.",
     "actor": "Who writes. Default: EVERWAS_ACTOR, or your login.",
     "against": "A checkpoint, its file, or an export, from which the history must continue.",
+}
+# What two of those names mean in a call that reads facts.
+_OF_READS = {
+    "by_actor": "Only facts that have a write by this actor which is not reverted.",
+    "step": "Only facts that have a write in this step which is not reverted.",
 }
 
 _ARGS_SECTION = re.compile(r"\n\nArgs:((?:\n {4}.*)+)")
@@ -92,7 +104,8 @@ def documents_arguments(cls: Class) -> Class:
 
 
 def _with_shared_arguments(method: Callable[..., Any]) -> str:
-    described = SHARED_ARGUMENTS | descriptions_of(method)
+    reads_facts = any(each.name == "filters" for each in parameters_of(method))
+    described = SHARED_ARGUMENTS | (_OF_READS if reads_facts else {}) | descriptions_of(method)
     names = [each.name for each in parameters_of(method) if each.name in described]
     entries = "".join(f"\n    {name}: {described[name]}" for name in names)
     section = f"\n\nArgs:{entries}" if entries else ""

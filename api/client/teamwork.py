@@ -1,11 +1,10 @@
 """The part of `Memory` for working beside others: locks, tags, branches and review."""
 
-import re
 from contextlib import AbstractContextManager
 from typing import Any, Self, cast
 
 from ...ledger.base.display import excerpt
-from ...ledger.base.times import Duration, read_duration
+from ...ledger.base.times import Duration
 from ...ledger.base.validation import check_count, check_name
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.model.commands import make_commit_metadata
@@ -13,7 +12,7 @@ from ...ledger.queries.points import Point
 from ...ledger.store import branches
 from ...ledger.store.branches import Branch, Tag
 from ...ledger.store.idempotency_keys import check_key, is_repeat, spell_points
-from ...ledger.store.leases import Lease, leasing
+from ...ledger.store.leases import Lease, leasing, seconds_to_wait
 from ...ledger.versioning import merge
 from ...ledger.versioning import proposals as review
 from ...ledger.versioning.merge import Resolve
@@ -47,10 +46,10 @@ class Teamwork(MemoryBase):
             Locked: The lock was not free within `wait`. A commit made in the block also raises this
                 once the lease has run out.
         """
-        seconds = self._runtime.settings.lock_timeout if wait is None else 0.0
-        if wait and not re.fullmatch(r"0+(\.0*)? ?[a-z]*", str(wait)):
-            seconds = read_duration(wait, "wait").total_seconds()
-        scope = self._address.scope
+        scope, seconds = (
+            self._address.scope,
+            seconds_to_wait(wait, self._runtime.settings.lock_timeout),
+        )
         return leasing(self._database, scope, check_name(name, "name"), self._actor, ttl, seconds)
 
     def tag(self, name: str, at: Point | None = None, *, key: str | None = None) -> Tag:
@@ -137,6 +136,7 @@ class Teamwork(MemoryBase):
         source: Any = None,
         key: str | None = None,
         expect_head: int | None = None,
+        wait: bool = False,
     ) -> Outcome:
         """Bring a branch into this one, its parent, as one commit, and close that branch.
 
@@ -164,9 +164,10 @@ class Teamwork(MemoryBase):
             done = Consequences()
             if not pending.repeats:
                 done = merge.merge(pending.writer, self._address, name, resolve, meta)
-            return finish_with_outcome(
+            outcome = finish_with_outcome(
                 pending, self._address, done, dry_run=bool(dry_run), expect_effect=expected
             )
+        return self._embedded(outcome, wait)
 
     def discard(self, name: str, *, message: str | None = None, key: str | None = None) -> Branch:
         """Close a branch without merging it. The branch can still be read.
@@ -259,6 +260,7 @@ class Teamwork(MemoryBase):
         source: Any = None,
         key: str | None = None,
         expect_head: int | None = None,
+        wait: bool = False,
     ) -> Outcome:
         """Merge a proposal. Its writes keep their actor, and the commit has this memory's actor.
 

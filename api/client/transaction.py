@@ -7,14 +7,13 @@ from typing import Any
 from ...ledger.base.read_notes import tell
 from ...ledger.base.times import Calendar, Time
 from ...ledger.errors import InvalidInput
-from ...ledger.model.commands import make_command
+from ...ledger.model.commands import WriteName, make_command
 from ...ledger.model.results import Claim, Fact, Receipt
 from ...ledger.queries.points import Point
-from ...ledger.rules.state import Op
 from ...ledger.writing.open_commit import OpenCommit
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_open_commit
-from .signatures import documents_arguments
+from .signatures import documents_arguments, given
 from .writes import Writes
 
 # The arguments of a write that describe its whole commit.
@@ -47,7 +46,7 @@ class Transaction(Writes[Claim]):
 
     @property
     def result(self) -> Receipt | None:
-        """The commit, once it is stored. A block with no writes makes none."""
+        """The commit, once the block has ended. A block with no writes makes none."""
         return self._pending.receipt
 
     def facts(
@@ -59,6 +58,9 @@ class Transaction(Writes[Claim]):
         object: Any = None,
         type: str | None = None,
         where: Mapping[str, Any] | None = None,
+        filters: Mapping[str, Any] | None = None,
+        by_actor: str | None = None,
+        step: str | None = None,
         status: str = "active",
         limit: int | None = None,
         after: Fact | str | None = None,
@@ -76,35 +78,23 @@ class Transaction(Writes[Claim]):
         Raises:
             NotFound: `after` names no fact.
         """
-        only = Filter.of(
-            subject=subject,
-            predicate=predicate,
-            object=object,
-            type=type,
-            where=where,
-            status=status,
-        )
+        only = Filter.of(**given(locals()))
         writer = self._pending.writer
         moment = writer.commit.recorded_at
         if valid_at is not None:
             moment = self._calendar.read(valid_at, "valid_at")
+        database = self._pending.unit.database
         with self._mutex:
             found = self._pending.read(
-                lambda: read_open_commit(
-                    self._pending.unit.database,
-                    writer.session,
-                    writer.head,
-                    moment,
-                    only,
-                    limit,
-                    after,
-                )
+                lambda: read_open_commit(database, writer, moment, only, limit, after)
             )
         if not found and after is None and (note := only.note_if_empty()):
             tell(note)
         return found
 
-    def _write(self, op: Op, arguments: dict[str, Any]) -> Claim:
+    def _write(self, op: WriteName, arguments: dict[str, Any]) -> Claim:
+        if arguments.pop("wait", False):
+            raise InvalidInput("wait: belongs to the whole commit; give it to commit()")
         for name in OF_THE_COMMIT:
             if name in arguments:
                 raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")

@@ -1,4 +1,4 @@
-"""The six writes. On a `Memory` each is a commit, and on a `Transaction` all are one commit."""
+"""The writes. On a `Memory` each is a commit, and on a `Transaction` all are one commit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from ...ledger.base.times import Duration, Time
 from ...ledger.errors import InvalidInput
+from ...ledger.model.commands import WriteName
 from ...ledger.model.results import Claim
 from ...ledger.queries.points import Point
-from ...ledger.rules.state import Op
 from .signatures import checks_keywords, documents_arguments, given
 
 Result = TypeVar("Result")
@@ -40,6 +40,7 @@ class Writes(ABC, Generic[Result]):
         key: str | None = None,
         expect_head: int | None = None,
         unchanged_since: Point | None = None,
+        wait: bool = False,
     ) -> Result:
         """Record that something is true.
 
@@ -68,6 +69,7 @@ class Writes(ABC, Generic[Result]):
         key: str | None = None,
         expect_head: int | None = None,
         unchanged_since: Point | None = None,
+        wait: bool = False,
     ) -> Result:
         """Record that a fact is still true.
 
@@ -86,6 +88,47 @@ class Writes(ABC, Generic[Result]):
         if fact is None:
             raise InvalidInput("fact: reconfirm needs a fact")
         return self._write("remember", given(locals()))
+
+    @checks_keywords
+    def update(
+        self,
+        fact: Claim | str,
+        text: str | None = None,
+        *,
+        object: Any = None,
+        metadata: Mapping[str, Any] | None = None,
+        type: str | None = None,
+        confidence: float | None = None,
+        step: str | None = None,
+        message: str | None = None,
+        source: Any = None,
+        key: str | None = None,
+        expect_head: int | None = None,
+        unchanged_since: Point | None = None,
+        wait: bool = False,
+    ) -> Result:
+        """Edit a fact that holds, keeping all that is left out, also the date on which it ends.
+
+        This is a `supersede`. A new object makes a new fact, with a new id, and so does a new text
+        of a fact that has no object. Any other change rewords the same fact.
+
+        Args:
+            fact: The fact to edit: its id, or the start of just one id.
+            text: The new text.
+            object: The new value.
+            metadata: Keys to add or replace in the fact's metadata. One that is null is removed.
+
+        Returns:
+            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+
+        Raises:
+            InvalidInput: Nothing to change was given.
+            NotFound: No fact has that id.
+            Ambiguous: Several ids start that way.
+            Conflict: The fact no longer holds; the error names its successor. Or `expect_head` or
+                `unchanged_since` does not hold, or `key` was used for another request.
+        """
+        return self._write("update", given(locals()))
 
     @checks_keywords
     def supersede(
@@ -110,6 +153,7 @@ class Writes(ABC, Generic[Result]):
         key: str | None = None,
         expect_head: int | None = None,
         unchanged_since: Point | None = None,
+        wait: bool = False,
     ) -> Result:
         """Replace a fact because the world has changed.
 
@@ -155,6 +199,7 @@ class Writes(ABC, Generic[Result]):
         key: str | None = None,
         expect_head: int | None = None,
         unchanged_since: Point | None = None,
+        wait: bool = False,
     ) -> Result:
         """Replace a fact because it was wrong from the start.
 
@@ -198,6 +243,7 @@ class Writes(ABC, Generic[Result]):
         key: str | None = None,
         expect_head: int | None = None,
         unchanged_since: Point | None = None,
+        wait: bool = False,
     ) -> Result:
         """Record that a fact stopped being true. What the fact had displaced does not come back.
 
@@ -239,6 +285,7 @@ class Writes(ABC, Generic[Result]):
         key: str | None = None,
         expect_head: int | None = None,
         unchanged_since: Point | None = None,
+        wait: bool = False,
     ) -> Result:
         """Record that a fact never was true. What the fact had displaced comes back.
 
@@ -263,5 +310,5 @@ class Writes(ABC, Generic[Result]):
         return self._write("retract", given(locals()))
 
     @abstractmethod
-    def _write(self, op: Op, arguments: dict[str, Any]) -> Result:
+    def _write(self, op: WriteName, arguments: dict[str, Any]) -> Result:
         """Check and make one write. `arguments` has only those that are not None."""

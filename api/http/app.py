@@ -29,7 +29,7 @@ from ..client.internals import (
 )
 from ..client.ledger import Ledger
 from ..mcp.server import over_http
-from . import feed, health, reads, views, writes
+from . import feed, health, leases, reads, views, writes
 from .dependencies import Target, answer
 from .limits import Limits, refuse_too_many_writes
 
@@ -94,9 +94,9 @@ def create_app(
     )
     app.state.ledger, app.state.targets = ledger, targets
     app.state.request_times = health.request_times()
-    for part in (reads, feed, writes, views, health):
-        checks = [Depends(refuse_too_many_writes)] if part is writes else []
-        app.include_router(part.routes, dependencies=checks)
+    for part in (reads, feed, writes, leases, views, health):
+        checks = [Depends(refuse_too_many_writes), Depends(leases.under_leases)]
+        app.include_router(part.routes, dependencies=checks if part is writes else [])
     # `Limits` lets no POST in without the token that it needs.
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
     for path, page in (("/", "index.html"), ("/docs", "docs.html")):

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response, Security
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput, NotFound
@@ -36,8 +36,7 @@ Scope = Annotated[str, Query(description="The memory.")]
 Point = Annotated[str | None, Query(description="A point, such as 7, HEAD~2, a tag or a time.")]
 Start = Annotated[str | None, Query(alias="from", description="After this point. Default: 0.")]
 End = Annotated[str | None, Query(alias="to", description="Up to this point. Default: HEAD.")]
-Limit = Annotated[int | None, Query(ge=1, le=100_000, description="The size of a page.")]
-Offset = Annotated[int, Query(ge=0, le=2**31)]
+Pattern = Annotated[str, Query(description="A pattern, such as `customer/*`.")]
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,10 @@ class Problem(BaseModel):
 
     error: str
     message: str
+    candidates: list[Any] | None = Field(None, description="The facts that an id could mean.")
+    conflicts: list[Any] | None = Field(None, description="Where the sides of a merge disagree.")
+    report: Any = Field(None, description="What an unfinished call has done.")
+    preview: Any = Field(None, description="What the call would do now.")
 
 
 _MEANINGS = {400: "InvalidInput", 401: "Unauthenticated", 403: "Forbidden", 404: "NotFound"}
@@ -90,12 +93,6 @@ def query_of(call: Handler, *, without: Collection[str] = ()) -> Callable[[Handl
 def answer(result: object, headers: Mapping[str, str] | None = None, status: int = 200) -> Response:
     """A JSON response, with the same bytes that the command line prints for `--json`."""
     return Response(to_json(result).encode(), status, headers, "application/json")
-
-
-def next_page(request: Request, **changed: object) -> dict[str, str]:
-    """The `Link` header for the next page: this URL with `changed` parameters and no offset."""
-    url = request.url.remove_query_params("offset").include_query_params(**changed)
-    return {"Link": f'<{url.path}?{url.query}>; rel="next"'}
 
 
 def _caller(request: Request, _: Annotated[object, Security(_BEARER)]) -> Caller:

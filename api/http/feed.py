@@ -23,7 +23,14 @@ routes = router("Reading")
 _KEEP_ALIVE_SECONDS = 15
 
 
-@routes.get("/changes", response_class=StreamingResponse)
+_EVENTS = {"type": "string", "description": "The `data` of each `commit` event is a StoredCommit."}
+
+
+@routes.get(
+    "/changes",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/event-stream": {"schema": _EVENTS}}}},
+)
 def changes(
     request: Request,
     memory: Reader,

@@ -9,6 +9,7 @@ from prometheus_client import (
     Histogram,
     generate_latest,
 )
+from pydantic import BaseModel
 
 from ...ledger.errors import EverwasError
 from ..client.internals import (
@@ -19,13 +20,19 @@ from .dependencies import ERRORS, Calling, answer
 routes = APIRouter(tags=["Health"])
 
 
+class Health(BaseModel):
+    """Whether the database answers."""
+
+    ok: bool
+
+
 def request_times() -> Histogram:
     """A new histogram of how long requests take, for one server."""
     labels = "method", "route", "status"
     return Histogram("everwas_request_seconds", "Until the answer starts.", labels, registry=None)
 
 
-@routes.get("/health")
+@routes.get("/health", response_model=Health, responses={503: {"model": Health}})
 def health(request: Request) -> Response:
     """200 if the database answers, and otherwise 503. It takes no token."""
     try:

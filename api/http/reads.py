@@ -5,39 +5,35 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
+from ...ledger.base.canonical_json import canonical
+from ...ledger.queries.points import Point
 from ..client.internals import address_of, pin
+from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..translate.arguments import Arguments
-from ..translate.json_output import context_fields, search_fields
+from ..translate.json_output import ContextResult, SearchResult, context_fields, search_fields
 from ..translate.text_input import with_step
-from .dependencies import (
-    Historian,
-    Limit,
-    Looking,
-    Offset,
-    Reader,
-    answer,
-    next_page,
-    query_of,
-    router,
-)
+from .dependencies import Calling, Historian, Looking, Pattern, Reader, answer, query_of, router
+from .pages import Limit, Offset, Pager, next_page
+from .replies import reply, reply_of
 
 routes = router("Reading")
 
 
-@routes.get("/scopes")
-def scopes(caller: Looking) -> Response:
+@routes.get("/scopes", response_model=reply_of(Ledger.scopes))
+def scopes(caller: Looking, page: Pager) -> Response:
     """The scopes that the token reaches."""
-    return answer([scope for scope in caller.ledger.scopes() if caller.covers(scope.name)])
+    found = [scope for scope in caller.ledger.scopes() if caller.covers(scope.name)]
+    return page.answer_sorted(found, lambda scope: scope.name)
 
 
-@routes.get("/head")
+@routes.get("/head", response_model=reply_of(Memory.head))
 def head(memory: Reader) -> Response:
     """The `seq` of the last commit, or 0."""
     return answer(memory.head())
 
 
-@routes.get("/facts")
+@routes.get("/facts", response_model=reply_of(Memory.facts))
 @query_of(Memory.facts)
 def facts(
     request: Request, memory: Reader, arguments: Arguments, limit: Limit = None, offset: Offset = 0
@@ -62,38 +58,115 @@ def facts(
     return answer(found[:limit], next_page(request, **onward))
 
 
-@routes.get("/search")
+@routes.get("/facts-scopes", response_model=reply_of(Ledger.facts))
+@query_of(Ledger.facts, without=["pattern"])
+def facts_of_scopes(
+    request: Request, caller: Looking, scopes: Pattern, arguments: Arguments, limit: Limit = None
+) -> Response:
+    """Facts of each scope that fits a pattern, among those that the token is for.
+
+    For all the pages to show one state, give an `as_of`.
+    """
+    caller.require_some("read", scopes)
+    found = caller.ledger.facts(scopes, limit=limit and limit + 1, **arguments)
+    if limit is None or len(found) <= limit:
+        return answer(found)
+    last = found[limit - 1]
+    return answer(found[:limit], next_page(request, after=f"{last.scope}:{last.id}"))
+
+
+@routes.get("/get", response_model=reply_of(Memory.get))
+@query_of(Memory.get)
+def get(memory: Reader, arguments: Arguments) -> Response:
+    """One fact, whatever its status."""
+    return answer(memory.get(**arguments))
+
+
+@routes.get("/history", response_model=reply_of(Memory.history))
+@query_of(Memory.history)
+def history(memory: Reader, arguments: Arguments, page: Pager) -> Response:
+    """The facts that replaced one another, oldest first, given any one of them."""
+    return page.answer(memory.history(**arguments), lambda fact: fact.id)
+
+
+@routes.get("/search-scopes", response_model=reply(SearchResult))
+@query_of(Ledger.search, without=["pattern", "reranker"])
+def search_scopes(caller: Looking, scopes: Pattern, arguments: Arguments) -> Response:
+    """Search each scope that fits a pattern, among those that the token is for."""
+    caller.require_some("read", scopes)
+    return answer(search_fields(caller.ledger.search(scopes, **arguments)))
+
+
+@routes.get("/search", response_model=reply(SearchResult))
 @query_of(Memory.search, without=["reranker"])
 def search(caller: Looking, memory: Reader, arguments: Arguments) -> Response:
     """The facts that best match a query, as of any time."""
-    caller.require("read", *arguments.get("also", ()))
+    caller.require_some("read", *arguments.get("also", ()))
     return answer(search_fields(memory.search(**arguments)))
 
 
-@routes.get("/context")
+@routes.get("/context", response_model=reply(ContextResult))
 @query_of(Memory.context, without=["count_tokens"])
 def context(caller: Looking, memory: Reader, arguments: Arguments) -> Response:
     """Text for a prompt, with the facts that it cites."""
-    caller.require("read", *arguments.get("also", ()))
+    caller.require_some("read", *arguments.get("also", ()))
     return answer(context_fields(memory.context(**arguments)))
 
 
-@routes.get("/diff")
+@routes.get("/diff", response_model=reply_of(Memory.diff))
 @query_of(Memory.diff)
-def diff(memory: Historian, arguments: Arguments, step: str | None = None) -> Response:
-    """What changed between two points, or in one step."""
-    return answer(memory.diff(**with_step(memory, arguments, step)))
+def diff(
+    request: Request,
+    memory: Historian,
+    arguments: Arguments,
+    step: str | None = None,
+    limit: Limit = None,
+    offset: Offset = 0,
+) -> Response:
+    """What changed between two points, or in one step. A page has some of the `changes`."""
+    ends = with_step(memory, arguments, step)
+    found = memory.diff(**ends)
+    changes = found.changes[offset:][:limit]
+    if len(changes) == len(found.changes):
+        return answer(found)
+    lost = {(change.fact_id, change.seq) for change in changes if change.kind == "invalidated"}
+    pairs = [pair for pair in found.supersessions if (pair.old.id, pair.seq) in lost]
+    page = replace(found, changes=changes, supersessions=pairs)
+    if (offset := offset + len(changes)) >= len(found.changes):
+        return answer(page)
+    fixed = {"from": _fixed(memory, ends.get("start", 0), found.start)}
+    fixed["to"] = _fixed(memory, ends.get("end"), found.end)
+    return answer(page, next_page(request, "step", offset=offset, **fixed))
 
 
-@routes.get("/blame")
+def _fixed(memory: Memory, point: Point | None, seq: int) -> Point | None:
+    """A point of this branch by its number, so that the next page is of the same diff."""
+    return f"#{seq}" if pin(memory, point).memory is memory else point
+
+
+@routes.get("/blame", response_model=reply_of(Memory.blame))
 @query_of(Memory.blame)
-def blame(memory: Historian, arguments: Arguments, fact: str, search: bool = False) -> Response:
-    """A fact's life. `fact` is its id or the start of that, or with `search`, words in it."""
+def blame(
+    request: Request,
+    memory: Historian,
+    arguments: Arguments,
+    fact: str,
+    search: bool = False,
+    limit: Limit = None,
+    offset: Offset = 0,
+) -> Response:
+    """A fact's life. `fact` is its id or the start of that, or with `search`, words in it.
+
+    A page has some of the `events`.
+    """
     sought = memory.find(fact, as_of=arguments.get("as_of")) if search else fact
-    return answer(memory.blame(sought, **arguments))
+    life = memory.blame(sought, **arguments)
+    events = life.events[offset:][:limit]
+    more = (offset := offset + len(events)) < len(life.events)
+    return answer(replace(life, events=events), next_page(request, offset=offset) if more else None)
 
 
-@routes.get("/log")
+@routes.get("/log", response_model=reply_of(Memory.log))
 @query_of(Memory.log)
 def log(
     request: Request,
@@ -113,33 +186,41 @@ def log(
     )
 
 
-@routes.get("/commits")
+@routes.get("/commits", response_model=reply_of(Memory.commits))
 @query_of(Memory.commits)
-def commits(memory: Historian, arguments: Arguments, last: Limit = None) -> Response:
-    """Commits with their writes and events, or only the `last` few."""
-    return answer(memory.commits(last=last, **arguments))
+def commits(
+    request: Request,
+    memory: Historian,
+    arguments: Arguments,
+    last: Limit = None,
+    limit: Limit = None,
+) -> Response:
+    """Commits with their writes and events, oldest first, or only the `last` few."""
+    found = memory.commits(last=last, limit=limit, **arguments)
+    onward = {"from": f"#{found[-1].seq}"} if len(found) == limit else None
+    return answer(found, onward and next_page(request, **onward))
 
 
-@routes.get("/steps")
-def steps(memory: Historian) -> Response:
+@routes.get("/steps", response_model=reply_of(Memory.steps))
+def steps(memory: Historian, page: Pager) -> Response:
     """The step labels, with what each changed."""
-    return answer(memory.steps())
+    return page.answer(memory.steps(), lambda step: step.label)
 
 
-@routes.get("/tags")
-def tags(memory: Historian) -> Response:
+@routes.get("/tags", response_model=reply_of(Memory.tags))
+def tags(memory: Historian, page: Pager) -> Response:
     """The scope's tags."""
-    return answer(memory.tags())
+    return page.answer_sorted(memory.tags(), lambda tag: tag.name)
 
 
-@routes.get("/branches")
+@routes.get("/branches", response_model=reply_of(Memory.branches))
 @query_of(Memory.branches)
-def branches(memory: Historian, arguments: Arguments) -> Response:
+def branches(memory: Historian, arguments: Arguments, page: Pager) -> Response:
     """The open branches, and with `closed` the others too."""
-    return answer(memory.branches(**arguments))
+    return page.answer_sorted(memory.branches(**arguments), lambda branch: branch.name)
 
 
-@routes.get("/proposals")
+@routes.get("/proposals", response_model=reply_of(Memory.proposals))
 @query_of(Memory.proposals)
 def proposals(
     request: Request,
@@ -153,33 +234,40 @@ def proposals(
     return answer(found, next_page(request, after=found[-1].name) if len(found) == limit else None)
 
 
-@routes.get("/review")
+@routes.get("/review", response_model=reply_of(Memory.proposal))
 @query_of(Memory.proposal)
 def review(memory: Historian, arguments: Arguments) -> Response:
     """One proposal."""
     return answer(memory.proposal(**arguments))
 
 
-@routes.get("/extractions")
+@routes.get("/extractions", response_model=reply_of(Memory.extractions))
 @query_of(Memory.extractions)
-def extractions(memory: Historian, arguments: Arguments) -> Response:
+def extractions(memory: Historian, arguments: Arguments, page: Pager) -> Response:
     """The sources that wait for the chat model, or that it has failed on."""
-    return answer(memory.extractions(**arguments))
+    return page.answer_sorted(memory.extractions(**arguments), lambda job: f"{job.source:019}")
 
 
-@routes.get("/predicates")
-def predicates(memory: Historian) -> Response:
+@routes.get("/predicates", response_model=reply_of(Memory.predicates))
+def predicates(memory: Historian, page: Pager) -> Response:
     """The declared predicates."""
-    return answer(memory.predicates())
+    return page.answer_sorted(memory.predicates(), lambda predicate: predicate.name)
 
 
-@routes.get("/verify")
+@routes.get("/declarations", response_model=reply_of(Ledger.declarations))
+def declarations(caller: Calling, page: Pager) -> Response:
+    """The declarations that new scopes get, for the patterns that the token is for."""
+    found = [each for each in caller.ledger.declarations() if caller.owns(each.scopes)]
+    return page.answer_sorted(found, lambda each: canonical([each.scopes, each.predicate.name]))
+
+
+@routes.get("/verify", response_model=reply_of(Memory.verify))
 def verify(memory: Historian) -> Response:
     """Check the hash chain and the projections."""
     return answer(memory.verify())
 
 
-@routes.get("/checkpoint")
+@routes.get("/checkpoint", response_model=reply_of(Ledger.checkpoint))
 def checkpoint(caller: Looking) -> Response:
     """The heads of the scopes that the token is for, to keep elsewhere."""
     caller.require("read")
@@ -187,8 +275,9 @@ def checkpoint(caller: Looking) -> Response:
     return answer(replace(taken, anchors=[a for a in taken.anchors if caller.covers(a.scope)]))
 
 
-@routes.get("/status")
-def status(caller: Looking, scope: str | None = None) -> Response:
+@routes.get("/status", response_model=reply_of(Ledger.status))
+def status(caller: Looking, page: Pager, scope: str | None = None) -> Response:
     """How far behind the workers are."""
     caller.require("read", *filter(None, [scope]))
-    return answer([lag for lag in caller.ledger.status(scope) if caller.covers(lag.scope)])
+    lags = [lag for lag in caller.ledger.status(scope) if caller.covers(lag.scope)]
+    return page.answer_sorted(lags, lambda lag: canonical([lag.scope, lag.branch, lag.projection]))

@@ -13,7 +13,7 @@ from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..translate.arguments import REQUIRED, Argument, Handler, arguments_of
 
-WriteName = Literal["remember", "reconfirm", "supersede", "correct", "end", "retract"]
+WriteName = Literal["remember", "reconfirm", "update", "supersede", "correct", "end", "retract"]
 
 
 class Body(BaseModel):
@@ -64,10 +64,22 @@ class OneOfMany(_model("AnyWrite", _arguments_of_any_write())):
     op: WriteName = "remember"
 
 
-class Commit(body_of(Memory.commit)):
+class Commit(body_of(Memory.commit, without=["within"])):
     """Several writes, and what their one commit carries."""
 
     writes: Annotated[list[OneOfMany], Field(min_length=1)]
+
+
+class UpdateFact(_model("UpdateFact", arguments_of(Memory.update))):
+    """A fact, and what to change in it."""
+
+
+class DeclareScopes(body_of(Ledger.declare, without=["pattern", "actor", "progress"])):
+    """A predicate to declare."""
+
+
+class Undeclare(body_of(Ledger.undeclare, without=["pattern"])):
+    """A declared predicate."""
 
 
 class Revert(body_of(Memory.revert)):

@@ -22,7 +22,10 @@ from ..client.internals import (
     reading,
     runtime_of,
 )
-from .dependencies import Calling, End, Historian, Looking, Offset, Point, Start, answer, router
+from . import view_replies as r
+from .dependencies import Calling, End, Historian, Looking, Point, Start, answer, router
+from .pages import Offset
+from .replies import reply
 from .view_queries import actors, diff_pages, log_pages, overview, windows
 
 routes = router("Web view")
@@ -34,7 +37,7 @@ _FACTS_DRAWN = 200
 _activity = overview.Activity()
 
 
-@routes.get("/view/session")
+@routes.get("/view/session", response_model=reply(r.ViewSession))
 def session(request: Request, caller: Calling) -> Response:
     """Who is calling and what they may do, the time zone, and the other stores to look at."""
     token, settings = caller.token, runtime_of(caller.ledger).settings
@@ -50,7 +53,7 @@ def session(request: Request, caller: Calling) -> Response:
     )
 
 
-@routes.get("/view/state")
+@routes.get("/view/state", response_model=reply(r.ViewState))
 def state(memory: Historian, start: Start = None, end: End = None) -> Response:
     """Where a branch stands, and the window between two points or times. The view polls this.
 
@@ -77,7 +80,7 @@ def state(memory: Historian, start: Start = None, end: End = None) -> Response:
         )
 
 
-@routes.get("/view/branches")
+@routes.get("/view/branches", response_model=reply(r.ViewBranches))
 def branches(memory: Historian) -> Response:
     """This branch and all that are not proposals, and how many proposals to it are open."""
     address = address_of(memory)
@@ -94,7 +97,7 @@ def branches(memory: Historian) -> Response:
     )
 
 
-@routes.get("/view/decisions")
+@routes.get("/view/decisions", response_model=reply(r.ViewDecisions))
 def decisions(memory: Historian, offset: Offset = 0, limit: Size = 20) -> Response:
     """A page of the accepted and rejected proposals, newest first."""
     with reading(memory) as at:
@@ -105,14 +108,14 @@ def decisions(memory: Historian, offset: Offset = 0, limit: Size = 20) -> Respon
     return answer({"proposals": page, "next": onward})
 
 
-@routes.get("/view/activity")
+@routes.get("/view/activity", response_model=reply(list[overview.Bar]))
 def activity(memory: Historian) -> Response:
     """The whole history in at most 240 bars."""
     with reading(memory) as at:
         return answer(_activity.bars(at.session, at.head))
 
 
-@routes.get("/view/log")
+@routes.get("/view/log", response_model=reply(log_pages.LogPage))
 def log_page(
     memory: Historian,
     start: Start = None,
@@ -130,7 +133,7 @@ def log_page(
         return answer(log_pages.log_page(at.session, head, first, last, name, limit, rows))
 
 
-@routes.get("/view/diff")
+@routes.get("/view/diff", response_model=reply(diff_pages.DiffPage))
 def diff_page(
     memory: Historian,
     start: Start = None,
@@ -148,14 +151,14 @@ def diff_page(
         return answer(diff_pages.diff_page(at.session, *at.ends(start, end), seen, offset, limit))
 
 
-@routes.get("/view/diff-counts")
+@routes.get("/view/diff-counts", response_model=reply(dict[str, int]))
 def diff_counts(memory: Historian, start: Start = None, end: End = None) -> Response:
     """How many changes of each kind a diff has."""
     with reading(memory) as at:
         return answer(diff_pages.diff_counts(at.session, *at.ends(start, end)))
 
 
-@routes.get("/view/selection")
+@routes.get("/view/selection", response_model=reply(r.ViewSelection))
 def selection(
     memory: Historian, start: Start = None, end: End = None, actor: Actor = None
 ) -> Response:
@@ -166,7 +169,7 @@ def selection(
         return answer(actors.revert_arguments(at.session, at.head, window, name))
 
 
-@routes.get("/view/agent")
+@routes.get("/view/agent", response_model=reply(r.ViewAgent))
 def agent(
     caller: Looking,
     actor: str = "",
@@ -192,7 +195,7 @@ def agent(
     )
 
 
-@routes.get("/view/moment")
+@routes.get("/view/moment", response_model=reply(r.ViewMoment))
 def moment(
     memory: Historian, as_of: Point = None, valid_at: str | None = None, about: str | None = None
 ) -> Response:
@@ -204,7 +207,7 @@ def moment(
         return answer(_clocks(at, place) | {"subjects": subjects})
 
 
-@routes.get("/view/fact")
+@routes.get("/view/fact", response_model=reply(r.ViewFact))
 def fact(
     memory: Historian, fact: str, as_of: Point = None, valid_at: str | None = None
 ) -> Response:
@@ -227,7 +230,7 @@ def fact(
         )
 
 
-@routes.get("/view/clocks")
+@routes.get("/view/clocks", response_model=reply(r.ViewSlot))
 def clocks(memory: Historian, fact: str, as_of: Point = None) -> Response:
     """A fact's slot on both clocks."""
     own = memory.blame(fact, as_of=as_of).fact

@@ -2,19 +2,26 @@
 
 from typing import Annotated, Any
 
-from fastapi import Header, Query, Response
+from fastapi import Header, Response
 
-from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.base.display import excerpt
+from ...ledger.base.scope_patterns import is_pattern
+from ...ledger.errors import InvalidInput
+from ...ledger.model.results import Receipt
 from ...ledger.queries.selection import Selection
+from ...ledger.store.branches import Branch
+from ..auth.access import Caller, Forbidden
 from ..client.internals import (
     branch_called,
     runtime_of,
     scopes_matching,
 )
+from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..client.revert import revert_across
 from . import schemas as b
-from .dependencies import Calling, Proposer, Scope, Writer, answer, router
+from .dependencies import Calling, Pattern, Proposer, Scope, Writer, answer, router
+from .replies import reply, reply_of
 
 routes = router("Writing")
 Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes it safe to resend.")]
@@ -43,11 +50,12 @@ def _route(name: str, access: Any, shape: type[b.Body] | None = None) -> None:
 
     route.__annotations__ |= {"memory": access, "body": shape or b.body_of(call)}
     summary = (call.__doc__ or "").partition("\n")[0]
-    routes.post(f"/{name}", name=name, description=summary)(route)
+    routes.post(f"/{name}", name=name, description=summary, response_model=reply_of(call))(route)
 
 
 _route("remember", Proposer)
 _route("reconfirm", Proposer)
+_route("update", Proposer, b.UpdateFact)
 _route("supersede", Proposer)
 _route("correct", Proposer, b.body_of(Memory.correct, without=["valid_from", "valid_to", "ttl"]))
 _route("end", Proposer)
@@ -62,7 +70,7 @@ _route("discard", Writer, b.Close)
 _route("reject", Writer, b.Close)
 
 
-@routes.post("/commit")
+@routes.post("/commit", response_model=reply(Receipt))
 def commit(memory: Proposer, body: b.Commit, key: Key = None) -> Response:
     """Several writes, all or nothing."""
     given = _keyed(body, key)
@@ -71,7 +79,7 @@ def commit(memory: Proposer, body: b.Commit, key: Key = None) -> Response:
         for n, write in enumerate(writes):
             arguments = write.given()
             op = arguments.pop("op")
-            if op in ("reconfirm", "supersede", "correct") and "fact" not in arguments:
+            if op in ("reconfirm", "update", "supersede", "correct") and "fact" not in arguments:
                 raise InvalidInput(f"writes[{n}]: {op} needs a fact")
             try:
                 getattr(tx, op)(**arguments)
@@ -80,29 +88,25 @@ def commit(memory: Proposer, body: b.Commit, key: Key = None) -> Response:
     return answer(tx.result)
 
 
-@routes.post("/revert")
+@routes.post("/revert", response_model=reply_of(Memory.revert))
 def revert(memory: Proposer, body: b.Revert, key: Key = None) -> Response:
     """Undo commits, a step, or what an actor wrote in a window."""
     given = _keyed(body, key)
     return answer(memory.revert(*given.pop("points"), **given))
 
 
-@routes.post("/revert-scopes")
+@routes.post("/revert-scopes", response_model=reply_of(Ledger.revert))
 def revert_scopes(
     caller: Calling,
-    scopes: Annotated[str, Query(description="A pattern, such as `customer/*`.")],
+    scopes: Pattern,
     body: b.RevertScopes,
     actor: str | None = None,
     key: Key = None,
 ) -> Response:
     """Revert in each scope that fits a pattern, among those that the token is for."""
-    caller.require("admin")
+    caller.require_some("admin", scopes)
     ledger = caller.ledger
-    try:
-        names = scopes_matching(ledger, scopes, caller.covers)
-    except NotFound:
-        caller.require("admin", scopes)  # The answer depends on no scope that the token cannot see.
-        raise
+    names = scopes_matching(ledger, scopes)
     given = _keyed(body, key)
     selecting = (given.pop(name, None) for name in ("point", "by_actor", "since", "until"))
     only = Selection.of(runtime_of(ledger).calendar, *selecting)
@@ -110,7 +114,29 @@ def revert_scopes(
     return answer(revert_across(memories, only, **given))
 
 
-@routes.post("/erase")
+@routes.post("/declare-scopes", response_model=reply_of(Ledger.declare))
+def declare_scopes(
+    caller: Calling, scopes: Pattern, body: b.DeclareScopes, actor: str | None = None
+) -> Response:
+    """Declare a predicate in each scope that fits a pattern, now or later."""
+    _require_whole(caller, scopes)
+    return answer(caller.ledger.declare(scopes, actor=caller.actor(actor), **body.given()))
+
+
+@routes.post("/undeclare", response_model=reply_of(Ledger.undeclare))
+def undeclare(caller: Calling, scopes: Pattern, body: b.Undeclare) -> Response:
+    """Stop giving a declaration to the new scopes that fit a pattern."""
+    _require_whole(caller, scopes)
+    return answer(caller.ledger.undeclare(scopes, **body.given()))
+
+
+def _require_whole(caller: Caller, pattern: str) -> None:
+    caller.require("admin", pattern)
+    if is_pattern(pattern) and not caller.owns(pattern):
+        raise Forbidden(f"the token is not for every scope that could fit {excerpt(pattern)}")
+
+
+@routes.post("/erase", response_model=reply_of(Memory.erase))
 def erase(
     caller: Calling, scope: Scope, body: b.Erase, actor: str | None = None, key: Key = None
 ) -> Response:
@@ -118,7 +144,7 @@ def erase(
     return answer(caller.memory("admin", scope, actor=actor).erase(**_keyed(body, key)))
 
 
-@routes.post("/branch")
+@routes.post("/branch", response_model=reply(Branch))
 def branch(memory: Writer, body: b.Named, key: Key = None) -> Response:
     """Start a branch."""
     given = _keyed(body, key)

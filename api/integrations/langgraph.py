@@ -1,14 +1,11 @@
 """LangGraph's `BaseStore` on a memory: a namespace is a subject, and a key a predicate."""
 
 import asyncio
-import json
-import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import islice
-from typing import Any, NamedTuple, get_args
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice, takewhile
+from typing import Any, get_args
 
 from langgraph.store.base import (
     BaseStore,
@@ -21,48 +18,72 @@ from langgraph.store.base import (
     Result,
     SearchItem,
     SearchOp,
+    TTLConfig,
 )
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.read_notes import collecting_notes, tell
-from ...ledger.base.times import BEGINNING, format_timestamp
-from ...ledger.base.validation import check_count, check_object
+from ...ledger.base.validation import check_count
 from ...ledger.errors import InvalidInput, Locked, Unavailable
 from ...ledger.limits import MAX_HITS
-from ...ledger.model.identity import object_key
+from ...ledger.model.metadata_filters import Test
 from ...ledger.model.results import Fact
 from ...projections.search.ranking import Mode
-from ...projections.search.searcher import Hit, Hits
+from ...projections.search.searcher import EMBEDDED_BY_A_SEARCH, Hit, Hits
+from ...projections.state.filters import Filter
+from ...projections.state.queries import read_facts
 from ...workers import catch_up
 from ..client.internals import (
     address_of,
     commit_time,
+    reading,
     runtime_of,
     scope_exists,
 )
 from ..client.memory import Memory
-from .langgraph_filters import as_stored, read_filter
+from ..client.search_request import SearchRequest
+from . import langgraph_items as items
+from .langgraph_filters import read_filter
 
-_PLAIN = re.compile(r"[A-Za-z0-9_@:/-]+")
-_NAME = re.compile(rf'{_PLAIN.pattern}|"(?:[ !#-\[\]-\x7f]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*"')
 _FEWEST_HITS = 10  # So that the first few pages are cut from one ranking.
-_EMBEDDED_BY_A_SEARCH = 1_000  # A larger backlog is left to the workers.
+_EMBEDDED_BY_THE_STORE = 1_000  # A larger backlog is left to the workers.
 
 
 class LangGraphStore(BaseStore):
     """A LangGraph store that keeps its items as the facts of `memory`.
 
-    The puts of one batch are one commit. Reading an item does not refresh its `ttl`. A `query`
-    ranks by cosine, as in LangGraph's own stores, and `mode="hybrid"` uses keywords too.
+    The puts of one batch are one commit. So is the refreshing of the `ttl` of the items that a
+    batch reads, which is skipped while under a hundredth of that time has gone by.
+
+    Args:
+        memory: Where to keep the items.
+        mode: How a `query` ranks: by cosine, as in LangGraph's own stores, or with keywords too.
+        index: `{"fields": [...]}` gives the paths to index in a put that names none. The embedding
+            model is the ledger's.
+        ttl: LangGraph's `default_ttl`, in minutes, and `refresh_on_read`.
     """
 
     supports_ttl = True
 
-    def __init__(self, memory: Memory, *, mode: Mode = "vector") -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        *,
+        mode: Mode = "vector",
+        index: Mapping[str, Any] | None = None,
+        ttl: TTLConfig | None = None,
+    ) -> None:
         if mode not in get_args(Mode):
             raise InvalidInput(f"mode: {excerpt(mode)} is not hybrid, keyword or vector")
+        if others := sorted((index or {}).keys() - {"fields"}):
+            raise InvalidInput(
+                f"index: only `fields` is taken, not {', '.join(others)}; give the model to "
+                "Ledger.open, as `embedder`"
+            )
         self.memory = memory
         self.mode: Mode = mode
+        self.ttl_config = ttl
+        self._fields: Sequence[str] | None = (index or {}).get("fields")
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Do the reads, and then the puts. A search's notes come as `EverwasWarning`."""
@@ -73,21 +94,23 @@ class LangGraphStore(BaseStore):
         return _told(*await asyncio.to_thread(self._batch, list(ops)))
 
     def _batch(self, ops: list[Op]) -> tuple[list[Result], list[str]]:
-        notes: list[str] = []
+        notes, read = list[str](), list[Fact]()
         # To LangGraph, a scope that nothing has been put in yet is only an empty store.
         with collecting_notes():
-            results = [None if isinstance(op, PutOp) else self._read(op, notes) for op in ops]
+            results = [None if isinstance(op, PutOp) else self._read(op, notes, read) for op in ops]
+            if due := {fact.id: fact for fact in read if items.ttl_to_refresh(fact)}:
+                self._refresh(due.values())
             if puts := [op for op in ops if isinstance(op, PutOp)]:
                 self._write(puts)
         return results, notes
 
     def _write(self, puts: list[PutOp]) -> None:
         """Store the last put of each key."""
-        last = {_slot(put.namespace, put.key): put for put in puts}
+        last = {items.slot_of(put.namespace, put.key): put for put in puts}
         with self.memory.commit() as tx:
             now = commit_time(tx)
             before = {
-                slot: _first_item(tx.facts(subject=slot.subject, predicate=slot.predicate))
+                slot: items.first_item(tx.facts(**slot._asdict()))
                 for slot, put in last.items()
                 if put.value is not None
             }
@@ -96,41 +119,65 @@ class LangGraphStore(BaseStore):
                 if put.value is None or put.ttl is not None:
                     tx.end(**slot._asdict())
                 if put.value is not None:
-                    tx.remember(**slot._asdict(), **_details(put, before[slot], now))
+                    details = items.details(put, self._fields, before[slot], now)
+                    tx.remember(**slot._asdict(), **details)
 
-    def _read(self, op: Op, notes: list[str]) -> Result:
+    def _refresh(self, read: Iterable[Fact]) -> None:
+        """Start the lifetimes of these items again, but for any that has changed meanwhile."""
+        if self.memory._proposing:
+            return  # A read must not file a proposal.
+        with self.memory.commit(message="A read refreshed the ttl") as tx:
+            slots = [{"subject": fact.subject, "predicate": fact.predicate} for fact in read]
+            for fact in [items.first_item(tx.facts(**slot)) for slot in slots]:
+                if fact and (ttl := items.ttl_to_refresh(fact)):
+                    slot = {"subject": fact.subject, "predicate": fact.predicate}
+                    tx.remember(**slot, object=fact.object, exclusive=True, ttl=ttl)
+
+    def _read(self, op: Op, notes: list[str], to_refresh: list[Fact]) -> Result:
         if isinstance(op, GetOp):
-            return _first_item(self.memory.facts(**_slot(op.namespace, op.key)._asdict()))
+            slot = items.slot_of(op.namespace, op.key)
+            fact = items.first_item(self.memory.facts(**slot._asdict()))
+            to_refresh += [fact] if fact and op.refresh_ttl else []
+            return fact and Item(**items.fields_of(fact))
         if isinstance(op, SearchOp):
-            fits, (start, stop) = read_filter(op.filter), _page(op)
-            items = (SearchItem(**_fields(f), score=s) for f, s in self._candidates(op, notes))
-            return list(islice((item for item in items if fits(item.value)), start, stop))
+            page = list(islice(self._candidates(op, read_filter(op.filter), notes), *_page(op)))
+            to_refresh += [fact for fact, _ in page] if op.refresh_ttl else []
+            return [SearchItem(**items.fields_of(fact), score=score) for fact, score in page]
         if isinstance(op, ListNamespacesOp):
-            used = {_names(fact.subject) for fact in self._items(())}
             conditions = op.match_conditions or ()
+            prefix = next((c.path for c in conditions if c.match_type == "prefix"), ())
+            under = self._items(tuple(takewhile(lambda label: label != "*", prefix)), None)
+            used = {items.names_in(fact.subject) for fact in under}
             fitting = {
                 ns[: op.max_depth] for ns in used if all(_matches(c, ns) for c in conditions)
             }
             return sorted(fitting)[slice(*_page(op))]
         raise InvalidInput(f"{type(op).__name__} is not an operation that this store knows")
 
-    def _items(self, prefix: tuple[str, ...]) -> list[Fact]:
-        items = filter(_is_item, self.memory.facts())
-        return [fact for fact in items if _names(fact.subject)[: len(prefix)] == prefix]
+    def _items(self, prefix: tuple[str, ...], test: Test | None) -> list[Fact]:
+        """Read the items under a namespace that pass `test`, which Postgres applies."""
+        start = items.slot_of(prefix, "").subject if prefix else ""
+        with reading(self.memory) as at:
+            only = Filter.of().testing_claims(test, start)
+            found = filter(items.is_item, read_facts(at.session, at.place(None, "as_of"), only))
+        return [fact for fact in found if items.names_in(fact.subject)[: len(prefix)] == prefix]
 
-    def _candidates(self, op: SearchOp, notes: list[str]) -> Iterator[tuple[Fact, float | None]]:
-        """The hits, and then all else, newest first. Only what is asked for is read."""
-        prefix, seen = _labels(op.namespace_prefix), set[str]()
+    def _candidates(
+        self, op: SearchOp, test: Test, notes: list[str]
+    ) -> Iterator[tuple[Fact, float | None]]:
+        """The hits, and then all else that passes, newest first. Only what is asked for is read."""
+        prefix, seen = items.labels(op.namespace_prefix), set[str]()
         if op.query and op.query.strip():
-            limit = MAX_HITS if op.filter else min(max(_page(op)[1], _FEWEST_HITS), MAX_HITS)
-            hits = self._search(op.query, limit, _under(prefix) | {"indexed": True})
+            limit = min(max(_page(op)[1], _FEWEST_HITS), MAX_HITS)
+            where = items.under(prefix) | {"indexed": True}
+            hits = self._search(op.query, limit, where, test)
             if hits.notes and scope_exists(self.memory):
                 notes += hits.notes
-            scored = [(hit.fact, self._score(hit)) for hit in hits if _is_item(hit.fact)]
+            scored = [(hit.fact, self._score(hit)) for hit in hits if items.is_item(hit.fact)]
             seen = {fact.id for fact, _ in scored}
             yield from sorted(scored, key=lambda pair: -pair[1])
-        rest = [fact for fact in self._items(prefix) if fact.id not in seen]
-        rest.sort(key=lambda fact: _times(fact)["updated_at"], reverse=True)
+        rest = [fact for fact in self._items(prefix, test) if fact.id not in seen]
+        rest.sort(key=lambda fact: items.times_of(fact)["updated_at"], reverse=True)
         yield from ((fact, None) for fact in rest)
 
     def _score(self, hit: Hit) -> float:
@@ -138,26 +185,22 @@ class LangGraphStore(BaseStore):
         plain = self.mode == "vector" and hit.explanation.reranked is None
         return hit.explanation.match if plain else hit.score
 
-    def _search(self, query: str, limit: int, where: dict[str, Any]) -> Hits:
+    def _search(self, query: str, limit: int, where: dict[str, Any], test: Test) -> Hits:
         """LangGraph's stores find an item by meaning as soon as it is put, so embed what waits."""
-        memory, runtime = self.memory, runtime_of(self.memory)
+        runtime = runtime_of(self.memory)
         mode = self.mode if runtime.registry.vectors else "keyword"
-        hits = memory.search(query, limit=limit, where=where, mode=mode)
-        if mode != "keyword" and 0 < hits.pending <= _EMBEDDED_BY_A_SEARCH:
+        request = SearchRequest.of(runtime, query=query, limit=limit, where=where, mode=mode)
+        request = replace(request, only=request.only.testing_claims(test))
+        hits = request.run(locate := self.memory._locator((), None))
+        if mode != "keyword" and EMBEDDED_BY_A_SEARCH < hits.pending <= _EMBEDDED_BY_THE_STORE:
             try:
-                catch_up.catch_up(
-                    runtime.database, runtime.registry, [address_of(memory).scope], None
-                )
+                scopes = [address_of(self.memory).scope]
+                catch_up.catch_up(runtime.database, runtime.registry, scopes, None)
             except (Unavailable, Locked) as error:
                 hits.notes.append(f"the newest items could not be embedded: {error}")
             else:
-                return memory.search(query, limit=limit, where=where, mode=mode)
+                return request.run(locate)
         return hits
-
-
-class _Slot(NamedTuple):
-    subject: str
-    predicate: str
 
 
 def _told(results: list[Result], notes: list[str]) -> list[Result]:
@@ -169,80 +212,6 @@ def _told(results: list[Result], notes: list[str]) -> list[Result]:
 def _page(op: SearchOp | ListNamespacesOp) -> tuple[int, int]:
     start = check_count(op.offset, "offset")
     return start, min(start + check_count(op.limit, "limit"), sys.maxsize)
-
-
-def _labels(namespace: Sequence[str]) -> tuple[str, ...]:
-    if not all(isinstance(label, str) for label in namespace):
-        raise InvalidInput(f"namespace: expected strings, got {excerpt(namespace)}")
-    return tuple(namespace)
-
-
-def _slot(namespace: Sequence[str], key: object) -> _Slot:
-    """The ledger trims and normalises names, so any that is not plain is spelled as JSON."""
-
-    def spelled(name: str) -> str:
-        return name if _PLAIN.fullmatch(name) else json.dumps(name)
-
-    return _Slot(".".join(map(spelled, _labels(namespace))) or ".", spelled(str(key)))
-
-
-def _under(prefix: Sequence[str]) -> dict[str, Any]:
-    return {"namespace": {str(depth): label for depth, label in enumerate(prefix)}}
-
-
-def _details(put: PutOp, before: Item | None, now: datetime) -> dict[str, Any]:
-    """The arguments of the `remember` that stores `put` in the place of the item `before`.
-
-    An object is compared loosely, so the metadata has the value exactly as it was put. A put over
-    an item also has its times there, since the fact's period cannot show them.
-    """
-    if not isinstance(value := as_stored(put.value, "value"), dict):
-        raise InvalidInput(f"value: expected a dict, got {excerpt(put.value)}")
-    metadata = _under(put.namespace) | {"value": value, "indexed": put.index is not False}
-    if before:
-        metadata |= {
-            "created_at": format_timestamp(before.created_at),
-            "updated_at": format_timestamp(now),
-        }
-    lifetime = {"valid_to": "forever"} if put.ttl is None else {"ttl": timedelta(minutes=put.ttl)}
-    return {"object": value, "exclusive": True, "metadata": metadata} | lifetime
-
-
-def _names(spelled: str | None) -> tuple[str, ...]:
-    """The inverse of how `_slot` spells them, or nothing for any other text."""
-    found = _NAME.findall(spelled or "")
-    names = tuple(json.loads(name) if name[0] == '"' else name for name in found)
-    return names if ".".join(found) == spelled else ()
-
-
-def _is_item(fact: Fact) -> bool:
-    """By its shape, since a correction made through the ledger has none of the store's metadata."""
-    return (
-        isinstance(fact.object, dict)
-        and bool(_names(fact.subject))
-        and len(_names(fact.predicate)) == 1
-    )
-
-
-def _first_item(facts: list[Fact]) -> Item | None:
-    return next((Item(**_fields(fact)) for fact in facts if _is_item(fact)), None)
-
-
-def _fields(fact: Fact) -> dict[str, Any]:
-    exact = fact.metadata.get("value")
-    same = isinstance(exact, dict) and object_key(check_object(exact)) == object_key(fact.object)
-    item = {"namespace": _names(fact.subject), "key": _names(fact.predicate)[0]}
-    return item | {"value": exact if same else fact.object} | _times(fact)
-
-
-def _times(fact: Fact) -> dict[str, datetime]:
-    """As `_details` stored them, or else both are when the item took its present value."""
-    since = fact.periods[-1].valid_from or BEGINNING
-    times = {"created_at": since, "updated_at": since}
-    for name in times:
-        with suppress(KeyError, TypeError, ValueError, OverflowError):
-            times[name] = datetime.fromisoformat(fact.metadata[name]).astimezone(UTC)
-    return times
 
 
 def _matches(condition: MatchCondition, namespace: tuple[str, ...]) -> bool:

@@ -21,7 +21,7 @@ from ..client.internals import (
     scope_exists,
 )
 from ..client.ledger import Ledger
-from .replies import with_notes
+from .replies import as_tool
 from .tools import Pinned, reading_tools, writing_tools
 
 _INSTRUCTIONS = (
@@ -123,15 +123,13 @@ def _server(pinned: Pinned, instructions: str, *, writes: bool) -> MCPServer:
     )
     reads = server.tool(
         annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False),
-        structured_output=False,
     )
     adds = server.tool(
         annotations=ToolAnnotations(destructive_hint=False, open_world_hint=False),
-        structured_output=False,
     )
 
     for tool in reading_tools(pinned):
-        reads(with_notes(tool))
+        reads(as_tool(tool))
     for tool in writing_tools(pinned) if writes else ():
-        adds(with_notes(tool))
+        adds(as_tool(tool))
     return server

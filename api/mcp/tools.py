@@ -7,14 +7,15 @@ itself those that it narrows or words for a model.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, get_origin
 
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field, StrictInt
 
-from ...ledger.base.display import as_text, excerpt, printable
-from ...ledger.base.read_notes import collecting_notes
+from ...ledger.base.display import as_text, excerpt
+from ...ledger.base.read_notes import collecting_notes, tell
 from ...ledger.errors import EverwasError, InvalidInput, NotFound
 from ...ledger.model.conversations import is_message
 from ...ledger.model.results import Fact
@@ -53,6 +54,8 @@ def arguments_from(call: Handler, *names: str) -> Callable[[Handler], Handler]:
         about = _about(argument.schema_description)
         if argument.form is POINT:  # A model may give a commit's number as a number.
             return Annotated[str | StrictInt | None, about]
+        if get_origin(argument.form.in_json) is dict:
+            return Annotated[argument.form.in_json | None, about]
         return Annotated[text_type(argument), about]
 
     others = [parameter.name for parameter in parameters_of(call) if parameter.name not in names]
@@ -63,7 +66,8 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
     """The tools that store something, for a host whose choices `pinned` gives."""
 
     @arguments_from(
-        Memory.remember, "subject", "predicate", "object", "valid_from", "valid_to", "source"
+        Memory.remember,
+        *("subject", "predicate", "object", "valid_from", "valid_to", "metadata", "step", "source"),
     )
     def remember(
         ctx: Context,
@@ -76,7 +80,7 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
         type: Literal["profile_fact", "preference", "episodic_event", "temp_state", "task_state"]
         | None = None,
         scope: Scope = None,
-    ) -> str:
+    ) -> replies.Stored:
         """Store one fact. If something has changed, give `replaces` or `exclusive`."""
         arguments |= {"exclusive": exclusive, "type": type}
         has_slot = arguments.get("subject") and arguments.get("predicate")
@@ -89,7 +93,7 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
                 else memory.remember(text, **arguments)
             )
 
-    @arguments_from(Memory.correct, "source")
+    @arguments_from(Memory.correct, "metadata", "step", "source")
     def correct(
         ctx: Context,
         fact: FactId,
@@ -97,16 +101,26 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
         arguments: Arguments,
         object: Annotated[str | None, _about("The right value, if it has one.")] = None,
         scope: Scope = None,
-    ) -> str:
+    ) -> replies.Stored:
         """Mend a fact that was wrong from the start. For one that has changed, use `remember`."""
         with _opened(pinned, ctx, "propose", scope, fact) as (memory, _):
-            old = memory.blame(fact).fact
+            old = memory.get(fact)
             value = _corrected_value(old, text, object)
             kept: dict[str, Any] = {"type": old.type, "confidence": old.confidence}
-            kept["metadata"] = old.metadata or None
+            kept["metadata"] = old.metadata | arguments.pop("metadata", {}) or None
             return replies.receipt(memory.correct(fact, text, object=value, **kept, **arguments))
 
-    @arguments_from(Memory.end, "source")
+    @arguments_from(Memory.update, "text", "object", "metadata", "step", "source")
+    def update(
+        ctx: Context, fact: FactId, arguments: Arguments, scope: Scope = None
+    ) -> replies.Stored:
+        """Edit a fact that still holds. What you leave out is kept."""
+        with _opened(pinned, ctx, "propose", scope, fact) as (memory, _):
+            if "object" in arguments:
+                arguments["object"] = _typed_like(memory.get(fact), arguments["object"])
+            return replies.receipt(memory.update(fact, **arguments))
+
+    @arguments_from(Memory.end, "step", "source")
     def forget(
         ctx: Context,
         fact: FactId,
@@ -115,38 +129,49 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
             bool, _about("It was a mistake, so what it replaced is back.")
         ] = False,
         scope: Scope = None,
-    ) -> str:
+    ) -> replies.Stored:
         """Record that a fact has stopped being true. It stays in the history."""
         with _opened(pinned, ctx, "propose", scope, fact) as (memory, _):
             return replies.receipt(
                 (memory.retract if never_true else memory.end)(fact, **arguments)
             )
 
-    return [remember, correct, forget]
+    return [remember, update, correct, forget]
 
 
 def reading_tools(pinned: Pinned) -> list[Handler]:
     """The tools that only read, for a host whose choices `pinned` gives."""
 
-    @arguments_from(Memory.search, "as_of")
+    @arguments_from(Memory.search, "as_of", "filters", "step", "min_similarity")
     def search(
         ctx: Context,
         query: str,
         arguments: Arguments,
         limit: Annotated[int, Field(ge=1, le=replies.MAX_LINES)] = 10,
         scope: Scope = None,
-    ) -> str:
+    ) -> replies.Facts:
         """Find facts by meaning and by keyword, best first, each with its id and dates."""
         with _opened(pinned, ctx, "read", scope) as (memory, others):
             hits = memory.search(query, limit=limit, also=others, **arguments)
             replies.tell_all(hits.notes)
-            lines = [
-                replies.fact_line(hit.fact) + (f" in scope {hit.scope}" if others else "")
-                for hit in hits
-            ]
-            return "\n".join(map(printable, lines)) or "Nothing found."
+            return replies.facts([hit.fact for hit in hits], with_scope=bool(others))
 
-    @arguments_from(Memory.context, "as_of")
+    @arguments_from(Memory.facts, "as_of", "subject", "predicate", "filters", "step", "after")
+    def facts(
+        ctx: Context,
+        arguments: Arguments,
+        limit: Annotated[int, Field(ge=1, le=replies.MAX_LINES)] = 20,
+        scope: Scope = None,
+    ) -> replies.Facts:
+        """List all the facts of one scope that hold and match, a page at a time."""
+        with _opened(pinned, ctx, "read", scope) as (memory, others):
+            found = memory.facts(limit=limit + 1, **arguments)
+            if others:
+                tell(f"this lists only your first scope; the others are {', '.join(others)}")
+            following = found[limit - 1].id if len(found) > limit else None
+            return replies.facts(found[:limit], with_scope=False, following=following)
+
+    @arguments_from(Memory.context, "as_of", "filters", "step")
     def context(
         ctx: Context,
         query: str,
@@ -156,14 +181,19 @@ def reading_tools(pinned: Pinned) -> list[Handler]:
         ] = "wide",
         max_tokens: Annotated[int, Field(ge=50, le=20_000)] = 2_000,
         scope: Scope = None,
-    ) -> str:
+    ) -> replies.Composed:
         """All that is worth knowing for a task or question: the profile, and the relevant facts."""
         with _opened(pinned, ctx, "read", scope) as (memory, others):
             found = memory.context(
                 query, depth=depth, max_tokens=max_tokens, also=others, **arguments
             )
             replies.tell_all(found.notes)
-            return found.text or "Nothing is known."
+            return replies.Composed(
+                lines=found.splitlines() or ["Nothing is known."],
+                text=found.text,
+                fact_ids=[fact.id for fact in found.facts],
+                omitted=found.omitted,
+            )
 
     @arguments_from(Memory.diff, "end")
     def diff(
@@ -171,21 +201,21 @@ def reading_tools(pinned: Pinned) -> list[Handler]:
         start: Annotated[str | StrictInt, _about("A time, a commit number, a tag, or HEAD~n.")],
         arguments: Arguments,
         scope: Scope = None,
-    ) -> str:
+    ) -> replies.Changes:
         """What the memory has learned, lost and heard again between two points."""
         with _opened(pinned, ctx, "read", scope) as (memory, _):
             found = memory.diff(start, **arguments)
-            return replies.listing(f"Up to commit {found.end}:", found.changes, "No changes.")
+            heading = f"Up to commit {found.end}:"
+            return replies.listing(heading, found.changes, "No changes.", found.end)
 
-    def blame(ctx: Context, fact: FactId, scope: Scope = None) -> str:
+    def blame(ctx: Context, fact: FactId, scope: Scope = None) -> replies.Changes:
         """Why a fact is believed: who said it, when, on what words, and what replaced it."""
         with _opened(pinned, ctx, "read", scope, fact) as (memory, _):
             life = memory.blame(fact)
-            return replies.listing(
-                replies.fact_line(life.fact), life.events, "No write of it changed anything."
-            )
+            heading, if_none = replies.fact_line(life.fact), "No write of it changed anything."
+            return replies.listing(heading, life.events, if_none, fact=life.fact)
 
-    return [search, context, diff, blame]
+    return [search, facts, context, diff, blame]
 
 
 @contextmanager
@@ -204,7 +234,9 @@ def _opened(
         caller.require(rights, *scopes)
         if fact and scope is None and len(scopes) > 1:
             scope = next((s for s in scopes if _has(caller.memory("read", s), fact)), None)
-        memory = caller.memory(rights, scope or scopes[0], actor=actor, propose=propose)
+        # The host named scopes, so one that looks like a pattern must not reach any others.
+        pinned_only = replace(caller, limited_to=scopes)
+        memory = pinned_only.memory(rights, scope or scopes[0], actor=actor, propose=propose)
         yield memory, [] if scope else list(scopes[1:])
     except EverwasError as error:
         raise ToolError(f"{type(error).__name__}: {error}") from error
@@ -212,7 +244,7 @@ def _opened(
 
 def _has(memory: Memory, fact: str) -> bool:
     with suppress(NotFound), collecting_notes():
-        return memory.blame(fact) is not None
+        return memory.get(fact) is not None
     return False
 
 
@@ -223,7 +255,12 @@ def _corrected_value(old: Fact, text: str, given: str | None) -> Any:
     named = as_text(old.object)
     if given is None and named.casefold() not in text.casefold():
         raise InvalidInput(f"its value is {excerpt(named)}; give that or the right one as `object`")
-    if given is not None and not isinstance(old.object, str):
+    return old.object if given is None else _typed_like(old, given)
+
+
+def _typed_like(old: Fact, given: str) -> Any:
+    """A model gives every object as text. If the old one is no text, this one is read as JSON."""
+    if not isinstance(old.object, str | None):
         with suppress(InvalidInput):
             return either_object(None, given)
-    return old.object if given is None else given
+    return given

@@ -207,6 +207,6 @@ def _parameter(argument: Argument, annotation: Any) -> inspect.Parameter:
 
 
 def _read(argument: Argument, value: Any, spell: Callable[[str], str]) -> Any:
-    """The value for the call. A mapping arrives as JSON text, and has to be parsed."""
-    is_json_text = get_origin(argument.form.in_json) is dict
+    """The value for the call. A mapping may arrive as JSON text, and then has to be parsed."""
+    is_json_text = isinstance(value, str) and get_origin(argument.form.in_json) is dict
     return parse_json(value, spell(argument.name)) if is_json_text else value

@@ -57,6 +57,8 @@ class Connection:
     The driver is in autocommit mode, because `Session` begins and ends transactions itself.
     """
 
+    is_borrowed = False
+
     def __init__(self, driver: DriverConnection) -> None:
         self._driver = driver
         _sockets[driver] = driver.fileno(), os.fstat(driver.fileno())
@@ -100,7 +102,7 @@ class Connection:
             cursor.execute(sql, params)  # pyright: ignore
             rows = [] if cursor.rownumber is None else cursor.fetchall()
         except (psycopg.Error, UnicodeError) as error:
-            _raise_translated(error)
+            raise_translated(error)
         # One cursor serves every statement, since making one costs as much as a short query. But
         # it holds on to its last parameters and result, so it is replaced if those were large.
         if len(rows) > 100 or sum(map(getsizeof, chain(params.values(), *rows))) > 2**16:
@@ -118,7 +120,7 @@ class Connection:
             self._pipeline.enter_context(self._driver.pipeline())
             self._driver.execute(sql, params or {})  # pyright: ignore
         except (psycopg.Error, UnicodeError) as error:
-            _raise_translated(error)
+            raise_translated(error)
 
     def wait(self) -> None:
         """Wait for the statement that `send` started, if there is one."""
@@ -161,7 +163,7 @@ class Connection:
         self._driver.close()
 
 
-def _raise_translated(error: Exception) -> NoReturn:
+def raise_translated(error: Exception) -> NoReturn:
     # An error with no SQLSTATE is from adapting a parameter, and may quote that parameter.
     if not isinstance(error, psycopg.Error) or (
         isinstance(error, psycopg.DataError) and error.sqlstate is None

@@ -5,7 +5,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from types import SimpleNamespace
 from typing import Any, Literal
 
@@ -26,11 +26,13 @@ _IDLE = TransactionStatus.IDLE.value
 
 # Each statement is written for one index. Left to its statistics, which know nothing of a new
 # scope and lag behind a growing one, the planner would cache plans that scan whole tables.
-_SETTINGS = {
+_PLANNER_SETTINGS = {
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "jit"), "off"),
     **dict.fromkeys(("enable_sort", "enable_incremental_sort"), "off"),
     "max_parallel_workers_per_gather": "0",
     "plan_cache_mode": "force_generic_plan",
+}
+_SETTINGS = {
     "default_transaction_isolation": "'read committed'",
     "hnsw.iterative_scan": "relaxed_order",
     "hnsw.ef_search": "100",
@@ -152,7 +154,12 @@ class Database:
         # A pool's thread needs a moment to add a place, however short the lock timeout is.
         self._pool_timeout = max(lock_timeout, 1)
         self._idle_ms = max(1, round(idle_timeout * 1000))
-        settings = _SETTINGS | {"lock_timeout": max(1, round(lock_timeout * 1000))}
+        # All that the statements of a commit depend on.
+        self.commit_settings = _PLANNER_SETTINGS | {
+            "lock_timeout": str(max(1, round(lock_timeout * 1000)))
+        }
+        self.server: object = None  # What tells this database from others, once it is known.
+        settings = _SETTINGS | self.commit_settings
         # Behind a pooler the settings are made for each transaction, and otherwise once.
         self._set_for_connection, self._set_for_transaction = (
             "".join(f"SET {extent} {name} = {value};" for name, value in settings.items())
@@ -210,11 +217,11 @@ class Database:
             )
 
     @contextmanager
-    def writing(self, scope: str) -> Iterator[Session]:
-        """Open a session that is going to take the lock of `scope`."""
+    def writing(self, scope: str, borrowed: Session | None = None) -> Iterator[Session]:
+        """Open a session, or use a `borrowed` one, that is going to take the lock of `scope`."""
         self.refuse_self_wait(scope)
         held, sessions = (os.getpid(), self.name, scope), _held.sessions
-        with self.session() as session:
+        with nullcontext(borrowed) if borrowed else self.session() as session:
             sessions[held] = session
             try:
                 yield session

@@ -73,6 +73,7 @@ class Session:
         self._autocommit = autocommit
         self._begun = False
         self.is_open = True
+        self.is_borrowed = connection.is_borrowed
         self.idle_ms = idle_ms
         self.rows = connection.rows
         self.send = connection.send

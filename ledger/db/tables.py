@@ -167,6 +167,17 @@ tokens = _table(
     key="id",
 )
 
+# The declarations that each new scope gets if its name fits the pattern.
+standing_declarations = _table(
+    "standing_declarations",
+    _required("pattern", _NAME),
+    _required("name_key", _ID),
+    _required("predicate", Text),
+    _required("actor", Text),
+    _required("declared_at", _TIME),
+    key="pattern name_key",
+)
+
 # The named locks that agents hold.
 leases = _table(
     "leases",
@@ -177,6 +188,7 @@ leases = _table(
     _required("process", Text),
     _required("acquired_at", _TIME),
     _required("expires_at", _TIME),
+    _required("detached", Boolean, default="false"),
     Index("leases_by_name", "scope_name", text("hashtextextended(name, 0)"), unique=True),
     key="token",
 )
@@ -258,6 +270,7 @@ writes = _table(
     _index("writes_by_making", "scope", "branch", "made_at", where="made_at IS NOT NULL"),
     _index("writes_by_step", "scope", "branch", "step", "made_at", where="step IS NOT NULL"),
     _index("writes_drawn_from", "scope", "branch", "source", "said_at", where="basis IS NOT NULL"),
+    _index("writes_by_fact", "scope", "branch", "fact", "said_at", where="fact IS NOT NULL"),
     _index("writes_by_slot", "scope", "branch", "slot", "said_at", where="slot IS NOT NULL"),
     _index(
         "writes_by_old_slot", "scope", "branch", "old_slot", "said_at", where="old_slot IS NOT NULL"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
@@ -26,6 +26,8 @@ from .results import Claim
 
 # The operations that only take time away from facts. The others say that their fact is true.
 REMOVING_OPS = ("end", "retract")
+
+WriteName = Op | Literal["update"]
 
 _ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
 
@@ -78,6 +80,7 @@ class Command:
         wording: The `type`, `confidence` and `metadata` that were given.
         basis: The `quote` that supports the write, or the rule by which it was `inferred`.
         unchanged_since: Refuse the write if one of its slots has an event after this commit.
+        edits: The write is an `update`, which the writer completes from the fact that it names.
     """
 
     op: Op
@@ -97,6 +100,7 @@ class Command:
     source: Any = None
     basis: dict[str, Any] | None = None
     unchanged_since: int | None = None
+    edits: bool | None = None
 
     @property
     def removes_time(self) -> bool:
@@ -184,7 +188,9 @@ def make_commit_metadata(
     )
 
 
-def make_command(op: Op, actor: str, calendar: Calendar, arguments: dict[str, Any]) -> Command:
+def make_command(
+    op: WriteName, actor: str, calendar: Calendar, arguments: dict[str, Any]
+) -> Command:
     """Check the arguments of a write, and build its command. None counts as left out."""
     checked: dict[str, Any] = {}
     wording: dict[str, Any] = {}
@@ -222,6 +228,10 @@ def make_command(op: Op, actor: str, calendar: Calendar, arguments: dict[str, An
                 checked[name] = check_count(value, name)
             case _:
                 raise InvalidInput(f"{op} has no argument {excerpt(name)}")
+    if op == "update":
+        if not wording and checked.keys().isdisjoint(("text", "object")):
+            raise InvalidInput("update: give a text, an object, metadata, a type or a confidence")
+        op, checked["edits"] = "supersede", True
     command = Command(op, actor, wording=wording, **checked)
     _check_combination(command)
     return command
@@ -261,10 +271,10 @@ def _check_combination(command: Command) -> None:
         if not command.named and claim.whole_slot and not claim.shares_slot:
             raise InvalidInput(f"{op}: give a fact, a claim, or a subject and a predicate")
     elif op != "remember" and not command.named:
-        raise InvalidInput(f"fact: {op} needs the fact to replace")
+        raise InvalidInput(f"fact: {'update' if command.edits else op} needs the fact to replace")
     elif not command.named and claim.whole_slot:
         raise InvalidInput("remember: give a text or an object")
-    elif op == "supersede" and not claim.body():
+    elif op == "supersede" and not (claim.body() or command.edits):
         raise InvalidInput("supersede: give the new text or object")
     elif op == "correct" and (command.valid_from or command.valid_to or command.ttl):
         raise InvalidInput(

@@ -58,7 +58,7 @@ def check_aliases_size(aliases: object) -> None:
         )
 
 
-def _spelling_key(name: str) -> str:
+def spelling_key(name: str) -> str:
     """Return a key that is the same for `lives in`, `Lives-In` and `LIVES_IN`."""
     return re.sub(r"[\s_-]+", " ", name).casefold()
 
@@ -70,9 +70,9 @@ class Vocabulary:
     """
 
     def __init__(self, declarations: Iterable[Predicate] = ()) -> None:
-        self.predicates = list({_spelling_key(each.name): each for each in declarations}.values())
+        self.predicates = list({spelling_key(each.name): each for each in declarations}.values())
         self._by_spelling = {
-            _spelling_key(name): each
+            spelling_key(name): each
             for each in self.predicates
             for name in (each.name, *each.aliases)
         }
@@ -80,7 +80,7 @@ class Vocabulary:
     def find(self, spelling: str | None) -> Predicate | None:
         """Return the predicate that has `spelling` as its name or as an alias, if there is one."""
         return (
-            self._by_spelling.get(_spelling_key(spelling)) if spelling and self.predicates else None
+            self._by_spelling.get(spelling_key(spelling)) if spelling and self.predicates else None
         )
 
     def refuse_shared_spellings(self) -> None:
@@ -88,7 +88,7 @@ class Vocabulary:
         owners: dict[str, Predicate] = {}
         for each in self.predicates:
             for spelling in (each.name, *each.aliases):
-                if (other := owners.setdefault(_spelling_key(spelling), each)) is not each:
+                if (other := owners.setdefault(spelling_key(spelling), each)) is not each:
                     raise Conflict(
                         f"{excerpt(spelling)} already stands for {excerpt(other.name)}, "
                         f"so it cannot stand for {excerpt(each.name)} too"

@@ -111,10 +111,12 @@ class Fact(Claim):
             `scheduled` if it holds later, and otherwise why it stopped (`expired`, `ended`,
             `superseded` or `retracted`).
         periods: All the periods in which the fact holds, earliest first.
+        scope: The name of the scope that has the fact. It is left out when facts are compared.
     """
 
     status: Status
     periods: Sequence[Period] = field(hash=False)
+    scope: str = field(default="", compare=False)
 
 
 def construct_unchecked(kind: type[T], fields: dict[str, Any], /, **more: Any) -> T:
@@ -137,9 +139,12 @@ def claim_of(fact: str, identity: dict[str, Any], wording: dict[str, Any]) -> Cl
     return claim
 
 
-def fact_of(claim: Claim, status: Status, periods: Sequence[Period]) -> Fact:
-    """Build a fact from its claim, status and periods."""
-    return construct_unchecked(Fact, vars(claim), status=status, periods=periods)
+def fact_of(
+    scope: str, claim: Claim, spans: Spans, ending: Ending | None, moment: datetime
+) -> Fact:
+    """Build a fact that holds in `spans` and then ends by `ending`, with its status at `moment`."""
+    status, periods = status_at(moment, spans, ending), periods_of(spans)
+    return construct_unchecked(Fact, vars(claim), status=status, periods=periods, scope=scope)
 
 
 def has_words(claim: Claim, words: str) -> bool:

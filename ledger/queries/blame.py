@@ -8,7 +8,7 @@ from typing import overload
 from ..db.session import Session, array
 from ..errors import NotFound
 from ..format.records import EventRecord, WriteRecord
-from ..model.results import Claim, Event, Fact, Write, fact_of, periods_of, status_at
+from ..model.results import Claim, Event, Fact, Write, fact_of
 from ..rules.intervals import Spans
 from ..store.contents import Contents
 from ..store.heads import Head
@@ -105,7 +105,7 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
     if not own_events and not own_writes:
         raise NotFound(f"fact {claim.fact[:8]} was not known yet at #{seq}")
     return Blame(
-        fact=_fact_after((own_events or own_writes)[-1].fact, own_records, moment),
+        fact=fact_after(head, (own_events or own_writes)[-1].fact, own_records, moment),
         events=own_events,
         replaced=[event for event in events if event.fact_id != claim.fact],
         replaced_by=claims_at(
@@ -121,7 +121,7 @@ def fact_at(session: Session, head: Head, claim: Claim, seq: int, moment: dateti
     events = events_of(session, head, [claim.id], seq)
     if events:
         [claim] = claims_at(session, head, [claim.id], seq)
-    return _fact_after(claim, events, moment)
+    return fact_after(head, claim, events, moment)
 
 
 def wordings_at(
@@ -150,10 +150,10 @@ def events_of(session: Session, head: Head, facts: Iterable[str], seq: int) -> l
     return sorted((EventRecord(*row) for row in rows), key=lambda event: (event.seq, event.n))
 
 
-def _fact_after(claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:
+def fact_after(head: Head, claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:
     """Replay a fact's `events` to find its periods, and its status at `moment`."""
     spans: Spans = []
     for event in events:
         event.apply_to(spans)
     ending = events[-1].ending if events else None
-    return fact_of(claim, status_at(moment, spans, ending), periods_of(spans))
+    return fact_of(head.scope_name, claim, spans, ending, moment)

@@ -35,7 +35,12 @@ SUFFIX = ".everwas.gz"
 PARTIAL = ".everwas-partial"
 _MAGIC = b'{"backup":'
 
-_SELECT_FORMAT_NEEDED = "SELECT coalesce(max(format), 1) FROM everwas.commits"
+OF_THE_LEDGER = ("tokens", "standing_declarations")  # The tables that belong to no scope.
+
+_SELECT_FORMAT_NEEDED = """
+SELECT greatest(max(format), 1, (SELECT 2 FROM everwas.standing_declarations LIMIT 1))
+FROM everwas.commits
+"""
 
 Progress = Callable[[str, int, int], object]
 
@@ -93,7 +98,8 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
                     progress(scope.name, n, len(scopes))
                 heads[scope.name] = scope.hash
                 commits += _write_scope(session, scope.name, write, broken)
-            _write_rows(session, "tokens", None, write)
+            for table in OF_THE_LEDGER:
+                _write_rows(session, table, None, write)
             write(_entry(end=len(scopes)))
     done = Backup(path, taken_at, heads, commits, broken)
     if broken:

@@ -25,11 +25,12 @@ _COLUMNS = {
     "extractions": "branch seq state model attempts error retry_at result",
     "mirrors": "target",
     "tokens": "id digest actor scopes rights created_at revoked_at",
+    "standing_declarations": "pattern name_key predicate actor declared_at",
 }
 
 
 def read_rows(session: Session, name: str, scope: int | None) -> Iterator[list[dict[str, Any]]]:
-    """Yield a table's rows as JSON objects, a page at a time. Tokens belong to no `scope`."""
+    """Yield a table's rows as JSON objects, a page at a time. Some have no `scope`."""
     query, _ = compile_statement(_select_as_json(name))
     session.rows(f"DECLARE {name} NO SCROLL CURSOR FOR {query}", {"scope": scope})
     while rows := session.rows(f"FETCH {PAGE} FROM {name}"):

@@ -23,7 +23,7 @@ from ..store.branches import has_history
 from ..store.heads import BranchRef, Head, lock_head, read_head
 from ..store.leases import check_leases
 from ..store.log import commits_at
-from .backup import Backup, Progress, chain_from_fork, is_backup
+from .backup import OF_THE_LEDGER, Backup, Progress, chain_from_fork, is_backup
 from .receive import receive
 
 _LONGEST_LINE = 2**29
@@ -123,8 +123,8 @@ def _load(
             main = _create_scope(session, name, entry) if only in (None, name) else None
             if progress and main:
                 progress(name, seen, 0)
-        elif entry.get("table") == "tokens":
-            insert_rows(session, "tokens", None, entry["rows"] if only is None else [])
+        elif entry.get("table") in OF_THE_LEDGER:
+            insert_rows(session, entry["table"], None, entry["rows"] if only is None else [])
         elif main is None:
             continue
         elif "table" in entry:

@@ -109,6 +109,7 @@ class Contents(ContentCache):
         super().__init__()
         self._session = session
         self._head = head
+        self.scope_name = head.scope_name
 
     def load(self, facts: Iterable[str] = (), digests: Iterable[str] = ()) -> None:
         """Fetch, in one query, whichever of these claims and other contents are not cached."""

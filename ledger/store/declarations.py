@@ -7,9 +7,10 @@ applies them to the writes that came earlier.
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..db.session import Session
+from ..model.commands import CommitMetadata
 from ..model.predicates import Predicate, Vocabulary
 from .contents import Contents
 from .heads import Head
@@ -43,6 +44,11 @@ _cache: dict[str, Vocabulary] = {}
 _EMPTY = Vocabulary()
 
 
+def declaring(actor: str, predicate: Predicate, key: str | None = None) -> CommitMetadata:
+    """The metadata of the commit that declares `predicate`."""
+    return CommitMetadata(actor, STEP, key=key, basis={"declares": vars(predicate)})
+
+
 def cached_vocabulary(version: str | None) -> Vocabulary | None:
     """The vocabulary with this version, if this process has read it."""
     return _cache.get(version) if version else _EMPTY
@@ -69,7 +75,12 @@ def read_declarations(session: Session, head: Head) -> list[Declaration]:
     rows = query_segments(session, head, _SELECT_DECLARING_COMMITS, seq=head.seq)
     contents = Contents(session, head)
     contents.load(digests=(basis for *_, basis in rows))
-    said = ((seq, at, (contents.value(basis) or {}).get("declares")) for seq, at, basis in rows)
+    return declarations_in((seq, at, contents.value(basis) or {}) for seq, at, basis in rows)
+
+
+def declarations_in(commits: Iterable[tuple[int, datetime, dict[str, Any]]]) -> list[Declaration]:
+    """Read the declarations among commits, each given as its number, its time and its basis."""
+    said = ((seq, at, basis.get("declares")) for seq, at, basis in commits)
     return [Declaration(seq, at, Predicate(**fields)) for seq, at, fields in said if fields]
 
 

@@ -75,6 +75,7 @@ class Head(NamedTuple):
     closed: Closing | None = None
     vocabulary: str | None = None  # The version of its declarations, if it has ever had one.
     upto: int = END_OF_LOG  # Where this is an ancestor, the last commit that counts.
+    scope_name: str = ""
 
     @property
     def forked_at(self) -> int:
@@ -135,10 +136,11 @@ def read_head(session: Session, address: BranchRef) -> Head:
     [row] = session.rows(_SELECT_HEAD, address._asdict())
     scope, branch, _, _, _, now, read_through = row[:7]
     if branch is not None:
-        return Head(*row)
+        return Head(*row, scope_name=address.scope)
     if address.branch != MAIN:
         raise _no_branch(address)
-    return Head(scope, 0, 0, None, BEGINNING, now, read_through or BEGINNING)
+    final = read_through or BEGINNING
+    return Head(scope, 0, 0, None, BEGINNING, now, final, scope_name=address.scope)
 
 
 def scope_name(session: Session, scope: int) -> str | None:
@@ -153,7 +155,7 @@ def lock_head(session: Session, address: BranchRef) -> Head:
     rows = session.rows(_LOCK_HEAD, {**address._asdict(), "idle_ms": session.idle_ms})
     if not rows:
         raise _no_branch(address)
-    return Head(*rows[0])
+    return Head(*rows[0], scope_name=address.scope)
 
 
 def settle(session: Session, address: BranchRef, head: Head, moment: datetime) -> Head:

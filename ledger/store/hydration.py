@@ -3,13 +3,24 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..base.canonical_json import canonical
 from ..base.times import FOREVER
 from ..db.session import Session
 from ..format.records import RESPELLING, CommitRecord, EventRecord, LogRecord, WriteRecord
 from ..model.results import ERASED, Claim, Commit, Event, Write, construct_unchecked, periods_of
 from .contents import ContentCache, Contents
 from .heads import Head
-from .log import commits_at, hash_order, log_records, writes_at
+from .log import IN_SEGMENT, commits_at, hash_order, log_records, query_segments, writes_at
+
+_Wordings = dict[tuple[int, int | None, str], str | None]  # By commit, write and fact.
+
+_SELECT_WORDINGS = f"""
+SELECT e.* FROM jsonb_to_recordset(%(wanted)s::jsonb) w (seq bigint, write integer, fact uuid),
+LATERAL (
+    SELECT seq, write, fact, wording FROM everwas.events
+    WHERE {IN_SEGMENT} AND fact = w.fact AND seq = w.seq AND write IS NOT DISTINCT FROM w.write
+    ORDER BY write NULLS FIRST, n LIMIT 1) e
+"""
 
 
 def read_commits(session: Session, head: Head, start: int, end: int) -> list[Commit]:
@@ -31,13 +42,28 @@ def describe(
     records += commits_at(session, head, {record.seq for record in records})
     contents = Contents(session, head)
     contents.load_for(records)
-    return assemble(sorted(records, key=hash_order), contents)
+    worded = _wordings_left_out(session, head, events)
+    contents.load(digests=filter(None, worded.values()))
+    return assemble(sorted(records, key=hash_order), contents, worded)
 
 
-def assemble(records: list[LogRecord], cache: ContentCache) -> list[Commit]:
+def _wordings_left_out(session: Session, head: Head, events: list[EventRecord]) -> _Wordings:
+    """Look up how the facts that `events` name were worded by events that are not among them."""
+    named = {(e.seq, e.write, e.by) for e in events if e.by}
+    if not (missing := named - {(e.seq, e.write, e.fact) for e in events}):
+        return {}
+    wanted = canonical([{"seq": s, "write": w, "fact": f} for s, w, f in missing])
+    rows = query_segments(session, head, _SELECT_WORDINGS, wanted=wanted)
+    return {(seq, write, fact): wording for seq, write, fact, wording in rows}
+
+
+def assemble(
+    records: list[LogRecord], cache: ContentCache, more: _Wordings | None = None
+) -> list[Commit]:
     """Build commits from records in hash order. `cache` must have all their content."""
     # The fact that an event names is shown as the same write worded it.
     worded = {(r.seq, r.write, r.fact): r.wording for r in records if isinstance(r, EventRecord)}
+    worded |= more or {}
     values: dict[str | None, Any] = {}
     claims: dict[tuple[str, str | None], Claim] = {}
 

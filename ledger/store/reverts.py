@@ -60,6 +60,11 @@ class CommitSet:
         """Return the whole commits as a Postgres `int8multirange`."""
         return array(f"[{first},{stop})" for first, stop in self.commits)
 
+    def params(self) -> dict[str, str]:
+        """Return the parameters `reverted` and `dropped`, by which SQL tells what is not live."""
+        dropped = array(f'"{seq} {n}"' for seq, n in self.writes)
+        return {"reverted": self.multirange(), "dropped": dropped}
+
     def marks(self) -> dict[str, list[list[int]] | None]:
         """Return the fields `reverts` and `drops` of a commit that undoes this set."""
         return {
@@ -87,12 +92,14 @@ def as_restated(records: Iterable[WriteRecord]) -> list[WriteRecord]:
 
 def read_reverts(session: Session, head: Head) -> list[Revert]:
     """Return every commit of the branch that undoes something, whether it is live or not."""
-    return [
-        Revert(seq, CommitSet([(a, b + 1) for a, b in reverts or ()], set(map(tuple, drops or ()))))
-        for seq, reverts, drops in (
-            query_segments(session, head, _SELECT_REVERTS) if head.has_reverts else ()
-        )
-    ]
+    rows = query_segments(session, head, _SELECT_REVERTS) if head.has_reverts else ()
+    return [revert_of(*row) for row in rows]
+
+
+def revert_of(seq: int, reverts: list[list[int]] | None, drops: list[list[int]] | None) -> Revert:
+    """Read a revert from those columns of its commit."""
+    runs = [(first, last + 1) for first, last in reverts or ()]
+    return Revert(seq, CommitSet(runs, {(seq, n) for seq, n in drops or ()}))
 
 
 def undone_by(reverts: Iterable[Revert], end: int | None = None) -> CommitSet:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..format.records import WriteRecord
-from ..model.results import Fact, claim_of, fact_of, periods_of, status_at
+from ..model.results import Fact, claim_of, fact_of
 from ..rules.fold import Fold
 from ..rules.intervals import Spans, without
 from ..store.contents import Contents
@@ -118,8 +118,8 @@ def clash_in(sides: Sides, contents: Contents, now: datetime) -> Clash | None:
             claim = contents.claim(fact)
             if not claim.erased:
                 claim = claim_of(fact, contents.identity(fact).body(), wording)
-            status = status_at(now, spans, "ended" if spans else "retracted")
-            found.append(fact_of(claim, status, periods_of(spans)))
+            ending = "ended" if spans else "retracted"
+            found.append(fact_of(contents.scope_name, claim, spans, ending, now))
         return found
 
     return Clash(shown(ours, theirs), shown(theirs, ours))

@@ -14,7 +14,7 @@ from ..base.display import excerpt
 from ..base.times import FOREVER
 from ..format.records import EventRecord, WriteRecord
 from ..model.predicates import Predicate, Vocabulary
-from ..model.results import Fact, fact_of, periods_of, status_at
+from ..model.results import Fact, fact_of
 from ..rules.decider import FactSnapshot
 from ..rules.events import Cause, Effect, effects_of_revert, ending_from_fold
 from ..rules.intervals import Net, common, end_of
@@ -268,7 +268,8 @@ def _survivors(writer: Writer, gone: list[WriteRecord], live: list[WriteRecord])
     for fact, spans in staying.items():
         if fact in writer.contents.erased:
             continue
-        status = status_at(writer.commit.recorded_at, spans, decider.snapshots[fact].ending)
-        claim = writer.contents.claim(fact, decider.snapshots[fact].wording)
-        found.append(Survivor(fact_of(claim, status, periods_of(spans)), sorted(actors[fact])))
+        snapshot, moment = decider.snapshots[fact], writer.commit.recorded_at
+        claim = writer.contents.claim(fact, snapshot.wording)
+        stays = fact_of(writer.head.scope_name, claim, spans, snapshot.ending, moment)
+        found.append(Survivor(stays, sorted(actors[fact])))
     return found

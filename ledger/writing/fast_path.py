@@ -124,7 +124,9 @@ def remember_new(
     # As a read would give them, which is with their keys in order.
     said = json.loads(body) if isinstance(command.object, dict | list) else identity._asdict()
     new = claim_of(fact, said, json.loads(contents[0][2]) if "metadata" in given else given)
-    receipt = _receipt(command, meta.step, seq, now, commit_hash, new, _old_claim(*old))
+    receipt = _receipt(
+        address.scope, command, meta.step, seq, now, commit_hash, new, _old_claim(*old)
+    )
     receipt.notes.extend(notes_on_step(meta.step) + notes_on_command(asked, identity))
     return receipt
 
@@ -196,6 +198,7 @@ def _old_claim(fact: str | None, claim: str | None, wording: str | None) -> Clai
 
 
 def _receipt(
+    scope: str,
     command: Command,
     step: str | None,
     seq: int,
@@ -222,7 +225,7 @@ def _receipt(
         events.append(
             construct_unchecked(Event, origin, **loss, ending="superseded", periods=[period])
         )
-    fact = construct_unchecked(Fact, vars(new), status="active", periods=[period])
+    fact = construct_unchecked(Fact, vars(new), status="active", periods=[period], scope=scope)
     commit |= {"hash": commit_hash, "reverts": [], "drops": [], "erases": [], **_PLAIN}
     return construct_unchecked(Receipt, commit, writes=[write], events=events, fact=fact, notes=[])
 

@@ -12,7 +12,7 @@ from ..format.records import CommitRecord, LogRecord, WriteRecord
 from ..model.commands import Command, CommitMetadata
 from ..model.fact_types import Types
 from ..model.ids import new_id
-from ..model.results import Claim, Fact, Receipt, fact_of, periods_of, status_at
+from ..model.results import Claim, Fact, Receipt, fact_of
 from ..queries.blame import fact_at
 from ..rules.decider import FactSnapshot
 from ..store.branches import PROPOSAL, create_branch, parents_to_open
@@ -20,6 +20,7 @@ from ..store.heads import BranchRef, Head, read_head
 from ..store.hydration import assemble, read_commits
 from ..store.idempotency_keys import PARTLY_MERGED, UsedKey, find_key, proposal_under
 from ..store.reverts import read_reverts, undone_by
+from .new_scopes import declare_standing
 from .unit_of_work import UnitOfWork, unit_of_work
 from .write_notes import notes_on_step
 from .writer import REFUSALS, cut_short
@@ -51,13 +52,16 @@ class OpenCommit:
         self.open = True
         self.receipt: Receipt | None = None
 
-        head = self.parent = writer.head
-        self._earlier = find_key(unit.session, head, meta.key)
+        self._earlier = find_key(unit.session, writer.head, meta.key)
         # A repeat comes first, since the commit that it repeats has moved the head.
-        if not self._earlier and meta.expect_head not in (None, head.seq):
-            raise Conflict(f"expected the head at #{meta.expect_head}, but it is #{head.seq}")
+        if not self._earlier and meta.expect_head not in (None, seq := writer.head.seq):
+            raise Conflict(f"expected the head at #{meta.expect_head}, but it is #{seq}")
+        declare_standing(writer)
+        self.parent = writer.head
         if self._earlier:  # It is answered even if the branch has been closed since.
-            writer.head = head._replace(closed=None)
+            writer.head, writer.repeating = writer.head._replace(closed=None), True
+            # What a repeat stores is rolled back, which an application's transaction cannot do.
+            writer.stores = not unit.session.is_borrowed
         writer.begin(meta)
         if "declares" not in (meta.basis or {}):
             writer.note(notes_on_step(meta.step))
@@ -166,7 +170,7 @@ class OpenCommit:
         model, claim = self.writer.write_model, self.writer.claim(write.fact)
         spans = model.periods(write.slot, write.fact)
         ending = model.decider.snapshots.get(write.fact, FactSnapshot()).ending
-        return fact_of(claim, status_at(commit.recorded_at, spans, ending), periods_of(spans))
+        return fact_of(self.unit.scope, claim, spans, ending, commit.recorded_at)
 
 
 def _notes_on_merged(session: Session, scope: str, head: Head, used: UsedKey) -> list[str]:
@@ -186,6 +190,9 @@ def _notes_on_merged(session: Session, scope: str, head: Head, used: UsedKey) ->
 def _open_proposal(unit: UnitOfWork, branch: str, meta: CommitMetadata) -> str:
     """Create the branch that holds a proposed commit, or find the one made under its key."""
     session, parent = unit.session, unit.head(branch)
+    if not parent.seq:
+        declare_standing(writer := unit.writer(branch))
+        parent = writer.head
     if meta.key and (name := proposal_under(session, parent, meta.key, PROPOSAL)):
         return name
     if parent.closed:
@@ -197,10 +204,14 @@ def _open_proposal(unit: UnitOfWork, branch: str, meta: CommitMetadata) -> str:
 
 @contextmanager
 def open_commit(
-    database: Database, address: BranchRef, types: Types, meta: CommitMetadata
+    database: Database,
+    address: BranchRef,
+    types: Types,
+    meta: CommitMetadata,
+    within: Session | None = None,
 ) -> Iterator[OpenCommit]:
     """A unit of work that makes one commit, which gets its `receipt` once it is durable."""
-    with unit_of_work(database, address.scope, meta.actor) as unit:
+    with unit_of_work(database, address.scope, meta.actor, within) as unit:
         pending = OpenCommit(unit, address.branch, types, meta)
         try:
             yield pending

@@ -47,12 +47,15 @@ class UnitOfWork:
 
 
 @contextmanager
-def unit_of_work(database: Database, scope: str, actor: str) -> Iterator[UnitOfWork]:
+def unit_of_work(
+    database: Database, scope: str, actor: str, within: Session | None = None
+) -> Iterator[UnitOfWork]:
     """Commit the block's changes to `scope` when it ends, or none of them if it raises.
 
-    Raises `Locked`, and stores nothing, if a lease that surrounds the block has run out.
+    Raises `Locked`, and stores nothing, if a lease that surrounds the block has run out. The
+    changes join the application's transaction if they are made `within` a borrowed session.
     """
-    with database.writing(scope) as session:
+    with database.writing(scope, within) as session:
         yield (unit := UnitOfWork(database, session, scope))
         if unit.abandoned:
             return

@@ -12,12 +12,11 @@ from ..model.commands import Command
 from ..model.identity import Identity
 from ..model.rendering import one_line
 from ..model.results import Claim
-from ..queries.blame import claims_at, events_of
 from ..queries.points import is_built_in
+from ..queries.succession import successor_of
 from ..rules.events import LOSSES
 from ..rules.intervals import Spans, end_of
 from ..store.declarations import STEP
-from ..store.heads import END_OF_LOG
 
 if TYPE_CHECKING:
     from .writer import Writer
@@ -136,29 +135,12 @@ def _on_nothing_replaced(writer: Writer, write: WriteRecord, events: list[EventR
     if write.op == "correct":
         return f"fact {old[:8]} held at no time, so its correction gained none; use remember"
     gone = f"fact {old[:8]} no longer held, so it lost nothing"
-    if (successor := _successor(writer, write)) is None:
+    writer.flush()
+    successor = successor_of(writer.session, writer.head, old, write.for_rules().start, write)
+    if successor is None:
         return gone
     displaced = any(event.fact == successor.id and event.kind in LOSSES for event in events)
     return (
         f"{gone}; {successor.short_id} ({one_line(successor)}) had taken "
         f"its place, and {'this write displaced that' if displaced else 'now both hold'}"
     )
-
-
-def _successor(writer: Writer, write: WriteRecord) -> Claim | None:
-    """The fact that held in place of the `old` one of `write`, before that write."""
-    writer.flush()
-    fact, seen, start = write.old, {write.fact}, write.for_rules().start
-    while fact and fact not in seen:
-        seen.add(fact)
-        spans: Spans = []
-        by = None
-        for event in events_of(writer.session, writer.head, [fact], END_OF_LOG):
-            if (event.seq, event.write) != write.position:
-                event.apply_to(spans)
-                by = event.by or by
-        if fact != write.old and end_of(spans, start):
-            [claim] = claims_at(writer.session, writer.head, [fact], END_OF_LOG)
-            return claim
-        fact = by
-    return None

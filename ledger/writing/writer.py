@@ -5,6 +5,7 @@ For each command it finds or makes the claim's ids (`content_buffer.py`), loads 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ from ..store.extraction_queue import follow_liveness
 from ..store.heads import BranchRef, Head, lock_head, read_head
 from ..store.slots import expect_unchanged, slots_of
 from .content_buffer import ContentBuffer
+from .edits import complete_edit
 from .write_model import WriteModel
 from .write_notes import add_note, note_on_spelling, notes_on_command, notes_on_write
 
@@ -54,6 +56,7 @@ class _Checked(NamedTuple):
     as_said: dict[str, Any] | None
     said_at: datetime
     valid_to: datetime | None
+    notes: list[str]
 
 
 class Writer:
@@ -63,6 +66,8 @@ class Writer:
     commits. Each record is also shown to `seen`, in hash order. `notes` gathers what the writes did
     that their caller may not expect.
     """
+
+    stores = True  # If not, records are decided and hashed, and never sent.
 
     def __init__(
         self,
@@ -76,6 +81,7 @@ class Writer:
         self.contents = ContentBuffer(session, self.head)
         self.write_model = WriteModel(session, self.head, self.contents, self.flush)
         self.notes: list[str] = []
+        self.repeating = False  # Whether the commit is an earlier one that is being sent again.
         self._pending = self.contents.unsaved
         self._said: dict[tuple[str, str], str | None] = {}
         self._last_said: dict[str, tuple[Any, str]] = {}
@@ -146,7 +152,7 @@ class Writer:
         except REFUSALS:
             self._interrupted = False
             raise
-        self.note(notes_on_command(command, checked.identity))
+        self.note([*checked.notes, *notes_on_command(command, checked.identity)])
         record = self._make(checked)
         self._interrupted = False
         return record
@@ -158,7 +164,14 @@ class Writer:
         said_at, valid_to = asked.dates(self.commit.recorded_at)
         named_id = self.contents.find(asked.named).fact if asked.named else None
         named = self.contents.identity(named_id) if named_id else None
-        vocabulary = vocabulary_of(self.session, self.head)
+        vocabulary, notes = vocabulary_of(self.session, self.head), list[str]()
+        if self.repeating:  # It is decided only for its claim, and the rules may have changed.
+            asked = replace(asked, exclusive=False, edits=None)
+        elif asked.edits and named:
+            asked, notes = complete_edit(
+                self, asked, vocabulary.respell(named), said_at, self._types
+            )
+            said_at, valid_to = asked.dates(self.commit.recorded_at)
         command, as_said = vocabulary.apply(asked, named), vocabulary.as_said(asked, named)
         # The id may be another branch's duplicate, or the fact's under an earlier spelling.
         named = named and vocabulary.respell(named)
@@ -166,7 +179,7 @@ class Writer:
         slots = self.contents.look_up([identity, named] if named else [identity])
         if unchanged_since is not None:
             expect_unchanged(self.session, self.head, slots, unchanged_since)
-        return _Checked(command, identity, named, as_said, said_at, valid_to)
+        return _Checked(command, identity, named, as_said, said_at, valid_to, notes)
 
     def _make(self, checked: _Checked) -> WriteRecord:
         command, identity = checked.command, checked.identity
@@ -313,12 +326,13 @@ class Writer:
 
     def keep_only(self, slots: Iterable[str]) -> None:
         """Store what is pending, and free the memory of all other slots."""
-        self.write_model.keep_only(slots)
+        if self.stores:  # Otherwise they could not be read again.
+            self.write_model.keep_only(slots)
 
     def flush(self, *, wait: bool = True) -> None:
         """Send the pending records to Postgres. Without `wait`, errors surface later."""
         self._hash_decided_writes()
-        if self._pending.has_log() or self.write_model.decider.changed:
+        if self.stores and (self._pending.has_log() or self.write_model.decider.changed):
             changes = canonical(self.write_model.take_changes())
             params = self.head.params(batch=self._pending.take(), changes=changes)
             (self.session.rows if wait else self.session.send)(_APPEND_AND_SAVE_MODEL, params)
@@ -441,14 +455,10 @@ class Writer:
 class Rehearsal(Writer):
     """Decides a commit without the lock, and stores nothing. Its session should be a snapshot."""
 
+    stores = False
+
     def _open(self, address: BranchRef) -> Head:
         return read_head(self.session, address)
-
-    def keep_only(self, slots: Iterable[str]) -> None:
-        """Nothing can be let go, as it could not be read again."""
-
-    def flush(self, *, wait: bool = True) -> None:
-        self._hash_decided_writes()
 
 
 def cut_short() -> EverwasError:

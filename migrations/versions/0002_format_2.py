@@ -34,9 +34,10 @@ _OF_TWINS = text(
 
 def upgrade() -> None:
     connection, folder = op.get_bind(), Path(__file__).parent
-    for part in ("tables", "functions", "remember", "vectors"):
+    for part in ("tables", "functions", "remember", "vectors", "reads"):
         script = (folder / f"0002_{part}.sql").read_text(encoding="utf-8")
         connection.exec_driver_sql(script, execution_options={"no_parameters": True})
+    connection.exec_driver_sql("DROP PROCEDURE everwas.grant_like")
     _file_claims_under_new_keys(connection)
 
 

@@ -32,8 +32,21 @@ RETURNS boolean LANGUAGE sql AS $$ SELECT everwas.expect_schema('0001') $$;
 
 -- Order ------------------------------------------------------------------------------------------
 
+CREATE FUNCTION everwas.microseconds(moment timestamptz) RETURNS bigint LANGUAGE sql IMMUTABLE
+    AS 'SELECT (extract(epoch FROM moment) * 1000000)::bigint';
+
+-- The time of the next commit.
+CREATE OR REPLACE FUNCTION everwas.next_time(recorded_at timestamptz, read_through timestamptz)
+RETURNS timestamptz LANGUAGE sql VOLATILE AS $$
+    SELECT greatest(everwas.clock(), interval '1 microsecond' + greatest(
+        recorded_at, read_through,
+        timestamptz 'epoch' + interval '1 microsecond' * pg_sequence_last_value('everwas.read_in_sql')))
+$$;
+
 -- Wait for the scope's writer, if there is one, and keep others out until the transaction ends.
 -- A scope that does not exist gets its row here, so that its first writer is waited for too.
+-- Nobody else can see that row yet, so that writer also shows itself to `await_first_writers`, by
+-- an advisory lock whose key is the time, negated.
 CREATE OR REPLACE FUNCTION everwas.lock_scope(scope_name text, idle_ms integer)
 RETURNS everwas.scopes LANGUAGE plpgsql AS $$
 DECLARE
@@ -46,6 +59,7 @@ BEGIN
         EXIT WHEN FOUND;
         INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
         IF FOUND THEN
+            PERFORM pg_advisory_xact_lock_shared(-everwas.microseconds(everwas.clock()));
             -- After the insert, so that a reader has either raised this mark or will wait for us.
             UPDATE everwas.scopes
             SET read_through = (SELECT read_through FROM everwas.unborn_scopes WHERE only_row)
@@ -89,6 +103,47 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WHERE only_row AND read_through < least(moment, everwas.clock() + interval '5 minutes')
       AND everwas.be_durable()
 $$;
+
+-- Wait until each scope whose first commit may get a time up to `moment` can be seen, or is gone.
+CREATE FUNCTION everwas.await_first_writers(moment timestamptz) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(key) FROM (
+        SELECT classid::bigint << 32 | objid::bigint AS key FROM pg_locks
+        WHERE (locktype, mode, objsubid) = ('advisory', 'ShareLock', 1)
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+        OFFSET 0) held
+    WHERE key BETWEEN -everwas.microseconds(moment) AND -1
+$$;
+
+CREATE FUNCTION everwas.raise_read_in_sql(moment timestamptz) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(1702258035, 0);
+    PERFORM setval('everwas.read_in_sql', greatest(
+        pg_sequence_last_value('everwas.read_in_sql'), 1,
+        everwas.microseconds(least(moment, everwas.clock()))));
+END $$;
+
+-- As `settle`, inside another program's transaction, which may stay open for long or roll back.
+-- So this keeps no lock, and its mark is a sequence, which no rollback takes back.
+CREATE FUNCTION everwas.settle_briefly(in_scope integer, moment timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('transaction_read_only')::boolean
+        OR current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('as_of: %s is after the scope''s last commit, and this transaction '
+                             'cannot make sure that no commit will come before that time', moment),
+            HINT = 'Give NULL for the present, or read in a READ COMMITTED transaction that is not '
+                   'read-only.';
+    END IF;
+    BEGIN
+        PERFORM FROM everwas.scopes WHERE scope = in_scope FOR SHARE;
+        PERFORM everwas.raise_read_in_sql(moment);
+        RAISE SQLSTATE 'EW000';  -- Leaving the block by an exception gives its locks back.
+    EXCEPTION WHEN SQLSTATE 'EW000' THEN
+        NULL;
+    END;
+END $$;
 
 
 -- Appending --------------------------------------------------------------------------------------
@@ -175,4 +230,12 @@ BEGIN
             RAISE check_violation USING MESSAGE = 'the commit does not continue from the head';
         END IF;
     END IF;
+END $$;
+
+-- `commit(within=)` keeps a cursor WITH HOLD open on this while its commit is only partly stored.
+-- Postgres runs such a cursor at COMMIT, so the application cannot commit half of the ledger's.
+CREATE FUNCTION everwas.refuse_commit() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE invalid_transaction_termination USING
+        MESSAGE = 'a transaction cannot commit inside the `with` block of an everwas commit';
 END $$;

@@ -89,7 +89,9 @@ BEGIN
     made_at := everwas.next_time(final_until, final_until);
     said := coalesce(said, made_at);
     starts := coalesce(since, said);
-    fits := made_seq - 1 = coalesce(expected, made_seq - 1) AND starts <= said AND said <= made_at
+    -- A first commit may have to follow the declarations that were made for a pattern of scopes.
+    fits := made_seq > 1
+        AND made_seq - 1 = coalesce(expected, made_seq - 1) AND starts <= said AND said <= made_at
         AND (known_slot IS NULL OR (shares_slot AND NOT inherits)) AND everwas.be_durable()
         AND (vocabulary_now IS NOT DISTINCT FROM vocabulary_used OR NOT has_predicate)
         AND (SELECT true FROM everwas.alembic_version WHERE version_num = revision);

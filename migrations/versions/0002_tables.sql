@@ -1,6 +1,21 @@
 -- Writers wait from here on, and find the new revision once they have their lock.
 LOCK TABLE everwas.scopes IN ACCESS EXCLUSIVE MODE;
 
+-- Give each role that has `needs` on the table `model` these `privileges` on a new table, so that
+-- the roles of an existing ledger go on working. The migration drops this again.
+CREATE PROCEDURE everwas.grant_like(model regclass, needs text, privileges text, new regclass)
+LANGUAGE plpgsql AS $$
+DECLARE
+    role text;
+BEGIN
+    FOR role IN
+        SELECT coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')
+        FROM pg_class, aclexplode(relacl) WHERE oid = model AND privilege_type = needs
+    LOOP
+        EXECUTE format('GRANT %s ON %s TO %s', privileges, new, role);
+    END LOOP;
+END $$;
+
 
 -- Declarations -----------------------------------------------------------------------------------
 
@@ -20,6 +35,18 @@ ALTER TABLE everwas.scopes DROP vocabulary;
 ALTER TABLE everwas.branches ADD vocabulary uuid;
 UPDATE everwas.branches SET vocabulary = gen_random_uuid()
 WHERE scope IN (SELECT scope FROM everwas.commits WHERE step = 'vocabulary' AND basis IS NOT NULL);
+
+-- Declarations for a pattern of scopes, which each new scope that fits gets as its first commits.
+CREATE TABLE everwas.standing_declarations (
+    pattern     text COLLATE "C" NOT NULL,
+    name_key    uuid NOT NULL,  -- The same for the spellings of a name that differ in case or spacing.
+    predicate   text NOT NULL,  -- JSON, as in a commit's basis.
+    actor       text NOT NULL,
+    declared_at timestamptz NOT NULL,
+    PRIMARY KEY (pattern, name_key)
+);
+CALL everwas.grant_like('everwas.commits', 'SELECT', 'SELECT', 'everwas.standing_declarations');
+CALL everwas.grant_like('everwas.tokens', 'INSERT', 'INSERT, DELETE', 'everwas.standing_declarations');
 
 -- Revision 0001 could list a slot twice here, and a read then gave its facts twice.
 UPDATE everwas.twins SET slots = ARRAY (SELECT DISTINCT unnest(slots));
@@ -43,6 +70,10 @@ WITH only_read AS (
 INSERT INTO everwas.unborn_scopes (read_through)
 SELECT coalesce(max(read_through), '-infinity') FROM only_read;
 
+-- Every new commit is stamped after this time, in microseconds. `settle_briefly` raises it.
+CREATE SEQUENCE everwas.read_in_sql;
+GRANT SELECT ON everwas.read_in_sql TO PUBLIC;
+
 
 -- Keys and leases --------------------------------------------------------------------------------
 
@@ -52,6 +83,8 @@ CREATE INDEX requests_off_main ON everwas.requests (scope, key) WHERE branch > 0
 -- The two names together may be longer than a B-tree entry.
 ALTER TABLE everwas.leases DROP CONSTRAINT leases_pkey, ADD PRIMARY KEY (token);
 CREATE UNIQUE INDEX leases_by_name ON everwas.leases (scope_name, hashtextextended(name, 0));
+-- A lease that was taken over HTTP has no connection to show that its holder lives.
+ALTER TABLE everwas.leases ADD detached boolean NOT NULL DEFAULT false;
 
 
 -- Followers ---------------------------------------------------------------------------------------

@@ -37,3 +37,4 @@ class CandidateShape(NamedTuple):
     filter: Shape
     # Whether the confirmations come from several builds, or some of them may have been reverted.
     sift_confirmations: bool
+    narrowed: bool  # Whether only the documents in `among` can pass the filter.

@@ -40,7 +40,7 @@ def compose(
     sections: tuple[list[Fact], list[Fact], list[Fact], list[Fact]],
     max_tokens: int,
     count_tokens: Callable[[str], int],
-    zone: tzinfo,
+    line: Callable[[Fact], str],
     notes: list[str],
 ) -> Context:
     """Fill the budget with whole facts. `sections` are the basic, found, related and past facts."""
@@ -48,20 +48,20 @@ def compose(
     pinned = [entry for entry in basic if entry[1].metadata.get("pinned") is True]
     # The sections alternate, so that a long profile cannot crowd out the hits, and related facts
     # cannot crowd out the past ones.
-    wanted: dict[str, tuple[int, Fact]] = {}
+    wanted: dict[tuple[str, str], tuple[int, Fact]] = {}
     for section, fact in [*pinned, *_interleave(hits, basic), *_interleave(past, related)]:
-        wanted.setdefault(fact.id, (section, fact))
+        wanted.setdefault((fact.scope, fact.id), (section, fact))
 
     chosen: list[tuple[int, Fact]] = []
     room, opened = max_tokens, set[int]()
     for section, fact in wanted.values():
         heading = "" if section in opened else f"\n{CONTEXT_HEADINGS[section]}:\n"
-        if (cost := count_tokens(f"{heading}{_line(fact, zone)}\n")) <= room:
+        if (cost := count_tokens(f"{heading}{line(fact)}\n")) <= room:
             room -= cost
             opened.add(section)
             chosen.append((section, fact))
     # A tokenizer may count more tokens in the whole text than in its lines one by one.
-    while count_tokens(text := _render(chosen, zone)) > max_tokens and chosen:
+    while count_tokens(text := _render(chosen, line)) > max_tokens and chosen:
         chosen.pop()
     cited = [fact for _, fact in sorted(chosen, key=lambda entry: entry[0])]
     context = Context(text)
@@ -73,18 +73,20 @@ def _interleave(*lists: list[tuple[int, Fact]]) -> Iterable[tuple[int, Fact]]:
     return (entry for entries in zip_longest(*lists) for entry in entries if entry)
 
 
-def _render(chosen: list[tuple[int, Fact]], zone: tzinfo) -> str:
+def _render(chosen: list[tuple[int, Fact]], line: Callable[[Fact], str]) -> str:
     blocks = (
-        [f"{heading}:", *(_line(fact, zone) for section, fact in chosen if section == n)]
+        [f"{heading}:", *(line(fact) for section, fact in chosen if section == n)]
         for n, heading in enumerate(CONTEXT_HEADINGS)
     )
     return "\n\n".join("\n".join(lines) for lines in blocks if len(lines) > 1)
 
 
-def _line(fact: Fact, zone: tzinfo) -> str:
+def context_line(fact: Fact, zone: tzinfo, *, with_scope: bool) -> str:
     """Write a fact on one line, so that no fact can pass for a heading or for another fact."""
     when = [_dates(period, zone, said=is_message(fact)) for period in fact.periods[-3:]]
-    remarks = ", ".join([*when, *([] if fact.status == "active" else [fact.status])])
+    status = [] if fact.status == "active" else [fact.status]
+    scope = [f"in {printable(' '.join(fact.scope.split()))}"] if with_scope else []
+    remarks = ", ".join([*when, *status, *scope])
     text = printable(" ".join(clip(line_text(fact), _FACT_CHARS).split()))
     return f"- [{fact.short_id}] {text} ({remarks})"
 

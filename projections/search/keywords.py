@@ -27,6 +27,7 @@ from ...ledger.store.heads import Head
 from ...ledger.store.log import IN_BRANCH, commits_at, event_records, writes_at
 from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
 from .dates import instant_term
+from .metadata_index import metadata_terms
 from .tokenizer import STEMMER, spellings
 
 # No text gives rise to these terms. The first marks a pinned or profile fact, and the second is
@@ -124,7 +125,7 @@ _EventAndWrite = tuple[EventRecord, WriteRecord | None]
 
 def meaning(claim: Claim) -> str:
     """Return the text of a fact that is sent to an embedding model."""
-    if is_message(claim):
+    if is_message(claim) or _by_text_alone(claim):
         return claim.text
     predicate = claim.predicate and claim.predicate.replace("_", " ").lower()
     triple, text = triple_text(claim.subject, predicate, claim.object), own_text(claim)
@@ -133,6 +134,11 @@ def meaning(claim: Claim) -> str:
     # A text such as "She moved there" needs its triple, and one that repeats it does not.
     named = (claim.subject, None if claim.object is None else triple_text(None, None, claim.object))
     return text if all(name in text for name in named if name) else f"{triple}: {text}"
+
+
+def _by_text_alone(claim: Claim) -> bool:
+    """Whether the fact's writer has asked that its subject, predicate and object not be indexed."""
+    return claim.metadata.get("index_text_only") is True
 
 
 class Keywords(LogProjection):
@@ -159,7 +165,7 @@ class Keywords(LogProjection):
             session.rows(statement, build.params(head, seq=seq, kept=kept))
 
     def _replaces(self, build: Build) -> bool:
-        """Version 1 had a build for each time zone, and knew only one spelling of each word."""
+        """Version 1 had a build for each time zone, one spelling of each word, and no metadata."""
         return build.variant.startswith(f"1 {self.language} ")
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
@@ -241,7 +247,7 @@ class Keywords(LogProjection):
         words = spellings("" if claim.erased else claim.text, self.language)
         counts, written = _count_terms(words)
         triple = triple_text(claim.subject, claim.predicate, None if message else claim.object)
-        if triple and triple != claim.text:
+        if triple and triple != claim.text and not _by_text_alone(claim):
             in_triple, written_in_triple = _count_terms(spellings(triple, self.language))
             counts, written = counts | in_triple, written | written_in_triple
         if message:
@@ -250,6 +256,7 @@ class Keywords(LogProjection):
                 counts.update(SPEAKER + word[:80] for word in str(claim.subject).casefold().split())
         if claim.type == "profile_fact" or claim.metadata.get("pinned") is True:
             counts[BASIC] = 1
+        counts.update(dict.fromkeys(metadata_terms(claim.metadata), 1))
         return {
             "fact": claim.id,
             "length": written.total(),

@@ -10,13 +10,15 @@ from ...ledger.db.session import Session, array
 from ...ledger.errors import Unavailable
 from ...ledger.model.results import Fact
 from ...ledger.queries.points import Position
+from ...ledger.store.log import IN_BRANCH
 from ...ledger.store.reverts import read_reverts, undone_by
 from ..base import BUILT, Build, Layers, Listing, still_there
-from ..state.filters import Filter, Shape
+from ..state.filters import Filter
 from ..state.view import View
 from .candidates import Candidate, CandidateShape
 from .dates import SAID_AT, is_date, term_ranges, year_of
 from .keywords import Keywords
+from .metadata_index import documents_that_may_pass
 from .vectors import EXACT_UP_TO, Vectors
 
 if TYPE_CHECKING:
@@ -25,6 +27,16 @@ if TYPE_CHECKING:
 # A larger graph needs a wider search for the same recall. The width is pgvector's `ef_search`.
 _VECTORS_PER_UNIT_OF_WIDTH, _USUAL_WIDTH, _WIDEST = 250, 100, 1_000
 
+_WORTH_NARROWING, _INDEXED_BY_A_READ = 200, 2_000
+
+_COUNT_EVENTS = f"""
+SELECT count(*) FROM (
+    SELECT FROM everwas.events WHERE {IN_BRANCH} AND seq > %(after)s AND seq <= %(end)s
+    ORDER BY seq, n LIMIT {_INDEXED_BY_A_READ + 1}) e
+"""
+_SELECT_FACTS_OF_DOCUMENTS = f"""
+SELECT fact FROM everwas.documents WHERE {BUILT} AND doc = ANY (%(among)s::integer[])
+"""
 _SELECT_LAST_KNOWN_DOCUMENT = f"""
 SELECT doc FROM everwas.documents
 WHERE {BUILT} AND seq <= %(end)s ORDER BY seq DESC, doc DESC LIMIT 1
@@ -45,22 +57,50 @@ SELECT (SELECT min(term) FROM everwas.postings
 """
 
 
-def open_indexes(
-    session: Session, scope: str, at: Position, only: Filter, keywords: Keywords
-) -> list["Index"]:
+def open_indexes(session: Session, at: Position, only: Filter, keywords: Keywords) -> list["Index"]:
     """Open an index on the branch and one on each ancestor, all filtered by the branch's state."""
     listed = Listing(session)
     view = View(session, at.head, at.seq, listed)
     words = keywords.layers(session, at.head, at.seq, listed)
-    only = only.spelled(session, at.head, at.seq)
-    undone = undone_by(read_reverts(session, at.head), at.seq)
+    only = only.resolved(session, at.head, at.seq)
     shared = view.params | only.params | {"moment": at.moment, "words": _numbers(words.ids)}
-    shared["reverted"] = undone.multirange()
-    shared["dropped"] = [f"{seq} {n}" for seq, n in undone.writes]
-    return [
-        Index(session, scope, at, view, only.shape, shared, words, layer, listed)
+    shared |= undone_by(read_reverts(session, at.head), at.seq).params()
+    indexes = [
+        Index(session, at, view, only, shared, words, layer, listed)
         for layer in range(len(words.builds))
     ]
+    for index in indexes:
+        if index.variant == keywords.variant:  # An outdated build has no index of the metadata.
+            index.narrow()
+    return indexes
+
+
+def narrowed(
+    session: Session, at: Position, only: Filter, keywords: Keywords, limit: int | None
+) -> Filter:
+    """Return `only` with the ids of the facts that may pass, if the index of metadata can tell.
+
+    A small scope is quicker to read whole, and no read of facts waits for many keywords.
+    """
+    if not (only.where or only.test) or only.subject or not at.seq:
+        return only
+    listed, unindexed, items = Listing(session), 0, 0
+    for part in at.head.segments(at.seq):
+        builds = (b for b in listed.of(part, keywords.name) if b.variant == keywords.variant)
+        build = next((build for build in builds if build.serving), None)
+        window = {"after": build.checkpoint if build else 0, "end": min(part.upto, at.seq)}
+        unindexed += session.value(_COUNT_EVENTS, part.params(**window))
+        items += build.items if build else 0
+    if unindexed > _INDEXED_BY_A_READ or items + unindexed < _WORTH_NARROWING:
+        return only
+    indexes = open_indexes(session, at, only, keywords)
+    found = [index.facts_that_may_pass() for index in indexes]
+    if None in found or not were_whole(indexes):
+        return only
+    ids = {fact for facts in found for fact in facts or ()}
+    # A page walks past `items / len(ids)` facts for each that it takes, or else reads all the ids.
+    walks_less = isinstance(limit, int) and limit * (items + unindexed) < len(ids) ** 2
+    return only if walks_less else only.among(ids)
 
 
 def were_whole(indexes: list["Index"]) -> bool:
@@ -72,17 +112,14 @@ def were_whole(indexes: list["Index"]) -> bool:
 
 
 class Index:
-    """The documents of one keyword build, and their vectors, at one position and behind a
-    filter.
-    """
+    """The documents of one keyword build and their vectors, at a position and behind a filter."""
 
     def __init__(
         self,
         session: Session,
-        scope: str,
         at: Position,
         view: View,
-        shape: Shape,
+        only: Filter,
         params: dict[str, Any],
         words: Layers,
         layer: int,
@@ -92,7 +129,8 @@ class Index:
 
         self._statements = statements
         self.session = session
-        self.scope = scope
+        self.scope = at.head.scope_name
+        self.only = only
         self.at = at
         self.head = words.heads[layer]
         self.moment = at.moment
@@ -100,7 +138,8 @@ class Index:
         self._words = words.builds[layer]
         self._params = self._words.params(self.head, **params, end=words.ends[layer])
         sift = len(words.builds) > 1 or at.head.has_reverts
-        self._shape = CandidateShape(view.source, shape, sift)
+        self._shape = CandidateShape(view.source, only.shape, sift, narrowed=False)
+        self._among: list[int] | None = None
         self.known: int = self._words.items  # How many documents were known at the position.
         if self._words.checkpoint != words.ends[layer]:
             self.known = session.value(_SELECT_LAST_KNOWN_DOCUMENT, self._params) or 0
@@ -124,6 +163,19 @@ class Index:
         """The documents that the model would not embed, each with its fact."""
         refused = self.vectors.refused if self.vectors else {}
         return {int(doc): fact for doc, fact in refused.items() if int(doc) <= self.known}
+
+    def narrow(self) -> None:
+        """Look up which documents may pass the filter, so that no other has to be tested."""
+        self._among = documents_that_may_pass(self.session, self._params, self.only)
+        if self._among is not None:
+            self._params["among"] = _numbers(self._among)
+            self._shape = self._shape._replace(narrowed=True)
+
+    def facts_that_may_pass(self) -> list[str] | None:
+        """The facts of the documents that `narrow` found, or None if it ruled none out."""
+        if self._among is None:
+            return None
+        return [fact for (fact,) in self.session.rows(_SELECT_FACTS_OF_DOCUMENTS, self._params)]
 
     def frequencies(self, terms: list[str], zone: tzinfo) -> tuple[dict[str, int], int]:
         """Count the documents that have each term, and add up the length of all documents.
@@ -161,8 +213,9 @@ class Index:
         if (build := self.vectors) is None:
             return {}
         query, table = {"vector": vector, "vectors": build.id}, build.vector_table
-        # A subject's few documents are quicker to compare exactly than to come upon in the graph.
-        if build.has_graph and self.known > EXACT_UP_TO and "subject_key" not in self._params:
+        # A few documents are quicker to compare exactly than to come upon in the graph.
+        many = (self.known if self._among is None else len(self._among)) > EXACT_UP_TO
+        if build.has_graph and many and "subject_key" not in self._params:
             if (width := min(build.items // _VECTORS_PER_UNIT_OF_WIDTH, _WIDEST)) > _USUAL_WIDTH:
                 self.session.begin()
                 self.session.script(f"SET LOCAL hnsw.ef_search = {width:d}")
@@ -193,9 +246,7 @@ class Index:
         return self._view.by_id(self.moment, wanted) if (wanted := list(ids)) else []
 
     def was_whole(self, *layers: "Index") -> bool:
-        """Whether no replay has removed a build of this index, or of the branch's other
-        `layers`.
-        """
+        """Whether no replay has removed a build of this index or of the other `layers`."""
         own = (build for index in (self, *layers) for build in (index._words, index.vectors))
         return still_there(self.session, self.head, *self._view.builds, *filter(None, own))
 

@@ -11,7 +11,7 @@ from typing import Any
 from pgvector import Vector
 
 from ...ledger.base.display import excerpt
-from ...ledger.errors import EverwasError, Unavailable
+from ...ledger.errors import EverwasError, Locked, Unavailable
 from ...ledger.model.fact_types import Types
 from ...ledger.model.rendering import count, line_text
 from ...ledger.model.results import Fact
@@ -28,6 +28,7 @@ from .vectors import Vectors
 Reranker = Callable[[str, list[str]], Iterable[float | None]]
 
 _POOL, _VECTOR_POOL = 60, 20  # The fewest candidates that are fetched from each index.
+EMBEDDED_BY_A_SEARCH = 256  # A larger backlog is left to the workers.
 _RERANKED = 30  # The fewest hits that a reranker is shown.
 _OUTDATED = (
     "an older keyword index answers until workers or `catch_up` have built the new one; "
@@ -80,10 +81,16 @@ class Searcher:
     earlier: Callable[[str], Embedder | None]
 
     def search(
-        self, indexes: list[Index], query: str, mode: Mode, limit: int, reranker: Reranker | None
+        self,
+        indexes: list[Index],
+        query: str,
+        mode: Mode,
+        limit: int,
+        reranker: Reranker | None,
+        min_similarity: float | None = None,
     ) -> Hits:
         """Find the `limit` best facts for `query` in all of `indexes`, ranked together."""
-        notes: list[str] = []
+        notes = [] if mode == "keyword" else self._embed_backlog(indexes)
         language = self.keywords.language
         spelled = query_spellings(query, language)
         asked = list(dict.fromkeys(term for word in spelled for term in word))
@@ -127,12 +134,32 @@ class Searcher:
         style = "hybrid" if mode == "hybrid" else used
         oneself = query_terms("user", language) if _FIRST_PERSON.search(query) else []
         ranker = Ranker(style, frozenset(asked + oneself), language, self.types, background)
-        hits = _hits(indexes, ranker.rank(pool), wanted)
+        ranked = ranker.rank(pool)
+        if min_similarity is not None:
+            ranked = [pair for pair in ranked if not _is_below(pair[0].cosine, min_similarity)]
+        hits = _hits(indexes, ranked, wanted)
+        if min_similarity is not None and any(h.explanation.cosine is None for h in hits[:limit]):
+            notes.append("some hits have no vector, so min_similarity could not be tried on them")
         if reranker and hits:
             hits = _rerank(reranker, query, hits, notes)
             erased = erased_since(indexes, [hit.fact for hit in hits])
             hits = [hit for hit in hits if (hit.scope, hit.fact.id) not in erased]
         return Hits(hits[:limit], used, pending, notes)
+
+    def _embed_backlog(self, indexes: list[Index]) -> list[str]:
+        """Embed the texts that the workers have not come to, if they are few, and return notes."""
+        if (vectors := self.vectors) is None:
+            return []
+        backlogs = {index: vectors.backlog(index.vector_builds, index.known) for index in indexes}
+        if sum(backlogs.values()) > EMBEDDED_BY_A_SEARCH:
+            return []
+        for index in (index for index, backlog in backlogs.items() if backlog):
+            try:
+                index.vector_builds = [vectors.catch_up(index.session, index.head, index.known)]
+            except (Unavailable, Locked) as error:
+                index.session.rollback()
+                return [f"the newest texts could not be embedded: {error}"]
+        return []
 
     def _choose_vectors(self, index: Index) -> Embedder | None:
         """Pick the index's build of vectors, and return its model.
@@ -187,6 +214,10 @@ def erased_since(indexes: list[Index], facts: list[Fact]) -> set[tuple[str, str]
         for scope, index in scopes.items()
         for fact in erased_among(index.session, index.head, ids)
     }
+
+
+def _is_below(cosine: float | None, least: float) -> bool:
+    return cosine is not None and cosine < least
 
 
 def _frequencies(indexes: list[Index], terms: list[str], zone: tzinfo) -> tuple[Counter[str], int]:

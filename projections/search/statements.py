@@ -28,6 +28,7 @@ from sqlalchemy import (
     func,
     null,
     table,
+    true,
     union_all,
 )
 from sqlalchemy.dialects.postgresql import INT8MULTIRANGE
@@ -56,6 +57,7 @@ _MOST_CACHED = 256
 _BUILD = bindparam("build", type_=Integer)  # That of the keywords.
 _KNOWN = bindparam("known", type_=Integer)  # The last document that was known at the point.
 _DOCS = array_parameter("docs", Integer)
+_AMONG = array_parameter("among", Integer)
 _TERMS = array_parameter("terms", Text)
 _WEIGHTS = array_parameter("weights", Double)
 _VECTOR = cast(bindparam("vector"), VECTOR())
@@ -92,10 +94,12 @@ def date_frequencies() -> Query:
 
 @lru_cache(_MOST_CACHED)
 def best_by_cosine(shape: CandidateShape, table_name: str) -> Query:
-    """Select the best candidates by comparing the query with every vector, or a subject's."""
+    """Select the best candidates by comparing the query with every vector that may pass."""
     scores = _cosines(table_name)
     if "subject_key" in shape.filter.given:
         scores = scores.where(scores.selected_columns.doc == any_(_documents_of_subject()))
+    elif shape.narrowed:
+        scores = scores.where(scores.selected_columns.doc == any_(_AMONG))
     return _describe(shape, _best_first(scores))
 
 
@@ -125,6 +129,9 @@ def given_documents(shape: CandidateShape) -> Query:
 def _describe(shape: CandidateShape, scores: Query) -> Query:
     """Select the first `count` of `scores` that pass the filter, with the fields of `Candidate`."""
     scored, row = fenced(scores).subquery(), tables.documents.alias().c
+    if shape.narrowed:  # `IS TRUE` keeps this a look-up in a hash table.
+        may_pass = scored.c.doc.in_(query(func.unnest(_AMONG))).is_(true())
+        scored = fenced(query(scored).where(may_pass)).subquery()
     fields = ("doc", "fact", "length", "subject", "type", "confidence", "conversation", "asks")
     document = first(
         query(*(row[name] for name in fields))

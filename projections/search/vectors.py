@@ -157,6 +157,16 @@ class Vectors(Projection):
         for statement in _REWIND:
             session.rows(statement.format(table), build.params(head, kept=kept))
 
+    def backlog(self, serving: list[Build], known: int) -> int:
+        """How many of the first `known` documents a search would have to embed to have them all.
+
+        This is 0 while the build lacks its graph, since a search must not wait for that.
+        """
+        build = next((build for build in serving if build.variant == self.variant), None)
+        if build is None:
+            return known
+        return 0 if self._needs_finishing(build) else max(0, known - build.checkpoint)
+
     def can_verify(self, build: Build) -> bool:
         return True  # The check does not use the model.
 

@@ -41,13 +41,14 @@ def sort_key_of(fact: Fact) -> str:
     return sort_key(fact, _start(fact))
 
 
-def key_range(subject: str | None, predicate: str | None) -> tuple[str, str]:
+def key_range(subject: str | None, predicate: str | None, start: str | None) -> tuple[str, str]:
     """Return the half-open range that has the keys of all facts with this subject and predicate.
 
-    None stands for any. A predicate narrows the range only together with a subject.
+    None stands for any. A predicate narrows the range only together with a subject. In place of a
+    subject, `start` is how the subject begins.
     """
     names = () if subject is None else (subject,) if predicate is None else (subject, predicate)
-    prefix = _names(*names)[:_KEY_BYTES].hex()
+    prefix = (_names(*names) or _encode(start or ""))[:_KEY_BYTES].hex()
     return prefix, prefix + "ff"  # Neither a name nor an instant starts with that byte.
 
 

@@ -62,7 +62,8 @@ class Page:
             return []
         # A build of an outdated variant, which serves until it is replaced, has no sort keys.
         has_keys = all(build.variant == STATE.variant for build in view.builds)
-        if not has_keys or (self.limit is None and self.after is None):
+        is_whole = self.limit is None and self.after is None and not only.subject_prefix
+        if not has_keys or is_whole or "ids" in only.params:
             return self.cut(view.facts(moment, only))
         if "predicate_key" in only.params or "value_key" in only.params:
             # If few facts pass, a walk passes a whole scope or a slot's whole history to find them.
@@ -76,7 +77,7 @@ class Page:
         from .statements import select_facts_in_key_range
 
         statement = select_facts_in_key_range(view.source, only.shape)
-        low, high = key_range(only.subject, only.predicate)
+        low, high = key_range(only.subject, only.predicate, only.subject_prefix)
         low = max(low, sort_key_of(self.after)) if self.after else low
         params = view.head.params(**view.params, **only.params, moment=moment, high=high)
         # One more than the page, since a walk usually meets the cursor's own fact first.
@@ -90,7 +91,9 @@ class Page:
             rows = view.session.execute(
                 statement, params | walked | {"low": unread.pop(layer), "count": count}
             )
-            found.update((fact.id, fact) for fact in facts_of_rows(rows, moment))
+            found.update(
+                (fact.id, fact) for fact in facts_of_rows(view.head.scope_name, rows, moment)
+            )
             if count and len(rows) >= count:
                 unread[layer] = rows[-1][-1] + "00"
             if unread and self.limit and len(found) >= self.limit:

@@ -8,8 +8,9 @@ from ...ledger.db.session import Session, compile_statement
 from ...ledger.model.results import Fact
 from ...ledger.queries.points import Position
 from ...ledger.store.declarations import cached_vocabulary
-from ...ledger.store.heads import END_OF_LOG, MAIN, BranchRef, Head
+from ...ledger.store.heads import END_OF_LOG, MAIN, BranchRef
 from ...ledger.store.log import event_records
+from ...ledger.writing.writer import Writer
 from ..base import still_there
 from .filters import Filter, Shape
 from .ordering import in_order
@@ -33,7 +34,7 @@ def read_facts(
     )
     if not at.seq:
         return []
-    only = only.spelled(session, at.head, at.seq)
+    only = only.resolved(session, at.head, at.seq)
     while True:
         view = View(session, at.head, at.seq)
         facts = page.read(view, at.moment, only)
@@ -50,11 +51,14 @@ def read_at_once(
 ) -> list[Fact] | None:
     """Try the commonest reads of main as one statement. None means that `read_facts` is needed.
 
-    Those reads are a slot's present, and anything as of a past time. The present comes from the
-    write model, which is never behind.
+    Those reads are the present of a slot or of given ids, and anything as of a past time that does
+    not search the metadata. The present comes from the write model, which is never behind.
     """
     shape = only.shape
-    if address.branch != MAIN or not (as_of or shape.is_slot):
+    is_small = shape.is_slot or "ids" in shape.given
+    if address.branch != MAIN or only.asks_of_writes:
+        return None
+    if not is_small and (as_of is None or only.where or only.test):
         return None
     sql = _sql_at_once(shape, as_of is not None)
     point = {"name": address.scope, "as_of": as_of, "valid_at": moment}
@@ -66,7 +70,7 @@ def read_at_once(
             return None
         if (declared := vocabulary.find(only.predicate)) and declared.name != only.predicate:
             return None
-    return facts_of_rows(rows, valid_at) if rows[0][0] else []
+    return facts_of_rows(address.scope, rows, valid_at) if rows[0][0] else []
 
 
 @cache
@@ -78,8 +82,7 @@ def _sql_at_once(shape: Shape, past: bool) -> str:
 
 def read_open_commit(
     database: Database,
-    session: Session,
-    head: Head,
+    writer: Writer,
     moment: datetime,
     only: Filter,
     limit: int | None = None,
@@ -89,20 +92,24 @@ def read_open_commit(
 
     The write model has no sort keys, so a page is cut from all the facts that pass the filter.
     """
+    session, head = writer.session, writer.head
 
     def read(only: Filter) -> list[Fact]:
-        facts = read_from(session, Source.WRITE_MODEL, head.params(), moment, only)
+        own = only.resolved(session, head, END_OF_LOG)
+        own = own.adding(open_step=writer.commit.step) if only.asks_of_writes else own
+        facts = read_from(session, Source.WRITE_MODEL, head, {}, moment, own)
         if not head.ancestors:
             return facts
-        # A branch's write model has only the slots that the branch has touched, so the facts that
-        # the open commit has left alone come from the projection. Catching that up may have to
-        # commit, and so needs a session of its own.
-        changed = {event.fact for event in event_records(session, head, head.seq, END_OF_LOG)}
+        # A branch's write model has only the slots that the branch has touched, so the other facts
+        # come from the projection. Catching that up may have to commit, and so needs a session of
+        # its own, which does not see the earlier commits of an application's transaction.
+        seen = head.forked_at if session.is_borrowed else head.seq
+        changed = {event.fact for event in event_records(session, head, seen, END_OF_LOG)}
         with database.session(pool="overflow") as other:
-            stored = read_facts(other, Position(head, head.seq, moment), only)
+            stored = read_facts(other, Position(head, seen, moment), only)
         return in_order(
             [f for f in facts if f.id in changed] + [f for f in stored if f.id not in changed]
         )
 
     page = Page.of(session, head, limit, after, lambda fact: read(Filter.by_id([fact])))
-    return page.cut(read(only.spelled(session, head, head.seq)))
+    return page.cut(read(only))

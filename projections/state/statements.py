@@ -29,7 +29,7 @@ from sqlalchemy import (
     true,
     union_all,
 )
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, INT8MULTIRANGE, JSONB
 
 from ...ledger.db import tables
 from ...ledger.db.session import SCHEMA_REVISION
@@ -51,7 +51,6 @@ from .projection import STATE
 from .view import Source
 
 _SUBJECT_KEY = bindparam("subject_key", type_=Uuid)
-_PREDICATE_KEY = bindparam("predicate_key", type_=Uuid)
 _VALUE_KEY = bindparam("value_key", type_=Uuid)
 _COUNT = bindparam("count", type_=BigInteger)
 
@@ -98,6 +97,12 @@ class _Point(NamedTuple):
     build: Expression = bindparam("state", type_=Integer)
     seq: Expression = bindparam("seq", type_=BigInteger)
     moment: Expression = bindparam("moment", type_=DateTime(timezone=True))
+    # The parts of a filter that depend on the point. See `Filter.resolved`.
+    predicate_key: Expression = bindparam("predicate_key", type_=Uuid)
+    segments: Expression = array_parameter("segments", Integer)
+    segment_ends: Expression = array_parameter("segment_ends", BigInteger)
+    reverted: Expression = cast(bindparam("reverted"), INT8MULTIRANGE)
+    dropped: Expression = array_parameter("dropped", Text)
 
 
 _PeriodTest = Callable[[Any], Expression]  # Makes a condition from the columns of a period.
@@ -114,8 +119,8 @@ class _State(ABC):
         """Select the wording and the ending of a fact, or no row if the fact is not known."""
 
     @abstractmethod
-    def periods(self, test: _PeriodTest) -> SelectBase:
-        """Select the fact, start and end of each believed period that passes `test`."""
+    def periods_of(self, fact: Expression, test: _PeriodTest | None = None) -> SelectBase:
+        """Select the start and end of each believed period of a fact that passes `test`."""
 
     def holder_of(self, version: FromClause) -> "_State":
         """Return the state that has the periods of the fact with this `version`."""
@@ -124,19 +129,38 @@ class _State(ABC):
     def holds(self, period: Any) -> Expression:
         return (period.valid_to > self.at.moment) & (period.valid_from <= self.at.moment)
 
+
+class _Log(_State):
+    """The events of main, replayed for each fact. It needs no projection to have caught up."""
+
+    def version(self, fact: Expression) -> Query:
+        return _latest_event(self.at.scope, constant(0), fact, self.at.seq)
+
+    def periods_of(self, fact: Expression, test: _PeriodTest | None = None) -> SelectBase:
+        spans = unnest(span=func.everwas.periods_at(self.at.scope, fact, self.at.seq)).c.span
+        bounds = func.lower(spans).label("valid_from"), func.upper(spans).label("valid_to")
+        period = query(*bounds).subquery().c
+        return query(period.valid_from, period.valid_to).where(test(period) if test else true())
+
+
+class _StoredPeriods(_State):
+    """A state that has a table of periods, which can be searched by slot too."""
+
+    @abstractmethod
+    def periods(self, test: _PeriodTest) -> SelectBase:
+        """Select the fact, start and end of each believed period that passes `test`."""
+
+    def periods_of(self, fact: Expression, test: _PeriodTest | None = None) -> SelectBase:
+        return self.periods(lambda p: (p.fact == fact) & (test(p) if test else true()))
+
     def holding_in_slot(self, slot: Expression) -> SelectBase:
         """Select the facts of a slot that hold."""
         return self.periods(lambda period: (period.slot == slot) & self.holds(period))
 
 
-class _WriteModel(_State):
+class _WriteModel(_StoredPeriods):
     def version(self, fact: Expression) -> Query:
-        event = tables.events.alias().c
-        return first(
-            query(event.wording, event.ending)
-            .where(event.scope == self.at.scope, event.branch == self.at.branch, event.fact == fact)
-            .order_by(event.seq.desc(), event.write.desc().nulls_last(), event.n.desc())
-        )
+        return _latest_event(self.at.scope, self.at.branch, fact)
 
     def periods(self, test: _PeriodTest) -> SelectBase:
         period = tables.tip_periods.alias().c
@@ -148,7 +172,7 @@ class _WriteModel(_State):
         )
 
 
-class _OneBuild(_State):
+class _OneBuild(_StoredPeriods):
     def version(self, fact: Expression) -> Query:
         row = tables.state_facts.alias().c
         return first(
@@ -172,7 +196,7 @@ class _OneBuild(_State):
         return union_all(still_believed, replaced_since.order_by(period.known_to, period.valid_to))
 
 
-class _Layers(_State):
+class _Layers(_StoredPeriods):
     """A branch's build and those of its ancestors. A fact is read from the first that has it."""
 
     def version(self, fact: Expression) -> Query:
@@ -186,7 +210,7 @@ class _Layers(_State):
         period = self.holder_of(layer).periods(test).lateral()
         return query(period).select_from(chain(layer, period))
 
-    def holder_of(self, version: FromClause) -> _State:
+    def holder_of(self, version: FromClause) -> _OneBuild:
         return _OneBuild(self.at._replace(build=version.c.build, seq=version.c.upto))
 
     def holding_in_slot(self, slot: Expression) -> SelectBase:
@@ -197,6 +221,18 @@ class _Layers(_State):
         return unnest(
             build=array_parameter("states", Integer), upto=array_parameter("ends", BigInteger)
         )
+
+
+def _latest_event(
+    scope: Expression, branch: Expression, fact: Expression, upto: Expression | None = None
+) -> Query:
+    event = tables.events.alias().c
+    return first(
+        query(event.wording, event.ending)
+        .where(event.scope == scope, event.branch == branch, event.fact == fact)
+        .where(true() if upto is None else event.seq <= upto)
+        .order_by(event.seq.desc(), event.write.desc().nulls_last(), event.n.desc())
+    )
 
 
 _STATES = {Source.WRITE_MODEL: _WriteModel, Source.ONE_BUILD: _OneBuild, Source.LAYERS: _Layers}
@@ -214,10 +250,30 @@ def select_facts_by_scope_name(shape: Shape, *, past: bool) -> Query:
     There is no row if the point cannot be found in this way, and one with no fact if none passes.
     """
     find_point = text(_SELECT_PAST_POINT if past else _SELECT_PRESENT_POINT)
-    found = find_point.columns(*map(column, (*_Point._fields, "vocabulary"))).subquery("point")
-    at = _Point(*(found.c[name] for name in _Point._fields))
+    names = "scope", "branch", "build", "seq", "moment"
+    found = find_point.columns(*map(column, (*names, "vocabulary"))).subquery("point")
+    at = _Point(*(found.c[name] for name in names))
     facts = _select_facts(_OneBuild(at) if past else _WriteModel(at), shape).lateral()
     return query(facts, at.moment, found.c.vocabulary).select_from(found.outerjoin(facts, true()))
+
+
+@cache
+def select_facts_of_scopes(shape: Shape) -> Query:
+    """Select up to `count` facts from the logs of many scopes, a scope at a time.
+
+    `points` is a JSON array with an object for each scope. Each row ends with its scope's `place`.
+    """
+    kinds = {"place": Integer, "scope": Integer, "seq": BigInteger, "predicate_key": Uuid}
+    kinds |= {"moment": DateTime(timezone=True), "reverted": INT8MULTIRANGE}
+    kinds |= {"segment_ends": ARRAY(BigInteger), "dropped": ARRAY(Text)}
+    point = (
+        func.jsonb_to_recordset(cast(bindparam("points", type_=Text), JSONB))
+        .table_valued(*(column(name, kind) for name, kind in kinds.items()))
+        .render_derived(with_types=True)
+    )
+    at = _Point(segments=constant("{0}"), **{name: point.c[name] for name in list(kinds)[1:]})
+    facts = fenced(_select_facts(_Log(at), shape)).lateral()
+    return query(facts, point.c.place).select_from(chain(point, facts)).limit(_COUNT)
 
 
 @cache
@@ -235,9 +291,9 @@ def select_facts_in_key_range(source: Source, shape: Shape) -> Query:
         .where(row.seq <= bindparam("walked_end"))
         .order_by(row.sort_key)
     ).subquery()
-    claim = _claim_of(SCOPE, keys.c.fact, "subject_key", "predicate_key", "value_key").lateral()
-    facts = _describe(_STATES[source](_Point()), shape, claim, chain(keys, claim))
-    facts = facts.where(*_key_conditions(claim.c, shape))
+    state = _STATES[source](_Point())
+    claim = _claim_of(state, shape, keys.c.fact).lateral()
+    facts = _describe(state, shape, claim, chain(keys, claim))
     return (
         facts.add_columns(keys.c.sort_key).order_by(keys.c.sort_key).fetch(_COUNT, with_ties=True)
     )
@@ -249,7 +305,7 @@ def passes(source: Source, shape: Shape, fact: Expression, wording: Expression) 
     version = state.version(fact).subquery()
     conditions = [version.c.wording.is_not_distinct_from(wording)]
     claim = tables.claims.alias().c
-    if keys := _key_conditions(claim, shape):
+    if keys := _claim_conditions(state, shape, claim):
         matches = query(and_(*keys)).where(claim.scope == SCOPE, claim.fact == fact)
         conditions.append(matches.scalar_subquery())
     conditions += _version_conditions(state, shape, fact, version)
@@ -261,22 +317,27 @@ def _select_facts(state: _State, shape: Shape) -> Query:
     scope = state.at.scope
     if "ids" in shape.given:
         picked = unnest(fact=array_parameter("ids", Uuid))
-        claims = _claims_of(scope, picked.c.fact, picked)
-    elif shape.is_slot and shape.status == "active" and "value_key" not in shape.given:
+        claims = _claims_of(state, shape, picked.c.fact, picked)
+    elif isinstance(state, _StoredPeriods) and _is_present_of_slot(shape):
         # Start from the periods, since most of a long-lived slot's facts no longer hold.
-        slot = unnest(id=_slot_ids(scope))
+        slot = unnest(id=_slot_ids(state.at))
         holding = state.holding_in_slot(slot.c.id).lateral()
-        claims = _claims_of(scope, holding.c.fact, chain(slot, holding))
+        unkeyed = shape._replace(given=shape.given - {"subject_key", "predicate_key"})
+        claims = _claims_of(state, unkeyed, holding.c.fact, chain(slot, holding))
         if not isinstance(state, _Layers):
             shape = shape._replace(status="any")  # The status needs no second check.
     else:
         claim = tables.claims.alias().c
         claims = query(claim.fact, claim.body).where(claim.scope == scope)
-        claims = claims.where(*_key_conditions(claim, shape))
+        claims = claims.where(*_claim_conditions(state, shape, claim))
         if "subject_key" in shape.given:  # Only the index on the keys can give this order.
             claims = claims.order_by(claim.predicate_key, claim.value_key)
     found = fenced(claims).subquery()
     return _describe(state, shape, found, found)
+
+
+def _is_present_of_slot(shape: Shape) -> bool:
+    return shape.is_slot and shape.status == "active" and "value_key" not in shape.given
 
 
 def _describe(state: _State, shape: Shape, claim: FromClause, rows: FromClause) -> Query:
@@ -286,7 +347,7 @@ def _describe(state: _State, shape: Shape, claim: FromClause, rows: FromClause) 
     latest = state.version(fact).subquery()
     if conditions := _version_conditions(state, shape, fact, latest):
         version = fenced(query(latest).where(*conditions)).lateral()
-    period = state.holder_of(version).periods(lambda period: period.fact == fact).subquery().c
+    period = state.holder_of(version).periods_of(fact).subquery().c
     periods = query(
         func.array_agg(period.valid_from).label("starts"),
         func.array_agg(period.valid_to).label("ends"),
@@ -300,16 +361,24 @@ def _describe(state: _State, shape: Shape, claim: FromClause, rows: FromClause) 
 def _version_conditions(
     state: _State, shape: Shape, fact: Expression, version: FromClause
 ) -> list[Expression]:
-    """Make the conditions on a fact's type, metadata and status."""
+    """Make the conditions on a fact's type, metadata, status and writes."""
 
     def has_period(test: _PeriodTest) -> Expression:
-        periods = state.holder_of(version).periods(lambda p: (p.fact == fact) & test(p))
+        periods = state.holder_of(version).periods_of(fact, test)
         return periods.offset(constant(0)).exists()  # pyright: ignore[reportAttributeAccessIssue]
 
     conditions: list[Expression] = []
+    at = state.at
+    wording = cast(_content(at.scope, version.c.wording), JSONB)
     if "wording" in shape.given:
-        wording = cast(_content(state.at.scope, version.c.wording), JSONB)
-        conditions.append(wording.contains(cast(bindparam("wording", type_=Text), JSONB)))
+        conditions.append(wording.contains(_json_parameter("wording")))
+    if "metadata_test" in shape.given:
+        metadata = wording.op("->")(constant("metadata"))
+        conditions.append(func.everwas.matches(metadata, _json_parameter("metadata_test")))
+    if "by_actor" in shape.given:
+        history = at.scope, at.segments, at.segment_ends, at.reverted, at.dropped
+        asked = (bindparam(name, type_=Text) for name in ("by_actor", "in_step", "open_step"))
+        conditions.append(func.everwas.has_live_write(*history, fact, *asked))
     holds = has_period(state.holds)
     lasts = has_period(lambda period: period.valid_to > state.at.moment)
     if shape.status == "active":
@@ -322,35 +391,44 @@ def _version_conditions(
     return conditions
 
 
-def _key_conditions(claim: Any, shape: Shape) -> list[Expression]:
+def _claim_conditions(state: _State, shape: Shape, claim: Any) -> list[Expression]:
     """Make the conditions on a claim's subject, predicate and object."""
+    body = cast(claim.body, JSONB)
+    subject = body.op("->>")(constant("subject"))
     conditions = {
         "subject_key": claim.subject_key == _SUBJECT_KEY,
-        "predicate_key": claim.predicate_key == _PREDICATE_KEY,
+        "predicate_key": claim.predicate_key == state.at.predicate_key,
         # An equality would let Postgres drop this column from the order that picks the index.
         "value_key": claim.value_key.between(_VALUE_KEY, _VALUE_KEY),
+        "subject_prefix": func.starts_with(subject, bindparam("subject_prefix", type_=Text)),
+        "claim_test": func.everwas.matches(body, _json_parameter("claim_test")),
     }
     return [condition for name, condition in conditions.items() if name in shape.given]
 
 
-def _claim_of(scope: Expression, fact: Expression, *more: str) -> Query:
-    """Select a fact's id, the body of its claim and `more` columns, by the primary key."""
+def _json_parameter(name: str) -> Expression:
+    """The subquery has Postgres parse the text once, and not for each row."""
+    return query(cast(bindparam(name, type_=Text), JSONB)).scalar_subquery()
+
+
+def _claim_of(state: _State, shape: Shape, fact: Expression) -> Query:
+    """Select a fact's id and the body of its claim, by the primary key, if the claim passes."""
     claim = tables.claims.alias().c
-    columns = (claim[name] for name in ("fact", "body", *more))
-    return first(query(*columns).where(claim.scope == scope, claim.fact == fact))
+    row = first(query(claim).where(claim.scope == state.at.scope, claim.fact == fact)).subquery().c
+    return fenced(query(row.fact, row.body).where(*_claim_conditions(state, shape, row)))
 
 
-def _claims_of(scope: Expression, fact: Expression, rows: FromClause) -> Query:
-    claim = _claim_of(scope, fact).lateral()
+def _claims_of(state: _State, shape: Shape, fact: Expression, rows: FromClause) -> Query:
+    claim = _claim_of(state, shape, fact).lateral()
     return query(claim).select_from(chain(rows, claim))
 
 
-def _slot_ids(scope: Expression) -> Expression:
+def _slot_ids(at: _Point) -> Expression:
     """Make an array of the ids of the filter's slot. After a pull, a slot may have several."""
 
     def is_the_slot(row: Any) -> Expression:
-        keys = (row.subject_key == _SUBJECT_KEY) & (row.predicate_key == _PREDICATE_KEY)
-        return (row.scope == scope) & keys
+        keys = (row.subject_key == _SUBJECT_KEY) & (row.predicate_key == at.predicate_key)
+        return (row.scope == at.scope) & keys
 
     duplicates, claim = tables.twins.alias().c, tables.claims.alias().c
     only_id = first(query(claim.slot).where(is_the_slot(claim)).order_by(claim.value_key))

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from ...ledger.db.session import Session, array
-from ...ledger.model.results import Fact, claim_of, fact_of, periods_of, status_at
+from ...ledger.model.results import Fact, claim_of, fact_of
 from ...ledger.store.heads import Head
 from ..base import Listing
 from .filters import Filter
@@ -47,8 +47,7 @@ class View:
 
     def facts(self, moment: datetime, only: Filter, at_most: int | None = None) -> list[Fact]:
         """Read the facts that pass a filter. With `at_most`, stop after any that many."""
-        params = self.head.params(**self.params)
-        return read_from(self.session, self.source, params, moment, only, at_most)
+        return read_from(self.session, self.source, self.head, self.params, moment, only, at_most)
 
     def by_id(self, moment: datetime, ids: Iterable[str]) -> list[Fact]:
         """Read those of these facts that are known, whatever their status."""
@@ -58,23 +57,25 @@ class View:
 def read_from(
     session: Session,
     source: Source,
+    head: Head,
     params: dict[str, Any],
     moment: datetime,
     only: Filter,
     at_most: int | None = None,
 ) -> list[Fact]:
-    """Read facts, in order, from the rows of `source` that `params` name."""
+    """Read facts, in order, from the rows of `source` that `head` and `params` name."""
     from .statements import select_facts
 
-    params = params | only.params | {"moment": moment, "count": at_most}
-    return facts_of_rows(session.execute(select_facts(source, only.shape), params), moment)
+    params = head.params(**params, **only.params, moment=moment, count=at_most)
+    rows = session.execute(select_facts(source, only.shape), params)
+    return facts_of_rows(head.scope_name, rows, moment)
 
 
-def facts_of_rows(rows: list[Any], moment: datetime) -> list[Fact]:
+def facts_of_rows(scope: str, rows: Iterable[Any], moment: datetime) -> list[Fact]:
     """Turn the rows of one of `statements` into facts, in order, with their status at `moment`."""
     facts: list[Fact] = []
     for fact, identity, wording, ending, starts, ends, *_ in rows:
         spans = sorted(zip(starts, ends, strict=True)) if starts else []
         claim = claim_of(fact, json.loads(identity), json.loads(wording) if wording else {})
-        facts.append(fact_of(claim, status_at(moment, spans, ending), periods_of(spans)))
+        facts.append(fact_of(scope, claim, spans, ending, moment))
     return in_order(facts)

@@ -20,7 +20,7 @@ RIGHTS = ["read", "propose", "write", "admin"]
 # What each route that is not a GET takes, with a body that has the right shape.
 POSTS = {
     **dict.fromkeys(("remember", "end", "retract", "revert"), ("propose", {})),
-    **dict.fromkeys(("reconfirm", "supersede", "correct"), ("propose", {"fact": "ab"})),
+    **dict.fromkeys(("reconfirm", "update", "supersede", "correct"), ("propose", {"fact": "ab"})),
     **dict.fromkeys(
         ("merge", "accept", "reject", "discard", "tag", "branch"), ("write", {"name": "n"})
     ),
@@ -28,12 +28,18 @@ POSTS = {
     "commit": ("propose", {"writes": [{"text": "x"}]}),
     "restore": ("propose", {"point": 0}),
     "declare": ("write", {"predicate": "P", "exclusive": True}),
+    "declare-scopes": ("admin", {"predicate": "P", "exclusive": True}),
+    "undeclare": ("admin", {"predicate": "P"}),
+    "lock": ("write", {"name": "n", "wait": 0}),
+    **dict.fromkeys(("renew", "unlock"), ("write", {"lease": "0" * 16})),
     "erase": ("admin", {"mentions": "nothing at all"}),
     "revert-scopes": ("admin", {"by_actor": "nobody"}),
 }
 TOOLS = {
     "remember": ("propose", {"text": "x"}),
     "correct": ("propose", {"fact": "ab", "text": "x"}),
+    "update": ("propose", {"fact": "ab", "text": "x"}),
+    "facts": ("read", {}),
     "forget": ("propose", {"fact": "ab"}),
     "search": ("read", {"query": "x"}),
     "context": ("read", {"query": "x"}),
@@ -366,3 +372,26 @@ def test_two_stdio_servers_write_fifty_facts_and_a_third_only_proposes(served, m
     asyncio.run(together())
     assert objects(memory.facts()) == sorted(f"{name}{n}" for name in "ab" for n in range(25))
     assert [proposal.actor for proposal in memory.proposals()] == ["c"]
+
+
+def test_a_pattern_covers_only_the_scopes_that_the_token_is_for(api, ledger, scope):
+    for name in ("a/1", "a/2", "b/1"):
+        ledger.scope(f"{scope}/{name}").remember("Tea")
+    headers, mine = bearer(ledger, "admin", f"{scope}/a/*"), [f"{scope}/a/1", f"{scope}/a/2"]
+
+    def get(route, **query):
+        return api.get(f"/v1/{route}", params=query, headers=headers)
+
+    assert [fact["scope"] for fact in get("facts-scopes", scopes="*").json()] == mine
+    for hits in (
+        get("search-scopes", scopes="*", query="tea"),
+        get("search", scope=mine[0], also="*", query="tea"),
+    ):
+        assert sorted(hit["scope"] for hit in hits.json()["hits"]) == mine
+    hidden, missing = (get("facts-scopes", scopes=f"{scope}/{name}/*") for name in "bc")
+    assert hidden.status_code == missing.status_code == 403
+    for pattern, status in (("*", 403), (f"{scope}/a/*", 200)):
+        asked = {"params": {"scopes": pattern}, "json": {"predicate": "P", "exclusive": True}}
+        assert api.post("/v1/declare-scopes", **asked, headers=headers).status_code == status
+    other = bearer(ledger, "admin", "another")
+    assert api.get("/v1/declarations", headers=other).json() == []

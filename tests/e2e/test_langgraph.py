@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from datetime import date
 
 import pytest
@@ -10,6 +11,8 @@ from langgraph.store.base import GetOp, PutOp
 
 from everwas import Embedder, EverwasWarning, InvalidInput, LangGraphStore, Ledger
 from everwas.api.integrations import langgraph as langgraph_store
+from everwas.projections.search import searcher
+from everwas.projections.state import view
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -95,7 +98,8 @@ def test_an_item_is_found_by_meaning_as_soon_as_it_is_put(url, scope, monkeypatc
         with_keywords = LangGraphStore(store.memory, mode="hybrid")
         assert keys(with_keywords.search(("u",), query="I am hungry")) == ["job", "food"]
 
-        monkeypatch.setattr(langgraph_store, "_EMBEDDED_BY_A_SEARCH", 1)
+        monkeypatch.setattr(langgraph_store, "_EMBEDDED_BY_THE_STORE", 1)
+        monkeypatch.setattr(searcher, "EMBEDDED_BY_A_SEARCH", 1)
         store.batch([PutOp(("u",), key, {"text": key}) for key in "xy"])
         with pytest.warns(EverwasWarning, match="2 texts not embedded yet"):
             asyncio.run(store.asearch(("u",), query="hungry"))
@@ -108,3 +112,43 @@ def test_a_search_goes_on_by_keyword_and_warns_if_the_model_refuses(url, scope, 
         store.put(("u",), "food", {"text": "I love pizza"})
         with pytest.warns(EverwasWarning):
             assert keys(store.search(("u",), query="love")) == ["food"]
+
+
+def test_only_the_fields_in_index_are_searched(url, scope):
+    embedded = []
+    model = Embedder("words", lambda texts: (embedded.extend(texts), bag_of_words(texts))[1])
+    with Ledger.open(url, embedder=model) as ledger:
+        store = LangGraphStore(ledger.scope(scope), index={"fields": ["title"]}, mode="hybrid")
+        store.put(("u",), "a", {"title": "cello", "body": "pizza"})
+        store.put(("u",), "b", {"title": "cello", "tags": [{"t": "pizza"}]}, index=["tags[*].t"])
+        store.put(("u",), "c", {"body": "pizza"})
+        found = store.search(("u",), query="pizza")
+        assert keys(found) == ["b", "a", "c"] and found[2].score is None
+        assert {"cello", "pizza"} <= set(embedded)
+        with pytest.raises(InvalidInput, match="embed"):
+            LangGraphStore(store.memory, index={"embed": "openai:x"})
+
+
+def test_a_read_refreshes_a_ttl_unless_told_not_to(memory):
+    def ends():
+        return [fact.periods[-1].valid_to for fact in memory.facts()]
+
+    store = LangGraphStore(memory, ttl={"default_ttl": 0.1})
+    store.put(("u",), "k", {"v": 1})
+    first = store.get(("u",), "k", refresh_ttl=False)
+    for read in (lambda **o: store.get(("u",), "k", **o), lambda **o: store.search(("u",), **o)):
+        before = ends()
+        time.sleep(0.1)
+        read(refresh_ttl=False)
+        assert ends() == before
+        read()
+        assert ends() > before
+    assert store.get(("u",), "k") == first
+
+
+def test_a_search_reads_only_its_namespace_and_the_items_that_pass(store, monkeypatch):
+    store.batch([PutOp((name,), str(n), {"n": n}) for name in ("a", "b") for n in range(50)])
+    built, real = [], view.claim_of
+    monkeypatch.setattr(view, "claim_of", lambda *parts: (built.append(1), real(*parts))[1])
+    assert sorted(keys(store.search(("a",), filter={"n": {"$lt": 3}}))) == ["0", "1", "2"]
+    assert len(built) == 3

@@ -12,7 +12,7 @@ from everwas import AsyncMemory, InvalidInput, Ledger, Memory, Transaction
 from everwas.api.cli.main import application
 from everwas.api.cli.options import options_of
 from everwas.api.client.signatures import SHARED_ARGUMENTS, descriptions_of, parameters_of
-from everwas.api.http import feed, reads, writes
+from everwas.api.http import feed, leases, reads, writes
 from everwas.api.mcp.server import over_http
 from everwas.api.translate.arguments import arguments_of
 from everwas.ledger.base.times import Time
@@ -40,7 +40,10 @@ ROUTES = {
     "Memory.follow": "changes",
     "Memory.proposal": "review",
     "Ledger.commits": None,
+    "Ledger.declare": "declare-scopes",
+    "Ledger.facts": "facts-scopes",
     "Ledger.revert": "revert-scopes",
+    "Ledger.search": "search-scopes",
 }
 
 # An argument has its own name, or else one of these.
@@ -51,11 +54,12 @@ OTHER_NAMES = {
     "fact": {"facts"},
     "messages": {"file"},
     "path": {"folder", "source"},
+    "pattern": {"scopes"},
     "point": {"points"},
     "wait": {"no_wait"},
 }
 
-FUNCTIONS = {"progress", "count_tokens"}  # Only Python can pass one.
+FUNCTIONS = {"progress", "count_tokens", "within"}  # Only Python can pass one.
 DATES_THAT_CORRECT_REFUSES = {"correct.valid_from", "correct.valid_to", "correct.ttl"}
 NOT_OVER_HTTP = {
     "search.reranker",  # The server chooses which models it runs and pays for.
@@ -63,9 +67,9 @@ NOT_OVER_HTTP = {
 }
 # Every argument takes room in a model's prompt, so the tools leave these to the host.
 NOT_FOR_MODELS = {
-    *("step", "message", "key", "expect_head", "unchanged_since", "said_at"),
-    *("confidence", "metadata", "ttl", "valid_at", "also", "blame.as_of"),
-    *(f"search.{name}" for name in ("mode", "reranker", "status", "where")),
+    *("message", "key", "expect_head", "unchanged_since", "said_at", "wait", "by_actor", "pattern"),
+    *("confidence", "ttl", "valid_at", "also", "blame.as_of", "where", "status", "update.type"),
+    *("search.mode", "search.reranker", "facts.object", "facts.type"),
     *(f"search.{name}" for name in ("subject", "predicate", "object", "type")),
     *(f"correct.{name}" for name in ("subject", "predicate", "exclusive", "type")),
 }
@@ -95,7 +99,7 @@ def test_every_command_has_the_arguments_of_its_call():
 
 def test_every_route_has_the_arguments_of_its_call():
     app, offered = FastAPI(), {}
-    for part in (reads, feed, writes):
+    for part in (reads, feed, writes, leases):
         app.include_router(part.routes)
     document = app.openapi()
     for path, methods in document["paths"].items():
@@ -120,6 +124,8 @@ def test_the_python_calls_that_mirror_others_have_the_same_arguments():
 
     assert names(Memory.facts) - names(Transaction.facts) == {"as_of"}
     assert names(Memory.facts) - names(Memory.search) == {"after"}
+    assert names(Ledger.facts) == names(Memory.facts) | {"pattern"}
+    assert names(Ledger.search) ^ names(Memory.search) == {"pattern", "also"}
     assert parameters_of(Memory.accept) == parameters_of(Memory.merge)
     for name, call in inspect.getmembers(AsyncMemory, inspect.isfunction):
         if not name.startswith("_"):

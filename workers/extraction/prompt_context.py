@@ -48,7 +48,7 @@ def related_facts(
     """
     at = Position(head, head.seq, head.now)
     while True:
-        indexes = open_indexes(session, "", at, Filter.of(), keywords)
+        indexes = open_indexes(session, at, Filter.of(), keywords)
         if sum(index.known for index in indexes) <= FACTS_SHOWN:
             found = read_facts(session, at, Filter.of())
         else:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from ....ledger.base.display import as_text
@@ -110,6 +111,16 @@ def facts(found: Sequence[Fact]) -> Iterator[Line]:
     for fact in found:
         yield from fact_lines(fact)
     yield line((rendering.count(len(found), "fact"), "dim"))
+
+
+def facts_by_scope(found: Sequence[Fact]) -> Iterator[Line]:
+    """Facts that are in order of scope, under a heading for each, and their count."""
+    for scope, own in groupby(found, key=lambda fact: fact.scope):
+        yield line((scope, "magenta"))
+        for fact in own:
+            yield from fact_lines(fact, [("  ", "")])
+    scopes = rendering.count(len({fact.scope for fact in found}), "scope")
+    yield line((f"{rendering.count(len(found), 'fact')} in {scopes}", "dim"))
 
 
 def candidates(claims: Sequence[Claim], most: int = 25) -> Iterator[Line]:
