@@ -25,6 +25,8 @@ ROWS = {
     "search": ("search.one_scope", "20,000 facts in one scope, and bytes per fact"),
     "search-scopes": ("search.many_scopes", "the same in 200 scopes"),
     "filters": ("filters.recall", "vector recall under filters, up to 100,000 facts"),
+    "across": ("everyday.across", "`ledger.facts` over 10,000 scopes, beside the loop"),
+    "pages": ("everyday.pages", "a page of 50 at 1,000 facts and at 1,000,000"),
     "slot": ("write.late_in_a_slot", "a slot's 20,000th change beside its first"),
     "events": ("growth.events", "from 100,000 to 1,000,000 events"),
     "scopes": ("growth.scopes", "from 10 to 10,000 scopes"),

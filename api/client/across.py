@@ -97,7 +97,9 @@ class AcrossScopes:
             located = self._locator(pattern, as_of)(session, notes)
             positions = [at._replace(moment=moment) for at in located] if moment else located
             found = read_facts_of_scopes(session, positions, only, limit, after)
-        for note in filter(None, [*notes, not found and after is None and only.note_if_empty()]):
+        if not found and after is None and (note := only.note_if_empty()):
+            notes.append(note)
+        for note in notes:
             tell(note)
         return found
 

@@ -208,13 +208,14 @@ class AsyncMemory(_Wrapper[Memory]):
         `within` may also be the asyncio session or connection of SQLAlchemy or psycopg.
         """
         arguments = given(locals())
+        arguments.pop("within", None)
         for outer in _commits_thread.get(()):
             await asyncio.wrap_future(
                 outer.submit(self._inner._database.refuse_self_wait, self._inner._address.scope)
             )
         async with (
             lent_to_a_thread(within) if is_asynchronous(within) else nullcontext(within) as lent,
-            _entered(self._inner.commit(**arguments | {"within": lent})) as (tx, thread),
+            _entered(self._inner.commit(**arguments, within=lent)) as (tx, thread),
         ):
             token = _commits_thread.set(own := [thread])
             try:

@@ -33,7 +33,7 @@ from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
 from .across import AcrossScopes
 from .revert import Reverted, revert_across
-from .signatures import documents_arguments, given
+from .signatures import documents_arguments
 
 
 @documents_arguments
@@ -282,9 +282,9 @@ class Ledger(AcrossScopes):
         Raises:
             NotFound: No scope fits the pattern.
         """
-        arguments = given(locals())
-        names = self._matching(arguments.pop("scopes", None))
-        found = ((name, self.scope(name).commits(**arguments)) for name in names)
+        window: dict[str, Any] = {"since": since, "until": until, "last": last, "limit": limit}
+        names = self._matching(scopes)
+        found = ((name, self.scope(name).commits(by_actor=by_actor, **window)) for name in names)
         return {name: commits for name, commits in found if commits}
 
     def revert(
@@ -301,6 +301,7 @@ class Ledger(AcrossScopes):
         key: str | None = None,
         dry_run: bool = False,
         expect_effect: Mapping[str, str] | None = None,
+        wait: bool = False,
         progress: Callable[[str], object] | None = None,
     ) -> Reverted:
         """Revert what matches on main in each scope that fits a pattern, with one commit in each.
@@ -334,6 +335,7 @@ class Ledger(AcrossScopes):
             key=key,
             dry_run=dry_run,
             expect_effect=expect_effect,
+            wait=wait,
             progress=progress,
         )
 

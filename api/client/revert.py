@@ -216,6 +216,7 @@ def revert_across(
     key: str | None = None,
     dry_run: bool = False,
     expect_effect: Mapping[str, str] | None = None,
+    wait: bool = False,
     progress: Callable[[str], object] | None = None,
 ) -> Reverted:
     """Revert what `only` selects in each of `memories`. See `Ledger.revert`.
@@ -235,6 +236,9 @@ def revert_across(
     if effects is not None:
         _expect_effects(_in_each(memories, only, meta, True, None, None), effects)
     done = _in_each(memories, only, meta, bool(dry_run), effects, progress)
+    for memory in memories:
+        if outcome := done.scopes.get(memory._address.scope):
+            memory._embedded(outcome, wait)
     if done.failed:
         scope, error = next(iter(done.failed.items()))
         raise Unfinished(

@@ -39,7 +39,7 @@ class SearchRequest:
     @classmethod
     def of(cls, runtime: Runtime, **arguments: Any) -> "SearchRequest":
         """Check the arguments of `Memory.search`, without those that are None."""
-        only, mode = Filter.of(**arguments), arguments.get("mode")
+        only, mode = Filter.of(**arguments), arguments.get("mode", "")
         if mode not in get_args(Mode):
             raise InvalidInput(f"mode: {excerpt(mode)} is not hybrid, keyword or vector")
         if (limit := check_count(arguments.get("limit"), "limit")) > MAX_HITS:

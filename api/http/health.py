@@ -1,7 +1,6 @@
 """How the server is doing, for a load balancer and for Prometheus."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -43,7 +42,10 @@ def health(request: Request) -> Response:
     return answer({"ok": True})
 
 
-@routes.get("/metrics", response_class=PlainTextResponse, responses=ERRORS)
+_TEXT = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
+
+
+@routes.get("/metrics", response_class=Response, responses=ERRORS | _TEXT)
 def metrics(request: Request, caller: Calling) -> Response:
     """This process's requests, and the commits and lag of the scopes that the token reaches."""
     registry = CollectorRegistry()

@@ -53,7 +53,8 @@ def reply(kind: Any) -> Any:
 
 def _record(kind: Any) -> Any:
     types = get_type_hints(kind)
-    names = [field.name for field in fields(kind)] if is_dataclass(kind) else list(types)
+    declared = getattr(kind, "__dataclass_fields__", None)
+    names = [field.name for field in fields(kind)] if declared else list(types)
     docs = (inspect.cleandoc(base.__doc__ or "") for base in reversed(kind.__mro__))
     about = {name: " ".join(text.split()) for doc in docs for name, text in _ATTRIBUTE.findall(doc)}
     members: dict[str, Any] = {
@@ -61,7 +62,7 @@ def _record(kind: Any) -> Any:
     }
     if issubclass(kind, Claim):
         members["erased"] = bool | None, Field(None, description="True if only the id is left.")
-    if is_dataclass(kind) and not {"text", "source", "message"}.isdisjoint(names):
+    if declared and not {"text", "source", "message"}.isdisjoint(names):
         members["same_as"] = dict[str, str] | None, Field(None, description=_SAME_AS)
     summary = inspect.cleandoc(kind.__doc__ or "").partition("\n\n")[0]
     return create_model(_NAMES.get(kind, kind.__name__), __doc__=summary, **members)

@@ -127,10 +127,9 @@ class LangGraphStore(BaseStore):
         if self.memory._proposing:
             return  # A read must not file a proposal.
         with self.memory.commit(message="A read refreshed the ttl") as tx:
-            slots = [{"subject": fact.subject, "predicate": fact.predicate} for fact in read]
-            for fact in [items.first_item(tx.facts(**slot)) for slot in slots]:
+            slots = [items.Slot(str(f.subject), str(f.predicate))._asdict() for f in read]
+            for slot, fact in [(slot, items.first_item(tx.facts(**slot))) for slot in slots]:
                 if fact and (ttl := items.ttl_to_refresh(fact)):
-                    slot = {"subject": fact.subject, "predicate": fact.predicate}
                     tx.remember(**slot, object=fact.object, exclusive=True, ttl=ttl)
 
     def _read(self, op: Op, notes: list[str], to_refresh: list[Fact]) -> Result:

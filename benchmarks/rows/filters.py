@@ -17,6 +17,14 @@ FILTERS: dict[str, tuple[dict[str, Any], Callable[[list[str]], list[str]]]] = {
     "No filter": ({}, lambda texts: texts),
     "A tenth, by metadata": ({"where": {"of10": 0}}, lambda texts: texts[::10]),
     "A hundredth, by metadata": ({"where": {"of100": 0}}, lambda texts: texts[::100]),
+    "A hundredth, by `filters` with a range": (
+        {"filters": {"of100": {"gte": 98.5}}},
+        lambda texts: texts[99::100],
+    ),
+    "A hundredth, by `filters` with `in` and `AND`": (
+        {"filters": {"of10": {"lt": 1}, "of100": {"in": [0, 1]}}},
+        lambda texts: texts[::100],
+    ),
     "`as_of` 30% of the history": ({"as_of": "s2"}, lambda texts: texts[: len(texts) * 3 // STEPS]),
 }
 

@@ -134,7 +134,7 @@ def _lent(within: Any) -> Iterator[Loan]:
         raise InvalidInput("within: that is for asyncio, so use it with AsyncLedger")
     driver = within
     if hasattr(within, "begin_nested"):
-        connection = within.connection() if callable(within.connection) else within
+        connection: Any = within.connection() if callable(within.connection) else within
         driver = connection.connection.driver_connection
     _check_driver(driver, psycopg.Connection)
 

@@ -153,7 +153,8 @@ class DetachedLease(Lease):
         with database.session(autocommit=True) as session:
             if not (rows := session.rows(_SELECT_DETACHED, {"token": int(token, 16)})):
                 raise Locked("that lease has run out or was released; take the lock and read again")
-        lease = cls(database, *rows[0], DEFAULT_TTL)
+        [(scope, name, actor)] = rows
+        lease = cls(database, scope, name, actor, DEFAULT_TTL)
         lease._key["token"] = int(token, 16)
         return lease
 

@@ -90,7 +90,7 @@ class Searcher:
         min_similarity: float | None = None,
     ) -> Hits:
         """Find the `limit` best facts for `query` in all of `indexes`, ranked together."""
-        notes = [] if mode == "keyword" else self._embed_backlog(indexes)
+        notes, failures = list[str](), [] if mode == "keyword" else self._embed_backlog(indexes)
         language = self.keywords.language
         spelled = query_spellings(query, language)
         asked = list(dict.fromkeys(term for word in spelled for term in word))
@@ -114,6 +114,7 @@ class Searcher:
         used: Mode = mode if vectors or not known else "keyword"
         if vectors and pending:
             notes.append(f"{count(pending, 'text')} not embedded yet; only keywords find those")
+        notes += failures
         if mode != "keyword" and refused:
             notes.append(refusal_note(refused))
         if any(index.variant != self.keywords.variant for index in indexes):
@@ -150,7 +151,13 @@ class Searcher:
         """Embed the texts that the workers have not come to, if they are few, and return notes."""
         if (vectors := self.vectors) is None:
             return []
-        backlogs = {index: vectors.backlog(index.vector_builds, index.known) for index in indexes}
+        # While an older index or model answers, the new one is left to the workers.
+        backlogs = {
+            index: vectors.backlog(index.vector_builds, index.known)
+            for index in indexes
+            if index.variant == self.keywords.variant
+            and self._choose_vectors(index) in (None, vectors.embedder)
+        }
         if sum(backlogs.values()) > EMBEDDED_BY_A_SEARCH:
             return []
         for index in (index for index, backlog in backlogs.items() if backlog):

@@ -238,7 +238,7 @@ def test_every_tool_refuses_another_scope_and_a_lesser_right(api, served, ledger
         asyncio.run(refused(bearer(ledger, "admin", "*"), "?scope=another", scope=scope))
         == TOOLS.keys()
     )
-    assert asyncio.run(refused(reader, "")) == {"remember", "correct", "forget"}
+    assert asyncio.run(refused(reader, "")) == {"remember", "update", "correct", "forget"}
     assert asyncio.run(refused(bearer(ledger, "propose", scope), "")) == set()
     assert (memory.head(), len(memory.proposals())) == (0, 1)
 
@@ -335,7 +335,7 @@ def test_the_printed_config_reaches_this_ledger_with_no_other_environment(
     async def story():
         async with Client(StdioServerParameters(**config)) as client:
             assert conninfo_to_dict(served.url)["dbname"] in client.instructions
-            assert len((await client.list_tools()).tools) == 4
+            assert len((await client.list_tools()).tools) == 5
             assert "Ana likes tea" in await call(client, "search", query="tea")
 
     asyncio.run(story())

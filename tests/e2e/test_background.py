@@ -189,7 +189,7 @@ def test_an_empty_search_says_why(private):
     assert notes("customer/1", where={"range": {"gte": 3}}) == ""
     assert notes("customer/1", where={"n": 4}) == notes("customer/1", as_of=0) == ""
     assert "there is no scope 'customer/2'" in notes("customer/2")
-    assert "not a pattern" in notes("customer/1", also=["customer/*"])
+    assert "no scope fits" in notes("customer/1", also=["vendor/*"])
     assert "not a pattern" in private.ledger.scope("customer/*").context().notes[0]
 
 

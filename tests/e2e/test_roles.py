@@ -30,6 +30,8 @@ def roles(url, sql):
         r"```sql\n(.*?)```", (ROOT / "docs/operations/protecting.md").read_text(), re.S
     )
     prefix = f"r{uuid.uuid4().hex}_"
+    if sql.execute("SELECT FROM everwas.alembic_version WHERE version_num = '0001'").rowcount:
+        grants = re.sub(r"-- Since format 2.*", "", grants, flags=re.S)
     sql.execute(grants.replace("everwas_", prefix))
     for role in ROLES:
         sql.execute(f"ALTER ROLE {prefix}{role} LOGIN PASSWORD '{prefix}'")

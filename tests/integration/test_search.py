@@ -196,7 +196,10 @@ def test_a_large_scope_uses_a_graph_that_finds_the_nearest(private, tmp_path, mo
     assert wait_for(lambda: private.sql.execute(scans).fetchall() == [(30,)], 15)
 
 
-def test_what_is_not_embedded_yet_is_found_by_keyword_and_counted(ledger, memory, scope):
+def test_what_is_not_embedded_yet_is_found_by_keyword_and_counted(
+    ledger, memory, scope, monkeypatch
+):
+    monkeypatch.setattr("everwas.projections.search.searcher.EMBEDDED_BY_A_SEARCH", 0)
     memory.remember("old tea")
     hits = memory.search("tea")
     assert (texts(hits), hits.mode, hits.pending) == (["old tea"], "keyword", 1)
@@ -245,7 +248,8 @@ def test_several_scopes_are_searched_as_of_one_moment(ledger, memory, scope):
     assert len(ledger.scope(scope + "/new").search("refund", also=[scope + "/team", scope])) == 3
 
 
-def test_freshness_confidence_and_sources_enter_the_score(memory):
+def test_freshness_confidence_and_sources_enter_the_score(memory, monkeypatch):
+    monkeypatch.setattr("everwas.projections.search.searcher.EMBEDDED_BY_A_SEARCH", 0)
     old = datetime.now(UTC) - timedelta(days=365)
     memory.remember("tea plain")
     memory.remember("tea profile", type="profile_fact", said_at=old)

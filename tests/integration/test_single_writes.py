@@ -38,7 +38,9 @@ def random_write(rng, n):
 def comparable(result):
     def less_chance(fields):
         return {
-            k: v for k, v in fields.items() if k not in ("id", "fact_id", "hash", "recorded_at")
+            k: v
+            for k, v in fields.items()
+            if k not in ("id", "fact_id", "hash", "recorded_at", "scope")
         }
 
     text = re.sub(r"fact [0-9a-f]{8}", "fact", to_json(result))  # In the notes.

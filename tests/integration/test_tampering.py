@@ -26,6 +26,7 @@ def tamper(url, statements, scope):
         sql.execute("SET session_replication_role = replica; SET search_path = pg_temp")
         found = sql.execute("SELECT scope FROM everwas.scopes WHERE name = %s", [scope]).fetchone()
         tables = "SELECT table_name FROM information_schema.columns WHERE column_name = 'scope'"
+        tables += " AND data_type = 'integer'"
         for (table,) in sql.execute(f"{tables} AND table_schema = 'everwas'").fetchall():
             view = f"SELECT * FROM everwas.{table} WHERE scope = {found[0]}"
             sql.execute(f"CREATE TEMP VIEW {table} AS {view}")

@@ -20,7 +20,14 @@ def test_a_fact_has_its_fields_under_their_own_names():
     fact = Fact("id", "Zoë", object=[1], status="active", periods=[Period(day(0), None)])
     assert json.loads(to_json(fact)) == {
         **dict.fromkeys(("subject", "predicate", "type", "confidence")),
-        **{"id": "id", "text": "Zoë", "object": [1], "metadata": {}, "status": "active"},
+        **{
+            "id": "id",
+            "text": "Zoë",
+            "object": [1],
+            "metadata": {},
+            "status": "active",
+            "scope": "",
+        },
         "periods": [{"valid_from": "2020-01-01T00:00:00.000000Z", "valid_to": None}],
     }
 
