@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..ledger.base.times import FOREVER
 from ..ledger.db.session import Session
+from ..ledger.model.custody import Hold, Retention
 from ..ledger.store.heads import MAIN
 from .base import HAS_GRAPH, Projection
 from .catalog import PROJECTION_TYPES
@@ -78,6 +79,8 @@ class Lag:
     last made progress, and `error` is that of the last try. Once the projection is `stopped`,
     workers leave it alone until `retry`. `refused` has the ids of the facts with a text that the
     embedding model would not take. Only keywords find those texts.
+
+    `holds` and `retention` are those of the whole scope, and only `Ledger.status` fills them in.
     """
 
     scope: str
@@ -92,6 +95,8 @@ class Lag:
     retry_at: datetime | None
     stopped: bool
     refused: tuple[str, ...] = ()
+    holds: tuple[Hold, ...] = ()
+    retention: Retention | None = None
 
 
 class JobStatus(NamedTuple):

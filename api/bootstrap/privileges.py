@@ -50,6 +50,8 @@ ROLES = {
         *_each("UPDATE", "commits writes events tags", "branch"),
         *_each("INSERT UPDATE", "tokens"),
         *_each("INSERT DELETE", "standing_declarations"),
+        *_each("INSERT DELETE", "holds"),
+        *_each("INSERT UPDATE DELETE", "retention"),
     ],
 }
 

@@ -19,6 +19,7 @@ from . import (
     backup,
     branches,
     conversations,
+    custody,
     db,
     demo,
     erase,
@@ -41,7 +42,7 @@ from .render.terminal import complain, show, show_json
 
 _GROUPS = (
     *(demo, reads, search, writes, conversations, vocabulary, revert, branches, review, locks),
-    *(files, git, erase, verify, backup, serving, projections, db),
+    *(files, git, erase, custody, verify, backup, serving, projections, db),
 )
 
 

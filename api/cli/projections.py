@@ -17,6 +17,7 @@ from ...workers.replay import Replayed
 from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
 from . import options as o
+from .custody import show_holds, show_policies
 from .render.terminal import Line, Part, line, notes, progress_bar, report, table
 
 app = Typer()
@@ -49,7 +50,7 @@ def worker(
 
 @app.command()
 def status(scope: AnyScope = None, as_json: o.Json = False) -> None:
-    """Show what is behind, and what has failed."""
+    """Show what is behind, what has failed, and the holds and retention policies."""
     with o.opened(scope) as ledger:
         report(ledger.status(scope), as_json, _status)
 
@@ -95,6 +96,11 @@ def _status(lags: list[Lag]) -> Iterator[Line]:
     yield line(f"{current:,} of {count(len(lags), 'projection')} current.")
     if any(lag.stopped or lag.refused for lag in lags):
         yield line("Mend the cause, then run `everwas retry`.")
+    scopes = {lag.scope: lag for lag in lags}.values()
+    if held := [hold for lag in scopes for hold in lag.holds]:
+        yield from (line(), *show_holds(held))
+    if policies := [lag.retention for lag in scopes if lag.retention]:
+        yield from (line(), *show_policies(policies, held))
 
 
 def _on_branch(lag: Lag) -> str:

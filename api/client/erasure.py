@@ -18,6 +18,7 @@ from ...ledger.model.results import Claim
 from ...ledger.store.branches import has_history
 from ...ledger.store.contents import Contents
 from ...ledger.store.heads import BranchRef, Head, read_head
+from ...ledger.store.holds import refuse_if_held
 from ...ledger.store.idempotency_keys import UsedKey, find_key, fingerprint_of, save_key
 from ...ledger.store.log import commits_at
 from ...ledger.writing.unit_of_work import unit_of_work
@@ -123,6 +124,7 @@ class Erasing(MemoryBase):
             InvalidInput: Not exactly one way was chosen, or `step`, `message` or `key`, which are
                 kept, repeat what is to be erased.
             NotFound: There is no such scope or fact.
+            Conflict: The scope is under a hold, or `key` was used for another request.
             Unfinished: The ledger is erased, but its mirror could not be rewritten.
         """
         self._refuse_if_proposing("erase")
@@ -136,7 +138,7 @@ class Erasing(MemoryBase):
         if dry_run:
             with self._database.session(snapshot=True) as session:
                 session.lift_time_limits()
-                head = read_head(session, main)
+                refuse_if_held(session, head := read_head(session, main))
                 done = self._survey(session, head, asked)[0]
                 (contents := Contents(session, head)).load(done.facts)
                 return replace(done, preview=list(map(contents.claim, done.facts)), dry_run=True)
@@ -190,6 +192,7 @@ class Erasing(MemoryBase):
         if used := find_key(session, writer.head, meta.key):
             used.expect(fingerprint)
             return self._repeat(session, writer.head, asked, used)
+        refuse_if_held(session, writer.head)
         done, reach, keys = self._survey(session, writer.head, asked)
         erasure.drop_keys(session, writer.head, keys)
         if reach:

@@ -32,6 +32,7 @@ from ..auth.tokens import Rights, Token, create_token, list_tokens, revoke_token
 from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
 from .across import AcrossScopes
+from .custody import with_custody
 from .revert import Reverted, revert_across
 from .signatures import documents_arguments
 
@@ -387,10 +388,10 @@ class Ledger(AcrossScopes):
             scope: Only this scope. Default: all.
 
         Returns:
-            The lag of each projection.
+            The lag of each projection, with its scope's holds and retention policy.
         """
         with self._database.session() as session:
-            return self._runtime.registry.lags(session, _one_or_all(scope))
+            return with_custody(session, self._runtime.registry.lags(session, _one_or_all(scope)))
 
     def retry(self, scope: str | None = None) -> int:
         """Hand the jobs that have failed back to the workers.

@@ -20,6 +20,7 @@ from ...ledger.model.results import Receipt
 from ...ledger.writing.bulk.history import Imported, import_rows
 from ...workers.importers.files.history import HistoryReader
 from .conversations import Adding
+from .custody import Keeping
 from .erasure import Erasing
 from .git import GitSync
 from .history import History
@@ -34,7 +35,16 @@ from .writes import Writes
 
 @documents_arguments
 class Memory(
-    Writes[Receipt], Reading, Searching, History, Reverting, Declaring, GitSync, Adding, Erasing
+    Writes[Receipt],
+    Reading,
+    Searching,
+    History,
+    Reverting,
+    Declaring,
+    GitSync,
+    Adding,
+    Erasing,
+    Keeping,
 ):
     """One branch of one scope, as one actor reads and writes it. Get one from `Ledger.scope`.
 

@@ -13,6 +13,7 @@ from ...ledger.errors import (
 )
 from ...ledger.format.hash_chain import Verification
 from ...ledger.integrity.checkpoints import Anchor, Checkpoint
+from ...ledger.model.custody import Hold, Retention
 from ...ledger.model.predicates import Predicate
 from ...ledger.model.results import Claim, Commit, Event, Fact, Period, Receipt, Write
 from ...ledger.queries.blame import Blame
@@ -85,6 +86,7 @@ __all__ = [
     "Fact",
     "Hit",
     "Hits",
+    "Hold",
     "Imported",
     "InvalidInput",
     "Lag",
@@ -104,6 +106,7 @@ __all__ = [
     "Receipt",
     "Rejected",
     "Replayed",
+    "Retention",
     "Reverted",
     "Scope",
     "Skipped",

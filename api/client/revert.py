@@ -19,6 +19,7 @@ from ...ledger.rules.intervals import common
 from ...ledger.store.branches import list_branches
 from ...ledger.store.declarations import STEP, read_declarations
 from ...ledger.store.heads import BranchRef, Head, read_head
+from ...ledger.store.holds import custody_commits
 from ...ledger.store.idempotency_keys import find_key, spell_points
 from ...ledger.store.reverts import CommitSet, read_reverts, runs_of, undone_by
 from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outcome
@@ -27,6 +28,12 @@ from ...ledger.writing.open_commit import OpenCommit
 from ...ledger.writing.writer import Writer
 from .base import MemoryBase
 from .signatures import checks_keywords, documents_arguments
+
+_NOT_UNDONE = {
+    "holds": "this lifts no hold; only `release` does",
+    "releases": "this brings back no hold that was released; only `hold` does",
+    "retains": "this leaves the retention policy as it is; only `retain` changes it",
+}
 
 
 @dataclass
@@ -189,6 +196,8 @@ def _revert(writer: Writer, picked: CommitSet) -> Consequences:
         writer.note(["all that this reverts was reverted already"])
     elif erasure.among_erasures(writer.session, writer.head, picked):
         writer.note(["what was erased in those commits stays erased"])
+    own = (each for each in custody_commits(writer.session, writer.head) if each.branch == 0)
+    writer.note(_NOT_UNDONE[each.does] for each in own if picked.has(each.seq))
     return revert(writer, picked)
 
 

@@ -164,6 +164,11 @@ def _writer(caller: Calling, scope: Scope, branch: str = MAIN, actor: str | None
     return caller.memory("write", scope, branch, actor)
 
 
+def _admin(caller: Calling, scope: Scope, actor: str | None = None) -> Memory:
+    return caller.memory("admin", scope, actor=actor)
+
+
+Admin = Annotated[Memory, Depends(_admin)]
 Historian = Annotated[Memory, Depends(_historian)]
 Proposer = Annotated[Memory, Depends(_proposer)]
 Writer = Annotated[Memory, Depends(_writer)]

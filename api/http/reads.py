@@ -254,6 +254,18 @@ def predicates(memory: Historian, page: Pager) -> Response:
     return page.answer_sorted(memory.predicates(), lambda predicate: predicate.name)
 
 
+@routes.get("/holds", response_model=reply_of(Memory.holds))
+def holds(memory: Historian, page: Pager) -> Response:
+    """The holds that are in force."""
+    return page.answer_sorted(memory.holds(), lambda hold: hold.name)
+
+
+@routes.get("/retention", response_model=reply_of(Memory.retention))
+def retention(memory: Historian) -> Response:
+    """The retention policy, or null."""
+    return answer(memory.retention())
+
+
 @routes.get("/declarations", response_model=reply_of(Ledger.declarations))
 def declarations(caller: Calling, page: Pager) -> Response:
     """The declarations that new scopes get, for the patterns that the token is for."""

@@ -94,6 +94,10 @@ class Erase(body_of(Memory.erase)):
     """What to destroy."""
 
 
+class PlaceHold(_model("PlaceHold", arguments_of(Memory.hold))):
+    """A new hold."""
+
+
 class Named(body_of(Memory.tag)):
     """A new tag or branch."""
 

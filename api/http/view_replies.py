@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import TypedDict
 
+from ...ledger.model.custody import Hold, Retention
 from ...ledger.model.results import Closing, Event, Fact
 from ...ledger.store.branches import Branch
 from ...ledger.versioning.proposals import Proposal
@@ -38,6 +39,8 @@ class ViewState(TypedDict):
     closed: Closing | None
     branching: list[int]
     erasures: int
+    holds: list[Hold]
+    retention: Retention | None
     window: Window | None
     problem: str | None
 

@@ -14,7 +14,9 @@ from ...ledger.queries.points import PointResolver, Position
 from ...ledger.queries.selection import Selection
 from ...ledger.store.branches import list_branches
 from ...ledger.store.heads import BranchRef, read_head
+from ...ledger.store.holds import list_holds
 from ...ledger.store.log import commits_at
+from ...ledger.store.retention import list_policies
 from ...ledger.versioning import proposals as review
 from ...ledger.writing.open_commit import PROPOSAL
 from ..client.internals import (
@@ -74,6 +76,8 @@ def state(memory: Historian, start: Start = None, end: End = None) -> Response:
                 "closed": at.head.closed,
                 "branching": overview.count_branches(at.session, at.head),
                 "erasures": overview.count_erasures(at.session, at.head),
+                "holds": list_holds(at.session, scope := [at.head.scope_name]),
+                "retention": next(iter(list_policies(at.session, scope)), None),
                 "window": window,
                 "problem": problem,
             }

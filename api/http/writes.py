@@ -20,7 +20,7 @@ from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..client.revert import revert_across
 from . import schemas as b
-from .dependencies import Calling, Pattern, Proposer, Scope, Writer, answer, router
+from .dependencies import Admin, Calling, Pattern, Proposer, Scope, Writer, answer, router
 from .replies import reply, reply_of
 
 routes = router("Writing")
@@ -40,7 +40,8 @@ def _route(name: str, access: Any, shape: type[b.Body] | None = None) -> None:
 
     Args:
         name: The call.
-        access: `Proposer` if a token that may only propose can use the route, or else `Writer`.
+        access: `Proposer` if a token that may only propose can use the route, or else `Writer`
+            or `Admin`.
         shape: The body. Default: all the arguments of the call.
     """
     call = getattr(Memory, name)
@@ -65,6 +66,9 @@ _route("restore", Proposer)
 _route("merge", Writer)
 _route("accept", Writer)
 _route("declare", Writer)
+_route("hold", Admin, b.PlaceHold)
+_route("release", Admin)
+_route("retain", Admin)
 _route("tag", Writer, b.Named)
 _route("discard", Writer, b.Close)
 _route("reject", Writer, b.Close)

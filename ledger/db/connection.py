@@ -14,13 +14,15 @@ from pgvector.psycopg.vector import register_vector_info
 from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.types import TypeInfo
 
-from ..errors import EverwasError, InvalidInput, Locked, Unavailable
+from ..base.display import printable
+from ..errors import Conflict, EverwasError, InvalidInput, Locked, Unavailable
 from .adapters import register_adapters
 
 DriverConnection = psycopg.Connection[Any]
 Params = Mapping[str, Any]
 
 _MOST_PREPARED = 400
+_HELD = "EW001"  # The SQLSTATE of `everwas.refuse_if_held`.
 # pgvector's `register_vector` takes four round trips, and only looks on the search path.
 _SELECT_BACKEND_AND_VECTOR_TYPE = """
 SELECT pg_backend_pid(), t.oid, t.typarray
@@ -43,6 +45,8 @@ def translate(error: BaseException | None) -> EverwasError:
         return Locked("two open commits were each waiting for the other's scope; this one gave way")
     if isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout):
         return Locked("the commit sat idle for longer than EVERWAS_IDLE_TIMEOUT and lost its lock")
+    if isinstance(error, psycopg.Error) and error.sqlstate == _HELD:
+        return Conflict(printable(str(error.diag.message_primary)))
     detail = " ".join(str(error).split())
     if isinstance(error, psycopg.Error) and error.diag.message_primary:
         detail = "; ".join(filter(None, [error.diag.message_primary, error.diag.message_hint]))

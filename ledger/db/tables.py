@@ -381,6 +381,33 @@ erased = _table(
     key="scope id",
 )
 
+# The holds that are in force in this database.
+holds = _table(
+    "holds",
+    _required("scope", Integer),
+    _required("name", _NAME),
+    _required("seq", BigInteger),
+    _required("hash", HexBytes),
+    _required("actor", Text),
+    _required("placed_at", _TIME),
+    Column("message", HexBytes),
+    key="scope name",
+)
+
+# Each scope's retention policy, with its ages in seconds.
+retention = _table(
+    "retention",
+    _required("scope", Integer),
+    *(Column(age, Double) for age in ("sources", "ended", "facts", "reads")),
+    _required("actor", Text),
+    _required("set_at", _TIME),
+    _required("due_at", _TIME, default="'-infinity'"),
+    Column("applied_at", _TIME),
+    Column("error", Text),
+    _index("retention_by_due", "due_at", where="due_at IS NOT NULL"),
+    key="scope",
+)
+
 
 # The write model ----------------------------------------------------------------------------------
 

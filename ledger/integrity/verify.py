@@ -18,7 +18,7 @@ from ..format.hash_chain import Chain, Verification, failing
 from ..format.records import CommitRecord, EventRecord, WriteRecord, is_intact
 from ..model.identity import Identity
 from ..model.rendering import count
-from ..store import declarations
+from ..store import declarations, holds
 from ..store.branches import list_branches, list_tags
 from ..store.contents import Contents
 from ..store.heads import END_OF_LOG, BranchRef, Head, read_head
@@ -100,6 +100,7 @@ def verify_log(session: Session, address: BranchRef) -> Verification:
             return failing(found, f"branch {excerpt(name)}: {own.problem}")
     faults = [_erasure_faults(session, head), _content_faults(session, head)]
     faults += [_scope_faults(session, address, head, counts)] if head.branch == 0 else []
+    faults += [holds.faults(session, head)] if head.branch == 0 else []
     if fault := next((fault for each in faults for fault in each), None):
         return failing(found, fault)
     if erasures := erasure.erasures(session, head):

@@ -11,6 +11,7 @@ from typing import Any
 from ..base.display import as_text
 from ..base.times import format_short
 from .conversations import is_message
+from .custody import custody_act
 from .ids import is_id
 from .results import Claim, Commit, Period, triple_text
 
@@ -121,6 +122,7 @@ def act(commit: Commit) -> str | None:
         undone and f"reverts {', '.join(undone[:6])}{more}",
         "declares" in basis and f"declares {basis['declares']['name']}",
         "extracts" in basis and not commit.writes and f"finds no facts in #{basis['extracts']}",
+        custody_act(basis),
         commit.erases and f"erases {erased_text(commit.erases)}",
         commit.closes and f"closes the branch as {commit.closes}",
     ]

@@ -137,7 +137,7 @@ def _write_scope(
     write(_entry(erased=len(gone.facts) + len(gone.digests)))
     for key in sorted(gone.facts | gone.digests):
         write(line(Tombstone(key)))
-    for table in ("tags", "requests", "extractions", "mirrors"):
+    for table in ("tags", "requests", "extractions", "mirrors", "holds", "retention"):
         _write_rows(session, table, main.scope, write)
     return commits
 

@@ -24,6 +24,8 @@ _COLUMNS = {
     "requests": "branch key seq fingerprint",
     "extractions": "branch seq state model attempts error retry_at result",
     "mirrors": "target",
+    "holds": "name seq hash actor placed_at message",
+    "retention": "sources ended facts reads actor set_at",
     "tokens": "id digest actor scopes rights created_at revoked_at",
     "standing_declarations": "pattern name_key predicate actor declared_at",
 }

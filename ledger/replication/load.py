@@ -18,11 +18,14 @@ from ..errors import Conflict, InvalidInput, NotFound
 from ..format.consistency import validate_records
 from ..format.encoding import parse_line
 from ..format.records import FORMATS, CommitRecord, Record, Tombstone, newer_format
+from ..model.custody import ages_text
 from ..store import declarations
 from ..store.branches import has_history
 from ..store.heads import BranchRef, Head, lock_head, read_head
+from ..store.holds import list_holds
 from ..store.leases import check_leases
 from ..store.log import commits_at
+from ..store.retention import list_policies
 from .backup import OF_THE_LEDGER, Backup, Progress, chain_from_fork, is_backup
 from .receive import receive
 
@@ -131,6 +134,9 @@ def _load(
             insert_rows(session, entry["table"], main.scope, entry["rows"])
             for row in entry["rows"] if entry["table"] == "mirrors" else ():
                 notes.append(f"the workers will keep {excerpt(name)} mirrored to {row['target']}")
+            if entry["table"] == "retention":
+                kept = ages_text(list_policies(session, [name])[0].ages)
+                notes.append(f"in {excerpt(name)} the workers will keep only {kept}")
         elif "chain" in entry:
             commits += _load_branch(session, BranchRef(name, entry["chain"]), entry, lines)
             heads.setdefault(name, entry["hash"])
@@ -148,7 +154,9 @@ def _load(
 def _create_scope(session: Session, name: str, entry: dict[str, Any]) -> Head:
     main = lock_head(session, BranchRef(name))
     if has_history(session, main):
-        raise Conflict(f"scope {excerpt(name)} exists here, so nothing was loaded")
+        held = ", ".join(excerpt(hold.name) for hold in list_holds(session, [name]))
+        under = held and f", under the hold {held}"
+        raise Conflict(f"scope {excerpt(name)} exists here{under}, so nothing was loaded")
     session.rows(_RAISE_READ_THROUGH, main.params(moment=parse_timestamp(entry["read_through"])))
     return main
 

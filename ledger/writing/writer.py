@@ -13,6 +13,7 @@ from ..base.canonical_json import canonical
 from ..base.times import FOREVER, TICK
 from ..db.session import Session
 from ..errors import Conflict, EverwasError, InvalidInput, NotFound
+from ..format.basis import CUSTODY_KEYS
 from ..format.encoding import CommitHash, hashed_line
 from ..format.records import FORMATS, ClaimRecord, CommitRecord, EventRecord, WriteRecord
 from ..limits import MAX_WRITES, MOST_CHARS
@@ -117,7 +118,7 @@ class Writer:
         )
         self._hash = CommitHash(self.commit, FORMATS)
         self._writes = self._events = 0
-        self._format = FORMATS[0]
+        self._format = 2 if CUSTODY_KEYS.intersection(meta.basis or ()) else FORMATS[0]
 
     @property
     def is_full(self) -> bool:

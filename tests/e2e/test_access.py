@@ -32,6 +32,8 @@ POSTS = {
     "undeclare": ("admin", {"predicate": "P"}),
     "lock": ("write", {"name": "n", "wait": 0}),
     **dict.fromkeys(("renew", "unlock"), ("write", {"lease": "0" * 16})),
+    **dict.fromkeys(("hold", "release"), ("admin", {"name": "n"})),
+    "retain": ("admin", {}),
     "erase": ("admin", {"mentions": "nothing at all"}),
     "revert-scopes": ("admin", {"by_actor": "nobody"}),
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ....ledger.db.session import Session, array
+from ....ledger.format.basis import CUSTODY_KEYS
 from ....ledger.format.records import CommitRecord, EventRecord, LogRecord, WriteRecord
 from ....ledger.model.results import Claim, Commit, Event, Write
 from ....ledger.store.contents import Contents
@@ -190,8 +191,8 @@ def _entry(
     reverts: list[Revert],
 ) -> LogEntry:
     seq, (events, writes) = record.seq, size
-    if record.erases:
-        # A restore may reach back past an erasure, but it never undoes the erasure.
+    if record.erases or CUSTODY_KEYS.intersection(commit.basis or ()):
+        # A restore may reach back past an erasure, a hold or a policy, but it never undoes one.
         reverts = []
     touching = [
         r for r in reverts if r.undoes.has(seq) or any(w[0] == seq for w in r.undoes.writes)

@@ -3,17 +3,20 @@ import { get } from "./api.js";
 import { button, chip, failure, h, push } from "./dom.js";
 import { local, redraw, resource } from "./resources.js";
 import { byline, messageOf, rowsBySource, sourceOf } from "./rows.js";
-import { commitRuns, count, isProposal, number, word } from "./words.js";
+import { agesText, commitRuns, count, isProposal, number, word } from "./words.js";
 
 /** What a commit did apart from its writes. */
 function deeds({ commit, reverts, drops, erases }) {
-  const { declares } = commit.basis ?? {};
+  const { declares, holds, releases, retains } = commit.basis ?? {};
   return [
     commit.merges && `${isProposal(commit.merges) ? "Accepted" : "Merged"} ${commit.merges}.`,
     reverts.length > 0 && `Undid ${commitRuns(reverts)}.`,
     drops > 0 && `Undid ${count(drops, "single write")}.`,
     commit.closes && `Closed this ${word("branch").toLowerCase()} as ${commit.closes}.`,
     erases > 0 && `Erased ${count(erases, "item")} for good.`,
+    holds && `Placed the hold ${holds}.`,
+    releases && `Released the hold ${releases}.`,
+    retains && `Set the policy to keep ${agesText(retains)}.`,
     declares && `Declared ${declares.name}, with ${declares.exclusive ? "one value" : "many values"} at a time`
       + `${declares.aliases.length ? `, also spelled ${declares.aliases.join(", ")}` : ""}.`,
   ].filter(Boolean).join(" ");

@@ -40,14 +40,14 @@ function log({ at, address, version, window: { start, end }, mayUndo }) {
   ]);
 }
 
-function undoButtons({ commit: { seq, merges }, undone_by: undoneBy, erases }, address) {
+function undoButtons({ commit: { seq, merges, basis }, undone_by: undoneBy, erases }, address) {
   const undo = merges ? `${word("revert")} the whole merge` : word("revert");
   const action = (text, route, body, more) => button(text, () => preview({ title: `${text} #${seq}`, address, route, body, ...more }),
     { class: "quiet", "data-key": `${route} ${seq}` });
   // Going back undoes each new commit too, so beside a busy writer its preview is soon out of date.
   const instead = (first) => ({ text: "Keep the newer ones", act: () => undoWindow(address, { from: seq, to: first.seq - 1 }) });
   return [
-    undoneBy == null && !erases && action(undo, "revert", { points: [seq] }),
+    undoneBy == null && !erases && !(basis?.holds || basis?.releases || basis?.retains) && action(undo, "revert", { points: [seq] }),
     action(word("restore"), "restore", { point: seq }, { instead }),
   ];
 }

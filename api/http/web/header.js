@@ -3,7 +3,7 @@ import { button, failure, form, h, push } from "./dom.js";
 import { ELSEWHERE, go, link } from "./place.js";
 import { isOffline, redraw } from "./resources.js";
 import { when } from "./times.js";
-import { clip, gitWords, isProposal, word } from "./words.js";
+import { agesText, clip, gitWords, isProposal, word } from "./words.js";
 
 function picker(id, label, options, value, choose) {
   return h("label", { class: "picker", "data-key": id }, h("span", {}, label),
@@ -42,6 +42,12 @@ export function headerView({ at, session, scopes, branches, waiting, view, state
       session.signed_in && button("Sign out", signOut, { class: "quiet" })));
 }
 
+function retentionState({ holds, retention: { error, applied_at: appliedAt } }) {
+  if (holds.length > 0) return "The hold suspends this policy.";
+  if (error) return `The last attempt to erase what is older failed: ${error}`;
+  return appliedAt ? `What was older was last erased on ${when(appliedAt)}.` : "What is older waits for a worker that may erase.";
+}
+
 export function bannerView({ at, scopes, state }) {
   const scope = scopes.find((each) => each.name === at.scope), lacks = scope?.cannot_tell.map((note) => `${note}. `);
   const closed = { merged: isProposal(at.branch) ? "accepted" : "merged", discarded: isProposal(at.branch) ? "rejected" : "discarded" }[state?.closed];
@@ -50,6 +56,9 @@ export function bannerView({ at, scopes, state }) {
     at.store ? line("Another store, read-only, as it was when the server started.", lacks)
       : scope?.imported_at && line(`Imported${scope.imported_from ? ` from ${scope.imported_from}` : ""} on ${when(scope.imported_at)}.`,
         "Times before that are as the import stated them. ", lacks),
+    state?.holds.map((hold) => line(`Under the hold ${clip(hold.name, 80)}.`,
+      `Nothing here can be erased. Placed by ${clip(hold.actor, 40)} on ${when(hold.placed_at)}`, hold.message ? `: ${clip(hold.message, 200)}` : ".")),
+    state?.retention && line(`Keeps ${agesText(state.retention)}.`, retentionState(state)),
     closed ? line(`${at.branch} was ${closed}, and is closed.`, "It can only be read.")
       : isProposal(at.branch) && line(`${at.branch} is not accepted yet.`, "What it adds holds nowhere else."));
 }

@@ -51,3 +51,14 @@ export function asKnown({ seq, recorded_at: recordedAt, valid_at: validAt }) {
   const known = seq ? `As known at #${seq}, ${when(recordedAt)}` : "As known before anything was recorded";
   return validAt && validAt !== recordedAt ? `${known}, about ${when(validAt)}.` : `${known}.`;
 }
+
+const AGES = { sources: "sources", ended: "ended facts", facts: "facts", reads: "recorded reads" };
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+
+/** A retention policy, whose ages are in seconds. */
+export function agesText(ages) {
+  return Object.entries(AGES).filter(([name]) => ages[name]).map(([name, what]) => {
+    const [unit, size] = UNITS.find(([, seconds]) => ages[name] % seconds === 0) ?? ["second", 1];
+    return `${what} for ${count(ages[name] / size, unit)}`;
+  }).join(", ") || "everything";
+}

@@ -122,6 +122,9 @@ def action(commit: Commit) -> str | None:
         _reverted(commit),
         "declares" in basis and f"declares {basis['declares']['name']}",
         "extracts" in basis and not commit.writes and f"finds no facts in #{basis['extracts']}",
+        "holds" in basis and f"places the hold {basis['holds']}",
+        "releases" in basis and f"releases the hold {basis['releases']}",
+        "retains" in basis and f"sets the retention in seconds to {json_text(basis['retains'])}",
         commit.erases and f"erases {count(facts, 'fact')} and {count(others, 'other text')}",
         commit.closes and f"closes the branch as {commit.closes}",
     ]

@@ -14,7 +14,7 @@ from ....ledger.errors import Conflict, InvalidInput
 from ....ledger.format.hash_chain import Chain
 from ....ledger.format.records import CommitRecord, Record
 from ....ledger.replication.receive import DIVERGED, receive, set_aside
-from ....ledger.store import branches
+from ....ledger.store import branches, holds
 from ....ledger.store.branches import Branch
 from ....ledger.store.heads import MAIN, BranchRef, Head, lock_head
 from ....ledger.store.log import commit_records, commits_at, hash_at, is_stored
@@ -144,6 +144,7 @@ class Receiver:
                 f"this is an export of the branch {excerpt(exported)} alone, which can only be "
                 "cloned as a new scope"
             )
+        had = {each.hash for each in holds.custody_commits(session, self._lock_head(MAIN))}
         self._receive_chain(MAIN, self._source.main, 0)
         main = self._lock_head(MAIN)
         if main.closed:
@@ -180,6 +181,7 @@ class Receiver:
         if self._received.commits:
             self._received.erased += scrub.follow(session, self._scope, set())
         scrub.account(session, self._scope, self._actor)
+        self._received.notes += holds.adopt(session, main, had)
         return self._received
 
     def _receive_branch(self, theirs: Branch, *, new: bool) -> None:
