@@ -37,5 +37,8 @@ MAX_REPLY_CHARS = 1_000_000  # For the text that a chat model returns in that re
 MAX_ALIASES = 10_000  # Of one predicate.
 MAX_DECLARATION_CHARS = 1_000_000  # For all the aliases of one predicate together.
 
+MAX_NOTE_BYTES = 1 << 20  # For a signed checkpoint, with all its signatures.
+MAX_PROOF_BYTES = 256 << 20  # A proof has every hashed line of its commit.
+
 # This refuses nothing. A batch goes to the database once it holds this many characters of content.
 MOST_CHARS = 4_000_000

@@ -13,7 +13,7 @@ from ..ledger.db.session import Session, array
 from ..ledger.erasure.targets import ErasureSet
 from ..ledger.errors import Unavailable
 from ..ledger.format.records import EventRecord
-from ..ledger.store.heads import END_OF_LOG, Head
+from ..ledger.store.heads import END_OF_LOG, Head, scope_gone, scope_name
 from ..ledger.store.log import EVENT_COLUMNS, IN_BRANCH
 
 Progress = Callable[[int, int], object]  # Called with the checkpoint and the goal.
@@ -264,6 +264,8 @@ class Projection(ABC):
     def _create(self, session: Session, head: Head, **flags: object) -> None:
         session.lift_time_limits()
         session.rows(_LOCK_BUILD, head.params(build=0, idle_ms=session.idle_ms))
+        if head.scope and scope_name(session, head.scope) is None:
+            raise scope_gone()
         which = {"name": self.name, "variant": self.variant, "start": self._start(head)}
         session.rows(_INSERT_BUILD, head.params(**which, **flags))
 

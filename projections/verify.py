@@ -1,25 +1,21 @@
 """Verifying a scope: its log, all that is derived from the log, and any copy kept elsewhere."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 from ..ledger.base.display import excerpt
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 from ..ledger.errors import InvalidInput
-from ..ledger.format.hash_chain import Chain, Verification, failing
-from ..ledger.format.records import CommitRecord
-from ..ledger.integrity.checkpoints import Anchor, Checkpoint, departures, read_checkpoint
+from ..ledger.format.hash_chain import Verification, failing
 from ..ledger.integrity.verify import covered, lost_scope, verify_log
+from ..ledger.proofs.files import Document
+from ..ledger.proofs.signed_note import Unsound
 from ..ledger.store.heads import MAIN, BranchRef, Head, read_head
 from ..ledger.writing.write_model_rebuild import first_wrong_in_write_model
 from .base import LogProjection, Projection
-from .git.format.chain_files import read_address, read_records
-from .git.inbound.receive import opened
-from .git.remote import Remote, locate
+from .expectations import Against, Expectation, expectations
 
-Against = Checkpoint | Remote
 _SELECT_SCOPES_WITH_HISTORY = """
 SELECT name FROM everwas.scopes s
 WHERE (SELECT true FROM everwas.commits WHERE scope = s.scope LIMIT 1)
@@ -44,47 +40,80 @@ def verify_scope(
     address: BranchRef,
     projections: Iterable[Projection],
     against: Against | None,
+    verifier: Document | None = None,
+    allow_drops: bool = False,
 ) -> Verification:
     """Verify one scope's log, write model and projections.
 
     With `against`, a checkpoint or an export, also check that the scope still has that history.
+    The scope may be given by the name that it has now, or by the one that it had then.
     """
-    kept = None if against is None else _anchors(against, address.scope)
-    if kept is not None and address.scope not in kept:
-        raise InvalidInput(f"against: it has no scope {excerpt(address.scope)}")
-    if kept is not None and address.branch != MAIN:
+    if against is not None and address.branch != MAIN:
         raise InvalidInput("against: this covers the whole scope, so call it on main")
-    return _verify(database, address, projections, kept[address.scope] if kept else [])
+    try:
+        kept = expectations(database, against, verifier, name := address.scope)
+    except Unsound as error:
+        return Verification(False, 0, None, str(error))
+    if name not in kept.scopes and name in kept.dropped:
+        return _of_dropped(kept.dropped[name], allow_drops)
+    name = name if name in kept.scopes else kept.renamed.get(name, name)
+    if against is not None and name not in kept.scopes:
+        raise InvalidInput(f"against: it has no scope {excerpt(name)}")
+    return _verify(database, address._replace(scope=name), projections, kept.scopes.get(name))
 
 
 def verify_all(
-    database: Database, projections: Iterable[Projection], against: Against | None
+    database: Database,
+    projections: Iterable[Projection],
+    against: Against | None,
+    verifier: Document | None = None,
+    allow_drops: bool = False,
 ) -> Audit:
     """Verify every scope of the database, and every scope that `against` says there should be."""
-    kept = {} if against is None else _anchors(against, None)
+    try:
+        kept = expectations(database, against, verifier, None)
+    except Unsound as error:
+        return Audit(False, str(error), {})
     with database.session() as session:
         names, lost = (
             {name for (name,) in session.rows(_SELECT_SCOPES_WITH_HISTORY)},
             lost_scope(session),
         )
     scopes = {
-        name: _verify(database, BranchRef(name), projections, kept.get(name, []))
-        for name in sorted(names | kept.keys())
+        name: _verify(database, BranchRef(name), projections, kept.scopes.get(name))
+        for name in sorted(names | kept.scopes.keys())
     }
+    for name, drop in sorted(kept.dropped.items()):
+        gone = _of_dropped(drop, allow_drops)
+        if (successor := scopes.get(name)) is None:
+            scopes[name] = gone
+        elif successor.ok:  # Another scope has taken the name since.
+            notes = successor.notes + gone.notes
+            scopes[name] = replace(successor, ok=gone.ok, problem=gone.problem, notes=notes)
     broken = (f"scope {excerpt(name)}: {v.problem}" for name, v in scopes.items() if not v.ok)
     problem = next(broken, lost)
     return Audit(problem is None, problem, scopes)
 
 
+def _of_dropped(drop: str, allowed: bool) -> Verification:
+    return (
+        Verification(True, 0, None, notes=[drop]) if allowed else Verification(False, 0, None, drop)
+    )
+
+
 def _verify(
-    database: Database, address: BranchRef, projections: Iterable[Projection], anchors: list[Anchor]
+    database: Database,
+    address: BranchRef,
+    projections: Iterable[Projection],
+    expected: Expectation | None,
 ) -> Verification:
     with database.session(snapshot=True) as session:
         session.lift_time_limits()
         if not (found := verify_log(session, address)):
             return found
-        if departure := next(departures(session, read_head(session, address), anchors), None):
+        if expected and (departure := expected.departure(session, read_head(session, address))):
             return failing(found, departure)
+        found.notes.extend(expected.notes if expected else ())
         for name, head in covered(session, address).items():
             for fault in _faults(session, head, projections, found.notes):
                 where = "" if name == address.branch else f"branch {excerpt(name)}: "
@@ -108,38 +137,3 @@ def _faults(
                 yield f"the {name} projection goes up to #{build.checkpoint}, past the log"
             elif fault := projection.fault(session, head, build):
                 yield f"the {name} projection differs from the log in {fault}"
-
-
-def _anchors(against: Against, scope: str | None) -> dict[str, list[Anchor]]:
-    """Read, by scope, the commits that a checkpoint or an export says the ledger must have.
-
-    If `scope` is given, an export stands for that scope, whatever name the export itself has.
-    """
-    if not isinstance(against, Checkpoint):
-        where = locate(against)
-        if not (isinstance(where, Path) and not where.is_dir()):
-            anchors = list(_in_export(where, scope))
-            return {anchors[0].scope: anchors}
-        against = read_checkpoint(where)
-    found: dict[str, list[Anchor]] = {}
-    for anchor in against.anchors:
-        found.setdefault(anchor.scope, []).append(anchor)
-    return found
-
-
-def _in_export(where: str | Path, scope: str | None) -> Iterator[Anchor]:
-    with opened(where) as source:
-        address, chain = read_address(source.main), Chain()
-        scope = scope or address.scope
-        try:
-            for record in chain.passing(read_records(source.main)):
-                if isinstance(record, CommitRecord):
-                    yield Anchor(scope, "branch", address.branch, record.seq, record.hash)
-        except InvalidInput as error:
-            raise InvalidInput(f"against: {source.main.name} does not verify: {error}") from None
-        if chain.last is None:
-            raise InvalidInput(f"against: {source.main.name} has no commits")
-        yield from (
-            Anchor(scope, "branch", b.name, b.head, b.hash) for b in source.register.branches
-        )
-        yield from (Anchor(scope, "tag", t.name, t.seq, t.hash) for t in source.register.tags)

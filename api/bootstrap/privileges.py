@@ -49,6 +49,8 @@ ROLES = {
         *_each("DELETE", "claims contents requests twins"),
         *_each("UPDATE", "commits writes events tags", "branch"),
         *_each("INSERT UPDATE", "tokens"),
+        *_each("INSERT", "dropped_commits"),
+        *_each("UPDATE", "scopes", "name"),
         *_each("INSERT DELETE", "standing_declarations"),
         *_each("INSERT DELETE", "holds"),
         *_each("INSERT UPDATE DELETE", "retention"),

@@ -27,9 +27,11 @@ from . import (
     git,
     locks,
     projections,
+    proofs,
     reads,
     revert,
     review,
+    scope_names,
     search,
     serving,
     verify,
@@ -42,7 +44,7 @@ from .render.terminal import complain, show, show_json
 
 _GROUPS = (
     *(demo, reads, search, writes, conversations, vocabulary, revert, branches, review, locks),
-    *(files, git, erase, custody, verify, backup, serving, projections, db),
+    *(files, git, erase, custody, scope_names, verify, proofs, backup, serving, projections, db),
 )
 
 

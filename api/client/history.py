@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from os import PathLike
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import Duration, Time
@@ -223,7 +224,13 @@ class History(MemoryBase):
         with self._database.session() as session:
             return read_commits(session, head, seq - 1, seq)[0]
 
-    def verify(self, *, against: Against | None = None) -> Verification:
+    def verify(
+        self,
+        *,
+        against: Against | None = None,
+        verifier: str | PathLike[str] | None = None,
+        allow_drops: bool = False,
+    ) -> Verification:
         """Recompute the hash chain, every digest and the projections.
 
         On main, this covers all the scope's branches.
@@ -235,8 +242,10 @@ class History(MemoryBase):
             InvalidInput: `against` cannot be read.
         """
         projections = self._runtime.registry.projections.values()
-        found = verify_scope(self._database, self._address, projections, against)
-        if found.ok and not found.commits and not self._exists():
+        found = verify_scope(
+            self._database, self._address, projections, against, verifier, bool(allow_drops)
+        )
+        if found.ok and not (found.commits or found.notes or self._exists()):
             found.notes.append(no_such_scope(self._address.scope))
         return found
 

@@ -31,14 +31,14 @@ from ...workers.replay import Replayed, replay
 from ..auth.tokens import Rights, Token, create_token, list_tokens, revoke_token
 from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
-from .across import AcrossScopes
 from .custody import with_custody
 from .revert import Reverted, revert_across
+from .scope_names import NamingScopes
 from .signatures import documents_arguments
 
 
 @documents_arguments
-class Ledger(AcrossScopes):
+class Ledger(NamingScopes):
     """One database and all its scopes. Get one from `Ledger.open`.
 
     A ledger is safe to share between threads, and to keep across a `fork`. Besides the errors that
@@ -239,7 +239,13 @@ class Ledger(AcrossScopes):
         with self._database.session(snapshot=True) as session:
             return take_checkpoint(session)
 
-    def verify(self, *, against: Against | None = None) -> Audit:
+    def verify(
+        self,
+        *,
+        against: Against | None = None,
+        verifier: str | PathLike[str] | None = None,
+        allow_drops: bool = False,
+    ) -> Audit:
         """Verify every scope as `Memory.verify` does, and report any that only `against` has.
 
         Returns:
@@ -248,7 +254,8 @@ class Ledger(AcrossScopes):
         Raises:
             InvalidInput: `against` cannot be read.
         """
-        return verify_all(self._database, self._runtime.registry.projections.values(), against)
+        projections = self._runtime.registry.projections.values()
+        return verify_all(self._database, projections, against, verifier, bool(allow_drops))
 
     def locks(self, scope: str | None = None) -> list[Lock]:
         """List the leases that are held now.

@@ -24,6 +24,7 @@ from .custody import Keeping
 from .erasure import Erasing
 from .git import GitSync
 from .history import History
+from .proofs import Proving
 from .reads import Reading
 from .revert import Reverting
 from .search import Searching
@@ -39,6 +40,7 @@ class Memory(
     Reading,
     Searching,
     History,
+    Proving,
     Reverting,
     Declaring,
     GitSync,

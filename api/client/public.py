@@ -16,6 +16,8 @@ from ...ledger.integrity.checkpoints import Anchor, Checkpoint
 from ...ledger.model.custody import Hold, Retention
 from ...ledger.model.predicates import Predicate
 from ...ledger.model.results import Claim, Commit, Event, Fact, Period, Receipt, Write
+from ...ledger.proofs.fact_proof import Proven, verify_proof
+from ...ledger.proofs.signing import generate_key
 from ...ledger.queries.blame import Blame
 from ...ledger.queries.diff import Change, Diff, Supersession
 from ...ledger.replication.backup import Backup
@@ -51,6 +53,7 @@ from .erasure import Erased
 from .ledger import Ledger
 from .memory import Memory
 from .revert import Reverted
+from .scope_names import Dropped, Renamed
 from .transaction import Transaction
 from .vocabulary import Declared
 
@@ -75,6 +78,7 @@ __all__ = [
     "Context",
     "Declared",
     "Diff",
+    "Dropped",
     "Embedder",
     "Erased",
     "Event",
@@ -101,10 +105,12 @@ __all__ = [
     "Period",
     "Predicate",
     "Proposal",
+    "Proven",
     "Pulled",
     "Pushed",
     "Receipt",
     "Rejected",
+    "Renamed",
     "Replayed",
     "Retention",
     "Reverted",
@@ -123,5 +129,7 @@ __all__ = [
     "Update",
     "Verification",
     "Write",
+    "generate_key",
     "verify_export",
+    "verify_proof",
 ]

@@ -71,6 +71,10 @@ SHARED_ARGUMENTS = {
     "pattern": "A scope's name, or a pattern of names, such as customer/*.",
     "actor": "Who writes. Default: EVERWAS_ACTOR, or your login.",
     "against": "A checkpoint, its file, or an export, from which the history must continue.",
+    "verifier": "If `against` is signed, the verifier key that `keygen` printed, or its file.",
+    "allow_drops": "Let a scope of `against` pass if it has been dropped since.",
+    "sign": "The file of a private key, as `keygen` wrote it.",
+    "record": "The folder of what that key has signed. Default: its file's name and .signed.",
 }
 # What two of those names mean in a call that reads facts.
 _OF_READS = {

@@ -98,6 +98,14 @@ class PlaceHold(_model("PlaceHold", arguments_of(Memory.hold))):
     """A new hold."""
 
 
+class RenameScope(body_of(Ledger.rename_scope, without=["old"])):
+    """The name that a scope is to have."""
+
+
+class DropScope(body_of(Ledger.drop_scope, without=["name", "actor"])):
+    """How to drop a scope."""
+
+
 class Named(body_of(Memory.tag)):
     """A new tag or branch."""
 

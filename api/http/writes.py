@@ -148,6 +148,24 @@ def erase(
     return answer(caller.memory("admin", scope, actor=actor).erase(**_keyed(body, key)))
 
 
+@routes.post("/rename-scope", response_model=reply_of(Ledger.rename_scope))
+def rename_scope(caller: Calling, scope: Scope, body: b.RenameScope) -> Response:
+    """Give a scope another name. This takes the right to admin under both names."""
+    new = body.given()["new"]
+    for name in (scope, new):
+        caller.memory("admin", name)
+    return answer(caller.ledger.rename_scope(scope, new))
+
+
+@routes.post("/drop-scope", response_model=reply_of(Ledger.drop_scope))
+def drop_scope(
+    caller: Calling, scope: Scope, body: b.DropScope, actor: str | None = None
+) -> Response:
+    """Destroy a scope, with its name and its history. This takes the right to admin."""
+    caller.require("admin", scope)
+    return answer(caller.ledger.drop_scope(scope, actor=caller.actor(actor), **body.given()))
+
+
 @routes.post("/branch", response_model=reply(Branch))
 def branch(memory: Writer, body: b.Named, key: Key = None) -> Response:
     """Start a branch."""

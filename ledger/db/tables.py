@@ -109,6 +109,15 @@ unborn_scopes = _table(
     key="only_row",
 )
 
+# The hashes that dropped scopes had.
+dropped_commits = _table(
+    "dropped_commits",
+    _required("hash", HexBytes),
+    _required("dropped_at", _TIME),
+    _required("dropped_by", Text),
+    key="hash dropped_at",
+)
+
 # Each branch's ancestry and newest commit.
 branches = _table(
     "branches",

@@ -35,10 +35,12 @@ SUFFIX = ".everwas.gz"
 PARTIAL = ".everwas-partial"
 _MAGIC = b'{"backup":'
 
-OF_THE_LEDGER = ("tokens", "standing_declarations")  # The tables that belong to no scope.
+# The tables that belong to no scope.
+OF_THE_LEDGER = ("tokens", "standing_declarations", "dropped_commits")
 
 _SELECT_FORMAT_NEEDED = """
-SELECT greatest(max(format), 1, (SELECT 2 FROM everwas.standing_declarations LIMIT 1))
+SELECT greatest(max(format), 1, (SELECT 2 FROM everwas.standing_declarations LIMIT 1),
+                (SELECT 2 FROM everwas.dropped_commits LIMIT 1))
 FROM everwas.commits
 """
 

@@ -26,6 +26,7 @@ _COLUMNS = {
     "mirrors": "target",
     "holds": "name seq hash actor placed_at message",
     "retention": "sources ended facts reads actor set_at",
+    "dropped_commits": "hash dropped_at dropped_by",
     "tokens": "id digest actor scopes rights created_at revoked_at",
     "standing_declarations": "pattern name_key predicate actor declared_at",
 }

@@ -28,7 +28,11 @@ WHERE everwas.expect_schema('{SCHEMA_REVISION}')
 _LOCK_HEAD = (
     f"SELECT * FROM everwas.open_head('{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(idle_ms)s)"
 )
-_SETTLE = "SELECT everwas.settle(%(scope)s, %(moment)s, %(idle_ms)s)"
+# By the scope's number, since its name would get a new row if it had just been renamed or dropped.
+_SETTLE = """
+SELECT everwas.settle(name, %(moment)s, %(idle_ms)s)
+FROM (SELECT name FROM everwas.scopes WHERE scope = %(number)s FOR NO KEY UPDATE) locked
+"""
 _SETTLE_UNBORN = "SELECT everwas.settle_unborn(%(moment)s)"
 _WAIT_FOR_WRITER = "SELECT FROM everwas.lock_scope(%(scope)s, %(idle_ms)s)"
 
@@ -162,7 +166,7 @@ def settle(session: Session, address: BranchRef, head: Head, moment: datetime) -
     """Make the past up to `moment` final, and return the head after that."""
     params = {"scope": address.scope, "moment": moment, "idle_ms": session.idle_ms}
     if head.scope:
-        session.rows(_SETTLE, params)
+        session.rows(_SETTLE, params | {"number": head.scope})
         session.commit_so_far()
     else:
         session.rows(_SETTLE_UNBORN, params)
@@ -189,6 +193,11 @@ def no_such_scope(name: str) -> str:
     """The note for a read of a scope that has never been written to."""
     hint = "; this call takes one scope's name, not a pattern" if is_pattern(name) else ""
     return f"there is no scope {excerpt(name)}{hint}"
+
+
+def scope_gone() -> NotFound:
+    """The error for work that began on a scope which has lost its name since. It names none."""
+    return NotFound("the scope has just been renamed or dropped")
 
 
 def _no_branch(address: BranchRef) -> NotFound:

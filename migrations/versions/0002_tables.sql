@@ -70,6 +70,16 @@ WITH only_read AS (
 INSERT INTO everwas.unborn_scopes (read_through)
 SELECT coalesce(max(read_through), '-infinity') FROM only_read;
 
+-- A scope's name must go when the scope is renamed or dropped, and ANALYZE would keep samples of it.
+-- Setting a column's type, even to the one that it has, deletes the samples that are there already.
+ALTER TABLE everwas.scopes ALTER name TYPE text COLLATE "C", ALTER name SET STATISTICS 0;
+ALTER TABLE everwas.tokens ALTER scopes TYPE text[], ALTER scopes SET STATISTICS 0;
+ALTER TABLE everwas.leases
+    ALTER scope_name TYPE text COLLATE "C", ALTER scope_name SET STATISTICS 0;
+ALTER TABLE everwas.mirrors ALTER target TYPE text, ALTER target SET STATISTICS 0;
+ALTER TABLE everwas.jobs ALTER error TYPE text, ALTER error SET STATISTICS 0;
+ALTER TABLE everwas.extractions ALTER error TYPE text, ALTER error SET STATISTICS 0;
+
 -- Every new commit is stamped after this time, in microseconds. `settle_briefly` raises it.
 CREATE SEQUENCE everwas.read_in_sql;
 GRANT SELECT ON everwas.read_in_sql TO PUBLIC;

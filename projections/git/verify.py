@@ -4,29 +4,54 @@ from os import PathLike
 from pathlib import Path
 from typing import IO
 
-from ...ledger.base.validation import check_path
+from ...ledger.errors import InvalidInput
 from ...ledger.format.hash_chain import Chain, Verification, failing
+from ...ledger.format.records import CommitRecord
 from ...ledger.model.rendering import count
+from ...ledger.proofs.files import Document, path_of, read_signed
+from ...ledger.proofs.signed_note import Unsound
 from .format.chain_files import ExportFiles, read_address, read_erasures, read_records
 from .format.commit_files import export_commits
 from .format.pages import FOLDERS, Pages
 
 
-def verify_export(path: str | PathLike[str]) -> Verification:
+def verify_export(
+    path: str | PathLike[str], *, against: Document | None = None, verifier: Document | None = None
+) -> Verification:
     """Check the hash chain in an export's files, and that its Markdown is what the chain says.
 
     Args:
         path: The folder that holds the export.
+        against: A signed checkpoint, or its file, which the export must extend.
+        verifier: The verifier key of whoever signed that, or a file that holds the key.
 
     Returns:
-        A `Verification`, which names the first problem if there is one. Compare its `hash` with one
-            from a source that you trust, since anyone can make a chain that is valid.
+        A `Verification`, which names the first problem if there is one. Anyone can make a chain
+            that is valid, so give `against`, or compare the `hash` with one that you trust.
 
     Raises:
         InvalidInput: The folder is not an export, or has a newer format than this release reads.
     """
-    folder = check_path(path)
+    folder = path_of(path, "path")
     files = ExportFiles.in_folder(folder)
+    if verifier is None:
+        if against is not None:
+            raise InvalidInput("against: an export takes a signed checkpoint, with its `verifier`")
+        return _verify_files(folder, files)
+    try:
+        tree = read_signed(against, verifier)
+    except Unsound as error:
+        return Verification(False, 0, None, str(error))
+    if not (verdict := _verify_files(folder, files)):
+        return verdict
+    commits = (record for record in read_records(files) if isinstance(record, CommitRecord))
+    if departure := tree.departure(bytes.fromhex(commit.hash) for commit in commits):
+        return failing(verdict, departure)
+    verdict.notes.append(tree.extended)
+    return verdict
+
+
+def _verify_files(folder: Path, files: ExportFiles) -> Verification:
     pages = Pages(read_address(files))
     chain = Chain()
     if not (verdict := chain.check(read_records(files))):

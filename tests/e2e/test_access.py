@@ -34,6 +34,8 @@ POSTS = {
     **dict.fromkeys(("renew", "unlock"), ("write", {"lease": "0" * 16})),
     **dict.fromkeys(("hold", "release"), ("admin", {"name": "n"})),
     "retain": ("admin", {}),
+    "rename-scope": ("admin", {"new": "the scope's own name"}),
+    "drop-scope": ("admin", {"dry_run": True}),
     "erase": ("admin", {"mentions": "nothing at all"}),
     "revert-scopes": ("admin", {"by_actor": "nobody"}),
 }
@@ -86,6 +88,7 @@ def test_every_route_refuses_no_token_another_scope_and_a_lesser_right(api, ledg
         known = {parameter["name"] for parameter in described.get("parameters", ())}
         query = {name: value for name, value in values.items() if name in known}
         needed, body = POSTS[path[4:]] if method == "post" else ("read", None)
+        body = {"new": scope} if path == "/v1/rename-scope" else body
 
         def call(headers, method=method, path=path, query=query, body=body):
             return api.request(method, path, params=query, json=body, headers=headers)

@@ -64,6 +64,8 @@ DATES_THAT_CORRECT_REFUSES = {"correct.valid_from", "correct.valid_to", "correct
 NOT_OVER_HTTP = {
     "search.reranker",  # The server chooses which models it runs and pays for.
     "verify.against",  # It would name a file on the server.
+    *("verify.verifier", "verify.allow_drops"),  # These go with `against`.
+    *("checkpoint.sign", "checkpoint.record"),  # A private key stays with its owner.
 }
 # Every argument takes room in a model's prompt, so the tools leave these to the host.
 NOT_FOR_MODELS = {

@@ -19,7 +19,7 @@ from ...ledger.model.results import ERASED, Claim
 from ...ledger.rules.intervals import end_of
 from ...ledger.store.declarations import vocabulary_of
 from ...ledger.store.extraction_queue import Rejected
-from ...ledger.store.heads import BranchRef, Head, read_head
+from ...ledger.store.heads import BranchRef, Head, read_head, scope_gone
 from ...ledger.store.hydration import read_commits
 from ...ledger.store.log import IN_BRANCH, commits_at
 from ...ledger.store.slots import expect_unchanged, linked_writes
@@ -84,6 +84,8 @@ class Extractor:
             meta = CommitMetadata(source_commit.actor, source_commit.step)
             with open_commit(self.database, address, self.types, meta) as pending:
                 session, head = pending.writer.session, pending.writer.head
+                if head.scope != seen.scope:
+                    raise scope_gone()
                 if not session.value(_SELECT_IS_PENDING, head.params(seq=seq)):
                     return []
                 if erasures(session, head) != erased:

@@ -1,0 +1,244 @@
+"""Renaming and dropping scopes: what follows, what stays, and that the name is gone."""
+
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import psycopg
+import pytest
+from helpers import lives, objects, wait_for
+from remains import pg_dump
+
+from everwas import Conflict, InvalidInput, Ledger, Locked, NotFound, generate_key
+
+NAME = "ana@example.org"
+COUNT_ROWS = """
+SELECT table_name, query_to_xml(
+    format('SELECT count(*) FROM everwas.%%I WHERE scope = %%s', table_name, %s), false, true, '')
+FROM information_schema.columns
+WHERE (table_schema, column_name, data_type) = ('everwas', 'scope', 'integer')
+"""
+WAITING = (
+    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+)
+
+
+def fill(ledger, name, word, folder):
+    """Give a scope a row in as many tables as possible."""
+    memory = ledger.scope(name, actor="tester")
+    for n, city in enumerate(["Bern", "Oslo"]):
+        lives(memory, f"{word} {city}", n, source=f"{word} source", key=f"{name}/{n}")
+    memory.remember(f"{word} text", key="plain", message=f"{word} message")
+    memory.erase(memory.remember(f"{word} erased").fact)
+    memory.declare("LIVES_IN", exclusive=True)
+    memory.tag("v1")
+    memory.branch("side").branch("deeper").remember(f"{word} aside")
+    memory.proposing().remember(f"{word} proposed")
+    memory.set_mirror(folder / name)
+    ledger.catch_up(name)
+    return memory
+
+
+def traces(private, word):
+    """The spellings and digests of `word` that the database has, in its statistics too."""
+    stats = private.sql.execute("SELECT s::text FROM pg_stats s WHERE schemaname = 'everwas'")
+    dump = pg_dump(private.url) + str(stats.fetchall())
+    digests = (hashlib.new(kind, word.encode()).hexdigest()[:16] for kind in ("md5", "sha256"))
+    return [each for each in (word, *digests) if each in dump]
+
+
+def rows_of(private, number):
+    counts = private.sql.execute(COUNT_ROWS, [number])
+    return {table: xml for table, xml in counts if "<count>0<" not in xml}
+
+
+def test_a_renamed_scope_keeps_all_but_its_name(private, tmp_path):
+    ledger = private.ledger
+    memory = fill(ledger, NAME, "some", tmp_path)
+    ledger.scope("other").remember("Other")
+    lists = [NAME], ["x", NAME, "c/1"], ["*@example.org"], ["c/*"]
+    tokens = [ledger.create_token("agent", scopes=each, rights="read") for each in lists]
+    ledger.revoke_token(tokens[1].id)
+    before = memory.commits(), memory.facts(status="any"), memory.branches(), memory.tags()
+    with memory.lock("job"):
+        private.sql.execute("ANALYZE")
+        done = ledger.rename_scope(NAME, "c/1")
+        with pytest.raises(Locked, match="was lost"):
+            memory.remember("Too late")
+    assert not traces(private, NAME)
+    assert done.tokens == sorted(token.id for token in tokens[:2])
+    assert [token.scopes for token in ledger.tokens()] == [["c/1"], ["x", "c/1"], *lists[2:]]
+    expected = "1 lease", "2 idempotency keys", "turned off", "no longer open to 1", "now open to 1"
+    assert all(words in note for words, note in zip(expected, done.notes, strict=True))
+
+    memory = ledger.scope("c/1", actor="tester")
+    assert (
+        memory.commits(),
+        memory.facts(status="any"),
+        memory.branches(),
+        memory.tags(),
+    ) == before
+    assert memory.remember("some text", key="plain", message="some message").seq == 3
+    assert memory.search("Oslo")[0].fact.scope == "c/1" and ledger.verify().ok
+    assert [scope.name for scope in ledger.scopes()] == ["c/1", "other"]
+
+
+def test_a_mirror_goes_on_after_a_renaming(ledger, memory, scope, tmp_path):
+    memory.remember("One")
+    memory.set_mirror(tmp_path / "mirror")
+    ledger.catch_up(scope)
+    [note] = ledger.rename_scope(scope, new := f"{scope} (new)").notes
+    ledger.scope(new).remember("Two")
+    ledger.catch_up(new)
+    assert "keeps the old name in its files" in note and ledger.scope(new).mirror().behind == 0
+    assert ledger.scope(new).verify(against=tmp_path / "mirror").ok
+    assert not ledger.rename_scope(new, scope).tokens
+
+
+def test_a_drop_leaves_nothing_of_its_scope_and_all_of_the_others(private, tmp_path):
+    ledger = private.ledger
+    fill(ledger, NAME, "secret", tmp_path), fill(ledger, "*", "kept", tmp_path)
+    private.sql.execute("CREATE TABLE everwas.later AS SELECT scope, name FROM everwas.scopes")
+    [(dropped,), (kept,)] = private.sql.execute("SELECT scope FROM everwas.scopes ORDER BY 1")
+    for scopes in ([NAME], [NAME, "b"]):
+        ledger.create_token("agent", scopes=scopes, rights="read")
+    private.sql.execute("ANALYZE everwas.scopes, everwas.tokens, everwas.mirrors")
+    before, others = rows_of(private, dropped), rows_of(private, kept)
+    preview = ledger.drop_scope(NAME, dry_run=True)
+    assert len(before) > 18 and rows_of(private, dropped) == before
+    assert not any(token.revoked_at for token in ledger.tokens())
+
+    done = ledger.drop_scope(NAME)
+    assert (done.commits, done.tokens, done.notes) == (8, preview.tokens, preview.notes)
+    assert not rows_of(private, dropped) and rows_of(private, kept) == others
+    assert not traces(private, NAME) and not traces(private, "secret")
+    assert [(t.scopes, bool(t.revoked_at)) for t in ledger.tokens()] == [([], True), (["b"], False)]
+    assert ledger.verify().ok and ledger.scope(NAME).remember("Afresh").seq == 1
+    with pytest.raises(psycopg.errors.RestrictViolation):
+        private.sql.execute("DELETE FROM everwas.dropped_commits")
+
+
+def test_a_drop_takes_a_large_scopes_own_table_of_vectors(private):
+    private.ledger.scope("s").remember("One")
+    private.sql.execute("""
+        INSERT INTO everwas.builds (scope, branch, projection, variant, serving)
+        SELECT scope, 0, 'vectors', 'v', true FROM everwas.scopes;
+        SELECT everwas.separate_vectors(scope, build) FROM everwas.builds""")
+    own = "SELECT count(*) FROM pg_tables WHERE tablename ~ '^vectors_of_'"
+    assert private.sql.execute(own).fetchone() == (1,)
+    private.ledger.drop_scope("s")
+    assert private.sql.execute(own).fetchone() == (0,)
+
+
+def test_what_cannot_be_renamed_or_dropped_changes_nothing(ledger, memory, scope):
+    memory.remember("One")
+    ledger.scope(taken := f"{scope}/2").remember("Two")
+    for error, call, *names in [
+        (Conflict, ledger.rename_scope, scope, taken),
+        (NotFound, ledger.rename_scope, f"{scope}/3", f"{scope}/4"),
+        (InvalidInput, ledger.rename_scope, scope, scope),
+        (InvalidInput, ledger.rename_scope, scope, " "),
+        (NotFound, ledger.drop_scope, f"{scope}*"),
+    ]:
+        with pytest.raises(error):
+            call(*names)
+    with memory.commit(), pytest.raises(Locked, match="wait for itself"):
+        ledger.rename_scope(taken, scope)
+    assert [fact.scope for fact in ledger.facts(f"{scope}*")] == [scope, taken]
+
+
+def test_a_hold_refuses_a_drop_and_outlasts_a_renaming(private):
+    ledger = private.ledger
+    ledger.scope("a").remember("One", key="a/1")
+    ledger.scope("a").hold("lawsuit")
+    assert "a hold keeps 1 idempotency key" in ledger.rename_scope("a", "b").notes[0]
+    for dry_run in (True, False):
+        with pytest.raises(Conflict, match="under the hold 'lawsuit'"):
+            ledger.drop_scope("b", dry_run=dry_run)
+    with pytest.raises(psycopg.Error, match="under the hold 'lawsuit'"):
+        private.sql.execute("SELECT everwas.drop_scope(scope, 'owner') FROM everwas.scopes")
+    ledger.scope("b").release("lawsuit")
+    assert ledger.drop_scope("b").commits == 3
+
+
+def test_a_renaming_waits_for_the_writers_of_both_names(private):
+    ledger = private.ledger
+    ledger.scope("a").remember("One")
+    with ThreadPoolExecutor(1) as thread:
+        for writing, new in (("b", "b"), ("a", "c")):
+            with ledger.scope(writing).commit() as tx:
+                tx.remember("In flight")
+                renaming = thread.submit(ledger.rename_scope, "a", new)
+                wait_for(lambda: private.sql.execute(WAITING).fetchone())
+            assert isinstance(renaming.exception(), Conflict) == (new == "b")
+    assert {scope.name: scope.head for scope in ledger.scopes()} == {"b": 1, "c": 2}
+
+
+def test_earlier_checkpoints_follow_renamings_and_report_drops(private, make_database, tmp_path):
+    ledger, verifier = private.ledger, generate_key(tmp_path / "key", "example.com")
+    for name in "abc":
+        lives(ledger.scope(name), name)
+    ledger.clone(ledger.scope("c").export(tmp_path / "c").path, scope="copy of c")
+    kept = [
+        {"against": ledger.checkpoint()},
+        {"against": ledger.scope("a").export(tmp_path / "a").path},
+        {"against": ledger.scope("a").checkpoint(sign=tmp_path / "key"), "verifier": verifier},
+    ]
+    for old, new in ("at", "ba", "tb", "bz"):  # Another scope ends up with the name `a`.
+        ledger.rename_scope(old, new)
+        ledger.scope(new).remember("More")
+        assert all(ledger.verify(**each).ok for each in kept)
+    assert all(ledger.scope("z").verify(**each).ok for each in kept)
+    assert ledger.verify(**kept[0]).scopes["z"].notes == ["the history of 'a' is now 'z'"]
+    assert objects(ledger.scope("z").facts(subject="Ana")) == ["a"]
+
+    when = ledger.drop_scope("z", actor="officer").dropped_at
+    said = f"the scope was dropped at {when:%Y-%m-%d %H:%M:%S} UTC, by 'officer'"
+    with Ledger.open(make_database()) as restored:
+        restored.load(ledger.backup(tmp_path).path)
+        for each in kept:
+            assert ledger.verify(**each).problem.endswith(said)
+            assert restored.verify(**each).problem.endswith(said)
+            allowed = restored.verify(**each, allow_drops=True)
+            assert allowed.ok and any(said in found.notes for found in allowed.scopes.values())
+
+    ledger.drop_scope("c")  # Its clone has a place of its own in the checkpoint.
+    assert "was dropped" in ledger.scope("c").verify(**kept[0]).problem
+    assert ledger.scope("c").verify(**kept[0], allow_drops=True).ok
+    private.sql.execute("SET session_replication_role = replica; TRUNCATE everwas.dropped_commits")
+    assert ledger.scope("c").verify(**kept[0], allow_drops=True).problem == "the scope is missing"
+
+
+def test_the_commands(cli, memory, scope):
+    memory.remember("One")
+    assert cli("rename-scope", scope, new := f"{scope}!").out == f"The scope is now {new}.\n"
+    assert "Would drop" in cli("drop-scope", new, "--dry-run").out
+    assert json.loads(cli("drop-scope", new, "--json").out)["commits"] == 1
+    assert cli("drop-scope", new).status == 2
+
+
+@pytest.mark.slow
+def test_over_http_it_takes_the_admin_right_under_both_names(served):
+    def post(route, token, scope, **body):
+        headers = {"Authorization": f"Bearer {token.secret}"}
+        return httpx.post(
+            f"{served.address}/v1/{route}",
+            params={"scope": scope},
+            json=body,
+            headers=headers,
+            trust_env=False,
+        ).status_code
+
+    served.ledger.scope("a").remember("One")
+    exact, wide, _ = (
+        served.ledger.create_token("admin", scopes=scopes, rights="admin")
+        for scopes in (["a"], ["a", "t/*"], ["t/*"])
+    )
+    assert post("rename-scope", exact, "a", new="t/1") == 403
+    assert post("rename-scope", wide, "a", new="t/*") == 403  # That would shadow a token's pattern.
+    assert post("rename-scope", wide, "a", new="t/1") == 200
+    assert post("remember", exact, "a", text="Two") == 403
+    assert post("drop-scope", exact, "t/1") == 200
+    assert post("remember", exact, "t/1", text="Two") == 401
+    assert not served.ledger.scopes()
