@@ -76,8 +76,8 @@ def rename(session: Session, old: str, new: str, actor: str) -> list[str]:
     if has_history(session, vacant):
         raise Conflict(f"scope {excerpt(new)} exists; rename or drop that one first")
     session.rows(_DROP, vacant.params(actor=actor))
-    session.rows(_RENAME, main.params(new=new, moment=vacant.read_through))
     notes = list(_forget_name(session, main))
+    session.rows(_RENAME, main.params(new=new, moment=vacant.read_through))
     if was_read:
         notes.append("the new name was that of an empty scope, whose recorded reads are gone")
     session.rows(_SETTLE_UNBORN, {"moment": main.read_through})
@@ -106,7 +106,7 @@ def _forget_name(session: Session, main: Head) -> Iterator[str]:
         yield f"ended {count(held, 'lease')} under the old name"
     if keys := session.value(_COUNT_KEYS, params):
         named = f"{count(keys, 'idempotency key')} with the old name in it"
-        if list_holds(session, main):
+        if list_holds(session, [main.scope_name]):
             yield f"a hold keeps {named}; after its release, `erase` that name as a mention"
         else:
             session.rows(_DELETE_KEYS, params)

@@ -179,6 +179,8 @@ def test_each_role_does_its_work_and_no_more(urls, hosted, tmp_path, monkeypatch
             lambda: reader.scope("s").remember("x"),
             lambda: memory.erase(mentions="Bern"),
             lambda: writer.scope("copy").pull(tmp_path / "hub.git"),
+            lambda: writer.rename_scope("copy", "other"),
+            lambda: writer.drop_scope("copy"),
             lambda: writer.create_token("x", scopes=["*"], rights="admin"),
         ):
             with pytest.raises(Unavailable, match="permission denied"):
@@ -187,6 +189,7 @@ def test_each_role_does_its_work_and_no_more(urls, hosted, tmp_path, monkeypatch
         pulled = admin.scope("copy").pull(tmp_path / "hub.git")
         assert pulled.diverged and pulled.erased
         admin.revoke_token(admin.create_token("x", scopes=["*"], rights="read").id)
+        assert admin.rename_scope("copy", "other") and admin.drop_scope("other").commits
         assert auditor.verify().ok
 
     with psycopg.connect(urls["admin"], autocommit=True) as sql:
@@ -197,6 +200,7 @@ def test_each_role_does_its_work_and_no_more(urls, hosted, tmp_path, monkeypatch
             "UPDATE everwas.commits SET branch = 5",
             "DELETE FROM everwas.events",
             "DELETE FROM everwas.claims",
+            "SET everwas.dropping = 'on'; DELETE FROM everwas.claims",
             "TRUNCATE everwas.writes",
         ):
             with pytest.raises(
