@@ -39,7 +39,7 @@ class Runtime:
         keywords = Keywords(settings.language)
         self.registry = Registry(keywords, self.models.embedder, settings.job_attempts)
         self.searcher = Searcher(
-            keywords, self.calendar.zone, self.types, self.registry.vectors, self.models.earlier
+            keywords, self.calendar, self.types, self.registry.vectors, self.models.earlier
         )
         self.extractor = Extractor(
             *(self.database, self.models.chat, settings.extractor, settings.extract_chars),

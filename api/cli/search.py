@@ -14,7 +14,7 @@ from ..translate.arguments import Arguments
 from ..translate.json_output import context_fields, search_fields
 from . import options as o
 from .render import facts as show_facts
-from .render.terminal import Line, indented, line, show, show_json
+from .render.terminal import Line, indented, line, report, show, show_json
 
 app = Typer()
 
@@ -68,9 +68,24 @@ def context(
         print(f"Note: {note}", file=sys.stderr)
 
 
+@app.command()
+@o.options_of(Memory.related)
+def related(
+    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+) -> None:
+    """List the facts within some links of a name, nearest first.
+
+    Example: everwas related Marta --hops 3 --predicate REPORTS_TO
+    """
+    with o.reading(scope, branch) as memory:
+        report(memory.related(**arguments), as_json, show_facts.facts)
+
+
 def _hits(hits: Hits, explain: bool, *, with_scope: bool) -> Iterator[Line]:
     for hit in hits:
         yield from show_facts.fact_lines(hit.fact, [(f"{hit.score:5.2f}  ", "cyan")])
+        if hit.passage:
+            yield indented(17, (" ".join(hit.passage.split()), "dim"))
         if with_scope:
             yield indented(17, (f"in {hit.scope}", "dim"))
         if explain:

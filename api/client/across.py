@@ -121,6 +121,8 @@ class AcrossScopes:
         by_actor: str | None = None,
         step: str | None = None,
         status: str = "active",
+        said_since: Time | None = None,
+        said_until: Time | None = None,
         min_similarity: float | None = None,
         reranker: Reranker | str | None = None,
     ) -> Hits:

@@ -160,6 +160,7 @@ class AsyncMemory(_Wrapper[Memory]):
     find = _on_a_thread(Memory.find)
     search = _on_a_thread(Memory.search)
     context = _on_a_thread(Memory.context)
+    related = _on_a_thread(Memory.related)
     head = _on_a_thread(Memory.head)
     log = _on_a_thread(Memory.log)
     commits = _on_a_thread(Memory.commits)

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 from ...ledger.base.display import excerpt
+from ...ledger.base.read_notes import tell
 from ...ledger.base.scope_patterns import is_pattern
 from ...ledger.base.times import Time
-from ...ledger.base.validation import check_count, check_name
+from ...ledger.base.validation import check_count, check_name, check_words
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.limits import MAX_HITS
 from ...ledger.model.results import Fact
 from ...ledger.queries.blame import blame
 from ...ledger.queries.many_scopes import positions_matching
@@ -24,18 +26,21 @@ from ...projections.search.context import (
     Depth,
     compose,
     context_line,
+    distinct,
     estimate_tokens,
+    quoting,
 )
 from ...projections.search.queries import Index
 from ...projections.search.ranking import Mode
 from ...projections.search.searcher import Hits, Reranker, basic_facts, erased_since
+from ...projections.search.walks import Neighbourhood, along_paths, facts_at, paths_from, related
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts
 from .base import MemoryBase
-from .search_request import Locator, SearchRequest, check_query, on_indexes
+from .search_request import Locator, SearchRequest, check_query, on_indexes, read_said
 from .signatures import documents_arguments, given
 
-_BASIC_FACTS = 1_000
+_BASIC_FACTS, _ABOUT_A_SUBJECT = 1_000, 200
 
 
 @documents_arguments
@@ -59,6 +64,8 @@ class Searching(MemoryBase):
         by_actor: str | None = None,
         step: str | None = None,
         status: str = "active",
+        said_since: Time | None = None,
+        said_until: Time | None = None,
         min_similarity: float | None = None,
         also: Sequence[str] = (),
         reranker: Reranker | str | None = None,
@@ -69,7 +76,7 @@ class Searching(MemoryBase):
         reach, the search goes on without that model, and the result's `notes` say so.
 
         Args:
-            query: Words, or a question.
+            query: Words, or a question. A time in it, such as "3 days ago", counts from `valid_at`.
             limit: The most hits to give.
 
         Returns:
@@ -94,6 +101,8 @@ class Searching(MemoryBase):
         filters: Mapping[str, Any] | None = None,
         by_actor: str | None = None,
         step: str | None = None,
+        said_since: Time | None = None,
+        said_until: Time | None = None,
         also: Sequence[str] = (),
         count_tokens: Callable[[str], int] = estimate_tokens,
     ) -> Context:
@@ -104,8 +113,8 @@ class Searching(MemoryBase):
         Args:
             query: What the prompt is about. With no query, the depth is basic.
             depth: How much to look for. basic has the pinned and profile facts, wide adds search
-                hits, deep adds all else about their subjects, and temporal adds what those facts
-                replaced and what is planned.
+                hits and what they link to, deep adds all else about their subjects, and temporal
+                adds what those facts replaced and what is planned.
             max_tokens: The most tokens that the text may take.
             count_tokens: Counts the tokens of a text. Default: an estimate.
 
@@ -128,15 +137,12 @@ class Searching(MemoryBase):
             if text is None:
                 return compose((basic, [], [], []), max_tokens, count_tokens, line, [])
             reranker = runtime.models.default_reranker
-            hits = runtime.searcher.search(indexes, text, "hybrid", limit, reranker)
-            around = [
-                fact
-                for index in ({ix.scope: ix for ix in indexes}.values() if depth != "wide" else [])
-                for fact in _around(
-                    index, only, [h.fact for h in hits if h.scope == index.scope], depth
-                )
-            ]
-            found = [hit.fact for hit in hits]
+            # Twice as many are fetched, so that near-duplicates cannot take all the places.
+            hits, asked = runtime.searcher.answer(indexes, text, "hybrid", 2 * limit, reranker)
+            best = distinct(hit.fact for hit in hits)[:limit]
+            found = along_paths(best, paths_from(indexes, hits, asked))
+            most = max(_ABOUT_A_SUBJECT, max_tokens // 4)
+            around = [] if depth == "wide" else _around(indexes, best, depth, most, hits.notes)
             erased = erased_since(indexes, basic + found + around)
             basic, found, around = (
                 [fact for fact in facts if (fact.scope, fact.id) not in erased]
@@ -145,9 +151,56 @@ class Searching(MemoryBase):
             related = [fact for fact in around if fact.status == "active"]
             past = [fact for fact in around if fact.status != "active"]
             sections = basic, found, related, past
-            return compose(sections, max_tokens, count_tokens, line, hits.notes)
+            return compose(
+                sections, max_tokens, count_tokens, line, hits.notes, quoting(hits, asked)
+            )
 
-        return on_indexes(runtime, self._locator(also, as_of), valid_at, only, gather)
+        said = read_said(runtime, said_since, said_until)
+        return on_indexes(runtime, self._locator(also, as_of), valid_at, only, gather, said)
+
+    def related(
+        self,
+        name: str,
+        *,
+        hops: int = 2,
+        predicate: str | None = None,
+        as_of: Point | None = None,
+        valid_at: Time | None = None,
+        limit: int = 500,
+    ) -> list[Fact]:
+        """List the facts within some links of a name, nearest first.
+
+        A fact that holds links its subject and its object, in both directions. Past the limit, each
+        predicate keeps its newest facts, and a note says that there are more.
+
+        Args:
+            name: The subject or object from which to start.
+            hops: The most links between the name and a fact, counting that fact.
+            predicate: Follow only the links of this predicate.
+            limit: The most facts to give.
+
+        Returns:
+            The facts that have the name, then those that share a name with them, and so on.
+
+        Raises:
+            NotFound: `as_of` names nothing in this history.
+        """
+        name, only = check_words(name, "name"), Filter.of(predicate=predicate)
+        check_count(hops, "hops")
+        if check_count(limit, "limit") > MAX_HITS:
+            raise InvalidInput(f"limit: at most {MAX_HITS:,}")
+
+        def walk(layers: list[Index]) -> Neighbourhood:
+            if not layers:
+                return Neighbourhood([], [])
+            session, at = layers[0].session, layers[0].at
+            start = Filter.of(subject=name).resolved(session, at.head, at.seq).subject
+            return related(layers, start or name, hops, limit)
+
+        facts, notes = on_indexes(self._runtime, self._locator((), as_of), valid_at, only, walk)
+        for note in notes:
+            tell(note)
+        return facts
 
     def _locator(self, also: Sequence[str], as_of: Point | None) -> Locator:
         """Make the function that finds this branch and the scopes in `also`, as of one moment."""
@@ -176,18 +229,30 @@ class Searching(MemoryBase):
         return locate
 
 
-def _around(index: Index, only: Filter, found: list[Fact], depth: Depth) -> list[Fact]:
+def _around(
+    indexes: list[Index], found: list[Fact], depth: Depth, most: int, notes: list[str]
+) -> list[Fact]:
     """What else there is on the subjects of `found`, and for `temporal`, what they replaced."""
-    session, at = index.session, index.at
     around: list[Fact] = []
-    if depth == "temporal":
-        replaced: set[str] = set()
-        for fact in found:
-            with suppress(NotFound):  # It has just been erased.
-                life = blame(session, at.head, fact.id, at.seq, at.moment)
-                replaced.update(event.fact_id for event in life.replaced)
-        around += read_facts(session, at, replace(only, status="any").among(replaced))
-    for subject in dict.fromkeys(fact.subject for fact in found if fact.subject):
-        about = only.about(subject, "any" if depth == "temporal" else "active")
-        around += reversed(read_facts(session, at, about))
+    for scope in dict.fromkeys(fact.scope for fact in found):
+        layers = [index for index in indexes if index.scope == scope]
+        own = [fact for fact in found if fact.scope == scope]
+        if depth == "temporal":
+            around += _replaced_by(layers[0], own)
+            layers = [index.with_status("any") for index in layers]
+        for subject in dict.fromkeys(fact.subject for fact in own if fact.subject):
+            about = facts_at(layers, [("subject", subject)], most + 1)
+            around += about[:most]
+            if len(about) > most:
+                notes.append(f"only {most:,} of the facts about {excerpt(subject)} were looked at")
     return around
+
+
+def _replaced_by(index: Index, found: list[Fact]) -> list[Fact]:
+    session, at = index.session, index.at
+    replaced: set[str] = set()
+    for fact in found:
+        with suppress(NotFound):  # It has just been erased.
+            life = blame(session, at.head, fact.id, at.seq, at.moment)
+            replaced.update(event.fact_id for event in life.replaced)
+    return read_facts(session, at, replace(index.only, status="any").among(replaced))

@@ -56,6 +56,8 @@ SHARED_ARGUMENTS = {
     "eq, ne, gt, gte, lt, lte, in, nin, contains and icontains, joined by AND, OR and NOT.",
     "status": "Only facts that are active, scheduled, expired, ended, superseded or retracted; "
     "or any.",
+    "said_since": "Only facts that were said, or said again, from this time on.",
+    "said_until": "Only facts that were said, or said again, by this time.",
     "also": "More scopes to search, as of the same moment, each by its name or a pattern.",
     "mode": "Whether to match by keyword, by meaning (vector), or by both (hybrid).",
     "min_similarity": "Leave out the hits whose cosine with the query is below this.",

@@ -113,6 +113,13 @@ def context(caller: Looking, memory: Reader, arguments: Arguments) -> Response:
     return answer(context_fields(memory.context(**arguments)))
 
 
+@routes.get("/related", response_model=reply_of(Memory.related))
+@query_of(Memory.related)
+def related(memory: Reader, arguments: Arguments) -> Response:
+    """The facts within some links of a name, nearest first."""
+    return answer(memory.related(**arguments))
+
+
 @routes.get("/diff", response_model=reply_of(Memory.diff))
 @query_of(Memory.diff)
 def diff(

@@ -142,7 +142,9 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
 def reading_tools(pinned: Pinned) -> list[Handler]:
     """The tools that only read, for a host whose choices `pinned` gives."""
 
-    @arguments_from(Memory.search, "as_of", "filters", "step", "min_similarity")
+    @arguments_from(
+        Memory.search, "as_of", "filters", "step", "said_since", "said_until", "min_similarity"
+    )
     def search(
         ctx: Context,
         query: str,
@@ -195,6 +197,18 @@ def reading_tools(pinned: Pinned) -> list[Handler]:
                 omitted=found.omitted,
             )
 
+    @arguments_from(Memory.related, "as_of", "hops", "predicate")
+    def related(
+        ctx: Context,
+        name: str,
+        arguments: Arguments,
+        limit: Annotated[int, Field(ge=1, le=replies.MAX_LINES)] = 20,
+        scope: Scope = None,
+    ) -> replies.Facts:
+        """The facts that are linked to a subject or object, nearest first."""
+        with _opened(pinned, ctx, "read", scope) as (memory, _):
+            return replies.facts(memory.related(name, limit=limit, **arguments), with_scope=False)
+
     @arguments_from(Memory.diff, "end")
     def diff(
         ctx: Context,
@@ -215,7 +229,7 @@ def reading_tools(pinned: Pinned) -> list[Handler]:
             heading, if_none = replies.fact_line(life.fact), "No write of it changed anything."
             return replies.listing(heading, life.events, if_none, fact=life.fact)
 
-    return [search, facts, context, diff, blame]
+    return [search, facts, context, related, diff, blame]
 
 
 @contextmanager

@@ -574,6 +574,7 @@ documents = _table(
     Column("conversation", Text),
     _required("asks", Boolean),
     _required("erased", Boolean),
+    _required("changes", Boolean, default="false"),
     _index("documents_by_fact", "scope", "build", "fact", "seq", where="fact IS NOT NULL"),
     _index("documents_by_seq", "scope", "build", "seq", "doc", where="seq IS NOT NULL"),
     key="scope build doc",
@@ -602,6 +603,7 @@ confirmations = _table(
     _required("seq", BigInteger),
     _required("write", Integer),
     _required("said_at", _TIME),
+    _index("confirmations_by_time", "scope", "build", "said_at", where="said_at IS NOT NULL"),
     key="scope build fact seq write",
 )
 
@@ -612,5 +614,6 @@ vectors = _table(
     _required("build", Integer),
     _required("doc", Integer),
     _required("embedding", VECTOR),
-    key="scope build doc",
+    _required("passage", Integer, default="0"),
+    key="scope build doc passage",
 )

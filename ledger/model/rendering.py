@@ -47,10 +47,11 @@ def said_in_words(claim: Claim) -> bool:
     return claim.object is None or is_message(claim)
 
 
-def line_text(claim: Claim) -> str:
-    """Return a claim's text, with the subject in front unless the text already names it."""
-    unnamed = claim.subject and (is_message(claim) or claim.subject not in claim.text)
-    return f"{claim.subject}: {claim.text}" if unnamed else claim.text
+def line_text(claim: Claim, part: str | None = None) -> str:
+    """Return a claim's text or a `part` of it, with the subject in front unless that names it."""
+    text = part or claim.text
+    unnamed = claim.subject and (is_message(claim) or claim.subject not in text)
+    return f"{claim.subject}: {text}" if unnamed else text
 
 
 def value_text(claim: Claim) -> str:

@@ -34,7 +34,16 @@ _OF_TWINS = text(
 
 def upgrade() -> None:
     connection, folder = op.get_bind(), Path(__file__).parent
-    for part in ("tables", "functions", "remember", "vectors", "reads", "holds", "scopes"):
+    for part in (
+        "tables",
+        "functions",
+        "remember",
+        "search",
+        "vectors",
+        "reads",
+        "holds",
+        "scopes",
+    ):
         script = (folder / f"0002_{part}.sql").read_text(encoding="utf-8")
         connection.exec_driver_sql(script, execution_options={"no_parameters": True})
     connection.exec_driver_sql("DROP PROCEDURE everwas.grant_like")

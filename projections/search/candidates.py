@@ -26,6 +26,8 @@ class Candidate:
     asks: bool  # Whether the text has a question mark.
     confirmed_at: datetime | None  # When the fact was last said.
     sources: int  # How many distinct sources have said the fact.
+    changes: bool = False  # Whether the text reports a change.
+    in_time: bool = False  # Whether the fact was said at a time that the query names.
     bm25: float | None = None
     cosine: float | None = None
 
@@ -38,3 +40,4 @@ class CandidateShape(NamedTuple):
     # Whether the confirmations come from several builds, or some of them may have been reverted.
     sift_confirmations: bool
     narrowed: bool  # Whether only the documents in `among` can pass the filter.
+    timed: bool = False  # Whether a fact must have been said within `said`.

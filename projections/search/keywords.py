@@ -18,6 +18,7 @@ from ...ledger.db.session import Session, array, is_in
 from ...ledger.erasure.targets import ErasureSet, among
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
+from ...ledger.model.english.changes import reports_a_change
 from ...ledger.model.ids import new_id
 from ...ledger.model.rendering import own_text
 from ...ledger.model.results import ERASED, Claim, triple_text
@@ -27,7 +28,9 @@ from ...ledger.store.heads import Head
 from ...ledger.store.log import IN_BRANCH, commits_at, event_records, writes_at
 from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
 from .dates import instant_term
+from .links import link_terms
 from .metadata_index import metadata_terms
+from .passages import PASSAGE_BYTES
 from .tokenizer import STEMMER, spellings
 
 # No text gives rise to these terms. The first marks a pinned or profile fact, and the second is
@@ -48,13 +51,15 @@ SELECT total_length FROM everwas.documents WHERE {BUILT} AND doc = %(count)s
 """
 _INSERT_ROWS = """
 WITH documents AS (
-    INSERT INTO everwas.documents
+    INSERT INTO everwas.documents (
+        scope, build, doc, seq, total_length, length, fact, wording,
+        subject, type, confidence, conversation, asks, erased, changes)
     SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
-           subject, type, confidence, conversation, asks, erased
+           subject, type, confidence, conversation, asks, erased, changes
     FROM jsonb_to_recordset(%(documents)s::jsonb) r (
         doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
         subject text, type text, confidence float8, conversation text, asks boolean,
-        erased boolean)
+        erased boolean, changes boolean)
 ), postings AS (
     INSERT INTO everwas.postings
     SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
@@ -68,7 +73,7 @@ SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(confirmations)s::json
 
 _FIELDS = (
     *("doc", "seq", "total_length", "length", "fact", "wording"),
-    *("subject", "type", "confidence", "conversation", "asks", "erased"),
+    *("subject", "type", "confidence", "conversation", "asks", "erased", "changes"),
 )
 _SELECT_DOCUMENTS = f"""
 SELECT {", ".join(_FIELDS)} FROM everwas.documents
@@ -96,7 +101,7 @@ SELECT ROW(seq, n)::text FROM everwas.writes WHERE {IN_BRANCH} AND {among("sourc
 _ERASE = [
     f"DELETE FROM everwas.postings WHERE {BUILT} AND {is_in('doc', _SELECT_ERASED_DOCUMENTS)}",
     f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
-            confidence = NULL, conversation = NULL, asks = false
+            confidence = NULL, conversation = NULL, asks = false, changes = false
         WHERE {BUILT} AND {_OF_ERASED_FACTS}""",
     f"""WITH anew AS MATERIALIZED (
             SELECT ctid, total_length AS was, sum(length) OVER (ORDER BY doc) AS total
@@ -165,7 +170,7 @@ class Keywords(LogProjection):
             session.rows(statement, build.params(head, seq=seq, kept=kept))
 
     def _replaces(self, build: Build) -> bool:
-        """Version 1 had a build for each time zone, one spelling of each word, and no metadata."""
+        """Version 1 had a build for each zone, one spelling of a word, and no metadata or links."""
         return build.variant.startswith(f"1 {self.language} ")
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
@@ -256,7 +261,7 @@ class Keywords(LogProjection):
                 counts.update(SPEAKER + word[:80] for word in str(claim.subject).casefold().split())
         if claim.type == "profile_fact" or claim.metadata.get("pinned") is True:
             counts[BASIC] = 1
-        counts.update(dict.fromkeys(metadata_terms(claim.metadata), 1))
+        counts.update(dict.fromkeys([*metadata_terms(claim.metadata), *link_terms(claim)], 1))
         return {
             "fact": claim.id,
             "length": written.total(),
@@ -267,6 +272,7 @@ class Keywords(LogProjection):
             "conversation": str(claim.object["conversation"]) if message else None,
             "asks": "?" in claim.text or "\uff1f" in claim.text,
             "erased": claim.erased,
+            "changes": reports_a_change(claim.text[:PASSAGE_BYTES]),
         }
 
 

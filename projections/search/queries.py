@@ -1,13 +1,15 @@
 """The reads that a search makes: statistics, candidates and scores from one layer of a branch."""
 
-from collections.abc import Collection, Iterable
-from datetime import tzinfo
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pgvector import Vector
 
 from ...ledger.db.session import Session, array
 from ...ledger.errors import Unavailable
+from ...ledger.model.english.time_mentions import Range
 from ...ledger.model.results import Fact
 from ...ledger.queries.points import Position
 from ...ledger.store.log import IN_BRANCH
@@ -16,9 +18,12 @@ from ..base import BUILT, Build, Layers, Listing, still_there
 from ..state.filters import Filter
 from ..state.view import View
 from .candidates import Candidate, CandidateShape
-from .dates import SAID_AT, is_date, term_ranges, year_of
+from .dates import instant_term
 from .keywords import Keywords
+from .links import End, link_prefix, link_term
 from .metadata_index import documents_that_may_pass
+from .said import documents_said_in, first_with_a_write, multirange, overlap
+from .tokenizer import query_terms
 from .vectors import EXACT_UP_TO, Vectors
 
 if TYPE_CHECKING:
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 
 # A larger graph needs a wider search for the same recall. The width is pgvector's `ef_search`.
 _VECTORS_PER_UNIT_OF_WIDTH, _USUAL_WIDTH, _WIDEST = 250, 100, 1_000
+
+_PASSAGES_OF_A_HIT = 5
 
 _WORTH_NARROWING, _INDEXED_BY_A_READ = 200, 2_000
 
@@ -41,6 +48,10 @@ _SELECT_LAST_KNOWN_DOCUMENT = f"""
 SELECT doc FROM everwas.documents
 WHERE {BUILT} AND seq <= %(end)s ORDER BY seq DESC, doc DESC LIMIT 1
 """
+_SUM_LENGTHS = f"""
+SELECT coalesce(sum(length), 0) FROM everwas.documents
+WHERE {BUILT} AND doc > %(after)s AND doc <= %(known)s
+"""
 # The last row, which has no term, gives the length of all the known documents.
 _SELECT_TERM_FREQUENCIES = f"""
 SELECT q.term, (
@@ -49,16 +60,28 @@ FROM unnest(%(terms)s::text[]) q (term)
 UNION ALL
 SELECT NULL, total_length FROM everwas.documents WHERE {BUILT} AND doc = %(known)s
 """
-_SELECT_FIRST_AND_LAST_INSTANT = f"""
-SELECT (SELECT min(term) FROM everwas.postings
-        WHERE {BUILT} AND term > '{SAID_AT}' AND term < '{SAID_AT}~'),
-       (SELECT max(term) FROM everwas.postings
-        WHERE {BUILT} AND term > '{SAID_AT}' AND term < '{SAID_AT}~')
+# The distinct terms that start with each prefix, by one descent of the index for each.
+_SELECT_TERMS_WITH_PREFIXES = f"""
+WITH RECURSIVE found (term, stop, n) AS (
+    SELECT prefix COLLATE "C", prefix || '~' COLLATE "C", 0 FROM unnest(%(prefixes)s::text[]) prefix
+    UNION ALL
+    SELECT next.term, stop, n + 1 FROM found, LATERAL (
+        SELECT term FROM everwas.postings
+        WHERE {BUILT} AND term > found.term AND term < stop AND doc <= %(known)s
+        ORDER BY term LIMIT 1) next
+    WHERE n < %(most)s)
+SELECT term FROM found WHERE n > 0
 """
+_ANY_NUMBER = 2**31 - 1
 
 
-def open_indexes(session: Session, at: Position, only: Filter, keywords: Keywords) -> list["Index"]:
-    """Open an index on the branch and one on each ancestor, all filtered by the branch's state."""
+def open_indexes(
+    session: Session, at: Position, only: Filter, keywords: Keywords, said: Range | None = None
+) -> list["Index"]:
+    """Open an index on the branch and one on each ancestor, all filtered by the branch's state.
+
+    With `said`, they give only the facts that were said in that range.
+    """
     listed = Listing(session)
     view = View(session, at.head, at.seq, listed)
     words = keywords.layers(session, at.head, at.seq, listed)
@@ -66,13 +89,13 @@ def open_indexes(session: Session, at: Position, only: Filter, keywords: Keyword
     shared = view.params | only.params | {"moment": at.moment, "words": _numbers(words.ids)}
     shared |= undone_by(read_reverts(session, at.head), at.seq).params()
     indexes = [
-        Index(session, at, view, only, shared, words, layer, listed)
+        Index(session, at, view, only, shared, words, layer, listed, keywords)
         for layer in range(len(words.builds))
     ]
     for index in indexes:
-        if index.variant == keywords.variant:  # An outdated build has no index of the metadata.
+        if not index.outdated:  # An outdated build has no index of the metadata.
             index.narrow()
-    return indexes
+    return [index.said_in([said]) for index in indexes] if said else indexes
 
 
 def narrowed(
@@ -124,6 +147,7 @@ class Index:
         words: Layers,
         layer: int,
         listed: Listing,
+        keywords: Keywords,
     ) -> None:
         from . import statements
 
@@ -146,7 +170,10 @@ class Index:
         self.vector_builds = [b for b in listed.of(self.head, Vectors.name) if b.serving]
         self._params["known"] = self.known
         self.vectors: Build | None = None  # The searcher picks one of `vector_builds`.
+        self.outdated = self._words.variant != keywords.variant
+        self._language = keywords.language
         self._with_dates = False
+        self._said: Sequence[Range] | None = None
 
     @property
     def embedded(self) -> int:
@@ -154,15 +181,14 @@ class Index:
         return min(self.known, self.vectors.checkpoint) if self.vectors else 0
 
     @property
-    def variant(self) -> str:
-        """The variant of the keyword build."""
-        return self._words.variant
-
-    @property
     def refused(self) -> dict[int, str]:
         """The documents that the model would not embed, each with its fact."""
         refused = self.vectors.refused if self.vectors else {}
         return {int(doc): fact for doc, fact in refused.items() if int(doc) <= self.known}
+
+    def words_in_last(self, count: int) -> int:
+        """Add up the lengths of the last `count` documents that are known."""
+        return self.session.value(_SUM_LENGTHS, self._params | {"after": self.known - count})
 
     def narrow(self) -> None:
         """Look up which documents may pass the filter, so that no other has to be tested."""
@@ -177,15 +203,41 @@ class Index:
             return None
         return [fact for (fact,) in self.session.rows(_SELECT_FACTS_OF_DOCUMENTS, self._params)]
 
-    def frequencies(self, terms: list[str], zone: tzinfo) -> tuple[dict[str, int], int]:
-        """Count the documents that have each term, and add up the length of all documents.
+    def said_in(self, ranges: Sequence[Range]) -> "Index":
+        """Return this index for only the facts that have a live write said in one of `ranges`."""
+        timed = copy(self)
+        timed._said = ranges = ranges if self._said is None else overlap(self._said, ranges)
+        timed._params = self._params | {"said": multirange(ranges)}
+        timed._shape = self._shape._replace(timed=True)
+        if (docs := documents_said_in(self.session, self._params, ranges)) is not None:
+            timed._among = sorted(docs if self._among is None else docs & set(self._among))
+            timed._params["among"] = _numbers(timed._among)
+            timed._shape = timed._shape._replace(narrowed=True)
+        return timed
 
-        From here on, the dates among `terms` stand for those days in `zone`.
+    def with_status(self, status: str) -> "Index":
+        """Return this index for the facts of another status."""
+        other = copy(self)
+        other._shape = self._shape._replace(filter=self._shape.filter._replace(status=status))
+        return other
+
+    def first_with_a_write(self, ranges: Sequence[Range]) -> Range | None:
+        """Pick the first of `ranges` in which anything was said."""
+        return first_with_a_write(self.session, self._params, ranges)
+
+    def frequencies(
+        self, terms: list[str], dates: Mapping[str, Sequence[Range]]
+    ) -> tuple[dict[str, int], int]:
+        """Count the documents that have each term or date, and add up the length of all documents.
+
+        From here on, each of `dates` is a term of the messages that were said in its ranges.
         """
         found = dict(self.session.rows(_SELECT_TERM_FREQUENCIES, self._params | {"terms": terms}))
-        if (dates := list(filter(is_date, terms))) and self._resolve(dates, zone):
-            for date, count in self._rows(self._statements.date_frequencies()):
-                found[date] += count
+        if rows := [(date, *map(instant_term, r)) for date, each in dates.items() for r in each]:
+            columns = map(list, zip(*rows, strict=True))
+            self._params.update(zip(("dates", "starts", "stops"), columns, strict=True))
+            found.update(counts := self._rows(self._statements.date_frequencies()))
+            self._with_dates = bool(counts)
         return found, found.pop(None, 0)
 
     def best_by_keyword(self, count: int, after: int = 0, **query: Any) -> dict[int, Candidate]:
@@ -214,32 +266,65 @@ class Index:
             return {}
         query, table = {"vector": vector, "vectors": build.id}, build.vector_table
         # A few documents are quicker to compare exactly than to come upon in the graph.
-        many = (self.known if self._among is None else len(self._among)) > EXACT_UP_TO
+        passages = max(build.items / max(build.checkpoint, 1), 1)  # Of an average document.
+        many = (self.known if self._among is None else len(self._among)) * passages > EXACT_UP_TO
         if build.has_graph and many and "subject_key" not in self._params:
             if (width := min(build.items // _VECTORS_PER_UNIT_OF_WIDTH, _WIDEST)) > _USUAL_WIDTH:
                 self.session.begin()
                 self.session.script(f"SET LOCAL hnsw.ef_search = {width:d}")
             near = self._statements.best_in_graph(self._shape, table, build.dimensions)
             # A graph search gives up after a while, so a short result may have missed candidates.
-            if len(found := self._candidates(near, count, query, "cosine")) == count:
-                return found
+            # It gives a document once for each near passage, the nearest first.
+            for rows in (count, _PASSAGES_OF_A_HIT * count) if passages > 1 else (count,):
+                if len(found := self._candidates(near, rows, query, "cosine")) >= count:
+                    return dict(islice(found.items(), count))
         exact = self._statements.best_by_cosine(self._shape, table)
         return self._candidates(exact, count, query, "cosine")
 
     def cosine(self, docs: list[int], vector: Vector) -> dict[int, float]:
-        """Compare `vector` with those of `docs` that are embedded."""
-        if not docs or self.vectors is None:
-            return {}
-        statement = self._statements.cosine_of_documents(self.vectors.vector_table)
-        query = {"docs": _numbers(docs), "vector": vector, "vectors": self.vectors.id}
-        return dict(self._rows(statement, **query))
+        """Compare `vector` with the nearest passage of those of `docs` that are embedded."""
+        return dict(self._compare(self._statements.cosine_of_documents, docs, vector=vector))
+
+    def cosine_of_passages(self, doc: int, vector: Vector) -> dict[int, float]:
+        """Compare `vector` with each passage of a document, by the passage's number."""
+        rows = self._compare(self._statements.cosine_of_passages, [doc], vector=vector)
+        return {passage: cosine for _, passage, cosine in rows}
+
+    def cosine_with(self, doc: int, others: list[int]) -> dict[int, float]:
+        """Compare a document with those of `others` that are embedded."""
+        rows = self._compare(self._statements.cosine_with_document, others, doc=doc)
+        return {other: cosine for other, cosine in rows if cosine is not None}
+
+    def linked(
+        self, ends: list[End], each: int, count: int, kinds: int = _ANY_NUMBER
+    ) -> dict[int, Candidate]:
+        """Find `count` candidates with one of these ends: the `each` newest of each predicate.
+
+        At most `kinds` predicates of each end are tried. An outdated build has no links, so it
+        gives the best matches for the names' words, whose ends the caller must check.
+        """
+        if self.outdated:
+            terms = query_terms(" ".join(name[:200] for _, name in ends), self._language)
+            return self.best_by_keyword(count, terms=terms, weights=[1.0] * len(terms), average=9.0)
+        if self.only.predicate is not None:
+            terms = [link_term(end, self.only.predicate) for end in ends]
+        else:
+            wanted = {"prefixes": [link_prefix(end) for end in ends], "most": kinds}
+            rows = self.session.rows(_SELECT_TERMS_WITH_PREFIXES, self._params | wanted)
+            terms = [term for (term,) in rows]
+        statement = self._statements.newest_of_terms(self._shape)
+        return self._candidates(statement, count, {"terms": terms, "each": each}) if terms else {}
+
+    def newest(self, count: int) -> dict[int, Candidate]:
+        """Make candidates, with no score, of the last documents that may pass the filter."""
+        return self.describe((self._among or [])[-count:])
 
     def describe(self, docs: Collection[int]) -> dict[int, Candidate]:
         """Make candidates, with no score, of those of `docs` that pass the filter."""
         if not docs:
             return {}
         statement = self._statements.given_documents(self._shape)
-        return self._candidates(statement, len(docs), {"docs": _numbers(docs)}, "bm25")
+        return self._candidates(statement, len(docs), {"docs": _numbers(docs)})
 
     def facts(self, ids: Iterable[str]) -> list[Fact]:
         """Read these facts as they are at the index's position."""
@@ -250,23 +335,22 @@ class Index:
         own = (build for index in (self, *layers) for build in (index._words, index.vectors))
         return still_there(self.session, self.head, *self._view.builds, *filter(None, own))
 
-    def _resolve(self, dates: list[str], zone: tzinfo) -> bool:
-        """Turn dates into ranges of instants, and return whether any message may be in them."""
-        [(first, last)] = self.session.rows(_SELECT_FIRST_AND_LAST_INSTANT, self._params)
-        years = range(year_of(first) - 1, year_of(last) + 2) if first else range(0)
-        ranges = [(date, *bounds) for date in dates for bounds in term_ranges(date, years, zone)]
-        if not first or not ranges:
-            return False
-        columns = map(list, zip(*ranges, strict=True))
-        self._params.update(zip(("dates", "starts", "stops"), columns, strict=True))
-        self._with_dates = True
-        return True
+    def _compare(
+        self, statement: Callable[[str], "Query"], docs: list[int], **more: Any
+    ) -> list[Any]:
+        if not docs or (build := self.vectors) is None:
+            return []
+        return self._rows(
+            statement(build.vector_table), docs=_numbers(docs), vectors=build.id, **more
+        )
 
     def _candidates(
-        self, statement: "Query", count: int, query: dict[str, Any], score: str
+        self, statement: "Query", count: int, query: dict[str, Any], score: str = "bm25"
     ) -> dict[int, Candidate]:
-        rows = self._rows(statement, count=count, **query)
-        return {row[0]: Candidate(self, *row[:-1], **{score: row[-1]}) for row in rows}
+        found: dict[int, Candidate] = {}
+        for row in self._rows(statement, count=count, **query):
+            found.setdefault(row[0], Candidate(self, *row[:-1], **{score: row[-1]}))
+        return found
 
     def _rows(self, statement: "Query", **more: Any) -> list[Any]:
         try:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from ...ledger.model.conversations import ASSISTANTS
 from ...ledger.model.fact_types import Aging, Types
 from ...ledger.model.results import construct_unchecked
 from .candidates import Candidate
@@ -23,6 +24,10 @@ _ALONE = _CONVERSATION + sum(_NEIGHBOURS.values()) / 2
 _NAMED = 1.6  # The factor for a fact whose subject the query names.
 # A message with fewer words than this loses score, by this power of the share that it has.
 _SUBSTANCE, _SUBSTANTIAL_TERMS = 0.2, 30
+# The factor for an assistant's message. It repeats what it was asked, at length, and so matches as
+# well as the user's own words.
+_ASSISTANT = 0.7
+_SAID_THEN = 0.25  # What being said at the query's time adds to a match, as a share of the best.
 # The furthest from 1 that the factors for freshness, confidence and sources can be.
 _STALEST, _LEAST_CONFIDENT, _BEST_SUPPORTED = 0.8, 0.5, 1.2
 
@@ -46,9 +51,14 @@ class Explanation:
 
     @property
     def score(self) -> float:
-        if self.reranked is not None:
-            return self.reranked
+        return self.unreranked if self.reranked is None else self.reranked
+
+    @property
+    def unreranked(self) -> float:
         return (self.match + self.context) * math.prod(self.factors.values())
+
+
+Ranked = list[tuple[Candidate, Explanation]]
 
 
 @dataclass(frozen=True)
@@ -61,15 +71,20 @@ class Ranker:
     types: Types
     # The cosine of the last candidate fetched. Models differ in what they give unrelated texts.
     background: float
+    time_factor: float = 1.0  # For a fact that was said at a time that the query names.
+    about_the_assistant: bool = False
 
-    def rank(self, pool: list[Candidate]) -> list[tuple[Candidate, Explanation]]:
+    def rank(self, pool: list[Candidate]) -> Ranked:
         """Score the candidates, and return them best first, each with its explanation."""
-        matches = self._matches(pool)
+        matches = self.matches(pool)
+        if self.time_factor > 1:  # "What did we discuss yesterday?" has no word of its answers.
+            least = _SAID_THEN * (max(matches.values(), default=0.0) or 1.0)
+            matches = {c: m + least if c.in_time else m for c, m in matches.items()}
         contexts = _contexts(matches) if self.mode == "hybrid" else {}
         ranked = [(c, self._explain(c, matches[c], contexts.get(c, 0.0))) for c in pool]
         return sorted(ranked, key=lambda r: (-r[1].score, -(r[0].cosine or 0), -r[0].doc))
 
-    def _matches(self, pool: list[Candidate]) -> dict[Candidate, float]:
+    def matches(self, pool: list[Candidate]) -> dict[Candidate, float]:
         """Work out how well each candidate's own text matches the query."""
         if self.mode == "keyword":
             return {c: c.bm25 or 0.0 for c in pool}
@@ -98,6 +113,8 @@ class Ranker:
             ),
             "sources": _between(_BEST_SUPPORTED, 1, 1 / max(c.sources, 1)),
         }
+        if self.time_factor > 1:
+            factors["time"] = self.time_factor if c.in_time else 1.0
         if self.mode == "hybrid":
             subject = spellings(c.subject, self.language) if c.subject else []
             named = sum(not self.asked.isdisjoint(word) for word in subject) * 2 >= len(subject) > 0
@@ -105,6 +122,8 @@ class Ranker:
             # "Wow, thanks!" is close to everything and answers nothing.
             share = min(max(c.length, 1) / _SUBSTANTIAL_TERMS, 1.0) if c.conversation else 1.0
             factors["substance"] = share**_SUBSTANCE
+            if c.conversation and str(c.subject).lower() in ASSISTANTS:
+                factors["assistant"] = 1.0 if self.about_the_assistant else _ASSISTANT
         fields = {"bm25": c.bm25, "cosine": c.cosine, "match": match, "context": context}
         fields |= {"factors": factors, "freshness": freshness, "sources": c.sources}
         return construct_unchecked(Explanation, fields, reranked=None)

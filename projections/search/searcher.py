@@ -3,49 +3,65 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import tzinfo
-from typing import Any
+from datetime import UTC, datetime
 
 from pgvector import Vector
 
 from ...ledger.base.display import excerpt
+from ...ledger.base.times import Calendar
 from ...ledger.errors import EverwasError, Locked, Unavailable
+from ...ledger.model.english.time_mentions import Range
 from ...ledger.model.fact_types import Types
 from ...ledger.model.rendering import count, line_text
 from ...ledger.model.results import Fact
 from ...ledger.store.contents import erased_among
 from .candidates import Candidate
 from .embedding import Embedder, query_vector, refusal_note
-from .keywords import BASIC, SPEAKER, Keywords
+from .gathering import Prepared, gather, term_weights
+from .keywords import BASIC, SPEAKER, Keywords, meaning
+from .passages import is_long
 from .queries import Index
-from .ranking import Explanation, Mode, Ranker
-from .tokenizer import query_spellings, query_terms
-from .vectors import Vectors
+from .question import Question
+from .quoting import best_passage
+from .ranking import Explanation, Mode, Ranked
+from .updates import newest_first
+from .vectors import Vectors, model_of
 
 # Gives each text a score for a query, or None for a text that it refuses.
 Reranker = Callable[[str, list[str]], Iterable[float | None]]
 
 _POOL, _VECTOR_POOL = 60, 20  # The fewest candidates that are fetched from each index.
 EMBEDDED_BY_A_SEARCH = 256  # A larger backlog is left to the workers.
+_WORDS_EMBEDDED = 40_000  # So is a backlog of more words than this.
 _RERANKED = 30  # The fewest hits that a reranker is shown.
-_OUTDATED = (
+# The factor for a fact that was said at the query's time, if the query asks what was said then, and
+# if it asks what happened then. People often tell of a thing some days later.
+_SAID_THEN, _HAPPENED_THEN = 4.0, 1.2
+OUTDATED = (
     "an older keyword index answers until workers or `catch_up` have built the new one; "
-    "it may miss a word that is spelled another way"
+    "it may miss a link, or a word that is spelled another way"
 )
-_FIRST_PERSON = re.compile(r"\b(i|me|my|mine|myself)\b", re.IGNORECASE)
+_STARTS_ONLY = (
+    "an older index answers until workers or `catch_up` have built the new one; "
+    "only keywords find what is past the start of a long text"
+)
 _NAME = re.compile(r"(\w+)(?:['\u2019]s)?")
 
 
 @dataclass(frozen=True)
 class Hit:
-    """A fact that a search found, with its score, its scope, and how the score came about."""
+    """A fact that a search found, with its score, its scope, and how the score came about.
+
+    If the fact's text is long, `passage` is the part of it that matched best.
+    """
 
     fact: Fact
     score: float
     scope: str
     explanation: Explanation
+    passage: str | None = None
 
 
 class Hits(list[Hit]):
@@ -68,14 +84,14 @@ class Hits(list[Hit]):
 
 @dataclass(frozen=True)
 class Searcher:
-    """Runs searches with one process's language, time zone, fact types and embedding model.
+    """Runs searches with one process's language, calendar, fact types and embedding model.
 
     `earlier` gives the model of an older build of vectors by its name, if that model is still
     available.
     """
 
     keywords: Keywords
-    zone: tzinfo
+    calendar: Calendar
     types: Types
     vectors: Vectors | None
     earlier: Callable[[str], Embedder | None]
@@ -90,62 +106,82 @@ class Searcher:
         min_similarity: float | None = None,
     ) -> Hits:
         """Find the `limit` best facts for `query` in all of `indexes`, ranked together."""
-        notes, failures = list[str](), [] if mode == "keyword" else self._embed_backlog(indexes)
-        language = self.keywords.language
-        spelled = query_spellings(query, language)
-        asked = list(dict.fromkeys(term for word in spelled for term in word))
-        speakers = [SPEAKER + word.casefold() for word in _NAME.findall(query)]
-        models = {index: self._choose_vectors(index) for index in indexes}
+        return self.answer(indexes, query, mode, limit, reranker, min_similarity)[0]
+
+    def answer(
+        self,
+        indexes: list[Index],
+        query: str,
+        mode: Mode,
+        limit: int,
+        reranker: Reranker | None,
+        min_similarity: float | None = None,
+    ) -> tuple[Hits, Prepared]:
+        """As `search`, and return the query too, ready for scoring more facts."""
+        notes: list[str] = []
+        now = indexes[0].moment if indexes else datetime.now(UTC)
+        question = Question.read(query, self.keywords.language, now, self.calendar)
+        said = _times_said(indexes, question, notes) if question.about_saying else []
+        asked = self._prepare(indexes, question.less_times() if said else question, mode, notes)
+        if not question.about_saying and asked.weights.keys() & question.dates:
+            said = _times_said(indexes, question, notes)  # Some messages are of that time.
         known = sum(index.known for index in indexes)
         pending = known - sum(index.embedded for index in indexes)
-        refused = list({fact: None for index in indexes for fact in index.refused.values()})
-        # A vector search needs the terms' frequencies only if it has to fall back on keywords.
-        early = asked if mode != "vector" or pending or refused else []
-        frequency, length = _frequencies(indexes, [*early, *dict.fromkeys(speakers)], self.zone)
-        average = max(length / max(known, 1), 1.0)
+        used: Mode = mode if asked.vectors or not known else "keyword"
 
-        # A speaker's name is left out of what is embedded, where it would drown the rest of a short
-        # query. The ranking counts who spoke separately.
-        rest = _NAME.sub(lambda m: "" if frequency[SPEAKER + m[1].casefold()] else m[0], query)
-        about = rest if _NAME.search(rest) else query
-        vectors = self._embed(models, about, notes) if mode != "keyword" and known else {}
-        if not vectors and early is not asked:
-            frequency = _frequencies(indexes, asked, self.zone)[0]
-        used: Mode = mode if vectors or not known else "keyword"
-        if vectors and pending:
-            notes.append(f"{count(pending, 'text')} not embedded yet; only keywords find those")
-        notes += failures
-        if mode != "keyword" and refused:
-            notes.append(refusal_note(refused))
-        if any(index.variant != self.keywords.variant for index in indexes):
-            notes.append(_OUTDATED)
-
-        found = _weights(spelled, frequency, known)
-        weighed = {"terms": list(found), "weights": list(found.values()), "average": average}
-        words = weighed if found else None
         wanted = max(limit, _RERANKED) if reranker else limit
         size = max(_VECTOR_POOL if mode == "vector" else _POOL, 2 * wanted)
-        pool = [
-            c for index in indexes for c in _gather(index, words, vectors.get(index), size, mode)
-        ]
-
+        pool = [c for index in indexes for c in gather(index, asked, size, mode, said)]
         cosines = sorted((c.cosine for c in pool if c.cosine is not None), reverse=True)
         background = cosines[size - 1] if len(cosines) >= size else 0.0
+        time_factor = (_SAID_THEN if question.about_saying else _HAPPENED_THEN) if said else 1.0
         # Without vectors, a hybrid search still has its other signals.
-        style = "hybrid" if mode == "hybrid" else used
-        oneself = query_terms("user", language) if _FIRST_PERSON.search(query) else []
-        ranker = Ranker(style, frozenset(asked + oneself), language, self.types, background)
+        ranker = asked.ranker("hybrid" if mode == "hybrid" else used, background, time_factor)
         ranked = ranker.rank(pool)
+        if mode == "hybrid" and question.about_the_present and not said:
+            ranked = newest_first(ranked)
         if min_similarity is not None:
             ranked = [pair for pair in ranked if not _is_below(pair[0].cosine, min_similarity)]
-        hits = _hits(indexes, ranked, wanted)
+        hits = _hits(indexes, ranked, wanted, asked)
         if min_similarity is not None and any(h.explanation.cosine is None for h in hits[:limit]):
             notes.append("some hits have no vector, so min_similarity could not be tried on them")
         if reranker and hits:
             hits = _rerank(reranker, query, hits, notes)
             erased = erased_since(indexes, [hit.fact for hit in hits])
             hits = [hit for hit in hits if (hit.scope, hit.fact.id) not in erased]
-        return Hits(hits[:limit], used, pending, notes)
+        return Hits(hits[:limit], used, pending, notes), asked
+
+    def _prepare(
+        self, indexes: list[Index], question: Question, mode: Mode, notes: list[str]
+    ) -> Prepared:
+        """Weigh the question's terms and embed it, and note what the indexes lack."""
+        failures = [] if mode == "keyword" else self._embed_backlog(indexes)
+        models = {index: self._choose_vectors(index) for index in indexes}
+        known = sum(index.known for index in indexes)
+        pending = known - sum(index.embedded for index in indexes)
+        refused = list({fact: None for index in indexes for fact in index.refused.values()})
+        speakers = {SPEAKER + word.casefold() for word in _NAME.findall(question.text)}
+        # A vector search needs the terms' frequencies only if it has to fall back on keywords.
+        early = question.terms if mode != "vector" or pending or refused else []
+        frequency, length = _frequencies(indexes, [*early, *speakers], question.dates)
+
+        # A speaker's name is left out of what is embedded, where it would drown the rest of a short
+        # query. The ranking counts who spoke separately.
+        text = question.text
+        rest = _NAME.sub(lambda m: "" if frequency[SPEAKER + m[1].casefold()] else m[0], text)
+        about = rest if _NAME.search(rest) else text
+        vectors = self._embed(models, about, notes) if mode != "keyword" and known else {}
+        if not vectors and early is not question.terms:
+            frequency = _frequencies(indexes, question.terms, question.dates)[0]
+        if vectors and pending:
+            notes.append(f"{count(pending, 'text')} not embedded yet; only keywords find those")
+        notes += failures
+        if mode != "keyword" and refused:
+            notes.append(refusal_note(refused))
+        if any(index.outdated for index in indexes):
+            notes.append(OUTDATED)
+        weights = term_weights([*question.words, *zip(question.dates)], frequency, known)
+        return Prepared(question, weights, max(length / max(known, 1), 1.0), vectors, self.types)
 
     def _embed_backlog(self, indexes: list[Index]) -> list[str]:
         """Embed the texts that the workers have not come to, if they are few, and return notes."""
@@ -155,10 +191,11 @@ class Searcher:
         backlogs = {
             index: vectors.backlog(index.vector_builds, index.known)
             for index in indexes
-            if index.variant == self.keywords.variant
-            and self._choose_vectors(index) in (None, vectors.embedder)
+            if not index.outdated and self._choose_vectors(index) in (None, vectors.embedder)
         }
         if sum(backlogs.values()) > EMBEDDED_BY_A_SEARCH:
+            return []
+        if sum(index.words_in_last(n) for index, n in backlogs.items() if n) > _WORDS_EMBEDDED:
             return []
         for index in (index for index, backlog in backlogs.items() if backlog):
             try:
@@ -178,7 +215,8 @@ class Searcher:
         current = self.vectors.embedder
         serving = index.vector_builds
         for build in sorted(serving, key=lambda b: (b.variant != current.name, -b.checkpoint)):
-            if model := current if build.variant == current.name else self.earlier(build.variant):
+            name = model_of(build)
+            if model := current if name == current.name else self.earlier(name):
                 index.vectors = build
                 return model
         return None
@@ -203,6 +241,8 @@ class Searcher:
             notes.append(f"{reason}; this was a keyword search")
         elif self.vectors and (older := by_model.keys() - {self.vectors.variant}):
             notes.append(f"the index of {excerpt(min(older))} answers until the new one is whole")
+        elif any(index.vectors and index.vectors.variant not in by_model for index in vectors):
+            notes.append(_STARTS_ONLY)
         return vectors
 
 
@@ -227,59 +267,30 @@ def _is_below(cosine: float | None, least: float) -> bool:
     return cosine is not None and cosine < least
 
 
-def _frequencies(indexes: list[Index], terms: list[str], zone: tzinfo) -> tuple[Counter[str], int]:
+def _frequencies(
+    indexes: list[Index], terms: list[str], dates: Mapping[str, Sequence[Range]]
+) -> tuple[Counter[str], int]:
     frequency, length = Counter[str](), 0
-    for counts, more in (index.frequencies(terms, zone) for index in indexes):
+    for counts, more in (index.frequencies(terms, dates) for index in indexes):
         frequency.update(counts)
         length += more
     return frequency, length
 
 
-def _weights(words: list[tuple[str, ...]], frequency: Counter[str], known: int) -> dict[str, float]:
-    """Work out BM25's weight for each term that occurs. A word's spellings share one weight."""
-    weights: dict[str, float] = {}
-    for word in words:
-        found = [term for term in word if frequency[term]]
-        # A word is as common as its commonest spelling.
-        most = max((frequency[term] for term in found), default=0)
-        rarity = math.log1p((known - most + 0.5) / (most + 0.5))
-        for term in found:
-            weights[term] = max(weights.get(term, 0.0), rarity / len(found))
-    return weights
+def _times_said(indexes: list[Index], question: Question, notes: list[str]) -> list[Range]:
+    """Find, for each time that the question names, its latest range in which anything was said."""
+    said: list[Range] = []
+    for time in (time for time in question.times if time.sure):
+        ranges = question.ranges_of(time)
+        if found := [r for index in indexes if (r := index.first_with_a_write(ranges))]:
+            said.append(max(found))
+        elif question.about_saying:
+            phrase = question.text[time.start : time.stop]
+            notes.append(f"nothing was said at the time of {excerpt(phrase)}")
+    return said
 
 
-def _gather(
-    index: Index, words: dict[str, Any] | None, vector: Vector | None, size: int, mode: Mode
-) -> list[Candidate]:
-    """Fetch an index's best candidates by keyword and by vector, and give each both scores.
-
-    A hybrid search adds the messages next to those that it found.
-    """
-    # A vector search still finds by keyword what it could not find otherwise.
-    after = index.embedded if mode == "vector" and vector else 0
-    words = words if after < index.known or index.refused else None
-    by_words = index.best_by_keyword(size, after, **words) if words else {}
-    by_vector = index.best_by_vector(size, vector) if vector else {}
-    bm25 = {doc: c.bm25 for doc, c in by_words.items()}
-    cosine = {doc: c.cosine for doc, c in by_vector.items()}
-    pool = by_words | by_vector
-    if mode == "hybrid":
-        beside = {
-            (d + n, c.conversation) for d, c in pool.items() if c.conversation for n in (-1, 1)
-        }
-        more = index.describe({doc for doc, _ in beside} - pool.keys())
-        pool |= {doc: c for doc, c in more.items() if (doc, c.conversation) in beside}
-    bm25 |= index.bm25(list(pool.keys() - bm25.keys()), **words) if words else {}
-    cosine |= index.cosine(list(pool.keys() - cosine.keys()), vector) if vector else {}
-    for doc, candidate in pool.items():
-        candidate.bm25 = bm25.get(doc, 0.0 if words else None)
-        candidate.cosine = cosine.get(doc)
-    return list(pool.values())
-
-
-def _hits(
-    indexes: list[Index], ranked: Sequence[tuple[Candidate, Explanation]], wanted: int
-) -> list[Hit]:
+def _hits(indexes: list[Index], ranked: Ranked, wanted: int, asked: Prepared) -> list[Hit]:
     """Read the facts of the first `wanted` candidates, skipping any that were just erased."""
     hits: list[Hit] = []
     any_layer = {index.scope: index for index in indexes}
@@ -291,16 +302,25 @@ def _hits(
             for fact in index.facts(c.fact for c, _ in best if c.index.scope == scope)
         }
         hits += (
-            Hit(fact, why.score, c.index.scope, why)
+            Hit(fact, why.score, c.index.scope, why, _passage(fact, c, asked))
             for c, why in best
             if (fact := facts.get((c.index.scope, c.fact)))
         )
     return hits
 
 
+def _passage(fact: Fact, found: Candidate, asked: Prepared) -> str | None:
+    # A fact with a short text may still have a long object, but has then no part worth quoting.
+    if not is_long(fact.text):
+        return None
+    vector = asked.vectors.get(found.index)
+    cosines = found.index.cosine_of_passages(found.doc, vector) if vector else {}
+    return best_passage(meaning(fact), asked.weights, cosines, asked.question.language)
+
+
 def _rerank(reranker: Reranker, query: str, hits: list[Hit], notes: list[str]) -> list[Hit]:
     try:
-        given = reranker(query, [line_text(hit.fact) for hit in hits])
+        given = reranker(query, [line_text(hit.fact, hit.passage) for hit in hits])
         scores = [None if score is None else float(score) for score in given]
         if len(scores) != len(hits) or not all(math.isfinite(score or 0) for score in scores):
             raise Unavailable(f"it did not give a number for each of {len(hits)} texts")

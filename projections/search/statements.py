@@ -31,7 +31,7 @@ from sqlalchemy import (
     true,
     union_all,
 )
-from sqlalchemy.dialects.postgresql import INT8MULTIRANGE
+from sqlalchemy.dialects.postgresql import INT8MULTIRANGE, TSTZMULTIRANGE
 
 from ...ledger.db import tables
 from ..sql import (
@@ -60,6 +60,8 @@ _DOCS = array_parameter("docs", Integer)
 _AMONG = array_parameter("among", Integer)
 _TERMS = array_parameter("terms", Text)
 _WEIGHTS = array_parameter("weights", Double)
+_COUNT = bindparam("count", type_=BigInteger)
+_SAID = cast(bindparam("said", type_=Text), TSTZMULTIRANGE)
 _VECTOR = cast(bindparam("vector"), VECTOR())
 
 _DocumentTest = Callable[[Expression], Expression]  # Makes a condition from a document's number.
@@ -126,6 +128,36 @@ def given_documents(shape: CandidateShape) -> Query:
     return _describe(shape, query(doc, null().label("score")).where(doc <= _KNOWN))
 
 
+@lru_cache(_MOST_CACHED)
+def cosine_of_passages(table_name: str) -> Query:
+    """Select the document, the number and the cosine of each passage of `docs`."""
+    row = _vector_table(table_name).c
+    return query(row.doc, row.passage, _cosine(row)).where(_is_known(row), row.doc == any_(_DOCS))
+
+
+@lru_cache(_MOST_CACHED)
+def cosine_with_document(table_name: str) -> Query:
+    """Select each of `docs` with the cosine between it and `doc`, by their first passages."""
+    one, row = (_vector_table(table_name).c for _ in range(2))
+    vector = query(one.embedding).where(_is_known(one), one.doc == bindparam("doc", type_=Integer))
+    cosine = -_distance(row.embedding, first(vector.order_by(one.passage)).scalar_subquery())
+    wanted = _is_known(row), row.doc == any_(_DOCS), row.passage == constant(0)
+    return query(row.doc, cosine).where(*wanted)
+
+
+@cache
+def newest_of_terms(shape: CandidateShape) -> Query:
+    """Select the `each` newest candidates that have each of `terms`, up to `count` in all."""
+    asked, row = unnest(term=_TERMS), tables.postings.alias().c
+    newest = (
+        query(row.doc, null().label("score"))
+        .where(_in_build(row), row.term == asked.c.term.collate("C"), row.doc <= _KNOWN)
+        .order_by(row.doc.desc())
+    )
+    found = _describe(shape, newest).limit(bindparam("each", type_=BigInteger)).lateral()
+    return query(found).select_from(chain(asked, found)).limit(_COUNT)
+
+
 def _describe(shape: CandidateShape, scores: Query) -> Query:
     """Select the first `count` of `scores` that pass the filter, with the fields of `Candidate`."""
     scored, row = fenced(scores).subquery(), tables.documents.alias().c
@@ -134,7 +166,7 @@ def _describe(shape: CandidateShape, scores: Query) -> Query:
         scored = fenced(query(scored).where(may_pass)).subquery()
     fields = ("doc", "fact", "length", "subject", "type", "confidence", "conversation", "asks")
     document = first(
-        query(*(row[name] for name in fields))
+        query(*(row[name] for name in fields), row.changes)
         .where(_in_build(row), row.doc == scored.c.doc)
         .where(passes(shape.source, shape.filter, row.fact, row.wording))
     ).lateral()
@@ -144,11 +176,15 @@ def _describe(shape: CandidateShape, scores: Query) -> Query:
     support = query(
         func.max(said.said_at).label("confirmed_at"),
         case((func.count() < constant(2), func.count()), else_=sources).label("sources"),
-    ).lateral()
+    )
+    if shape.timed:
+        support = support.having(func.bool_or(said.said_at.bool_op("<@")(_SAID)))
+    support = support.lateral()
+    described = *(document.c[name] for name in fields), support, document.c.changes
     return (
-        query(document, support, scored.c.score)
+        query(*described, scored.c.score)
         .select_from(chain(scored, document, support))
-        .limit(bindparam("count", type_=BigInteger))
+        .limit(_COUNT)
     )
 
 
@@ -189,7 +225,6 @@ def _word_scores(is_wanted: _DocumentTest) -> Query:
         query(
             given.term.collate("C").label("term"),
             given.weight,
-            func.starts_with(given.term, constant("@")).label("is_date"),
             (_float(_K1 * _B) / cast(bindparam("average"), Double)).label("per_length"),
         )
     ).subquery()
@@ -201,10 +236,7 @@ def _word_scores(is_wanted: _DocumentTest) -> Query:
     ).lateral()
     count, length = posting.c["count"], posting.c.length
     damping = count + _float(_K1 * (1 - _B)) + length * asked.c.per_length
-    # An outdated build holds dates as terms. A date is not one of a document's words, so the
-    # document's length does not weigh on it.
-    frequency = case((asked.c.is_date, _float(1)), else_=count * _float(_K1 + 1) / damping)
-    score = (asked.c.weight * frequency).label("score")
+    score = (asked.c.weight * (count * _float(_K1 + 1) / damping)).label("score")
     return query(posting.c.doc, score).select_from(chain(asked, posting))
 
 
@@ -231,10 +263,15 @@ def _said_on_dates(is_wanted: _DocumentTest | None = None) -> Query:
 
 
 def _cosines(table_name: str) -> Query:
+    """Select each document with the cosine of its nearest passage."""
     row = _vector_table(table_name).c
-    return query(row.doc, _cosine(row)).where(
-        row.scope == SCOPE, row.build == bindparam("vectors", type_=Integer), row.doc <= _KNOWN
-    )
+    nearest = func.max(_cosine(row)).label("score")
+    return query(row.doc, nearest).where(_is_known(row)).group_by(row.doc)
+
+
+def _is_known(vector: Any) -> Expression:
+    of_build = (vector.scope == SCOPE) & (vector.build == bindparam("vectors", type_=Integer))
+    return of_build & (vector.doc <= _KNOWN)
 
 
 def _documents_of_subject() -> Expression:

@@ -12,7 +12,6 @@ from functools import lru_cache
 
 import Stemmer
 
-from .dates import dates_named
 from .spellings import CYRILLIC, PUNCTUATION, plain, punctuated, spelled_out, without_accents
 
 LANGUAGES = tuple(Stemmer.algorithms())
@@ -60,14 +59,14 @@ def terms(text: str, language: str) -> list[str]:
 
 
 def query_spellings(query: str, language: str) -> list[tuple[str, ...]]:
-    """List the `spellings` of the words that say what a query is about, and then its dates."""
+    """List the `spellings` of the words that say what a query is about."""
     words = list(_words(query))
     names = _NAME_INSIDE.findall(query)  # As in "Where does Will live?"
     content_words = [word for word in words if word not in _STOP_WORDS or word.title() in names]
     found = (_terms_of(word, language) for word in content_words or words)
     # A stop word does not count as another spelling either, as "you" would of "you're".
     asked = ((first, *(term for term in rest if term not in _STOP_WORDS)) for first, *rest in found)
-    return list({word[0]: word for word in (*asked, *zip(dates_named(query)))}.values())
+    return list({word[0]: word for word in asked}.values())
 
 
 def query_terms(query: str, language: str) -> list[str]:

@@ -1,8 +1,10 @@
-"""The vector projection: an embedding for each document, by one model.
+"""The vector projection: an embedding for each passage of each document, by one model.
 
 Small builds share the table `vectors` and are scanned exactly. A large one gets a table of its own,
 so that building or dropping its HNSW index keeps no other scope waiting.
 """
+
+from typing import Any, NamedTuple
 
 from pgvector import Vector
 
@@ -10,17 +12,21 @@ from ...ledger.base.canonical_json import canonical
 from ...ledger.db.session import Session, array, is_in
 from ...ledger.erasure.targets import ErasureSet
 from ...ledger.errors import Unavailable
-from ...ledger.store.contents import in_runs
+from ...ledger.store.contents import Contents, in_runs
 from ...ledger.store.heads import Head
 from ...ledger.store.log import IN_BRANCH
 from ..base import BUILT, Build, Listing, Projection, ScopeBuilds, rewound
 from .embedding import Embedder, unit_vectors
+from .embedding import Vector as Embedding
 from .keywords import Keywords, meaning
+from .passages import passages
 
 # Up to here an exact scan is about as quick as a graph search, and inserts are six times cheaper.
 EXACT_UP_TO = 5_000
 _TEXTS_AT_ONCE, _FEWEST_AT_ONCE = 128, 8
 _INDEXABLE_DIMENSIONS = 4_000
+# The end of the variant of a build from format 1, which embedded only the start of a long text.
+_STARTS_ONLY = " (starts only)"
 
 # In these statements, `{}` stands for the table of a build's vectors.
 _SELECT_NEXT_DOCUMENTS = f"""
@@ -28,11 +34,14 @@ SELECT doc, fact, wording, erased FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s AND doc <= %(goal)s ORDER BY doc LIMIT %(count)s
 """
 # After `retry_refused`, some documents past the checkpoint have their vector already.
-_SELECT_EMBEDDED = f"SELECT doc FROM {{}} WHERE {BUILT} AND doc > %(after)s AND doc <= %(last)s"
+_SELECT_EMBEDDED = f"""
+SELECT doc, passage FROM {{}} WHERE {BUILT} AND doc > %(after)s AND doc <= %(last)s
+"""
 # `%b` sends the vectors in binary. psycopg would otherwise spell a list out as text.
 _INSERT_VECTORS = """
 INSERT INTO {}
-SELECT %(scope)s, %(build)s, * FROM unnest(%(docs)s::integer[], %(vectors)b::vector[])
+SELECT %(scope)s, %(build)s, *
+FROM unnest(%(docs)s::integer[], %(vectors)b::vector[], %(passages)s::integer[])
 """
 _MARK_REFUSED = f"UPDATE everwas.builds SET refused = refused || %(refused)s::jsonb WHERE {BUILT}"
 _RETRY_REFUSED = """
@@ -99,9 +108,31 @@ _REWIND = [
 ]
 
 
+class _Passage(NamedTuple):
+    doc: int
+    number: int
+    fact: str
+    text: str
+
+
+def _next_passages(rows: list[Any], contents: Contents, most: int) -> list[list[str]]:
+    """List the passages of each of the first documents, until there are `most` in all."""
+    texts: list[list[str]] = []
+    for _, fact, wording, erased in rows:
+        texts.append([] if erased else passages(meaning(contents.claim(fact, wording))))
+        if (most := most - len(texts[-1])) <= 0:
+            break
+    return texts
+
+
 def wants_graph(items: int, dimensions: int | None) -> bool:
     """Whether a build of this size should have an HNSW index, and can have one."""
     return items > EXACT_UP_TO and (dimensions or 0) <= _INDEXABLE_DIMENSIONS
+
+
+def model_of(build: Build) -> str:
+    """The name of the model that made a build's vectors."""
+    return build.variant.removesuffix(_STARTS_ONLY)
 
 
 def _table_to_write(session: Session, head: Head, build: Build) -> str:
@@ -189,6 +220,9 @@ class Vectors(Projection):
     def _serves_unfinished(self, builds: list[Build]) -> bool:
         return not any(build.serving for build in builds)
 
+    def _replaces(self, build: Build) -> bool:
+        return build.variant == self.variant + _STARTS_ONLY
+
     def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
         documents = self._keywords.catch_up(session, head, head.seq)
         most = self._reduced_batches.get(build.id, _TEXTS_AT_ONCE)
@@ -199,21 +233,27 @@ class Vectors(Projection):
             return None  # The documents' build has just been replaced.
         runs = in_runs(session, head, rows, lambda r: ([r[1]], [r[2]] if r[2] else []), len(rows))
         rows, contents = next(runs)
+        texts = _next_passages(rows, contents, most)
+        rows = rows[: len(texts)]
         window["count"] = len(rows)
         if not (locked := self._lock(session, head, build)):  # The lock keeps its table there.
             return None
         last = rows[-1][0]
         among = build.params(head, after=build.checkpoint, last=last)
-        done = {doc for (doc,) in session.rows(_SELECT_EMBEDDED.format(locked.vector_table), among)}
-        wanted = [row[:3] for row in rows if not row[3] and row[0] not in done]
-        texts = [meaning(contents.claim(fact, wording)) for _, fact, wording in wanted]
+        done = set(session.rows(_SELECT_EMBEDDED.format(locked.vector_table), among))
+        wanted = [
+            _Passage(doc, n, fact, text)
+            for (doc, fact, *_), parts in zip(rows, texts, strict=True)
+            for n, text in enumerate(parts)
+            if (doc, n) not in done
+        ]
 
         session.commit_so_far()  # No lock is held while the model runs.
         session.set_idle_timeout("30min")
         try:
-            vectors = unit_vectors(self.embedder, texts, build.dimensions) if texts else []
+            vectors = self._embed([p.text for p in wanted], most, build.dimensions)
         except Unavailable:  # The batch may be too much for a time limit or a rate limit.
-            self._reduced_batches[build.id] = max(len(rows) // 2, _FEWEST_AT_ONCE)
+            self._reduced_batches[build.id] = max(min(len(wanted), most) // 2, _FEWEST_AT_ONCE)
             raise
         locked = self._lock(session, head, build)
         if locked is None or (locked.checkpoint, locked.items) != (build.checkpoint, build.items):
@@ -222,16 +262,20 @@ class Vectors(Projection):
             return None  # These numbers now belong to other documents, or one was erased.
 
         results = list(zip(wanted, vectors, strict=True))
-        embedded = {doc: vector for (doc, _, _), vector in results if vector is not None}
+        embedded = {passage: vector for passage, vector in results if vector is not None}
         dimensions = next(map(len, embedded.values()), locked.dimensions)
         if wants_graph(goal, dimensions):  # Move early, while there are few vectors to move.
             locked = locked._replace(own_table=True)
-        new = {"docs": list(embedded), "vectors": [Vector(list(v)) for v in embedded.values()]}
+        new = {
+            "docs": [passage.doc for passage in embedded],
+            "passages": [passage.number for passage in embedded],
+            "vectors": [Vector(list(vector)) for vector in embedded.values()],
+        }
         session.rows(
             _INSERT_VECTORS.format(_table_to_write(session, head, locked)),
             build.params(head, **new),
         )
-        if refused := {str(doc): fact for (doc, fact, _), vector in results if vector is None}:
+        if refused := {str(p.doc): p.fact for p, vector in results if vector is None}:
             session.rows(_MARK_REFUSED, build.params(head, refused=canonical(refused)))
         return locked._replace(
             checkpoint=last,
@@ -239,6 +283,14 @@ class Vectors(Projection):
             dimensions=dimensions,
             refused=locked.refused | refused,
         )
+
+    def _embed(self, texts: list[str], most: int, dimensions: int | None) -> list[Embedding | None]:
+        """Embed texts, `most` at a time. One long document may have many more passages."""
+        vectors: list[Embedding | None] = []
+        for start in range(0, len(texts), most):
+            vectors += unit_vectors(self.embedder, texts[start : start + most], dimensions)
+            dimensions = dimensions or next((len(vector) for vector in vectors if vector), None)
+        return vectors
 
     def _needs_finishing(self, build: Build) -> bool:
         return wants_graph(build.items, build.dimensions) and not build.has_graph

@@ -47,6 +47,7 @@ TOOLS = {
     "forget": ("propose", {"fact": "ab"}),
     "search": ("read", {"query": "x"}),
     "context": ("read", {"query": "x"}),
+    "related": ("read", {"name": "x"}),
     "diff": ("read", {"start": "0"}),
     "blame": ("read", {"fact": "ab"}),
 }

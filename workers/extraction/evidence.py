@@ -37,7 +37,7 @@ def sentence_around(quote: str, text: str) -> str:
 def mentions(messages: list[str], value: str, language: str) -> bool:
     """Return whether `messages` have at least half the content words of `value`, in any form."""
     source = " ".join(messages)
-    wanted = {term for term in query_terms(value, language) if term[0] != "@"} - {"user"}
+    wanted = set(query_terms(value, language)) - {"user"}
     found = wanted & set(terms(source, language))
     if (found and 2 * len(found) >= len(wanted)) or find_words(value, source):
         return True

@@ -1,0 +1,101 @@
+"""What a query asks for besides its words: a time, a speaker, or how things stand now.
+
+The cues are English. A query in another language has none, and is matched by its words alone.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+from ...ledger.base.times import Calendar
+from ...ledger.model.english.changes import asks_about_the_present
+from ...ledger.model.english.time_mentions import Mention, Range, find_times
+from .tokenizer import query_spellings, query_terms, spellings
+
+_FIRST_PERSON = re.compile(r"\b(i|me|my|mine|myself)\b", re.IGNORECASE)
+# "Can you tell me" is a request, and "did you suggest" asks for the assistant's words.
+_OF_THE_ASSISTANT = re.compile(
+    r"\b(?:(?:did|have|had) you|you(?:'ve| have| had)? (?:\w+ed|said|told|gave|wrote|made|sent)"
+    r"|your|assistant)\b",
+    re.IGNORECASE,
+)
+_SAYING = re.compile(
+    r"\b(?:sa(?:y|ys|ying|id)|told|tell(?! me)|(?<=you )tell|sp(?:eak|oke)n?|conversations?"
+    r"|(?:talk|discuss|chat|mention|ask)(?:s|t?ed|t?ing|ions?)?|br(?:ing|ought) up|c[ao]me up"
+    r"|(?<=we )(?:cover(?:ed)?|go over|went over)|(?<=you )learn(?:ed|t)?)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Question:
+    """A query, read at the moment `now`. `text` is what is left of it to be matched."""
+
+    text: str
+    language: str
+    now: datetime
+    times: list[Mention]
+    about_saying: bool  # Whether its times are when something was said, and not when it happened.
+    about_the_present: bool
+    about_oneself: bool
+    about_the_assistant: bool
+
+    @classmethod
+    def read(cls, query: str, language: str, now: datetime, calendar: Calendar) -> "Question":
+        times = find_times(query, now, calendar)
+        dated = any(time.sure and time.ranges[0][1] <= now for time in times)
+        return cls(
+            query,
+            language,
+            now,
+            times,
+            about_saying=bool(times and _SAYING.search(query)),
+            about_the_present=not dated and asks_about_the_present(query),
+            about_oneself=bool(_FIRST_PERSON.search(query)),
+            about_the_assistant=bool(_OF_THE_ASSISTANT.search(query)),
+        )
+
+    @cached_property
+    def words(self) -> list[tuple[str, ...]]:
+        """The terms of each word that says what the question is about."""
+        return query_spellings(self.text, self.language)
+
+    @cached_property
+    def terms(self) -> list[str]:
+        return list(dict.fromkeys(term for word in self.words for term in word))
+
+    @cached_property
+    def naming(self) -> frozenset[str]:
+        """The terms by which the question may name a subject."""
+        oneself = query_terms("user", self.language) if self.about_oneself else []
+        return frozenset(self.terms + oneself)
+
+    @cached_property
+    def dates(self) -> dict[str, list[Range]]:
+        """A term for each time, with the ranges in which a message that has the term was said."""
+        each = (r for time in self.times for r in (self.ranges_of(time), time.month) if r)
+        return {f"@{n}": ranges for n, ranges in enumerate(each)}
+
+    def ranges_of(self, time: Mention) -> list[Range]:
+        return time.opened(self.now) if self.about_saying else time.ranges
+
+    def less_times(self) -> "Question":
+        """Return the question without its times and words for saying, which no answer repeats."""
+        text = self.text
+        for time in reversed(self.times):
+            text = text[: time.start] + text[time.stop :] if time.sure else text
+        return replace(self, text=" ".join(_SAYING.sub("", text).split()) or self.text)
+
+    def names(self, name: str) -> bool:
+        """Whether the question has all the words of `name`."""
+        words = spellings(name[:200], self.language)
+        return bool(words) and all(not self._all_terms.isdisjoint(word) for word in words)
+
+    def without(self, known: set[str]) -> set[str]:
+        """The terms of the words that have none of the `known` terms."""
+        return {term for word in self.words if known.isdisjoint(word) for term in word}
+
+    @cached_property
+    def _all_terms(self) -> frozenset[str]:
+        return self.naming.union(*spellings(self.text, self.language))
