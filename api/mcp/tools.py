@@ -173,7 +173,7 @@ def reading_tools(pinned: Pinned) -> list[Handler]:
             following = found[limit - 1].id if len(found) > limit else None
             return replies.facts(found[:limit], with_scope=False, following=following)
 
-    @arguments_from(Memory.context, "as_of", "filters", "step")
+    @arguments_from(Memory.context, "as_of", "filters", "step", "said_since", "said_until")
     def context(
         ctx: Context,
         query: str,
