@@ -12,7 +12,8 @@ from ..ledger.format.hash_chain import Chain
 from ..ledger.format.records import CommitRecord
 from ..ledger.integrity.checkpoints import Anchor, Checkpoint, departures, read_checkpoint
 from ..ledger.integrity.whereabouts import last_drop, scopes_with, whereabouts
-from ..ledger.proofs.files import Document, path_of, read_signed, refuse_signed
+from ..ledger.proofs.fact_proof import read_signed
+from ..ledger.proofs.files import Document, path_of, refuse_signed
 from ..ledger.proofs.signed_note import Unsound
 from ..ledger.proofs.tree_head import TreeHead, commit_hashes
 from ..ledger.store.heads import BranchRef, Head, read_head

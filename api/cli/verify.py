@@ -25,7 +25,7 @@ app = Typer()
 def verify(
     folder: Annotated[
         Path | None,
-        Argument(metavar="[PATH]", help="An export or a proof to check instead, with no database."),
+        Argument(metavar="PATH", help="An export or a proof to check instead, with no database."),
     ] = None,
     against: Annotated[
         str | None, o.text_option(metavar="PATH", about="A checkpoint's file, or an export.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from hashlib import sha256
+from os import PathLike
 
 from ..base.read_notes import tell
 from ..base.times import format_short
@@ -133,14 +134,22 @@ def verify_proof(proof: Document, verifier: Document) -> Proven:
         InvalidInput: The file cannot be read.
     """
     try:
-        return _check(read_document(proof, "proof", MAX_PROOF_BYTES), read_verifier(verifier))
+        return _check(read_document(proof, "proof", MAX_PROOF_BYTES), read_verifier(verifier))[0]
     except Unsound as error:
         return Proven(False, str(error))
 
 
-def _check(proof: str, verifier: Verifier) -> Proven:
+def read_signed(against: object, verifier: Document) -> TreeHead:
+    """Read a signed checkpoint, or the one in a proof. Raises `Unsound` unless all of it checks."""
+    if not isinstance(against, str | PathLike):
+        raise InvalidInput("verifier: give `against` too, as a signed checkpoint or its file")
+    text, key = read_document(against, "against", MAX_PROOF_BYTES), read_verifier(verifier)
+    return _check(text, key)[1] if text.startswith(HEADING) else TreeHead.open(text, key)
+
+
+def _check(proof: str, verifier: Verifier) -> tuple[Proven, TreeHead]:
     if not HEADING.startswith(proof[: len(HEADING)]):
-        raise Unsound("this is not a proof of the kind that this release of everwas makes")
+        raise Unsound("this is not a proof that everwas can read; give a checkpoint as `against`")
     if len(parts := proof.removeprefix(HEADING).split("\n\n", 3)) < 4:
         raise Unsound("the proof is cut short")
     words, lines, inclusion, note = parts
@@ -165,7 +174,7 @@ def _check(proof: str, verifier: Verifier) -> Proven:
     if commit.imported_at:
         real = format_short(commit.imported_at)
         notes.append(f"that time comes from an imported history; the import was made at {real} UTC")
-    return Proven(
+    proven = Proven(
         ok=True,
         fact=contents.claim(write.fact, write.wording),
         actor=write.actor,
@@ -178,6 +187,7 @@ def _check(proof: str, verifier: Verifier) -> Proven:
         size=head.size,
         notes=notes,
     )
+    return proven, head
 
 
 def _records(lines: str) -> list[Record]:

@@ -8,7 +8,6 @@ from ..base.validation import check_path
 from ..errors import InvalidInput
 from ..limits import MAX_NOTE_BYTES
 from .signed_note import PRIVATE, Unsound, Verifier, split_note
-from .tree_head import TreeHead
 
 # A file's path, or else the text itself, which is told by its line feeds.
 Document = str | PathLike[str]
@@ -55,13 +54,6 @@ def read_verifier(given: Document) -> Verifier:
         raise Unsound(
             f"the verifier key is neither NAME+ID+KEY nor a file to read ({error.strerror})"
         ) from None
-
-
-def read_signed(against: object, verifier: Document) -> TreeHead:
-    """Read a signed checkpoint, and raise `Unsound` unless `verifier` has signed it."""
-    if not isinstance(against, str | PathLike):
-        raise InvalidInput("verifier: give `against` too, as a signed checkpoint or its file")
-    return TreeHead.open(read_document(against, "against", MAX_NOTE_BYTES), read_verifier(verifier))
 
 
 def refuse_signed(against: str | PathLike[str]) -> None:

@@ -13,6 +13,7 @@ from hashlib import sha256
 from typing import Self
 
 from ..errors import EverwasError
+from ..limits import MAX_NOTE_BYTES
 
 PRIVATE = "PRIVATE+KEY+"
 _ED25519 = b"\x01"
@@ -125,6 +126,8 @@ class Signer:
 
 def split_note(note: str) -> tuple[str, list[tuple[str, bytes]]]:
     """Return a note's text, unchecked, and each signature with the name of its key."""
+    if len(note) > MAX_NOTE_BYTES:
+        raise Unsound(f"the checkpoint is over the limit of {MAX_NOTE_BYTES:,} bytes")
     if _CONTROL.search(note):
         raise Unsound("the checkpoint is not a signed note: it has a control character")
     text, blank, rest = note.rpartition("\n\n")

@@ -7,7 +7,7 @@ together with the log.
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -45,7 +45,7 @@ def generate_key(path: str | PathLike[str], name: str) -> str:
     signer = Signer(name)
     try:
         if os.path.lexists(file):
-            raise Conflict(f"{file} exists, and a key is never replaced; name a new file")
+            raise Conflict(f"{file} exists, and a key is never replaced{_its_verifier(file)}")
         _record_beside(file).mkdir(0o700, exist_ok=True)
         _write_durably(file, signer.secret() + "\n", os.O_EXCL)
         _sync_folder(file.parent)
@@ -122,6 +122,14 @@ def _read_signer(file: Path) -> Signer:
         raise InvalidInput(f"cannot read {file}: {error.strerror}") from None
     except Unsound as error:
         raise InvalidInput(f"{file} is not what `everwas keygen` writes: {error}") from None
+
+
+def _its_verifier(file: Path) -> str:
+    """The shell has just emptied the verifier's file, if `keygen FILE > VERIFIER` was run again."""
+    with suppress(InvalidInput):
+        if file.is_file():
+            return f"; its verifier key is {_read_signer(file).verifier}"
+    return ""
 
 
 def _record_beside(key: Path) -> Path:

@@ -18,6 +18,7 @@ from ..errors import Conflict, InvalidInput, NotFound
 from ..format.consistency import validate_records
 from ..format.encoding import parse_line
 from ..format.records import FORMATS, CommitRecord, Record, Tombstone, newer_format
+from ..integrity.whereabouts import last_drop
 from ..model.custody import ages_text
 from ..store import declarations
 from ..store.branches import has_history
@@ -139,6 +140,8 @@ def _load(
                 notes.append(f"in {excerpt(name)} the workers will keep only {kept}")
         elif "chain" in entry:
             commits += _load_branch(session, BranchRef(name, entry["chain"]), entry, lines)
+            if name not in heads and (drop := last_drop(session, entry["hash"] or "")):
+                notes.append(f"{excerpt(name)} is back, though {drop}")
             heads.setdefault(name, entry["hash"])
         else:
             erasure.mark(session, main, (r.id for r in lines.records() if isinstance(r, Tombstone)))

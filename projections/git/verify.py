@@ -8,7 +8,8 @@ from ...ledger.errors import InvalidInput
 from ...ledger.format.hash_chain import Chain, Verification, failing
 from ...ledger.format.records import CommitRecord
 from ...ledger.model.rendering import count
-from ...ledger.proofs.files import Document, path_of, read_signed
+from ...ledger.proofs.fact_proof import read_signed
+from ...ledger.proofs.files import Document, path_of
 from ...ledger.proofs.signed_note import Unsound
 from .format.chain_files import ExportFiles, read_address, read_erasures, read_records
 from .format.commit_files import export_commits

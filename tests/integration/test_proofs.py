@@ -51,6 +51,7 @@ def test_an_audit_from_the_command_line(cli, memory, scope, monkeypatch):
     saved("proof", cli("prove", fact.short_id, "--scope", scope, "--sign", "own.key").out)
     memory.export("export")
     checks = [["--scope", scope, "--against", "note"], ["export", "--against", "note"], ["proof"]]
+    checks.append(["export", "--against", "proof"])
     wrong = cli("keygen", "other.key", "--name", "example.com/é").out.strip()
     for check in checks:
         for given in (public, saved("public", public + "\r\n")):
@@ -232,7 +233,7 @@ def test_a_private_key_is_its_owners_alone_and_is_never_repeated(
     shutil.copyfile(key, "open.key")
     Path("open.key").chmod(0o640)
     for arguments, status, message in [
-        (["keygen", key, "--name", "again"], 2, "never replaced"),
+        (["keygen", key, "--name", "again"], 2, f"its verifier key is {verifier}"),
         (["keygen", "new.key", "--name", "a b"], 2, "no spaces"),
         (["checkpoint", "--sign", "open.key"], 2, "open to other users"),
         (["checkpoint", "--sign", "cut.key"], 2, "not what `everwas keygen` writes"),

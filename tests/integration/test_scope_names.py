@@ -2,15 +2,27 @@
 
 import hashlib
 import json
+import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psycopg
 import pytest
-from helpers import lives, objects, wait_for
+from helpers import lives, objects, seeds, wait_for
 from remains import pg_dump
 
-from everwas import Conflict, InvalidInput, Ledger, Locked, NotFound, generate_key
+from everwas import (
+    Conflict,
+    InvalidInput,
+    Ledger,
+    Locked,
+    NotFound,
+    generate_key,
+    verify_export,
+    verify_proof,
+)
+from everwas.ledger.base.read_notes import collecting_notes
 
 NAME = "ana@example.org"
 COUNT_ROWS = """
@@ -208,6 +220,58 @@ def test_earlier_checkpoints_follow_renamings_and_report_drops(private, make_dat
     assert ledger.scope("c").verify(**kept[0], allow_drops=True).ok
     private.sql.execute("SET session_replication_role = replica; TRUNCATE everwas.dropped_commits")
     assert ledger.scope("c").verify(**kept[0], allow_drops=True).problem == "the scope is missing"
+
+
+def test_a_load_says_that_it_brings_back_what_was_dropped(private, tmp_path):
+    ledger = private.ledger
+    ledger.scope("s").remember("One")
+    backup, kept = ledger.backup(tmp_path).path, ledger.checkpoint()
+    ledger.drop_scope("s")
+    [note] = ledger.load(backup).notes
+    assert note.startswith("'s' is back, though the scope was dropped at")
+    assert ledger.verify(against=kept).ok
+
+
+@pytest.mark.parametrize("seed", seeds(range(3)))
+def test_whatever_happens_later_all_that_was_signed_stays_sound(private, tmp_path, seed):
+    rng, ledger, key = random.Random(seed), private.ledger, tmp_path / "key"
+    verifier, name = generate_key(key, "example.com"), "name-0"
+    lives(ledger.scope(name), "Start")
+    kept, proofs = [], {}
+    for n in range(1, 50):
+        memory = ledger.scope(name)
+        fact = rng.choice(memory.facts(status="any"))
+        match rng.randrange(9):
+            case 0:
+                lives(memory.branch(f"b{n}"), f"City {n}")
+                memory.merge(f"b{n}")
+            case 1:
+                memory.revert(lives(memory, f"City {n}").seq)
+            case 2 if fact.object != "Start":
+                memory.erase(fact)
+            case 3:
+                name = ledger.rename_scope(name, f"name-{n}").scope
+            case 4:
+                ledger.replay(name)
+            case 5:
+                kept.append({"against": ledger.checkpoint()})
+                kept.append({"against": memory.checkpoint(sign=key), "verifier": verifier})
+            case 6:
+                with collecting_notes():
+                    proofs[memory.prove(fact, sign=key)] = fact
+            case 7:
+                backup = ledger.backup(tmp_path).path
+                ledger.drop_scope(name)
+                assert not any(ledger.verify(**each).ok for each in kept)
+                ledger.load(backup)
+            case _:
+                lives(memory, f"City {n}", rng.randrange(99), text=f"Words {n}")
+    export = ledger.scope(name).export(tmp_path / "export").path
+    assert kept and all(ledger.verify(**each).ok for each in kept)
+    assert proofs and set(re.findall(r"name-\d+", pg_dump(private.url))) == {name}
+    for proof, fact in proofs.items():
+        assert verify_proof(proof, verifier).fact.id == fact.id
+        assert verify_export(export, against=proof, verifier=verifier).ok
 
 
 def test_the_commands(cli, memory, scope):
