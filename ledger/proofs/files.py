@@ -29,7 +29,7 @@ def read_document(given: Document, field: str, limit: int) -> str:
         try:
             with path.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size  # That of a pipe is 0.
-                data = b"" if size > limit else file.read(limit + 1)
+                data = b"" if size > limit else file.read(size or limit + 1)
         except OSError as error:
             raise InvalidInput(f"cannot read {path}: {error.strerror}") from None
     if max(size, len(data)) > limit:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psycopg
 import pytest
-from helpers import lives, objects, seeds, wait_for
+from helpers import lives, objects, wait_for
 from remains import pg_dump
 
 from everwas import (
@@ -232,7 +232,8 @@ def test_a_load_says_that_it_brings_back_what_was_dropped(private, tmp_path):
     assert ledger.verify(against=kept).ok
 
 
-@pytest.mark.parametrize("seed", seeds(range(3)))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_whatever_happens_later_all_that_was_signed_stays_sound(private, tmp_path, seed):
     rng, ledger, key = random.Random(seed), private.ledger, tmp_path / "key"
     verifier, name = generate_key(key, "example.com"), "name-0"
