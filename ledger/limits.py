@@ -27,6 +27,7 @@ MAX_QUERY_CHARS = 10_000
 MAX_HITS = 10_000
 MAX_FILTER_CHARS = 200_000  # For the JSON of one `filters` argument.
 MAX_FILTER_TESTS = 1_000  # The comparisons in it.
+MAX_MENTIONS = 1_000  # The texts that one erasure looks for.
 
 MAX_ROW_CHARS = 64 << 20  # For one row of an imported file.
 MAX_ROW_PARTS = 4_000_000  # The commas and opening brackets of a row, or of a request's body.

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 from ..ledger.db.session import Session, array
-from ..ledger.erasure.targets import ErasureSet
+from ..ledger.erasure.targets import Erasure
 from ..ledger.errors import Unavailable
 from ..ledger.format.records import EventRecord
 from ..ledger.store.heads import END_OF_LOG, Head, scope_gone, scope_name
@@ -145,10 +145,11 @@ class Projection(ABC):
 
     @classmethod
     @abstractmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: ErasureSet) -> None:
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
         """Remove from `builds` all that came from erased content, leaving what a replay would.
 
-        The ledger's own content is gone already, and the caller keeps other builders out.
+        The ledger's own content is gone already, and the caller keeps other builders out. Writers
+        are waiting, so look rows up by their keys, and do not pass over a build.
         """
 
     @classmethod

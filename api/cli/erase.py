@@ -15,7 +15,7 @@ from ..translate.arguments import Arguments
 from . import options as o
 from .render.facts import candidates
 from .render.teamwork import DRY_RUN
-from .render.terminal import Line, indented, line, report, table
+from .render.terminal import Line, indented, line, notes, report, table
 
 app = Typer()
 _LISTED = 12
@@ -48,6 +48,7 @@ def _erased(done: Erased) -> Iterator[Line]:
     if not (done.facts or done.texts or done.keys):
         yield line(f"Nothing in {done.scope} matches, so nothing is erased.")
         yield line(("A subject must match exactly; --mentions ignores letter case.", "dim"))
+        yield from notes(done.notes)
         return
     yield from candidates(done.preview)
     what = f"{count(len(done.facts), 'fact')} and {count(done.texts, 'other text')}"
@@ -62,6 +63,7 @@ def _erased(done: Erased) -> Iterator[Line]:
         rows += [["  recorded", f"#{done.seq} by {done.actor}, {format_short(done.recorded_at)}"]]
         rows += [["  hash", str(done.hash)]]
     yield from table([], rows)
+    yield from notes(done.notes)
     yield line(("Not reached", "yellow"))
     yield from (indented(2, what) for what in done.not_reached)
     yield from [DRY_RUN] if done.dry_run else []

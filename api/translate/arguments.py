@@ -64,6 +64,7 @@ FORMS: dict[Any, Form] = {
     Time: Form("TIME", str, str, "Give an ISO date or time."),
     Duration: Form("DURATION", str, float | str),
     Sequence[str]: Form("TEXT", list[str], list[str]),
+    str | Sequence[str]: Form("TEXT", list[str], str | list[str]),
     Mapping[str, Any]: Form("JSON", str, dict[str, Any]),
     Mapping[str, str]: Form("JSON", str, dict[str, str]),
     Claim | str: _ID,

@@ -379,6 +379,7 @@ requests = _table(
     _required("seq", BigInteger),
     Column("fingerprint", HexBytes),
     _index("requests_off_main", "scope", "key", where="branch > 0"),
+    _index("requests_by_seq", "scope", "branch", "seq", where="seq >= 0"),
     key="scope branch key",
 )
 
@@ -476,6 +477,7 @@ builds = _table(
     Column("dimensions", Integer),
     _required("own_table", Boolean, default="false"),
     _required("refused", JSONB, default="'{}'"),
+    Column("stale_from", Integer),
     UniqueConstraint("scope", "branch", "projection", "variant", "serving"),
     _index("builds_with_own_table", "build", where="own_table"),
     key="scope build",
@@ -575,6 +577,7 @@ documents = _table(
     _required("asks", Boolean),
     _required("erased", Boolean),
     _required("changes", Boolean, default="false"),
+    Column("terms", ARRAY(Text)),
     _index("documents_by_fact", "scope", "build", "fact", "seq", where="fact IS NOT NULL"),
     _index("documents_by_seq", "scope", "build", "seq", "doc", where="seq IS NOT NULL"),
     key="scope build doc",

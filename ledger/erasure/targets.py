@@ -1,7 +1,8 @@
 """Finding what an erasure takes: the claims asked for, and all the content that reveals them.
 
 These statements read the whole scope, on every branch. Writing `IN (…) IS TRUE` makes Postgres do
-that in one pass with a hash table, where a join might be planned as one pass for each id.
+that in one pass with a hash table, where a join might be planned as one pass for each id. A planner
+that is given a `Tail` passes only over that.
 """
 
 import json
@@ -19,6 +20,8 @@ from ..model.identity import name_key
 from ..store.contents import Contents
 from ..store.heads import Head
 from ..store.log import PAGE
+from . import ages
+from .tail import Outdated, Tail, every
 from .text_match import Mention, said_in, said_in_claim
 
 _IN_SCOPE = "scope = %(scope)s"
@@ -37,53 +40,68 @@ def among(column: str, ids: str = "digests") -> str:
     return f"({column} IN (SELECT {item} FROM unnest(%({ids})s::text[]) id)) IS TRUE"
 
 
-_SELECT_CLAIMS = f"SELECT fact FROM everwas.claims WHERE {_IN_SCOPE}"
-_SELECT_CONTENTS = f"SELECT digest FROM everwas.contents WHERE {_IN_SCOPE}"
-_SELECT_FACTS_OF_SUBJECT = (
-    f"{_SELECT_CLAIMS} AND subject_key = %(key)s::uuid ORDER BY predicate_key"
+def rows_of(table: str, key: str, ids: str, columns: str) -> str:
+    """Return the SQL that looks up each id in `facts` or `digests`, in the scope's `table`."""
+    item = "id::uuid" if ids == "facts" else "decode(id, 'hex')"
+    return f"""SELECT found.* FROM unnest(%({ids})s::text[]) id, LATERAL (
+        SELECT {columns} FROM everwas.{table} WHERE {_IN_SCOPE} AND {key} = {item} LIMIT 1) found"""
+
+
+_COMMITS, _WRITES, _EVENTS = (
+    f"{every(name)} {name[0]}" for name in ("commits", "writes", "events")
 )
-_CLAIM_KEY = "subject_key::text || predicate_key || value_key"
-_FROM_CLAIMS_OF_FACTS = f"FROM everwas.claims WHERE {_IN_SCOPE} AND {among('fact', 'facts')}"
+_SELECT_CLAIMS = f"SELECT fact FROM {every('claims')} c WHERE {_IN_SCOPE}"
+_SELECT_CONTENTS = f"SELECT digest FROM {every('contents')} c WHERE {_IN_SCOPE}"
+_SELECT_FACTS_OF_SUBJECT = f"""
+SELECT fact FROM everwas.claims WHERE {_IN_SCOPE} AND subject_key = %(key)s::uuid
+ORDER BY predicate_key
+"""
 _SELECT_DUPLICATE_IDS = f"""
-{_SELECT_CLAIMS} AND {is_in(_CLAIM_KEY, f"SELECT {_CLAIM_KEY} {_FROM_CLAIMS_OF_FACTS}")}
+SELECT same.fact
+FROM ({rows_of("claims", "fact", "facts", "subject_key, predicate_key, value_key")}) k, LATERAL (
+    SELECT fact FROM everwas.claims
+    WHERE {_IN_SCOPE} AND subject_key = k.subject_key AND predicate_key = k.predicate_key
+      AND value_key BETWEEN k.value_key AND k.value_key
+    ORDER BY value_key OFFSET 0) same
 """
 # The facts that a declaration has linked to these: by a `restate`, or in format 1 by a `correct`.
 _SELECT_OTHER_SPELLINGS = f"""
-SELECT unnest(ARRAY[fact, old]) FROM everwas.writes w
+SELECT unnest(ARRAY[fact, old]) FROM {_WRITES}
 WHERE {_IN_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
   AND (op = 'restate' OR op = 'correct' AND %(respelling)s = (
       SELECT body FROM everwas.contents WHERE {_IN_SCOPE} AND digest = w.basis))
 """
-_SELECT_SALTS = f"SELECT salt FROM everwas.contents WHERE {_IN_SCOPE} AND {among('digest')}"
+_SELECT_SALTS = rows_of("contents", "digest", "digests", "salt")
 _SELECT_FACTS_OF_WORDINGS = f"{_SELECT_CLAIMS} AND {is_in('salt', _SELECT_SALTS)}"
 # A page ends after `PAGE` rows or `_PAGE_BYTES` bytes, but always has at least one row.
 _SELECT_PAGE_OF_BODIES = f"""
 SELECT key, body FROM (
     SELECT {{key}} AS key, body, sum(octet_length(body)) OVER (ORDER BY {{key}}) AS reached
-    FROM everwas.{{table}} WHERE {_IN_SCOPE} AND {{key}} > {{after}}
+    FROM {{table}} c WHERE {_IN_SCOPE} AND {{key}} > {{after}}
     ORDER BY {{key}} LIMIT {PAGE}) page
 WHERE reached - octet_length(body) < {_PAGE_BYTES}
 """
 _SELECT_CLAIM_BODIES = _SELECT_PAGE_OF_BODIES.format(
-    key="fact", table="claims", after="%(after)s::uuid"
+    key="fact", table=every("claims"), after="%(after)s::uuid"
 )
 _SELECT_CONTENT_BODIES = _SELECT_PAGE_OF_BODIES.format(
-    key="digest", table="contents", after="decode(%(after)s, 'hex')"
+    key="digest", table=every("contents"), after="decode(%(after)s, 'hex')"
 )
 
-# A wording has the salt of its claim. Writes and events are searched too, because a wording that
-# came with a pull may have outlived its claim.
-_SELECT_WORDINGS_OF_FACTS = f"""
-{_SELECT_CONTENTS} AND {is_in("salt", f"SELECT salt {_FROM_CLAIMS_OF_FACTS}")}
-UNION SELECT unnest(ARRAY[wording, as_said]) FROM everwas.writes
-WHERE {_IN_SCOPE} AND {among("fact", "facts")}
-UNION SELECT wording FROM everwas.events WHERE {_IN_SCOPE} AND {among("fact", "facts")}
+# A wording has the salt of its claim.
+_SELECT_WORDINGS_BY_SALT = (
+    f"{_SELECT_CONTENTS} AND {is_in('salt', rows_of('claims', 'fact', 'facts', 'salt'))}"
+)
+# A wording that came with a pull may have outlived its claim.
+_SELECT_WORDINGS_IN_LOG = f"""
+SELECT unnest(ARRAY[wording, as_said]) FROM {_WRITES} WHERE {_IN_SCOPE} AND {among("fact", "facts")}
+UNION SELECT wording FROM {_EVENTS} WHERE {_IN_SCOPE} AND {among("fact", "facts")}
 """
 # The message, source and basis of each write of these facts. Those of the write's commit count too,
 # unless the commit only repeats them from one of its other writes.
 _SELECT_PROVENANCE_OF_FACTS = f"""
 WITH fact_writes AS (
-    SELECT branch, seq, made_at, message, source, basis FROM everwas.writes
+    SELECT branch, seq, made_at, message, source, basis FROM {_WRITES}
     WHERE {_IN_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")}) AND op <> 'restate'
 ), own AS (
     SELECT said.*
@@ -98,20 +116,20 @@ SELECT unnest(ARRAY[message, source, basis]) FROM fact_writes UNION SELECT * FRO
 """
 # The messages of commits that hold one of these sources and no writes, such as a conversation.
 _SELECT_MESSAGES_OF_SOURCES = f"""
-SELECT message FROM everwas.commits c WHERE {_IN_SCOPE} AND {among("source")}
+SELECT message FROM {_COMMITS} WHERE {_IN_SCOPE} AND {among("source")}
 AND NOT EXISTS (
     SELECT FROM everwas.writes WHERE {_IN_SCOPE} AND branch = c.branch AND seq = c.seq OFFSET 0)"""
 _SELECT_BASES_WHERE = f"""
-SELECT basis FROM everwas.commits WHERE {_IN_SCOPE} AND {{0}}
-UNION SELECT basis FROM everwas.writes WHERE {_IN_SCOPE} AND {{0}}
+SELECT basis FROM {_COMMITS} WHERE {_IN_SCOPE} AND {{0}}
+UNION SELECT basis FROM {_WRITES} WHERE {_IN_SCOPE} AND {{0}}
 """
 _SELECT_BASES_OF_SOURCES = _SELECT_BASES_WHERE.format(among("source"))
 _SELECT_BASES_AMONG_DIGESTS = _SELECT_BASES_WHERE.format(among("basis"))
 _SELECT_OLD_SOURCES = f"""
-SELECT unnest(ARRAY[source, basis]) FROM everwas.commits
+SELECT unnest(ARRAY[source, basis]) FROM {_COMMITS}
 WHERE {_IN_SCOPE} AND recorded_at < %(before)s
 UNION
-SELECT unnest(ARRAY[source, basis]) FROM everwas.writes w
+SELECT unnest(ARRAY[source, basis]) FROM {_WRITES}
 WHERE {_IN_SCOPE} AND %(before)s > coalesce(made_at, (
     SELECT recorded_at FROM everwas.commits
     WHERE {_IN_SCOPE} AND branch = w.branch AND seq = w.seq))
@@ -127,8 +145,8 @@ SELECT c.* FROM everwas.extractions e, LATERAL (SELECT source, basis {FROM_COMMI
 WHERE e.{_IN_SCOPE} AND e.state IN ('pending', 'failed', 'cancelled')
 """
 _SELECT_STILL_STORED = (
-    f"{_SELECT_CLAIMS} AND {among('fact', 'facts')}",
-    f"{_SELECT_CONTENTS} AND {among('digest')}",
+    rows_of("claims", "fact", "facts", "fact"),
+    rows_of("contents", "digest", "digests", "digest"),
 )
 
 
@@ -147,9 +165,30 @@ class ErasureSet:
     def __bool__(self) -> bool:
         return bool(self.facts or self.digests)
 
+    def __or__(self, other: "ErasureSet") -> "ErasureSet":
+        return ErasureSet(self.facts | other.facts, self.digests | other.digests)
+
+    def __sub__(self, other: "ErasureSet") -> "ErasureSet":
+        return ErasureSet(self.facts - other.facts, self.digests - other.digests)
+
     def params(self, head: Head, **more: Any) -> dict[str, Any]:
         """Return the parameters for a statement that uses `among`."""
         return head.params(facts=array(self.facts), digests=array(self.digests), **more)
+
+
+@dataclass
+class Erasure(ErasureSet):
+    """What is to be erased, with the rows that keep a trace of it and that no index leads to.
+
+    Attributes:
+        citations: The events whose write has an erased source: `(branch, fact, seq, write)`.
+        fingerprints: The requests that lose their fingerprint: `(branch, key)`.
+        keys: The requests that go altogether, since their key reveals what is erased.
+    """
+
+    citations: set[tuple[int, str, int, int]] = field(default_factory=set)
+    fingerprints: set[tuple[int, str]] = field(default_factory=set)
+    keys: set[tuple[int, str]] = field(default_factory=set)
 
 
 class ErasurePlanner:
@@ -157,11 +196,22 @@ class ErasurePlanner:
 
     Each method returns what was asked for and all that has to go with it, without what has been
     erased already. Nothing is changed.
+
+    With a `tail`, `known` is what the same method gave for the log before it. The method then gives
+    at least what the tail adds to that, or raises `Outdated`.
     """
 
-    def __init__(self, session: Session, head: Head) -> None:
+    def __init__(
+        self,
+        session: Session,
+        head: Head,
+        tail: Tail | None = None,
+        known: ErasureSet | None = None,
+    ) -> None:
         self._session = session
         self._head = head
+        self._tail = tail
+        self._known = known or ErasureSet()
 
     def facts(self, prefixes: Iterable[str]) -> ErasureSet:
         """Plan to erase the facts with these id prefixes. Raises `NotFound` for an unknown one."""
@@ -180,14 +230,7 @@ class ErasurePlanner:
 
         That includes the sources which still wait for extraction and would give the facts again.
         """
-        facts = self._select_ids(_SELECT_DUPLICATE_IDS, ErasureSet(facts))
-        while (
-            more := self._select_ids(
-                _SELECT_OTHER_SPELLINGS, ErasureSet(facts), respelling=canonical(RESPELLING)
-            )
-            - facts
-        ):
-            facts |= more | self._select_ids(_SELECT_DUPLICATE_IDS, ErasureSet(more))
+        facts = self._under_all_ids(facts | self._known.facts)
         return self.around(ErasureSet(facts, self._unextracted_mentioning(facts)))
 
     def subject(self, subject: str) -> ErasureSet:
@@ -218,24 +261,64 @@ class ErasurePlanner:
         old = self._select_ids(_SELECT_OLD_SOURCES, before=before)
         return self.around(ErasureSet(digests=self._without_bookkeeping(old)))
 
+    def aged(self, before: ages.Cutoffs, most: int | None = None) -> ErasureSet:
+        """Plan to erase what is older than these times, or only about the `most` first of that."""
+        if self._tail:
+            # A write makes a fact young again, and an import may bring old ones.
+            began_at, latest = self._tail.began_at, max(filter(None, before))
+            if self._tail.facts & self._known.facts or (began_at and began_at < latest):
+                raise Outdated
+            return self.around(ErasureSet())
+        facts: set[str] = set()
+        for old, kept in ages.candidates(self._session, self._head, before):
+            # A fact goes under all its ids, or under none.
+            linked = self._under_all_ids(old)
+            facts |= linked - self._under_all_ids(kept(linked))
+        if most is not None and len(facts) > most:
+            return self.around(ErasureSet(self._under_all_ids(set(sorted(facts)[:most]))))
+        sources = self.sources(before.sources).digests if before.sources else set[str]()
+        return self.around(ErasureSet(facts, set(sorted(sources)[:most])))
+
     def everything(self) -> ErasureSet:
         """Plan to erase all the content of the scope."""
-        return ErasureSet(self._select_ids(_SELECT_CLAIMS), self._select_ids(_SELECT_CONTENTS))
+        found = ErasureSet(self._select_ids(_SELECT_CLAIMS), self._select_ids(_SELECT_CONTENTS))
+        return self.around(found) if self._tail else found
 
     def around(self, asked: ErasureSet) -> ErasureSet:
         """Add to `asked` its facts' wordings and sources, and what was drawn from sources."""
+        if tail := self._tail:
+            asked |= ErasureSet(self._known.facts & tail.facts, self._known.digests & tail.digests)
         digests, provenance = set(asked.digests), set[str]()
         if asked.facts:
             provenance = self._select_ids(_SELECT_PROVENANCE_OF_FACTS, asked)
             provenance |= self._select_ids(
                 _SELECT_MESSAGES_OF_SOURCES, ErasureSet(digests=provenance)
             )
-            digests |= self._select_ids(_SELECT_WORDINGS_OF_FACTS, asked)
+            digests |= self._select_ids(_SELECT_WORDINGS_IN_LOG, asked)
+        digests |= self._wordings_by_salt(asked.facts)
         provenance |= self._select_ids(
             _SELECT_BASES_OF_SOURCES, ErasureSet(digests=digests | provenance)
         )
         everything = ErasureSet(asked.facts, digests | self._without_bookkeeping(provenance))
         return ErasureSet(*(self._select_ids(sql, everything) for sql in _SELECT_STILL_STORED))
+
+    def _wordings_by_salt(self, facts: set[str]) -> set[str]:
+        planner = self
+        if self._tail and not self._tail.names_all_wordings_of(facts | self._known.facts):
+            planner, facts = ErasurePlanner(self._session, self._head), facts | self._known.facts
+        return planner._select_ids(_SELECT_WORDINGS_BY_SALT, ErasureSet(facts)) if facts else set()
+
+    def _under_all_ids(self, facts: set[str]) -> set[str]:
+        """Return the stored ones of `facts`, with their duplicate ids and other spellings."""
+        facts = self._select_ids(_SELECT_DUPLICATE_IDS, ErasureSet(facts))
+        while facts and (
+            more := self._select_ids(
+                _SELECT_OTHER_SPELLINGS, ErasureSet(facts), respelling=canonical(RESPELLING)
+            )
+            - facts
+        ):
+            facts |= more | self._select_ids(_SELECT_DUPLICATE_IDS, ErasureSet(more))
+        return facts
 
     def _unextracted_mentioning(self, facts: set[str], *words: str) -> set[str]:
         """Return the sources that wait for extraction and contain `words` or the facts' values."""
@@ -282,10 +365,16 @@ class ErasurePlanner:
 
     def _bodies(self, sql: str, after: str) -> Iterator[tuple[str, str]]:
         """Yield the key and body of each row that `sql` selects, a page at a time."""
-        while rows := self._session.rows(sql, self._head.params(after=after)):
+        while rows := self.rows(sql, after=after):
             yield from rows
             after = rows[-1][0]
 
+    def rows(self, sql: str, given: ErasureSet | None = None, **more: Any) -> list[Any]:
+        """Run a statement about `given`, on the whole scope or on the tail."""
+        if self._tail:
+            sql, more = self._tail.narrow(sql), more | self._tail.params
+        return self._session.rows(sql, (given or ErasureSet()).params(self._head, **more))
+
     def _select_ids(self, sql: str, given: ErasureSet | None = None, **more: Any) -> set[str]:
-        rows = self._session.rows(sql, (given or ErasureSet()).params(self._head, **more))
+        rows = self.rows(sql, given, **more)
         return {found for (found,) in rows if found}

@@ -14,8 +14,8 @@ from typing import Any
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.times import format_timestamp
-from ...ledger.db.session import Session, array, is_in
-from ...ledger.erasure.targets import ErasureSet, among
+from ...ledger.db.session import Session, array
+from ...ledger.erasure.targets import Erasure
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
 from ...ledger.model.english.changes import reports_a_change
@@ -25,9 +25,10 @@ from ...ledger.model.results import ERASED, Claim, triple_text
 from ...ledger.rules.events import LOSSES
 from ...ledger.store.contents import References, in_runs
 from ...ledger.store.heads import Head
-from ...ledger.store.log import IN_BRANCH, commits_at, event_records, writes_at
+from ...ledger.store.log import commits_at, event_records, writes_at
 from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
 from .dates import instant_term
+from .erasing import erase_documents, stale_from
 from .links import link_terms
 from .metadata_index import metadata_terms
 from .passages import PASSAGE_BYTES
@@ -53,13 +54,14 @@ _INSERT_ROWS = """
 WITH documents AS (
     INSERT INTO everwas.documents (
         scope, build, doc, seq, total_length, length, fact, wording,
-        subject, type, confidence, conversation, asks, erased, changes)
+        subject, type, confidence, conversation, asks, erased, changes, terms)
     SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
-           subject, type, confidence, conversation, asks, erased, changes
+           subject, type, confidence, conversation, asks, erased, changes,
+           ARRAY (SELECT jsonb_object_keys(terms))
     FROM jsonb_to_recordset(%(documents)s::jsonb) r (
         doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
         subject text, type text, confidence float8, conversation text, asks boolean,
-        erased boolean, changes boolean)
+        erased boolean, changes boolean, terms jsonb)
 ), postings AS (
     INSERT INTO everwas.postings
     SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
@@ -91,27 +93,6 @@ FROM (
                      everwas.stamp(said_at))
     FROM everwas.confirmations WHERE {BUILT}) rows (row)
 """
-
-_OF_ERASED_FACTS = among("fact", "facts")
-_SELECT_ERASED_DOCUMENTS = f"SELECT doc FROM everwas.documents WHERE {BUILT} AND {_OF_ERASED_FACTS}"
-_SELECT_WRITES_OF_ERASED_SOURCES = f"""
-SELECT ROW(seq, n)::text FROM everwas.writes WHERE {IN_BRANCH} AND {among("source")}
-"""
-# An erased document stays, blank, so that the later ones keep their numbers.
-_ERASE = [
-    f"DELETE FROM everwas.postings WHERE {BUILT} AND {is_in('doc', _SELECT_ERASED_DOCUMENTS)}",
-    f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
-            confidence = NULL, conversation = NULL, asks = false, changes = false
-        WHERE {BUILT} AND {_OF_ERASED_FACTS}""",
-    f"""WITH anew AS MATERIALIZED (
-            SELECT ctid, total_length AS was, sum(length) OVER (ORDER BY doc) AS total
-            FROM everwas.documents WHERE {BUILT})
-        UPDATE everwas.documents d SET total_length = anew.total
-        FROM anew WHERE d.ctid = anew.ctid AND anew.was <> anew.total""",
-    f"DELETE FROM everwas.confirmations WHERE {BUILT} AND {_OF_ERASED_FACTS}",
-    f"""UPDATE everwas.confirmations SET source = %(erased_source)s::uuid
-        WHERE {BUILT} AND {is_in("ROW(seq, write)::text", _SELECT_WRITES_OF_ERASED_SOURCES)}""",
-]
 
 _COUNT_DOCUMENTS_UP_TO = f"""
 SELECT coalesce(max(doc), 0) FROM everwas.documents WHERE {BUILT} AND seq <= %(seq)s
@@ -157,11 +138,11 @@ class Keywords(LogProjection):
         self.variant = f"{_VERSION} {language} {STEMMER}"
 
     @classmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: ErasureSet) -> None:
-        params = erased.params(head, erased_source=source_key(ERASED, ""))
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
         for branch, build in builds:
-            for statement in _ERASE:
-                session.rows(statement, params | {"branch": branch, "build": build.id})
+            erase_documents(
+                session, head._replace(branch=branch), build, erased, source_key(ERASED, "")
+            )
 
     @classmethod
     def rewind(cls, session: Session, head: Head, build: Build, seq: int) -> None:
@@ -184,11 +165,14 @@ class Keywords(LogProjection):
     def fault(self, session: Session, head: Head, build: Build) -> str | None:
         empty, salt = build._replace(checkpoint=head.forked_at, items=0), new_id()
         count = total = 0
+        stale = stale_from(session, head, build)
         for documents, confirmations in self._rows(session, head, empty, build.checkpoint):
             stored = session.rows(
                 _SELECT_DOCUMENTS, build.params(head, after=count, count=len(documents))
             )
             for document, row in zip_longest(documents, stored):
+                if row and stale and document["doc"] >= stale:
+                    document["total_length"] = row[_FIELDS.index("total_length")]
                 if row != tuple(document[name] for name in _FIELDS):
                     return f"fact {document['fact'][:8]}"
             count += len(documents)

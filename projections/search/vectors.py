@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pgvector import Vector
 
 from ...ledger.base.canonical_json import canonical
-from ...ledger.db.session import Session, array, is_in
-from ...ledger.erasure.targets import ErasureSet
+from ...ledger.db.session import Session, array
+from ...ledger.erasure.targets import Erasure
 from ...ledger.errors import Unavailable
 from ...ledger.store.contents import Contents, in_runs
 from ...ledger.store.heads import Head
@@ -71,27 +71,32 @@ WHERE t.build IS NOT NULL
   AND NOT EXISTS (SELECT FROM everwas.builds WHERE own_table AND build = t.build OFFSET 0)
 """
 
-_SELECT_BUILDS_OF_BRANCH = f"SELECT build FROM everwas.builds WHERE {IN_BRANCH}"
-_FROM_DOCUMENTS_OF_BRANCH = f"""
-FROM everwas.documents WHERE scope = %(scope)s AND {is_in("build", _SELECT_BUILDS_OF_BRANCH)}
-"""
+_KEYWORD_BUILDS = f"""(
+    SELECT build, items FROM everwas.builds WHERE {IN_BRANCH} AND projection = '{Keywords.name}'
+    OFFSET 0) words"""
 # A vector stays only if its document is known and is not erased. If the keywords are behind, as
 # during their replay, the later vectors cannot be told apart, so they go too and are made again.
-_SELECT_VECTORS_TO_ERASE = f"""
-SELECT doc FROM {{}} WHERE {BUILT} EXCEPT SELECT doc {_FROM_DOCUMENTS_OF_BRANCH} AND NOT erased
+_ERASE = f"""
+WITH gone AS (
+    SELECT DISTINCT d.doc FROM {_KEYWORD_BUILDS}, unnest(%(facts)s::uuid[]) id, LATERAL (
+        SELECT doc FROM everwas.documents
+        WHERE scope = %(scope)s AND build = words.build AND fact = id ORDER BY seq OFFSET 0) d
+), known AS (
+    SELECT coalesce(max(items), 0) AS last FROM {_KEYWORD_BUILDS}
+), deleted AS (
+    DELETE FROM {{0}} WHERE ctid = ANY (ARRAY (
+        SELECT v.ctid FROM gone, LATERAL (
+            SELECT ctid FROM {{0}} WHERE {BUILT} AND doc = gone.doc OFFSET 0) v
+        UNION ALL SELECT ctid FROM {{0}} WHERE {BUILT} AND doc > (TABLE known)))
+    RETURNING doc
+)
+UPDATE everwas.builds
+SET checkpoint = least(checkpoint, (TABLE known)), items = items - (SELECT count(*) FROM deleted),
+    refused = refused - ARRAY (
+        SELECT doc FROM jsonb_object_keys(refused) doc
+        WHERE doc::integer > (TABLE known) OR doc::integer IN (TABLE gone))
+WHERE {BUILT}
 """
-_ERASE = [
-    f"DELETE FROM {{}} WHERE {BUILT} AND doc = ANY (%(docs)s::integer[])",
-    f"""UPDATE everwas.builds
-        SET checkpoint = least(
-                checkpoint, (SELECT coalesce(max(doc), 0) {_FROM_DOCUMENTS_OF_BRANCH})),
-            items = (SELECT count(*) FROM {{}} WHERE {BUILT}),
-            refused = refused - ARRAY (
-                SELECT jsonb_object_keys(refused)
-                EXCEPT SELECT doc::text {_FROM_DOCUMENTS_OF_BRANCH}
-                    AND NOT erased AND refused ? doc::text)
-        WHERE {BUILT}""",
-]
 # A model server's complaint may quote the text that it was sent.
 _CLEAR_JOB_ERROR = """
 UPDATE everwas.jobs SET error = 'the cause was cleared by an erasure'
@@ -171,13 +176,10 @@ class Vectors(Projection):
         self._reduced_batches: dict[int, int] = {}
 
     @classmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: ErasureSet) -> None:
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
         for branch, build in builds:
             table = _table_to_write(session, head, build)
-            params = build.params(head) | {"branch": branch}
-            rows = session.rows_by_sorting(_SELECT_VECTORS_TO_ERASE.format(table), params)
-            for statement in _ERASE:
-                session.rows(statement.format(table), params | {"docs": [doc for (doc,) in rows]})
+            session.rows(_ERASE.format(table), erased.params(head, build=build.id, branch=branch))
         session.rows(_CLEAR_JOB_ERROR, head.params(name=cls.name))
 
     @classmethod

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.times import BEGINNING, FOREVER, format_timestamp
 from ...ledger.db.session import Session
-from ...ledger.erasure.targets import ErasureSet
+from ...ledger.erasure.targets import Erasure
 from ...ledger.format.records import EventRecord
 from ...ledger.queries.blame import events_of
 from ...ledger.rules.intervals import Span, Spans, reaching
@@ -179,7 +179,7 @@ class State(LogProjection):
     tables = ("state_periods", "state_facts")
 
     @classmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: ErasureSet) -> None:
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
         """Clear the sort keys of erased facts. All else in a build is ids and dates."""
         for _, build in builds:
             session.rows(_ERASE_SORT_KEYS, erased.params(head, build=build.id))
