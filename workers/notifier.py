@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..ledger.errors import EverwasError
 from ..projections.registry import Registry
+from . import retention
 from .extraction.extractor import Extractor
 from .fork_safety import no_fork
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _TICK_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
+_RETENTION_SECONDS = 5.0
 # Actors in this process would slow its writes, so they wait for a burst to end, up to a limit.
 _BURST_WRITES_A_TICK = 10
 _BURST_SECONDS = 120.0
@@ -112,4 +114,6 @@ class Notifier:
         if not self._redis_url:
             self._actors.may_go_on = lambda: not self._holding_back
             self._actors.start(threads=1)
+            keeping = self._database, self._closing, _RETENTION_SECONDS
+            threading.Thread(target=retention.keep, args=keeping, daemon=True).start()
         return self._actors

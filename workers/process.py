@@ -7,6 +7,7 @@ import time
 from ..ledger.errors import EverwasError
 from ..projections.registry import JobStatus, Registry
 from ..projections.search.vectors import drop_retired_tables
+from . import retention
 from .actors import Actors
 from .extraction.extractor import Extractor
 from .scope_watch import Watch
@@ -30,6 +31,8 @@ def serve(
     """Run the actors, and sweep for work that is left, until `stop` is set."""
     database, actors = extractor.database, Actors(extractor, registry, redis_url, stop)
     actors.start(threads)
+    keeping = database, stop, _SWEEP_SECONDS
+    threading.Thread(target=retention.keep, args=keeping, daemon=True).start()
     watch, swept, tidied = Watch(registry), -_BUSY_SWEEP_SECONDS, -_TIDY_SECONDS
     try:
         while not stop.is_set():

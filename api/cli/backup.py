@@ -13,6 +13,7 @@ from . import options as o
 from .render.terminal import Line, line, notes, progress_bar, report
 
 app = Typer()
+_ERASED_SINCE = "Whatever was erased after that is back; see `everwas apply-erasures`."
 
 
 @app.command()
@@ -32,12 +33,24 @@ def load(
     scope: Annotated[
         str | None, o.text_option("--scope", metavar="NAME", about="Only this one. Default: all.")
     ] = None,
+    erasures_from: Annotated[
+        str | None,
+        o.text_option(
+            metavar="SOURCE", about="A later backup, export or ledger, to erase as it has."
+        ),
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """Bring in a backup, all or nothing, with the same ids, times and hashes."""
     with o.opened() as ledger, progress_bar() as progress:
-        done = ledger.load(path, scope=scope, progress=lambda name, n, _: progress(name, n, None))
-    report(done, as_json, lambda _: _backup(f"Loaded {done.path}", done))
+        done = ledger.load(
+            path,
+            scope=scope,
+            erasures_from=erasures_from,
+            progress=lambda name, n, _: progress(name, n, None),
+        )
+    hint = [] if erasures_from else [line((_ERASED_SINCE, "dim"))]
+    report(done, as_json, lambda _: [*_backup(f"Loaded {done.path}", done), *hint])
 
 
 def _backup(what: str, done: Backup) -> Iterator[Line]:

@@ -16,9 +16,9 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.scope_patterns import is_pattern, matching
 from ...ledger.errors import InvalidInput, NotFound, Unavailable
 from ...ledger.store.heads import MAIN
-from ...workers.catch_up import Report
+from ...workers.catch_up import Report, catch_up_all
 from ..bootstrap.settings import Settings
-from ..client.internals import scope_exists
+from ..client.internals import runtime_of, scope_exists
 from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..translate.arguments import (
@@ -157,14 +157,15 @@ def reading(
 
 
 def embed_first(ledger: Ledger, patterns: Sequence[str]) -> None:
-    """Do the workers' jobs for these scopes here, unless there is a Redis with workers on it."""
+    """Extract and embed for these scopes here, unless there is a Redis with workers on it."""
     settings = Settings.load()
     if patterns and settings.workers and not settings.redis_url:
         names = [scope.name for scope in ledger.scopes()] if any(map(is_pattern, patterns)) else []
         try:
             with progress_bar() as progress:
+                runtime, shown = runtime_of(ledger), projection_progress(progress)
                 for name in (n for each in patterns for n in matching(each, names) or [each]):
-                    ledger.catch_up(name, progress=projection_progress(progress))
+                    catch_up_all(runtime.extractor, runtime.registry, [name], shown)
         except Unavailable as error:
             complain(f"could not embed: {error}")
 

@@ -302,6 +302,8 @@ class AsyncLedger(_Wrapper[Ledger]):
     locks = _on_a_thread(Ledger.locks)
     commits = _on_a_thread(Ledger.commits)
     revert = _on_a_thread(Ledger.revert)
+    erase = _on_a_thread(Ledger.erase)
+    apply_erasures = _on_a_thread(Ledger.apply_erasures)
     create_token = _on_a_thread(Ledger.create_token)
     tokens = _on_a_thread(Ledger.tokens)
     revoke_token = _on_a_thread(Ledger.revoke_token)

@@ -125,6 +125,15 @@ class Erasing(MemoryBase):
         self._refuse_if_proposing("erase")
         asked = ask(fact, subject, mentions, older_than, sources_older_than, everything)
         meta = make_commit_metadata(self._actor, step=step, message=message, key=key)
+        return self._erase_as(asked, meta, bool(dry_run), sources_older_than)
+
+    def _erase_as(
+        self,
+        asked: Asked,
+        meta: CommitMetadata,
+        dry_run: bool,
+        sources_older_than: Duration | None = None,
+    ) -> Erased:
         refuse_repeating(asked, meta)
         scope = self._address.scope
         # Any text that was asked for is left out, since a digest of it would confirm a guess.

@@ -9,6 +9,7 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.scope_patterns import matching
 from ...ledger.base.times import Time
 from ...ledger.base.validation import check_name, check_path
+from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.integrity.checkpoints import Checkpoint, take_checkpoint
 from ...ledger.model.results import Commit
@@ -23,7 +24,7 @@ from ...projections.registry import Lag
 from ...projections.search.embedding import Embedder
 from ...projections.verify import Against, Audit, verify_all
 from ...workers import catch_up as upkeep
-from ...workers import jobs
+from ...workers import jobs, retention
 from ...workers.extraction import jobs as extraction
 from ...workers.importers.detect import recognise
 from ...workers.importers.loader import StoreImport
@@ -32,13 +33,14 @@ from ..auth.tokens import Rights, Token, create_token, list_tokens, revoke_token
 from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
 from .custody import with_custody
+from .erasure_across import ErasingAcross, apply_to_loaded, read_erasures
 from .revert import Reverted, revert_across
 from .scope_names import NamingScopes
 from .signatures import documents_arguments
 
 
 @documents_arguments
-class Ledger(NamingScopes):
+class Ledger(NamingScopes, ErasingAcross):
     """One database and all its scopes. Get one from `Ledger.open`.
 
     A ledger is safe to share between threads, and to keep across a `fork`. Besides the errors that
@@ -207,6 +209,7 @@ class Ledger(NamingScopes):
         path: str | PathLike[str],
         *,
         scope: str | None = None,
+        erasures_from: Remote | None = None,
         progress: Progress | None = None,
     ) -> Backup:
         """Bring in a backup, all or nothing, with the same ids, times and hashes.
@@ -214,6 +217,8 @@ class Ledger(NamingScopes):
         Args:
             path: The backup's file.
             scope: Only this scope. Default: all.
+            erasures_from: A later copy, as for `apply_erasures`. What that has erased is gone
+                before anything can be read here.
             progress: Called with a scope, and how many of how many are done.
 
         Returns:
@@ -222,10 +227,17 @@ class Ledger(NamingScopes):
         Raises:
             InvalidInput: The file is not a backup, or is damaged.
             NotFound: The backup does not have `scope`.
-            Conflict: A scope of the backup exists here already.
+            Conflict: A scope of the backup exists here already, or has a hold that forbids a later
+                erasure.
         """
         only = None if scope is None else check_name(scope, "scope")
-        done = load_backup(self._database, check_path(path), only, progress)
+        later = None if erasures_from is None else read_erasures(erasures_from)
+
+        def finish(session: Session, loaded: Backup) -> None:
+            if later is not None:
+                apply_to_loaded(session, loaded, later, self._actor(None))
+
+        done = load_backup(self._database, check_path(path), only, progress, finish)
         for name in done.scopes:
             self._runtime.wake(name, wrote=False)
         return done
@@ -419,6 +431,7 @@ class Ledger(NamingScopes):
     def catch_up(self, scope: str | None = None, *, progress: upkeep.Report | None = None) -> None:
         """Wait until no background work is left, and do that work if nobody else does.
 
+        That includes erasing what a retention policy no longer keeps, if this login may erase.
         If the local model cannot be had, that is logged and the vectors stay behind.
 
         Args:
@@ -429,6 +442,7 @@ class Ledger(NamingScopes):
             Unavailable: Some work fails, for example because a hosted model is out of reach.
         """
         runtime = self._runtime
+        retention.apply_now(self._database, _one_or_all(scope))
         upkeep.catch_up_all(runtime.extractor, runtime.registry, _one_or_all(scope), progress)
 
     def replay(

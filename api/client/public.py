@@ -50,6 +50,7 @@ from ..auth.tokens import Token
 from .aio import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
 from .conversations import Added
 from .erasure import Erased
+from .erasure_across import ErasedAcross, ErasuresApplied
 from .ledger import Ledger
 from .memory import Memory
 from .revert import Reverted
@@ -81,6 +82,8 @@ __all__ = [
     "Dropped",
     "Embedder",
     "Erased",
+    "ErasedAcross",
+    "ErasuresApplied",
     "Event",
     "EverwasError",
     "EverwasWarning",

@@ -94,6 +94,10 @@ class Erase(body_of(Memory.erase)):
     """What to destroy."""
 
 
+class EraseScopes(body_of(Ledger.erase, without=["pattern", "actor", "progress"])):
+    """What to destroy in each scope."""
+
+
 class PlaceHold(_model("PlaceHold", arguments_of(Memory.hold))):
     """A new hold."""
 

@@ -166,6 +166,15 @@ def drop_scope(
     return answer(caller.ledger.drop_scope(scope, actor=caller.actor(actor), **body.given()))
 
 
+@routes.post("/erase-scopes", response_model=reply_of(Ledger.erase))
+def erase_scopes(
+    caller: Calling, scopes: Pattern, body: b.EraseScopes, actor: str | None = None
+) -> Response:
+    """Erase in each scope that fits a pattern, among those that the token is for."""
+    caller.require_some("admin", scopes)
+    return answer(caller.ledger.erase(scopes, actor=caller.actor(actor), **body.given()))
+
+
 @routes.post("/branch", response_model=reply(Branch))
 def branch(memory: Writer, body: b.Named, key: Key = None) -> Response:
     """Start a branch."""

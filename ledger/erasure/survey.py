@@ -63,6 +63,15 @@ class Asked:
     keys: Callable[[str], bool] = lambda key: False  # Whether an idempotency key is to go.
     ids: Sequence[str] = ()  # The facts, if it names them.
 
+    def __or__(self, other: "Asked") -> "Asked":
+        names = [each.names for each in (self, other) if each.names]
+        return Asked(
+            f"{self.kind} {other.kind}",
+            lambda planner, head: self.find(planner, head) | other.find(planner, head),
+            lambda name: any(has_it(name) for has_it in names),
+            lambda key: self.keys(key) or other.keys(key),
+        )
+
 
 class Survey:
     """What an erasure would take and touch. `session` must be a snapshot, or have the lock.

@@ -3,7 +3,8 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,13 @@ from ..integrity.whereabouts import last_drop
 from ..model.custody import ages_text
 from ..store import declarations
 from ..store.branches import has_history
-from ..store.heads import BranchRef, Head, lock_head, read_head
+from ..store.heads import MAIN, BranchRef, Head, lock_head, read_head
 from ..store.holds import list_holds
 from ..store.leases import check_leases
 from ..store.log import commits_at
 from ..store.retention import list_policies
 from .backup import OF_THE_LEDGER, Backup, Progress, chain_from_fork, is_backup
+from .later_erasures import ErasedIn
 from .receive import receive
 
 _LONGEST_LINE = 2**29
@@ -85,29 +87,64 @@ class _Lines:
 
 
 def load_backup(
-    database: Database, path: Path, only: str | None, progress: Progress | None = None
+    database: Database,
+    path: Path,
+    only: str | None,
+    progress: Progress | None = None,
+    finish: Callable[[Session, Backup], object] = lambda session, loaded: None,
 ) -> Backup:
     """Load a backup, or `only` one scope of it, and return what was loaded.
 
     Nothing is stored if the file is damaged or fails verification (`InvalidInput`), or if one of
-    its scopes already has a history here (`Conflict`).
+    its scopes already has a history here (`Conflict`). `finish` runs in the same transaction.
     """
+    with database.session() as session:
+        session.lift_time_limits()
+        with _reading(path, "loaded") as lines:
+            loaded = _load(session, path, lines, only, progress)
+        finish(session, loaded)
+        check_leases(database, session, "")
+    return loaded
+
+
+def erased_in_backup(path: Path) -> list[ErasedIn]:
+    """List what each scope of a backup has erased."""
+    found: list[ErasedIn] = []
+    with _reading(path, "erased") as lines:
+        _read_header(lines)
+        while "end" not in (entry := lines.entry(skipping=True)):
+            if "scope" in entry:
+                found.append(ErasedIn(check_name(entry["scope"], "scope"), None, set()))
+            elif entry.get("chain") == MAIN:
+                commits = (r.hash for r in lines.records() if isinstance(r, CommitRecord))
+                found[-1] = found[-1]._replace(first_hash=next(commits, None))
+            elif "erased" in entry:
+                found[-1].ids.update(r.id for r in lines.records() if isinstance(r, Tombstone))
+    return found
+
+
+@contextmanager
+def _reading(path: Path, undone: str) -> Iterator[_Lines]:
+    """Open a backup. Any fault in it is an `InvalidInput`, which says that nothing was `undone`."""
     if not is_backup(path):
         raise InvalidInput(f"{path} is not a backup" if path.exists() else f"there is no {path}")
     lines = None
     try:
-        with gzip.open(path) as file, database.session() as session:
-            session.lift_time_limits()
-            lines = _Lines(file)
-            loaded = _load(session, path, lines, only, progress)
-            check_leases(database, session, "")
-            return loaded
+        with gzip.open(path) as file:
+            yield (lines := _Lines(file))
     except (OSError, EOFError, zlib.error) as error:
-        raise InvalidInput(f"{path} is damaged, so nothing was loaded: {error}") from error
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InvalidInput(f"{path} is damaged, so nothing was {undone}: {error}") from error
+    except (ValueError, KeyError, IndexError, TypeError, AttributeError, RecursionError) as error:
         said = error if isinstance(error, InvalidInput) else "that is no part of a backup"
         where = f"{path}, near line {lines.number}" if lines else path
-        raise InvalidInput(f"{where}: {said}; nothing was loaded") from error
+        raise InvalidInput(f"{where}: {said}; nothing was {undone}") from error
+
+
+def _read_header(lines: _Lines) -> dict[str, Any]:
+    header = lines.entry()
+    if header["backup"] not in FORMATS:
+        raise InvalidInput(newer_format("it", header["backup"]))
+    return header
 
 
 def _load(
@@ -115,9 +152,7 @@ def _load(
 ) -> Backup:
     from .backup_rows import insert_rows
 
-    header = lines.entry()
-    if header["backup"] not in FORMATS:
-        raise InvalidInput(newer_format("it", header["backup"]))
+    header = _read_header(lines)
     heads: dict[str, str | None] = {}
     notes: list[str] = []
     name, main, commits, seen = "", None, 0, 0

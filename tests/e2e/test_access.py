@@ -37,6 +37,7 @@ POSTS = {
     "rename-scope": ("admin", {"new": "the scope's own name"}),
     "drop-scope": ("admin", {"dry_run": True}),
     "erase": ("admin", {"mentions": "nothing at all"}),
+    "erase-scopes": ("admin", {"mentions": ["nothing at all"]}),
     "revert-scopes": ("admin", {"by_actor": "nobody"}),
 }
 TOOLS = {

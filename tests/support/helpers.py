@@ -132,3 +132,11 @@ def serving(url, *arguments):
         finally:
             process.terminate()
             assert process.wait(30) == 0, said()
+
+
+def days_ahead(sql, number):
+    """Set the ledger's clock so many days ahead of the real one."""
+    sql.execute(
+        "CREATE OR REPLACE FUNCTION everwas.clock() RETURNS timestamptz LANGUAGE sql "
+        f"AS $$ SELECT clock_timestamp() + interval '{number} days' $$"
+    )

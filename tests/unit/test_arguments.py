@@ -41,6 +41,7 @@ ROUTES = {
     "Memory.proposal": "review",
     "Ledger.commits": None,
     "Ledger.declare": "declare-scopes",
+    "Ledger.erase": "erase-scopes",
     "Ledger.facts": "facts-scopes",
     "Ledger.revert": "revert-scopes",
     "Ledger.search": "search-scopes",

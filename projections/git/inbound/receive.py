@@ -13,6 +13,7 @@ from ....ledger.db.session import Session
 from ....ledger.errors import Conflict, InvalidInput
 from ....ledger.format.hash_chain import Chain
 from ....ledger.format.records import CommitRecord, Record
+from ....ledger.replication.later_erasures import ErasedIn
 from ....ledger.replication.receive import DIVERGED, receive, set_aside
 from ....ledger.store import branches, holds
 from ....ledger.store.branches import Branch
@@ -103,6 +104,18 @@ def opened(where: str | Path) -> Iterator[OpenExport]:
                     f"changes that are not committed were not read, as in {uncommitted[0]}"
                 )
         yield source
+
+
+def erased_in_export(where: str | Path) -> ErasedIn:
+    """Verify the chain of an export's main, and list what is erased in it."""
+    with opened(where) as source:
+        name, chain, first = read_address(source.main).scope, Chain(), None
+        try:
+            for record in chain.passing(read_records(source.main)):
+                first = first or (record.hash if isinstance(record, CommitRecord) else None)
+        except InvalidInput as error:
+            raise InvalidInput(f"{source.main.name} does not verify: {error}") from error
+    return ErasedIn(name, first, chain.tombstones | chain.erases)
 
 
 def _note_unread_refs(refs: dict[str, str], register: Register) -> Iterator[str]:
