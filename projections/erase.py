@@ -17,6 +17,7 @@ from ..ledger.model.ids import is_id
 from ..ledger.store.branches import create_branch, has_history, spare_name
 from ..ledger.store.heads import BranchRef, Head, lock_head, read_head
 from ..ledger.store.holds import refuse_if_held
+from ..ledger.versioning.erased_names import hand_over
 from ..ledger.writing.unit_of_work import UnitOfWork, unit_of_work
 from ..ledger.writing.writer import Writer
 from .base import hold_builders
@@ -69,7 +70,10 @@ def surveyed(
                 except Outdated:
                     unit.abandon()
                     continue
-                yield writer, survey or Survey(unit.session, main, asked)
+                survey = survey or Survey(unit.session, main, asked)
+                if hand_over(writer, actor, survey.erasure.facts):
+                    survey = Survey(unit.session, main, asked)
+                yield writer, survey
         # The erasure stands. If this fails, the next erasure or a replay makes up for it.
         with suppress(EverwasError), database.session() as session:
             while sum_lengths_again(session, main):

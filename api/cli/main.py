@@ -22,6 +22,7 @@ from . import (
     custody,
     db,
     demo,
+    entities,
     erase,
     files,
     git,
@@ -43,7 +44,8 @@ from .render import teamwork as show_teamwork
 from .render.terminal import complain, show, show_json
 
 _GROUPS = (
-    *(demo, reads, search, writes, conversations, vocabulary, revert, branches, review, locks),
+    *(demo, reads, search, writes, conversations, vocabulary, entities),
+    *(revert, branches, review, locks),
     *(files, git, erase, custody, scope_names, verify, proofs, backup, serving, projections, db),
 )
 

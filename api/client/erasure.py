@@ -24,6 +24,7 @@ from ...ledger.store.heads import BranchRef, Head, read_head
 from ...ledger.store.holds import refuse_if_held
 from ...ledger.store.idempotency_keys import UsedKey, find_key, fingerprint_of, save_key
 from ...ledger.store.log import commits_at
+from ...ledger.versioning.erased_names import names_left, note_on_names_left
 from ...projections import erase as scrub
 from ...projections.git import mirror
 from ...workers.catch_up import update_mirror_now
@@ -41,7 +42,7 @@ _ONE_OF = "a fact, subject, mentions, older_than, sources_older_than or everythi
 
 @dataclass(frozen=True, kw_only=True)
 class Erased:
-    """The receipt of an erasure. It has nothing that was said, except in a dry run's `preview`.
+    """The receipt of an erasure. It has nothing that was erased, except in a dry run's `preview`.
 
     Attributes:
         scope: The scope that was searched.
@@ -61,6 +62,7 @@ class Erased:
         repeated: Whether the key had been used. The receipt is then that of the first erasure, with
             0 for `extractions` and `keys`.
         notes: Sentences about what was left although the caller may expect it to go.
+        aliases: The other names of an entity that lost one. What was said of them stays.
     """
 
     scope: str
@@ -79,6 +81,7 @@ class Erased:
     dry_run: bool = False
     repeated: bool = False
     notes: list[str] = field(default_factory=list, hash=False)
+    aliases: list[str] = field(default_factory=list, hash=False)
 
 
 @documents_arguments
@@ -164,6 +167,7 @@ class Erasing(MemoryBase):
         head, going = survey.head, survey.erasure
         mirrored = mirror.read_mirror(session, head)
         kinds = sorted(survey.kinds_of_names)
+        aliases = names_left(session, head, going.facts)
         return Erased(
             scope=self._address.scope,
             actor=self._actor,
@@ -175,6 +179,8 @@ class Erasing(MemoryBase):
             mirror=mirrored and mirrored.target,
             not_reached=[f"the name of some {kind}, which has that text" for kind in kinds]
             + BEYOND_REACH,
+            notes=note_on_names_left(aliases),
+            aliases=aliases,
         )
 
     def _erase(self, asked: Asked, meta: CommitMetadata, fingerprint: str) -> Erased:

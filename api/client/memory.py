@@ -21,6 +21,7 @@ from ...ledger.writing.bulk.history import Imported, import_rows
 from ...workers.importers.files.history import HistoryReader
 from .conversations import Adding
 from .custody import Keeping
+from .entities import Aliasing
 from .erasure import Erasing
 from .git import GitSync
 from .history import History
@@ -45,6 +46,7 @@ class Memory(
     Declaring,
     GitSync,
     Adding,
+    Aliasing,
     Erasing,
     Keeping,
 ):

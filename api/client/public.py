@@ -14,6 +14,8 @@ from ...ledger.errors import (
 from ...ledger.format.hash_chain import Verification
 from ...ledger.integrity.checkpoints import Anchor, Checkpoint
 from ...ledger.model.custody import Hold, Retention
+from ...ledger.model.duplicates import Duplicates, Entity
+from ...ledger.model.entities import Alias
 from ...ledger.model.predicates import Predicate
 from ...ledger.model.results import Claim, Commit, Event, Fact, Period, Receipt, Write
 from ...ledger.proofs.fact_proof import Proven, verify_proof
@@ -60,6 +62,7 @@ from .vocabulary import Declared
 
 __all__ = [
     "Added",
+    "Alias",
     "Ambiguous",
     "Anchor",
     "AsyncLease",
@@ -80,7 +83,9 @@ __all__ = [
     "Declared",
     "Diff",
     "Dropped",
+    "Duplicates",
     "Embedder",
+    "Entity",
     "Erased",
     "ErasedAcross",
     "ErasuresApplied",

@@ -15,6 +15,7 @@ from ...ledger.model.results import Claim, Fact, has_words
 from ...ledger.queries.blame import blame
 from ...ledger.queries.points import Point
 from ...ledger.queries.succession import history
+from ...ledger.store.aliases import current_claim
 from ...ledger.store.contents import Contents
 from ...projections.search.queries import narrowed
 from ...projections.state.filters import Filter
@@ -93,9 +94,10 @@ class Reading(MemoryBase):
             found = at_once and read_at_once(
                 session, self._address, None, None, Filter.by_id([prefix])
             )
-            if not found:
+            if not found or not found[0].periods:  # An alias may have renamed it.
                 place = self._resolver(session).place(as_of, "as_of")
-                whole_id = Contents(session, place.head).find(prefix).fact
+                contents = Contents(session, place.head)
+                whole_id = current_claim(session, place.head, contents, prefix, place.seq).fact
                 found = read_facts(session, place, Filter.by_id([whole_id]))
                 # A fact whose only writes changed nothing has no state, and is still in the log.
                 found = found or [

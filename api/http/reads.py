@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.queries.points import Point
+from ...ledger.versioning.consolidation import members_of
 from ..client.internals import address_of, pin
 from ..client.ledger import Ledger
 from ..client.memory import Memory
@@ -271,6 +272,20 @@ def holds(memory: Historian, page: Pager) -> Response:
 def retention(memory: Historian) -> Response:
     """The retention policy, or null."""
     return answer(memory.retention())
+
+
+@routes.get("/entities", response_model=reply_of(Memory.entities))
+@query_of(Memory.entities)
+def entities(memory: Reader, arguments: Arguments, page: Pager) -> Response:
+    """Whom and what the facts are about, with their aliases."""
+    return page.answer_sorted(memory.entities(**arguments), lambda entity: entity.name)
+
+
+@routes.get("/duplicates", response_model=reply_of(Memory.duplicates))
+@query_of(Memory.duplicates)
+def duplicates(memory: Reader, arguments: Arguments, page: Pager) -> Response:
+    """The names, and the facts, that are probably one."""
+    return page.answer_sorted(memory.duplicates(**arguments), lambda group: min(members_of(group)))
 
 
 @routes.get("/declarations", response_model=reply_of(Ledger.declarations))

@@ -82,6 +82,10 @@ class Undeclare(body_of(Ledger.undeclare, without=["pattern"])):
     """A declared predicate."""
 
 
+class Consolidate(body_of(Memory.consolidate)):
+    """How many proposals to file."""
+
+
 class Revert(body_of(Memory.revert)):
     """Which commits to undo."""
 

@@ -63,6 +63,7 @@ _route("end", Proposer)
 _route("retract", Proposer)
 _route("add", Proposer)
 _route("restore", Proposer)
+_route("alias", Proposer)
 _route("merge", Writer)
 _route("accept", Writer)
 _route("declare", Writer)
@@ -90,6 +91,12 @@ def commit(memory: Proposer, body: b.Commit, key: Key = None) -> Response:
             except InvalidInput as error:
                 raise InvalidInput(f"writes[{n}]: {error}") from None
     return answer(tx.result)
+
+
+@routes.post("/consolidate", response_model=reply_of(Memory.consolidate))
+def consolidate(memory: Proposer, body: b.Consolidate) -> Response:
+    """File the duplicates as proposals. It is safe to resend, as none is filed twice."""
+    return answer(memory.consolidate(**body.given()))
 
 
 @routes.post("/revert", response_model=reply_of(Memory.revert))

@@ -136,7 +136,19 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
                 (memory.retract if never_true else memory.end)(fact, **arguments)
             )
 
-    return [remember, update, correct, forget]
+    @arguments_from(Memory.alias, "step", "source")
+    def alias(
+        ctx: Context,
+        name: Annotated[str, _about("The fullest name.")],
+        others: Annotated[list[str], _about("Its other names, spelled as the facts have them.")],
+        arguments: Arguments,
+        scope: Scope = None,
+    ) -> replies.Stored:
+        """Record that several names are one person or thing. Only if you are sure."""
+        with _opened(pinned, ctx, "propose", scope) as (memory, _):
+            return replies.receipt(memory.alias(name, others, **arguments))
+
+    return [remember, update, correct, forget, alias]
 
 
 def reading_tools(pinned: Pinned) -> list[Handler]:

@@ -61,7 +61,7 @@ def _enum(name: str, values: str) -> ENUM:
 _ID = Uuid(as_uuid=False)
 _TIME = DateTime(timezone=True)
 _NAME = Text(collation="C")  # Compared byte by byte, whatever the database's locale is.
-_OP = _enum("op", "remember supersede correct end retract restate")
+_OP = _enum("op", "remember supersede correct end retract restate alias")
 _KIND = _enum("kind", "asserted reconfirmed retracted superseded")
 _CAUSE = _enum("cause", "remember supersede correct end retract late_arrival revert")
 _CLOSING = _enum("closing", "merged discarded")
@@ -279,6 +279,8 @@ writes = _table(
     _index("writes_by_making", "scope", "branch", "made_at", where="made_at IS NOT NULL"),
     _index("writes_by_step", "scope", "branch", "step", "made_at", where="step IS NOT NULL"),
     _index("writes_drawn_from", "scope", "branch", "source", "said_at", where="basis IS NOT NULL"),
+    _index("writes_that_alias", "scope", "branch", "old", where="whole_slot AND old IS NOT NULL"),
+    _index("writes_restated", "scope", "branch", "old", "restates", where="restates IS NOT NULL"),
     _index("writes_by_fact", "scope", "branch", "fact", "said_at", where="fact IS NOT NULL"),
     _index("writes_by_slot", "scope", "branch", "slot", "said_at", where="slot IS NOT NULL"),
     _index(

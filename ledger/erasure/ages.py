@@ -26,7 +26,7 @@ WHERE b.scope = %(scope)s
 """
 # A declaration's restatement is nobody's write, and gives a fact no new life.
 _WRITTEN_BEFORE, _WRITTEN_SINCE = (
-    _SELECT_FACTS.format(table="writes", side=side, only="AND op <> 'restate'")
+    _SELECT_FACTS.format(table="writes", side=side, only="AND op NOT IN ('restate', 'alias')")
     for side in ("<=", ">")
 )
 _CHANGED_SINCE = _SELECT_FACTS.format(table="events", side=">", only="")

@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from ..base.canonical_json import canonical
@@ -21,6 +22,7 @@ from ..store.contents import Contents
 from ..store.heads import Head
 from ..store.log import PAGE
 from . import ages
+from .renamed import RenamedWrites, Taken, unused_names
 from .tail import Outdated, Tail, every
 from .text_match import Mention, said_in, said_in_claim
 
@@ -65,10 +67,13 @@ FROM ({rows_of("claims", "fact", "facts", "subject_key, predicate_key, value_key
     ORDER BY value_key OFFSET 0) same
 """
 # The facts that a declaration has linked to these: by a `restate`, or in format 1 by a `correct`.
+# Those that an alias has linked to them have other names, and count only if that is asked for.
+_NAMES_OF = f"(SELECT subject_key::text || value_key FROM everwas.claims WHERE {_IN_SCOPE} AND fact"
 _SELECT_OTHER_SPELLINGS = f"""
 SELECT unnest(ARRAY[fact, old]) FROM {_WRITES}
 WHERE {_IN_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
-  AND (op = 'restate' OR op = 'correct' AND %(respelling)s = (
+  AND (op = 'restate' AND (%(renamed)s OR {_NAMES_OF} = w.fact) = {_NAMES_OF} = w.old))
+       OR op = 'correct' AND %(respelling)s = (
       SELECT body FROM everwas.contents WHERE {_IN_SCOPE} AND digest = w.basis))
 """
 _SELECT_SALTS = rows_of("contents", "digest", "digests", "salt")
@@ -223,15 +228,16 @@ class ErasurePlanner:
             except NotFound:
                 if not contents.was_erased(prefix):
                     raise
-        return self.like(found)
+        return self.like(found, as_shown=True)
 
-    def like(self, facts: set[str]) -> ErasureSet:
+    def like(self, facts: set[str], *, as_shown: bool = False) -> ErasureSet:
         """Plan to erase these facts under all their ids and spellings.
 
         That includes the sources which still wait for extraction and would give the facts again.
+        With `as_shown`, it also includes what was said under other names and shows as these.
         """
-        facts = self._under_all_ids(facts | self._known.facts)
-        return self.around(ErasureSet(facts, self._unextracted_mentioning(facts)))
+        taken = self._renamed.of_facts(self._under_all_ids(facts | self._known.facts), as_shown)
+        return self._around_taken(taken, self._unextracted_mentioning(taken.facts))
 
     def subject(self, subject: str) -> ErasureSet:
         """Plan to erase the facts of `subject`, and replies and waiting sources that name it."""
@@ -241,8 +247,9 @@ class ErasurePlanner:
         )
         # A reply holds what the model proposed about the subject, even if none of it was kept.
         replies = self._matching_content(lambda basis: named(basis.get("replies")), lambda _: False)
-        return self.around(
-            ErasureSet(facts, replies | self._unextracted_mentioning(facts, subject))
+        taken = self._renamed.saying(facts, lambda said: said.subject == subject)
+        return self._around_taken(
+            taken, replies | self._unextracted_mentioning(taken.facts, subject)
         )
 
     def mentioning(self, mention: Mention) -> ErasureSet:
@@ -253,8 +260,12 @@ class ErasurePlanner:
             lambda basis: mention(said_in_basis(basis, said_in)),
             lambda other: mention(said_in(other)),
         )
-        facts |= self._select_ids(_SELECT_FACTS_OF_WORDINGS, ErasureSet(digests=digests))
-        return self.around(ErasureSet(facts, digests))
+        wordings = digests - self._renamed.as_said
+        facts |= self._select_ids(_SELECT_FACTS_OF_WORDINGS, ErasureSet(digests=wordings))
+        taken = self._renamed.saying(
+            facts, lambda said: mention(said_in_claim(said.body())), wordings
+        )
+        return self._around_taken(taken, digests)
 
     def sources(self, before: datetime) -> ErasureSet:
         """Plan to erase the sources recorded before `before`, and to keep their facts."""
@@ -272,10 +283,13 @@ class ErasurePlanner:
         facts: set[str] = set()
         for old, kept in ages.candidates(self._session, self._head, before):
             # A fact goes under all its ids, or under none.
-            linked = self._under_all_ids(old)
-            facts |= linked - self._under_all_ids(kept(linked))
+            linked = self._under_all_ids(old, renamed=True)
+            facts |= linked - self._under_all_ids(kept(linked), renamed=True)
         if most is not None and len(facts) > most:
-            return self.around(ErasureSet(self._under_all_ids(set(sorted(facts)[:most]))))
+            first = self._under_all_ids(set(sorted(facts)[:most]), renamed=True)
+            return self.around(ErasureSet(first))
+        if before.facts:
+            facts |= unused_names(self._session, self._head, facts, before.facts)
         sources = self.sources(before.sources).digests if before.sources else set[str]()
         return self.around(ErasureSet(facts, set(sorted(sources)[:most])))
 
@@ -302,18 +316,34 @@ class ErasurePlanner:
         everything = ErasureSet(asked.facts, digests | self._without_bookkeeping(provenance))
         return ErasureSet(*(self._select_ids(sql, everything) for sql in _SELECT_STILL_STORED))
 
+    @cached_property
+    def _renamed(self) -> RenamedWrites:
+        return RenamedWrites(self._session, self._head, self._tail)
+
+    def _around_taken(self, taken: Taken, digests: set[str]) -> ErasureSet:
+        """As `around`, but a copy goes with only its wordings."""
+        found = self.around(ErasureSet(taken.facts - taken.copies, taken.digests | digests))
+        if copies := ErasureSet(taken.copies):
+            copies.digests = self._select_ids(_SELECT_WORDINGS_IN_LOG, copies)
+            copies.digests |= self._wordings_by_salt(copies.facts)
+            found |= ErasureSet(*(self._select_ids(sql, copies) for sql in _SELECT_STILL_STORED))
+        return found
+
     def _wordings_by_salt(self, facts: set[str]) -> set[str]:
         planner = self
         if self._tail and not self._tail.names_all_wordings_of(facts | self._known.facts):
             planner, facts = ErasurePlanner(self._session, self._head), facts | self._known.facts
         return planner._select_ids(_SELECT_WORDINGS_BY_SALT, ErasureSet(facts)) if facts else set()
 
-    def _under_all_ids(self, facts: set[str]) -> set[str]:
+    def _under_all_ids(self, facts: set[str], *, renamed: bool = False) -> set[str]:
         """Return the stored ones of `facts`, with their duplicate ids and other spellings."""
         facts = self._select_ids(_SELECT_DUPLICATE_IDS, ErasureSet(facts))
         while facts and (
             more := self._select_ids(
-                _SELECT_OTHER_SPELLINGS, ErasureSet(facts), respelling=canonical(RESPELLING)
+                _SELECT_OTHER_SPELLINGS,
+                ErasureSet(facts),
+                respelling=canonical(RESPELLING),
+                renamed=renamed,
             )
             - facts
         ):

@@ -109,7 +109,7 @@ def said_in(content: Any) -> Any:
     if not isinstance(content, dict):
         return content
     if is_as_said(content):
-        return content["predicate"]
+        return [content.get(part) for part in ("subject", "predicate", "object")]
     if content.keys() <= _WORDING_FIELDS:
         kind, confidence = content.get("type"), content.get("confidence")
         own = [

@@ -83,7 +83,7 @@ def malformed_field(kind: str, fields: dict[str, Any]) -> str | None:
     if "body" in fields and not _is_body(fields["body"], claim=kind == "claim"):
         return "body"
     if kind == "write":
-        if bool(fields["old"]) != (fields["op"] in ("supersede", "correct", "restate")):
+        if bool(fields["old"]) != (fields["op"] in ("supersede", "correct", "restate", "alias")):
             return "old"
         if bool(fields["restates"]) != (fields["op"] == "restate"):
             return "restates"
@@ -95,7 +95,7 @@ def malformed_field(kind: str, fields: dict[str, Any]) -> str | None:
             return "lapses"
         if fields["old_slot"] and not fields["old"]:
             return "old_slot"
-        if fields["whole_slot"] and fields["op"] not in REMOVING_OPS:
+        if fields["op"] not in REMOVING_OPS and fields["whole_slot"] != (fields["op"] == "alias"):
             return "whole_slot"
     return None
 

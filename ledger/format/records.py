@@ -61,12 +61,13 @@ class WriteRecord(NamedTuple):
 
     `slot`, `fact`, `old` and `old_slot` are ids. `claim`, `wording`, `message`, `source` and
     `basis` are digests of content. A record with the op `restate` is not a caller's write: it gives
-    an earlier write the form that a change of declarations calls for.
+    an earlier write the form that a change of declarations calls for. One with the op `alias` says
+    that the name in `fact` is another for that in `old`. The fold sees neither.
     """
 
     seq: int
     n: int
-    op: Op | Literal["restate"]
+    op: Op | Literal["restate", "alias"]
     said_at: datetime
     slot: str
     fact: str
@@ -87,7 +88,7 @@ class WriteRecord(NamedTuple):
     step: str | None = None
     # The rest came with format 2.
     lapses: bool = False  # `valid_to` is its type's lifetime, which limits only its own fact.
-    as_said: str | None = None  # Digest of its predicate and `exclusive`, before any declaration.
+    as_said: str | None = None  # Digest of what its caller said, before any declaration or alias.
     confined_to: str | None = None  # See `rules.state.Write`.
     restates: list[int] | None = None  # For a `restate`, the position of the write.
     replaces: list[str] | None = None  # For a `restate`, the write's `old` and that fact's slot.
@@ -108,6 +109,8 @@ class WriteRecord(NamedTuple):
     @property
     def format(self) -> int:
         """The oldest format that can hold this record."""
+        if self.op == "alias":
+            return 2
         return 2 if self.lapses or self.as_said or self.confined_to or self.restates else 1
 
     @property
@@ -238,11 +241,9 @@ def seal_content(value: Any, salt: str | None = None) -> ContentRecord:
 
 def is_as_said(value: Any) -> bool:
     """Return whether a JSON value has the shape of a write's `as_said`."""
-    shaped = isinstance(value, dict) and value.keys() == {"predicate", "exclusive"}
-    return shaped and all(
-        isinstance(value[name], kind | None)
-        for name, kind in (("predicate", str), ("exclusive", bool))
-    )
+    kinds = {"predicate": str, "exclusive": bool, "subject": str, "object": str, "named": str}
+    shaped = isinstance(value, dict) and {"predicate", "exclusive"} <= value.keys() <= kinds.keys()
+    return shaped and all(isinstance(part, kinds[name] | None) for name, part in value.items())
 
 
 def provenance(record: CommitRecord | WriteRecord) -> tuple[str | None, ...]:

@@ -127,7 +127,7 @@ def _verify_branch(session: Session, head: Head, start: int, counts: Counter[typ
     expected = (last.recorded_at, last.closes) if last else (BEGINNING, None)
     if expected != (head.recorded_at, head.closed) or chain.reverts > head.has_reverts:
         return failing(found, "the branch's head is not as its commits left it")
-    if not head.vocabulary and declarations.read_declarations(session, head):
+    if not head.vocabulary and declarations.has_declared(session, head):
         return failing(found, "the branch has no vocabulary, though its commits declare one")
     return found
 

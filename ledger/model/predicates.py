@@ -10,6 +10,7 @@ from ..base.validation import check_words
 from ..errors import Conflict, InvalidInput
 from ..limits import MAX_ALIASES, MAX_DECLARATION_CHARS
 from .commands import Command
+from .entities import Entities
 from .identity import Identity
 
 
@@ -43,7 +44,7 @@ def check_predicate(name: object, exclusive: object, aliases: object, about: obj
     return Predicate(check_words(name, "predicate"), exclusive, others, description)
 
 
-def check_aliases_size(aliases: object) -> None:
+def check_aliases_size(aliases: object, field: str = "aliases") -> None:
     """Raise `InvalidInput` if a new declaration has too many aliases, or too long ones.
 
     This is separate from `check_predicate`, because a declaration that was stored before these
@@ -51,10 +52,10 @@ def check_aliases_size(aliases: object) -> None:
     """
     listed = aliases if isinstance(aliases, list | tuple) else ()
     if len(listed) > MAX_ALIASES:
-        raise InvalidInput(f"aliases: {len(listed):,} names, and the limit is {MAX_ALIASES:,}")
+        raise InvalidInput(f"{field}: {len(listed):,} names, and the limit is {MAX_ALIASES:,}")
     if (chars := sum(len(a) for a in listed if isinstance(a, str))) > MAX_DECLARATION_CHARS:
         raise InvalidInput(
-            f"aliases: {chars:,} characters in all, and the limit is {MAX_DECLARATION_CHARS:,}"
+            f"{field}: {chars:,} characters in all, and the limit is {MAX_DECLARATION_CHARS:,}"
         )
 
 
@@ -64,12 +65,15 @@ def spelling_key(name: str) -> str:
 
 
 class Vocabulary:
-    """The predicates in force after a series of declarations.
+    """The predicates in force after a series of declarations, and the entities that aliases make.
 
     A later declaration replaces an earlier one of the same name.
     """
 
-    def __init__(self, declarations: Iterable[Predicate] = ()) -> None:
+    def __init__(
+        self, declarations: Iterable[Predicate] = (), entities: Entities | None = None
+    ) -> None:
+        self.entities = entities or Entities()
         self.predicates = list({spelling_key(each.name): each for each in declarations}.values())
         self._by_spelling = {
             spelling_key(name): each
@@ -95,8 +99,8 @@ class Vocabulary:
                     )
 
     def respell(self, identity: Identity) -> Identity:
-        """Return `identity` with its predicate in the declared spelling."""
-        declared = self.find(identity.predicate)
+        """Return `identity` with its predicate as declared, and with its entities' names."""
+        declared, identity = self.find(identity.predicate), self.entities.rename(identity)
         return identity._replace(predicate=declared.name) if declared else identity
 
     def apply(self, command: Command, named: Identity | None) -> Command:
@@ -105,6 +109,9 @@ class Vocabulary:
         `named` is the identity of the fact that the command points at, if it points at one. Raises
         `InvalidInput` for an exclusive write of a predicate that is declared to have many values.
         """
+        if command.subject in self.entities or command.object in self.entities:
+            subject, value = map(self.entities.name_of, (command.subject, command.object))
+            command = replace(command, subject=subject, object=value)
         declared = self.find(command.predicate or (named and named.predicate))
         if declared is None:
             return command
@@ -116,25 +123,39 @@ class Vocabulary:
         exclusive = bool(subject and declared.exclusive and not command.removes_time)
         return replace(command, predicate=declared.name, exclusive=exclusive)
 
-    def as_said(self, command: Command, named: Identity | None) -> dict[str, Any] | None:
-        """Return the `predicate` and `exclusive` that the caller gave, before `apply`.
+    def as_said(
+        self, command: Command, named: Identity | None, named_id: str | None = None
+    ) -> dict[str, Any] | None:
+        """Return what the caller gave, before `apply`, or None if that changes nothing.
 
-        They are stored with the write, so that reverting the declaration can restore them. The
-        result is None if `apply` changes nothing. Within the result, None stands for a value that
-        the write takes from the fact that it names.
+        It is stored with the write, so that reverting a declaration or an alias can restore it. It
+        has the `predicate` and `exclusive`, and the `subject` or `object` if that is an entity's
+        name. None stands for a value that the write takes from the fact that it names. Several
+        facts may have become that one, so `named` is then the id that the caller gave.
         """
-        if (declared := self.find(command.predicate or (named and named.predicate))) is None:
+        declared = self.find(command.predicate or (named and named.predicate))
+        if declared is None and not self.entities:
             return None
         applied = self.apply(command, named)
+        names: dict[str, Any] = {
+            part: given
+            for part in ("subject", "object")
+            if (given := getattr(command, part)) != getattr(applied, part)
+        }
         if named is None:
             same = (command.predicate, command.exclusive) == (applied.predicate, applied.exclusive)
-            return (
-                None if same else {"predicate": command.predicate, "exclusive": command.exclusive}
-            )
+            said = {"predicate": command.predicate, "exclusive": command.exclusive}
+            return None if same and not names else said | names
+        if named.subject in self.entities or named.object in self.entities:
+            names["named"] = named_id
+            names |= {"subject": None} if command.subject is None else {}
+            names |= {"object": None} if command.object is None and command.text is None else {}
+        if declared is None and not names:
+            return None
         inherits = not command.exclusive and not command.removes_time
         # The id that a caller holds may be that of the fact under its earlier spelling.
-        earlier = named.predicate if named.predicate != declared.name else None
-        return {
+        earlier = named.predicate if declared and named.predicate != declared.name else None
+        return names | {
             "predicate": command.predicate or earlier,
             "exclusive": None if inherits else command.exclusive,
         }

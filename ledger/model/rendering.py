@@ -122,6 +122,8 @@ def act(commit: Commit) -> str | None:
         commit.merges and f"merges {commit.merges}",
         undone and f"reverts {', '.join(undone[:6])}{more}",
         "declares" in basis and f"declares {basis['declares']['name']}",
+        *(f"aliases {clip(', '.join(a.others), 80)} to {a.name}" for a in commit.aliases[:3]),
+        len(commit.aliases) > 3 and f"makes {len(commit.aliases) - 3:,} more aliases",
         "extracts" in basis and not commit.writes and f"finds no facts in #{basis['extracts']}",
         custody_act(basis),
         commit.erases and f"erases {erased_text(commit.erases)}",

@@ -12,6 +12,7 @@ from ..base.times import BEGINNING, FOREVER
 from ..rules.events import Cause, Kind
 from ..rules.intervals import Spans, end_of
 from ..rules.state import Ending, Op
+from .entities import Alias
 
 # Whether a fact holds at some time, will hold later, or else why it stopped holding.
 Status = Literal["active", "scheduled"] | Ending
@@ -278,6 +279,7 @@ class Commit:
             destroyed.
         writes: What was asked for, in order.
         events: What changed as a result, in order.
+        aliases: The names that the commit makes one entity.
     """
 
     seq: int
@@ -296,6 +298,7 @@ class Commit:
     erases: list[str] = field(hash=False)
     writes: list[Write] = field(hash=False)
     events: list[Event] = field(hash=False)
+    aliases: list[Alias] = field(default_factory=list, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)

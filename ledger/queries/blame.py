@@ -10,6 +10,7 @@ from ..errors import NotFound
 from ..format.records import EventRecord, WriteRecord
 from ..model.results import Claim, Event, Fact, Write, fact_of
 from ..rules.intervals import Spans
+from ..store.aliases import current_claim, renamed_writes
 from ..store.contents import Contents
 from ..store.heads import Head
 from ..store.hydration import describe
@@ -82,8 +83,12 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
     The fact's status is that at `moment`. Raises `NotFound` if the fact was not yet known at `seq`.
     """
     contents = Contents(session, head)
-    claim = contents.find(prefix)
+    claim = current_claim(session, head, contents, prefix, seq)
     own_records = events_of(session, head, [claim.fact], seq)
+    # What was said of it under other names belongs to its history too.
+    renamed = renamed_writes(session, head, contents, claim.fact, seq)
+    earlier = events_of(session, head, set(renamed.values()), seq) if renamed else []
+    earlier = [e for e in earlier if renamed.get((e.seq, e.write or 0)) == e.fact]
     rows = query_segments(
         session, head, _SELECT_WRITES_OF_FACT, fact=claim.fact, slot=claim.slot, end=seq
     )
@@ -95,9 +100,10 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
     displaced = [EventRecord(*row) for row in rows]
     undone = undone_by(read_reverts(session, head), seq)
 
-    commits = describe(session, head, own_records + displaced, writes)
+    commits = describe(session, head, earlier + own_records + displaced, writes)
     events = [event for commit in commits for event in commit.events]
     own_events = [event for event in events if event.fact_id == claim.fact]
+    of_its_own = {(event.seq, event.n) for event in (*earlier, *own_records)}
     effective = {(event.seq, event.write) for event in own_events}
     own_writes = [
         write for commit in commits for write in commit.writes if write.fact.id == claim.fact
@@ -106,8 +112,8 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
         raise NotFound(f"fact {claim.fact[:8]} was not known yet at #{seq}")
     return Blame(
         fact=fact_after(head, (own_events or own_writes)[-1].fact, own_records, moment),
-        events=own_events,
-        replaced=[event for event in events if event.fact_id != claim.fact],
+        events=[event for event in events if (event.seq, event.n) in of_its_own],
+        replaced=[event for event in events if (event.seq, event.n) not in of_its_own],
         replaced_by=claims_at(
             session, head, list({e.by.id: None for e in own_events if e.by}), seq
         ),

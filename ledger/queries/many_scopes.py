@@ -14,7 +14,9 @@ from ..base.times import format_timestamp
 from ..db.pool import Database
 from ..db.session import SCHEMA_REVISION, Session, array
 from ..errors import InvalidInput
+from ..model.entities import Link, Name
 from ..model.predicates import Vocabulary
+from ..store.aliases import IS_ALIAS
 from ..store.declarations import STEP, Declaration, declarations_in, live_vocabulary
 from ..store.heads import BranchRef, Head, settle
 from ..store.reverts import CommitSet, Revert, revert_of, undone_by
@@ -59,6 +61,14 @@ SELECT wanted, c.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
     SELECT seq, recorded_at,
            (SELECT body FROM everwas.contents WHERE scope = wanted AND digest = basis)
     {_ON_MAIN} AND step = '{STEP}' AND basis IS NOT NULL ORDER BY recorded_at, seq) c
+"""
+_NAME_OF = (
+    "(SELECT body::jsonb ->> 'subject' FROM everwas.claims WHERE scope = wanted AND fact = {})"
+)
+_SELECT_LINKS = f"""
+SELECT wanted, w.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
+    SELECT seq, n, old, {_NAME_OF.format("w.old")}, fact, {_NAME_OF.format("w.fact")}
+    FROM everwas.writes w WHERE scope = wanted AND branch = 0 AND {IS_ALIAS} ORDER BY old) w
 """
 
 
@@ -124,11 +134,18 @@ def vocabularies_at(
 ) -> list[Vocabulary | None]:
     """Return the vocabulary at each position on main, or None where there never was one."""
     declared: dict[int, list[Declaration]] = defaultdict(list)
+    links: dict[int, list[Link]] = defaultdict(list)
     if heads := [at.head for at in positions if at.head.vocabulary]:
+        for scope, seq, n, *names in sorted(session.rows(_SELECT_LINKS, _of(heads))):
+            links[scope].append(Link(seq, n, Name(*names[:2]), Name(*names[2:])))
         for scope, seq, time, basis in session.rows(_SELECT_DECLARING_COMMITS, _of(heads)):
             declared[scope] += declarations_in([(seq, time, loads(basis or "{}"))])
     return [
-        live_vocabulary((each for each in declared[at.head.scope] if each.seq <= at.seq), dead)
+        live_vocabulary(
+            (each for each in declared[at.head.scope] if each.seq <= at.seq),
+            dead,
+            (link for link in links[at.head.scope] if link.seq <= at.seq),
+        )
         if at.head.vocabulary
         else None
         for at, dead in zip(positions, undone, strict=True)

@@ -9,6 +9,7 @@ from ..format.records import EventRecord, WritePosition, WriteRecord
 from ..model.results import Claim, Fact
 from ..rules.fold import Fold
 from ..rules.intervals import Spans, end_of
+from ..store.aliases import current_claim
 from ..store.contents import Contents
 from ..store.heads import END_OF_LOG, Head
 from ..store.reverts import as_restated, read_reverts, undone_by
@@ -42,7 +43,7 @@ def history(session: Session, head: Head, prefix: str, seq: int, moment: datetim
     stands where it last took over. An erased fact is left out, and still links its neighbours.
     """
     contents = Contents(session, head)
-    claim = contents.find(prefix)
+    claim = current_claim(session, head, contents, prefix, seq)
     records = [w for w in linked_writes(session, head, [claim.slot]) if w.seq <= seq]
     if not records:
         raise NotFound(f"fact {claim.fact[:8]} was not known yet at #{seq}")

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from ..db.session import Session
 from ..model.commands import CommitMetadata
+from ..model.entities import Link
 from ..model.predicates import Predicate, Vocabulary
+from .aliases import live_entities, read_links
 from .contents import Contents
 from .heads import Head
 from .log import IN_BRANCH, IN_SEGMENT, query_segments
@@ -84,13 +86,21 @@ def declarations_in(commits: Iterable[tuple[int, datetime, dict[str, Any]]]) -> 
     return [Declaration(seq, at, Predicate(**fields)) for seq, at, fields in said if fields]
 
 
-def live_vocabulary(declarations: Iterable[Declaration], dead: CommitSet) -> Vocabulary:
-    return Vocabulary(each.predicate for each in declarations if not dead.has(each.seq))
+def live_vocabulary(
+    declarations: Iterable[Declaration], dead: CommitSet, links: Iterable[Link] = ()
+) -> Vocabulary:
+    predicates = (each.predicate for each in declarations if not dead.has(each.seq))
+    return Vocabulary(predicates, live_entities(links, dead))
+
+
+def has_declared(session: Session, head: Head) -> bool:
+    """Whether the branch's log has a declaration or an alias, live or not."""
+    return bool(read_declarations(session, head) or read_links(session, head))
 
 
 def renew_version(session: Session, head: Head) -> Head:
-    """Call this under the scope's lock, when a branch's declarations or reverts have changed."""
-    if head.vocabulary or read_declarations(session, head):
+    """Call this under the scope's lock, when a branch's declarations, aliases or reverts change."""
+    if head.vocabulary or has_declared(session, head):
         return head._replace(vocabulary=session.value(_RENEW_VERSION, head.params()))
     return head
 
@@ -102,4 +112,5 @@ def renew_all_versions(session: Session, head: Head) -> None:
 
 def _read_vocabulary(session: Session, head: Head, seq: int) -> Vocabulary:
     declarations = (each for each in read_declarations(session, head) if each.seq <= seq)
-    return live_vocabulary(declarations, undone_by(read_reverts(session, head), seq))
+    links = (link for link in read_links(session, head) if link.seq <= seq)
+    return live_vocabulary(declarations, undone_by(read_reverts(session, head), seq), links)

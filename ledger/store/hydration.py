@@ -7,6 +7,7 @@ from ..base.canonical_json import canonical
 from ..base.times import FOREVER
 from ..db.session import Session
 from ..format.records import RESPELLING, CommitRecord, EventRecord, LogRecord, WriteRecord
+from ..model.entities import Alias
 from ..model.results import ERASED, Claim, Commit, Event, Write, construct_unchecked, periods_of
 from .contents import ContentCache, Contents
 from .heads import Head
@@ -14,6 +15,7 @@ from .log import IN_SEGMENT, commits_at, hash_order, log_records, query_segments
 
 _Wordings = dict[tuple[int, int | None, str], str | None]  # By commit, write and fact.
 
+_BY_AN_ALIAS = {"inferred": "an alias"}
 _SELECT_WORDINGS = f"""
 SELECT e.* FROM jsonb_to_recordset(%(wanted)s::jsonb) w (seq bigint, write integer, fact uuid),
 LATERAL (
@@ -82,6 +84,9 @@ def assemble(
     for record in records:
         if isinstance(record, WriteRecord) and record.restates:
             continue  # Nobody said it, and the commit's events show what came of it.
+        if isinstance(record, WriteRecord) and record.op == "alias":
+            _add_alias(commits[-1].aliases, record, cache)
+            continue
         if not isinstance(record, EventRecord):
             origin["actor"] = record.actor
             origin["message"], origin["source"] = value(record.message), value(record.source)
@@ -129,6 +134,8 @@ def assemble(
                 write=record.write,
                 hash=commits[-1].hash,
             )
+            if record.cause == "correct" and record.write is None and commits[-1].basis is None:
+                vars(event).update(_BY_AN_ALIAS)
             commits[-1].events.append(event)
     return commits
 
@@ -149,4 +156,12 @@ def _commit(record: CommitRecord, origin: dict[str, Any], basis: Any) -> Commit:
         erases=record.erases or [],
         writes=[],
         events=[],
+        aliases=[],
     )
+
+
+def _add_alias(aliases: list[Alias], record: WriteRecord, cache: ContentCache) -> None:
+    name, other = (cache.claim(fact).text for fact in (str(record.old), record.fact))
+    if not aliases or aliases[-1].name != name:
+        aliases.append(Alias(name, []))
+    aliases[-1].others.append(other)

@@ -82,7 +82,7 @@ class Revert(NamedTuple):
 
 def as_restated(records: Iterable[WriteRecord]) -> list[WriteRecord]:
     """The writes among `records`, with the restatements among them applied."""
-    records = list(records)
+    records = [record for record in records if record.op != "alias"]
     last = {r.target: r for r in sorted(r for r in records if r.restates)}
     if not last:
         return records
@@ -119,4 +119,4 @@ def liveness_changes(
     found = {w for first, stop in runs for w in write_records(session, head, first - 1, stop - 1)}
     found.update(writes_at(session, head, one.writes ^ other.writes))
     turned = (w for w in found if one.has(w.seq, w.n) != other.has(w.seq, w.n))
-    return sorted(write for write in turned if not write.restates)
+    return sorted(write for write in turned if write.op not in ("restate", "alias"))

@@ -18,6 +18,7 @@ from ..model.commands import CommitMetadata
 from ..model.rendering import arrow, clip, count
 from ..model.results import ERASED, Closing
 from ..rules.intervals import remove, within
+from ..store.aliases import links_in, read_links
 from ..store.branches import PROPOSAL, Branch, branch_name, list_branches, parents_to_open
 from ..store.declarations import read_declarations, vocabulary_of
 from ..store.extraction_queue import follow_liveness, refuse_unfinished
@@ -40,7 +41,7 @@ from ..writing.write_model_rebuild import drop_write_model
 from ..writing.writer import Writer
 from .conflicts import Clash, Sides, clash_in, interacting_groups
 from .respelling import Respelling, Speller, holding, note_on_displaced
-from .revert import Consequences, revert
+from .revert import Consequences, join, revert
 
 Resolve = Literal["ours", "theirs", "latest"]
 
@@ -57,6 +58,7 @@ class Plan:
     dead: CommitSet
     undoes: CommitSet = field(default_factory=CommitSet)
     writes: set[WriteRecord] = field(default_factory=set)
+    aliases: list[WriteRecord] = field(default_factory=list)
     reverters: set[str] = field(default_factory=set)
     clashes: list[tuple[Clash, Sides]] = field(default_factory=list)
     declarations_left: set[int] = field(default_factory=set)
@@ -96,7 +98,10 @@ def carry_out(writer: Writer, plan: Plan, name: str) -> Consequences:
     """Add the plan's reverts and writes to the open commit."""
     writer.mark(merges=name, reverters=sorted(plan.reverters) or None)
     writer.note(plan.notes)
-    done = revert(writer, plan.undoes) if plan.undoes else Consequences()
+    if plan.undoes:
+        done = revert(writer, plan.undoes, plan.aliases)
+    else:
+        done = join(writer, plan.aliases) if plan.aliases else Consequences()
     writer.carry(sorted(plan.writes, key=_order))
     done.terms.append(plan.theirs.hash)
     return done
@@ -107,7 +112,7 @@ def _carry_keys(writer: Writer, plan: Plan, own: str | None) -> None:
     session, theirs = writer.session, plan.theirs
     if not (keys := keys_after(session, theirs, plan.start)):
         return
-    carried = {(write.seq - CARRIED, write.n) for write in plan.writes}
+    carried = {(write.seq - CARRIED, write.n) for write in (*plan.writes, *plan.aliases)}
     writes = [w for w in write_records(session, theirs, plan.start, theirs.seq) if not w.restates]
     left_out = [write for write in writes if write.position not in carried]
     seqs, sources = {w.seq for w in left_out}, {w.source for w in left_out if w.basis}
@@ -179,12 +184,19 @@ def plan_merge(session: Session, contents: ContentBuffer, ours: Head, theirs: He
     merged_reverts = [*our_reverts, Revert(ours.seq + 1, plan.undoes)]
     merged_dead = undone_by(merged_reverts)
 
+    aliases = [write for write in own if write.op == "alias"]
+    plan.aliases = [
+        w for w in aliases if w.seq - CARRIED > start and not their_dead.has(w.seq - CARRIED, w.n)
+    ]
+
     writes: list[WriteRecord] = []
-    if ours.seq > fork or ours.vocabulary:
+    if ours.seq > fork or ours.vocabulary or aliases:
         turned = liveness_changes(session, theirs, at_start, their_dead)
         turned += liveness_changes(session, ours, our_dead, merged_dead)
         records = linked_writes(session, ours, slots_of(own) | slots_of(turned))
-        writes = _spelled_alike(session, contents, ours, merged_reverts, records, own)
+        left = CommitSet(writes={w.position for w in aliases} - {w.position for w in plan.aliases})
+        reverts = [*merged_reverts, Revert(ours.seq + 2, left)]
+        writes = _spelled_alike(session, contents, ours, reverts, records, own)
     as_there = as_restated(own)
     own = [w for w in writes if w.seq > CARRIED] if writes else as_there
     writes = [write for write in writes if write.seq < CARRIED]
@@ -274,9 +286,11 @@ def _spelled_alike(
     own: list[WriteRecord],
 ) -> list[WriteRecord]:
     """The writes of both sides, all in the form that the declarations give them once merged."""
-    if not ours.vocabulary:
+    theirs = links_in([write for write in own if write.op == "alias"], contents)
+    if not ours.vocabulary and not theirs:
         return as_restated([*records, *own])
-    speller, slots = Speller(read_declarations(session, ours), reverts), slots_of([*records, *own])
+    links, slots = [*read_links(session, ours), *theirs], slots_of([*records, *own])
+    speller = Speller(read_declarations(session, ours), reverts, links)
     while True:
         forms = list(Respelling(contents, speller, [*records, *own]).forms().values())
         if slots_of(forms) <= slots:

@@ -9,6 +9,7 @@ from ..db.session import Session
 from ..errors import Conflict, InvalidInput, NotFound
 from ..format.records import LogRecord
 from ..model.commands import CommitMetadata
+from ..model.entities import Alias
 from ..model.results import Write
 from ..queries.diff import Change, diff, diff_of_next
 from ..store.branches import PROPOSAL, Branch, closed_above, list_branches
@@ -60,6 +61,7 @@ class Proposal:
         writes: Every write that it stores, also those that change nothing.
         notes: What else a reviewer should know, such as a declaration that it undoes.
         effect: Pass this to `accept` as `expect_effect`, to get just what was reviewed.
+        aliases: The names that it makes one entity.
     """
 
     name: str
@@ -77,6 +79,7 @@ class Proposal:
     writes: list[Write] = field(default_factory=list, hash=False)
     notes: list[str] = field(default_factory=list, hash=False)
     effect: str | None = None
+    aliases: list[Alias] = field(default_factory=list, hash=False)
 
 
 def proposals_to(session: Session, address: BranchRef) -> list[Branch]:
@@ -120,6 +123,7 @@ def read_proposal(session: Session, address: BranchRef, branch: Branch) -> Propo
     actors = ", ".join(dict.fromkeys(commit.actor for commit in commits if not commit.closes))
     status = _STATUS[head.closed or "open"]
     found = Proposal(branch.name, status, actors, first.recorded_at, first.message, [], [], [])
+    found = replace(found, aliases=[alias for commit in commits for alias in commit.aliases])
     if head.closed:
         found = replace(found, decided_by=last.actor, decided_at=last.recorded_at)
         found = replace(found, reason=last.message)

@@ -1,9 +1,10 @@
-"""Applying declarations to writes that were stored before them, or on another branch.
+"""Applying declarations and aliases to writes that were stored before them, or on another branch.
 
 The rule is that each write of a branch counts in the form that its live declarations give it: the
 fact and slot of the declared spelling, and exclusive if that is declared. A new write is stored in
 that form, with what its caller said in `as_said`. When a declaration is made, reverted or brought
-back, the commit adds a `restate` record for each write whose form changes.
+back, the commit adds a `restate` record for each write whose form changes. An alias is a
+declaration in all of this: it gives a write's subject and object their entity's name.
 
 A restatement has only ids and flags. The write keeps its place in the fold, and its own commit
 decides whether it is live. So reverting a declaration gives the state that there would have been
@@ -15,15 +16,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..db.session import Session, array
 from ..format.records import CARRIED, RESPELLING, WritePosition, WriteRecord, references
+from ..model.entities import Link
 from ..model.identity import Identity, name_key
 from ..model.predicates import Predicate, Vocabulary
 from ..model.rendering import count, one_line
 from ..rules.fold import Fold
 from ..rules.intervals import end_of
+from ..store.aliases import HAS_A_NAME, keys_of_names, live_entities
 from ..store.contents import Contents
 from ..store.declarations import Declaration
 from ..store.heads import Head
@@ -38,12 +41,15 @@ _SLOTS_WITH_PREDICATES = """
 SELECT DISTINCT slot FROM everwas.claims WHERE scope = %(scope)s
   AND (left(predicate_key::text, 18) IN (SELECT left(unnest(%(keys)s::uuid[])::text, 18))) IS TRUE
 """
+_SLOTS_WITH_NAMES = (
+    f"SELECT DISTINCT slot FROM everwas.claims WHERE scope = %(scope)s AND {HAS_A_NAME}"
+)
 
 
 class Reading(NamedTuple):
     """How the declarations read one write."""
 
-    predicate: str
+    predicate: str | None
     exclusive: bool  # By a declaration.
     many_valued: bool  # The declaration that was in force for it allowed no exclusive write.
     # It was said of one spelling, which has since become one of a predicate with many values. What
@@ -53,10 +59,17 @@ class Reading(NamedTuple):
 
 
 class Speller:
-    """A branch's declarations, as they stand once `reverts` have been made."""
+    """A branch's declarations and aliases, as they stand once `reverts` have been made."""
 
-    def __init__(self, declarations: Sequence[Declaration], reverts: Sequence[Revert]) -> None:
+    def __init__(
+        self,
+        declarations: Sequence[Declaration],
+        reverts: Sequence[Revert],
+        links: Sequence[Link] = (),
+    ) -> None:
         self.dead = undone_by(reverts)
+        self.entities = live_entities(links, self.dead)
+        self._names = {name.text for link in links for name in (link.name, link.other)} - {None}
         self._live = [each for each in declarations if not self.dead.has(each.seq)]
         self._singly = [Vocabulary([each.predicate]) for each in self._live]
         self._ever = [Vocabulary([each.predicate]) for each in declarations]
@@ -72,6 +85,15 @@ class Speller:
     def dead_at(self, seq: int) -> CommitSet:
         """What had been reverted when commit `seq` was made."""
         return self._dead_after(bisect_left(self._reverts, seq, key=lambda revert: revert.seq))
+
+    def has_name(self, value: object) -> bool:
+        """Whether any alias, live or not, has this name. An erased name is in none."""
+        return isinstance(value, str) and value in self._names
+
+    def name_for(self, said: Any, current: Any) -> Any:
+        """The subject or object for a write that was `said` of one, and counts under `current`."""
+        erased = not self.has_name(said) and self.entities.has_erased_name(current)
+        return self.entities.name_of(current if erased else said)
 
     def _knows(self, predicate: str) -> bool:
         """Whether any declaration, live or not, has this spelling. An erased one has none."""
@@ -99,6 +121,7 @@ class _Giver(NamedTuple):
 
     said_of: str | None
     form: WriteRecord
+    stored_as: str  # The fact in its own record.
 
 
 class Respelling:
@@ -113,7 +136,7 @@ class Respelling:
     ) -> None:
         self._contents = contents
         self._speller = speller
-        self._writes = sorted(record for record in records if record.op != "restate")
+        self._writes = sorted(r for r in records if r.op not in ("restate", "alias"))
         self.current = {write.position: write for write in as_restated(records)}
         self._versions: dict[WritePosition, list[WriteRecord]] = defaultdict(list)
         for record in sorted(records):
@@ -122,20 +145,29 @@ class Respelling:
         self._parts: dict[tuple[str, str], str] = {}
         self._made_exclusive: dict[int, tuple[Declaration, set[WritePosition]]] = {}
         facts = {fact for record in records for fact in references(record)[0]}
-        contents.load(facts, (d for w in self._writes for d in (w.as_said, w.wording) if d))
+        forms = (*self._writes, *self.current.values())
+        contents.load(facts, (d for w in forms for d in (w.as_said, w.wording) if d))
         self._identities = {fact: contents.identity(fact) for fact in facts - contents.erased}
         self._slot_names = {contents.claims[f].slot: i[:2] for f, i in self._identities.items()}
 
     def forms(self) -> dict[WritePosition, WriteRecord]:
         """Each write as it should now count."""
-        erased = [write for write in self._writes if write.fact not in self._identities]
-        known = [write for write in self._writes if write.fact in self._identities]
+        writes = list(map(self._as_far_as_known, self._writes))
+        erased = [write for write in writes if write.fact not in self._identities]
+        known = [write for write in writes if write.fact in self._identities]
         self._contents.look_up(filter(None, map(self._likely_identity, known)))
         forms = {write.position: self._form(write) for write in known}
         forms |= {write.position: self._form_of_erased(write) for write in erased}
         for seq in sorted(self._made_exclusive):
             self._leave_a_value(forms, *self._made_exclusive[seq])
         return forms
+
+    def _as_far_as_known(self, write: WriteRecord) -> WriteRecord:
+        """A write that has outlived the name that it was stored under is taken as it counts now."""
+        current = self.current[write.position]
+        if write.fact in self._identities or current.fact not in self._identities:
+            return write
+        return current._replace(as_said=None, old=write.old, old_slot=write.old_slot)
 
     def _leave_a_value(
         self,
@@ -167,42 +199,96 @@ class Respelling:
             self._made_exclusive.setdefault(by.seq, (by, set()))[1].add(write.position)
         return True
 
-    def _as_said(self, write: WriteRecord) -> tuple[str | None, bool | None]:
-        """Its predicate, and whether it was exclusive. None is as the fact that it named."""
-        if said := self._contents.value(write.as_said):
-            return said["predicate"], said["exclusive"]
-        return self._identities[write.fact].predicate, write.exclusive
+    def _as_said(self, write: WriteRecord) -> dict[str, Any]:
+        """Its subject, predicate, object and `exclusive`. None is as the fact that it `named`."""
+        stored = self._identities[write.fact]
+        plain = {"predicate": stored.predicate, "exclusive": write.exclusive}
+        return self._contents.value(write.as_said) or plain
 
     def _likely_identity(self, write: WriteRecord) -> Identity | None:
-        predicate = self._as_said(write)[0]
-        name = predicate and self._speller.read(predicate, write.seq).predicate
-        return self._identities[write.fact]._replace(predicate=name) if name else None
+        said = self._as_said(write)
+        predicate = said["predicate"] and self._speller.read(said["predicate"], write.seq).predicate
+        if not predicate and not self._speller.entities:
+            return None
+        return self._renamed(write, said, None)._replace(predicate=predicate)
 
     def _form(self, write: WriteRecord) -> WriteRecord:
-        predicate, asked = self._as_said(write)
+        said = self._as_said(write)
+        predicate, asked = said["predicate"], said["exclusive"]
         # A write that names a fact means whatever the write that gave that fact now counts as.
-        givers = (
-            self._givers_of(write.old or write.fact, write) if write.old or not predicate else []
-        )
-        giver = next((g for g in givers if g.said_of == predicate), givers[0] if givers else None)
+        names_a_fact = write.old or not predicate or "named" in said
+        givers = self._givers_of(write.old or write.fact, write) if names_a_fact else []
+        giver = self._meant(givers, said, write)
         form = self.current[write.position]
         if write.old and giver:
             form = form._replace(old=giver.form.fact, old_slot=giver.form.slot)
         said_of = predicate or (giver and giver.said_of) or self._identities[write.fact].predicate
+        identity, reading = self._renamed(write, said, giver), None
         if said_of and self._speller.knows(said_of):
             followed = giver and not predicate and self._predicate_of(giver.form)
             reading = self._speller.read(followed or said_of, write.seq)
+        elif self._has_entity(write, said) or (giver and giver.form.fact != giver.stored_as):
+            current = self._identities.get(form.fact, identity)
+            reading = Reading(current.predicate, False, False, None, None)
+            asked = asked if asked is None else form.exclusive
+        if reading:
             exclusive = bool(asked)
             if giver and asked is None and not reading.many_valued:
                 exclusive = self._was_exclusive(givers, giver.form.fact, write.seq)
-            form = self._respelled(write, form, reading, exclusive)
-            if write.as_said or (form.fact, form.exclusive) != (write.fact, write.exclusive):
-                said = {"predicate": predicate, "exclusive": asked}
-                form = form._replace(as_said=self._contents.offer(said, form.fact))
+            form = self._respelled(write, form, identity, reading, exclusive)
+            form = form._replace(as_said=self._offer_as_said(write, form, said))
         form = _linked(form, self.current[write.position])
         for fact in {each.fact for each in self._versions[write.position]} if write.gives else ():
-            self._givers[fact].append(_Giver(said_of, form))
+            self._givers[fact].append(_Giver(said_of, form, write.fact))
         return form
+
+    def _meant(
+        self, givers: list[_Giver], said: dict[str, Any], write: WriteRecord
+    ) -> _Giver | None:
+        """Of the writes that gave the fact that `write` names, the one that its caller meant."""
+        if named := said.get("named"):
+            dead = self._speller.dead_at(write.seq)
+            givers = [g for g in givers if g.stored_as == named] or givers
+            givers = [g for g in givers if not dead.has(*g.form.position)] or givers
+        alike = (giver for giver in givers if giver.said_of == said["predicate"])
+        return next(alike, givers[0] if givers else None)
+
+    def _has_entity(self, write: WriteRecord, said: dict[str, Any]) -> bool:
+        """Whether an alias has ever touched the write, or does now."""
+        stored, current = self._identities[write.fact], self.current[write.position]
+        now = self._identities.get(current.fact, stored)
+        names = stored.subject, stored.object, now.subject, now.object
+        touched = len(said) > 2 or (stored.subject, stored.object) != (now.subject, now.object)
+        return touched or any(map(self._speller.has_name, names))
+
+    def _renamed(self, write: WriteRecord, said: dict[str, Any], giver: _Giver | None) -> Identity:
+        """The write's identity, with the subject and the object that it now has."""
+        stored = self._identities[write.fact]
+        current = self._identities.get(self.current[write.position].fact, stored)
+
+        def name(part: str) -> Any:
+            if giver and said.get(part, "") is None:
+                return getattr(self._contents.identity(giver.form.fact), part)
+            given = said.get(part) or getattr(stored, part)
+            return self._speller.name_for(given, getattr(current, part))
+
+        return stored._replace(subject=name("subject"), object=name("object"))
+
+    def _offer_as_said(
+        self, write: WriteRecord, form: WriteRecord, said: dict[str, Any]
+    ) -> str | None:
+        """The `as_said` that the write needs if a merge stores it in this form."""
+        stored, now = self._identities[write.fact], self._contents.identity(form.fact)
+        names = {
+            part: given
+            for part in ("subject", "object")
+            if (given := getattr(stored, part)) != getattr(now, part)
+        }
+        if write.old and form.old != write.old and self._speller.entities:
+            names["named"] = write.old
+        if write.as_said or names or (form.fact, form.exclusive) != (write.fact, write.exclusive):
+            return self._contents.offer(names | said, form.fact)
+        return None
 
     def _givers_of(self, fact: str, write: WriteRecord) -> list[_Giver]:
         """The earlier writes that counted as giving `fact` when `write` was made.
@@ -218,10 +304,14 @@ class Respelling:
         return givers if write.seq > CARRIED else list(filter(gave_it_then, givers))
 
     def _respelled(
-        self, write: WriteRecord, form: WriteRecord, reading: Reading, exclusive: bool
+        self,
+        write: WriteRecord,
+        form: WriteRecord,
+        identity: Identity,
+        reading: Reading,
+        exclusive: bool,
     ) -> WriteRecord:
-        stored = self._identities[write.fact]
-        claim = self._contents.offer_claim(stored._replace(predicate=reading.predicate))
+        claim = self._contents.offer_claim(identity._replace(predicate=reading.predicate))
         return form._replace(
             fact=claim.fact,
             slot=claim.slot,
@@ -237,14 +327,26 @@ class Respelling:
         if write.old and (givers := self._givers_of(write.old, write)):
             form = form._replace(old=givers[0].form.fact, old_slot=givers[0].form.slot)
         subject, predicate = self._slot_names.get(write.slot, (None, None))
+        subject_now, predicate_now = self._slot_names.get(current.slot, (None, None))
+        name = self._speller.name_for(subject, subject_now) if subject else subject_now
         if subject and predicate and self._speller.knows(predicate):
             reading = self._speller.read(predicate, write.seq)
-            slot = self._contents.slot_of(Identity(subject, reading.predicate)) or form.slot
+            slot = self._contents.slot_of(Identity(name, reading.predicate)) or form.slot
             form = form._replace(
                 slot=slot,
                 exclusive=self._is_exclusive(write, reading, write.exclusive),
                 confined_to=self._confinement(write, reading, slot, write.exclusive),
             )
+        elif (predicate := predicate_now or predicate) and self._speller.has_name(
+            subject_now or subject
+        ):
+            if subject or name in self._speller.entities:
+                slot = self._contents.slot_of(
+                    Identity(self._speller.entities.name_of(name), predicate)
+                )
+                form = form._replace(slot=slot or form.slot)
+            elif not self._speller.knows(predicate):
+                form = form._replace(slot=write.slot)  # The alias that moved it is reverted.
         return _linked(form, current)
 
     def _confinement(
@@ -284,12 +386,15 @@ def holding(writes: Iterable[WriteRecord], moment: datetime) -> dict[str, str]:
     return {fact.id: fact.slot.id for fact in facts if end_of(fact.spans, moment)}
 
 
-def note_on_displaced(contents: Contents, facts: Sequence[str]) -> list[str]:
-    """The note for `facts` that a declaration of one value has displaced, if there are any."""
+def note_on_displaced(
+    contents: Contents, facts: Sequence[str], *, by_alias: bool = False
+) -> list[str]:
+    """The note for `facts` that a declaration of one value, or an alias, has displaced."""
     contents.load(facts[:5])
     named = [one_line(contents.claim(fact)) for fact in facts[:5]]
     named += [f"and {len(facts) - 5:,} more"] if len(facts) > 5 else []
-    reason = "gave way to what was said later, as the predicate is declared exclusive"
+    why = "under another name" if by_alias else "later, as the predicate is declared exclusive"
+    reason = f"gave way to what was said {why}"
     return [f"{count(len(facts), 'fact')} that held {reason}: {'; '.join(named)}"] if facts else []
 
 
@@ -316,6 +421,12 @@ def slots_with(session: Session, head: Head, predicates: Iterable[Predicate]) ->
     """The scope's slots that have any spelling of these predicates."""
     keys = {name_key(name) for each in predicates for name in (each.name, *each.aliases)}
     rows = session.rows(_SLOTS_WITH_PREDICATES, head.params(keys=array(keys))) if keys else []
+    return {slot for (slot,) in rows}
+
+
+def slots_naming(session: Session, head: Head, names: set[str]) -> set[str]:
+    """The scope's slots in which some claim has one of these names as its subject or object."""
+    rows = session.rows(_SLOTS_WITH_NAMES, head.params(**keys_of_names(names))) if names else []
     return {slot for (slot,) in rows}
 
 

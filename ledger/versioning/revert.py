@@ -1,12 +1,12 @@
-"""Reverting and declaring: folding slots again, and recording the difference as events.
+"""Reverting, declaring and aliasing: folding slots again, and recording the difference as events.
 
-Neither changes an earlier record. A revert lists the commits that no longer count, and a
-declaration adds restatements (`respelling.py`). The slots that this touches are then folded from
+None changes an earlier record. A revert lists the commits that no longer count, and a declaration
+or an alias adds restatements (`respelling.py`). The slots that this touches are then folded from
 their writes, and compared with the write model.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from ..rules.decider import FactSnapshot
 from ..rules.events import Cause, Effect, effects_of_revert, ending_from_fold
 from ..rules.intervals import Net, common, end_of
 from ..rules.state import Ending, FactState
+from ..store.aliases import links_in, live_entities, read_links
 from ..store.declarations import Declaration, live_vocabulary, read_declarations
 from ..store.extraction_queue import drawn_from
 from ..store.reverts import (
@@ -31,7 +32,16 @@ from ..store.reverts import (
 )
 from ..store.slots import linked_writes, slots_of
 from ..writing.writer import Writer
-from .respelling import Speller, holding, note_on_displaced, orphaned, restatements, slots_with
+from .aliasing import names_touched, notes_on_joined, notes_on_turned
+from .respelling import (
+    Speller,
+    holding,
+    note_on_displaced,
+    orphaned,
+    restatements,
+    slots_naming,
+    slots_with,
+)
 
 _SLOTS_AT_ONCE = 2_000
 
@@ -57,17 +67,18 @@ class Consequences:
     terms: list[Any] = field(default_factory=list)
 
 
-def revert(writer: Writer, undoes: CommitSet) -> Consequences:
+def revert(writer: Writer, undoes: CommitSet, aliases: Sequence[WriteRecord] = ()) -> Consequences:
     """Make the open commit undo these commits and writes, and what was extracted from them.
 
-    The commit must be empty so far. `undoes` gains whatever else has to go with it.
+    The commit must be empty so far. `undoes` gains whatever else has to go with it. A merge also
+    gives the `aliases` that it carries, since the slots can be folded only once in a commit.
     """
     session, head = writer.session, writer.head
     undoes.include(drawn_from(session, head, undoes))
     reverts = [*read_reverts(session, head), Revert(writer.commit.seq, undoes)]
     before, after = writer.write_model.undone, undone_by(reverts)
     turned, restated, done = liveness_changes(session, head, before, after), [], Consequences()
-    if head.vocabulary:
+    if head.vocabulary or aliases:
         if orphans := orphaned(session, head, writer.contents, slots_of(turned), after):
             undoes.include(orphans)
             after.include(orphans)
@@ -84,15 +95,23 @@ def revert(writer: Writer, undoes: CommitSet) -> Consequences:
         names = Vocabulary(each.predicate for each in changed)
         affected = (each.predicate for each in declarations if names.find(each.predicate.name))
         slots = slots_of(turned) | slots_with(session, head, affected)
-        speller = Speller(declarations, reverts)
+        links = read_links(session, head)
+        flipped = [k for k in links if before.has(k.seq, k.n) != after.has(k.seq, k.n)]
+        writer.note(notes_on_turned(flipped, after))
+        done.terms += ([link.seq, link.n, after.has(link.seq, link.n)] for link in flipped)
+        added = links_in(aliases, writer.contents)
+        speller = Speller(declarations, reverts, [*links, *added])
+        renamed = names_touched([*flipped, *added], live_entities(links, before), speller.entities)
+        slots |= slots_naming(session, head, renamed)
         restated = list(restatements(session, head, writer.contents, speller, slots))
     writer.mark(**undoes.marks())
 
     # Undoing the last commits, and nothing else, goes back to a state that the log has seen.
     [(first, stop), *_] = undoes.commits or [(0, 0)]
-    back_to = first - 1 if stop == head.seq + 1 and not undoes.writes else 0
+    back_to = first - 1 if stop == head.seq + 1 and not undoes.writes and not aliases else 0
     refolding = _Refolding(writer, after, turned, restated, "revert", back_to)
     refolding.run()
+    writer.restate(aliases)
     writer.note(note_on_displaced(writer.contents, refolding.displaced))
     done.survivors = refolding.survivors
     return done
@@ -104,13 +123,32 @@ def declare(writer: Writer, predicate: Predicate) -> Consequences:
     new = Declaration(writer.commit.seq, writer.commit.recorded_at, predicate)
     declarations = [*read_declarations(session, head), new]
     live_vocabulary(declarations, writer.write_model.undone).refuse_shared_spellings()
-    speller = Speller(declarations, read_reverts(session, head))
+    speller = Speller(declarations, read_reverts(session, head), read_links(session, head))
     slots = slots_with(session, head, [predicate])
     restated = list(restatements(session, head, writer.contents, speller, slots))
     refolding = _Refolding(writer, writer.write_model.undone, [], restated, "correct")
     refolding.run()
     writer.note(note_on_displaced(writer.contents, refolding.displaced))
     return Consequences(terms=[vars(predicate)])
+
+
+def join(writer: Writer, aliases: Sequence[WriteRecord]) -> Consequences:
+    """Add `alias` records to the open commit, and apply them to the branch's earlier writes."""
+    session, head, dead = writer.session, writer.head, writer.write_model.undone
+    links, added = read_links(session, head), links_in(aliases, writer.contents)
+    speller = Speller(
+        read_declarations(session, head), read_reverts(session, head), [*links, *added]
+    )
+    before = live_entities(links, dead)
+    slots = slots_naming(session, head, names_touched(added, before, speller.entities))
+    restated = list(restatements(session, head, writer.contents, speller, slots))
+    refolding = _Refolding(writer, dead, [], restated, "correct")
+    refolding.run()
+    writer.restate(aliases)
+    writer.note(notes_on_joined(added, before, speller.entities))
+    writer.note(note_on_displaced(writer.contents, refolding.displaced, by_alias=True))
+    names = {speller.entities.name_of(link.name.text) for link in added} - {None}
+    return Consequences(terms=[speller.entities.names_of(name) for name in sorted(names)])
 
 
 class _Refolding:

@@ -226,7 +226,14 @@ def _receipt(
             construct_unchecked(Event, origin, **loss, ending="superseded", periods=[period])
         )
     fact = construct_unchecked(Fact, vars(new), status="active", periods=[period], scope=scope)
-    commit |= {"hash": commit_hash, "reverts": [], "drops": [], "erases": [], **_PLAIN}
+    commit |= {
+        "hash": commit_hash,
+        "reverts": [],
+        "drops": [],
+        "erases": [],
+        "aliases": [],
+        **_PLAIN,
+    }
     return construct_unchecked(Receipt, commit, writes=[write], events=events, fact=fact, notes=[])
 
 

@@ -57,7 +57,7 @@ def note_on_spelling(given: Identity, known: Identity) -> str:
     if given.subject != known.subject:
         return (
             f"{excerpt(given.subject)} is a new subject, apart from {excerpt(known.subject)}, "
-            "which this scope has already; subjects compare exactly"
+            "which this scope has already; subjects compare exactly, until an alias joins them"
         )
     return (
         f"{excerpt(given.predicate)} is a new predicate of {excerpt(given.subject)}, apart from "

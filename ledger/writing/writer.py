@@ -26,6 +26,7 @@ from ..rules.decider import FactSnapshot, needs_history, reword
 from ..rules.events import EventsByFact
 from ..rules.intervals import end_of
 from ..rules.state import Write
+from ..store.aliases import current_claim
 from ..store.declarations import STEP, renew_version, vocabulary_of
 from ..store.extraction_queue import follow_liveness
 from ..store.heads import BranchRef, Head, lock_head, read_head
@@ -118,6 +119,7 @@ class Writer:
         )
         self._hash = CommitHash(self.commit, FORMATS)
         self._writes = self._events = 0
+        self._aliases = False
         self._format = 2 if CUSTODY_KEYS.intersection(meta.basis or ()) else FORMATS[0]
 
     @property
@@ -163,8 +165,12 @@ class Writer:
         if self.is_full:
             raise InvalidInput(f"too many writes for one commit; the limit is {MAX_WRITES:,}")
         said_at, valid_to = asked.dates(self.commit.recorded_at)
-        named_id = self.contents.find(asked.named).fact if asked.named else None
+        held = self.contents.find(asked.named).fact if asked.named else None
+        named_id = (
+            held and current_claim(self.session, self.head, self.contents, held, self.head.seq).fact
+        )
         named = self.contents.identity(named_id) if named_id else None
+        keeps_object = asked.edits and asked.object is None and named and named.object is not None
         vocabulary, notes = vocabulary_of(self.session, self.head), list[str]()
         if self.repeating:  # It is decided only for its claim, and the rules may have changed.
             asked = replace(asked, exclusive=False, edits=None)
@@ -173,7 +179,8 @@ class Writer:
                 self, asked, vocabulary.respell(named), said_at, self._types
             )
             said_at, valid_to = asked.dates(self.commit.recorded_at)
-        command, as_said = vocabulary.apply(asked, named), vocabulary.as_said(asked, named)
+        said = replace(asked, object=None, text=None) if keeps_object else asked
+        command, as_said = vocabulary.apply(asked, named), vocabulary.as_said(said, named, held)
         # The id may be another branch's duplicate, or the fact's under an earlier spelling.
         named = named and vocabulary.respell(named)
         identity = command.identity(named)
@@ -254,11 +261,14 @@ class Writer:
                 self._decide(record, record.for_rules(), self.contents.value(write.wording) or {})
 
     def restate(self, restatements: Iterable[WriteRecord]) -> None:
-        """Add a declaration's restatements. The events that they cause must have been added."""
+        """Add `restate` and `alias` records. The events that they cause must have been added."""
         for each in restatements:
             self._writes += 1
+            self._aliases |= each.op == "alias"
             own = {"actor": self.commit.actor, "said_at": self.commit.recorded_at}
-            record = each._replace(seq=self.commit.seq, n=self._writes, **own)
+            record = each._replace(
+                seq=self.commit.seq, n=self._writes, **own if each.restates else {}
+            )
             self.contents.accept_for(record)
             self._unhashed.append((record, []))
             if len(self._unhashed) >= _WRITES_PER_FLUSH:
@@ -295,7 +305,7 @@ class Writer:
         if commit.reverts or commit.drops:
             follow_liveness(self.session, self.head, self.write_model.undone)
         declares = commit.basis and commit.step == STEP
-        if declares or (commit.reverts and self.head.vocabulary):
+        if declares or self._aliases or ((commit.reverts or commit.drops) and self.head.vocabulary):
             self.flush()
             self.head = renew_version(self.session, self.head)
         return commit

@@ -40,6 +40,7 @@ def upgrade() -> None:
         "remember",
         "search",
         "vectors",
+        "aliases",
         "reads",
         "holds",
         "scopes",

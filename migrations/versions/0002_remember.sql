@@ -93,7 +93,7 @@ BEGIN
     fits := made_seq > 1
         AND made_seq - 1 = coalesce(expected, made_seq - 1) AND starts <= said AND said <= made_at
         AND (known_slot IS NULL OR (shares_slot AND NOT inherits)) AND everwas.be_durable()
-        AND (vocabulary_now IS NOT DISTINCT FROM vocabulary_used OR NOT has_predicate)
+        AND vocabulary_now IS NOT DISTINCT FROM vocabulary_used
         AND (SELECT true FROM everwas.alembic_version WHERE version_num = revision);
 
     IF fits AND known_slot IS NULL AND has_subject THEN

@@ -13,10 +13,12 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.times import Calendar
 from ...ledger.errors import EverwasError, Locked, Unavailable
 from ...ledger.model.english.time_mentions import Range
+from ...ledger.model.entities import with_all_names
 from ...ledger.model.fact_types import Types
 from ...ledger.model.rendering import count, line_text
 from ...ledger.model.results import Fact
 from ...ledger.store.contents import erased_among
+from ...ledger.store.declarations import vocabulary_at
 from .candidates import Candidate
 from .embedding import Embedder, query_vector, refusal_note
 from .gathering import Prepared, gather, term_weights
@@ -120,7 +122,9 @@ class Searcher:
         """As `search`, and return the query too, ready for scoring more facts."""
         notes: list[str] = []
         now = indexes[0].moment if indexes else datetime.now(UTC)
-        question = Question.read(query, self.keywords.language, now, self.calendar)
+        question = Question.read(
+            _with_all_names(indexes, query), self.keywords.language, now, self.calendar
+        )
         said = _times_said(indexes, question, notes) if question.about_saying else []
         asked = self._prepare(indexes, question.less_times() if said else question, mode, notes)
         if not question.about_saying and asked.weights.keys() & question.dates:
@@ -261,6 +265,15 @@ def erased_since(indexes: list[Index], facts: list[Fact]) -> set[tuple[str, str]
         for scope, index in scopes.items()
         for fact in erased_among(index.session, index.head, ids)
     }
+
+
+def _with_all_names(indexes: list[Index], query: str) -> str:
+    """Where the query names an entity, add the other names that the scopes' aliases give it."""
+    aliased = {index.scope: index for index in indexes if index.at.head.vocabulary}
+    known = (
+        vocabulary_at(index.session, index.at.head, index.at.seq) for index in aliased.values()
+    )
+    return with_all_names(query, [vocabulary.entities for vocabulary in known])
 
 
 def _is_below(cosine: float | None, least: float) -> bool:

@@ -9,6 +9,7 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.validation import check_mapping, check_name, check_object, check_words
 from ...ledger.db.session import Session, array
 from ...ledger.errors import InvalidInput
+from ...ledger.model.entities import Entities
 from ...ledger.model.identity import name_key, object_key
 from ...ledger.model.metadata_filters import OPERATORS, Test, read_filters
 from ...ledger.model.predicates import Vocabulary
@@ -46,6 +47,7 @@ class Filter:
     where: Mapping[str, Any] | None = None
     test: Test | None = None
     subject_prefix: str | None = None
+    value: Any = None  # The object.
 
     @property
     def shape(self) -> Shape:
@@ -55,6 +57,16 @@ class Filter:
     def asks_of_writes(self) -> bool:
         """Whether it has `by_actor` or `step`, and so depends on what has been reverted."""
         return "by_actor" in self.params
+
+    @property
+    def asks_of_names(self) -> bool:
+        """Whether an alias could change what it selects."""
+        return bool(self.subject or isinstance(self.value, str)) or self._shows_renamed
+
+    @property
+    def _shows_renamed(self) -> bool:
+        """What an alias leaves under the other names is superseded, and never holds."""
+        return self.status in ("any", "superseded", "retracted") and "ids" not in self.params
 
     def note_if_empty(self) -> str | None:
         """The note for a caller who found nothing, if `where` looks like a `filters`."""
@@ -67,7 +79,8 @@ class Filter:
 
     def resolved(self, session: Session, head: Head, seq: int) -> "Filter":
         """Return the filter as it reads at commit `seq` of a branch."""
-        vocabulary = vocabulary_at(session, head, seq) if self.predicate else None
+        spelled = self.predicate or self.asks_of_names
+        vocabulary = vocabulary_at(session, head, seq) if spelled else None
         undone = undone_by(read_reverts(session, head), seq) if self.asks_of_writes else None
         return self.under(vocabulary, head, seq, undone)
 
@@ -75,7 +88,7 @@ class Filter:
         self, vocabulary: Vocabulary | None, head: Head, seq: int, undone: CommitSet | None
     ) -> "Filter":
         """As `resolved`, given the vocabulary there, and what is not live there."""
-        only = self
+        only = self.naming(vocabulary.entities) if vocabulary else self
         if declared := vocabulary and vocabulary.find(self.predicate):
             only = replace(
                 only.adding(predicate_key=name_key(declared.name)), predicate=declared.name
@@ -86,6 +99,21 @@ class Filter:
                 segments=array(str(part.branch) for part in segments),
                 segment_ends=array(str(min(part.upto, seq)) for part in segments),
                 **undone.params(),
+            )
+        return only
+
+    def naming(self, entities: Entities) -> "Filter":
+        """Return the filter under its entities' names, which is this one if nothing changes."""
+        only = self
+        if (subject := entities.name_of(self.subject)) != self.subject:
+            only = replace(only.adding(subject_key=name_key(subject)), subject=subject)
+        if (value := entities.name_of(self.value)) != self.value:
+            only = replace(only.adding(value_key=object_key(value)), value=value)
+        if entities.aliases and self._shows_renamed:
+            others = [name for alias in entities.aliases for name in alias.others]
+            only = only.adding(
+                other_subjects=array(map(name_key, others)),
+                other_objects=array(map(object_key, others)),
             )
         return only
 
@@ -135,13 +163,13 @@ class Filter:
         if not isinstance(status, str) or status not in STATUSES:
             raise InvalidInput(f"status: {excerpt(status)} is not one of {', '.join(STATUSES)}")
         params: dict[str, Any] = {}
-        name = spelling = None
+        name = spelling = value = None
         if subject is not None:
             params["subject_key"] = name_key(name := check_words(subject, "subject"))
         if predicate is not None:
             params["predicate_key"] = name_key(spelling := check_words(predicate, "predicate"))
         if object is not None:
-            params["value_key"] = object_key(check_object(object))
+            params["value_key"] = object_key(value := check_object(object))
         wording: dict[str, Any] = {}
         if type is not None:
             wording["type"] = check_words(type, "type")
@@ -155,7 +183,7 @@ class Filter:
             params["by_actor"] = None if by_actor is None else check_name(by_actor, "by_actor")
             params["in_step"] = None if step is None else check_name(step, "step")
             params["open_step"] = None
-        return cls(status, params, name, spelling, wording.get("metadata"), test)
+        return cls(status, params, name, spelling, wording.get("metadata"), test, value=value)
 
 
 def _operator_keys(where: Any, *, nested: bool = False) -> Iterator[str]:

@@ -23,7 +23,9 @@ from .queries import read_facts
 from .view import facts_of_rows
 
 _FEW = 200  # A page may read this many facts more than it needs, to finish its last scope.
-_OF_THE_POINT = ("predicate_key", "segment_ends", "reverted", "dropped")
+_NO_ALIASES = {"other_subjects": "{}", "other_objects": "{}"}
+_KEYS = ("subject_key", "predicate_key", "value_key", *_NO_ALIASES)
+_OF_THE_POINT = (*_KEYS, "segment_ends", "reverted", "dropped")
 
 
 def read_facts_of_scopes(
@@ -59,10 +61,11 @@ def _read(
     """Read whole scopes. Also return the place of the one that `most` cut short, if it did."""
     from .statements import select_facts_of_scopes
 
-    undone = undone_at(session, positions) if only.predicate or only.asks_of_writes else None
-    vocabularies = (
-        vocabularies_at(session, positions, undone) if undone and only.predicate else None
-    )
+    spelled = only.predicate or only.asks_of_names
+    undone = undone_at(session, positions) if spelled or only.asks_of_writes else None
+    vocabularies = vocabularies_at(session, positions, undone) if undone and spelled else None
+    if any(vocabulary and vocabulary.entities for vocabulary in vocabularies or ()):
+        only = only.adding(**_NO_ALIASES)  # All the scopes share one statement.
     moments: dict[datetime, str] = {}
     points: list[dict[str, object]] = []
     for place, (head, seq, moment, _) in enumerate(positions):

@@ -65,8 +65,10 @@ def read_at_once(
     if not (rows := session.rows(sql, point | only.params)):
         return None
     *_, valid_at, version = rows[0]
-    if only.predicate:
+    if only.predicate or only.asks_of_names:
         if (vocabulary := cached_vocabulary(version)) is None:
+            return None
+        if only.naming(vocabulary.entities) is not only:
             return None
         if (declared := vocabulary.find(only.predicate)) and declared.name != only.predicate:
             return None

@@ -20,6 +20,7 @@ from sqlalchemy import (
     SelectBase,
     Text,
     Uuid,
+    all_,
     and_,
     bindparam,
     cast,
@@ -50,8 +51,6 @@ from .filters import Shape
 from .projection import STATE
 from .view import Source
 
-_SUBJECT_KEY = bindparam("subject_key", type_=Uuid)
-_VALUE_KEY = bindparam("value_key", type_=Uuid)
 _COUNT = bindparam("count", type_=BigInteger)
 
 # Each of the next two statements finds a `_Point` on main from the scope's name. It gives no row
@@ -98,7 +97,11 @@ class _Point(NamedTuple):
     seq: Expression = bindparam("seq", type_=BigInteger)
     moment: Expression = bindparam("moment", type_=DateTime(timezone=True))
     # The parts of a filter that depend on the point. See `Filter.resolved`.
+    subject_key: Expression = bindparam("subject_key", type_=Uuid)
     predicate_key: Expression = bindparam("predicate_key", type_=Uuid)
+    value_key: Expression = bindparam("value_key", type_=Uuid)
+    other_subjects: Expression = array_parameter("other_subjects", Uuid)
+    other_objects: Expression = array_parameter("other_objects", Uuid)
     segments: Expression = array_parameter("segments", Integer)
     segment_ends: Expression = array_parameter("segment_ends", BigInteger)
     reverted: Expression = cast(bindparam("reverted"), INT8MULTIRANGE)
@@ -265,6 +268,8 @@ def select_facts_of_scopes(shape: Shape) -> Query:
     """
     kinds = {"place": Integer, "scope": Integer, "seq": BigInteger, "predicate_key": Uuid}
     kinds |= {"moment": DateTime(timezone=True), "reverted": INT8MULTIRANGE}
+    kinds |= {"subject_key": Uuid, "value_key": Uuid}
+    kinds |= {"other_subjects": ARRAY(Uuid), "other_objects": ARRAY(Uuid)}
     kinds |= {"segment_ends": ARRAY(BigInteger), "dropped": ARRAY(Text)}
     point = (
         func.jsonb_to_recordset(cast(bindparam("points", type_=Text), JSONB))
@@ -396,10 +401,12 @@ def _claim_conditions(state: _State, shape: Shape, claim: Any) -> list[Expressio
     body = cast(claim.body, JSONB)
     subject = body.op("->>")(constant("subject"))
     conditions = {
-        "subject_key": claim.subject_key == _SUBJECT_KEY,
+        "subject_key": claim.subject_key == state.at.subject_key,
         "predicate_key": claim.predicate_key == state.at.predicate_key,
         # An equality would let Postgres drop this column from the order that picks the index.
-        "value_key": claim.value_key.between(_VALUE_KEY, _VALUE_KEY),
+        "value_key": claim.value_key.between(state.at.value_key, state.at.value_key),
+        "other_subjects": claim.subject_key != all_(state.at.other_subjects),
+        "other_objects": claim.value_key != all_(state.at.other_objects),
         "subject_prefix": func.starts_with(subject, bindparam("subject_prefix", type_=Text)),
         "claim_test": func.everwas.matches(body, _json_parameter("claim_test")),
     }
@@ -427,7 +434,7 @@ def _slot_ids(at: _Point) -> Expression:
     """Make an array of the ids of the filter's slot. After a pull, a slot may have several."""
 
     def is_the_slot(row: Any) -> Expression:
-        keys = (row.subject_key == _SUBJECT_KEY) & (row.predicate_key == at.predicate_key)
+        keys = (row.subject_key == at.subject_key) & (row.predicate_key == at.predicate_key)
         return (row.scope == at.scope) & keys
 
     duplicates, claim = tables.twins.alias().c, tables.claims.alias().c

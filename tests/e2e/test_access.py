@@ -27,6 +27,8 @@ POSTS = {
     "add": ("propose", {"messages": "x"}),
     "commit": ("propose", {"writes": [{"text": "x"}]}),
     "restore": ("propose", {"point": 0}),
+    "alias": ("propose", {"name": "a", "others": ["b"], "dry_run": True}),
+    "consolidate": ("propose", {}),
     "declare": ("write", {"predicate": "P", "exclusive": True}),
     "declare-scopes": ("admin", {"predicate": "P", "exclusive": True}),
     "undeclare": ("admin", {"predicate": "P"}),
@@ -44,6 +46,7 @@ TOOLS = {
     "remember": ("propose", {"text": "x"}),
     "correct": ("propose", {"fact": "ab", "text": "x"}),
     "update": ("propose", {"fact": "ab", "text": "x"}),
+    "alias": ("propose", {"name": "a", "others": ["a"]}),
     "facts": ("read", {}),
     "forget": ("propose", {"fact": "ab"}),
     "search": ("read", {"query": "x"}),
@@ -245,7 +248,7 @@ def test_every_tool_refuses_another_scope_and_a_lesser_right(api, served, ledger
         asyncio.run(refused(bearer(ledger, "admin", "*"), "?scope=another", scope=scope))
         == TOOLS.keys()
     )
-    assert asyncio.run(refused(reader, "")) == {"remember", "update", "correct", "forget"}
+    assert asyncio.run(refused(reader, "")) == {"remember", "update", "correct", "forget", "alias"}
     assert asyncio.run(refused(bearer(ledger, "propose", scope), "")) == set()
     assert (memory.head(), len(memory.proposals())) == (0, 1)
 

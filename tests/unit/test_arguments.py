@@ -73,6 +73,7 @@ NOT_FOR_MODELS = {
     *("message", "key", "expect_head", "unchanged_since", "said_at", "wait", "by_actor", "pattern"),
     *("confidence", "ttl", "valid_at", "also", "blame.as_of", "where", "status", "update.type"),
     *("search.mode", "search.reranker", "facts.object", "facts.type"),
+    *("alias.dry_run", "alias.expect_effect"),
     *(f"search.{name}" for name in ("subject", "predicate", "object", "type")),
     *(f"correct.{name}" for name in ("subject", "predicate", "exclusive", "type")),
 }

@@ -122,6 +122,9 @@ def proposal(found: Proposal) -> Iterator[Line]:
         (found.name, "bold"), f"  proposed by {found.actor}, {format_short(found.proposed_at)}"
     )
     yield from [indented(2, found.message)] if found.message else []
+    for alias in found.aliases:
+        others = f", also called {', '.join(alias.others)}"
+        yield from (line(), line(("ONE ENTITY", "bold")), indented(2, (alias.name, "bold"), others))
     if found.new:
         yield from (line(), line((f"NEW MEMORIES ({len(found.new):,})", "bold")))
     for change in found.new:

@@ -24,7 +24,7 @@ from ....ledger.store.log import (
 from ....ledger.store.reverts import CommitSet, Revert, read_reverts
 
 # A declaration restates existing writes. The restatements add nothing, and are not shown.
-_NOT_RESTATED = "AND op <> 'restate'"
+_NOT_RESTATED = "AND op NOT IN ('restate', 'alias')"
 
 _SELECT_COMMITS_OF_ACTOR = f"""
 SELECT seq FROM everwas.commits c

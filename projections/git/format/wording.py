@@ -121,6 +121,7 @@ def action(commit: Commit) -> str | None:
         commit.merges and f"merges {commit.merges}",
         _reverted(commit),
         "declares" in basis and f"declares {basis['declares']['name']}",
+        *(f"aliases {', '.join(each.others)} to {each.name}" for each in commit.aliases),
         "extracts" in basis and not commit.writes and f"finds no facts in #{basis['extracts']}",
         "holds" in basis and f"places the hold {basis['holds']}",
         "releases" in basis and f"releases the hold {basis['releases']}",
