@@ -71,7 +71,7 @@ class RenamedWrites:
         self.as_said = {w.record.as_said for w in self._writes if w.record.as_said}
 
     def of_facts(self, facts: set[str], as_shown: bool) -> Taken:
-        """What goes with these facts: the writes that were said as one, or else that show as one."""
+        """What goes with these facts: the writes that were said as one, or that show as one."""
         near = [write for write in self._writes if write.facts & facts]
         own = {fact for w in near for fact in w.facts & facts if self._was_said_as(w, fact)}
 
@@ -131,7 +131,7 @@ class RenamedWrites:
 
 
 def unused_names(session: Session, head: Head, going: set[str], before: datetime) -> set[str]:
-    """The names of the entities whose aliases are all older than `before`, and whose facts all go."""
+    """The names of the entities whose facts all go, and whose aliases are older than `before`."""
     records = aliases_of_scope(session, head)
     links = links_in(records, Contents(session, head))
     names = {name.id: name.text for link in links for name in (link.name, link.other) if name.text}

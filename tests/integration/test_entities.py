@@ -1,7 +1,6 @@
 """Aliases in reads, writes, merges and erasures; entities, duplicates and consolidation."""
 
 import re
-import time
 
 import pytest
 from helpers import day
@@ -182,11 +181,12 @@ def test_a_reverted_alias_widens_no_erasure_of_a_fact(memory, bob):
     assert "Leeds" not in repr(memory.commits()) and memory.verify().ok
 
 
-def test_an_alias_ages_out_with_the_last_of_its_facts(memory, bob):
+def test_an_alias_ages_out_with_the_last_of_its_facts(memory, bob, monkeypatch):
     memory.alias(ROBERT, ["Bob", "bob"])
-    time.sleep(0.3)
-    memory.remember(subject="Bob", predicate="OWNS", object="a boat")
-    memory.erase(older_than=0.25)
+    boat = memory.remember(subject="Bob", predicate="OWNS", object="a boat")
+    with monkeypatch.context() as clock:
+        clock.setattr("everwas.api.client.erasure.ago", lambda *_: boat.recorded_at)
+        memory.erase(older_than="1d")
     assert memory.entities() == [Entity(ROBERT, ["Bob", "bob"], 1, 0)]
     memory.erase(older_than=0.001)
     assert not re.search("Bob|Robert", repr(memory.commits())) and memory.verify().ok
