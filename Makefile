@@ -13,8 +13,10 @@ demo: install
 test: install
 	$(PYTEST) -m 'not slow'
 
-test-full: install
-	$(PYTEST)
+# The tests against mem0 and LangGraph's Postgres store run where those are installed.
+test-full: install .venv/bench/installed
+	$(PYTEST) --ignore tests/peers
+	.venv/bench/bin/pytest tests/peers
 
 lint: install
 	$(BIN)/ruff check .
@@ -36,7 +38,7 @@ bench: .venv/bench/installed
 	@$(BIN)/python -m venv --without-pip .venv/bench
 	@awk -F== 'NR == FNR { theirs[$$1]; next } !($$1 in theirs)' $< constraints.txt > .venv/bench/constraints.txt
 	@$(BIN)/python -m pip --python .venv/bench/bin/python install --quiet --disable-pip-version-check \
-		-c .venv/bench/constraints.txt -r $< -e .
+		-c .venv/bench/constraints.txt -r $< -e . hypothesis pytest pytest-xdist
 	@touch $@
 
 install: .venv/installed

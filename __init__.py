@@ -8,7 +8,12 @@ slow imports here would come before the `everwas` program is ready to handle Ctr
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+# A checkout has `everwas.mem0` and `everwas.anthropic` in this folder, since at its root they would
+# shadow the real packages for any program that runs there. A wheel has them in their usual place.
+__path__.append(str(Path(__file__).with_name("dropin")))
 
 if TYPE_CHECKING:
     from .api.client.public import *  # noqa: F403

@@ -25,6 +25,7 @@ ROWS = {
     "search": ("search.one_scope", "20,000 facts in one scope, and bytes per fact"),
     "search-scopes": ("search.many_scopes", "the same in 200 scopes"),
     "filters": ("filters.recall", "vector recall under filters, up to 100,000 facts"),
+    "mem0": ("drop_in.beside_mem0", "`everwas.mem0` beside mem0: add, search and get"),
     "across": ("everyday.across", "`ledger.facts` over 10,000 scopes, beside the loop"),
     "pages": ("everyday.pages", "a page of 50 at 1,000 facts and at 1,000,000"),
     "slot": ("write.late_in_a_slot", "a slot's 20,000th change beside its first"),

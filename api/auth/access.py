@@ -40,11 +40,15 @@ class Caller:
 
     @classmethod
     def of(cls, ledger: Ledger, authorization: str | None) -> "Caller":
-        """Identify the caller from an `Authorization` header, or raise `Unauthenticated`."""
+        """Identify the caller from an `Authorization` header, or raise `Unauthenticated`.
+
+        mem0's clients use the scheme `Token`, and must send some key even to an open server.
+        """
         scheme, _, secret = (authorization or "").partition(" ")
+        has_token, insists = scheme.lower() in ("bearer", "token"), scheme.lower() != "token"
         with runtime_of(ledger).database.session(autocommit=True) as session:
-            token = find_token(session, secret.strip()) if scheme.lower() == "bearer" else None
-            if token is None and (authorization or any_tokens(session)):
+            token = find_token(session, secret.strip()) if has_token else None
+            if token is None and ((authorization and insists) or any_tokens(session)):
                 raise Unauthenticated(
                     "send a token that is not revoked, as `Authorization: Bearer …`"
                 )

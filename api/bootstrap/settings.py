@@ -159,6 +159,7 @@ class Settings:
     cache: Path = _setting(_folder, lambda: _folder(_default_cache()))
     conda_channel: str = _setting(_text, "conda-forge", secret=True)
     scope: str | None = _setting(_text)
+    mem0_scope: str = _setting(_text, "{}")
     actor: str = _setting(_text, _default_actor)
     timezone: str | None = _setting(_zone)
     dates: DateOrder | None = _setting(_one_of("dmy", "mdy"))

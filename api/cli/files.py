@@ -41,7 +41,7 @@ def import_file(
     ] = False,
     history: o.History = None,
     table: Annotated[
-        str | None, o.text_option(metavar="NAME", about="mem0's, in Postgres.")
+        str | None, o.text_option(metavar="NAME", about="mem0's or LangGraph's, in Postgres.")
     ] = None,
     extract: Annotated[
         bool, Option("--extract", help="Also queue conversations for the chat model.")
@@ -49,7 +49,7 @@ def import_file(
     branch: o.Branch = MAIN,
     as_json: o.Json = False,
 ) -> None:
-    """Load a history file, or move in from mem0, Graphiti, ChatGPT and others.
+    """Load a history file, or move in from mem0, LangGraph, Graphiti, ChatGPT and others.
 
     The format is told from the content. Another store is only read, and may be imported again for
     what is new.

@@ -66,6 +66,11 @@ def seen_by(ledger: Ledger, visible: Callable[[str], bool]) -> Ledger:
     return ledger._seen_by(visible)
 
 
+def is_visible(ledger: Ledger, scope: str) -> bool:
+    """Whether the ledger's caller may know of the scope."""
+    return ledger._visible(scope)
+
+
 def scopes_matching(ledger: Ledger, pattern: str) -> list[str]:
     """The names of the scopes that fit a pattern. Raises `NotFound` if none does."""
     return ledger._matching(pattern)

@@ -162,7 +162,7 @@ class Ledger(NamingScopes, ErasingAcross):
             scope: Each user or group gets a scope under this name, or in place of `{}` in it.
             actor: Who writes the imported commits.
             history: mem0's history database.
-            table: mem0's table, in Postgres.
+            table: The table of mem0 or of LangGraph's store, in Postgres.
             extract: Also queue conversations for the chat model.
             encoding: The encoding of a JSON file that is not UTF-8.
             progress: Called with the number of records read so far.

@@ -1,5 +1,6 @@
 """Builds the server: the HTTP API, MCP and the web view, with their middleware and errors."""
 
+import json
 import re
 import string
 import time
@@ -9,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from fastapi import Depends, FastAPI, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -29,7 +30,7 @@ from ..client.internals import (
 )
 from ..client.ledger import Ledger
 from ..mcp.server import over_http
-from . import feed, health, leases, reads, views, writes
+from . import feed, health, leases, mem0, reads, views, writes
 from .dependencies import Target, answer
 from .limits import Limits, refuse_too_many_writes
 
@@ -44,6 +45,7 @@ _STATUS = {
     errors.Unfinished: 409,
     errors.Locked: 423,
 }
+_NAMES = {404: "NotFound", 429: "TooManyRequests", 501: "NotImplemented"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -97,17 +99,28 @@ def create_app(
     for part in (reads, feed, writes, leases, views, health):
         checks = [Depends(refuse_too_many_writes), Depends(leases.under_leases)]
         app.include_router(part.routes, dependencies=checks if part is writes else [])
+    app.include_router(mem0.routes)
     # `Limits` lets no POST in without the token that it needs.
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
     for path, page in (("/", "index.html"), ("/docs", "docs.html")):
         app.add_route(path, lambda _, page=page: FileResponse(_WEB / page), include_in_schema=False)
     app.mount("/web", StaticFiles(directory=_WEB))
     for kind in (errors.EverwasError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, lambda _, error: _problem(error))
+        app.add_exception_handler(kind, _problem_of_route)
     app.add_middleware(_Notes)
     app.add_middleware(Limits, ledger=ledger, problem=_problem)
     app.add_middleware(_Guard, hosts=hosts)
     return app
+
+
+def _problem_of_route(request: Request, error: Exception) -> Response:
+    """mem0's clients, whose paths end in a slash, look for an error's message under `detail`."""
+    problem = _problem(error)
+    if not request.url.path.endswith("/"):
+        return problem
+    said = json.loads(bytes(problem.body))
+    headers = {name: value for name, value in problem.headers.items() if name != "content-length"}
+    return answer(said | {"detail": said["message"]}, headers, problem.status_code)
 
 
 def _problem(error: Exception) -> Response:
@@ -117,7 +130,7 @@ def _problem(error: Exception) -> Response:
         said = f"{'.'.join(map(str, first['loc'][1:])) or 'body'}: {first['msg']}"
         return answer({"error": "InvalidInput", "message": printable(said)}, status=422)
     if isinstance(error, HTTPException):
-        name = {404: "NotFound", 429: "TooManyRequests"}.get(error.status_code, "InvalidInput")
+        name = _NAMES.get(error.status_code, "InvalidInput")
         return answer({"error": name, "message": error.detail}, error.headers, error.status_code)
     status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 503)
     details = {

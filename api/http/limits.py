@@ -25,6 +25,7 @@ from ..client.internals import (
 from ..client.ledger import Ledger
 
 _CALLERS_TRACKED = 10_000
+_WITH_A_BODY = ("POST", "PUT", "DELETE")  # No other route reads a body.
 
 
 class Allowances:
@@ -77,7 +78,7 @@ class Limits:
         request = Request(scope, receive)
         try:
             await self._admit(request)
-            if request.method == "POST":  # No other route reads a body.
+            if request.method in _WITH_A_BODY:
                 receive = _replaying(await self._body(request), receive)
         except (EverwasError, HTTPException) as error:
             return await self._problem(error)(scope, receive, send)
@@ -94,7 +95,7 @@ class Limits:
             self._count(self._tokens, token)
         elif not token:
             self._count(self._addresses, address)
-        if not token and request.method != "POST":  # It may be for a page that takes no token.
+        if not token and request.method not in _WITH_A_BODY:  # A page may take no token.
             return
         try:
             request.state.caller = await run_in_threadpool(Caller.of, self._ledger, authorization)
@@ -102,11 +103,12 @@ class Limits:
             if token:
                 self._tokens.forget(token)
                 self._count(self._addresses, address)
-            if request.method == "POST":
+            if request.method in _WITH_A_BODY:
                 raise
         else:
             if token and not known:
-                self._count(self._tokens, token)
+                found = request.state.caller.token
+                self._count(*((self._tokens, token) if found else (self._addresses, address)))
 
     def _count(self, allowances: Allowances, caller: object) -> None:
         if wait := allowances.take(caller):

@@ -26,6 +26,7 @@ from ...ledger.base.read_notes import collecting_notes, tell
 from ...ledger.base.validation import check_count
 from ...ledger.errors import InvalidInput, Locked, Unavailable
 from ...ledger.limits import MAX_HITS
+from ...ledger.model.langgraph_items import Slot, labels, slot_of, under
 from ...ledger.model.metadata_filters import Test
 from ...ledger.model.results import Fact
 from ...projections.search.ranking import Mode
@@ -106,7 +107,7 @@ class LangGraphStore(BaseStore):
 
     def _write(self, puts: list[PutOp]) -> None:
         """Store the last put of each key."""
-        last = {items.slot_of(put.namespace, put.key): put for put in puts}
+        last = {slot_of(put.namespace, put.key): put for put in puts}
         with self.memory.commit() as tx:
             now = commit_time(tx)
             before = {
@@ -127,14 +128,14 @@ class LangGraphStore(BaseStore):
         if self.memory._proposing:
             return  # A read must not file a proposal.
         with self.memory.commit(message="A read refreshed the ttl") as tx:
-            slots = [items.Slot(str(f.subject), str(f.predicate))._asdict() for f in read]
+            slots = [Slot(str(f.subject), str(f.predicate))._asdict() for f in read]
             for slot, fact in [(slot, items.first_item(tx.facts(**slot))) for slot in slots]:
                 if fact and (ttl := items.ttl_to_refresh(fact)):
                     tx.remember(**slot, object=fact.object, exclusive=True, ttl=ttl)
 
     def _read(self, op: Op, notes: list[str], to_refresh: list[Fact]) -> Result:
         if isinstance(op, GetOp):
-            slot = items.slot_of(op.namespace, op.key)
+            slot = slot_of(op.namespace, op.key)
             fact = items.first_item(self.memory.facts(**slot._asdict()))
             to_refresh += [fact] if fact and op.refresh_ttl else []
             return fact and Item(**items.fields_of(fact))
@@ -155,7 +156,7 @@ class LangGraphStore(BaseStore):
 
     def _items(self, prefix: tuple[str, ...], test: Test | None) -> list[Fact]:
         """Read the items under a namespace that pass `test`, which Postgres applies."""
-        start = items.slot_of(prefix, "").subject if prefix else ""
+        start = slot_of(prefix, "").subject if prefix else ""
         with reading(self.memory) as at:
             only = Filter.of().testing_claims(test, start)
             found = filter(items.is_item, read_facts(at.session, at.place(None, "as_of"), only))
@@ -165,10 +166,10 @@ class LangGraphStore(BaseStore):
         self, op: SearchOp, test: Test, notes: list[str]
     ) -> Iterator[tuple[Fact, float | None]]:
         """The hits, and then all else that passes, newest first. Only what is asked for is read."""
-        prefix, seen = items.labels(op.namespace_prefix), set[str]()
+        prefix, seen = labels(op.namespace_prefix), set[str]()
         if op.query and op.query.strip():
             limit = min(max(_page(op)[1], _FEWEST_HITS), MAX_HITS)
-            where = items.under(prefix) | {"indexed": True}
+            where = under(prefix) | {"indexed": True}
             hits = self._search(op.query, limit, where, test)
             if hits.notes and scope_exists(self.memory):
                 notes += hits.notes

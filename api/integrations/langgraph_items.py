@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from langgraph.store.base import (
     PutOp,
@@ -17,36 +17,12 @@ from ...ledger.base.times import BEGINNING, format_timestamp
 from ...ledger.base.validation import check_object
 from ...ledger.errors import InvalidInput
 from ...ledger.model.identity import object_key
+from ...ledger.model.langgraph_items import PLAIN_NAME, labels, slot_of, under
 from ...ledger.model.rendering import own_text
 from ...ledger.model.results import Fact, triple_text
 from .langgraph_filters import as_stored
 
-_PLAIN = re.compile(r"[A-Za-z0-9_@:/-]+")
-_NAME = re.compile(rf'{_PLAIN.pattern}|"(?:[ !#-\[\]-\x7f]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*"')
-
-
-class Slot(NamedTuple):
-    subject: str
-    predicate: str
-
-
-def labels(namespace: Sequence[str]) -> tuple[str, ...]:
-    if not all(isinstance(label, str) for label in namespace):
-        raise InvalidInput(f"namespace: expected strings, got {excerpt(namespace)}")
-    return tuple(namespace)
-
-
-def slot_of(namespace: Sequence[str], key: object) -> Slot:
-    """The ledger trims and normalises names, so any that is not plain is spelled as JSON."""
-
-    def spelled(name: str) -> str:
-        return name if _PLAIN.fullmatch(name) else json.dumps(name)
-
-    return Slot(".".join(map(spelled, labels(namespace))) or ".", spelled(str(key)))
-
-
-def under(prefix: Sequence[str]) -> dict[str, Any]:
-    return {"namespace": {str(depth): label for depth, label in enumerate(prefix)}}
+_NAME = re.compile(rf'{PLAIN_NAME.pattern}|"(?:[ !#-\[\]-\x7f]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*"')
 
 
 def details(

@@ -42,7 +42,7 @@ class Mem0(Store):
         # It builds a client for each model, and neither is ever called.
         unused = {"provider": "openai", "config": {"api_key": "unused"}}
         file = str(Path(self._folder.name, "history.db"))
-        self._memory = Memory.from_config(
+        self.memory = Memory.from_config(
             {
                 "vector_store": {"provider": "pgvector", "config": store},
                 "llm": unused,
@@ -50,12 +50,19 @@ class Mem0(Store):
                 "history_db_path": file if history else ":memory:",
             }
         )
-        self._memory.embedding_model, self._memory.llm = _Precomputed(corpus), None
-        self._memory.vector_store.create_col()
+        self.memory.embedding_model, self.memory.llm = _Precomputed(corpus), None
+        self.memory.vector_store.create_col()
+
+    def keep_history(self) -> None:
+        """From here on, as with `history`."""
+        from mem0.memory.storage import SQLiteManager
+
+        self.memory.db.close()
+        self.memory.db = SQLiteManager(str(Path(self._folder.name, "history.db")))
 
     def _add(self, scope: str, texts: list[str]) -> list[dict[str, Any]]:
         messages = [{"role": "user", "name": ACTOR, "content": text} for text in texts]
-        return self._memory.add(messages, user_id=scope, infer=False)["results"]
+        return self.memory.add(messages, user_id=scope, infer=False)["results"]
 
     def write(self, scope: str, fact: Triple) -> None:
         self._add(scope, [" ".join(fact.values())])
@@ -63,13 +70,13 @@ class Mem0(Store):
     def replace(self, scope: str, facts: list[Triple]) -> None:
         for fact in facts:
             if known := self._ids.get((scope, fact["subject"])):
-                self._memory.update(known, fact["object"])
+                self.memory.update(known, fact["object"])
             else:
                 self._ids[scope, fact["subject"]] = self._add(scope, [fact["object"]])[0]["id"]
 
     def read(self, scope: str, subject: str) -> object:
         """By id, its quickest read. It has no slots, so the caller must keep the ids."""
-        return self._memory.get(self._ids[scope, subject])["memory"]
+        return self.memory.get(self._ids[scope, subject])["memory"]
 
     def put(self, scope: str, texts: list[str]) -> None:
         self._add(scope, texts)
@@ -83,7 +90,7 @@ class Mem0(Store):
         self.set("synchronous_commit", self._one("SHOW synchronous_commit"))
 
     def search(self, scope: str, query: str) -> list[str]:
-        found = self._memory.search(query, filters={"user_id": scope}, top_k=10, threshold=0)
+        found = self.memory.search(query, filters={"user_id": scope}, top_k=10, threshold=0)
         return [each["memory"] for each in found["results"]]
 
     def set(self, name: str, value: str) -> None:
@@ -94,6 +101,6 @@ class Mem0(Store):
         return self._one("SELECT count(vector) FROM mem0")
 
     def close(self) -> None:
-        self._memory.close()
+        self.memory.close()
         self._pool.close()
         self._folder.cleanup()

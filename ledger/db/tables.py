@@ -349,6 +349,12 @@ claims = _table(
         "value_key",
         where="subject_key IS NOT NULL",
     ),
+    _index(
+        "claims_by_mem0_id",
+        "predicate_key",
+        "scope",
+        where="subject_key = '4a87f567-8625-5c93-8768-d867ebe1f65d'::uuid",
+    ),
     key="scope fact",
 )
 

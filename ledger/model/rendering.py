@@ -13,6 +13,7 @@ from ..base.times import format_short
 from .conversations import is_message
 from .custody import custody_act
 from .ids import is_id
+from .mem0_memories import is_mem0_memory
 from .results import Claim, Commit, Period, triple_text
 
 
@@ -51,7 +52,7 @@ def line_text(claim: Claim, part: str | None = None) -> str:
     """Return a claim's text or a `part` of it, with the subject in front unless that names it."""
     text = part or claim.text
     unnamed = claim.subject and (is_message(claim) or claim.subject not in text)
-    return f"{claim.subject}: {text}" if unnamed else text
+    return f"{claim.subject}: {text}" if unnamed and not is_mem0_memory(claim) else text
 
 
 def value_text(claim: Claim) -> str:

@@ -42,6 +42,7 @@ def upgrade() -> None:
         "vectors",
         "aliases",
         "reads",
+        "mem0",
         "holds",
         "scopes",
     ):

@@ -20,6 +20,7 @@ from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
 from ...ledger.model.english.changes import reports_a_change
 from ...ledger.model.ids import new_id
+from ...ledger.model.mem0_memories import is_mem0_memory
 from ...ledger.model.rendering import own_text
 from ...ledger.model.results import ERASED, Claim, triple_text
 from ...ledger.rules.events import LOSSES
@@ -124,7 +125,7 @@ def meaning(claim: Claim) -> str:
 
 def _by_text_alone(claim: Claim) -> bool:
     """Whether the fact's writer has asked that its subject, predicate and object not be indexed."""
-    return claim.metadata.get("index_text_only") is True
+    return claim.metadata.get("index_text_only") is True or is_mem0_memory(claim)
 
 
 class Keywords(LogProjection):

@@ -35,6 +35,7 @@ def test_the_list_of_packages_is_complete():
     folders = {
         path.parent.relative_to(ROOT) for top in SOURCE for path in (ROOT / top).rglob("*.py")
     }
+    folders |= {path.relative_to(ROOT / "dropin") for path in (ROOT / "dropin").iterdir()}
     assert set(listed) == {"everwas", *(".".join(("everwas", *folder.parts)) for folder in folders)}
 
 
@@ -68,6 +69,8 @@ def test_the_demo_runs_from_a_wheel_beside_a_users_own_modules(tmp_path):
         return done.stdout
 
     assert python("-c", "import everwas; print(everwas.__file__)").startswith(str(site))
+    for name in ("mem0", "anthropic"):
+        assert (site / "everwas" / name / "__init__.py").is_file()
     try:
         assert "OK  4 commits" in python("-m", "everwas", "demo")
     finally:

@@ -5,6 +5,7 @@ from collections import Counter
 from ...ledger.db.session import Session
 from ...ledger.model.conversations import is_message
 from ...ledger.model.identity import name_key
+from ...ledger.model.mem0_memories import is_mem0_memory
 from ...ledger.model.results import Claim
 from ...ledger.queries.points import Position
 from ...ledger.store.contents import Contents
@@ -66,6 +67,7 @@ def names_in_use(session: Session, head: Head) -> tuple[list[str], list[str]]:
     contents = Contents(session, head)
     contents.load(fact for (fact,) in query_segments(session, head, _SELECT_RECENT_FACTS))
     claims = [contents.claim(fact) for fact in sorted(contents.claims)]
+    claims = [claim for claim in claims if not is_mem0_memory(claim)]
     subjects = Counter(c.subject for c in claims if c.subject and not is_message(c))
     predicates = Counter(claim.predicate for claim in claims if claim.predicate)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ from .files.json_rows import array_of, json_rows, looks_like_json
 from .files.sqlite import columns, is_sqlite
 from .files.text import open_text
 from .model import EarlierImports, Note, Store, StoreContents
-from .stores import diffmem, graph_databases, graphiti, mcp_memory, mem0, temporalmem
+from .stores import diffmem, graph_databases, graphiti, langgraph, mcp_memory, mem0, temporalmem
+from .stores.postgres import tables_at
 
 # Each call reads a file from its start, and yields every row after its place in the file.
 Rows = Callable[[], Iterator[tuple[str, Any]]]
@@ -38,7 +39,7 @@ def recognise(
     Args:
         source: A file, a folder, or the URL of a Postgres or Neo4j server.
         history: The path of mem0's history database, if `source` holds mem0's memories.
-        table: The table of memories, if `source` is mem0's Postgres.
+        table: The table of mem0 or of LangGraph's store, if `source` is a Postgres URL.
         encoding: The encoding of a text file that has no byte order mark. The default is UTF-8.
     """
     history_path = None if history is None else check_path(history)
@@ -50,7 +51,7 @@ def recognise(
         else None
     )
     if scheme in ("postgres", "postgresql"):
-        return mem0.store(partial(mem0.in_pgvector, source, table), history_path)
+        return _detect_table(source, table, history_path)
     if scheme in ("bolt", "neo4j"):
         found = graphiti.store(partial(graph_databases.neo4j, source))
     elif scheme:
@@ -65,8 +66,26 @@ def recognise(
         except OSError as error:
             raise InvalidInput(f"cannot read {shown_path(path)}: {error.strerror}") from None
     if table or (history_path and not (found and found.name == "mem0")):
-        raise InvalidInput("history is only for mem0's memories, and table only for its Postgres")
+        raise InvalidInput("history is only for mem0's memories, and table only for Postgres")
     return found
+
+
+def _detect_table(url: str, name: str | None, history_path: Path | None) -> Store:
+    """Recognise the table called `name`, or else the only one of mem0's, or else of LangGraph's."""
+    tables = tables_at(url, name)
+    of_mem0 = [t for t in tables if t.has(*mem0.COLUMNS) and (name or mem0.is_collection(t.name))]
+    of_langgraph = [t for t in tables if t.has(*langgraph.COLUMNS) and not history_path]
+    if len(of_mem0 or of_langgraph) != 1:
+        listed = ", ".join(map(repr, of_mem0 + of_langgraph)) or "none"
+        raise InvalidInput(
+            f"table: name the one that is mem0's or LangGraph's; that server has {listed}"
+        )
+    if not of_mem0:
+        return langgraph.store(of_langgraph[0])
+    left = [
+        Note(f"{t!r} is LangGraph's store; name it as the table to import it") for t in of_langgraph
+    ]
+    return mem0.store(lambda: chain(mem0.in_pgvector(of_mem0[0]), left), history_path)
 
 
 def _is_mem0_history(path: Path) -> bool:

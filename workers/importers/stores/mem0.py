@@ -4,7 +4,7 @@ import hashlib
 import json
 import pickle
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
@@ -12,12 +12,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import psycopg
-from psycopg import sql
-
-from ....ledger.base.times import BEGINNING, FOREVER, format_timestamp
-from ....ledger.base.urls import check_postgres_url
-from ....ledger.errors import InvalidInput, Unavailable
+from ....ledger.base.times import BEGINNING, TICK, format_timestamp
+from ....ledger.model.mem0_memories import (
+    ID,
+    OWNERS,
+    expiry_of,
+    is_mem0_memory,
+    metadata_of,
+    owner_of,
+    slot_of,
+)
 from ..files.sqlite import read_only, scratch_database
 from ..model import (
     EarlierImports,
@@ -31,14 +35,16 @@ from ..model import (
     parse_time,
     same_words,
 )
+from .postgres import Table
 
 # Each call yields the id and payload of every memory. A payload that is None is unreadable.
 Memories = Callable[[], Iterable[tuple[str, Any] | Note]]
 
-_DAY = timedelta(days=1)  # A memory lasts through its expiration date.
-_OWNERS = ("user_id", "agent_id", "run_id")
+COLUMNS = ("id", "vector", "payload")
+
 # mem0's own fields in a stored payload. Every other field is kept as metadata.
 _INTERNAL = {"data", "hash", "created_at", "updated_at", "text_lemmatized"}
+_OF_MEM0 = {*OWNERS, "actor_id", "role", "created_at", "updated_at"}
 # Fields that only `get_all` adds. In a payload, these names belong to the user's metadata.
 _ADDED_BY_GET_ALL = {"id", "memory", "score"}
 _CANNOT_TELL = [
@@ -54,12 +60,6 @@ _ABSENT = "its memory was never deleted, yet is not among those given, so its ow
 _OWNER_FOUND = "an earlier import lacked this memory's owner, whose scope has it now"
 # The default limits of `get_all`, in mem0 2 and in earlier versions.
 _DEFAULT_LIMITS = (20, 100)
-
-_SELECT_MEMORY_TABLES = """
-SELECT table_schema, table_name FROM information_schema.columns
-WHERE table_name = coalesce(%(table)s, table_name)
-GROUP BY 1, 2 HAVING array_agg(column_name::text) @> '{id,vector,payload}' ORDER BY 1, 2
-"""
 
 
 def store(memories: Memories, history: Path | None) -> Store:
@@ -99,30 +99,9 @@ def in_qdrant(files: list[Path]) -> Iterator[tuple[str, Any]]:
                     yield str(key), None
 
 
-def in_pgvector(url: str, table: str | None) -> Iterator[tuple[str, Any]]:
-    """Yield the id and payload of each memory in `table`, or in the only table that fits."""
-    url = check_postgres_url(url, "the URL of mem0's Postgres")
-    try:
-        with psycopg.connect(url, connect_timeout=10) as server:
-            server.read_only = True
-            found = server.execute(_SELECT_MEMORY_TABLES, {"table": table}).fetchall()
-            found = [names for names in found if table or is_collection(names[1])]
-            if len(found) != 1:
-                listed = ", ".join(name for _, name in found) or "none"
-                raise InvalidInput(
-                    f"table: name the one with mem0's memories; that server has {listed}"
-                )
-            with server.cursor("memories") as rows:
-                rows.execute(
-                    sql.SQL("SELECT id::text, payload FROM {}").format(sql.Identifier(*found[0]))
-                )
-                yield from rows
-    except psycopg.ProgrammingError as error:
-        raise InvalidInput(
-            f"mem0's table cannot be read: {error.diag.message_primary or 'the URL is faulty'}"
-        ) from None
-    except psycopg.Error as error:
-        raise Unavailable(f"mem0's Postgres: {str(error).splitlines()[0]}") from None
+def in_pgvector(table: Table) -> Iterator[tuple[str, Any]]:
+    """Yield the id and payload of each memory in a table that has `COLUMNS`."""
+    return table.rows("SELECT id::text, payload FROM {}")
 
 
 def listed_in(row: object) -> list[Any] | None:
@@ -193,7 +172,7 @@ def _read(memories: Memories, history: Path | None, earlier: EarlierImports) -> 
                 yield Skipped(f"memory {memory}", "it has no id or no text")
             elif not spool.execute(
                 "INSERT OR IGNORE INTO live VALUES (?, ?, ?)",
-                (ascii(memory), ascii(_owner(payload)), _json([memory, payload])),
+                (ascii(memory), ascii(owner_of(payload)), _json([memory, payload])),
             ).rowcount:
                 yield Skipped(f"memory {memory}", "its id comes twice")
         if history:
@@ -215,7 +194,8 @@ def _read(memories: Memories, history: Path | None, earlier: EarlierImports) -> 
 class _HistoryReplay:
     """Replays mem0's history as entries.
 
-    mem0 tells memories apart by id, and the ledger tells them apart by text. So this class counts
+    Each memory has a slot of its own. But the first release stored memories as bare texts, and a
+    scope that has those goes on in that way. There, two ids may hold one fact. So this class counts
     the ids that hold each text, and ends a fact only when the last of them lets go of it.
     """
 
@@ -224,6 +204,9 @@ class _HistoryReplay:
         self._earlier = earlier
         self._holders: Counter[bytes] = Counter()
         self._earlier_owners: dict[str, str | None] = {}
+        self._ids: dict[bytes, set[str]] = defaultdict(set)
+        self._bare: dict[str | None, bool] = {}
+        self._ends: dict[str, datetime] = {}  # Of the memories that expire.
         self._imported: tuple[str | None, dict[str, str]] | None = None
 
     def edits(self) -> StoreContents:
@@ -234,7 +217,7 @@ class _HistoryReplay:
             edit, payload = json.loads(row), json.loads(live)[1] if live else {}
             memory, event = str(edit["memory_id"]), edit.get("event")
             old, new = edit.get("old_memory"), edit.get("new_memory")
-            owner = _owner(payload) if live else self._owner_before(memory)
+            owner = owner_of(payload) if live else self._owner_before(memory)
             at = parse_time(edit.get("updated_at")) or parse_time(edit.get("created_at"))
             if event not in ("ADD", "UPDATE", "DELETE") or not (old if event == "DELETE" else new):
                 yield Skipped(
@@ -280,10 +263,10 @@ class _HistoryReplay:
         payloads = (
             json.loads(live)[1] for (live,) in self._spool.execute("SELECT payload FROM live")
         )
-        current = Counter(_text_key(_owner(payload), payload["data"]) for payload in payloads)
+        current = Counter(_text_key(owner_of(payload), payload["data"]) for payload in payloads)
         for (live,) in self._spool.execute("SELECT payload FROM live ORDER BY owner, rowid"):
             memory, payload = json.loads(live)
-            owner, text, last = _owner(payload), payload["data"], self._last_text(memory)
+            owner, text, last = owner_of(payload), payload["data"], self._last_text(memory)
             if last == text:
                 continue
             at = parse_time(payload.get("updated_at")) or parse_time(payload.get("created_at"))
@@ -301,9 +284,9 @@ class _HistoryReplay:
         """Retract, from the scope for memories with no owner, those whose owner is now known."""
         moved = 0
         for fact in self._earlier.facts(None, {}):
-            memory = ascii(str(fact.metadata.get("mem0_id")))
+            memory = ascii(str(fact.metadata.get(ID)))
             live = self._spool.execute("SELECT payload FROM live WHERE id = ?", [memory]).fetchone()
-            if fact.periods and live and _owner(json.loads(live[0])[1]):
+            if fact.periods and live and owner_of(json.loads(live[0])[1]):
                 moved += 1
                 retraction = PlannedWrite("retract", {"fact": fact}, None, _OWNER_FOUND)
                 yield Entry(None, f"{fact.id} has an owner", None, [retraction], records=0)
@@ -324,36 +307,73 @@ class _HistoryReplay:
         payload: dict[str, Any],
     ) -> Entry:
         """Build the entry for a memory whose text goes from `old` to `new`. Either may be None."""
-        writes: list[PlannedWrite] = []
+        plan = self._as_bare_text if self._has_bare_texts(owner) else self._in_its_slot
+        writes = plan(owner, memory, at, old, new, payload)
+        actor = payload.get("actor_id") or payload.get("agent_id")
+        return Entry(owner, key, at, writes, actor=actor)
+
+    def _in_its_slot(
+        self, owner: str | None, memory: str, at: Any, old: Any, new: Any, payload: dict[str, Any]
+    ) -> list[PlannedWrite]:
+        start, slot, end = at or datetime.now(UTC), slot_of(memory), expiry_of(payload)
+        old_end = self._ends.pop(memory, None)
+        # One that has expired gives up its last instant, and so counts as ended too.
+        until = {"at": old_end - TICK} if old_end and old_end <= start else {}
+        twins = self._ids[_text_key(owner, old)] if old else set()
+        twins.discard(memory)
+        if not new and not old_end and (twin := min(twins - self._ends.keys(), default=None)):
+            # What it said still holds, under that other id.
+            same = slot_of(twin) | {"text": old}
+            return [PlannedWrite("supersede", same, slot | {"text": old}, _AGAIN)]
+        if not new:
+            return [PlannedWrite("end", slot | {"text": old} | until, None, _DELETED)]
+        kept = {name: value for name, value in payload.items() if name not in _INTERNAL}
+        self._ids[_text_key(owner, new)].add(memory)
+        kept |= {"created_at": payload.get("created_at"), "updated_at": at and at.isoformat()}
+        kept = {k: value for k, value in kept.items() if value is not None or k not in _OF_MEM0}
+        metadata = metadata_of(memory, str(new), kept)
+        arguments = slot | {"text": new, "exclusive": True, "metadata": metadata}
+        if end:  # One that had expired when it was written holds for an instant.
+            self._ends[memory] = end = max(end, start + TICK)
+            arguments |= {"valid_from": start, "valid_to": end}
+        # What a fact with an end displaces would come back, so there the old one is ended first.
+        if old and (end or old_end):
+            ending = PlannedWrite("end", slot | {"text": old} | until, None, _OVERWRITTEN)
+            return [ending, PlannedWrite("remember", {"valid_to": "forever"} | arguments)]
+        if old and old != new:
+            return [PlannedWrite("supersede", arguments, slot | {"text": old}, _OVERWRITTEN)]
+        return [PlannedWrite("remember", arguments)]
+
+    def _as_bare_text(
+        self, owner: str | None, memory: str, at: Any, old: Any, new: Any, payload: dict[str, Any]
+    ) -> list[PlannedWrite]:
         if old:
             self._holders[_text_key(owner, old)] -= 1
         last_holder = bool(old) and self._holders[_text_key(owner, old)] <= 0
-        if new:
-            kept = {name: value for name, value in payload.items() if name not in _INTERNAL}
-            arguments = {"text": new, "metadata": non_empty(**kept | {"mem0_id": memory})}
-            expires = parse_time(payload.get("expiration_date"))
-            if expires and expires < FOREVER - 2 * _DAY:
-                arguments["valid_to"] = expires + _DAY
-                if expires + _DAY <= (at or datetime.now(UTC)):
-                    # It had expired when it was written, so it holds on its last day alone.
-                    arguments["valid_from"] = expires
-            if last_holder and old != new:
-                writes.append(PlannedWrite("supersede", arguments, {"text": old}, _OVERWRITTEN))
-            else:
-                writes.append(
-                    PlannedWrite(
-                        "remember",
-                        arguments,
-                        None,
-                        _AGAIN if self._holders[_text_key(owner, new)] > 0 else None,
-                    )
-                )
-            self._holders[_text_key(owner, new)] = max(0, self._holders[_text_key(owner, new)]) + 1
-        elif last_holder:
-            writes.append(PlannedWrite("end", {"text": old}, None, _DELETED))
-        return Entry(
-            owner, key, at, writes, actor=payload.get("actor_id") or payload.get("agent_id")
-        )
+        if not new:
+            return [PlannedWrite("end", {"text": old}, None, _DELETED)] * last_holder
+        kept = {name: value for name, value in payload.items() if name not in _INTERNAL}
+        arguments = {"text": new, "metadata": non_empty(**kept | {ID: memory})}
+        if end := expiry_of(payload):
+            arguments["valid_to"] = end
+            if end <= (at or datetime.now(UTC)):
+                # It had expired when it was written, so it holds on its last day alone.
+                arguments["valid_from"] = end - timedelta(days=1)
+        holders = max(0, self._holders[_text_key(owner, new)])
+        self._holders[_text_key(owner, new)] = holders + 1
+        if last_holder and old != new:
+            return [PlannedWrite("supersede", arguments, {"text": old}, _OVERWRITTEN)]
+        return [PlannedWrite("remember", arguments, None, _AGAIN if holders else None)]
+
+    def _has_bare_texts(self, owner: str | None) -> bool:
+        """Look at the owner's scope once, and also note when its memories expire."""
+        if owner not in self._bare:
+            stored = [fact for fact in self._earlier.facts(owner, {}) if ID in fact.metadata]
+            self._bare[owner] = any(f.subject is None and f.object is None for f in stored)
+            for fact in filter(is_mem0_memory, stored):
+                if fact.status in ("active", "expired") and (end := fact.periods[-1].valid_to):
+                    self._ends.setdefault(str(fact.predicate), end)
+        return self._bare[owner]
 
     def _latest(self, memory: str) -> str | None:
         rows = "SELECT row FROM edits WHERE id = ? ORDER BY at DESC, rowid DESC LIMIT 1"
@@ -374,12 +394,8 @@ class _HistoryReplay:
     def _text_imported(self, owner: str | None, memory: str) -> str | None:
         """Return the text that earlier imports last stored for `memory`."""
         if self._imported is None or self._imported[0] != owner:
-            self._imported = owner, self._earlier.last_said(owner, "mem0_id")
+            self._imported = owner, self._earlier.last_said(owner, ID)
         return self._imported[1].get(memory)
-
-
-def _owner(payload: dict[str, Any]) -> str | None:
-    return next((str(payload[name]) for name in _OWNERS if payload.get(name)), None)
 
 
 def _text_key(owner: str | None, text: object) -> bytes:

@@ -1,0 +1,1 @@
+"""Claude's memory tool on a ledger. Users import it as `everwas.anthropic`."""

@@ -1,0 +1,1 @@
+"""mem0's interface on a ledger. Users import it as `everwas.mem0`."""

@@ -1,0 +1,68 @@
+"""Finding one of mem0's memories by its id, which does not say in which scope it is."""
+
+import hashlib
+import json
+from uuid import UUID
+
+from ..db.session import SCHEMA_REVISION, Session
+from ..model.identity import name_key
+from ..model.mem0_memories import SUBJECT
+from ..model.results import Fact, claim_of, fact_of
+from ..store.log import LATEST_EVENT
+
+# The subject's key is a constant, so that a generic plan can use the index that is partial on it.
+# The write model is never behind, and has the present of main.
+_SELECT_FACTS_IN_SLOT = f"""
+SELECT s.name, c.fact, c.body, latest.ending::text, p.starts, p.ends,
+       (SELECT body FROM everwas.contents WHERE scope = c.scope AND digest = latest.wording),
+       greatest(everwas.clock(), s.read_through)
+FROM (
+    SELECT scope, fact, body FROM everwas.claims
+    WHERE subject_key = '{name_key(SUBJECT)}'
+      AND predicate_key BETWEEN %(key)s::uuid AND %(key)s::uuid
+      AND (SELECT everwas.expect_schema('{SCHEMA_REVISION}'))
+    ORDER BY predicate_key, scope OFFSET 0) c,
+LATERAL (SELECT name, read_through FROM everwas.scopes WHERE scope = c.scope LIMIT 1) s,
+LATERAL (
+    SELECT ending, wording FROM everwas.events
+    WHERE scope = c.scope AND branch = 0 AND fact = c.fact {LATEST_EVENT}) latest,
+LATERAL (
+    SELECT array_agg(valid_from) AS starts, array_agg(valid_to) AS ends FROM everwas.tip_periods
+    WHERE scope = c.scope AND branch = 0 AND fact = c.fact AND plan_until = '-infinity') p
+"""
+_SELECT_SCOPES_THAT_MAY_HAVE = """
+SELECT name FROM everwas.scopes s
+WHERE (SELECT true FROM everwas.claims WHERE scope = s.scope AND fact = %(fact)s::uuid LIMIT 1)
+   OR (SELECT true FROM everwas.requests
+       WHERE scope = s.scope AND branch = 0 AND key BETWEEN %(key)s AND %(key)s || '~' LIMIT 1)
+"""
+
+
+def facts_in_slot(session: Session, memory_id: str) -> list[Fact]:
+    """Return the facts of any status in the memory's slot, on main, in whichever scope."""
+    facts: list[Fact] = []
+    for row in session.rows(_SELECT_FACTS_IN_SLOT, {"key": name_key(memory_id)}):
+        scope, fact, identity, ending, starts, ends, wording, now = row
+        claim = claim_of(fact, json.loads(identity), json.loads(wording) if wording else {})
+        spans = sorted(zip(starts, ends, strict=True)) if starts else []
+        facts.append(fact_of(scope, claim, spans, ending, now))
+    return facts
+
+
+def scopes_that_may_have(session: Session, memory_id: str) -> list[str]:
+    """For a memory that has no slot: look in every scope, with two probes of an index in each.
+
+    Such a memory is a fact that a chat model drew, whose id is the fact's. Or an import of the
+    first release stored it as a bare text, under an idempotency key that was made from its id.
+    """
+    key = f"mem0 {hashlib.sha256(memory_id.encode()).hexdigest()[:32]} "
+    rows = session.rows(_SELECT_SCOPES_THAT_MAY_HAVE, {"fact": fact_id_in(memory_id), "key": key})
+    return [name for (name,) in rows]
+
+
+def fact_id_in(memory_id: str) -> str | None:
+    """Return the id of a fact that is spelled as this UUID, or None if it is no UUID."""
+    try:
+        return UUID(memory_id).hex
+    except ValueError:
+        return None
