@@ -36,7 +36,7 @@ def alias(
 
 
 @app.command()
-@o.options_of(Memory.entities)
+@o.options_of(Memory.entities, positional=["name"])
 def entities(
     arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
@@ -71,7 +71,7 @@ def consolidate(
 
 def _entities(found: list[Entity]) -> Iterator[Line]:
     if not found:
-        return iter([line("No fact has a subject.")])
+        return iter([line("No entities.")])
     rows: list[list[Part]] = [
         [(each.name, "bold"), f"{each.facts:,}", f"{each.links:,}", ", ".join(each.aliases)]
         for each in found

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.read_notes import tell
-from ...ledger.base.validation import check_count
+from ...ledger.base.validation import check_count, check_words
 from ...ledger.model.commands import CommitMetadata, make_commit_metadata
 from ...ledger.model.duplicates import Duplicates, Entity, duplicates_in, entities_in
 from ...ledger.model.entities import Alias, check_alias
@@ -68,8 +68,11 @@ class Aliasing(Teamwork):
         )
         return self._embedded(self._alias(alias, meta, bool(dry_run), expected), wait)
 
-    def entities(self, *, as_of: Point | None = None) -> list[Entity]:
+    def entities(self, name: str | None = None, *, as_of: Point | None = None) -> list[Entity]:
         """List the subjects of the facts that hold, and all the entities that have aliases.
+
+        Args:
+            name: Only the entity that has this name or alias.
 
         Returns:
             Each entity with its aliases and its count of facts, in order of name.
@@ -77,7 +80,14 @@ class Aliasing(Teamwork):
         Raises:
             NotFound: `as_of` names nothing in this history.
         """
-        return entities_in(*self._all_that_holds(as_of))
+        if name is None:
+            return entities_in(*self._all_that_holds(as_of))
+        name = check_words(name, "name")
+        facts, vocabulary = self._all_that_holds(
+            as_of, Filter.of(subject=name), Filter.of(object=name)
+        )
+        own = vocabulary.entities.name_of(name)
+        return [entity for entity in entities_in(facts, vocabulary) if entity.name == own]
 
     def duplicates(self, *, as_of: Point | None = None) -> list[Duplicates]:
         """Find the names, and the facts that hold, that are probably one. This changes nothing.
@@ -137,8 +147,11 @@ class Aliasing(Teamwork):
             pending.only(*consolidation.superseding(group, self._actor))
         return str(pending.receipt and pending.receipt.proposal)
 
-    def _all_that_holds(self, as_of: Point | None) -> tuple[list[Fact], Vocabulary]:
+    def _all_that_holds(
+        self, as_of: Point | None, *any_of: Filter
+    ) -> tuple[list[Fact], Vocabulary]:
         with self._reading(warn=True) as at:
             place = at.place(as_of, "as_of")
-            facts = read_facts(at.session, place, Filter("active"))
-            return facts, vocabulary_at(at.session, place.head, place.seq)
+            found = (read_facts(at.session, place, only) for only in any_of or [Filter("active")])
+            facts = {fact.id: fact for some in found for fact in some}
+            return list(facts.values()), vocabulary_at(at.session, place.head, place.seq)

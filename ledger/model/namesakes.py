@@ -21,11 +21,24 @@ from .results import Claim
 Words = tuple[str, ...]
 
 _LONGEST = 100  # A longer text is no name.
-_WORD = re.compile(r"(?:^-)?\d+(?:[.,:/-]\d+)*|[^\W\d_]+|[^\w\s.,'\u2019()\"-]")
+_WORD = re.compile(r"^\.|(?:^-)?\d+(?:[.,:/-]\d+)*|[^\W\d_]+|[^\w\s.,'\u2019()\"-]")
 _LATIN_ACCENT = re.compile("(?<=[A-Za-z])[\u0300-\u036f]+")
+_ROMAN = re.compile("[ivx]+")
 _TITLES = frozenset({"dr", "prof", "professor", "mr", "mrs", "ms", "miss", "sir", "the"})
 _COMPANY = frozenset(
-    {"inc", "incorporated", "corp", "corporation", "ltd", "limited", "llc", "plc", "gmbh", "ag"}
+    {
+        "inc",
+        "incorporated",
+        "corp",
+        "corporation",
+        "ltd",
+        "limited",
+        "llc",
+        "plc",
+        "gmbh",
+        "ag",
+        "co",
+    }
 )
 _SHORT_FOR = {"incorporated": "inc", "corporation": "corp", "limited": "ltd", "professor": "prof"}
 _UNLIKE = {
@@ -166,7 +179,7 @@ def _words(name: str) -> Words:
         suffix = first.casefold().rstrip(".") in {*_COMPANY, "jr", "sr"}
         name = name if suffix else f"{first} {last}"
     plain = unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", unicodedata.normalize("NFKD", name)))
-    words: list[str] = _WORD.findall(plain.casefold().replace("&", " and "))
+    words: list[str] = _WORD.findall(plain.casefold().removeprefix("@").replace("&", " and "))
     return tuple(_SHORT_FOR.get(word, word) for word in words)
 
 
@@ -200,6 +213,7 @@ def _pairs(names: list[_Name], rule: _Rule) -> Iterator[tuple[_Name, _Name]]:
 
 def _is_personal(words: Words) -> bool:
     plain = all(word.isalpha() for word in words) and _COMPANY.isdisjoint(words)
+    plain = plain and not (words and (_ROMAN.fullmatch(words[-1]) or words[-1] in ("jr", "sr")))
     return 2 <= len(words) <= 4 and plain and words[0] not in _TITLES
 
 
@@ -239,7 +253,8 @@ def _one_word_of(words: Words) -> Iterator[Words]:
 def _slips(words: Words) -> Iterator[str]:
     """The name with one letter left out, or with two swapped that are out of order."""
     text = " ".join(words)
-    if len(text) >= _SHORTEST_MISSPELLED and all(word.isalpha() for word in words):
+    numbered = any(not word.isalpha() or _ROMAN.fullmatch(word) for word in words)
+    if len(text) >= _SHORTEST_MISSPELLED and not numbered:
         # A word's first and last letters tell too many names apart, such as Paul and Paula.
         for at in (n for n in range(1, len(text) - 1) if text[n - 1 : n + 2].isalpha()):
             yield text[:at] + text[at + 1 :]

@@ -19,12 +19,15 @@ from .rendering import object_text, own_text
 from .results import Claim
 
 _LONGEST = 2_000  # A longer text is compared as it is.
-# A number keeps its sign and separators, and a word its inner dots and a final ++ or #. A symbol is
-# a word too, but for the punctuation of a sentence.
+# A number keeps its sign and separators, and a word its inner dots. A symbol is a word too, but for
+# the punctuation of a sentence.
 _WORD = re.compile(
-    r"(?:(?<!\w)-)?\.?\d+(?:[.,:/-]\d+)*\w*|\w+(?:[.'@]\w+)*(?:-(?![\w-]))?|[^\w\s.,;:!\"'()\[\]-]"
+    r"(?:(?<!\w)-)?\.?\d+(?:[.,:/-]\d+)*(?:\w+|['\"])?"  # A number, with its unit if attached.
+    r"|(?i:\bno,)|!=|\w+(?:[.'@]\w+)*(?:-(?![\w-]))?"
+    r"|[^\w\s.,;:!\"'()\[\]-]"
 )
 _THOUSANDS = re.compile(r"\d{1,3}(?:,\d{3})+")
+_CASED_UNIT = re.compile(r"[\d.,]*(?:[KMGT]i?[Bb](?:ps)?|[Mm](?:W|Wh|Hz|Pa))")  # Mb is not MB.
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u3002\u3001", "''\"\"--.,")
 _INSIDE_NAME = re.compile(r"[_-]+|(?<=[a-z])(?=[A-Z])")
 
@@ -73,7 +76,7 @@ def _gist_of(text: str) -> tuple[str, ...]:
         return (text,)
     text = unicodedata.normalize("NFC", text).translate(_QUOTES)
     words = list(_plain_words(_phrase_moved_back(text), shouted=text.isupper()))
-    return tuple(_in_plain_order(_with_synonyms(words))) or (text,)
+    return tuple(_in_plain_order(_without_emphasis(_with_synonyms(words)))) or (text,)
 
 
 def _phrase_moved_back(text: str) -> str:
@@ -89,6 +92,9 @@ def _plain_words(text: str, *, shouted: bool) -> Iterator[_Word]:
     found = _WORD.findall(text)
     for n, written in enumerate(found):
         word = written.casefold()
+        if _CASED_UNIT.fullmatch(written) and not shouted:
+            yield _Word(written, is_name=True)
+            continue
         # An article is no name at the start, and is one at the end, as in "plan a".
         is_name = written != word and not shouted and (n > 0 or word not in ("a", "an", "the"))
         if word in FILLERS and not is_name and n + 1 < len(found):
@@ -127,6 +133,15 @@ def _with_synonyms(words: list[_Word]) -> list[str]:
             found.append(words[at].text)
             at += 1
     return found
+
+
+def _without_emphasis(words: list[str]) -> list[str]:
+    """`likes tea very much` is `likes tea`, and `is 34 years old` is `is 34`."""
+    if words[-2:] == ["years", "old"] and words[-4:-3] == ["is"]:
+        return words[:-2]
+    if "likes" in words and words[-2:] == ["very", "much"]:
+        return words[:-2]
+    return words
 
 
 def _in_plain_order(words: list[str]) -> list[str]:

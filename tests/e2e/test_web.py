@@ -544,6 +544,21 @@ def test_an_agents_commits_are_undone_in_every_scope_from_one_preview(page, ledg
 # Review
 
 
+def test_duplicates_are_merged_in_the_review_and_the_graph_shows_one_entity(page, memory, scope):
+    for name, drink in (("Robert Smith", "tea"), ("Bob Smith", "mate")):
+        fact = memory.remember(subject=name, predicate="LIKES", object=drink).fact
+    memory.remember(subject="Ana", predicate="KNOWS", object="Bob Smith")
+    page.goto(f"/?scope={scope}&view=review")
+    press(page, "Find duplicates")
+    expect(page.locator(".merge")).to_have_text("One entity: Robert Smith, also called Bob Smith.")
+    press(page, "Accept")
+    expect(page.locator(".decide")).to_contain_text("Accepted as #4")
+    page.goto(f"/?scope={scope}&fact={fact.id}")
+    expect(card(page, 4)).to_contain_text("Made Robert Smith, Bob Smith one")
+    expect(page.locator("#detail")).to_contain_text("Also called Bob Smith.")
+    expect(page.locator(".graph .node")).to_have_text(["tea", "mate", "Ana", "Robert Smith"])
+
+
 def test_a_proposals_card_shows_all_that_accepting_changes(page, story, ledger, scope):
     story.remember("Tea is fine", subject="Ana", predicate="LIKES", object="tea", confidence=0.9)
     draft = story.branch("draft")

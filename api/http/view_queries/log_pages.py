@@ -7,6 +7,7 @@ from ....ledger.db.session import Session, array
 from ....ledger.format.basis import CUSTODY_KEYS
 from ....ledger.format.records import CommitRecord, EventRecord, LogRecord, WriteRecord
 from ....ledger.model.results import Claim, Commit, Event, Write
+from ....ledger.store.aliases import IS_ALIAS
 from ....ledger.store.contents import Contents
 from ....ledger.store.heads import Head
 from ....ledger.store.hydration import assemble
@@ -41,6 +42,10 @@ SELECT r.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
 """
 _SELECT_FIRST_EVENTS = _SELECT_FIRST_ROWS.format(EVENT_COLUMNS, "events", "")
 _SELECT_FIRST_WRITES = _SELECT_FIRST_ROWS.format(WRITE_COLUMNS, "writes", _NOT_RESTATED)
+_SELECT_ALIASES = f"""
+SELECT {WRITE_COLUMNS} FROM everwas.writes
+WHERE {IN_SEGMENT} AND {IS_ALIAS} AND (seq = ANY (%(seqs)s::bigint[])) IS TRUE ORDER BY old
+"""
 _SELECT_COMMIT_SIZES = f"""
 SELECT wanted,
        (SELECT n FROM everwas.events WHERE {IN_SEGMENT} AND seq = wanted ORDER BY n DESC LIMIT 1),
@@ -143,6 +148,8 @@ def read_entries(session: Session, head: Head, seqs: list[int], rows: int) -> li
     causes = {(event.seq, event.write) for event in events if event.write} - writes.keys()
     bare = (record._replace(reverts=None, drops=None, erases=None) for record in records)
     log: list[LogRecord] = [*bare, *writes.values(), *writes_at(session, head, causes), *events]
+    if head.vocabulary:
+        log += (WriteRecord(*w) for w in query_segments(session, head, _SELECT_ALIASES, seqs=seqs))
     contents = Contents(session, head)
     contents.load_for(log)
     commits = assemble(sorted(log, key=hash_order), contents)

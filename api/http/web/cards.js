@@ -17,6 +17,7 @@ function deeds({ commit, reverts, drops, erases }) {
     holds && `Placed the hold ${holds}.`,
     releases && `Released the hold ${releases}.`,
     retains && `Set the policy to keep ${agesText(retains)}.`,
+    ...commit.aliases.map(({ name, others }) => `Made ${[name, ...others].join(", ")} one, under the name ${name}.`),
     declares && `Declared ${declares.name}, with ${declares.exclusive ? "one value" : "many values"} at a time`
       + `${declares.aliases.length ? `, also spelled ${declares.aliases.join(", ")}` : ""}.`,
   ].filter(Boolean).join(" ");

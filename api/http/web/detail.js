@@ -65,8 +65,10 @@ function bothClocks({ fact, clocks: { seq } }, ask) {
 
 function surroundings({ fact: { id, subject }, clocks: { seq, valid_at: validAt } }, ask) {
   const around = (read, filter) => read("facts", { ...filter, as_of: `#${seq}`, valid_at: validAt, limit: 40 });
-  return subject && whenLoaded(ask("around", (read) => Promise.all([around(read, { subject }), around(read, { object: subject })])),
-    ([outgoing, incoming]) => outgoing.length + incoming.length > 0 && [
-      h("h3", {}, "Around ", link({ view: "search", subject, query: null, fact: null, on: null }, {}, clip(subject, 60))),
-      graphPicture(subject, outgoing, incoming, id)]);
+  const entity = (read) => read("entities", { name: subject, as_of: `#${seq}` });
+  return subject && whenLoaded(ask("around", (read) => Promise.all([around(read, { subject }), around(read, { object: subject }), entity(read)])),
+    ([outgoing, incoming, [{ name = subject, aliases = [] } = {}]]) => outgoing.length + incoming.length > 0 && [
+      h("h3", {}, "Around ", link({ view: "search", subject: name, query: null, fact: null, on: null }, {}, clip(name, 60))),
+      aliases.length > 0 && h("p", { class: "dim" }, `Also called ${clip(aliases.join(", "), 300)}.`),
+      graphPicture(name, outgoing, incoming, id)]);
 }

@@ -1,8 +1,8 @@
 // Proposals, to accept or reject.
 //
 // A card is a preview: polling never changes or moves it, and Accept sends the effect that it shows.
-import { get, write } from "./api.js";
-import { button, chip, empty, failure, h, whenLoaded } from "./dom.js";
+import { get, post, write } from "./api.js";
+import { button, chip, empty, failure, h, push, whenLoaded } from "./dom.js";
 import { link, pager } from "./place.js";
 import { preview } from "./preview.js";
 import { local, redraw, reloadAll, resource } from "./resources.js";
@@ -16,9 +16,30 @@ export function reviewView(frame) {
   const { decided } = frame.at;
   const mode = (text, value) => link({ decided: value }, { "aria-current": Boolean(decided) === Boolean(value) && "true" }, text);
   return [
-    h("div", { class: "bar tools" }, h("nav", { class: "modes", "aria-label": "Proposals" }, mode("Open proposals", null), mode("Past decisions", 1))),
+    h("div", { class: "bar tools" }, h("nav", { class: "modes", "aria-label": "Proposals" }, mode("Open proposals", null), mode("Past decisions", 1)),
+      !decided && frame.mayDecide && consolidating(frame.address)),
     decided ? decisions(frame) : openProposals(frame),
   ];
+}
+
+/** The button that files the names and facts which are probably one as proposals. */
+function consolidating(address) {
+  const search = local(["consolidating", address], () => ({}));
+  async function run() {
+    Object.assign(search, { busy: true, said: null });
+    redraw();
+    const said = await post("consolidate", address, {}).then(
+      (filed) => (filed.length ? `Proposed ${count(filed.length, "merge")}.` : "Nothing new to propose."), (error) => error.message);
+    Object.assign(search, { busy: false, said });
+    reloadAll();
+    redraw();
+  }
+  return [push(), search.said && h("span", { class: "dim", role: "status" }, search.said), button("Find duplicates", run, { disabled: search.busy })];
+}
+
+function aliasView({ name, others }) {
+  return h("p", { class: "callout merge" }, "One entity: ", h("b", {}, name), ", also called ",
+    others.map((other, n) => [n > 0 && ", ", h("b", {}, other)]), ".");
 }
 
 function decisions({ at, address, state }) {
@@ -75,7 +96,7 @@ function cardView(card, address, mayDecide) {
   return h("section", { class: `card proposal${decided ? " decided" : ""}`, "data-key": name },
     h("div", { class: "bar" }, h("span", { class: "byline" }, h("b", {}, proposal.actor), h("span", { class: "dim" }, `${when(proposal.proposed_at)} · ${name}`)),
       decided ? chip("decided") : chip("not accepted yet", "warn")),
-    messageOf(proposal, true), notesOf(proposal.notes),
+    messageOf(proposal, true), proposal.aliases.map(aliasView), notesOf(proposal.notes),
     rowsBySource(changes.slice(0, most), proposal, options), !changes.length && h("p", { class: "dim" }, "It changes no facts."),
     writes.length > 0 && [h("h3", {}, "It also stores"), rowsBySource(writes.slice(0, most), proposal, options)],
     hidden > 0 && h("p", { class: "note" }, `${count(hidden, "row")} of ${number(changes.length + writes.length)} are not shown yet. `,
