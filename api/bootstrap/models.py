@@ -15,6 +15,7 @@ from ...workers.models.local import cross_encode, local_embedding
 from .settings import Settings
 
 _LOCAL_EMBEDDING = "Xenova/all-MiniLM-L6-v2"
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _LOCAL_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _OPENAI_URL = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", re.I | re.ASCII)
 
@@ -74,6 +75,8 @@ class Models:
         match str(given).partition(":"):
             case "none", "", "":
                 return None
+            case ("multilingual", "", "") | ("local", _, "multilingual"):
+                return self._embedder(f"local:{_MULTILINGUAL}")
             case "local", _, model:
                 name = model or _LOCAL_EMBEDDING
                 mine = partial(local_embedding, name, self._folder)
@@ -81,8 +84,8 @@ class Models:
             case "openai", _, model if model:
                 return _hosted(self._embeddings, model)
         raise InvalidInput(
-            f"embedder: {excerpt(given)} is not local, local:MODEL, openai:MODEL, none, "
-            "or an Embedder(name, function)"
+            f"embedder: {excerpt(given)} is not local, multilingual, local:MODEL, openai:MODEL, "
+            "none, or an Embedder(name, function)"
         )
 
 

@@ -585,6 +585,7 @@ documents = _table(
     _required("asks", Boolean),
     _required("erased", Boolean),
     _required("changes", Boolean, default="false"),
+    _required("dated", Boolean, default="false"),
     Column("terms", ARRAY(Text)),
     _index("documents_by_fact", "scope", "build", "fact", "seq", where="fact IS NOT NULL"),
     _index("documents_by_seq", "scope", "build", "seq", "doc", where="seq IS NOT NULL"),

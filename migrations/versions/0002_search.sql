@@ -16,8 +16,9 @@ WHERE projection = 'vectors' AND EXISTS (
       AND d.doc <= v.checkpoint
       AND octet_length(c.body) + coalesce(octet_length(w.body), 0) > 1000);
 
--- Whether the text reports a change, as "I moved to York" does.
-ALTER TABLE everwas.documents ADD changes boolean NOT NULL DEFAULT false;
+ALTER TABLE everwas.documents
+    ADD changes boolean NOT NULL DEFAULT false,  -- It reports a change: "I moved to York".
+    ADD dated boolean NOT NULL DEFAULT false;  -- It is a message that says when: "last Friday".
 
 CREATE INDEX confirmations_by_time ON everwas.confirmations (scope, build, said_at)
     WHERE said_at IS NOT NULL;

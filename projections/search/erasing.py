@@ -31,7 +31,8 @@ WHERE {BUILT} AND {is_in("doc", f"SELECT doc FROM ({_SELECT_DOCUMENTS}) d")}
 """
 _ERASE = [
     f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
-            confidence = NULL, conversation = NULL, asks = false, changes = false, terms = '{{}}'
+            confidence = NULL, conversation = NULL, asks = false, changes = false, dated = false,
+            terms = '{{}}'
         WHERE ctid = ANY (ARRAY (SELECT ctid FROM ({_SELECT_DOCUMENTS}) d))""",
     f"UPDATE everwas.builds SET stale_from = least(stale_from, %(first)s) WHERE {BUILT}",
 ]

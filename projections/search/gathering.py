@@ -35,7 +35,8 @@ class Prepared:
     def ranker(self, mode: Mode, background: float, time_factor: float = 1.0) -> Ranker:
         question = self.question
         asked = question.naming, question.language, self.types
-        return Ranker(mode, *asked, background, time_factor, question.about_the_assistant)
+        cues = question.about_the_assistant, question.asks_when
+        return Ranker(mode, *asked, background, time_factor, *cues)
 
 
 def term_weights(

@@ -19,6 +19,7 @@ from ...ledger.erasure.targets import Erasure
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
 from ...ledger.model.english.changes import reports_a_change
+from ...ledger.model.english.time_mentions import tells_a_time
 from ...ledger.model.ids import new_id
 from ...ledger.model.mem0_memories import is_mem0_memory
 from ...ledger.model.rendering import own_text
@@ -55,14 +56,14 @@ _INSERT_ROWS = """
 WITH documents AS (
     INSERT INTO everwas.documents (
         scope, build, doc, seq, total_length, length, fact, wording,
-        subject, type, confidence, conversation, asks, erased, changes, terms)
+        subject, type, confidence, conversation, asks, erased, changes, dated, terms)
     SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
-           subject, type, confidence, conversation, asks, erased, changes,
+           subject, type, confidence, conversation, asks, erased, changes, dated,
            ARRAY (SELECT jsonb_object_keys(terms))
     FROM jsonb_to_recordset(%(documents)s::jsonb) r (
         doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
         subject text, type text, confidence float8, conversation text, asks boolean,
-        erased boolean, changes boolean, terms jsonb)
+        erased boolean, changes boolean, dated boolean, terms jsonb)
 ), postings AS (
     INSERT INTO everwas.postings
     SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
@@ -76,7 +77,7 @@ SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(confirmations)s::json
 
 _FIELDS = (
     *("doc", "seq", "total_length", "length", "fact", "wording"),
-    *("subject", "type", "confidence", "conversation", "asks", "erased", "changes"),
+    *("subject", "type", "confidence", "conversation", "asks", "erased", "changes", "dated"),
 )
 _SELECT_DOCUMENTS = f"""
 SELECT {", ".join(_FIELDS)} FROM everwas.documents
@@ -257,7 +258,8 @@ class Keywords(LogProjection):
             "conversation": str(claim.object["conversation"]) if message else None,
             "asks": "?" in claim.text or "\uff1f" in claim.text,
             "erased": claim.erased,
-            "changes": reports_a_change(claim.text[:PASSAGE_BYTES]),
+            "changes": reports_a_change(claim.text),
+            "dated": message and tells_a_time(claim.text[:PASSAGE_BYTES]),
         }
 
 

@@ -20,6 +20,7 @@ _OF_THE_ASSISTANT = re.compile(
     r"|your|assistant)\b",
     re.IGNORECASE,
 )
+_WHEN = re.compile(r"^(?:when|how long)\b|\bwh(?:at|ich) (?:year|month|day|date)\b", re.IGNORECASE)
 _SAYING = re.compile(
     r"\b(?:sa(?:y|ys|ying|id)|told|tell(?! me)|(?<=you )tell|sp(?:eak|oke)n?|conversations?"
     r"|(?:talk|discuss|chat|mention|ask)(?:s|t?ed|t?ing|ions?)?|br(?:ing|ought) up|c[ao]me up"
@@ -40,6 +41,7 @@ class Question:
     about_the_present: bool
     about_oneself: bool
     about_the_assistant: bool
+    asks_when: bool
 
     @classmethod
     def read(cls, query: str, language: str, now: datetime, calendar: Calendar) -> "Question":
@@ -54,6 +56,7 @@ class Question:
             about_the_present=not dated and asks_about_the_present(query),
             about_oneself=bool(_FIRST_PERSON.search(query)),
             about_the_assistant=bool(_OF_THE_ASSISTANT.search(query)),
+            asks_when=bool(_WHEN.search(query)),
         )
 
     @cached_property

@@ -40,7 +40,7 @@ _WORDS_EMBEDDED = 40_000  # So is a backlog of more words than this.
 _RERANKED = 30  # The fewest hits that a reranker is shown.
 # The factor for a fact that was said at the query's time, if the query asks what was said then, and
 # if it asks what happened then. People often tell of a thing some days later.
-_SAID_THEN, _HAPPENED_THEN = 4.0, 1.2
+_SAID_THEN, _HAPPENED_THEN = 4.0, 1.4
 OUTDATED = (
     "an older keyword index answers until workers or `catch_up` have built the new one; "
     "it may miss a link, or a word that is spelled another way"
@@ -143,7 +143,7 @@ class Searcher:
         ranker = asked.ranker("hybrid" if mode == "hybrid" else used, background, time_factor)
         ranked = ranker.rank(pool)
         if mode == "hybrid" and question.about_the_present and not said:
-            ranked = newest_first(ranked)
+            ranked = newest_first(ranked, asked)
         if min_similarity is not None:
             ranked = [pair for pair in ranked if not _is_below(pair[0].cosine, min_similarity)]
         hits = _hits(indexes, ranked, wanted, asked)

@@ -166,7 +166,7 @@ def _describe(shape: CandidateShape, scores: Query) -> Query:
         scored = fenced(query(scored).where(may_pass)).subquery()
     fields = ("doc", "fact", "length", "subject", "type", "confidence", "conversation", "asks")
     document = first(
-        query(*(row[name] for name in fields), row.changes)
+        query(*(row[name] for name in fields), row.changes, row.dated)
         .where(_in_build(row), row.doc == scored.c.doc)
         .where(passes(shape.source, shape.filter, row.fact, row.wording))
     ).lateral()
@@ -180,7 +180,12 @@ def _describe(shape: CandidateShape, scores: Query) -> Query:
     if shape.timed:
         support = support.having(func.bool_or(said.said_at.bool_op("<@")(_SAID)))
     support = support.lateral()
-    described = *(document.c[name] for name in fields), support, document.c.changes
+    described = (
+        *(document.c[name] for name in fields),
+        support,
+        document.c.changes,
+        document.c.dated,
+    )
     return (
         query(*described, scored.c.score)
         .select_from(chain(scored, document, support))

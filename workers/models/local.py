@@ -22,13 +22,15 @@ from ...projections.search.embedding import NoModel
 from ..fork_safety import no_fork
 from ..shutdown import Stopped, native_code, pause
 
-_FILES = ["onnx/model.onnx", "config.json", "tokenizer*.json", "special_tokens_map.json"]
-_TEXT_CHARS = 1_000  # About the 256 tokens on which the default model was trained.
+_ONNX, _SAFETENSORS = "onnx/model.onnx", "model.safetensors"
+_OTHER_FILES = ["config.json", "tokenizer*.json", "special_tokens_map.json"]
+_TEXT_CHARS = 1_000  # No passage is longer. A query may be.
 _TEXTS_AT_ONCE = 16
 _RETRY_SECONDS = 60
 # These are imported one at a time, so that a process that exits meanwhile waits for one import at
 # most.
 _LIBRARIES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub", "fastembed")
+_BERT_LIBRARIES = ("numpy", "tokenizers", "safetensors")
 
 log = logging.getLogger("everwas")
 
@@ -43,7 +45,7 @@ def _no_telemetry() -> None:
 
 
 class LocalEmbedding:
-    """A mean-pooled sentence encoder in ONNX, from Hugging Face or from a folder."""
+    """A mean-pooled sentence encoder, from Hugging Face or a folder: ONNX, or else a BERT."""
 
     def __init__(self, name: str, folder: Path) -> None:
         self._name = name
@@ -88,14 +90,15 @@ class LocalEmbedding:
     def _load(self) -> Any:
         _no_telemetry()
         path = Path(self._name) if Path(self._name).is_absolute() else self._fetch()
-        if not (path / _FILES[0]).is_file():
-            raise FileNotFoundError(f"it has no {_FILES[0]}")
+        is_onnx = (path / _ONNX).is_file()
+        if not is_onnx and not (path / _SAFETENSORS).is_file():
+            raise FileNotFoundError(f"it has no {_ONNX} or {_SAFETENSORS}")
         with no_fork():
-            for library in _LIBRARIES:
+            for library in _LIBRARIES if is_onnx else _BERT_LIBRARIES:
                 with native_code():
                     import_module(library)
             with native_code():
-                return self._open(path)
+                return self._open(path) if is_onnx else _open_bert(path)
 
     def _open(self, path: Path) -> Any:
         from fastembed import TextEmbedding
@@ -114,19 +117,29 @@ class LocalEmbedding:
         if not (path / "complete").exists():
             self._folder.mkdir(parents=True, exist_ok=True)
             log.info("Downloading %s into %s (once)", self._name, self._folder)
-            _download(self._name, path, self._folder / "download.lock")
-            if (path / _FILES[0]).is_file():
-                (path / "complete").touch()
+            for weights in (_ONNX, _SAFETENSORS):
+                _download(
+                    self._name, path, self._folder / "download.lock", [weights, *_OTHER_FILES]
+                )
+                if (path / weights).is_file():
+                    (path / "complete").touch()
+                    break
         return path
 
 
-def _download(name: str, folder: Path, lock: Path) -> None:
+def _open_bert(path: Path) -> Any:
+    from .bert import Bert
+
+    return Bert(path)
+
+
+def _download(name: str, folder: Path, lock: Path, files: list[str]) -> None:
     """Run the download script, and kill it if this thread's work is stopped or Python exits."""
     command = [sys.executable, "-P", Path(__file__).with_name("download.py"), name, folder, lock]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with (
         tempfile.TemporaryFile("w+", errors="replace") as output,
-        subprocess.Popen([*command, *_FILES], env=environment, stdout=output, stderr=output) as run,
+        subprocess.Popen([*command, *files], env=environment, stdout=output, stderr=output) as run,
     ):
         atexit.register(run.kill)
         try:

@@ -31,6 +31,11 @@ _ANCHOR = (
     rf"\b(?:{MONTH}|{WEEKDAY}|ago|yesterday|today|tonight|(?<=this )(?:morning|afternoon|evening)"
     rf"|weekend|{UNIT}s?|(?:19|20)\d\d|\d\d?(?:st|nd|rd|th)|\d\d?/\d\d?)\b|\d{{4}}年"
 )
+_TELLS_A_TIME = (
+    r"\b(?:(?:yester|to|mon|tues|wednes|thurs|fri|satur|sun)day|tonight|tomorrow|ago|recently"
+    r"|(?:last|next|this|past) (?:week(?:end)?|month|year|night|morning|summer|winter|spring|fall)"
+    r"|(?:19|20)\d\d|january|february|april|june|july|august|(?:septem|octo|novem|decem)ber)\b"
+)
 _LEAD = r"(?:\b(?P<lead>in|on|during|over|from|between|since|before|after|until|of) (?:the )?)?$"
 _JOINER = r" ?(?:to|through|thru|until|till|and|[-\u2013]) ?(?:the )?"
 _LAST_DAY = rf"{_JOINER}(\d\d?)(?:st|nd|rd|th)?\b(?! ?[a-z]*:)(?:,? (\d{{4}}))?"
@@ -40,9 +45,9 @@ _YEAR = r"\d{4}|\d[/.-]\d\d?[/.-]\d|\b(?:last|this|next|past)\b"
 class Mention(NamedTuple):
     """A time that a text mentions, in its characters from `start` to `stop`.
 
-    `ranges` has the time, and for a date with no year the same date in earlier years. A mention is
-    not `sure` if its word may mean something else, as "April" or "2020" may. `lead` is the
-    preposition before it, and `month` has the months around a date.
+    `ranges` has its readings, the likeliest first: a date with no year may be in any earlier year.
+    A mention is not `sure` if its word may mean something else, as "April" or "2020" may. `lead` is
+    the preposition before it, and `month` has the months around a date.
     """
 
     start: int
@@ -58,6 +63,11 @@ class Mention(NamedTuple):
         ways = {"since": (start, now + _INSTANT), "after": (end, now + _INSTANT)}
         ways |= {"before": (BEGINNING, start), "until": (BEGINNING, end)}
         return [ways[self.lead]] if self.lead in ways else self.ranges
+
+
+def tells_a_time(text: str) -> bool:
+    """Whether a text has a word that places something in time, such as "Friday" or "ago"."""
+    return bool(re.search(_TELLS_A_TIME, text.lower()))
 
 
 def find_times(text: str, now: datetime, calendar: Calendar) -> list[Mention]:
@@ -113,6 +123,9 @@ class _Finder:
             month = [self._whole("month", span.start)]
         if (is_date or re.search(rf"\b{MONTH}\b", phrase)) and not re.search(_YEAR, phrase):
             ranges, month = self._each_year(ranges[0]), month and self._each_year(month[0])
+        if span.unit == "day" and re.search(r"days? (?:ago|back)$", phrase):
+            # By the clock, "4 days ago" reaches into the day before that of the calendar.
+            ranges.append((self.now - timedelta(days=(self.now - span.start).days + 1), span.start))
         return Mention(start, stop, ranges, sure, lead, month)
 
     def _joined(self, first: Mention, second: Mention) -> Mention | None:
@@ -140,7 +153,7 @@ class _Finder:
             start = earlier.start if earlier else start
         if last.end <= start:
             return None
-        yearly = len(first.ranges) > 1 and not re.search(_YEAR, last_phrase)
+        yearly = len(first.ranges) > 2 and not re.search(_YEAR, last_phrase)
         ranges = self._each_year((start, last.end)) if yearly else [(start, last.end)]
         return Mention(first.start, stop, ranges, True, None, [])
 
