@@ -16,9 +16,8 @@ WHERE projection = 'vectors' AND EXISTS (
       AND d.doc <= v.checkpoint
       AND octet_length(c.body) + coalesce(octet_length(w.body), 0) > 1000);
 
-ALTER TABLE everwas.documents
-    ADD changes boolean NOT NULL DEFAULT false,  -- It reports a change: "I moved to York".
-    ADD dated boolean NOT NULL DEFAULT false;  -- It is a message that says when: "last Friday".
+-- Bits for what kind of statement the text is, such as the report of a change.
+ALTER TABLE everwas.documents ADD cues smallint NOT NULL DEFAULT 0;
 
 CREATE INDEX confirmations_by_time ON everwas.confirmations (scope, build, said_at)
     WHERE said_at IS NOT NULL;

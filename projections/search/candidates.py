@@ -26,8 +26,7 @@ class Candidate:
     asks: bool  # Whether the text has a question mark.
     confirmed_at: datetime | None  # When the fact was last said.
     sources: int  # How many distinct sources have said the fact.
-    changes: bool = False  # Whether the text reports a change.
-    dated: bool = False  # Whether it is a message that says when something happened.
+    cues: int = 0  # The sum of its `Cue`s.
     in_time: bool = False  # Whether the fact was said at a time that the query names.
     bm25: float | None = None
     cosine: float | None = None

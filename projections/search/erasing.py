@@ -31,8 +31,7 @@ WHERE {BUILT} AND {is_in("doc", f"SELECT doc FROM ({_SELECT_DOCUMENTS}) d")}
 """
 _ERASE = [
     f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
-            confidence = NULL, conversation = NULL, asks = false, changes = false, dated = false,
-            terms = '{{}}'
+            confidence = NULL, conversation = NULL, asks = false, cues = 0, terms = '{{}}'
         WHERE ctid = ANY (ARRAY (SELECT ctid FROM ({_SELECT_DOCUMENTS}) d))""",
     f"UPDATE everwas.builds SET stale_from = least(stale_from, %(first)s) WHERE {BUILT}",
 ]

@@ -35,7 +35,7 @@ class Prepared:
     def ranker(self, mode: Mode, background: float, time_factor: float = 1.0) -> Ranker:
         question = self.question
         asked = question.naming, question.language, self.types
-        cues = question.about_the_assistant, question.asks_when
+        cues = question.about_the_assistant, question.wanted
         return Ranker(mode, *asked, background, time_factor, *cues)
 
 

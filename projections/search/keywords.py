@@ -18,8 +18,6 @@ from ...ledger.db.session import Session, array
 from ...ledger.erasure.targets import Erasure
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
-from ...ledger.model.english.changes import reports_a_change
-from ...ledger.model.english.time_mentions import tells_a_time
 from ...ledger.model.ids import new_id
 from ...ledger.model.mem0_memories import is_mem0_memory
 from ...ledger.model.rendering import own_text
@@ -29,11 +27,11 @@ from ...ledger.store.contents import References, in_runs
 from ...ledger.store.heads import Head
 from ...ledger.store.log import commits_at, event_records, writes_at
 from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
+from .cues import cues_of
 from .dates import instant_term
 from .erasing import erase_documents, stale_from
 from .links import link_terms
 from .metadata_index import metadata_terms
-from .passages import PASSAGE_BYTES
 from .tokenizer import STEMMER, spellings
 
 # No text gives rise to these terms. The first marks a pinned or profile fact, and the second is
@@ -56,14 +54,14 @@ _INSERT_ROWS = """
 WITH documents AS (
     INSERT INTO everwas.documents (
         scope, build, doc, seq, total_length, length, fact, wording,
-        subject, type, confidence, conversation, asks, erased, changes, dated, terms)
+        subject, type, confidence, conversation, asks, erased, cues, terms)
     SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
-           subject, type, confidence, conversation, asks, erased, changes, dated,
+           subject, type, confidence, conversation, asks, erased, cues,
            ARRAY (SELECT jsonb_object_keys(terms))
     FROM jsonb_to_recordset(%(documents)s::jsonb) r (
         doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
         subject text, type text, confidence float8, conversation text, asks boolean,
-        erased boolean, changes boolean, dated boolean, terms jsonb)
+        erased boolean, cues smallint, terms jsonb)
 ), postings AS (
     INSERT INTO everwas.postings
     SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
@@ -77,7 +75,7 @@ SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(confirmations)s::json
 
 _FIELDS = (
     *("doc", "seq", "total_length", "length", "fact", "wording"),
-    *("subject", "type", "confidence", "conversation", "asks", "erased", "changes", "dated"),
+    *("subject", "type", "confidence", "conversation", "asks", "erased", "cues"),
 )
 _SELECT_DOCUMENTS = f"""
 SELECT {", ".join(_FIELDS)} FROM everwas.documents
@@ -258,8 +256,7 @@ class Keywords(LogProjection):
             "conversation": str(claim.object["conversation"]) if message else None,
             "asks": "?" in claim.text or "\uff1f" in claim.text,
             "erased": claim.erased,
-            "changes": reports_a_change(claim.text),
-            "dated": message and tells_a_time(claim.text[:PASSAGE_BYTES]),
+            "cues": cues_of(claim),
         }
 
 

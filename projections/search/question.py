@@ -11,6 +11,7 @@ from functools import cached_property
 from ...ledger.base.times import Calendar
 from ...ledger.model.english.changes import asks_about_the_present
 from ...ledger.model.english.time_mentions import Mention, Range, find_times
+from .cues import Cue
 from .tokenizer import query_spellings, query_terms, spellings
 
 _FIRST_PERSON = re.compile(r"\b(i|me|my|mine|myself)\b", re.IGNORECASE)
@@ -21,6 +22,15 @@ _OF_THE_ASSISTANT = re.compile(
     re.IGNORECASE,
 )
 _WHEN = re.compile(r"^(?:when|how long)\b|\bwh(?:at|ich) (?:year|month|day|date)\b", re.IGNORECASE)
+_REQUEST = re.compile(
+    r"\b(?:how (?:do|can|could|would) (?:i|we)|how to|should (?:i|we)|(?:can|could|would) you"
+    r"|suggest|recommend|advice|tips|ideas|help me|show me|what are some|best way)"
+    r"|^(?:please|explain|write|draft|plan|give|find|make)\b",
+    re.IGNORECASE,
+)
+_RECOLLECTION = re.compile(
+    r"\b(?:did|was|were|had|have i|has|remind|summar\w+|conversations?|discuss\w*)\b", re.IGNORECASE
+)
 _SAYING = re.compile(
     r"\b(?:sa(?:y|ys|ying|id)|told|tell(?! me)|(?<=you )tell|sp(?:eak|oke)n?|conversations?"
     r"|(?:talk|discuss|chat|mention|ask)(?:s|t?ed|t?ing|ions?)?|br(?:ing|ought) up|c[ao]me up"
@@ -41,7 +51,7 @@ class Question:
     about_the_present: bool
     about_oneself: bool
     about_the_assistant: bool
-    asks_when: bool
+    wanted: int  # The `Cue`s of the statements that would help.
 
     @classmethod
     def read(cls, query: str, language: str, now: datetime, calendar: Calendar) -> "Question":
@@ -56,7 +66,7 @@ class Question:
             about_the_present=not dated and asks_about_the_present(query),
             about_oneself=bool(_FIRST_PERSON.search(query)),
             about_the_assistant=bool(_OF_THE_ASSISTANT.search(query)),
-            asks_when=bool(_WHEN.search(query)),
+            wanted=_wanted(query),
         )
 
     @cached_property
@@ -102,3 +112,9 @@ class Question:
     @cached_property
     def _all_terms(self) -> frozenset[str]:
         return self.naming.union(*spellings(self.text, self.language))
+
+
+def _wanted(query: str) -> int:
+    if _REQUEST.search(query) and not _RECOLLECTION.search(query):
+        return Cue.INSTRUCTION | Cue.PREFERENCE
+    return Cue.TIME if _WHEN.search(query) else 0

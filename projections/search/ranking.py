@@ -9,6 +9,7 @@ from ...ledger.model.conversations import ASSISTANTS
 from ...ledger.model.fact_types import Aging, Types
 from ...ledger.model.results import construct_unchecked
 from .candidates import Candidate
+from .cues import Cue
 from .tokenizer import spellings
 
 Mode = Literal["hybrid", "keyword", "vector"]
@@ -27,7 +28,9 @@ _SUBSTANCE, _SUBSTANTIAL_TERMS = 0.2, 30
 # The factor for an assistant's message. It repeats what it was asked, at length, and so matches as
 # well as the user's own words.
 _ASSISTANT = 0.7
-_DATED = 1.4  # The factor for a message that names a time, if the query asks when.
+# The factor for a kind of statement that the query wants. "When?" wants one that names a time. A
+# request for help wants what the user has laid down about such help, in whatever words.
+_KINDS = {Cue.TIME: 1.4, Cue.INSTRUCTION: 2.0, Cue.PREFERENCE: 1.4}
 _SAID_THEN = 0.25  # What being said at the query's time adds to a match, as a share of the best.
 # The furthest from 1 that the factors for freshness, confidence and sources can be.
 _STALEST, _LEAST_CONFIDENT, _BEST_SUPPORTED = 0.8, 0.5, 1.2
@@ -74,7 +77,7 @@ class Ranker:
     background: float
     time_factor: float = 1.0  # For a fact that was said at a time that the query names.
     about_the_assistant: bool = False
-    asks_when: bool = False
+    wanted: int = 0  # The `Cue`s of the statements that would help with this query.
 
     def rank(self, pool: list[Candidate]) -> Ranked:
         """Score the candidates, and return them best first, each with its explanation."""
@@ -124,8 +127,8 @@ class Ranker:
             # "Wow, thanks!" is close to everything and answers nothing.
             share = min(max(c.length, 1) / _SUBSTANTIAL_TERMS, 1.0) if c.conversation else 1.0
             factors["substance"] = share**_SUBSTANCE
-            if self.asks_when and c.dated:
-                factors["dated"] = _DATED
+            if cues := c.cues & self.wanted:
+                factors["kind"] = max(factor for cue, factor in _KINDS.items() if cue & cues)
             if c.conversation and str(c.subject).lower() in ASSISTANTS:
                 factors["assistant"] = 1.0 if self.about_the_assistant else _ASSISTANT
         fields = {"bm25": c.bm25, "cosine": c.cosine, "match": match, "context": context}

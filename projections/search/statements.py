@@ -166,7 +166,7 @@ def _describe(shape: CandidateShape, scores: Query) -> Query:
         scored = fenced(query(scored).where(may_pass)).subquery()
     fields = ("doc", "fact", "length", "subject", "type", "confidence", "conversation", "asks")
     document = first(
-        query(*(row[name] for name in fields), row.changes, row.dated)
+        query(*(row[name] for name in fields), row.cues)
         .where(_in_build(row), row.doc == scored.c.doc)
         .where(passes(shape.source, shape.filter, row.fact, row.wording))
     ).lateral()

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ...ledger.model.english.changes import is_about_another
 from .candidates import Candidate
+from .cues import Cue
 from .gathering import Prepared
 from .ranking import Ranked
 
@@ -62,7 +63,7 @@ def _reports(old: Candidate, nearest: list[Candidate]) -> list[Candidate]:
     later = {
         c.doc: c
         for c in nearest[:_NEAREST]
-        if c.changes and (c.cosine or 0.0) >= least and _follows(c, old)
+        if c.cues & Cue.CHANGE and (c.cosine or 0.0) >= least and _follows(c, old)
     }
     if not later:
         return []

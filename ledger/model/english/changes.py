@@ -17,11 +17,15 @@ _UNREAL = (
     r"(?:^|(?<=[.!?]))[^.!?]*\?"
     r"|\b(?:(?:have|has|had)(?:n['\u2019]t| not)|never|almost|nearly|if|wish|might)\b[^.,;!?]*"
 )
+_OTHERS = (
+    "sister|brother|mother|father|mum|mom|dad|parents|son|daughter|cousin|aunt|uncle|friend"
+    "|neighbou?r|colleague|coworker|boss|ex"
+)
+_NO_NAME = "We|It|They|He|She|You|The|This|That|Just|Have|Finally|Recently|Now|Then|Also"
 _PERSON = (
-    r"(?:(?:My|Our|my|our|\w+['\u2019]s) (?:\w+ )?(?P<role>sister|brother|mother|father|mum|mom"
-    r"|dad|parents|son|daughter|cousin|aunt|uncle|friend|neighbou?r|colleague|coworker|boss|ex)\b"
-    r"|(?!(?:We|It|They|He|She|You|The|This|That|Just|Have|Finally|Recently|Now|Then|Also)\b)"
-    r"(?P<name>[A-Z][a-z]+) (?:just |now |has )?(?:\w+ed|bought|became|left|quit|got|lives|works)\b)"
+    rf"(?:[Mm]y|[Oo]ur|\w+['\u2019]s) (?:\w+ )?(?P<role>{_OTHERS})\b"
+    rf"|(?!(?:{_NO_NAME})\b)(?P<name>[A-Z][a-z]+) (?:just |now |has )?"
+    r"(?:\w+ed|bought|became|left|quit|got|lives|works)\b"
 )
 _NOW = r"\b(?:now(?:adays)?|current(?:ly)?|latest|these days|at the moment|still|any ?more)\b"
 _PAST = (
