@@ -30,10 +30,11 @@ from ...projections.search.context import (
     estimate_tokens,
     quoting,
 )
+from ...projections.search.paths import with_links
 from ...projections.search.queries import Index
 from ...projections.search.ranking import Mode
 from ...projections.search.searcher import Hits, Reranker, basic_facts, erased_since
-from ...projections.search.walks import Neighbourhood, along_paths, facts_at, paths_from, related
+from ...projections.search.walks import Neighbourhood, facts_at, related
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts
 from .base import MemoryBase
@@ -140,7 +141,8 @@ class Searching(MemoryBase):
             # Twice as many are fetched, so that near-duplicates cannot take all the places.
             hits, asked = runtime.searcher.answer(indexes, text, "hybrid", 2 * limit, reranker)
             best = distinct(hit.fact for hit in hits)[:limit]
-            found = along_paths(best, paths_from(indexes, hits, asked))
+            kept = [hit for hit in hits if any(hit.fact is fact for fact in best)]
+            found = with_links(indexes, kept, asked, partial(runtime.searcher.reword, asked))
             most = max(_ABOUT_A_SUBJECT, max_tokens // 4)
             around = [] if depth == "wide" else _around(indexes, best, depth, most, hits.notes)
             erased = erased_since(indexes, basic + found + around)

@@ -100,6 +100,12 @@ class Question:
             text = text[: time.start] + text[time.stop :] if time.sure else text
         return replace(self, text=" ".join(_SAYING.sub("", text).split()) or self.text)
 
+    def less(self, names: list[str]) -> str:
+        """Return the text with "it" in place of these names."""
+        longest_first = sorted(set(names), key=lambda name: (-len(name), name))
+        pattern = rf"(?<!\w)(?:{'|'.join(re.escape(name[:200]) for name in longest_first)})(?!\w)"
+        return re.sub(pattern, "it", self.text, flags=re.IGNORECASE)
+
     def names(self, name: str) -> bool:
         """Whether the question has all the words of `name`."""
         words = spellings(name[:200], self.language)

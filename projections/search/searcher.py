@@ -155,6 +155,12 @@ class Searcher:
             hits = [hit for hit in hits if (hit.scope, hit.fact.id) not in erased]
         return Hits(hits[:limit], used, pending, notes), asked
 
+    def reword(self, asked: Prepared, text: str) -> Prepared:
+        """Return `asked` with the vectors of `text`, or as it is if the model fails."""
+        models = {index: self._choose_vectors(index) for index in asked.vectors}
+        vectors = self._embed(models, text, []) if text != asked.question.text else None
+        return replace(asked, vectors=vectors or asked.vectors)
+
     def _prepare(
         self, indexes: list[Index], question: Question, mode: Mode, notes: list[str]
     ) -> Prepared:

@@ -180,12 +180,7 @@ def _describe(shape: CandidateShape, scores: Query) -> Query:
     if shape.timed:
         support = support.having(func.bool_or(said.said_at.bool_op("<@")(_SAID)))
     support = support.lateral()
-    described = (
-        *(document.c[name] for name in fields),
-        support,
-        document.c.changes,
-        document.c.dated,
-    )
+    described = *(document.c[name] for name in fields), support, document.c.cues
     return (
         query(*described, scored.c.score)
         .select_from(chain(scored, document, support))

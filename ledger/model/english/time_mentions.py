@@ -124,8 +124,8 @@ class _Finder:
         if (is_date or re.search(rf"\b{MONTH}\b", phrase)) and not re.search(_YEAR, phrase):
             ranges, month = self._each_year(ranges[0]), month and self._each_year(month[0])
         if span.unit == "day" and re.search(r"days? (?:ago|back)$", phrase):
-            # By the clock, "4 days ago" reaches into the day before that of the calendar.
-            ranges.append((self.now - timedelta(days=(self.now - span.start).days + 1), span.start))
+            # Counted in whole days that have passed, "4 days ago" may be the day before.
+            ranges.append(self._whole("day", span.start - _INSTANT))
         return Mention(start, stop, ranges, sure, lead, month)
 
     def _joined(self, first: Mention, second: Mention) -> Mention | None:
