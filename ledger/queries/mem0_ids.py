@@ -11,7 +11,8 @@ from ..model.results import Fact, claim_of, fact_of
 from ..store.log import LATEST_EVENT
 
 # The subject's key is a constant, so that a generic plan can use the index that is partial on it.
-# The write model is never behind, and has the present of main.
+# The write model is never behind, and has the present of main. Under a schema of another revision
+# this finds nothing, and the next statement says why.
 _SELECT_FACTS_IN_SLOT = f"""
 SELECT s.name, c.fact, c.body, latest.ending::text, p.starts, p.ends,
        (SELECT body FROM everwas.contents WHERE scope = c.scope AND digest = latest.wording),
@@ -20,7 +21,7 @@ FROM (
     SELECT scope, fact, body FROM everwas.claims
     WHERE subject_key = '{name_key(SUBJECT)}'
       AND predicate_key BETWEEN %(key)s::uuid AND %(key)s::uuid
-      AND (SELECT everwas.expect_schema('{SCHEMA_REVISION}'))
+      AND (SELECT true FROM everwas.alembic_version WHERE version_num = '{SCHEMA_REVISION}')
     ORDER BY predicate_key, scope OFFSET 0) c,
 LATERAL (SELECT name, read_through FROM everwas.scopes WHERE scope = c.scope LIMIT 1) s,
 LATERAL (

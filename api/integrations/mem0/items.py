@@ -51,7 +51,8 @@ def is_kept(fact: Fact) -> bool:
 
 def current(versions: Iterable[Fact]) -> Fact | None:
     """The one of a memory's facts that it now is, or None if the memory has been deleted."""
-    kept = (fact for fact in versions if is_kept(fact) and fact.periods)
+    if len(kept := [fact for fact in versions if is_kept(fact) and fact.periods]) == 1:
+        return kept[0]
     return max(kept, key=lambda f: (f.status == "active", times_of(f)["updated_at"]), default=None)
 
 

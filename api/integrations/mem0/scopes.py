@@ -68,9 +68,11 @@ class Scopes:
             others = [] if found else scopes_that_may_have(session, memory_id)
         for name in filter(self._covers, others):
             found += self._without_slot(self.open("read", name, None), memory_id)
+        if len(found) < 2:
+            return found
         # A clone has the same ids as its original, which is the scope that is named for the owner.
-        home = min(found, key=lambda fact: (not self.is_home(fact), fact.scope), default=None)
-        return [fact for fact in found if home and fact.scope == home.scope]
+        home = min(found, key=lambda fact: (not self.is_home(fact), fact.scope))
+        return [fact for fact in found if fact.scope == home.scope]
 
     def all_versions(self, memory_id: object) -> list[Fact]:
         """As `versions`, with those from before the memory's first update gave it a slot."""
