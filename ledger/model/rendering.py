@@ -69,6 +69,8 @@ def arrow(claim: Claim, value: str | None = None) -> str:
     """
     if is_message(claim):
         return f"{claim.subject} said {value or value_text(claim)}"
+    if is_mem0_memory(claim):  # Its id is in its metadata too.
+        return value or value_text(claim)
     link = f"--{claim.predicate}-->" if claim.predicate else "-->" if claim.subject else None
     return " ".join(filter(None, [claim.subject, link, value or value_text(claim)]))
 

@@ -31,11 +31,12 @@ LATERAL (
     SELECT array_agg(valid_from) AS starts, array_agg(valid_to) AS ends FROM everwas.tip_periods
     WHERE scope = c.scope AND branch = 0 AND fact = c.fact AND plan_until = '-infinity') p
 """
-_SELECT_SCOPES_THAT_MAY_HAVE = """
+_SELECT_SCOPES_THAT_MAY_HAVE = f"""
 SELECT name FROM everwas.scopes s
-WHERE (SELECT true FROM everwas.claims WHERE scope = s.scope AND fact = %(fact)s::uuid LIMIT 1)
-   OR (SELECT true FROM everwas.requests
-       WHERE scope = s.scope AND branch = 0 AND key BETWEEN %(key)s AND %(key)s || '~' LIMIT 1)
+WHERE (SELECT everwas.expect_schema('{SCHEMA_REVISION}')) AND (
+    (SELECT true FROM everwas.claims WHERE scope = s.scope AND fact = %(fact)s::uuid LIMIT 1)
+    OR (SELECT true FROM everwas.requests
+        WHERE scope = s.scope AND branch = 0 AND key BETWEEN %(key)s AND %(key)s || '~' LIMIT 1))
 """
 
 

@@ -209,7 +209,8 @@ def test_with_no_chat_model_infer_keeps_the_messages_and_warns_once(url, scope, 
     assert list(map(texts, asyncio.run(main()))) == [["likes tea", "jam"], ["likes tea"]]
 
 
-def test_the_configs_models_are_used_and_each_other_key_is_named(url, scope, hosted, monkeypatch):
+@pytest.mark.parametrize("erase", [Memory.reset, lambda m: m.delete_all("ana")])
+def test_the_configs_models_are_used_and_other_keys_named(url, scope, hosted, monkeypatch, erase):
     monkeypatch.setenv("EVERWAS_URL", url)
     server = {"openai_base_url": hosted.url, "api_key": "key-hunter2"}
     config = {
@@ -220,7 +221,7 @@ def test_the_configs_models_are_used_and_each_other_key_is_named(url, scope, hos
         "version": "v1.1",
     }
     with pytest.warns(EverwasWarning) as caught:
-        m = Memory.from_config(config, scope=scope)
+        m = Memory.from_config(config, scope=scope + "/{}", erase_on_delete=True)
     named = [str(warning.message).split()[1] for warning in caught]
     assert named == ["llm.config.temperature", "reranker", "vector_store"]
     with m:
@@ -228,13 +229,13 @@ def test_the_configs_models_are_used_and_each_other_key_is_named(url, scope, hos
         [added] = m.add("I live in Bern", **ANA, expiration_date="2999-01-01")["results"]
         assert m.add("Nothing secret", **ANA) == {"results": []}
         assert (added["event"], m.get(added["id"])["memory"]) == ("ADD", added["memory"])
-        [fact] = m.ledger.scope(scope).facts()
+        [fact] = m.ledger.scope(f"{scope}/ana").facts()
         assert (fact.object, fact.periods[-1].valid_to.year) == ("Bern", 2999)
         m.update(added["id"], "Lives in Oslo")
         [hit] = m.search("Lives in Oslo", filters=ANA)["results"]
         assert (hit["id"], changes(m, hit["id"])[0]) == (added["id"], ("ADD", added["memory"]))
-        m.reset()
-        assert not re.search("Bern|Oslo|secret", repr(m.ledger.scope(scope).commits()))
+        erase(m)
+        assert not re.search("Bern|Oslo|secret", repr(m.ledger.scope(f"{scope}/ana").commits()))
 
 
 def test_bad_input_is_refused_or_named_and_stores_nothing(m, ana):

@@ -183,11 +183,7 @@ def test_ids_survive_an_import_of_the_store(ours, theirs, their_url, tmp_path):
 def test_the_calls_have_mem0s_arguments(mem0, kind):
     def arguments(module, name):
         found = inspect.signature(getattr(getattr(module, kind), name)).parameters.values()
-        return [
-            (p.name, p.kind, type(p.default) is object or p.default)
-            for p in found
-            if p.name != "llm"
-        ]
+        return [(p.name, p.kind, type(p.default) is object or p.default) for p in found]
 
     calls = ["add", "get", "get_all", "search", "update", "delete", "delete_all", "history"]
     for name in [*calls, "reset", "close"]:

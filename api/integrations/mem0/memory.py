@@ -199,8 +199,10 @@ class Memory:
                 "At least one filter is required to delete all memories. "
                 "If you want to delete all memories, use the `reset()` method."
             )
-        writes.delete_all(self._scopes, filters, erase=self.erase_on_delete)
-        if not self.erase_on_delete:
+        if self.erase_on_delete:
+            writes.erase_all(self._scopes, filters)
+        else:
+            writes.delete_all(self._scopes, filters)
             self._warn_once(_HISTORY_STAYS)
         return {"message": "Memories deleted successfully!"}
 
@@ -257,7 +259,28 @@ class AsyncMemory:
         """The same as `AsyncMemory(config_dict, **options)`. As in mem0, it is not awaited."""
         return cls(config_dict, **options)
 
-    add = _on_a_thread(Memory.add)
+    async def add(
+        self,
+        messages: Any,
+        *,
+        user_id: str | None = None,
+        agent_id: str | None = None,
+        run_id: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        timestamp: Any = None,
+        expiration_date: Any = None,
+        infer: bool = True,
+        memory_type: str | None = None,
+        prompt: str | None = None,
+        llm: Any = None,
+    ) -> dict[str, list[Item]]:
+        """As `Memory.add`. mem0's async one also takes an `llm`, for procedural memories."""
+        keywords = {name: value for name, value in locals().items() if name != "self"}
+        if keywords.pop("llm") is not None:
+            tell("llm is not used; the chat model is the ledger's")
+        return await self._add(**keywords)
+
+    _add = _on_a_thread(Memory.add)
     get = _on_a_thread(Memory.get)
     get_all = _on_a_thread(Memory.get_all)
     search = _on_a_thread(Memory.search)

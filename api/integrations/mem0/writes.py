@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
+from ....ledger.base.display import excerpt
 from ....ledger.base.read_notes import tell
 from ....ledger.base.times import TICK
 from ....ledger.model import mem0_memories as stored
@@ -119,11 +120,9 @@ def delete(scopes: Scopes, memory_id: object, *, erase: bool = False) -> None:
         raise NoSuchMemory(missing)
 
 
-def delete_all(scopes: Scopes, filters: Filters, *, erase: bool = False) -> None:
-    """End the memories that pass the filters, with a commit in each scope, or erase them."""
+def delete_all(scopes: Scopes, filters: Filters) -> None:
+    """End the memories that pass the filters, with one commit in each scope."""
     with new_scopes_are_empty():
-        if erase:
-            return _erase(scopes, scopes.facts(filters, "any"))
         names = scopes.named_by(filters)
         if names is None:
             names = sorted({f.scope for f in scopes.facts(filters, "any") if items.is_kept(f)})
@@ -132,7 +131,21 @@ def delete_all(scopes: Scopes, filters: Filters, *, erase: bool = False) -> None
                 for fact in tx.facts(filters=only_memories(filters), status="any"):
                     if items.is_kept(fact):
                         _drop(tx, fact)
-    return None
+
+
+def erase_all(scopes: Scopes, filters: Filters) -> None:
+    """Erase the memories that pass the filters, deleted ones too, with their conversations."""
+    with new_scopes_are_empty():
+        _erase(scopes, found := scopes.facts(filters, "any"))
+        whole_scopes = filters.keys() == {"user_id"} and "{}" in scopes.template
+        for name in scopes.named_by(filters) or {fact.scope for fact in found}:
+            memory = scopes.open("admin", name, None)
+            if not _has_conversations(memory):
+                continue
+            if whole_scopes and not memory.facts(filters=only_memories({}), status="any"):
+                memory.erase(mentions=items.EXTRACTED)
+            else:
+                tell(f"{excerpt(name)} keeps any conversation from which no memory was drawn")
 
 
 def reset(scopes: Scopes) -> None:
@@ -144,9 +157,15 @@ def reset(scopes: Scopes) -> None:
         found = [fact for fact in memory.facts(status="any") if items.id_of(fact)]
         own = [f for f in found if scopes.is_home(f) or not stored.owner_of(f.metadata)]
         _erase(scopes, own)
-        unspent = len(own) == len(found) and memory.extractions(ended=True)
-        if unspent and memory.erase(mentions=items.EXTRACTED, dry_run=True).texts:
+        if len(own) == len(found) and _has_conversations(memory):
             memory.erase(mentions=items.EXTRACTED)
+
+
+def _has_conversations(memory: Memory) -> bool:
+    """Whether the scope still has a conversation that `extract` stored."""
+    if not memory.extractions(ended=True):
+        return False
+    return memory.erase(mentions=items.EXTRACTED, dry_run=True).texts > 0
 
 
 def _writer(scopes: Scopes, payload: Payload) -> Memory:
