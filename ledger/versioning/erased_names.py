@@ -33,7 +33,9 @@ def hand_over(writer: Writer, actor: str, erased: Collection[str]) -> bool:
     main. Returns whether any branch needed this.
     """
     found = list(_losing_names(writer.session, writer.head, erased))
-    needed = [(at, Alias(left[0], [name])) for at, name, left in found if name not in left]
+    needed = [
+        (at, Alias(max(left, key=len), [name])) for at, name, left in found if name not in left
+    ]
     for address, alias in needed:
         on_main = address == BranchRef(address.scope)
         own = writer if on_main else Writer(writer.session, address)

@@ -32,6 +32,7 @@ from .dates import instant_term
 from .erasing import erase_documents, stale_from
 from .links import link_terms
 from .metadata_index import metadata_terms
+from .restated import moved_writes
 from .tokenizer import STEMMER, spellings
 
 # No text gives rise to these terms. The first marks a pinned or profile fact, and the second is
@@ -224,12 +225,14 @@ class Keywords(LogProjection):
                     confirmations.append({"fact": event.fact, "source": sources[origin], **when})
                 if (event.fact, event.wording) not in known:
                     known.add((event.fact, event.wording))
-                    at = write.said_at if write else _time_of(session, own, event.seq)
+                    at = write.said_at if write else _time_of(session, own, event)
                     document = self._document(contents.claim(event.fact, event.wording), at)
                     count, total = count + 1, total + document["length"]
                     place = {"doc": count, "total_length": total, "wording": event.wording}
                     documents.append(document | place | {"seq": event.seq})
             yield documents, confirmations
+        for moved in moved_writes(session, head, build.checkpoint, end):
+            yield [], [_confirmation_of_moved(*pair) for pair in moved]
 
     def _document(self, claim: Claim, said_at: datetime) -> dict[str, Any]:
         message = is_message(claim)
@@ -294,5 +297,19 @@ def _content_needed(said: _EventAndWrite) -> References:
     return [event.fact], [digest for digest in (event.wording, source) if digest]
 
 
-def _time_of(session: Session, head: Head, seq: int) -> datetime:
-    return commits_at(session, head, [seq])[0].recorded_at
+def _confirmation_of_moved(restatement: WriteRecord, write: WriteRecord) -> dict[str, Any]:
+    """It counts its actor as its source, since no event leads an erasure of the source here."""
+    return {
+        "fact": restatement.fact,
+        "source": source_key(None, write.actor),
+        "seq": restatement.seq,
+        "write": restatement.n,
+        "said_at": format_timestamp(write.said_at),
+    }
+
+
+def _time_of(session: Session, head: Head, event: EventRecord) -> datetime:
+    """For a message that an alias has renamed, this is when it began to hold."""
+    if event.spans and event.kind not in LOSSES:
+        return event.spans[0][0]
+    return commits_at(session, head, [event.seq])[0].recorded_at

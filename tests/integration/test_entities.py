@@ -70,6 +70,13 @@ def test_a_search_finds_an_entity_by_any_name(memory, bob):
     assert found[0] == found[1] >= {"Bobby owes us a report", "Robert Smith LIVES_IN York"}
 
 
+def test_a_renamed_fact_keeps_the_time_at_which_it_was_said(memory, bob):
+    memory.add([{"role": "user", "name": "Bob", "content": "I won at chess"}], said_at=day(7))
+    memory.alias(ROBERT, ["Bob", "bob"])
+    assert len(memory.search("chess", said_since=day(5), said_until=day(8))) == 2
+    assert not memory.search("chess", said_since=day(8)) and memory.verify().ok
+
+
 def test_writes_under_any_name_displace_each_other_until_it_is_reverted(ledger, memory, scope, bob):
     stale = ledger.scope(scope)
     stale.remember("A text, so that the one statement is tried next")

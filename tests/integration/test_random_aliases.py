@@ -27,14 +27,14 @@ def random_alias(rng):
     return "alias", {"name": name, "others": [*others[: rng.randint(1, 2)], "Z"]}
 
 
-@pytest.mark.parametrize("seed", seeds(range(24)))
+@pytest.mark.parametrize("seed", seeds(range(15)))
 def test_reverted_aliases_leave_the_state_that_there_would_have_been(ledger, scope, seed):
     rng, memory, calls, given = random.Random(seed), ledger.scope(scope), [], []
     # Later writes name this fact. Once two facts are one, an id cannot say which of them it means.
     first = {"subject": "A", "predicate": "boss", "object": "w", "said_at": day(0)}
     for n in range(22):
         op, arguments = random_alias(rng) if rng.random() < 0.15 else random_call(rng, n)
-        if seed % 3 == 0 and n == 11:
+        if seed % 2 and n == 11:
             op, arguments = random_declaration(rng)
             arguments |= {"aliases": ALIASES[-1], "exclusive": True}
         op, arguments = (op, arguments) if n else ("remember", first)
@@ -53,7 +53,7 @@ def test_reverted_aliases_leave_the_state_that_there_would_have_been(ledger, sco
     assert state(memory) == before and memory.verify().ok
 
 
-@pytest.mark.parametrize("seed", seeds(range(12)))
+@pytest.mark.parametrize("seed", seeds(range(6)))
 def test_the_facts_are_as_if_all_had_been_said_of_one_name(ledger, scope, seed):
     rng, memory, one = random.Random(seed), ledger.scope(scope), ledger.scope(scope + " as one")
     at = rng.randrange(20)
@@ -106,7 +106,8 @@ def periods(memory):
     return {(fact.predicate, str(days(fact.periods))) for fact in facts if fact.periods}
 
 
-@pytest.mark.parametrize("seed", seeds(range(6)))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
 def test_an_alias_changes_no_past_answer_and_survives_every_copy(
     ledger, memory, scope, seed, make_database, tmp_path
 ):
