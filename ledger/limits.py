@@ -20,6 +20,7 @@ MAX_PARTS = 1_000_000  # The values inside one JSON value.
 MAX_INTEGER_BITS = 4096
 
 MAX_WRITES = 100_000  # In one commit.
+MAX_PREMISES = 1_000  # Of one write.
 MAX_SKEW = timedelta(minutes=5)  # How far a caller's clock may be ahead of the database's.
 MAX_TIME_CHARS = 200  # For the text of a time or a duration.
 

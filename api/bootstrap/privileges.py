@@ -38,9 +38,14 @@ ROLES = {
         *_each("INSERT UPDATE DELETE", "builds jobs state_facts state_periods"),
         *_each("INSERT UPDATE DELETE", "documents postings confirmations vectors"),
         *_each("EXECUTE", "index_vectors"),
+        *_each("INSERT", "reads shown"),
     ],
     "writer": [
-        *_each("INSERT", "commits writes events tags claims contents"),
+        *_each("INSERT", "commits writes events tags claims contents links"),
+        *(
+            Privilege("UPDATE", "scopes", c)
+            for c in ("id", "has_links", "has_blocks", "reads_since")
+        ),
         *_each("INSERT UPDATE", "branches requests extractions twins"),
         *_each("INSERT UPDATE DELETE", "tip_slots tip_facts tip_periods leases mirrors"),
     ],
@@ -51,6 +56,8 @@ ROLES = {
         *_each("INSERT UPDATE", "tokens"),
         *_each("INSERT", "dropped_commits"),
         *_each("UPDATE", "scopes", "name"),
+        *_each("DELETE", "reads shown"),
+        *_each("UPDATE", "reads", "asked"),
         *_each("INSERT DELETE", "standing_declarations"),
         *_each("INSERT DELETE", "holds"),
         *_each("INSERT UPDATE DELETE", "retention"),

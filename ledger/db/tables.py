@@ -96,7 +96,12 @@ scopes = _table(
     _required("name", _NAME),
     _required("read_through", _TIME, default="'-infinity'"),
     _required("turn", BigInteger, default="0"),
+    Column("id", _ID),
+    _required("has_links", Boolean, default="false"),
+    _required("has_blocks", Boolean, default="false"),
+    Column("reads_since", _TIME),
     UniqueConstraint("name"),
+    Index("scopes_by_id", "id", unique=True, postgresql_where=text("id IS NOT NULL")),
     key="scope",
 )
 
@@ -203,6 +208,51 @@ leases = _table(
 )
 
 
+# Lineage ------------------------------------------------------------------------------------------
+
+# The slots that have a write which names a premise.
+links = _table(
+    "links",
+    _required("scope", Integer),
+    _required("slot", _ID),
+    _required("premise", _ID),
+    _index("links_by_premise", "premise", where="premise IS NOT NULL"),
+    key="scope slot premise",
+)
+
+# What each call in a run has read, in each scope.
+reads = _table(
+    "reads",
+    _required("scope", Integer),
+    _required("at", _TIME),
+    _required("id", _ID),
+    _required("run", _NAME),
+    _required("actor", Text),
+    _required("may_write", Boolean),
+    _required("branch", Integer),
+    _required("call", Text),
+    Column("asked", Text),
+    _required("seq", BigInteger),
+    _required("valid_at", _TIME),
+    _required("facts", ARRAY(_ID)),
+    _required("inactive", ARRAY(_ID)),
+    Column("trace_id", _ID),
+    _index("reads_by_run", "run", "at", "id", where="run IS NOT NULL"),
+    key="scope at id",
+)
+
+# The same, by fact. A trigger keeps it.
+shown = _table(
+    "shown",
+    _required("scope", Integer),
+    _required("fact", _ID),
+    _required("run", _NAME),
+    _required("at", _TIME),
+    _required("id", _ID),
+    key="scope fact run at id",
+)
+
+
 # The log ------------------------------------------------------------------------------------------
 
 # The hash-chained commits of each branch.
@@ -276,6 +326,13 @@ writes = _table(
     Column("confined_to", _ID),
     Column("restates", ARRAY(BigInteger)),
     Column("replaces", ARRAY(_ID)),
+    Column("derived_from", ARRAY(Text)),
+    Column("run", _NAME),
+    Column("shown_until", _TIME),
+    _required("echo", Boolean, default="false"),
+    _required("blocks", Boolean, default="false"),
+    _index("writes_by_run", "run", "shown_until", where="shown_until IS NOT NULL"),
+    _index("writes_that_block", "scope", "branch", "fact", "valid_from", where="blocks"),
     _index("writes_by_making", "scope", "branch", "made_at", where="made_at IS NOT NULL"),
     _index("writes_by_step", "scope", "branch", "step", "made_at", where="step IS NOT NULL"),
     _index("writes_drawn_from", "scope", "branch", "source", "said_at", where="basis IS NOT NULL"),

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from ..db.session import Session, array
 from ..format.records import CommitRecord
+from ..lineage.reads import erase_queries_of_facts
 from ..model.commands import CommitMetadata
 from ..model.ids import is_id
 from ..model.results import Closing
@@ -93,6 +94,7 @@ def destroy(session: Session, scope: str, targets: Erasure) -> None:
     for statement in _DESTROY_STATEMENTS:
         session.rows(statement, params)
     declarations.renew_all_versions(session, main)
+    erase_queries_of_facts(session, main, targets.facts)
 
 
 def forget_requests(session: Session, head: Head, targets: Erasure) -> None:

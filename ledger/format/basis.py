@@ -9,7 +9,8 @@ what type it has, and whether it can repeat what somebody said, which an erasure
 - An import has `store`, the name of its source. Its first commit also has `cannot_tell`, which
   lists what that source keeps no record of.
 - A conversation that waits for extraction has the caller's `metadata`, `assistant` and `said_at`
-  where they were given, and the `messages` if the commit's source is something else.
+  where they were given, and the `messages` if the commit's source is something else. Its `run` and
+  its `derived_from`, a list of links, pass to the facts that are extracted.
 - An extraction has `extracts`, the number of the conversation's commit, with the `model`, its
   `replies`, and the items that were `rejected`.
 - A single write may have the `quote` that supports it with the `model` that chose the quote, and
@@ -52,7 +53,8 @@ def _is_policy(value: Any) -> bool:
 
 
 _CHECKS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("quote", "model", "inferred", "store", "said_at"), _is_text),
+    **dict.fromkeys(("quote", "model", "inferred", "store", "said_at", "run"), _is_text),
+    "derived_from": lambda value: isinstance(value, list) and all(map(_is_text, value)),
     "cannot_tell": lambda value: isinstance(value, list) and all(map(_is_text, value)),
     "extracts": lambda value: type(value) is int,
     "declares": _is_declaration,

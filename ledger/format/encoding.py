@@ -36,7 +36,15 @@ _RECORD_TYPES: dict[str, Any] = {
     "erased": Tombstone,
 }
 _RECORD_NAMES = {kind: name for name, kind in _RECORD_TYPES.items()}
-_TIME_FIELDS = ("recorded_at", "imported_at", "made_at", "said_at", "valid_from", "valid_to")
+_TIME_FIELDS = (
+    "recorded_at",
+    "imported_at",
+    "made_at",
+    "said_at",
+    "valid_from",
+    "valid_to",
+    "shown_until",
+)
 _NOT_CANONICAL = "a line is not a record in canonical form"
 
 

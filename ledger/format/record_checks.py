@@ -17,6 +17,7 @@ from ..model.commands import REMOVING_OPS
 
 _ID = re.compile("[0-9a-f]{32}").fullmatch
 _DIGEST = re.compile("[0-9a-f]{64}").fullmatch
+_LINK = re.compile("([0-9a-f]{32}:)?[0-9a-f]{32}").fullmatch
 _EXTRA_DEPTH = 8  # The levels that the ledger may put around a caller's value.
 
 
@@ -54,8 +55,8 @@ _FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("fact", "slot", "old", "old_slot", "by", "salt", "confined_to"), _ID),
     **dict.fromkeys(("digest", "claim", "wording", "parent"), _DIGEST),
     **dict.fromkeys(("message", "source", "basis", "as_said"), _DIGEST),
-    **dict.fromkeys(("actor", "step"), _is_short_name),
-    **dict.fromkeys(("imported_at", "made_at", "said_at", "valid_from"), _is_moment),
+    **dict.fromkeys(("actor", "step", "run"), _is_short_name),
+    **dict.fromkeys(("imported_at", "made_at", "said_at", "valid_from", "shown_until"), _is_moment),
     **dict.fromkeys(("n", "write", "format"), lambda number: 0 < number < 2**31),
     **dict.fromkeys(("reverts", "drops"), _are_pairs),
     "seq": lambda number: 0 < number < 2**63,
@@ -66,6 +67,7 @@ _FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
     "reverters": lambda names: all(map(_is_name, names)),
     "erases": lambda keys: all(map(_is_key, keys)),
     "id": _is_key,
+    "derived_from": lambda links: links and all(map(_LINK, links)),
     "restates": lambda position: _are_pairs([position]) and min(position) > 0,
     "replaces": lambda ids: len(ids) == 2 and all(map(_ID, ids)),
 }
@@ -93,6 +95,10 @@ def malformed_field(kind: str, fields: dict[str, Any]) -> str | None:
             return "replaces"
         if fields["lapses"] and not fields["valid_to"]:
             return "lapses"
+        if fields["blocks"] and fields["op"] != "retract":
+            return "blocks"
+        if fields["shown_until"] and not fields["run"]:
+            return "shown_until"
         if fields["old_slot"] and not fields["old"]:
             return "old_slot"
         if fields["op"] not in REMOVING_OPS and fields["whole_slot"] != (fields["op"] == "alias"):

@@ -92,6 +92,12 @@ class WriteRecord(NamedTuple):
     confined_to: str | None = None  # See `rules.state.Write`.
     restates: list[int] | None = None  # For a `restate`, the position of the write.
     replaces: list[str] | None = None  # For a `restate`, the write's `old` and that fact's slot.
+    # Each premise is a fact's id, after its scope's id and a colon if it is in another scope.
+    derived_from: list[str] | None = None
+    run: str | None = None
+    shown_until: datetime | None = None  # The time of the last read that its run had made.
+    echo: bool = False  # Its run had been shown the very fact that it gives.
+    blocks: bool = False  # For a `retract`: while it is live, nobody may give its fact again.
 
     def __hash__(self) -> int:
         return hash((self.seq, self.n, self.fact))
@@ -109,9 +115,7 @@ class WriteRecord(NamedTuple):
     @property
     def format(self) -> int:
         """The oldest format that can hold this record."""
-        if self.op == "alias":
-            return 2
-        return 2 if self.lapses or self.as_said or self.confined_to or self.restates else 1
+        return 2 if self.op == "alias" or any(self[_FIRST_OF_FORMAT_2:]) else 1
 
     @property
     def gives(self) -> bool:
@@ -158,6 +162,9 @@ class WriteRecord(NamedTuple):
             wording=record.wording,
             confined_to=record.confined_to,
         )
+
+
+_FIRST_OF_FORMAT_2 = WriteRecord._fields.index("lapses")
 
 
 class EventRecord(NamedTuple):

@@ -1,9 +1,10 @@
 """Commands: the writes that callers ask for, checked as far as is possible without a database."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
@@ -19,10 +20,10 @@ from ..base.validation import (
     comparable,
 )
 from ..errors import InvalidInput
-from ..limits import MAX_SKEW
+from ..limits import MAX_PREMISES, MAX_SKEW
 from ..rules.state import Op
 from .identity import Identity
-from .results import Claim
+from .results import Claim, Fact
 
 # The operations that only take time away from facts. The others say that their fact is true.
 REMOVING_OPS = ("end", "retract")
@@ -30,6 +31,13 @@ REMOVING_OPS = ("end", "retract")
 WriteName = Op | Literal["update"]
 
 _ID_PREFIX = re.compile(r"[0-9a-f]{1,32}")
+
+
+class Premise(NamedTuple):
+    """A fact that a caller names: its scope, or None for the caller's own, and its id or prefix."""
+
+    scope: str | None
+    fact: str
 
 
 @dataclass
@@ -46,6 +54,9 @@ class CommitMetadata:
             refused.
         proposed: Whether the commit goes to a proposal, to wait for review.
         basis: How everwas came to make the commit. `format/basis.py` lists the keys.
+        run: The run that its writes carry.
+        said_in_run_at: When the run said what the writes rest on, if that was before this commit.
+        links: Premises, as they are stored, that all its writes have.
     """
 
     actor: str
@@ -56,6 +67,9 @@ class CommitMetadata:
     expect_head: int | None = None
     proposed: bool = False
     basis: dict[str, Any] | None = None
+    run: str | None = None
+    said_in_run_at: datetime | None = None
+    links: Sequence[str] = ()
 
     def fingerprint(self) -> str:
         """Return the text by which an idempotency key recognizes a repeat of this metadata.
@@ -81,6 +95,8 @@ class Command:
         basis: The `quote` that supports the write, or the rule by which it was `inferred`.
         unchanged_since: Refuse the write if one of its slots has an event after this commit.
         edits: The write is an `update`, which the writer completes from the fact that it names.
+        premises: The facts that were given as `derived_from`.
+        blocks: The write is a `retract` that keeps its claim from being written again.
     """
 
     op: Op
@@ -101,6 +117,8 @@ class Command:
     basis: dict[str, Any] | None = None
     unchanged_since: int | None = None
     edits: bool | None = None
+    premises: list[Premise] | None = None
+    blocks: bool | None = None
 
     @property
     def removes_time(self) -> bool:
@@ -160,6 +178,8 @@ class Command:
         """
         given = {name: value for name, value in vars(self).items() if value is not None}
         given.pop("unchanged_since", None)
+        if self.premises:  # A scope may be renamed, and its old name must then be gone.
+            given["premises"] = sorted(premise.fact for premise in self.premises)
         for name, value in given.items():
             if isinstance(value, datetime):
                 given[name] = format_timestamp(value)
@@ -224,6 +244,12 @@ def make_command(
                 checked[name] = check_string(value, name)
             case "source":
                 checked[name] = check_json(value, name)
+            case "derived_from":
+                checked["premises"] = premises_of(value) or None
+            case "block" if isinstance(value, bool):
+                checked["blocks"] = value or None
+            case "block":
+                raise InvalidInput(f"block: expected true or false, got {excerpt(value)}")
             case "unchanged_since":
                 checked[name] = check_count(value, name)
             case _:
@@ -247,6 +273,26 @@ def fact_reference(fact: object) -> str:
     return prefix
 
 
+def premise_of(fact: object) -> Premise:
+    """Read a `Fact` of any scope, a claim or id of the caller's own, or the text `SCOPE:ID`."""
+    if isinstance(fact, str) and ":" in fact:
+        scope, _, fact = fact.rpartition(":")
+        return Premise(check_name(scope, "scope"), fact_reference(fact))
+    return Premise(fact.scope or None if isinstance(fact, Fact) else None, fact_reference(fact))
+
+
+def premises_of(given: object) -> list[Premise]:
+    """Check the `derived_from` of a write."""
+    if not isinstance(given, list | tuple):
+        raise InvalidInput(f"derived_from: expected a list of facts, got {excerpt(given)}")
+    if len(given) > MAX_PREMISES:
+        raise InvalidInput(f"derived_from: {len(given):,} facts, and the limit is {MAX_PREMISES:,}")
+    try:
+        return list(dict.fromkeys(map(premise_of, given)))
+    except InvalidInput as error:
+        raise InvalidInput(f"derived_from: {error}") from None
+
+
 def _read_time(calendar: Calendar, value: object, name: str) -> datetime:
     moment = calendar.read(value, name)
     if moment == FOREVER and name != "valid_to":
@@ -265,6 +311,10 @@ def _check_combination(command: Command) -> None:
     op, claim = command.op, command.identity()
     if command.ttl and command.valid_to:
         raise InvalidInput("ttl: give either ttl or valid_to, not both")
+    if command.blocks and (command.valid_from or command.valid_to):
+        raise InvalidInput("block: a retraction with a range cannot block its claim")
+    if command.blocks and not command.named and claim.whole_slot:
+        raise InvalidInput("block: give the one fact or claim to block, and not a whole slot")
     if command.removes_time:
         if command.named and claim.body():
             raise InvalidInput(f"{op}: give either a fact or a claim, not both")

@@ -154,6 +154,24 @@ def has_words(claim: Claim, words: str) -> bool:
     return all(word in said for word in words.casefold().split())
 
 
+@dataclass(frozen=True)
+class Link:
+    """A write's premise, as the log has it. `blame` shows the fact itself.
+
+    Attributes:
+        scope_id: The id of the premise's scope, or None if that is the write's own.
+        fact_id: The id of the premise.
+    """
+
+    scope_id: str | None
+    fact_id: str
+
+    @classmethod
+    def stored_as(cls, text: str) -> Link:
+        scope, _, fact = text.rpartition(":")
+        return cls(scope or None, fact)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     """Who said something, when, and on what evidence. Writes, events and changes share these.
@@ -171,6 +189,8 @@ class Origin:
         model: The name of that model.
         inferred: The rule by which everwas worked the statement out, if the source did not say it
             outright.
+        run: The piece of an agent's work in which the statement was made, if it has a name.
+        derived_from: The facts that the actor named as the statement's premises.
     """
 
     seq: int
@@ -184,6 +204,8 @@ class Origin:
     quote: str | None
     model: str | None
     inferred: str | None
+    run: str | None
+    derived_from: list[Link] = field(hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,6 +225,8 @@ class Write(Origin):
         exclusive: Whether the fact displaces the other values of its subject and predicate.
         valid_from: The start of the valid time that was given, or None for the default.
         valid_to: The end of the valid time: an instant, `"forever"` if that was stated, or None.
+        echo: Whether the write says again a fact that its run had been shown.
+        blocks: Whether it is a retraction that keeps its claim from being written again.
     """
 
     n: int
@@ -213,6 +237,8 @@ class Write(Origin):
     exclusive: bool
     valid_from: datetime | None
     valid_to: datetime | Literal["forever"] | None
+    echo: bool
+    blocks: bool
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Blame: the history of one fact, read from the log without any projection."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import overload
 
@@ -42,6 +42,25 @@ SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
 
 
 @dataclass(frozen=True)
+class Grounds:
+    """A premise that a write of the fact named.
+
+    Attributes:
+        seq: The commit that holds the write.
+        n: The write's number in that commit.
+        scope: The premise's scope, or None if that is gone or the caller may not read it.
+        fact_id: The premise's id.
+        fact: The premise as it stands now, or None if it is erased or cannot be read.
+    """
+
+    seq: int
+    n: int
+    scope: str | None
+    fact_id: str
+    fact: Fact | None
+
+
+@dataclass(frozen=True)
 class Blame(Sequence[Event]):
     """The history of one fact. As a sequence, it is the fact's `events`, oldest first.
 
@@ -54,6 +73,7 @@ class Blame(Sequence[Event]):
             newer statement had already overtaken.
         reverted: The `(seq, n)` of each write behind these events and idle writes that has been
             reverted.
+        premises: The facts that those writes were derived from.
     """
 
     fact: Fact
@@ -62,6 +82,7 @@ class Blame(Sequence[Event]):
     replaced_by: list[Claim]
     idle: list[Write]
     reverted: list[tuple[int, int]]
+    premises: list[Grounds] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.events)

@@ -28,7 +28,7 @@ Visible = Callable[[str], bool]  # Whether the caller may know of the scope with
 _SELECT_HEADS = f"""
 SELECT s.name, s.scope, b.branch, b.head, b.hash, b.recorded_at,
        greatest((SELECT everwas.clock()), b.recorded_at, s.read_through), s.read_through,
-       b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary
+       b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary, s.has_links, s.has_blocks
 FROM everwas.scopes s, LATERAL (
     SELECT * FROM everwas.branches WHERE scope = s.scope AND branch = 0 AND head > 0 LIMIT 1) b
 WHERE s.name >= %(start)s AND s.name < %(start)s || chr(1114111)

@@ -38,9 +38,11 @@ _MAGIC = b'{"backup":'
 # The tables that belong to no scope.
 OF_THE_LEDGER = ("tokens", "standing_declarations", "dropped_commits")
 
+_SELECT_LINEAGE = "SELECT id, reads_since FROM everwas.scopes WHERE scope = %(scope)s"
 _SELECT_FORMAT_NEEDED = """
 SELECT greatest(max(format), 1, (SELECT 2 FROM everwas.standing_declarations LIMIT 1),
-                (SELECT 2 FROM everwas.dropped_commits LIMIT 1))
+                (SELECT 2 FROM everwas.dropped_commits LIMIT 1),
+                (SELECT 2 FROM everwas.reads LIMIT 1))
 FROM everwas.commits
 """
 
@@ -115,7 +117,9 @@ def _write_scope(
     """Write one scope, add its faults to `broken`, and return its number of commits."""
     heads = covered(session, BranchRef(name))
     main, commits = heads[MAIN], 0
-    write(_entry(scope=name, read_through=format_timestamp(main.read_through)))
+    [(scope_id, aged)] = session.rows(_SELECT_LINEAGE, main.params())
+    lineage = {"id": scope_id, "reads_since": aged and format_timestamp(aged)}
+    write(_entry(scope=name, read_through=format_timestamp(main.read_through), **lineage))
     _write_rows(session, "branches", main.scope, write)
     for branch, head in sorted(heads.items(), key=lambda pair: len(pair[1].ancestors)):
         write(_entry(chain=branch, head=head.seq, hash=head.hash))
@@ -139,7 +143,7 @@ def _write_scope(
     write(_entry(erased=len(gone.facts) + len(gone.digests)))
     for key in sorted(gone.facts | gone.digests):
         write(line(Tombstone(key)))
-    for table in ("tags", "requests", "extractions", "mirrors", "holds", "retention"):
+    for table in ("tags", "requests", "extractions", "mirrors", "reads", "holds", "retention"):
         _write_rows(session, table, main.scope, write)
     return commits
 

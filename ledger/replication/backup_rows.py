@@ -24,6 +24,7 @@ _COLUMNS = {
     "requests": "branch key seq fingerprint",
     "extractions": "branch seq state model attempts error retry_at result",
     "mirrors": "target",
+    "reads": "at id run actor may_write branch call asked seq valid_at facts inactive trace_id",
     "holds": "name seq hash actor placed_at message",
     "retention": "sources ended facts reads actor set_at",
     "dropped_commits": "hash dropped_at dropped_by",

@@ -43,6 +43,13 @@ SET head = forked_at, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_a
         SELECT FROM everwas.branches WHERE scope = b.scope AND branch = b.parent AND has_reverts)
 WHERE scope = %(scope)s AND branch = %(branch)s
 """
+# If another scope has the id, this one gets its own with its first commit.
+_RESTORE_LINEAGE = """
+UPDATE everwas.scopes
+SET id = (SELECT %(id)s::uuid WHERE NOT EXISTS (SELECT FROM everwas.scopes WHERE id = %(id)s::uuid)),
+    reads_since = %(reads_since)s::timestamptz
+WHERE scope = %(scope)s
+"""
 _RAISE_READ_THROUGH = """
 UPDATE everwas.scopes SET read_through = greatest(read_through, %(moment)s) WHERE scope = %(scope)s
 """
@@ -196,6 +203,8 @@ def _create_scope(session: Session, name: str, entry: dict[str, Any]) -> Head:
         under = held and f", under the hold {held}"
         raise Conflict(f"scope {excerpt(name)} exists here{under}, so nothing was loaded")
     session.rows(_RAISE_READ_THROUGH, main.params(moment=parse_timestamp(entry["read_through"])))
+    lineage = {name: entry.get(name) for name in ("id", "reads_since")}
+    session.rows(_RESTORE_LINEAGE, main.params(**lineage))
     return main
 
 

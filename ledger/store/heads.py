@@ -19,7 +19,8 @@ END_OF_LOG = 2**63 - 1
 _SELECT_HEAD = f"""
 SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
        greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
-       b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary
+       b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary,
+       s.has_links, s.has_blocks
 FROM (VALUES (1)) always
 LEFT JOIN everwas.scopes s ON s.name = %(scope)s
 LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
@@ -78,6 +79,8 @@ class Head(NamedTuple):
     has_reverts: bool = False
     closed: Closing | None = None
     vocabulary: str | None = None  # The version of its declarations, if it has ever had one.
+    has_links: bool = False  # Whether any write of the scope names a premise.
+    has_blocks: bool = False  # Whether any retraction of the scope blocks its claim.
     upto: int = END_OF_LOG  # Where this is an ancestor, the last commit that counts.
     scope_name: str = ""
 

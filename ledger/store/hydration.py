@@ -8,7 +8,16 @@ from ..base.times import FOREVER
 from ..db.session import Session
 from ..format.records import RESPELLING, CommitRecord, EventRecord, LogRecord, WriteRecord
 from ..model.entities import Alias
-from ..model.results import ERASED, Claim, Commit, Event, Write, construct_unchecked, periods_of
+from ..model.results import (
+    ERASED,
+    Claim,
+    Commit,
+    Event,
+    Link,
+    Write,
+    construct_unchecked,
+    periods_of,
+)
 from .contents import ContentCache, Contents
 from .heads import Head
 from .log import IN_SEGMENT, commits_at, hash_order, log_records, query_segments, writes_at
@@ -98,12 +107,15 @@ def assemble(
             origin.update(seq=record.seq, recorded_at=record.recorded_at, step=record.step)
             basis = {"erased": True} if record.basis in cache.erased else value(record.basis)
             commits.append(_commit(record, origin, basis))
+            origin.update(run=None, derived_from=[])
             origin.update(said_at=record.recorded_at, merged_by=record.merges and record.actor)
             origin["actor"] = ", ".join(record.reverters or [record.actor])
             if record.format > 1 and "declares" in (basis or {}):
                 origin |= RESPELLING
         elif isinstance(record, WriteRecord):
             origin.update(said_at=record.said_at, step=record.step or commits[-1].step)
+            links = [Link.stored_as(link) for link in record.derived_from or ()]
+            origin.update(run=record.run, derived_from=links)
             old = record.old and claim(record.old, worded.get((record.seq, record.n, record.old)))
             write = construct_unchecked(
                 Write,
@@ -114,6 +126,8 @@ def assemble(
                 old=old or None,
                 whole_slot=record.whole_slot,
                 exclusive=record.exclusive,
+                echo=record.echo,
+                blocks=record.blocks,
                 valid_from=record.valid_from,
                 valid_to="forever" if record.valid_to == FOREVER else record.valid_to,
             )

@@ -53,7 +53,7 @@ def may_be_new(command: Command, types: Types) -> bool:
     more = command.named, command.valid_to, command.ttl, command.unchanged_since, command.basis
     kind = command.wording.get("type")
     ages = kind and types.get(kind, Aging()).lifetime
-    return command.op == "remember" and more == (None,) * 5 and not ages
+    return command.op == "remember" and not command.premises and more == (None,) * 5 and not ages
 
 
 def remember_new(
@@ -212,8 +212,9 @@ def _receipt(
     period = periods_of([(command.valid_from or said_at, FOREVER)])[0]
     commit: dict[str, Any] = {"seq": seq, "recorded_at": now, "actor": command.actor, "step": step}
     commit |= {"message": command.message, "source": command.source}
-    origin = {**commit, "said_at": said_at, **_UNDRAWN}
+    origin = {**commit, "said_at": said_at, "derived_from": [], **_UNDRAWN}
     dates = {"exclusive": command.exclusive, "valid_from": command.valid_from, "valid_to": None}
+    dates |= {"echo": False, "blocks": False}
     write = construct_unchecked(
         Write, origin, **dates, n=1, op="remember", fact=new, old=None, whole_slot=False
     )
@@ -237,7 +238,7 @@ def _receipt(
     return construct_unchecked(Receipt, commit, writes=[write], events=events, fact=fact, notes=[])
 
 
-_UNDRAWN = dict.fromkeys(("merged_by", "quote", "model", "inferred"))
+_UNDRAWN = dict.fromkeys(("merged_by", "quote", "model", "inferred", "run"))
 _PLAIN = dict.fromkeys(("basis", "imported_at", "merges", "closes", "proposal")) | {
     "repeated": False
 }

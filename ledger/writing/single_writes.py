@@ -43,7 +43,7 @@ class SingleWrites:
         if len(self._recent) > _BRANCHES_REMEMBERED:
             self._recent.clear()
         recent = self._recent.get(address) or self._recent.setdefault(address, _Recent())
-        plain = not meta.proposed and not held_leases(self._database)
+        plain = not (meta.proposed or meta.run) and not held_leases(self._database)
         if plain and may_be_new(command, self._types):
             if receipt := self._in_one_statement(address, meta, command, recent):
                 recent.misses = 0

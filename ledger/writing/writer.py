@@ -33,6 +33,7 @@ from ..store.heads import BranchRef, Head, lock_head, read_head
 from ..store.slots import expect_unchanged, slots_of
 from .content_buffer import ContentBuffer
 from .edits import complete_edit
+from .lineage import WriterLineage
 from .write_model import WriteModel
 from .write_notes import add_note, note_on_spelling, notes_on_command, notes_on_write
 
@@ -58,6 +59,7 @@ class _Checked(NamedTuple):
     as_said: dict[str, Any] | None
     said_at: datetime
     valid_to: datetime | None
+    links: list[str]
     notes: list[str]
 
 
@@ -82,6 +84,7 @@ class Writer:
         self.head = self._open(address)
         self.contents = ContentBuffer(session, self.head)
         self.write_model = WriteModel(session, self.head, self.contents, self.flush)
+        self.lineage = WriterLineage(self)
         self.notes: list[str] = []
         self.repeating = False  # Whether the commit is an earlier one that is being sent again.
         self._pending = self.contents.unsaved
@@ -105,6 +108,7 @@ class Writer:
         if self.head.closed:
             raise Conflict(f"this branch was {self.head.closed}, and takes no more commits")
         self._said.clear()
+        self.meta = meta
         self.commit = CommitRecord(
             seq=self.head.seq + 1,
             recorded_at=recorded_at or max(self.head.now, self.head.recorded_at + TICK),
@@ -187,7 +191,15 @@ class Writer:
         slots = self.contents.look_up([identity, named] if named else [identity])
         if unchanged_since is not None:
             expect_unchanged(self.session, self.head, slots, unchanged_since)
-        return _Checked(command, identity, named, as_said, said_at, valid_to, notes)
+        links, on_links = list[str](), list[str]()
+        if not self.repeating:
+            links, on_links = self.lineage.links(command.premises or ())
+            if slots and not command.removes_time and (known := self.contents.known(identity)):
+                self.lineage.refuse_if_blocked(known.fact, known.slot)
+        links = sorted({*links, *self.meta.links})
+        return _Checked(
+            command, identity, named, as_said, said_at, valid_to, links, notes + on_links
+        )
 
     def _make(self, checked: _Checked) -> WriteRecord:
         command, identity = checked.command, checked.identity
@@ -216,7 +228,10 @@ class Writer:
             source=self._store_once("source", command.source),
             basis=self._store_once("basis", command.basis),
             as_said=self.contents.store(checked.as_said, claim.salt),
+            derived_from=checked.links or None,
+            blocks=bool(command.blocks),
         )
+        record = self.lineage.marked(record, self.meta)
         write = self._load(asked := record.for_rules(), named if record.gives else None)
         declared = vocabulary_of(self.session, self.head).find(identity.predicate)
         if declared and not declared.exclusive:
@@ -257,6 +272,8 @@ class Writer:
             for write in batch:
                 self._writes += 1
                 record = write._replace(seq=self.commit.seq, n=self._writes)
+                if record.gives:
+                    self.lineage.refuse_if_blocked(record.fact, record.slot)
                 self.contents.accept_for(record)
                 self._decide(record, record.for_rules(), self.contents.value(write.wording) or {})
 
@@ -390,6 +407,7 @@ class Writer:
     def _decide(
         self, record: WriteRecord, write: Write, given: dict[str, Any]
     ) -> list[EventRecord]:
+        self.lineage.note_block(record)
         decider, fact = self.write_model.decider, record.fact
         before = decider.snapshots.get(fact) or FactSnapshot()
         wording, worded_at = before.wording, before.worded_at

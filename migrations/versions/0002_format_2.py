@@ -43,6 +43,7 @@ def upgrade() -> None:
         "aliases",
         "reads",
         "mem0",
+        "lineage",
         "holds",
         "scopes",
     ):

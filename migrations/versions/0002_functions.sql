@@ -45,8 +45,6 @@ $$;
 
 -- Wait for the scope's writer, if there is one, and keep others out until the transaction ends.
 -- A scope that does not exist gets its row here, so that its first writer is waited for too.
--- Nobody else can see that row yet, so that writer also shows itself to `await_first_writers`, by
--- an advisory lock whose key is the time, negated.
 CREATE OR REPLACE FUNCTION everwas.lock_scope(scope_name text, idle_ms integer)
 RETURNS everwas.scopes LANGUAGE plpgsql AS $$
 DECLARE
@@ -59,7 +57,6 @@ BEGIN
         EXIT WHEN FOUND;
         INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
         IF FOUND THEN
-            PERFORM pg_advisory_xact_lock_shared(-everwas.microseconds(everwas.clock()));
             -- After the insert, so that a reader has either raised this mark or will wait for us.
             UPDATE everwas.scopes
             SET read_through = (SELECT read_through FROM everwas.unborn_scopes WHERE only_row)
@@ -76,7 +73,7 @@ CREATE FUNCTION everwas.open_head(
 RETURNS TABLE (scope integer, branch integer, head bigint, hash bytea,
                recorded_at timestamptz, now timestamptz, read_through timestamptz,
                ancestors integer[], forks bigint[], has_reverts boolean, closed text,
-               vocabulary uuid)
+               vocabulary uuid, has_links boolean, has_blocks boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     locked everwas.scopes := everwas.lock_scope(scope_name, idle_ms);
@@ -87,10 +84,15 @@ BEGIN
         SELECT b.scope, b.branch, b.head, b.hash, b.recorded_at,
                everwas.next_time(b.recorded_at, locked.read_through),
                locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text,
-               b.vocabulary
+               b.vocabulary, locked.has_links, locked.has_blocks
         FROM everwas.branches b WHERE b.scope = locked.scope AND b.name = branch_name;
         EXIT WHEN FOUND OR branch_name <> 'main';
         INSERT INTO everwas.branches (scope, branch, name) VALUES (locked.scope, 0, 'main');
+        -- No pattern can find this scope yet, so its writer shows itself to `await_first_writers`,
+        -- by an advisory lock whose key is the time, negated. Only then does it read their mark.
+        PERFORM pg_advisory_xact_lock_shared(-everwas.microseconds(everwas.clock()));
+        locked.read_through := greatest(
+            locked.read_through, (SELECT u.read_through FROM everwas.unborn_scopes u WHERE only_row));
     END LOOP;
 END $$;
 
@@ -153,6 +155,8 @@ END $$;
 CREATE OR REPLACE FUNCTION everwas.append(in_scope integer, in_branch integer, batch jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM everwas.index_lineage(in_scope, in_branch, batch);
+
     IF batch ? 'claims' THEN
         INSERT INTO everwas.claims
         SELECT in_scope, (r ->> 0)::uuid, (r ->> 1)::uuid, (r ->> 2)::uuid, (r ->> 3)::uuid,
@@ -173,13 +177,15 @@ BEGIN
                old_slot, whole_slot IS TRUE, exclusive IS TRUE, decode(claim, 'hex'),
                decode(wording, 'hex'), actor, decode(message, 'hex'), decode(source, 'hex'),
                decode(basis, 'hex'), made_at, step, lapses IS TRUE, decode(as_said, 'hex'),
-               confined_to, restates, replaces
+               confined_to, restates, replaces, derived_from, run, shown_until, echo IS TRUE,
+               blocks IS TRUE
         FROM jsonb_to_recordset(batch -> 'writes') AS r (
             seq bigint, n integer, op everwas.op, said_at timestamptz, valid_from timestamptz,
             valid_to timestamptz, slot uuid, fact uuid, old uuid, old_slot uuid,
             whole_slot boolean, exclusive boolean, claim text, wording text, actor text,
             message text, source text, basis text, made_at timestamptz, step text,
-            lapses boolean, as_said text, confined_to uuid, restates bigint[], replaces uuid[]);
+            lapses boolean, as_said text, confined_to uuid, restates bigint[], replaces uuid[],
+            derived_from text[], run text, shown_until timestamptz, echo boolean, blocks boolean);
     END IF;
 
     IF batch ? 'events' THEN

@@ -52,6 +52,27 @@ CALL everwas.grant_like('everwas.tokens', 'INSERT', 'INSERT, DELETE', 'everwas.s
 UPDATE everwas.twins SET slots = ARRAY (SELECT DISTINCT unnest(slots));
 
 
+-- Lineage ----------------------------------------------------------------------------------------
+
+ALTER TABLE everwas.writes
+    ADD derived_from text[],
+    ADD run          text COLLATE "C",
+    ADD shown_until  timestamptz,
+    ADD echo         boolean NOT NULL DEFAULT false,
+    ADD blocks       boolean NOT NULL DEFAULT false;
+
+ALTER TABLE everwas.scopes
+    -- How a link names the scope. It is the start of the hash of main's first commit, so a clone in
+    -- another database has it too. A clone beside its original gets a random one.
+    ADD id          uuid,
+    -- These spare a scope that has never used a feature from looking for it.
+    ADD has_links   boolean NOT NULL DEFAULT false,
+    ADD has_blocks  boolean NOT NULL DEFAULT false,
+    ADD reads_since timestamptz;  -- Its recorded reads from before then have been aged out.
+-- Partial, so that setting it takes no stronger lock on the row than a writer has anyway.
+CREATE UNIQUE INDEX scopes_by_id ON everwas.scopes (id) WHERE id IS NOT NULL;
+
+
 -- Scopes that do not exist -----------------------------------------------------------------------
 
 -- One row: `scopes.read_through` for all the scopes that have no row yet. A read of a scope that

@@ -212,7 +212,12 @@ class Keywords(LogProjection):
             confirmations: _Rows = []
             sources: dict[tuple[str | None, str], str] = {}
             for event, write in batch:
-                if write and _confirms(event) and event.fact not in contents.erased:
+                if (
+                    write
+                    and _confirms(event)
+                    and not write.echo
+                    and event.fact not in contents.erased
+                ):
                     if (origin := (write.source, write.actor)) not in sources:
                         erased = write.source in contents.erased
                         source = ERASED if erased else contents.value(write.source)

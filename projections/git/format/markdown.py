@@ -6,10 +6,11 @@ Users' text is escaped, so that it can never act as Markdown or as a Git trailer
 import re
 from collections import Counter
 
-from ....ledger.model.results import Claim, Commit, Event, Period
+from ....ledger.model.results import Claim, Commit, Event, Link, Period
 from ....ledger.rules.state import Ending
 from . import wording
 
+_PREMISES_SHOWN = 10
 _EVENTS_SHOWN = 40
 _SOURCES_SHOWN = 10
 _SOURCE_CHARS = 2_000
@@ -149,7 +150,21 @@ def _event_line(event: Event) -> str:
         parts.append(f"cause: {event.cause.replace('_', ' ')}")
     if event.inferred:
         parts.append(f"inferred: {escape(event.inferred)}")
+    if event.derived_from:
+        parts.append(f"derived from {_premises(event.derived_from)}")
+    if event.run:
+        parts.append(f"run: {escape(event.run)}")
     return "- " + " · ".join([*parts, f"`{event.fact.short_id}`"])
+
+
+def _premises(links: list[Link]) -> str:
+    """Name each premise by its id. Only ids are in the log, so the export stands by itself."""
+    named = [
+        f"`{link.fact_id[:8]}`" + (f" of the scope `{link.scope_id[:8]}`" if link.scope_id else "")
+        for link in links[:_PREMISES_SHOWN]
+    ]
+    more = len(links) - len(named)
+    return ", ".join(named) + (f" and {more:,} more" if more else "")
 
 
 def _brief_statement(claim: Claim) -> str:

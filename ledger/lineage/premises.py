@@ -1,0 +1,95 @@
+"""Looking up the premises of writes: for `blame`, and to find the facts that have gone stale."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ..db.session import Session, array
+from ..model.results import Link, Origin
+from ..queries.blame import Grounds
+from ..queries.many_scopes import Visible
+from ..queries.points import Position
+from ..store.heads import BranchRef, Head, read_head
+from ..store.log import IN_SEGMENT, commits_at, query_segments
+from .impact import current_facts
+from .scope_log import ScopeLog
+
+_SELECT_NAMES_BY_ID = """
+SELECT s.* FROM unnest(%(ids)s::uuid[]) wanted, LATERAL (
+    SELECT id, name FROM everwas.scopes WHERE id = wanted LIMIT 1) s
+"""
+_SELECT_SLOTS_WITH_LINKS = "SELECT DISTINCT slot FROM everwas.links WHERE scope = %(scope)s"
+_SELECT_LAST_COMMIT_AT_TIME = f"""
+SELECT seq FROM everwas.commits WHERE {IN_SEGMENT} AND recorded_at <= %(moment)s
+ORDER BY recorded_at DESC, seq DESC LIMIT 1
+"""
+
+
+def stale_among(
+    session: Session, at: Position, facts: Iterable[str] | None, visible: Visible
+) -> set[str]:
+    """Return those of `facts`, or of all, whose every write has a premise that no longer holds.
+
+    A premise in a scope that the caller may not see, or that is gone, counts as holding.
+    """
+    if not at.head.has_links:
+        return set()
+    log = ScopeLog(session, at.head, at.seq)
+    if facts is None:
+        log.load(slot for (slot,) in session.rows(_SELECT_SLOTS_WITH_LINKS, at.head.params()))
+    else:
+        log.load_facts(facts := list(facts))
+    premises = {
+        fact: [list(map(Link.stored_as, said.record.derived_from or ())) for said in supporting]
+        for fact in list(log.givers if facts is None else facts)
+        if (supporting := [said for said in log.givers.get(fact, ()) if said.supports])
+        and all(said.record.derived_from for said in supporting)
+    }
+    links = {link for writes in premises.values() for named in writes for link in named}
+    over: set[Link] = set()
+    for head, own in _by_scope(session, at.head, links, visible):
+        other = log if head is at.head else ScopeLog(session, head, _seq_then(session, head, at))
+        other.load_facts(link.fact_id for link in own)
+        over.update(link for link in own if other.is_over(link.fact_id, at.moment))
+    return {fact for fact, writes in premises.items() if not any(map(over.isdisjoint, writes))}
+
+
+def grounds_of(
+    session: Session, head: Head, origins: Sequence[tuple[Origin, int]], visible: Visible
+) -> list[Grounds]:
+    """Return the premises, as they stand now, of writes that are each given with their `n`."""
+    named = {(origin.seq, n, link): None for origin, n in origins for link in origin.derived_from}
+    scopes: dict[Link, str] = {}
+    facts = {}
+    for other, links in _by_scope(session, head, {link for *_, link in named}, visible):
+        (log := ScopeLog(session, other)).load_facts(link.fact_id for link in links)
+        now = {link: min(log.current_ids(link.fact_id)) for link in links}
+        found = {fact.id: fact for fact in current_facts(session, other, now.values(), other.seq)}
+        scopes |= dict.fromkeys(links, other.scope_name)
+        facts |= {link: found.get(fact) for link, fact in now.items()}
+    return [
+        Grounds(seq, n, scopes.get(link), link.fact_id, facts.get(link)) for seq, n, link in named
+    ]
+
+
+def _by_scope(
+    session: Session, own: Head, links: set[Link], visible: Visible
+) -> list[tuple[Head, list[Link]]]:
+    """Group links by their scope, leaving out those whose scope is not visible or is gone."""
+    grouped: dict[str | None, list[Link]] = defaultdict(list)
+    for link in links:
+        grouped[link.scope_id].append(link)
+    found = [(own, grouped.pop(None))] if None in grouped else []
+    ids = array(filter(None, grouped))
+    for scope_id, name in session.rows(_SELECT_NAMES_BY_ID, {"ids": ids}) if grouped else ():
+        if visible(name):
+            found.append((read_head(session, BranchRef(name)), grouped[scope_id]))
+    return found
+
+
+def _seq_then(session: Session, other: Head, at: Position) -> int:
+    """The last commit of another scope that a read at a past position would have known."""
+    if at.seq == at.head.seq:
+        return other.seq
+    [then] = commits_at(session, at.head, [at.seq])
+    rows = query_segments(session, other, _SELECT_LAST_COMMIT_AT_TIME, moment=then.recorded_at)
+    return max((seq for (seq,) in rows), default=0)

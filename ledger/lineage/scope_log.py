@@ -1,0 +1,155 @@
+"""One scope's writes as lineage sees them: what each gives, what it repairs, and under which ids.
+
+Slots are loaded when the graph first reaches them, so the work follows what is found.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ..base.times import BEGINNING, FOREVER
+from ..db.session import Session, array
+from ..format.records import WriteRecord
+from ..queries.selection import Selection
+from ..rules.fold import Fold
+from ..rules.intervals import Spans, add, without
+from ..store.heads import END_OF_LOG, Head
+from ..store.log import IN_SEGMENT, query_segments
+from ..store.reverts import CommitSet, Revert, as_restated, read_reverts, undone_by
+from ..store.slots import linked_writes, slots_of
+
+_SELECT_SLOTS_OF_FACTS = f"""
+SELECT w.slot FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT slot FROM everwas.writes WHERE {IN_SEGMENT} AND fact = wanted ORDER BY said_at LIMIT 1) w
+"""
+
+
+@dataclass(eq=False)
+class Said:
+    """A write that counts, in the form that its branch's declarations give it.
+
+    Attributes:
+        log: The scope that has it.
+        record: The write.
+        is_seed: Whether it is among those that a cascade starts by reverting.
+        supports: Whether it gives its fact, and has not had all its time retracted or corrected.
+        repairs: The facts that it ends, retracts, corrects or supersedes.
+    """
+
+    log: ScopeLog
+    record: WriteRecord
+    is_seed: bool
+    supports: bool = False
+    repairs: set[str] = field(default_factory=set)
+
+
+class ScopeLog:
+    """The loaded slots of one branch, as of commit `seq`.
+
+    For a cascade, the writes that `undoes` or an earlier commit of the `step` takes back still
+    count, as its seeds.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        head: Head,
+        seq: int = END_OF_LOG,
+        step: str | None = None,
+        undoes: CommitSet | None = None,
+    ) -> None:
+        self.session, self.head, self.seq = session, head, min(seq, head.seq)
+        reverts = [each for each in read_reverts(session, head) if each.seq <= self.seq]
+        own = Selection(step).pick(session, head) if step and reverts else CommitSet()
+        self.dead_now = undone_by(reverts)
+        self.dead_before = undone_by(
+            each for each in reverts if not own.has(each.seq) or self.dead_now.has(each.seq)
+        )
+        self.dead_after = undone_by([*reverts, Revert(head.seq + 1, undoes or CommitSet())])
+        self.givers: dict[str, list[Said]] = defaultdict(list)
+        self._slots: set[str] = set()
+        self._facts: set[str] = set()
+        self._fold = Fold()
+        self._stored_as: dict[str, set[str]] = defaultdict(set)  # By the id that is current.
+        self._became: dict[str, set[str]] = defaultdict(set)
+
+    def load_facts(self, facts: Iterable[str]) -> list[Said]:
+        """Load the slots of these facts, erased or not, and return the writes that are new."""
+        if not (missing := set(facts) - self._facts):
+            return []
+        rows = query_segments(self.session, self.head, _SELECT_SLOTS_OF_FACTS, facts=array(missing))
+        self._facts |= missing
+        return self.load(slot for (slot,) in rows)
+
+    def load(self, slots: Iterable[str]) -> list[Said]:
+        """Load these slots and those linked to them, and return the writes that are new."""
+        if not (missing := set(slots) - self._slots):
+            return []
+        stored = linked_writes(self.session, self.head, missing)
+        records = [w for w in stored if w.seq <= self.seq and w.slot not in self._slots]
+        self._slots |= missing | slots_of(stored)
+        self._facts.update(record.fact for record in records)
+        writes = {write.position: write for write in as_restated(records)}
+        for record in records:
+            if (now := writes.get(record.target)) and now.gives and now.fact != record.fact:
+                self._became[record.fact].add(now.fact)
+        found = [
+            Said(self, write, is_seed=self.dead_after.has(*at))
+            for at, write in writes.items()
+            if not (self.dead_before.has(*at) and self.dead_after.has(*at))
+        ]
+        found.sort(key=lambda said: said.record.for_rules())
+        self._find_repairs(found)
+        _find_support(found)
+        for said in (said for said in found if said.record.gives):
+            self.givers[said.record.fact].append(said)
+        for former in {record.fact for record in records} & self._became.keys():
+            for current in self.current_ids(former):
+                self._stored_as[current].add(former)
+        return found
+
+    def current_ids(self, fact: str) -> set[str]:
+        """The ids of what a loaded fact has become, if a declaration or an alias has moved it."""
+        return {fact} if self.givers.get(fact) else self._became.get(fact) or {fact}
+
+    def known_as(self, fact: str) -> set[str]:
+        """All the ids by which a link or a read may name a loaded fact."""
+        return {fact, *self._stored_as.get(fact, ())}
+
+    def spans_of(self, fact: str) -> Spans:
+        """The periods of a loaded fact, under the ids that it has now."""
+        spans: Spans = []
+        for current in self.current_ids(fact):
+            for said in self.givers.get(current, ())[:1]:
+                add(spans, self._fold.slot(said.record.slot).fact(current).spans)
+        return spans
+
+    def is_over(self, fact: str, moment: datetime) -> bool:
+        """Whether a loaded fact neither holds at `moment`, nor will later."""
+        return not any(end > moment for _, end in self.spans_of(fact))
+
+    def _find_repairs(self, in_order: list[Said]) -> None:
+        for said in in_order:
+            write = said.record
+            said.repairs = {
+                f.id for f, net in self._fold.apply(write.for_rules()).items() if net.lost
+            }
+            said.repairs.update(filter(None, [write.old, None if write.gives else write.fact]))
+
+
+def _find_support(in_order: list[Said]) -> None:
+    """Going backwards, gather the time that is taken from each fact and slot by what stays."""
+    taken: dict[str, Spans] = defaultdict(list)
+    for said in reversed(in_order):
+        write = said.record
+        start = BEGINNING if write.op == "correct" else write.for_rules().start
+        spans = [(start, write.valid_to or FOREVER)]
+        if write.gives:
+            said.supports = bool(without(without(spans, taken[write.fact]), taken[write.slot]))
+        if write.op == "retract" and not said.is_seed:
+            add(taken[write.slot if write.whole_slot else write.fact], spans)
+        elif write.op == "correct" and write.old not in (None, write.fact) and not said.is_seed:
+            add(taken[str(write.old)], spans)

@@ -1,0 +1,123 @@
+-- Lineage: what each write rests on, and what each run was shown.
+
+-- Give each scope that has a first commit its id, as `index_lineage` does from now on.
+UPDATE everwas.scopes s SET id = CASE WHEN first.n = 1 THEN first.id ELSE gen_random_uuid() END
+FROM (
+    SELECT scope, encode(substr(hash, 1, 16), 'hex')::uuid AS id,
+           row_number() OVER (PARTITION BY hash ORDER BY scope) AS n
+    FROM everwas.scopes, LATERAL (
+        SELECT hash FROM everwas.commits WHERE scope = scopes.scope AND branch = 0 AND seq = 1) c
+) first
+WHERE s.scope = first.scope;
+CALL everwas.grant_like(
+    'everwas.commits', 'INSERT', 'UPDATE (id, has_links, has_blocks, reads_since)', 'everwas.scopes');
+
+CREATE INDEX writes_by_run ON everwas.writes (run, shown_until) WHERE shown_until IS NOT NULL;
+CREATE INDEX writes_that_block ON everwas.writes (scope, branch, fact, valid_from) WHERE blocks;
+
+-- Where to look for the writes that name a premise: a slot of a scope, on any of its branches.
+-- The writes' own `derived_from` decides, so a row stays when its write is reverted or set aside.
+CREATE TABLE everwas.links (
+    scope   integer NOT NULL,
+    slot    uuid NOT NULL,
+    premise uuid NOT NULL,
+    PRIMARY KEY (scope, slot, premise)
+);
+CREATE INDEX links_by_premise ON everwas.links (premise) WHERE premise IS NOT NULL;
+
+-- One row for each scope that a call in a run has read. The rows of one call share `run` and `at`.
+-- These are outside the hash chain, and are written without the scope's lock.
+CREATE TABLE everwas.reads (
+    scope     integer NOT NULL,
+    at        timestamptz NOT NULL,
+    id        uuid NOT NULL,
+    run       text COLLATE "C" NOT NULL,
+    actor     text NOT NULL,
+    may_write boolean NOT NULL,  -- If not, the read exposes only its own actor's writes.
+    branch    integer NOT NULL,
+    call      text NOT NULL,
+    asked     text,  -- JSON: the query, the filters and the limit. An erasure clears it.
+    seq       bigint NOT NULL,
+    valid_at  timestamptz NOT NULL,
+    facts     uuid[] NOT NULL,
+    inactive  uuid[] NOT NULL,  -- Those of `facts` that were not shown as active.
+    trace_id  uuid,
+    PRIMARY KEY (scope, at, id)
+);
+CREATE INDEX reads_by_run ON everwas.reads (run, at, id) WHERE run IS NOT NULL;
+ALTER TABLE everwas.reads ALTER asked SET STATISTICS 0;
+
+-- `reads` by fact. The trigger keeps it.
+CREATE TABLE everwas.shown (
+    scope integer NOT NULL,
+    fact  uuid NOT NULL,
+    run   text COLLATE "C" NOT NULL,
+    at    timestamptz NOT NULL,
+    id    uuid NOT NULL,
+    PRIMARY KEY (scope, fact, run, at, id)
+);
+
+CREATE FUNCTION everwas.index_read() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    each_fact uuid;
+BEGIN
+    IF TG_OP = 'INSERT' THEN
+        INSERT INTO everwas.shown SELECT NEW.scope, fact, NEW.run, NEW.at, NEW.id
+        FROM unnest(NEW.facts) fact ON CONFLICT DO NOTHING;
+    ELSE
+        FOREACH each_fact IN ARRAY OLD.facts LOOP
+            DELETE FROM everwas.shown
+            WHERE (scope, fact, run, at, id) = (OLD.scope, each_fact, OLD.run, OLD.at, OLD.id);
+        END LOOP;
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER indexed AFTER INSERT OR DELETE ON everwas.reads
+    FOR EACH ROW EXECUTE FUNCTION everwas.index_read();
+
+CALL everwas.grant_like('everwas.commits', 'SELECT', 'SELECT', 'everwas.links');
+CALL everwas.grant_like('everwas.commits', 'SELECT', 'SELECT', 'everwas.reads');
+CALL everwas.grant_like('everwas.commits', 'SELECT', 'SELECT', 'everwas.shown');
+CALL everwas.grant_like('everwas.builds', 'INSERT', 'INSERT', 'everwas.reads');
+CALL everwas.grant_like('everwas.builds', 'INSERT', 'INSERT', 'everwas.shown');
+CALL everwas.grant_like('everwas.commits', 'INSERT', 'INSERT', 'everwas.links');
+CALL everwas.grant_like('everwas.erased', 'INSERT', 'UPDATE (asked), DELETE', 'everwas.reads');
+CALL everwas.grant_like('everwas.erased', 'INSERT', 'DELETE', 'everwas.shown');
+
+-- A scope's number. One that does not exist gets a row, since that it was empty is worth recording.
+CREATE FUNCTION everwas.scope_number(scope_name text) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    number integer;
+BEGIN
+    LOOP
+        SELECT scope INTO number FROM everwas.scopes WHERE name = scope_name;
+        EXIT WHEN FOUND;
+        INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
+    END LOOP;
+    RETURN number;
+END $$;
+
+-- The part of `append` that serves lineage.
+CREATE FUNCTION everwas.index_lineage(in_scope integer, in_branch integer, batch jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF in_branch = 0 AND batch #>> '{commits,0,seq}' = '1' THEN
+        BEGIN
+            UPDATE everwas.scopes SET id = left(batch #>> '{commits,0,hash}', 32)::uuid
+            WHERE scope = in_scope AND id IS NULL;
+        EXCEPTION WHEN unique_violation THEN
+            UPDATE everwas.scopes SET id = gen_random_uuid() WHERE scope = in_scope;
+        END;
+    END IF;
+    IF batch @? '$.writes[*].derived_from' THEN
+        INSERT INTO everwas.links
+        SELECT in_scope, slot, right(link, 32)::uuid
+        FROM jsonb_to_recordset(batch -> 'writes') AS r (slot uuid, derived_from text[]),
+             unnest(derived_from) link
+        ON CONFLICT DO NOTHING;
+        UPDATE everwas.scopes SET has_links = true WHERE scope = in_scope AND NOT has_links;
+    END IF;
+    IF batch @? '$.writes[*].blocks' THEN
+        UPDATE everwas.scopes SET has_blocks = true WHERE scope = in_scope AND NOT has_blocks;
+    END IF;
+END $$;
