@@ -8,6 +8,7 @@ from ...ledger.base.scope_patterns import is_pattern, matching
 from ...ledger.errors import EverwasError
 from ...ledger.queries.many_scopes import heads_matching
 from ...ledger.store.heads import MAIN, list_scopes
+from ..client.authority import Authority
 from ..client.internals import (
     runtime_of,
     seen_by,
@@ -55,7 +56,14 @@ class Caller:
             return cls(ledger, token, patterns_among(session, token.scopes if token else ()))
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "ledger", seen_by(self.ledger, self.covers))
+        authority = Authority(
+            visible=self.covers,
+            sees_all=self.limited_to is None and self.owns("*"),
+            may_write=self.may("write"),
+            only_reads_of=self.token.actor if self.token and not self.may("admin") else None,
+            require_admin=lambda: self.require("admin"),
+        )
+        object.__setattr__(self, "ledger", seen_by(self.ledger, authority))
 
     def in_store(self, ledger: Ledger) -> "Caller":
         """The same caller in another ledger, whose exact names also win over patterns."""
@@ -112,13 +120,14 @@ class Caller:
         actor: str | None = None,
         *,
         propose: bool = False,
+        run: str | None = None,
     ) -> Memory:
         """Check the caller's rights, and give the memory of a scope.
 
         If the token may not write, or with `propose`, the memory only proposes changes.
         """
         self.require(rights, scope)
-        memory = self.ledger.scope(scope, actor=self.actor(actor), branch=branch)
+        memory = self.ledger.scope(scope, actor=self.actor(actor), branch=branch, run=run)
         if rights != "read" and self.token and "*" in scope:
             self._refuse_to_shadow_a_pattern(self.token, scope)
         return memory.proposing() if propose or not self.may("write") else memory

@@ -38,6 +38,7 @@ def add(
     scope: o.Scope = None,
     actor: o.Actor = None,
     branch: o.Branch = MAIN,
+    run: o.Run = None,
     as_json: o.Json = False,
 ) -> None:
     """Store a conversation, and turn it into facts or keep it word for word."""
@@ -48,7 +49,7 @@ def add(
             messages = [each for _, each in json_rows(opened)]
     else:
         raise InvalidInput("give either a text or --file")
-    with o.writing(scope, branch, actor) as memory:
+    with o.writing(scope, branch, actor, run=run) as memory:
         memory = memory.proposing() if propose else memory
         done = memory.add(messages, wait=False if no_wait else None, **arguments)
     report(done, as_json, _added)

@@ -26,6 +26,7 @@ from . import (
     erase,
     files,
     git,
+    lineage,
     locks,
     projections,
     proofs,
@@ -45,7 +46,7 @@ from .render.terminal import complain, show, show_json
 
 _GROUPS = (
     *(demo, reads, search, writes, conversations, vocabulary, entities),
-    *(revert, branches, review, locks),
+    *(revert, lineage, branches, review, locks),
     *(files, git, erase, custody, scope_names, verify, proofs, backup, serving, projections, db),
 )
 

@@ -54,6 +54,14 @@ Scopes = Annotated[
     str | None,
     text_option(metavar="PATTERN", about="Every scope that fits, as in 'customer/*'."),
 ]
+Run = Annotated[
+    str | None,
+    text_option(
+        "--run-name",
+        metavar="NAME",
+        about="A piece of an agent's work. Its reads are recorded, and its writes carry the name.",
+    ),
+]
 History = Annotated[str | None, text_option(metavar="FILE", about="mem0's history database.")]
 Propose = Annotated[bool, Option("--propose", help="Leave the change for review.")]
 
@@ -68,7 +76,7 @@ _PLACEHOLDERS = {
     "onto": "BRANCH",
     "step": "LABEL",
 }
-_OPTION_NAMES = TEXT_NAMES | {"aliases": "alias"}
+_OPTION_NAMES = TEXT_NAMES | {"aliases": "alias", "run": "run-name"}
 
 
 def options_of(
@@ -131,19 +139,29 @@ def opened(*scopes: str | None) -> Iterator[Ledger]:
 
 @contextmanager
 def writing(
-    scope: str | None, branch: str, actor: str | None, *, creates: bool = True
+    scope: str | None,
+    branch: str,
+    actor: str | None,
+    *,
+    creates: bool = True,
+    run: str | None = None,
 ) -> Iterator[Memory]:
     """Open the memory to write to. Its scope is never guessed, and must exist unless `creates`."""
     name = Settings.load().scope if scope is None else scope
     if name is None:
         raise InvalidInput("say which memory to write to, with --scope or EVERWAS_SCOPE")
     with opened(None if creates else name) as ledger:
-        yield ledger.scope(name, actor=actor, branch=branch)
+        yield ledger.scope(name, actor=actor, branch=branch, run=run)
 
 
 @contextmanager
 def reading(
-    scope: str | None, branch: str, also: Sequence[str] = (), *, embedded: bool = False
+    scope: str | None,
+    branch: str,
+    also: Sequence[str] = (),
+    *,
+    embedded: bool = False,
+    run: str | None = None,
 ) -> Iterator[Memory]:
     """Open the memory to read. With no scope named, that is the ledger's only scope.
 
@@ -153,7 +171,7 @@ def reading(
     with opened(name, *(each for each in also if not is_pattern(each))) as ledger:
         name = only_scope(ledger) if name is None else name
         embed_first(ledger, [name, *also] * embedded)
-        yield ledger.scope(name, branch=branch)
+        yield ledger.scope(name, branch=branch, run=run)
 
 
 def embed_first(ledger: Ledger, patterns: Sequence[str]) -> None:

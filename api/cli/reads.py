@@ -55,6 +55,7 @@ def facts(
     scope: o.Scope = None,
     scopes: o.Scopes = None,
     branch: o.Branch = MAIN,
+    run: o.Run = None,
     as_json: o.Json = False,
 ) -> None:
     """List facts, on both clocks.
@@ -62,21 +63,25 @@ def facts(
     Example: everwas facts --scopes 'customer/*' --predicate PLAN --object pro
     """
     if scopes is None:
-        with o.reading(scope, branch) as memory:
+        with o.reading(scope, branch, run=run) as memory:
             report(memory.facts(**arguments), as_json, show_facts.facts)
         return
     o.one_way_to_name_scopes(scope, branch)
     with o.opened() as ledger:
-        report(ledger.facts(scopes, **arguments), as_json, show_facts.facts_by_scope)
+        report(ledger.facts(scopes, run=run, **arguments), as_json, show_facts.facts_by_scope)
 
 
 @app.command()
 @o.options_of(Memory.get)
 def get(
-    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+    arguments: Arguments,
+    scope: o.Scope = None,
+    branch: o.Branch = MAIN,
+    run: o.Run = None,
+    as_json: o.Json = False,
 ) -> None:
     """Show one fact, whatever its status."""
-    with o.reading(scope, branch) as memory:
+    with o.reading(scope, branch, run=run) as memory:
         report(memory.get(**arguments), as_json, show_facts.fact_lines)
 
 

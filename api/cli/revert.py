@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -18,6 +20,16 @@ from .render import teamwork as show_teamwork
 from .render.terminal import progress_bar, report
 
 app = Typer()
+
+
+@contextmanager
+def reporting_unfinished(as_json: bool) -> Iterator[None]:
+    """Print what an undo across scopes has done, before the error that it has not finished."""
+    try:
+        yield
+    except Unfinished as error:
+        report(error.report, as_json, show_teamwork.reverted)
+        raise
 
 
 @app.command()
@@ -37,7 +49,10 @@ def revert(
     """
     points = arguments.pop("points", ())
     if scopes is None:
-        with o.writing(scope, branch, actor, creates=False) as memory:
+        with (
+            o.writing(scope, branch, actor, creates=False) as memory,
+            reporting_unfinished(as_json),
+        ):
             done = memory.revert(*points, **arguments)
         report(done, as_json, show_teamwork.outcome)
         return
@@ -48,14 +63,9 @@ def revert(
         )
     if "source" in arguments:
         raise InvalidInput("--scopes takes no --source; give the reason as --message")
-    with o.opened() as ledger:
-        try:
-            with progress_bar() as progress:
-                arguments["progress"] = lambda name: progress(name, 0, None)
-                across = ledger.revert(scopes, *points, actor=actor, **arguments)
-        except Unfinished as error:
-            report(error.report, as_json, show_teamwork.reverted)
-            raise
+    with o.opened() as ledger, reporting_unfinished(as_json), progress_bar() as progress:
+        arguments["progress"] = lambda name: progress(name, 0, None)
+        across = ledger.revert(scopes, *points, actor=actor, **arguments)
     report(across, as_json, show_teamwork.reverted)
 
 

@@ -27,6 +27,7 @@ def search(
     scope: o.Scope = None,
     scopes: o.Scopes = None,
     branch: o.Branch = MAIN,
+    run: o.Run = None,
     as_json: o.Json = False,
 ) -> None:
     """Find the facts that best match a query, now or as of any past time.
@@ -35,7 +36,7 @@ def search(
     """
     also, by_meaning = arguments.get("also", ()), arguments["mode"] != "keyword"
     if scopes is None:
-        with o.reading(scope, branch, also, embedded=by_meaning) as memory:
+        with o.reading(scope, branch, also, embedded=by_meaning, run=run) as memory:
             hits = memory.search(**arguments)
     elif also:
         raise InvalidInput("give either --scopes or --also, not both")
@@ -44,7 +45,7 @@ def search(
         arguments.pop("also", None)
         with o.opened() as ledger:
             o.embed_first(ledger, [scopes] * by_meaning)
-            hits = ledger.search(scopes, **arguments)
+            hits = ledger.search(scopes, run=run, **arguments)
     if as_json:
         show_json(search_fields(hits))
     else:
@@ -54,11 +55,15 @@ def search(
 @app.command()
 @o.options_of(Memory.context, positional=["query"], without=["count_tokens"])
 def context(
-    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+    arguments: Arguments,
+    scope: o.Scope = None,
+    branch: o.Branch = MAIN,
+    run: o.Run = None,
+    as_json: o.Json = False,
 ) -> None:
     """Print facts as text for a prompt, within a budget."""
     also, searches = arguments.get("also", ()), arguments["depth"] != "basic"
-    with o.reading(scope, branch, also, embedded=searches) as memory:
+    with o.reading(scope, branch, also, embedded=searches, run=run) as memory:
         found = memory.context(**arguments)
     if as_json:
         show_json(context_fields(found))
@@ -71,13 +76,17 @@ def context(
 @app.command()
 @o.options_of(Memory.related)
 def related(
-    arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
+    arguments: Arguments,
+    scope: o.Scope = None,
+    branch: o.Branch = MAIN,
+    run: o.Run = None,
+    as_json: o.Json = False,
 ) -> None:
     """List the facts within some links of a name, nearest first.
 
     Example: everwas related Marta --hops 3 --predicate REPORTS_TO
     """
-    with o.reading(scope, branch) as memory:
+    with o.reading(scope, branch, run=run) as memory:
         report(memory.related(**arguments), as_json, show_facts.facts)
 
 

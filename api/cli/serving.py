@@ -14,6 +14,7 @@ from ...ledger.base.read_notes import tell
 from ...ledger.base.times import format_short
 from ...ledger.base.validation import check_name
 from ...ledger.errors import InvalidInput, Unavailable
+from ...ledger.model.ids import new_id
 from ..auth.tokens import Token, patterns_among
 from ..bootstrap.settings import Settings
 from ..client.internals import runtime_of
@@ -98,6 +99,14 @@ def mcp(
     actor: o.Actor = None,
     propose: Annotated[bool, Option("--propose", help="Leave every write for review.")] = False,
     read_only: Annotated[bool, Option("--read-only", help="Offer no tool that writes.")] = False,
+    run: Annotated[
+        str | None,
+        o.text_option(
+            "--run-name",
+            metavar="NAME",
+            about="Record reads under this run. A {} in it stands for a new id in each connection.",
+        ),
+    ] = None,
     print_config: Annotated[
         bool, Option("--print-config", help="Print a client's settings for this ledger, and exit.")
     ] = False,
@@ -118,15 +127,20 @@ def mcp(
     if print_config:
         arguments = [*(f"--scope={name}" for name in scopes), f"--actor={actor}"]
         arguments += ["--propose"] * propose + ["--read-only"] * read_only
+        arguments += [] if run is None else [f"--run-name={run}"]
         return show_json(client_config(settings, arguments, with_secrets=with_secrets))
     if with_secrets:
         raise InvalidInput("--with-secrets belongs to --print-config")
+
+    run = None if run is None else check_name(run.replace("{}", new_id()[:12]), "run")
 
     from ..mcp.server import over_stdio, whereabouts
 
     with Ledger.open() as ledger:
         log.info("%s", whereabouts(ledger, scopes))
-        return over_stdio(ledger, scopes, actor, propose=propose, read_only=read_only).run()
+        return over_stdio(
+            ledger, scopes, actor, propose=propose, read_only=read_only, run=run
+        ).run()
 
 
 @token.command()

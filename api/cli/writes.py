@@ -5,11 +5,14 @@ from collections.abc import Collection
 from typer import Typer
 
 from ...ledger.store.heads import MAIN
+from ...ledger.versioning.outcome import Outcome
 from ..client.memory import Memory
 from ..translate.arguments import Arguments
 from . import options as o
 from .render import changes as show_changes
+from .render import teamwork as show_teamwork
 from .render.terminal import report
+from .revert import reporting_unfinished
 
 app = Typer()
 
@@ -27,11 +30,15 @@ def _command(
         actor: o.Actor = None,
         propose: o.Propose = False,
         branch: o.Branch = MAIN,
+        run: o.Run = None,
         as_json: o.Json = False,
     ) -> None:
-        with o.writing(scope, branch, actor, creates=name == "remember") as memory:
+        with o.writing(scope, branch, actor, creates=name == "remember", run=run) as memory:
             memory = memory.proposing() if propose else memory
-            report(getattr(memory, name)(**arguments), as_json, show_changes.receipt)
+            with reporting_unfinished(as_json):
+                done = getattr(memory, name)(**arguments)
+        render = show_teamwork.outcome if isinstance(done, Outcome) else show_changes.receipt
+        report(done, as_json, render)
 
 
 _command(

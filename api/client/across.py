@@ -11,10 +11,10 @@ from ...ledger.base.times import Time
 from ...ledger.base.validation import check_name, check_words
 from ...ledger.db.session import Session
 from ...ledger.errors import NotFound
+from ...ledger.lineage.reads import Reader
 from ...ledger.model.predicates import Vocabulary, check_aliases_size, check_predicate
 from ...ledger.model.results import Fact
 from ...ledger.queries.many_scopes import (
-    Visible,
     await_first_writers,
     heads_matching,
     positions_matching,
@@ -28,7 +28,9 @@ from ...projections.search.searcher import Hits, Reranker
 from ...projections.state.filters import Filter
 from ...projections.state.many_scopes import read_facts_of_scopes
 from ..bootstrap.runtime import Runtime
+from .authority import Authority
 from .memory import Memory
+from .recording import WHOLE, Recorder
 from .search_request import Locator, SearchRequest
 from .signatures import documents_arguments, given
 from .vocabulary import Declared, declare_across
@@ -41,14 +43,20 @@ class AcrossScopes:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._database = runtime.database
-        self._visible: Visible = bool
+        self._part = WHOLE
+        self._authority = Authority()
+        self._visible = self._authority.visible
 
-    def scope(self, name: str, *, actor: str | None = None, branch: str = MAIN) -> Memory:
+    def scope(
+        self, name: str, *, actor: str | None = None, branch: str = MAIN, run: str | None = None
+    ) -> Memory:
         """Get a handle on one memory. The first write creates the scope.
 
         Args:
             name: The scope's name.
             branch: The branch to read and write.
+            run: A name for this piece of the agent's work. The memory's reads are then recorded,
+                and its writes carry the name, which cannot be erased.
 
         Returns:
             The memory. Making it does not touch the database.
@@ -57,7 +65,8 @@ class AcrossScopes:
             InvalidInput: A name is not allowed.
         """
         address = BranchRef(check_name(name, "scope"), check_name(branch, "branch"))
-        return Memory(self._runtime, address, self._actor(actor), self._visible)
+        actor = self._actor(actor)
+        return Memory(self._runtime, address, actor, self._authority, self._recorder(run, actor))
 
     def facts(
         self,
@@ -76,6 +85,8 @@ class AcrossScopes:
         status: str = "active",
         limit: int | None = None,
         after: Fact | str | None = None,
+        run: str | None = None,
+        actor: str | None = None,
     ) -> list[Fact]:
         """List facts as `Memory.facts` does, on main in each scope that fits, as of one moment.
 
@@ -83,6 +94,7 @@ class AcrossScopes:
             as_of: Read what was known at this time. Default: now.
             limit: The most facts to give. Default: all.
             after: To get the next page, the last fact of the page before, or its id.
+            actor: Who reads, for the record of a `run`. Default: EVERWAS_ACTOR, or your login.
 
         Returns:
             The facts, each with its `scope`, in order of scope and then as in `Memory.facts`. If no
@@ -91,12 +103,17 @@ class AcrossScopes:
         Raises:
             NotFound: `after` names no fact of these scopes.
         """
-        only, notes = Filter.of(**given(locals())), list[str]()
+        arguments = given(locals())
+        only, notes = Filter.of(**arguments), list[str]()
         moment = None if valid_at is None else self._runtime.calendar.read(valid_at, "valid_at")
-        with self._database.session(autocommit=True) as session:
+        with (
+            self._recorder(run, actor).reading("facts", pattern, arguments) as shown,
+            self._database.session(autocommit=True) as session,
+        ):
             located = self._locator(pattern, as_of)(session, notes)
             positions = [at._replace(moment=moment) for at in located] if moment else located
-            found = read_facts_of_scopes(session, positions, only, limit, after)
+            shown.facts = found = read_facts_of_scopes(session, positions, only, limit, after)
+            shown.read_at(*positions if run else ())
         if not found and after is None and (note := only.note_if_empty()):
             notes.append(note)
         for note in notes:
@@ -125,6 +142,8 @@ class AcrossScopes:
         said_until: Time | None = None,
         min_similarity: float | None = None,
         reranker: Reranker | str | None = None,
+        run: str | None = None,
+        actor: str | None = None,
     ) -> Hits:
         """Search as `Memory.search` does, on main in each scope that fits, as of one moment.
 
@@ -134,6 +153,7 @@ class AcrossScopes:
             query: Words, or a question.
             limit: The most hits to give.
             as_of: Read what was known at this time. Default: now.
+            actor: Who reads, for the record of a `run`. Default: EVERWAS_ACTOR, or your login.
 
         Returns:
             The hits of all those scopes, ranked together. If no scope fits, a note says so.
@@ -141,8 +161,10 @@ class AcrossScopes:
         Raises:
             InvalidInput: The query is empty or too long, or `limit` is too high.
         """
-        request = SearchRequest.of(self._runtime, **given(locals()))
-        return request.run(self._locator(pattern, as_of))
+        arguments = given(locals())
+        with self._recorder(run, actor).reading("search", pattern, arguments) as shown:
+            request = SearchRequest.of(self._runtime, **arguments)
+            return request.run(self._locator(pattern, as_of), shown)
 
     def declare(
         self,
@@ -226,11 +248,23 @@ class AcrossScopes:
                 return removed
         raise NotFound(f"{excerpt(predicate)} is not declared for {excerpt(pattern)}")
 
-    def _seen_by(self, visible: Visible) -> Self:
-        """A copy of this ledger in which a pattern covers only the `visible` scopes."""
+    def _seen_by(self, authority: Authority) -> Self:
+        """A copy of this ledger in which a pattern covers only the scopes that are visible."""
         other = copy(self)
-        other._visible = visible
+        other._authority, other._visible = authority, authority.visible
         return other
+
+    def _showing(self, part: slice) -> Self:
+        """A copy of this ledger whose reads record only this part of their results."""
+        other = copy(self)
+        other._part = part
+        return other
+
+    def _recorder(self, run: str | None, actor: str | None) -> Recorder:
+        if run is None:
+            return Recorder(self._database)
+        reader = Reader(check_name(run, "run"), self._actor(actor), self._authority.may_write)
+        return Recorder(self._database, reader, self._part)
 
     def _actor(self, given: str | None) -> str:
         return check_name(self._runtime.settings.actor if given is None else given, "actor")

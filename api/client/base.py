@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from ...ledger.base.read_notes import tell
 from ...ledger.db.session import Session
 from ...ledger.errors import EverwasError, InvalidInput, Unavailable
 from ...ledger.model.commands import CommitMetadata
 from ...ledger.model.results import Receipt
-from ...ledger.queries.many_scopes import Visible
 from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import has_history
 from ...ledger.store.heads import BranchRef, Head, no_such_scope
@@ -20,6 +19,8 @@ from ...ledger.writing.unit_of_work import unit_of_work
 from ...projections.search.embedding import refusal_note
 from ...workers.catch_up import catch_up
 from ..bootstrap.runtime import Runtime
+from .authority import Authority
+from .recording import Recorder
 
 R = TypeVar("R", bound=Receipt)
 
@@ -27,13 +28,22 @@ R = TypeVar("R", bound=Receipt)
 class MemoryBase:
     """A scope, a branch and an actor, with the ways to open a read or a commit there."""
 
-    def __init__(self, runtime: Runtime, address: BranchRef, actor: str, visible: Visible) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        address: BranchRef,
+        actor: str,
+        authority: Authority,
+        recorder: Recorder,
+    ) -> None:
         self._runtime = runtime
         self._database = runtime.database
         self._calendar = runtime.calendar
         self._address = address
         self._actor = actor
-        self._visible = visible  # Which other scopes the caller may know of.
+        self._authority = authority
+        self._visible = authority.visible
+        self._recorder = recorder
         self._proposing = False
 
     def _on(self, branch: str) -> Self:
@@ -41,6 +51,24 @@ class MemoryBase:
         other = copy(self)
         other._address = self._address._replace(branch=branch)
         return other
+
+    def _in(self, scope: str) -> Self:
+        """A copy of this memory that points at main in another scope."""
+        other = copy(self)
+        other._address = BranchRef(scope)
+        return other
+
+    def _recording(self, **changes: Any) -> Self:
+        """A copy of this memory whose `Recorder` has these changes."""
+        other = copy(self)
+        other._recorder = replace(self._recorder, **changes)
+        return other
+
+    def _as_mine(self, meta: CommitMetadata) -> CommitMetadata:
+        """Give a commit this memory's run, and make it a proposal if the memory only proposes."""
+        if self._proposing or self._recorder.reader:
+            return replace(meta, proposed=self._proposing, run=self._recorder.run)
+        return meta
 
     def _seq_of(self, point: Point | None, field: str = "unchanged_since") -> int:
         """The number of the commit at `point` on this branch. An error names `field`."""
@@ -56,8 +84,7 @@ class MemoryBase:
         self, meta: CommitMetadata, within: Session | None = None
     ) -> Iterator[OpenCommit]:
         """Lock the scope and open a commit, which is a proposal if this memory only proposes."""
-        meta = replace(meta, proposed=True) if self._proposing else meta
-        types = self._runtime.types
+        meta, types = self._as_mine(meta), self._runtime.types
         with open_commit(self._database, self._address, types, meta, within) as pending:
             yield pending
 

@@ -1,17 +1,25 @@
 """The part of `Memory` that takes in conversations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import Time, format_timestamp
+from ...ledger.base.tracing import Span
 from ...ledger.base.validation import check_json, check_name
 from ...ledger.errors import Conflict, InvalidInput
-from ...ledger.model.commands import Command, CommitMetadata, make_commit_metadata
+from ...ledger.model.commands import (
+    Command,
+    CommitMetadata,
+    Premise,
+    make_commit_metadata,
+    premises_of,
+)
 from ...ledger.model.conversations import Messages, read_turns
 from ...ledger.model.rendering import count
-from ...ledger.model.results import Receipt
+from ...ledger.model.results import Claim, Receipt
 from ...ledger.queries.points import Point
 from ...ledger.store import extraction_queue
 from ...ledger.store.extraction_queue import Extraction
@@ -21,11 +29,12 @@ from ...ledger.store.log import hash_at
 from ...ledger.store.reverts import CommitSet, read_reverts, runs_of, undone_by
 from ...ledger.versioning.revert import revert
 from ...ledger.writing.bulk.transcripts import write_transcript
+from ...ledger.writing.open_commit import OpenCommit
 from ...ledger.writing.unit_of_work import unit_of_work
 from ...workers.extraction import jobs
 from ...workers.extraction.model_calls import Source
 from .conversation_notes import expiry_notes, extraction_notes
-from .signatures import checks_keywords, documents_arguments
+from .signatures import checks_keywords, documents_arguments, given
 from .teamwork import Teamwork
 
 _HEAD_START_SECONDS = 5
@@ -60,6 +69,7 @@ class Adding(Teamwork):
         assistant: bool = False,
         wait: bool | None = None,
         said_at: Time | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -97,6 +107,7 @@ class Adding(Teamwork):
         meta = make_commit_metadata(
             self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
         )
+        premises = self._authority.hiding(premises_of([] if derived_from is None else derived_from))
         parsed = read_turns(messages, metadata, self._calendar)
         conversation = check_json(messages, "messages")
         asked = {
@@ -109,6 +120,7 @@ class Adding(Teamwork):
         }
         stored = replace(
             meta,
+            passes_on=premises,
             source=conversation if meta.source is None else meta.source,
             basis={name: value for name, value in asked.items() if value} or None,
         )
@@ -122,7 +134,7 @@ class Adding(Teamwork):
             if left_out := given_count - len(parsed):
                 notes.append(f"{count(left_out, 'message')} of instructions or recall gave no fact")
             shared = {"said_at": said_at, "source": meta.source, "message": meta.message}
-            with self._open_commit(stored) as pending:
+            with self._opened_for(stored) as pending:
                 write_transcript(pending, parsed, self._calendar, meta.key, shared)
                 receipt = cast(Receipt, pending.finish(even_if_empty=True))
             notes += [*expiry_notes(receipt, self._runtime.types), *receipt.notes]
@@ -183,9 +195,16 @@ class Adding(Teamwork):
         with self._reading() as at:
             return list(jobs.extractions(at.session, at.head, ended=ended))
 
-    def _add_source(self, meta: CommitMetadata, times: list[Any], inline: bool) -> Added:
+    @contextmanager
+    def _opened_for(self, meta: CommitMetadata) -> Iterator[OpenCommit]:
+        with Span("upsert_memory", "add", self._address.scope), self._open_commit(meta) as pending:
+            yield pending
+
+    def _add_source(
+        self, meta: CommitMetadata, times: list[Any], inline: bool
+    ) -> Added:
         """Commit a conversation as a source, and queue it for the chat model."""
-        with self._open_commit(meta) as pending:
+        with self._opened_for(meta) as pending:
             writer = pending.writer
             for said_at in times:  # A time that every write would be refused for is refused now.
                 Command("remember", self._actor, said_at=said_at).dates(writer.commit.recorded_at)

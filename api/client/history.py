@@ -11,6 +11,7 @@ from ...ledger.base.validation import check_count
 from ...ledger.errors import InvalidInput
 from ...ledger.format.hash_chain import Verification
 from ...ledger.format.records import EventRecord
+from ...ledger.lineage.premises import with_premises
 from ...ledger.model.commands import fact_reference
 from ...ledger.model.results import Claim, Commit, Event
 from ...ledger.queries.bisect import first_failing, first_holding
@@ -178,7 +179,7 @@ class History(MemoryBase):
         """Tell who asserted, reconfirmed and retired a fact, when, and on what words.
 
         Returns:
-            The fact, with the events of its life.
+            The fact, with the events of its life and the premises of its writes.
 
         Raises:
             NotFound: No fact had that id at `as_of`.
@@ -187,7 +188,8 @@ class History(MemoryBase):
         prefix = fact_reference(fact)
         with self._reading() as at:
             place = at.place(as_of, "as_of")
-            return blame(at.session, place.head, prefix, place.seq, place.moment)
+            life = blame(at.session, place.head, prefix, place.seq, place.moment)
+            return with_premises(at.session, place.head, life, self._visible)
 
     def bisect(
         self,

@@ -4,19 +4,21 @@ These are functions and not methods so that `Memory` and `Ledger` show only thei
 Nothing here is part of the public interface.
 """
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...ledger.base.times import format_timestamp
+from ...ledger.lineage.reads import Reader
 from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import Branch, branch_name
 from ...ledger.store.heads import BranchRef
 from ...ledger.store.log import hash_at
 from ..bootstrap.runtime import Runtime
+from .authority import Authority
 from .ledger import Ledger
 from .memory import Memory
+from .recording import Shown
 from .transaction import Transaction
 
 
@@ -61,9 +63,35 @@ def branch_called(memory: Memory, name: str) -> Branch:
     return memory._branch_called(name)
 
 
-def seen_by(ledger: Ledger, visible: Callable[[str], bool]) -> Ledger:
-    """The ledger as a caller has it for whom a pattern covers only the `visible` scopes."""
-    return ledger._seen_by(visible)
+def seen_by(ledger: Ledger, authority: Authority) -> Ledger:
+    """The ledger as a caller has it who has only this authority."""
+    return ledger._seen_by(authority)
+
+
+def unrecorded(memory: Memory) -> Memory:
+    """The memory for reads whose results the agent does not get to see."""
+    return memory._recording(muted=True)
+
+
+def in_run(memory: Memory, run: str) -> Memory:
+    """The memory in the run of this name, unless it has one already."""
+    reader = Reader(run, memory._actor, memory._authority.may_write)
+    return memory if memory._recorder.reader else memory._recording(reader=reader)
+
+
+def recording(memory: Memory, call: str, asked: dict[str, Any]) -> AbstractContextManager[Shown]:
+    """Trace and record a read that an integration puts together itself."""
+    return memory._recorder.reading(call, memory._address.scope, asked)
+
+
+def showing(memory: Memory, part: slice) -> Memory:
+    """The memory for a read of which the agent gets only this part, such as a page."""
+    return memory._recording(part=part)
+
+
+def showing_across(ledger: Ledger, part: slice) -> Ledger:
+    """As `showing`, for a read of many scopes."""
+    return ledger._showing(part)
 
 
 def is_visible(ledger: Ledger, scope: str) -> bool:

@@ -12,6 +12,7 @@ from ...ledger.base.validation import check_name, check_path
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.integrity.checkpoints import Checkpoint, take_checkpoint
+from ...ledger.lineage.graph import Level
 from ...ledger.model.results import Commit
 from ...ledger.queries.selection import Selection
 from ...ledger.replication.backup import Backup, Progress, take_backup
@@ -34,13 +35,15 @@ from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
 from .custody import with_custody
 from .erasure_across import ErasingAcross, apply_to_loaded, read_erasures
-from .revert import Reverted, revert_across
+from .recorded_reads import TracingAcross
+from .revert import revert_across
 from .scope_names import NamingScopes
 from .signatures import documents_arguments
+from .undo import Reverted
 
 
 @documents_arguments
-class Ledger(NamingScopes, ErasingAcross):
+class Ledger(NamingScopes, ErasingAcross, TracingAcross):
     """One database and all its scopes. Get one from `Ledger.open`.
 
     A ledger is safe to share between threads, and to keep across a `fork`. Besides the errors that
@@ -323,6 +326,7 @@ class Ledger(NamingScopes, ErasingAcross):
         expect_effect: Mapping[str, str] | None = None,
         wait: bool = False,
         progress: Callable[[str], object] | None = None,
+        cascade: Level | None = None,
     ) -> Reverted:
         """Revert what matches on main in each scope that fits a pattern, with one commit in each.
 
@@ -357,6 +361,7 @@ class Ledger(NamingScopes, ErasingAcross):
             expect_effect=expect_effect,
             wait=wait,
             progress=progress,
+            cascade=cascade,
         )
 
     def create_token(self, actor: str, *, scopes: Sequence[str], rights: Rights) -> Token:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import DateOrder, Time
+from ...ledger.base.tracing import Operation, Span
 from ...ledger.base.validation import check_path
 from ...ledger.db.borrowed import borrowed_session
 from ...ledger.errors import InvalidInput
@@ -25,14 +26,21 @@ from .entities import Aliasing
 from .erasure import Erasing
 from .git import GitSync
 from .history import History
+from .lineage import Tracing
 from .proofs import Proving
 from .reads import Reading
 from .revert import Reverting
 from .search import Searching
 from .signatures import checks_keywords, documents_arguments
-from .transaction import OF_THE_COMMIT, Transaction
+from .transaction import OF_AN_UNDO, OF_THE_COMMIT, Transaction
 from .vocabulary import Declaring
 from .writes import Writes
+
+_OPERATIONS: dict[str, Operation] = {
+    "remember": "upsert_memory",
+    "end": "delete_memory",
+    "retract": "delete_memory",
+}
 
 
 @documents_arguments
@@ -41,6 +49,7 @@ class Memory(
     Reading,
     Searching,
     History,
+    Tracing,
     Proving,
     Reverting,
     Declaring,
@@ -62,7 +71,8 @@ class Memory(
 
     def __repr__(self) -> str:
         scope, branch = self._address
-        return f"Memory(scope={scope!r}, branch={branch!r}, actor={self._actor!r})"
+        run = f", run={self._recorder.run!r}" if self._recorder.run else ""
+        return f"Memory(scope={scope!r}, branch={branch!r}, actor={self._actor!r}{run})"
 
     @contextmanager
     @checks_keywords
@@ -106,10 +116,15 @@ class Memory(
         if said_at is not None:
             shared["said_at"] = self._calendar.read(said_at, "said_at")
         borrowing = nullcontext() if within is None else borrowed_session(self._database, within)
-        with borrowing as session, self._open_commit(meta, session) as pending:
-            yield Transaction(pending, self._actor, self._calendar, shared, self._seq_of)
-        if pending.receipt:
-            self._embedded(pending.receipt, wait)
+        with Span("upsert_memory", "commit", self._address.scope) as span:
+            with borrowing as session, self._open_commit(meta, session) as pending:
+                limits = self._authority, replace(self._recorder, within=session)
+                yield Transaction(
+                    pending, self._actor, self._calendar, shared, self._seq_of, *limits
+                )
+            if pending.receipt:
+                span.touched([write.fact for write in pending.receipt.writes])
+                self._embedded(pending.receipt, wait)
 
     def import_file(
         self,
@@ -151,12 +166,17 @@ class Memory(
     def _write(self, op: WriteName, arguments: dict[str, Any]) -> Receipt:
         wait = arguments.pop("wait", False)
         of_commit = {name: arguments.pop(name, None) for name in OF_THE_COMMIT}
+        of_undo = {name: arguments.pop(name) for name in OF_AN_UNDO if name in arguments}
         if (point := arguments.get("unchanged_since")) is not None:
             arguments["unchanged_since"] = self._seq_of(point)
         command = make_command(op, self._actor, self._calendar, arguments)
         meta = make_commit_metadata(
             self._actor, message=command.message, source=command.source, **of_commit
         )
-        meta = replace(meta, proposed=True) if self._proposing else meta
-        done = self._runtime.single_writes.write(self._address, meta, command)
-        return self._embedded(done, wait)
+        command.premises = command.premises and self._authority.hiding(command.premises)
+        with Span(_OPERATIONS.get(op, "update_memory"), op, self._address.scope) as span:
+            if any(value is not False for value in of_undo.values()):
+                return self._retract_as_undo(command, meta, wait=wait, **of_undo)
+            done = self._runtime.single_writes.write(self._address, self._as_mine(meta), command)
+            span.touched([write.fact for write in done.writes])
+            return self._embedded(done, wait)

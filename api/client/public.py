@@ -13,14 +13,16 @@ from ...ledger.errors import (
 )
 from ...ledger.format.hash_chain import Verification
 from ...ledger.integrity.checkpoints import Anchor, Checkpoint
+from ...ledger.lineage.impact import Dependence, Impact
+from ...ledger.lineage.reads import Read
 from ...ledger.model.custody import Hold, Retention
 from ...ledger.model.duplicates import Duplicates, Entity
 from ...ledger.model.entities import Alias
 from ...ledger.model.predicates import Predicate
-from ...ledger.model.results import Claim, Commit, Event, Fact, Period, Receipt, Write
+from ...ledger.model.results import Claim, Commit, Event, Fact, Link, Period, Receipt, Write
 from ...ledger.proofs.fact_proof import Proven, verify_proof
 from ...ledger.proofs.signing import generate_key
-from ...ledger.queries.blame import Blame
+from ...ledger.queries.blame import Blame, Grounds
 from ...ledger.queries.diff import Change, Diff, Supersession
 from ...ledger.replication.backup import Backup
 from ...ledger.store.branches import Branch, Tag
@@ -44,20 +46,22 @@ from ...projections.search.context import Context
 from ...projections.search.embedding import Embedder
 from ...projections.search.ranking import Explanation
 from ...projections.search.searcher import Hit, Hits
+from ...projections.state.recheck import Rechecked
 from ...projections.verify import Audit
 from ...workers.importers.loader import StoreImport
 from ...workers.importers.model import Skipped
 from ...workers.replay import Replayed
 from ..auth.tokens import Token
 from .aio import AsyncLease, AsyncLedger, AsyncMemory, AsyncTransaction
+from .cascade import Cascaded
 from .conversations import Added
 from .erasure import Erased
 from .erasure_across import ErasedAcross, ErasuresApplied
 from .ledger import Ledger
 from .memory import Memory
-from .revert import Reverted
 from .scope_names import Dropped, Renamed
 from .transaction import Transaction
+from .undo import Reverted
 from .vocabulary import Declared
 
 __all__ = [
@@ -73,6 +77,7 @@ __all__ = [
     "Backup",
     "Blame",
     "Branch",
+    "Cascaded",
     "Change",
     "Checkpoint",
     "Claim",
@@ -81,6 +86,7 @@ __all__ = [
     "Conflict",
     "Context",
     "Declared",
+    "Dependence",
     "Diff",
     "Dropped",
     "Duplicates",
@@ -96,14 +102,17 @@ __all__ = [
     "Exported",
     "Extraction",
     "Fact",
+    "Grounds",
     "Hit",
     "Hits",
     "Hold",
+    "Impact",
     "Imported",
     "InvalidInput",
     "Lag",
     "Lease",
     "Ledger",
+    "Link",
     "Lock",
     "Locked",
     "Memory",
@@ -116,7 +125,9 @@ __all__ = [
     "Proven",
     "Pulled",
     "Pushed",
+    "Read",
     "Receipt",
+    "Rechecked",
     "Rejected",
     "Renamed",
     "Replayed",

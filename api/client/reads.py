@@ -1,14 +1,16 @@
 """The part of `Memory` that lists facts, and finds one by its id or its words."""
 
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.read_notes import tell
 from ...ledger.base.times import Time
 from ...ledger.base.validation import check_words
+from ...ledger.db.session import Session
 from ...ledger.errors import Ambiguous, NotFound
+from ...ledger.lineage.reads import ReadPoint
 from ...ledger.model.commands import fact_reference
 from ...ledger.model.ids import is_id
 from ...ledger.model.results import Claim, Fact, has_words
@@ -21,6 +23,7 @@ from ...projections.search.queries import narrowed
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_at_once, read_facts
 from .base import MemoryBase
+from .recording import Shown
 from .signatures import documents_arguments, given
 
 
@@ -62,18 +65,10 @@ class Reading(MemoryBase):
         Raises:
             NotFound: `as_of` names nothing in this history, or `after` names no fact.
         """
-        only = Filter.of(**given(locals()))
-        moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
-        then = self._calendar.read(as_of, "as_of") if isinstance(as_of, date) else None
-        with self._database.session(autocommit=True) as session:
-            found = None
-            if (as_of is None or then) and limit is None and after is None:
-                found = read_at_once(session, self._address, then, moment, only)
-            if found is None:
-                place = self._resolver(session, warn=True).place(as_of, "as_of")
-                place = place._replace(moment=moment or place.moment)
-                few = narrowed(session, place, only, self._runtime.registry.keywords, limit)
-                found = read_facts(session, place, few, limit, after)
+        arguments = given(locals())
+        only = Filter.of(**arguments)
+        with self._recorder.reading("facts", self._address.scope, arguments) as shown:
+            shown.facts = found = self._facts(shown, only, as_of, valid_at, limit, after)
         if not found and after is None and (note := only.note_if_empty()):
             tell(note)
         return found
@@ -89,13 +84,14 @@ class Reading(MemoryBase):
             Ambiguous: Several ids start that way.
         """
         prefix = fact_reference(fact)
-        with self._database.session(autocommit=True) as session:
+        with (
+            self._recorder.reading("get", self._address.scope, {}) as shown,
+            self._database.session(autocommit=True) as session,
+        ):
             at_once = is_id(prefix) and as_of is None
-            found = at_once and read_at_once(
-                session, self._address, None, None, Filter.by_id([prefix])
-            )
+            found = at_once and self._at_once(shown, session, None, None, Filter.by_id([prefix]))
             if not found or not found[0].periods:  # An alias may have renamed it.
-                place = self._resolver(session).place(as_of, "as_of")
+                shown.read_at(place := self._resolver(session).place(as_of, "as_of"))
                 contents = Contents(session, place.head)
                 whole_id = current_claim(session, place.head, contents, prefix, place.seq).fact
                 found = read_facts(session, place, Filter.by_id([whole_id]))
@@ -103,6 +99,7 @@ class Reading(MemoryBase):
                 found = found or [
                     blame(session, place.head, whole_id, place.seq, place.moment).fact
                 ]
+            shown.facts = found
         return found[0]
 
     def history(self, fact: Claim | str, *, as_of: Point | None = None) -> list[Fact]:
@@ -136,12 +133,49 @@ class Reading(MemoryBase):
             Ambiguous: Several facts have them. The error lists the `candidates`.
         """
         wanted = check_words(words, "words")
-        found = [fact for fact in self.facts(as_of=as_of, status="any") if has_words(fact, wanted)]
-        if not found:
-            raise NotFound(f"no fact mentions {excerpt(wanted)}")
-        if len(found) > 1:
-            raise Ambiguous(
-                f"{len(found)} facts mention {excerpt(wanted)}; add words, or name one by its id",
-                found,
-            )
+        asked = {"query": wanted, "status": "any", "limit": 1}
+        with self._recorder.reading("facts", self._address.scope, asked) as shown:
+            every = self._facts(shown, Filter.of(status="any"), as_of)
+            shown.facts = found = [fact for fact in every if has_words(fact, wanted)]
+            if not found:
+                raise NotFound(f"no fact mentions {excerpt(wanted)}")
+            if len(found) > 1:
+                raise Ambiguous(
+                    f"{len(found)} facts mention {excerpt(wanted)}; "
+                    "add words, or name one by its id",
+                    found,
+                )
         return found[0]
+
+    def _facts(
+        self,
+        shown: Shown,
+        only: Filter,
+        as_of: Point | None,
+        valid_at: Time | None = None,
+        limit: int | None = None,
+        after: Fact | str | None = None,
+    ) -> list[Fact]:
+        moment = None if valid_at is None else self._calendar.read(valid_at, "valid_at")
+        then = self._calendar.read(as_of, "as_of") if isinstance(as_of, date) else None
+        with self._database.session(autocommit=True) as session:
+            simple = (as_of is None or then) and limit is None and after is None
+            if simple and (found := self._at_once(shown, session, then, moment, only)) is not None:
+                return found
+            place = self._resolver(session, warn=True).place(as_of, "as_of")
+            shown.read_at(place := place._replace(moment=moment or place.moment))
+            few = narrowed(session, place, only, self._runtime.registry.keywords, limit)
+            return read_facts(session, place, few, limit, after)
+
+    def _at_once(
+        self,
+        shown: Shown,
+        session: Session,
+        as_of: datetime | None,
+        moment: datetime | None,
+        only: Filter,
+    ) -> list[Fact] | None:
+        if (read := read_at_once(session, self._address, as_of, moment, only)) is None:
+            return None
+        shown.points = [ReadPoint(self._address.scope, 0, read.seq, read.moment)]
+        return read.facts

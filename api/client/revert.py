@@ -1,8 +1,7 @@
 """The part of `Memory` that takes commits back, and the same across many scopes."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from ...ledger.base.display import excerpt
@@ -10,56 +9,29 @@ from ...ledger.base.times import Time
 from ...ledger.base.validation import check_mapping, check_name
 from ...ledger.db.session import Session
 from ...ledger.erasure import erase as erasure
-from ...ledger.errors import Conflict, EverwasError, InvalidInput, NotFound, Unfinished
-from ...ledger.model.commands import CommitMetadata, make_commit_metadata
-from ...ledger.model.rendering import count
+from ...ledger.errors import EverwasError, InvalidInput, NotFound
+from ...ledger.lineage.cascade import Start
+from ...ledger.lineage.graph import Level
+from ...ledger.model.commands import Command, CommitMetadata, make_commit_metadata
 from ...ledger.queries.points import Point
 from ...ledger.queries.selection import Selection
 from ...ledger.rules.intervals import common
 from ...ledger.store.branches import list_branches
 from ...ledger.store.declarations import STEP, read_declarations
 from ...ledger.store.heads import BranchRef, Head, read_head
-from ...ledger.store.holds import custody_commits
 from ...ledger.store.idempotency_keys import find_key, spell_points
 from ...ledger.store.reverts import CommitSet, read_reverts, runs_of, undone_by
-from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outcome
-from ...ledger.versioning.revert import Consequences, revert
+from ...ledger.versioning.outcome import Outcome
 from ...ledger.writing.open_commit import OpenCommit
-from ...ledger.writing.writer import Writer
-from .base import MemoryBase
+from ...projections.state.filters import Filter
+from ...projections.state.queries import read_open_commit
+from .cascade import Cascade, Cascaded, Incident, check_level
 from .signatures import checks_keywords, documents_arguments
-
-_NOT_UNDONE = {
-    "holds": "this lifts no hold; only `release` does",
-    "releases": "this brings back no hold that was released; only `hold` does",
-    "retains": "this leaves the retention policy as it is; only `retain` changes it",
-}
-
-
-@dataclass
-class Reverted:
-    """The result of a revert across scopes.
-
-    Attributes:
-        step: The label of each commit that the revert made.
-        dry_run: Whether this is only a preview.
-        scopes: The outcome in each scope that was done, by scope.
-        already: The scopes in which all that matched had been undone before.
-        failed: The error of each scope that could not be done, by scope.
-        branches: The open branches and proposals, by scope, that were left alone although they have
-            something that matches.
-    """
-
-    step: str
-    dry_run: bool
-    scopes: dict[str, Outcome] = field(default_factory=dict)
-    already: list[str] = field(default_factory=list)
-    failed: dict[str, str] = field(default_factory=dict)
-    branches: dict[str, list[str]] = field(default_factory=dict)
+from .undo import Reverted, Undoing, expect_effects, label_for, refuse_unfinished
 
 
 @documents_arguments
-class Reverting(MemoryBase):
+class Reverting(Undoing):
     """The calls of `Memory` that undo commits."""
 
     @checks_keywords
@@ -77,7 +49,8 @@ class Reverting(MemoryBase):
         key: str | None = None,
         expect_head: int | None = None,
         wait: bool = False,
-    ) -> Outcome:
+        cascade: Level | None = None,
+    ) -> Outcome | Cascaded:
         """Make the state what it would be had some commits never happened, in a new commit.
 
         `by_actor`, `since` and `until` narrow the points, or with no points, the whole history.
@@ -87,9 +60,11 @@ class Reverting(MemoryBase):
             *points: The commits to undo. A step label stands for all its commits.
 
         Returns:
-            The new commit, with what it changed.
+            The new commit, with what it changed. With `cascade` it is a `Cascaded`, which also has
+            the commits in other scopes, and the step that they share.
 
         Raises:
+            Unfinished: The cascade failed in some scopes. The same call again takes up the rest.
             InvalidInput: Nothing was chosen, or only an erasure, which nothing undoes.
             NotFound: No commit matches.
             Conflict: `expect_effect` or `expect_head` does not hold, or `key` was used for another
@@ -101,16 +76,15 @@ class Reverting(MemoryBase):
         if None in points:
             raise InvalidInput("revert: None is not a point")
         with self._reading() as at:
-            places = [at.here(point, "revert") for point in points]
+            places, scope = [at.here(point, "revert") for point in points], at.head.scope
         if not all(place.seq for place in places):
             raise InvalidInput("revert: #0 is the empty start, not a commit")
 
-        def choose(pending: OpenCommit) -> CommitSet:
-            session, head = pending.writer.session, pending.writer.head
+        def pick(session: Session, head: Head, but_step: str | None = None) -> CommitSet:
             named = CommitSet(runs_of(place.seq for place in places if not place.step))
             for step in {place.step for place in places if place.step}:
                 named.include(Selection(step).pick(session, head))
-            picked = only.pick(session, head, to_undo=True) if only else named
+            picked = only.pick(session, head, to_undo=True, but_step=but_step) if only else named
             if points:
                 writes = {
                     w for w in picked.writes | named.writes if named.has(*w) and picked.has(*w)
@@ -128,7 +102,16 @@ class Reverting(MemoryBase):
         meta = make_commit_metadata(
             self._actor, step=step, message=message, source=source, key=key, expect_head=expect_head
         )
-        return self._embedded(self._undo(meta, asked, choose, dry_run, expect_effect), wait)
+        if cascade is None:
+            choose = lambda pending: pick(pending.writer.session, pending.writer.head)  # noqa: E731
+            return self._embedded(self._undo(meta, asked, choose, dry_run, expect_effect), wait)
+        meant = [scope, [place.step or place.seq for place in places], only.fingerprint()]
+        label = meta.step or label_for("cascade", str(meant))
+        if any(place.step == label for place in places):
+            raise InvalidInput(f"step: {excerpt(label)} is the step that is being reverted")
+        incident = Incident(lambda session, head: Start(head, pick(session, head, label)), asked)
+        cascading = Cascade([self], incident, check_level(cascade), replace(meta, step=label))
+        return cascading.from_one_scope(bool(dry_run), expect_effect, wait)
 
     @checks_keywords
     def restore(
@@ -174,31 +157,46 @@ class Reverting(MemoryBase):
         asked = f"restore {spell_points([point])}"
         return self._embedded(self._undo(meta, asked, choose, dry_run, expect_effect), wait)
 
-    def _undo(
+    def _retract_as_undo(
         self,
+        command: Command,
         meta: CommitMetadata,
-        asked: str,
-        choose: Callable[[OpenCommit], CommitSet],
-        dry_run: bool,
+        *,
+        wait: bool,
+        cascade: Level | None = None,
+        dry_run: bool = False,
         expect_effect: str | None = None,
     ) -> Outcome:
-        expected = check_effect(expect_effect)
-        with self._open_commit(meta) as pending:
-            pending.note(lambda: asked)
-            done = Consequences() if pending.repeats else _revert(pending.writer, choose(pending))
-            return finish_with_outcome(
-                pending, self._address, done, dry_run=bool(dry_run), expect_effect=expected
-            )
-
-
-def _revert(writer: Writer, picked: CommitSet) -> Consequences:
-    if picked and writer.write_model.undone.covers(picked):
-        writer.note(["all that this reverts was reverted already"])
-    elif erasure.among_erasures(writer.session, writer.head, picked):
-        writer.note(["what was erased in those commits stays erased"])
-    own = (each for each in custody_commits(writer.session, writer.head) if each.branch == 0)
-    writer.note(_NOT_UNDONE[each.does] for each in own if picked.has(each.seq))
-    return revert(writer, picked)
+        """Make a retraction that is previewed, or that cascades."""
+        if cascade is None:
+            done = self._undo(meta, "", lambda _: CommitSet(), dry_run, expect_effect, command)
+            return self._embedded(done, wait)
+        level = check_level(cascade)
+        if command.valid_from or command.valid_to:
+            raise InvalidInput("cascade: a retraction with a range takes none")
+        # A rehearsal finds the fact, however the caller has named or spelled it.
+        plain = replace(command, unchanged_since=None, premises=None)
+        with self._open_commit(CommitMetadata(self._actor)) as pending:
+            claim, head = pending.add(plain), pending.parent
+            facts = [claim.id]
+            if not command.named and command.identity().whole_slot:
+                slot = Filter.of(subject=claim.subject, predicate=claim.predicate, status="any")
+                facts = [
+                    fact.id
+                    for fact in pending.read(
+                        lambda: read_open_commit(self._database, pending.writer, head.now, slot)
+                    )
+                ]
+            pending.finish()
+            pending.unit.abandon()
+        meta = replace(
+            meta,
+            step=meta.step or label_for("cascade", f"{head.scope} {meta.key or sorted(facts)}"),
+        )
+        incident = Incident(lambda _, head: Start(head, CommitSet(), facts), "", command)
+        return Cascade([self], incident, level, meta).from_one_scope(
+            bool(dry_run), expect_effect, wait
+        )
 
 
 def _refuse_shared_step(session: Session, head: Head, picked: CommitSet) -> None:
@@ -227,6 +225,7 @@ def revert_across(
     expect_effect: Mapping[str, str] | None = None,
     wait: bool = False,
     progress: Callable[[str], object] | None = None,
+    cascade: Level | None = None,
 ) -> Reverted:
     """Revert what `only` selects in each of `memories`. See `Ledger.revert`.
 
@@ -235,45 +234,49 @@ def revert_across(
     """
     if not only:
         raise InvalidInput("revert: give a step, an actor or a time window")
-    label = step
-    if label is None:
-        label = "revert-" + hashlib.sha256(only.fingerprint().encode()).hexdigest()[:8]
+    label = label_for("revert", only.fingerprint()) if step is None else step
     if check_name(label, "step") == only.step:
         raise InvalidInput(f"step: {excerpt(label)} is the step that is being reverted")
     meta = make_commit_metadata("", step=label, message=message, key=key)
     effects = None if expect_effect is None else check_mapping(expect_effect, "expect_effect")
-    if effects is not None:
-        _expect_effects(_in_each(memories, only, meta, True, None, None), effects)
-    done = _in_each(memories, only, meta, bool(dry_run), effects, progress)
-    for memory in memories:
-        if outcome := done.scopes.get(memory._address.scope):
-            memory._embedded(outcome, wait)
-    if done.failed:
-        scope, error = next(iter(done.failed.items()))
-        raise Unfinished(
-            f"{count(len(done.scopes), 'scope')} done and {len(done.failed):,} not, such as "
-            f"{excerpt(scope)}: {error}; the same call again takes up the rest",
-            done,
+    if cascade is None:
+        if effects is not None:
+            expect_effects(_in_each(memories, only, meta, True, None, None), effects)
+        done = _in_each(memories, only, meta, bool(dry_run), effects, progress)
+    else:
+        incident = Incident(
+            lambda session, head: Start(head, _pick(only, label, session, head)),
+            f"revert {only.fingerprint()}",
         )
+        meta = replace(meta, actor=memories[0]._actor)
+        cascading = Cascade(memories, incident, check_level(cascade), meta, progress)
+        done = cascading.across_scopes(bool(dry_run), effects)
+        for memory in memories:
+            with memory._reading() as at:
+                _note_branches(only, done, at.session, at.head)
+    for scope, outcome in done.scopes.items():
+        memories[0]._in(scope)._embedded(outcome, wait)
+    refuse_unfinished(done)
     if not (done.scopes or done.already or done.branches):
         raise NotFound("revert: no commit matches in any of these scopes, so nothing was changed")
     return done
 
 
-def _expect_effects(preview: Reverted, effects: dict[str, Any]) -> None:
-    """Raise `Conflict` unless `preview` has the `effects` that the caller saw earlier.
+def _pick(only: Selection, label: str, session: Session, head: Head) -> CommitSet:
+    picked = only.pick(session, head, to_undo=True, but_step=label)
+    if only.step == STEP:
+        _refuse_shared_step(session, head, picked)
+    return picked
 
-    A scope that was previewed then may have been done since, by a run that was cut short.
-    """
-    now = {scope: each.effect for scope, each in preview.scopes.items() if not each.repeated}
-    differing = [scope for scope, effect in now.items() if effects.get(scope) != effect]
-    differing += effects.keys() - {*preview.scopes, *preview.already, *preview.failed}
-    if differing:
-        raise Conflict(
-            f"this would no longer do what its preview showed in {excerpt(min(differing))}, "
-            "so nothing was stored; preview it again",
-            preview=preview,
-        )
+
+def _note_branches(only: Selection, done: Reverted, session: Session, main: Head) -> None:
+    """Add the scope's open branches on which something that matches has not been reverted."""
+    scope = main.scope_name
+    for branch in list_branches(session, main)[1:]:
+        if branch.status == "open" and branch.name not in done.branches.get(scope, ()):
+            head = read_head(session, BranchRef(scope, branch.name))
+            if _still_live(session, head, only.pick(session, head, but_step=done.step)):
+                done.branches.setdefault(scope, []).append(branch.name)
 
 
 def _in_each(
@@ -289,11 +292,7 @@ def _in_each(
     done = Reverted(label, dry_run)
 
     def choose(pending: OpenCommit) -> CommitSet:
-        session, head = pending.writer.session, pending.writer.head
-        picked = only.pick(session, head, to_undo=True, but_step=label)
-        if only.step == STEP:
-            _refuse_shared_step(session, head, picked)
-        return picked
+        return _pick(only, label, pending.writer.session, pending.writer.head)
 
     for memory in memories:
         scope = memory._address.scope
@@ -302,13 +301,7 @@ def _in_each(
                 picked = only.pick(at.session, at.head, but_step=label)
                 due = _still_live(at.session, at.head, picked)
                 due = due or find_key(at.session, at.head, meta.key) is not None
-                for branch in list_branches(at.session, at.head)[1:]:
-                    if branch.status == "open":
-                        head = read_head(at.session, BranchRef(scope, branch.name))
-                        if _still_live(
-                            at.session, head, only.pick(at.session, head, but_step=label)
-                        ):
-                            done.branches.setdefault(scope, []).append(branch.name)
+                _note_branches(only, done, at.session, at.head)
             if due:
                 own, asked = replace(meta, actor=memory._actor), f"revert {only.fingerprint()}"
                 expected = None if effects is None else effects.get(scope, "")

@@ -14,9 +14,10 @@ from ...ledger.base.validation import check_count, check_name, check_words
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.limits import MAX_HITS
+from ...ledger.lineage.premises import stale_among
 from ...ledger.model.results import Fact
 from ...ledger.queries.blame import blame
-from ...ledger.queries.many_scopes import positions_matching
+from ...ledger.queries.many_scopes import Visible, positions_matching
 from ...ledger.queries.points import Point, PointResolver, Position
 from ...ledger.store.branches import has_history
 from ...ledger.store.heads import BranchRef, no_such_scope
@@ -24,6 +25,7 @@ from ...projections.search.context import (
     DEPTHS,
     Context,
     Depth,
+    Line,
     compose,
     context_line,
     distinct,
@@ -87,8 +89,10 @@ class Searching(MemoryBase):
             InvalidInput: The query is empty or too long, or `limit` is too high.
             NotFound: A point names nothing in this history.
         """
-        request = SearchRequest.of(self._runtime, **given(locals()))
-        return request.run(self._locator(also, as_of))
+        arguments = given(locals())
+        with self._recorder.reading("search", self._address.scope, arguments) as shown:
+            request = SearchRequest.of(self._runtime, **arguments)
+            return request.run(self._locator(also, as_of), shown)
 
     def context(
         self,
@@ -109,7 +113,7 @@ class Searching(MemoryBase):
     ) -> Context:
         """Compose text for a prompt, with dates and fact ids, within a budget of tokens.
 
-        With `also`, each line names its scope.
+        With `also`, each line names its scope. A fact that `stale` would list is marked so.
 
         Args:
             query: What the prompt is about. With no query, the depth is basic.
@@ -125,18 +129,25 @@ class Searching(MemoryBase):
         Raises:
             NotFound: A point names nothing in this history.
         """
-        only = Filter.of(**given(locals()))
+        arguments = given(locals())
+        only = Filter.of(**arguments)
         if depth not in DEPTHS:
             raise InvalidInput(f"depth: {excerpt(depth)} is not one of {', '.join(DEPTHS)}")
         check_count(max_tokens, "max_tokens")
         text = None if depth == "basic" or query is None else check_query(query)
         runtime, limit = self._runtime, min(max(10, max_tokens // 100), 200)
-        line = partial(context_line, zone=runtime.calendar.zone, with_scope=bool(also))
+
+        def line_for(indexes: list[Index], facts: list[Fact]) -> Line:
+            stale = _stale(indexes, facts, self._visible)
+            zone = runtime.calendar.zone
+            return partial(context_line, zone=zone, with_scope=bool(also), stale=stale)
 
         def gather(indexes: list[Index]) -> Context:
             basic = [fact for index in indexes for fact in basic_facts(index, _BASIC_FACTS)]
             if text is None:
-                return compose((basic, [], [], []), max_tokens, count_tokens, line, [])
+                return compose(
+                    (basic, [], [], []), max_tokens, count_tokens, line_for(indexes, basic), []
+                )
             reranker = runtime.models.default_reranker
             # Twice as many are fetched, so that near-duplicates cannot take all the places.
             hits, asked = runtime.searcher.answer(indexes, text, "hybrid", 2 * limit, reranker)
@@ -152,13 +163,20 @@ class Searching(MemoryBase):
             )
             related = [fact for fact in around if fact.status == "active"]
             past = [fact for fact in around if fact.status != "active"]
-            sections = basic, found, related, past
+            sections, line = (
+                (basic, found, related, past),
+                line_for(indexes, basic + found + related),
+            )
             return compose(
                 sections, max_tokens, count_tokens, line, hits.notes, quoting(hits, asked)
             )
 
         said = read_said(runtime, said_since, said_until)
-        return on_indexes(runtime, self._locator(also, as_of), valid_at, only, gather, said)
+        with self._recorder.reading("context", self._address.scope, arguments) as shown:
+            locate = self._locator(also, as_of)
+            context = on_indexes(runtime, locate, shown, valid_at, only, gather, said)
+            shown.facts = context.facts
+        return context
 
     def related(
         self,
@@ -199,7 +217,11 @@ class Searching(MemoryBase):
             start = Filter.of(subject=name).resolved(session, at.head, at.seq).subject
             return related(layers, start or name, hops, limit)
 
-        facts, notes = on_indexes(self._runtime, self._locator((), as_of), valid_at, only, walk)
+        asked = given({"query": name, "hops": hops, "predicate": predicate, "limit": limit})
+        with self._recorder.reading("related", self._address.scope, asked) as shown:
+            locate = self._locator((), as_of)
+            facts, notes = on_indexes(self._runtime, locate, shown, valid_at, only, walk)
+            shown.facts = facts
         for note in notes:
             tell(note)
         return facts
@@ -229,6 +251,15 @@ class Searching(MemoryBase):
             return list(found.values())
 
         return locate
+
+
+def _stale(indexes: list[Index], facts: list[Fact], visible: Visible) -> set[tuple[str, str]]:
+    """Those of the active `facts` that have gone stale, each as its scope and its id."""
+    found = set[tuple[str, str]]()
+    for scope, index in {index.scope: index for index in indexes}.items():
+        own = (fact.id for fact in facts if fact.scope == scope and fact.status == "active")
+        found.update((scope, fact) for fact in stale_among(index.session, index.at, own, visible))
+    return found
 
 
 def _around(

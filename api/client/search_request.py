@@ -20,6 +20,7 @@ from ...projections.search.searcher import Hits, Reranker
 from ...projections.search.walks import Neighbourhood
 from ...projections.state.filters import Filter
 from ..bootstrap.runtime import Runtime
+from .recording import Shown
 
 T = TypeVar("T", Hits, Context, Neighbourhood)
 # Finds where to read in each scope, and adds to the notes that it is given.
@@ -66,14 +67,15 @@ class SearchRequest:
         valid_at = arguments.get("valid_at")
         return cls(runtime, query, mode, limit, only, valid_at, reranker, least, said)
 
-    def run(self, locate: Locator) -> Hits:
+    def run(self, locate: Locator, shown: Shown) -> Hits:
         """Search the scopes that `locate` finds, and rank their hits together."""
 
         def search(indexes: list[Index]) -> Hits:
             asked = self.query, self.mode, self.limit, self.reranker, self.min_similarity
             return self.runtime.searcher.search(indexes, *asked)
 
-        hits = on_indexes(self.runtime, locate, self.valid_at, self.only, search, self.said)
+        hits = on_indexes(self.runtime, locate, shown, self.valid_at, self.only, search, self.said)
+        shown.facts = [hit.fact for hit in hits]
         if not hits and (note := self.only.note_if_empty()):
             hits.notes.append(note)
         return hits
@@ -97,6 +99,7 @@ def read_said(runtime: Runtime, since: Time | None, until: Time | None) -> Range
 def on_indexes(
     runtime: Runtime,
     locate: Locator,
+    shown: Shown,
     valid_at: Time | None,
     only: Filter,
     read: Callable[[list[Index]], T],
@@ -107,6 +110,7 @@ def on_indexes(
     keywords, notes = runtime.registry.keywords, list[str]()
     with runtime.database.session(autocommit=True, pool="models") as session:
         positions = [at._replace(moment=moment or at.moment) for at in locate(session, notes)]
+        shown.read_at(*positions)
         while True:
             opened = (open_indexes(session, at, only, keywords, said) for at in positions if at.seq)
             result = read(indexes := [index for layers in opened for index in layers])

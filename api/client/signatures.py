@@ -36,6 +36,7 @@ SHARED_ARGUMENTS = {
     "confidence": "How sure the writer is, from 0 to 1.",
     "metadata": "A JSON object to keep with the fact.",
     "unchanged_since": "Fail if the fact's slot has changed since this point.",
+    "derived_from": "The facts that this was worked out from, each by its id or as SCOPE:ID.",
     # What a commit may carry.
     "said_at": "When this was said. Default: now.",
     "step": "A label for the commit, by which it can be compared or reverted later.",
@@ -47,6 +48,8 @@ SHARED_ARGUMENTS = {
     # Previews and merges.
     "dry_run": "Show what would change, and store nothing.",
     "expect_effect": "Fail unless the change has the effect that a dry run or review showed.",
+    "cascade": "Also revert, in any scope, each write that is left without support: those derived "
+    "from what goes, or also those exposed to it in a run.",
     "resolve": "In a conflict, keep ours, or theirs, or both so that the latest said prevails.",
     # Which facts a read gives.
     "as_of": "Read what was known at this point in the history. Default: now.",
@@ -72,6 +75,7 @@ SHARED_ARGUMENTS = {
     "scopes": "A pattern of scope names, such as customer/*.",
     "pattern": "A scope's name, or a pattern of names, such as customer/*.",
     "actor": "Who writes. Default: EVERWAS_ACTOR, or your login.",
+    "run": "A name for a piece of an agent's work, under which this read is recorded.",
     "against": "A checkpoint, its file, or an export, from which the history must continue.",
     "verifier": "If `against` is signed, the verifier key that `keygen` printed, or its file.",
     "allow_drops": "Let a scope of `against` pass if it has been dropped since.",

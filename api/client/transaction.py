@@ -9,15 +9,19 @@ from ...ledger.base.times import Calendar, Time
 from ...ledger.errors import InvalidInput
 from ...ledger.model.commands import WriteName, make_command
 from ...ledger.model.results import Claim, Fact, Receipt
-from ...ledger.queries.points import Point
+from ...ledger.queries.points import Point, Position
 from ...ledger.writing.open_commit import OpenCommit
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_open_commit
+from .authority import Authority
+from .recording import Recorder
 from .signatures import documents_arguments, given
 from .writes import Writes
 
 # The arguments of a write that describe its whole commit.
 OF_THE_COMMIT = ("step", "key", "expect_head")
+# The arguments of `retract` that make a commit of their own.
+OF_AN_UNDO = ("cascade", "dry_run", "expect_effect")
 
 
 @documents_arguments
@@ -36,12 +40,16 @@ class Transaction(Writes[Claim]):
         calendar: Calendar,
         shared: dict[str, Any],
         seq_of: Callable[[Point], int],
+        authority: Authority,
+        recorder: Recorder,
     ) -> None:
         self._pending = pending
         self._actor = actor
         self._calendar = calendar
         self._shared = shared
         self._seq_of = seq_of
+        self._authority = authority
+        self._recorder = recorder
         self._mutex = threading.RLock()
 
     @property
@@ -78,14 +86,16 @@ class Transaction(Writes[Claim]):
         Raises:
             NotFound: `after` names no fact.
         """
-        only = Filter.of(**given(locals()))
-        writer = self._pending.writer
+        arguments = given(locals())
+        only, writer = Filter.of(**arguments), self._pending.writer
         moment = writer.commit.recorded_at
         if valid_at is not None:
             moment = self._calendar.read(valid_at, "valid_at")
         database = self._pending.unit.database
-        with self._mutex:
-            found = self._pending.read(
+        scope = writer.head.scope_name
+        with self._mutex, self._recorder.reading("facts", scope, arguments) as shown:
+            shown.read_at(Position(writer.head, writer.head.seq, moment))
+            shown.facts = found = self._pending.read(
                 lambda: read_open_commit(database, writer, moment, only, limit, after)
             )
         if not found and after is None and (note := only.note_if_empty()):
@@ -98,9 +108,12 @@ class Transaction(Writes[Claim]):
         for name in OF_THE_COMMIT:
             if name in arguments:
                 raise InvalidInput(f"{name}: belongs to the whole commit; give it to commit()")
+        for name in (name for name in OF_AN_UNDO if arguments.pop(name, None)):
+            raise InvalidInput(f"{name}: a retraction in a commit's block takes none")
         if "unchanged_since" in arguments:
             arguments["unchanged_since"] = self._seq_of(arguments["unchanged_since"])
         command = make_command(op, self._actor, self._calendar, arguments)
+        command.premises = command.premises and self._authority.hiding(command.premises)
         # The values that all the writes share were checked when the commit was opened.
         for name in self._shared.keys() - arguments.keys():
             setattr(command, name, self._shared[name])

@@ -1,11 +1,12 @@
 """The writes. On a `Memory` each is a commit, and on a `Transaction` all are one commit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from ...ledger.base.times import Duration, Time
 from ...ledger.errors import InvalidInput
+from ...ledger.lineage.graph import Level
 from ...ledger.model.commands import WriteName
 from ...ledger.model.results import Claim
 from ...ledger.queries.points import Point
@@ -34,6 +35,7 @@ class Writes(ABC, Generic[Result]):
         confidence: float | None = None,
         metadata: Mapping[str, Any] | None = None,
         said_at: Time | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -63,6 +65,7 @@ class Writes(ABC, Generic[Result]):
         fact: Claim | str,
         *,
         said_at: Time | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -99,6 +102,7 @@ class Writes(ABC, Generic[Result]):
         metadata: Mapping[str, Any] | None = None,
         type: str | None = None,
         confidence: float | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -147,6 +151,7 @@ class Writes(ABC, Generic[Result]):
         confidence: float | None = None,
         metadata: Mapping[str, Any] | None = None,
         said_at: Time | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -193,6 +198,7 @@ class Writes(ABC, Generic[Result]):
         confidence: float | None = None,
         metadata: Mapping[str, Any] | None = None,
         said_at: Time | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -237,6 +243,7 @@ class Writes(ABC, Generic[Result]):
         object: Any = None,
         text: str | None = None,
         said_at: Time | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -279,6 +286,7 @@ class Writes(ABC, Generic[Result]):
         object: Any = None,
         text: str | None = None,
         said_at: Time | None = None,
+        derived_from: Sequence[Claim | str] | None = None,
         step: str | None = None,
         message: str | None = None,
         source: Any = None,
@@ -286,6 +294,10 @@ class Writes(ABC, Generic[Result]):
         expect_head: int | None = None,
         unchanged_since: Point | None = None,
         wait: bool = False,
+        block: bool = False,
+        cascade: Level | None = None,
+        dry_run: bool = False,
+        expect_effect: str | None = None,
     ) -> Result:
         """Record that a fact never was true. What the fact had displaced comes back.
 
@@ -296,12 +308,16 @@ class Writes(ABC, Generic[Result]):
             valid_from: The start of the range to retract. Default: the beginning of time.
             valid_to: The end of the range to retract. Default: forever.
             text: The claim's text, if it has no object.
+            block: Refuse every later write of this claim, until this retraction is reverted.
 
         Returns:
-            The commit's `Receipt`. In a transaction, the `Claim` that was written.
+            The commit's `Receipt`, which with `dry_run` is an `Outcome`, and with `cascade` a
+            `Cascaded`. In a transaction, the `Claim` that was written.
 
         Raises:
-            InvalidInput: Both a fact and a claim were given, or neither.
+            InvalidInput: Both a fact and a claim were given, or neither; or a range was given with
+                `block` or `cascade`.
+            Unfinished: The cascade failed in some scopes. The same call again takes up the rest.
             NotFound: No fact has that id.
             Ambiguous: Several ids start that way.
             Conflict: `expect_head` or `unchanged_since` does not hold, or `key` was used for

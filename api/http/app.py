@@ -30,7 +30,7 @@ from ..client.internals import (
 )
 from ..client.ledger import Ledger
 from ..mcp.server import over_http
-from . import feed, health, leases, mem0, reads, views, writes
+from . import feed, health, leases, lineage, mem0, reads, views, writes
 from .dependencies import Target, answer
 from .limits import Limits, refuse_too_many_writes
 
@@ -96,7 +96,7 @@ def create_app(
     )
     app.state.ledger, app.state.targets = ledger, targets
     app.state.request_times = health.request_times()
-    for part in (reads, feed, writes, leases, views, health):
+    for part in (reads, lineage, feed, writes, leases, views, health):
         checks = [Depends(refuse_too_many_writes), Depends(leases.under_leases)]
         app.include_router(part.routes, dependencies=checks if part is writes else [])
     app.include_router(mem0.routes)

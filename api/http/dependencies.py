@@ -37,6 +37,11 @@ Point = Annotated[str | None, Query(description="A point, such as 7, HEAD~2, a t
 Start = Annotated[str | None, Query(alias="from", description="After this point. Default: 0.")]
 End = Annotated[str | None, Query(alias="to", description="Up to this point. Default: HEAD.")]
 Pattern = Annotated[str, Query(description="A pattern, such as `customer/*`.")]
+Run = Annotated[
+    str | None,
+    Query(description="A piece of an agent's work. Reads are recorded, and writes carry it."),
+]
+ReadingActor = Annotated[str | None, Query(description="Who reads in a `run`, if no token says.")]
 
 
 @dataclass(frozen=True)
@@ -137,8 +142,17 @@ def _looking(
 Looking = Annotated[Caller, Depends(_looking)]
 
 
-def _reader(caller: Looking, scope: Scope, branch: str = MAIN) -> Memory:
-    return caller.memory("read", scope, branch)
+def _reader(
+    request: Request,
+    caller: Looking,
+    scope: Scope,
+    branch: str = MAIN,
+    run: Run = None,
+    actor: ReadingActor = None,
+) -> Memory:
+    if run is not None and "store" in request.query_params:
+        raise InvalidInput("run: the reads of another store are not recorded")
+    return caller.memory("read", scope, branch, actor, run=run)
 
 
 Reader = Annotated[Memory, Depends(_reader)]
@@ -156,12 +170,15 @@ def _proposer(
     branch: str = MAIN,
     actor: Annotated[str | None, Query(description="Who writes, if no token says.")] = None,
     propose: Annotated[bool, Query(description="Leave it for review.")] = False,
+    run: Run = None,
 ) -> Memory:
-    return caller.memory("propose", scope, branch, actor, propose=propose)
+    return caller.memory("propose", scope, branch, actor, propose=propose, run=run)
 
 
-def _writer(caller: Calling, scope: Scope, branch: str = MAIN, actor: str | None = None) -> Memory:
-    return caller.memory("write", scope, branch, actor)
+def _writer(
+    caller: Calling, scope: Scope, branch: str = MAIN, actor: str | None = None, run: Run = None
+) -> Memory:
+    return caller.memory("write", scope, branch, actor, run=run)
 
 
 def _admin(caller: Calling, scope: Scope, actor: str | None = None) -> Memory:

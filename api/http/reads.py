@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from ...ledger.base.canonical_json import canonical
 from ...ledger.queries.points import Point
 from ...ledger.versioning.consolidation import members_of
-from ..client.internals import address_of, pin
+from ..client.internals import address_of, pin, showing, showing_across
 from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..translate.arguments import Arguments
@@ -45,12 +45,13 @@ def facts(
     moment as this one. `offset` skips that many facts, and is slower than `after`.
     """
     if limit is None:
-        return answer(memory.facts(**arguments)[offset:])
+        return answer(showing(memory, slice(offset, None)).facts(**arguments)[offset:])
     point = pin(memory, arguments.get("as_of"))
     valid_at = arguments.get("valid_at") or point.valid_at
     arguments |= {"as_of": point.seq, "valid_at": valid_at}
     # One fact more than the page holds shows whether there is a next page.
-    found = point.memory.facts(limit=offset + limit + 1, **arguments)[offset:]
+    paged = showing(point.memory, slice(offset, offset + limit))
+    found = paged.facts(limit=offset + limit + 1, **arguments)[offset:]
     if len(found) <= limit:
         return answer(found)
     onward = {"as_of": point.as_of, "valid_at": valid_at, "after": found[limit - 1].id}
@@ -69,7 +70,10 @@ def facts_of_scopes(
     For all the pages to show one state, give an `as_of`.
     """
     caller.require_some("read", scopes)
-    found = caller.ledger.facts(scopes, limit=limit and limit + 1, **arguments)
+    arguments["actor"] = caller.actor(arguments.get("actor"))
+    found = showing_across(caller.ledger, slice(limit)).facts(
+        scopes, limit=limit and limit + 1, **arguments
+    )
     if limit is None or len(found) <= limit:
         return answer(found)
     last = found[limit - 1]
@@ -95,6 +99,7 @@ def history(memory: Reader, arguments: Arguments, page: Pager) -> Response:
 def search_scopes(caller: Looking, scopes: Pattern, arguments: Arguments) -> Response:
     """Search each scope that fits a pattern, among those that the token is for."""
     caller.require_some("read", scopes)
+    arguments["actor"] = caller.actor(arguments.get("actor"))
     return answer(search_fields(caller.ledger.search(scopes, **arguments)))
 
 

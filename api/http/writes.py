@@ -10,7 +10,9 @@ from ...ledger.errors import InvalidInput
 from ...ledger.model.results import Receipt
 from ...ledger.queries.selection import Selection
 from ...ledger.store.branches import Branch
+from ...ledger.versioning.outcome import Outcome
 from ..auth.access import Caller, Forbidden
+from ..client.cascade import Cascaded
 from ..client.internals import (
     branch_called,
     runtime_of,
@@ -35,7 +37,7 @@ def _keyed(body: b.Body, key: str | None) -> dict[str, Any]:
     return given
 
 
-def _route(name: str, access: Any, shape: type[b.Body] | None = None) -> None:
+def _route(name: str, access: Any, shape: type[b.Body] | None = None, result: Any = None) -> None:
     """Add `POST /v1/NAME`, which makes the call `Memory.NAME` and answers with its result.
 
     Args:
@@ -43,6 +45,7 @@ def _route(name: str, access: Any, shape: type[b.Body] | None = None) -> None:
         access: `Proposer` if a token that may only propose can use the route, or else `Writer`
             or `Admin`.
         shape: The body. Default: all the arguments of the call.
+        result: The type of the result. Default: the one in the call's signature.
     """
     call = getattr(Memory, name)
 
@@ -51,7 +54,8 @@ def _route(name: str, access: Any, shape: type[b.Body] | None = None) -> None:
 
     route.__annotations__ |= {"memory": access, "body": shape or b.body_of(call)}
     summary = (call.__doc__ or "").partition("\n")[0]
-    routes.post(f"/{name}", name=name, description=summary, response_model=reply_of(call))(route)
+    model = reply(result) if result else reply_of(call)
+    routes.post(f"/{name}", name=name, description=summary, response_model=model)(route)
 
 
 _route("remember", Proposer)
@@ -60,7 +64,7 @@ _route("update", Proposer, b.UpdateFact)
 _route("supersede", Proposer)
 _route("correct", Proposer, b.body_of(Memory.correct, without=["valid_from", "valid_to", "ttl"]))
 _route("end", Proposer)
-_route("retract", Proposer)
+_route("retract", Proposer, result=Receipt | Outcome | Cascaded)
 _route("add", Proposer)
 _route("restore", Proposer)
 _route("alias", Proposer)

@@ -1,12 +1,14 @@
 """LangGraph's `BaseStore` on a memory: a namespace is a subject, and a key a predicate."""
 
 import asyncio
+import hashlib
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Any, get_args
 
+from langchain_core.runnables import ensure_config
 from langgraph.store.base import (
     BaseStore,
     GetOp,
@@ -23,7 +25,7 @@ from langgraph.store.base import (
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.read_notes import collecting_notes, tell
-from ...ledger.base.validation import check_count
+from ...ledger.base.validation import check_count, check_name
 from ...ledger.errors import InvalidInput, Locked, Unavailable
 from ...ledger.limits import MAX_HITS
 from ...ledger.model.langgraph_items import Slot, labels, slot_of, under
@@ -37,12 +39,17 @@ from ...workers import catch_up
 from ..client.internals import (
     address_of,
     commit_time,
+    in_run,
     reading,
+    recording,
     runtime_of,
     scope_exists,
+    unrecorded,
 )
 from ..client.memory import Memory
+from ..client.recording import Shown
 from ..client.search_request import SearchRequest
+from ..client.signatures import given
 from . import langgraph_items as items
 from .langgraph_filters import read_filter
 
@@ -62,6 +69,8 @@ class LangGraphStore(BaseStore):
         index: `{"fields": [...]}` gives the paths to index in a put that names none. The embedding
             model is the ledger's.
         ttl: LangGraph's `default_ttl`, in minutes, and `refresh_on_read`.
+        runs: Inside a graph, take its `thread_id` as the run, unless `memory` has one. What each
+            thread gets and finds is then recorded, for `impact` and cascades.
     """
 
     supports_ttl = True
@@ -73,6 +82,7 @@ class LangGraphStore(BaseStore):
         mode: Mode = "vector",
         index: Mapping[str, Any] | None = None,
         ttl: TTLConfig | None = None,
+        runs: bool = True,
     ) -> None:
         if mode not in get_args(Mode):
             raise InvalidInput(f"mode: {excerpt(mode)} is not hybrid, keyword or vector")
@@ -84,6 +94,7 @@ class LangGraphStore(BaseStore):
         self.memory = memory
         self.mode: Mode = mode
         self.ttl_config = ttl
+        self._runs = runs
         self._fields: Sequence[str] | None = (index or {}).get("fields")
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
@@ -105,10 +116,20 @@ class LangGraphStore(BaseStore):
                 self._write(puts)
         return results, notes
 
+    def _in_thread(self) -> Memory:
+        """The memory, with the thread id of the graph that is calling as its run."""
+        thread = ensure_config().get("configurable", {}).get("thread_id") if self._runs else None
+        if thread is None:
+            return self.memory
+        try:
+            return in_run(self.memory, check_name(str(thread), "thread_id"))
+        except InvalidInput:  # LangGraph takes any text as an id.
+            return in_run(self.memory, hashlib.sha256(ascii(thread).encode()).hexdigest())
+
     def _write(self, puts: list[PutOp]) -> None:
         """Store the last put of each key."""
         last = {slot_of(put.namespace, put.key): put for put in puts}
-        with self.memory.commit() as tx:
+        with unrecorded(self._in_thread()).commit() as tx:
             now = commit_time(tx)
             before = {
                 slot: items.first_item(tx.facts(**slot._asdict()))
@@ -127,7 +148,7 @@ class LangGraphStore(BaseStore):
         """Start the lifetimes of these items again, but for any that has changed meanwhile."""
         if self.memory._proposing:
             return  # A read must not file a proposal.
-        with self.memory.commit(message="A read refreshed the ttl") as tx:
+        with unrecorded(self.memory).commit(message="A read refreshed the ttl") as tx:
             slots = [Slot(str(f.subject), str(f.predicate))._asdict() for f in read]
             for slot, fact in [(slot, items.first_item(tx.facts(**slot))) for slot in slots]:
                 if fact and (ttl := items.ttl_to_refresh(fact)):
@@ -136,17 +157,22 @@ class LangGraphStore(BaseStore):
     def _read(self, op: Op, notes: list[str], to_refresh: list[Fact]) -> Result:
         if isinstance(op, GetOp):
             slot = slot_of(op.namespace, op.key)
-            fact = items.first_item(self.memory.facts(**slot._asdict()))
+            fact = items.first_item(self._in_thread().facts(**slot._asdict()))
             to_refresh += [fact] if fact and op.refresh_ttl else []
             return fact and Item(**items.fields_of(fact))
         if isinstance(op, SearchOp):
-            page = list(islice(self._candidates(op, read_filter(op.filter), notes), *_page(op)))
+            asked = {"query": op.query, "filter": op.filter, "limit": op.limit}
+            asked |= {"namespace": list(op.namespace_prefix)}
+            with recording(self._in_thread(), "search", given(asked)) as shown:
+                found = self._candidates(op, read_filter(op.filter), notes, shown)
+                page = list(islice(found, *_page(op)))
+                shown.facts = [fact for fact, _ in page]
             to_refresh += [fact for fact, _ in page] if op.refresh_ttl else []
             return [SearchItem(**items.fields_of(fact), score=score) for fact, score in page]
         if isinstance(op, ListNamespacesOp):
             conditions = op.match_conditions or ()
             prefix = next((c.path for c in conditions if c.match_type == "prefix"), ())
-            under = self._items(tuple(takewhile(lambda label: label != "*", prefix)), None)
+            under = self._items(tuple(takewhile(lambda label: label != "*", prefix)), None, Shown())
             used = {items.names_in(fact.subject) for fact in under}
             fitting = {
                 ns[: op.max_depth] for ns in used if all(_matches(c, ns) for c in conditions)
@@ -154,29 +180,30 @@ class LangGraphStore(BaseStore):
             return sorted(fitting)[slice(*_page(op))]
         raise InvalidInput(f"{type(op).__name__} is not an operation that this store knows")
 
-    def _items(self, prefix: tuple[str, ...], test: Test | None) -> list[Fact]:
+    def _items(self, prefix: tuple[str, ...], test: Test | None, shown: Shown) -> list[Fact]:
         """Read the items under a namespace that pass `test`, which Postgres applies."""
         start = slot_of(prefix, "").subject if prefix else ""
         with reading(self.memory) as at:
             only = Filter.of().testing_claims(test, start)
-            found = filter(items.is_item, read_facts(at.session, at.place(None, "as_of"), only))
+            shown.read_at(place := at.place(None, "as_of"))
+            found = filter(items.is_item, read_facts(at.session, place, only))
         return [fact for fact in found if items.names_in(fact.subject)[: len(prefix)] == prefix]
 
     def _candidates(
-        self, op: SearchOp, test: Test, notes: list[str]
+        self, op: SearchOp, test: Test, notes: list[str], shown: Shown
     ) -> Iterator[tuple[Fact, float | None]]:
         """The hits, and then all else that passes, newest first. Only what is asked for is read."""
         prefix, seen = labels(op.namespace_prefix), set[str]()
         if op.query and op.query.strip():
             limit = min(max(_page(op)[1], _FEWEST_HITS), MAX_HITS)
             where = under(prefix) | {"indexed": True}
-            hits = self._search(op.query, limit, where, test)
+            hits = self._search(op.query, limit, where, test, shown)
             if hits.notes and scope_exists(self.memory):
                 notes += hits.notes
             scored = [(hit.fact, self._score(hit)) for hit in hits if items.is_item(hit.fact)]
             seen = {fact.id for fact, _ in scored}
             yield from sorted(scored, key=lambda pair: -pair[1])
-        rest = [fact for fact in self._items(prefix, test) if fact.id not in seen]
+        rest = [fact for fact in self._items(prefix, test, shown) if fact.id not in seen]
         rest.sort(key=lambda fact: items.times_of(fact)["updated_at"], reverse=True)
         yield from ((fact, None) for fact in rest)
 
@@ -185,13 +212,15 @@ class LangGraphStore(BaseStore):
         plain = self.mode == "vector" and hit.explanation.reranked is None
         return hit.explanation.match if plain else hit.score
 
-    def _search(self, query: str, limit: int, where: dict[str, Any], test: Test) -> Hits:
+    def _search(
+        self, query: str, limit: int, where: dict[str, Any], test: Test, shown: Shown
+    ) -> Hits:
         """LangGraph's stores find an item by meaning as soon as it is put, so embed what waits."""
         runtime = runtime_of(self.memory)
         mode = self.mode if runtime.registry.vectors else "keyword"
         request = SearchRequest.of(runtime, query=query, limit=limit, where=where, mode=mode)
         request = replace(request, only=request.only.testing_claims(test))
-        hits = request.run(locate := self.memory._locator((), None))
+        hits = request.run(locate := self.memory._locator((), None), shown)
         if mode != "keyword" and EMBEDDED_BY_A_SEARCH < hits.pending <= _EMBEDDED_BY_THE_STORE:
             try:
                 scopes = [address_of(self.memory).scope]
@@ -199,7 +228,7 @@ class LangGraphStore(BaseStore):
             except (Unavailable, Locked) as error:
                 hits.notes.append(f"the newest items could not be embedded: {error}")
             else:
-                return request.run(locate)
+                return request.run(locate, shown)
         return hits
 
 

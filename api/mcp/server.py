@@ -22,7 +22,7 @@ from ..client.internals import (
 )
 from ..client.ledger import Ledger
 from .replies import as_tool
-from .tools import Pinned, reading_tools, writing_tools
+from .tools import Host, Pinned, reading_tools, writing_tools
 
 _INSTRUCTIONS = (
     "Long-term memory, shared with other agents. Call `context` or `search` before you answer from "
@@ -32,11 +32,17 @@ _INSTRUCTIONS = (
 
 
 def over_stdio(
-    ledger: Ledger, scopes: Sequence[str], actor: str, *, propose: bool, read_only: bool
+    ledger: Ledger,
+    scopes: Sequence[str],
+    actor: str,
+    *,
+    propose: bool,
+    read_only: bool,
+    run: str | None = None,
 ) -> MCPServer:
     """The server for one host on this machine. Its instructions say which ledger it uses."""
     return _server(
-        lambda _: (Caller(ledger, None), actor, scopes, propose),
+        lambda _: Host(Caller(ledger, None), actor, scopes, propose, run),
         f"{_INSTRUCTIONS} {whereabouts(ledger, scopes)}",
         writes=not read_only,
     )
@@ -58,13 +64,13 @@ def over_http(ledger: Ledger) -> MCPServer:
     scopes are the token's entries that are not patterns.
     """
 
-    def pinned(context: Context) -> tuple[Caller, str | None, Sequence[str], bool]:
+    def pinned(context: Context) -> Host:
         request: Any = context.request_context.request
         caller, asked = (
             Caller.of(ledger, request.headers.get("Authorization")),
             request.query_params,
         )
-        if stray := asked.keys() - {"scope", "actor", "propose"}:
+        if stray := asked.keys() - {"scope", "actor", "propose", "run"}:
             raise InvalidInput(f"the host's URL has an unknown parameter, {excerpt(min(stray))}")
         if (propose := asked.get("propose", "false")) not in ("true", "false"):
             raise InvalidInput(f"propose: the host's URL has {excerpt(propose)}, not true or false")
@@ -74,7 +80,7 @@ def over_http(ledger: Ledger) -> MCPServer:
         scopes = asked.getlist("scope") or names
         if not scopes:
             raise InvalidInput("the host must name a scope in the URL, as in /mcp?scope=team")
-        return caller, asked.get("actor"), scopes, propose == "true"
+        return Host(caller, asked.get("actor"), scopes, propose == "true", asked.get("run"))
 
     async def hide_writes(
         ctx: ServerRequestContext[Any, Any], call_next: CallNext

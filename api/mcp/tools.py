@@ -8,7 +8,7 @@ itself those that it narrows or words for a model.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
@@ -21,6 +21,7 @@ from ...ledger.model.conversations import is_message
 from ...ledger.model.results import Fact
 from ..auth.access import Caller, Forbidden
 from ..auth.tokens import Rights
+from ..client.internals import showing, unrecorded
 from ..client.memory import Memory
 from ..client.signatures import parameters_of
 from ..translate.arguments import (
@@ -43,8 +44,18 @@ def _about(description: str) -> Any:
 Scope = Annotated[str | None, _about("Only if the host gave you several. Default: the first.")]
 FactId = Annotated[str, _about("The id in square brackets, from another tool's answer.")]
 
-# From a call's context: who is calling, their actor, the pinned scopes, and whether to propose.
-Pinned = Callable[[Context], tuple[Caller, str | None, Sequence[str], bool]]
+
+class Host(NamedTuple):
+    """What the host has chosen for a model."""
+
+    caller: Caller
+    actor: str | None
+    scopes: Sequence[str]
+    propose: bool
+    run: str | None
+
+
+Pinned = Callable[[Context], Host]
 
 
 def arguments_from(call: Handler, *names: str) -> Callable[[Handler], Handler]:
@@ -68,6 +79,7 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
     @arguments_from(
         Memory.remember,
         *("subject", "predicate", "object", "valid_from", "valid_to", "metadata", "step", "source"),
+        "derived_from",
     )
     def remember(
         ctx: Context,
@@ -85,6 +97,8 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
         arguments |= {"exclusive": exclusive, "type": type}
         has_slot = arguments.get("subject") and arguments.get("predicate")
         with _opened(pinned, ctx, "propose", scope, replaces) as (memory, _):
+            if premises := arguments.get("derived_from"):
+                arguments["derived_from"] = [_premise(pinned(ctx), each) for each in premises]
             if exclusive and not replaces and not has_slot:
                 raise InvalidInput("exclusive: give a subject and a predicate, or use `replaces`")
             return replies.receipt(
@@ -104,7 +118,7 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
     ) -> replies.Stored:
         """Mend a fact that was wrong from the start. For one that has changed, use `remember`."""
         with _opened(pinned, ctx, "propose", scope, fact) as (memory, _):
-            old = memory.get(fact)
+            old = unrecorded(memory).get(fact)
             value = _corrected_value(old, text, object)
             kept: dict[str, Any] = {"type": old.type, "confidence": old.confidence}
             kept["metadata"] = old.metadata | arguments.pop("metadata", {}) or None
@@ -117,7 +131,7 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
         """Edit a fact that still holds. What you leave out is kept."""
         with _opened(pinned, ctx, "propose", scope, fact) as (memory, _):
             if "object" in arguments:
-                arguments["object"] = _typed_like(memory.get(fact), arguments["object"])
+                arguments["object"] = _typed_like(unrecorded(memory).get(fact), arguments["object"])
             return replies.receipt(memory.update(fact, **arguments))
 
     @arguments_from(Memory.end, "step", "source")
@@ -179,7 +193,7 @@ def reading_tools(pinned: Pinned) -> list[Handler]:
     ) -> replies.Facts:
         """List all the facts of one scope that hold and match, a page at a time."""
         with _opened(pinned, ctx, "read", scope) as (memory, others):
-            found = memory.facts(limit=limit + 1, **arguments)
+            found = showing(memory, slice(limit)).facts(limit=limit + 1, **arguments)
             if others:
                 tell(f"this lists only your first scope; the others are {', '.join(others)}")
             following = found[limit - 1].id if len(found) > limit else None
@@ -254,7 +268,7 @@ def _opened(
     block reaches the model as a `ToolError`.
     """
     try:
-        caller, actor, scopes, propose = pinned(context)
+        caller, actor, scopes, propose, run = pinned(context)
         if scope is not None and scope not in scopes:
             raise Forbidden(f"{excerpt(scope)} is not one of your scopes: {', '.join(scopes)}")
         caller.require(rights, *scopes)
@@ -262,10 +276,20 @@ def _opened(
             scope = next((s for s in scopes if _has(caller.memory("read", s), fact)), None)
         # The host named scopes, so one that looks like a pattern must not reach any others.
         pinned_only = replace(caller, limited_to=scopes)
-        memory = pinned_only.memory(rights, scope or scopes[0], actor=actor, propose=propose)
+        memory = pinned_only.memory(
+            rights, scope or scopes[0], actor=actor, propose=propose, run=run
+        )
         yield memory, [] if scope else list(scopes[1:])
     except EverwasError as error:
         raise ToolError(f"{type(error).__name__}: {error}") from error
+
+
+def _premise(host: Host, fact: str) -> str:
+    """A model knows a fact by its id alone, so look for it in each of the host's scopes."""
+    homes = (
+        s for s in host.scopes if ":" not in fact and _has(host.caller.memory("read", s), fact)
+    )
+    return next((f"{scope}:{fact}" for scope in homes), fact)
 
 
 def _has(memory: Memory, fact: str) -> bool:

@@ -18,6 +18,7 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from ...ledger.base.times import Duration, Time
+from ...ledger.lineage.reads import Read
 from ...ledger.model.conversations import Messages
 from ...ledger.model.results import Claim, Fact
 from ...ledger.queries.points import Point
@@ -71,6 +72,8 @@ FORMS: dict[Any, Form] = {
     Fact | str: _ID,
     Proposal | str: _ID,
     Claim | str | Sequence[Claim | str]: Form("ID", list[str], str | list[str]),
+    Sequence[Claim | str]: Form("ID", list[str], list[str]),
+    Read | str: _ID,
     Messages: Form("TEXT", str, str | list[dict[str, Any]]),
     Reranker | str: Form("NAME", str, str),
     Remote: Form("URL", str, str),

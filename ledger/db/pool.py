@@ -208,9 +208,13 @@ class Database:
         """Whether this thread holds the lock of any scope in this database."""
         return any(held[:2] == (os.getpid(), self.name) for held in _held.locks)
 
+    def holds_lock(self, scope: str) -> bool:
+        """Whether this thread holds the lock of `scope`."""
+        return (os.getpid(), self.name, scope) in _held.locks
+
     def refuse_self_wait(self, scope: str) -> None:
         """Raise `Locked` if this thread holds the lock of `scope`, and so could never get it."""
-        if (os.getpid(), self.name, scope) in _held.locks:
+        if self.holds_lock(scope):
             raise Locked(
                 "this thread has a commit open on the scope and would wait for itself; "
                 "inside `with memory.commit() as tx`, write and read through `tx`"

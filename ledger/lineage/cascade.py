@@ -23,7 +23,8 @@ from .scope_log import Said, ScopeLog
 
 # The commits that do nothing but hold the given number of writes.
 _SELECT_PLAIN_COMMITS = f"""
-SELECT c.seq FROM unnest(%(seqs)s::bigint[], %(counts)s::integer[]) wanted (at_seq, count), LATERAL (
+SELECT c.seq FROM unnest(%(seqs)s::bigint[], %(counts)s::integer[]) wanted (at_seq, count),
+LATERAL (
     SELECT seq FROM everwas.commits
     WHERE {IN_SEGMENT} AND seq = at_seq AND reverts IS NULL AND drops IS NULL AND merges IS NULL
       AND NOT EXISTS (SELECT FROM everwas.writes
@@ -36,11 +37,11 @@ _AWAIT_DERIVING_WRITERS = f"SELECT pg_advisory_xact_lock({PREMISES_LOCK}, %(scop
 
 
 class Start(NamedTuple):
-    """Where a cascade starts in one branch: what it reverts there, and the fact that it retracts."""
+    """Where a cascade starts in one branch: what it reverts there, and what it retracts."""
 
     head: Head
     undoes: CommitSet
-    retracts: str | None = None
+    retracts: Sequence[str] = ()
 
 
 @dataclass
@@ -49,12 +50,16 @@ class Plan:
 
     Attributes:
         undoes: The commits and writes to revert.
+        to_retract: The scopes in which a fact that is to be retracted still has some time.
+        heads: The head of each scope that it starts in or changes, when this was planned.
         reached: The number of each scope that has a fact which falls.
         branches: The open branches and proposals with writes that rest on such a fact.
         notes: What the cascade could not see.
     """
 
     undoes: dict[str, CommitSet] = field(default_factory=dict)
+    to_retract: set[str] = field(default_factory=set)
+    heads: dict[str, Head] = field(default_factory=dict)
     reached: set[int] = field(default_factory=set)
     branches: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -72,8 +77,9 @@ def plan_cascade(
     retracted: set[Node] = set()
     for log, start in zip(logs, starts, strict=True):
         turned = liveness_changes(session, log.head, log.dead_before, log.dead_after)
+        turned += liveness_changes(session, log.head, CommitSet(), start.undoes)
         graph.add(log.load(slots_of(turned)))
-        retracted.update(graph.nodes(log, filter(None, [start.retracts])))
+        retracted.update(graph.nodes(log, start.retracts))
         if not log.dead_now.covers(start.undoes):
             plan.undoes[log.head.scope_name] = start.undoes
 
@@ -88,6 +94,8 @@ def plan_cascade(
     for log, writes in sorted(by_log.items(), key=lambda pair: pair[0].head.scope_name):
         undoes = plan.undoes.setdefault(log.head.scope_name, CommitSet())
         undoes.include(_as_commits(session, log.head, writes))
+    plan.to_retract = {n.log.head.scope_name for n in retracted if n.log.spans_of(n.fact)}
+    plan.heads = {log.head.scope_name: log.head for log in (*logs, *by_log)}
     plan.reached = {node.log.head.scope for node in lost}
     plan.branches = _branches_left(session, graph, lost)
     plan.notes = graph.notes_on_aged_reads() if level == "exposed" else []

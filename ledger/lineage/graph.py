@@ -55,6 +55,10 @@ def node_of(said: Said) -> Node:
     return Node(said.log, said.record.fact)
 
 
+def _in_order(edge: Edge) -> tuple[str, tuple[int, int]]:
+    return edge.said.log.head.scope_name, edge.said.record.position
+
+
 class Graph:
     """The part of the ledger that has been walked. It reads main in each scope that it comes to.
 
@@ -112,7 +116,7 @@ class Graph:
         self.edges |= {node: [] for node in fresh}
         # A write that both names a fact and was shown it has the one edge, as derived.
         unique = {(edge.premise, edge.said): edge for edge in reversed(found)}
-        for edge in reversed(unique.values()):
+        for edge in sorted(unique.values(), key=_in_order):
             self.edges[edge.premise].append(edge)
         return [edge for node in fresh for edge in self.edges[node]]
 

@@ -1,11 +1,12 @@
 """Looking up the premises of writes: for `blame`, and to find the facts that have gone stale."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 from ..db.session import Session, array
-from ..model.results import Link, Origin
-from ..queries.blame import Grounds
+from ..model.results import Link
+from ..queries.blame import Blame, Grounds
 from ..queries.many_scopes import Visible
 from ..queries.points import Position
 from ..store.heads import BranchRef, Head, read_head
@@ -53,10 +54,9 @@ def stale_among(
     return {fact for fact, writes in premises.items() if not any(map(over.isdisjoint, writes))}
 
 
-def grounds_of(
-    session: Session, head: Head, origins: Sequence[tuple[Origin, int]], visible: Visible
-) -> list[Grounds]:
-    """Return the premises, as they stand now, of writes that are each given with their `n`."""
+def with_premises(session: Session, head: Head, life: Blame, visible: Visible) -> Blame:
+    """Add to a fact's history the premises of its writes, as they stand now."""
+    origins = [*((e, e.write) for e in life.events if e.write), *((w, w.n) for w in life.idle)]
     named = {(origin.seq, n, link): None for origin, n in origins for link in origin.derived_from}
     scopes: dict[Link, str] = {}
     facts = {}
@@ -66,9 +66,8 @@ def grounds_of(
         found = {fact.id: fact for fact in current_facts(session, other, now.values(), other.seq)}
         scopes |= dict.fromkeys(links, other.scope_name)
         facts |= {link: found.get(fact) for link, fact in now.items()}
-    return [
-        Grounds(seq, n, scopes.get(link), link.fact_id, facts.get(link)) for seq, n, link in named
-    ]
+    grounds = (Grounds(seq, n, scopes.get(ln), ln.fact_id, facts.get(ln)) for seq, n, ln in named)
+    return replace(life, premises=list(grounds))
 
 
 def _by_scope(

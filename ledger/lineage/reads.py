@@ -5,6 +5,7 @@ reads only grow, so a write can say what its run had seen by one time, its `show
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,10 +13,12 @@ from typing import Any, NamedTuple
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
+from ..base.scope_patterns import matching
 from ..base.times import BEGINNING, FOREVER, TICK, format_timestamp
 from ..db.session import Session, array
 from ..errors import InvalidInput
 from ..model.results import Fact
+from ..queries.many_scopes import Visible
 from ..store.heads import Head
 from ..store.log import PAGE
 
@@ -35,7 +38,8 @@ SELECT scope,
        gen_random_uuid(), %(run)s, %(actor)s, %(may_write)s, branch, %(call)s,
        (SELECT %(asked)s::text WHERE NOT EXISTS (
             SELECT FROM given g, unnest(g.facts) fact, LATERAL (
-                SELECT FROM everwas.erased WHERE scope = g.scope AND id = uuid_send(fact) LIMIT 1) e)),
+                SELECT FROM everwas.erased WHERE scope = g.scope AND id = uuid_send(fact)
+                LIMIT 1) e)),
        seq, valid_at, facts, inactive, %(trace_id)s::uuid
 FROM given
 """
@@ -48,6 +52,9 @@ SELECT (SELECT at FROM everwas.reads WHERE run = %(run)s AND at <= %(until)s
                WHERE (scope, fact, run) = (%(scope)s, %(fact)s::uuid, %(run)s) AND at <= %(until)s)
 """
 
+_SELECT_SCOPES = """
+SELECT name, scope FROM everwas.scopes WHERE name >= %(start)s AND name < %(start)s || chr(1114111)
+"""
 _COLUMNS = """
 r.id, r.at, r.run, r.actor, (SELECT name FROM everwas.scopes WHERE scope = r.scope),
 coalesce((SELECT name FROM everwas.branches WHERE (scope, branch) = (r.scope, r.branch)), 'main'),
@@ -70,7 +77,8 @@ SELECT r.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
 """
 _FROM_READS_OF_FACTS = """
 FROM unnest(%(scopes)s::integer[], %(facts)s::uuid[]) wanted (in_scope, of_fact), LATERAL (
-    SELECT at, id FROM everwas.shown WHERE scope = in_scope AND fact = of_fact OFFSET 0) s, LATERAL (
+    SELECT at, id FROM everwas.shown WHERE scope = in_scope AND fact = of_fact OFFSET 0) s,
+LATERAL (
     SELECT * FROM everwas.reads WHERE (scope, at, id) = (in_scope, s.at, s.id) LIMIT 1) r
 """
 _SELECT_READS_OF_FACTS = f"""
@@ -94,7 +102,8 @@ _ERASE_QUERIES_OF_FACTS = _ERASE_QUERIES.format(
         SELECT run, at FROM everwas.shown WHERE scope = %(scope)s AND fact = erased OFFSET 0) s"""
 )
 _ERASE_QUERIES_OF_CALLS = _ERASE_QUERIES.format(
-    calls="""SELECT * FROM jsonb_to_recordset(%(calls)s::jsonb) c (run text COLLATE "C", at timestamptz)"""
+    calls="""SELECT * FROM jsonb_to_recordset(%(calls)s::jsonb)
+        c (run text COLLATE "C", at timestamptz)"""
 )
 _SELECT_QUERIES = f"""
 SELECT at, id, run, asked FROM everwas.reads
@@ -170,7 +179,7 @@ class ReadPoint(NamedTuple):
 
 
 class Showing(NamedTuple):
-    """When a run was first shown a fact. With `only_actor`, it exposes that actor's writes alone."""
+    """When a run was first shown a fact. With `only_actor`, it exposes no other's writes."""
 
     scope: int
     fact: str
@@ -231,6 +240,16 @@ def seen_by_run(
     asked = {"run": run, "actor": actor, "fact": fact, "until": until or FOREVER}
     [(last, was_shown)] = session.rows(_SELECT_SEEN_BY_RUN, head.params(**asked))
     return last, was_shown
+
+
+def scopes_read(session: Session, pattern: str, visible: Visible, *, exact: bool) -> dict[str, int]:
+    """Return the numbers of the scopes that fit a pattern, also of those with nothing but reads.
+
+    With `exact`, a scope whose name is the pattern itself is the only one that fits.
+    """
+    rows = session.rows(_SELECT_SCOPES, {"start": re.split(r"[*?[]", pattern)[0]})
+    numbers = {name: number for name, number in rows if visible(name)}
+    return {name: numbers[name] for name in matching(pattern, numbers)} if exact else numbers
 
 
 def list_reads(session: Session, scopes: Sequence[int] | None, only: ReadSelection) -> list[Read]:

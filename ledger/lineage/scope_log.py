@@ -50,7 +50,7 @@ class ScopeLog:
     """The loaded slots of one branch, as of commit `seq`.
 
     For a cascade, the writes that `undoes` or an earlier commit of the `step` takes back still
-    count, as its seeds.
+    count, as its seeds. So a cascade also follows from what a plain revert took back earlier.
     """
 
     def __init__(
@@ -68,7 +68,8 @@ class ScopeLog:
         self.dead_before = undone_by(
             each for each in reverts if not own.has(each.seq) or self.dead_now.has(each.seq)
         )
-        self.dead_after = undone_by([*reverts, Revert(head.seq + 1, undoes or CommitSet())])
+        self._undoes = undoes or CommitSet()
+        self.dead_after = undone_by([*reverts, Revert(head.seq + 1, self._undoes)])
         self.givers: dict[str, list[Said]] = defaultdict(list)
         self._slots: set[str] = set()
         self._facts: set[str] = set()
@@ -99,7 +100,7 @@ class ScopeLog:
         found = [
             Said(self, write, is_seed=self.dead_after.has(*at))
             for at, write in writes.items()
-            if not (self.dead_before.has(*at) and self.dead_after.has(*at))
+            if self._undoes.has(*at) or not (self.dead_before.has(*at) and self.dead_after.has(*at))
         ]
         found.sort(key=lambda said: said.record.for_rules())
         self._find_repairs(found)

@@ -57,6 +57,7 @@ class CommitMetadata:
         run: The run that its writes carry.
         said_in_run_at: When the run said what the writes rest on, if that was before this commit.
         links: Premises, as they are stored, that all its writes have.
+        passes_on: For a conversation, the premises that its facts are to have.
     """
 
     actor: str
@@ -70,6 +71,7 @@ class CommitMetadata:
     run: str | None = None
     said_in_run_at: datetime | None = None
     links: Sequence[str] = ()
+    passes_on: Sequence[Premise] | None = None
 
     def fingerprint(self) -> str:
         """Return the text by which an idempotency key recognizes a repeat of this metadata.

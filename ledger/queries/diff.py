@@ -36,7 +36,8 @@ class Change(Origin):
     """One entry of a diff: valid time that a fact gained or lost, or a new wording.
 
     A change also has the fields that say where it came from: `seq`, `recorded_at`, `said_at`,
-    `actor`, `step`, `message`, `source`, `merged_by`, `quote`, `model` and `inferred`.
+    `actor`, `step`, `message`, `source`, `merged_by`, `quote`, `model`, `inferred`, `run` and
+    `derived_from`.
 
     Attributes:
         kind: `created` if the fact gained time, `invalidated` if it lost time, and `reconfirmed` if

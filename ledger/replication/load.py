@@ -46,7 +46,8 @@ WHERE scope = %(scope)s AND branch = %(branch)s
 # If another scope has the id, this one gets its own with its first commit.
 _RESTORE_LINEAGE = """
 UPDATE everwas.scopes
-SET id = (SELECT %(id)s::uuid WHERE NOT EXISTS (SELECT FROM everwas.scopes WHERE id = %(id)s::uuid)),
+SET id = (SELECT %(id)s::uuid
+          WHERE NOT EXISTS (SELECT FROM everwas.scopes WHERE id = %(id)s::uuid)),
     reads_since = %(reads_since)s::timestamptz
 WHERE scope = %(scope)s
 """

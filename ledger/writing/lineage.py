@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..base.display import excerpt
@@ -52,6 +53,15 @@ class WriterLineage:
             self._links[premise] = self._look_up(premise)
         found = [self._links[premise] for premise in premises]
         return [link for link, _ in found], [note for _, note in found if note]
+
+    def of_conversation(self, meta: CommitMetadata) -> CommitMetadata:
+        """Keep a conversation's run and premises in its basis, where an extraction finds them."""
+        if meta.passes_on is None:
+            return meta
+        links, notes = self.links(meta.passes_on)
+        self._writer.note(notes)
+        more = {name: value for name, value in (("run", meta.run), ("derived_from", links)) if value}
+        return replace(meta, basis=(meta.basis or {}) | more or None, links=links)
 
     def marked(self, record: WriteRecord, meta: CommitMetadata) -> WriteRecord:
         """Return a new write with its run, and with what that run had been shown."""
@@ -105,7 +115,7 @@ class WriterLineage:
         note = None
         if not (is_own and fact in self._written):
             log.load_facts([fact])
-            if log.is_over(fact, writer.commit.recorded_at):
+            if log.is_over(fact, writer.head.now):
                 note = f"its premise {fact[:8]} does not hold any more"
         return fact if is_own else f"{scope_id}:{fact}", note
 

@@ -62,7 +62,8 @@ class OpenCommit:
             writer.head, writer.repeating = writer.head._replace(closed=None), True
             # What a repeat stores is rolled back, which an application's transaction cannot do.
             writer.stores = not unit.session.is_borrowed
-        writer.begin(meta)
+        self.note(lambda: "".join(sorted(premise.fact for premise in meta.passes_on or ())))
+        writer.begin(meta if self._earlier else writer.lineage.of_conversation(meta))
         if "declares" not in (meta.basis or {}):
             writer.note(notes_on_step(meta.step))
 

@@ -1,7 +1,7 @@
 """Writing facts out as text for a prompt, within a budget of tokens."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from datetime import tzinfo
 from itertools import zip_longest
 from typing import Literal, NamedTuple
@@ -135,10 +135,18 @@ def _render(chosen: list[_Entry]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if len(lines) > 1)
 
 
-def context_line(fact: Fact, part: str | None, *, zone: tzinfo, with_scope: bool) -> str:
+def context_line(
+    fact: Fact,
+    part: str | None,
+    *,
+    zone: tzinfo,
+    with_scope: bool,
+    stale: Container[tuple[str, str]] = (),
+) -> str:
     """Write a fact on one line, so that no fact can pass for a heading or for another fact."""
     when = [_dates(period, zone, said=is_message(fact)) for period in fact.periods[-3:]]
     status = [] if fact.status == "active" else [fact.status]
+    status += ["stale: its premise no longer holds"] * ((fact.scope, fact.id) in stale)
     scope = [f"in {printable(' '.join(fact.scope.split()))}"] if with_scope else []
     remarks = ", ".join([*when, *status, *scope])
     text = printable(" ".join(clip(line_text(fact, part), _FACT_CHARS).split()))

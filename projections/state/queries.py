@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from functools import cache
+from typing import NamedTuple
 
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session, compile_statement
@@ -42,13 +43,21 @@ def read_facts(
             return facts
 
 
+class AtOnce(NamedTuple):
+    """Facts, with the commit and the moment at which they were read."""
+
+    facts: list[Fact]
+    seq: int
+    moment: datetime
+
+
 def read_at_once(
     session: Session,
     address: BranchRef,
     as_of: datetime | None,
     moment: datetime | None,
     only: Filter,
-) -> list[Fact] | None:
+) -> AtOnce | None:
     """Try the commonest reads of main as one statement. None means that `read_facts` is needed.
 
     Those reads are the present of a slot or of given ids, and anything as of a past time that does
@@ -64,7 +73,7 @@ def read_at_once(
     point = {"name": address.scope, "as_of": as_of, "valid_at": moment}
     if not (rows := session.rows(sql, point | only.params)):
         return None
-    *_, valid_at, version = rows[0]
+    *_, seq, valid_at, version = rows[0]
     if only.predicate or only.asks_of_names:
         if (vocabulary := cached_vocabulary(version)) is None:
             return None
@@ -72,7 +81,7 @@ def read_at_once(
             return None
         if (declared := vocabulary.find(only.predicate)) and declared.name != only.predicate:
             return None
-    return facts_of_rows(address.scope, rows, valid_at) if rows[0][0] else []
+    return AtOnce(facts_of_rows(address.scope, rows, valid_at) if rows[0][0] else [], seq, valid_at)
 
 
 @cache

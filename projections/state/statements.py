@@ -62,7 +62,7 @@ FROM everwas.scopes s, LATERAL (
     LIMIT 1) b
 """
 _SELECT_PRESENT_POINT = f"""
-SELECT s.scope, b.branch, NULL AS build, NULL AS seq,
+SELECT s.scope, b.branch, NULL AS build, b.head AS seq,
        coalesce(CAST(:valid_at AS timestamptz),
                 greatest(everwas.clock(), b.recorded_at, s.read_through)) AS moment,
        b.vocabulary
@@ -248,7 +248,7 @@ def select_facts(source: Source, shape: Shape) -> Query:
 
 
 def select_facts_by_scope_name(shape: Shape, *, past: bool) -> Query:
-    """Find a point on main and select the facts there, adding its moment and vocabulary to each.
+    """Find a point on main and select the facts there, each with that point and vocabulary.
 
     There is no row if the point cannot be found in this way, and one with no fact if none passes.
     """
@@ -257,7 +257,9 @@ def select_facts_by_scope_name(shape: Shape, *, past: bool) -> Query:
     found = find_point.columns(*map(column, (*names, "vocabulary"))).subquery("point")
     at = _Point(*(found.c[name] for name in names))
     facts = _select_facts(_OneBuild(at) if past else _WriteModel(at), shape).lateral()
-    return query(facts, at.moment, found.c.vocabulary).select_from(found.outerjoin(facts, true()))
+    return query(facts, at.seq, at.moment, found.c.vocabulary).select_from(
+        found.outerjoin(facts, true())
+    )
 
 
 @cache

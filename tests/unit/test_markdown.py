@@ -64,6 +64,7 @@ def claim_about(subject, value, predicate="LIVES_IN", number=1):
 
 def event(kind, claim, start, end=None, ending=None):
     unsaid = dict.fromkeys(("step", "message", "source", "merged_by", "quote", "model", "inferred"))
+    unsaid |= {"run": None, "derived_from": []}
     return Event(
         seq=1, n=1, write=1, hash="", recorded_at=day(0), said_at=day(0), actor="ada", **unsaid,
         kind=kind, cause="remember", fact_id=claim.id, fact=claim, by=None, ending=ending,

@@ -152,6 +152,9 @@ class Extractor:
                 stored.step,
                 message,
                 basis=basis | {"rejected": list(map(vars, rejected))},
+                run=(stored.basis or {}).get("run"),
+                said_in_run_at=stored.recorded_at,
+                links=(stored.basis or {}).get("derived_from", ()),
             )
         )
         writer.cite(str(record.source))
@@ -242,6 +245,10 @@ def _objection(writer: Writer, proposed: ProposedWrite, *, stored: bool) -> str 
     identity = _as_stored(writer, proposed).identity()
     if command.op == "end" or identity.whole_slot or not (claim := contents.known(identity)):
         return None
+    try:
+        writer.lineage.refuse_if_blocked(claim.fact, claim.slot)
+    except Conflict as error:
+        return str(error)
     # Extracting from the same words again must not bring back a fact that was withdrawn.
     writes = write_model.undone.live(linked_writes(writer.session, writer.head, [claim.slot]))
     withdrawn = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ....ledger.model import rendering
 from ....ledger.model.results import Event, Write
-from ....ledger.queries.blame import Blame
+from ....ledger.queries.blame import Blame, Grounds
 from .changes import MARGIN, effect, long_text_diff, mark, request_text, text_diff
 from .facts import STATUS_STYLES, claim_parts, origin_parts, said, wording
 from .terminal import Line, indented, line
@@ -26,6 +26,9 @@ def blame(life: Blame) -> Iterator[Line]:
     replaced: dict[tuple[int, int | None], list[Event]] = defaultdict(list)
     for event in life.replaced:
         replaced[event.seq, event.write].append(event)
+    premises: dict[tuple[int, int], list[Grounds]] = defaultdict(list)
+    for each in life.premises:
+        premises[each.seq, each.n].append(each)
     text = None
     for entry in sorted([*life.events, *life.idle], key=_place):
         yield line()
@@ -45,6 +48,7 @@ def blame(life: Blame) -> Iterator[Line]:
             if entry.kind == "superseded" and entry.by:
                 yield from long_text_diff(entry.fact, entry.by, MARGIN)
             text = entry.fact.text
+        yield from map(_premise, premises.pop(_place(entry), []))
         yield from _replaced(replaced.pop(_place(entry), []))
 
     if life.replaced_by:
@@ -65,3 +69,12 @@ def _replaced(events: list[Event]) -> Iterator[Line]:
         yield indented(MARGIN, "replaced ", *claim_parts(event.fact, ""))
     if (more := len(events) - _REPLACED_SHOWN) > 0:
         yield indented(MARGIN, (f"and {more:,} more", "dim"))
+
+
+def _premise(premise: Grounds) -> Line:
+    if (fact := premise.fact) is None:
+        why = "erased" if premise.scope else "in a scope that is not here"
+        return indented(MARGIN, "derived from ", (premise.fact_id[:8], "yellow"), f", {why}")
+    status = None if fact.status == "active" else (f"  {fact.status}", "red")
+    scope = (f"  {fact.scope}", "magenta")
+    return indented(MARGIN, "derived from ", *claim_parts(fact, ""), scope, status)

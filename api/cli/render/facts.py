@@ -55,6 +55,7 @@ def origin_parts(origin: Origin | Commit) -> list[Part]:
         (f"#{origin.seq}", "bold"),
         step,
         f"  {origin.actor}",
+        f" in {origin.run}" if isinstance(origin, Origin) and origin.run else None,
         merger and f", merged by {merger}",
         (f"  {format_short(origin.recorded_at)}", "dim"),
     ]

@@ -10,7 +10,8 @@ from ....ledger.queries.diff import Change
 from ....ledger.versioning.conflicts import Clash
 from ....ledger.versioning.outcome import Outcome
 from ....ledger.versioning.proposals import Proposal, Update
-from ...client.revert import Reverted
+from ...client.cascade import Cascaded
+from ...client.undo import Reverted
 from . import changes as show_changes
 from .facts import UNCLIPPED, claim_parts, said, wording
 from .terminal import Line, Part, indented, line, notes, table
@@ -20,6 +21,10 @@ DRY_RUN = line(("Dry run: nothing was stored.", "bold yellow"))
 
 def outcome(done: Outcome) -> Iterator[Line]:
     """What a revert, merge or declaration changed, or would change in a dry run."""
+    if isinstance(done, Cascaded):
+        yield from reverted(done.cascade)
+        yield from [_exactly(done)] if done.dry_run else ()
+        return
     yield from _changes(done)
     yield from (line(), *notes(done.notes))
     what = rendering.act(done) or "changes nothing"
@@ -27,11 +32,15 @@ def outcome(done: Outcome) -> Iterator[Line]:
         yield line(f"Commit #{done.seq}, which {what}, was already stored under this key.")
     elif done.dry_run:
         yield from (line(f"The commit that this would make {what}."), DRY_RUN)
-        yield line((f"To do exactly this or nothing, give --expect-effect {done.effect}", "dim"))
+        yield _exactly(done)
     else:
         yield line(
             f"Commit #{done.seq} {what}. ", (f"To undo it: everwas revert {done.seq}", "dim")
         )
+
+
+def _exactly(preview: Outcome) -> Line:
+    return line((f"To do exactly this or nothing, give --expect-effect {preview.effect}", "dim"))
 
 
 def reverted(done: Reverted) -> Iterator[Line]:
@@ -60,6 +69,7 @@ def reverted(done: Reverted) -> Iterator[Line]:
             )
     for scope, each in done.scopes.items():
         yield from notes(f"in {scope}, {note}" for note in each.notes)
+    yield from notes(done.notes)
     for scope, error in done.failed.items():
         yield line(("FAILED ", "bold red"), f"{scope}: {error}")
     for scope, names in done.branches.items():
