@@ -13,7 +13,6 @@ from ...ledger.errors import Conflict, InvalidInput
 from ...ledger.model.commands import (
     Command,
     CommitMetadata,
-    Premise,
     make_commit_metadata,
     premises_of,
 )
@@ -34,7 +33,7 @@ from ...ledger.writing.unit_of_work import unit_of_work
 from ...workers.extraction import jobs
 from ...workers.extraction.model_calls import Source
 from .conversation_notes import expiry_notes, extraction_notes
-from .signatures import checks_keywords, documents_arguments, given
+from .signatures import checks_keywords, documents_arguments
 from .teamwork import Teamwork
 
 _HEAD_START_SECONDS = 5
@@ -200,9 +199,7 @@ class Adding(Teamwork):
         with Span("upsert_memory", "add", self._address.scope), self._open_commit(meta) as pending:
             yield pending
 
-    def _add_source(
-        self, meta: CommitMetadata, times: list[Any], inline: bool
-    ) -> Added:
+    def _add_source(self, meta: CommitMetadata, times: list[Any], inline: bool) -> Added:
         """Commit a conversation as a source, and queue it for the chat model."""
         with self._opened_for(meta) as pending:
             writer = pending.writer

@@ -60,7 +60,9 @@ class WriterLineage:
             return meta
         links, notes = self.links(meta.passes_on)
         self._writer.note(notes)
-        more = {name: value for name, value in (("run", meta.run), ("derived_from", links)) if value}
+        more = {
+            name: value for name, value in (("run", meta.run), ("derived_from", links)) if value
+        }
         return replace(meta, basis=(meta.basis or {}) | more or None, links=links)
 
     def marked(self, record: WriteRecord, meta: CommitMetadata) -> WriteRecord:
