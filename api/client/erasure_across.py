@@ -45,6 +45,7 @@ class ErasedAcross:
         held: The scopes that were passed over, each with the names of its holds.
         failed: The error of each scope that could not be done, by scope.
         derived: The facts that are left, in any scope, and were derived from an erased one.
+        aliases: The other names of the entities that lost one. What was said of them stays.
         not_reached: The places that an erasure cannot reach, in words.
         notes: Sentences about what was left although the caller may expect it to go.
     """
@@ -56,6 +57,7 @@ class ErasedAcross:
     held: dict[str, list[str]] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
     derived: list[Fact] = field(default_factory=list)
+    aliases: list[str] = field(default_factory=list)
     not_reached: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -205,6 +207,7 @@ def _add(done: ErasedAcross, own: Erased) -> None:
     """Add one scope's receipt."""
     done.searched += 1
     done.facts += own.facts
+    done.aliases = sorted({*done.aliases, *own.aliases})
     particular = [place for place in own.not_reached if place not in BEYOND_REACH]
     done.not_reached += (f"in {excerpt(own.scope)}, {place}" for place in particular)
     done.notes += (f"in {excerpt(own.scope)}, {note}" for note in own.notes)

@@ -1,12 +1,15 @@
 """The work that a call gives Postgres, counted in index entries and rows rather than timed."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 from helpers import day, lives, objects, slow, wait_for
+from hosted import bag_of_words
 
-from everwas import Ledger
+from everwas import Embedder, Ledger
 from everwas.ledger.writing import write_model_rebuild
+from everwas.projections import erase as scrub
 
 READ = """
 SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)
@@ -123,3 +126,32 @@ def test_looking_for_stray_rows_is_linear_though_the_ids_outgrow_work_mem(privat
         explain = f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {strays}"
         [explained] = session.value(explain, {"scope": 1, "branch": 0})
     assert SIZE <= rows_handled(explained["Plan"]) <= 2 * SIZE
+
+
+READ_IN_TRANSACTION = """
+SELECT sum(pg_stat_get_xact_tuples_returned(oid))::integer FROM pg_class
+WHERE relnamespace = 'everwas'::regnamespace"""
+
+
+@pytest.mark.parametrize("analyzed", [False, slow(True)])
+def test_an_erasure_reads_little_under_the_lock(private, tmp_path, monkeypatch, analyzed):
+    rows = [{"text": f"note {n}", "subject": f"s{n}", "source": n} for n in range(SIZE // 2)]
+    (tmp_path / "rows").write_text(json.dumps(rows))
+    lock, read = scrub.unit_of_work, []
+
+    @contextmanager
+    def counting(*arguments):
+        memory.remember("meanwhile", subject="s7", source="call", key=f"k{len(read)}")
+        with lock(*arguments) as unit:
+            before = unit.session.value(READ_IN_TRANSACTION)
+            yield unit
+            read.append(unit.session.value(READ_IN_TRANSACTION) - before)
+
+    with Ledger.open(private.url, embedder=Embedder("words", bag_of_words)) as ledger:
+        (memory := ledger.scope("big")).import_file(tmp_path / "rows")
+        ledger.catch_up()
+        private.sql.execute("ANALYZE" if analyzed else "SELECT")
+        monkeypatch.setattr(scrub, "unit_of_work", counting)
+        assert len(memory.erase(subject="s7").facts) == 2
+        assert len(memory.erase(mentions=["note 1234", "meanwhile"]).facts) == 2
+    assert len(read) == 2 and 0 < max(read) < 300

@@ -148,13 +148,14 @@ def act(ledger, scope, rng):
         lambda: main.branch(f"b{rng.randrange(3)}"),
         lambda: main.merge(f"b{rng.randrange(3)}", resolve="both"),
         lambda: main.declare("P", exclusive=True, aliases=["Q"]),
+        lambda: main.alias(*rng.choice([("Ana", ["Bo"]), ("Bo", ["Ana"]), ("a", [MARKER])])),
         lambda: ledger.catch_up(scope),
     ]
     with suppress(Conflict, InvalidInput, NotFound, IndexError):
         rng.choice(calls)()
 
 
-@pytest.mark.parametrize("seed", seeds(range(0, 9)))
+@pytest.mark.parametrize("seed", seeds(range(40)))
 def test_the_tail_adds_just_what_a_look_under_the_lock_finds(
     ledger, memory, scope, meanwhile, surveys, seed
 ):
