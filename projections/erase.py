@@ -72,6 +72,8 @@ def surveyed(
                     continue
                 survey = survey or Survey(unit.session, main, asked)
                 if hand_over(writer, actor, survey.erasure.facts):
+                    if unlocked:
+                        continue  # That commit stands by itself, and the next survey sees it.
                     survey = Survey(unit.session, main, asked)
                 yield writer, survey
         # The erasure stands. If this fails, the next erasure or a replay makes up for it.

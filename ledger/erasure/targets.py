@@ -18,6 +18,7 @@ from ..errors import NotFound
 from ..format.basis import is_bookkeeping, said_in_basis
 from ..format.records import RESPELLING
 from ..model.identity import name_key
+from ..store.aliases import has_any_alias
 from ..store.contents import Contents
 from ..store.heads import Head
 from ..store.log import PAGE
@@ -318,6 +319,9 @@ class ErasurePlanner:
 
     @cached_property
     def _renamed(self) -> RenamedWrites:
+        tail, head = self._tail, self._head
+        if tail and tail.facts & self._known.facts and has_any_alias(self._session, head):
+            raise Outdated  # A write under another of the entity's names may save a fact.
         return RenamedWrites(self._session, self._head, self._tail)
 
     def _around_taken(self, taken: Taken, digests: set[str]) -> ErasureSet:

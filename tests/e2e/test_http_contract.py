@@ -72,14 +72,19 @@ def test_every_reply_has_a_schema_that_it_fits(api, memory, scope, story):
         "branch": {"name": "new"},
         "tag": {"name": "last"},
         "erase": {"mentions": "Oslo", "dry_run": True},
+        "retain": {"sources": "90d"},
+        "hold": {"name": "case", "message": "why"},
     }.items():
         assert api.post(f"/v1/{name}", params={"scope": scope}, json=body).status_code == 200, name
     for name, body in {
+        "erase-scopes": {"mentions": ["Oslo"]},
         "revert-scopes": {"by_actor": "tester", "dry_run": True},
         "declare-scopes": {"predicate": "Q", "exclusive": True},
         "undeclare": {"predicate": "Q"},
     }.items():
         assert api.post(f"/v1/{name}", params={"scopes": f"{scope}*"}, json=body).is_success, name
+    for path in ("holds", "retention", "status", "view/state"):
+        assert api.get(f"/v1/{path}", params={"scope": scope}).json(), path
 
 
 def test_every_list_has_pages_that_add_up_to_it(api, scope, story):

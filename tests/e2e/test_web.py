@@ -773,3 +773,18 @@ def test_a_token_signs_in_until_it_is_revoked_or_signs_out(page, private, tmp_pa
         expect(page.locator(".proposal .invalidated")).to_contain_text("Bern")
         expect(page.get_by_role("button", name="Accept")).to_have_count(0)
         page.close()
+
+
+def test_a_hold_and_a_policy_show_and_cannot_be_undone(page, story, scope):
+    story.retain(sources="90d", ended="12h")
+    story.hold(MARKUP, message="Notice from counsel")
+    page.goto(f"/?scope={scope}")
+    banner = page.locator("#banner")
+    expect(banner).to_contain_text(f"Under the hold {MARKUP}.")
+    expect(banner).to_contain_text("Keeps sources for 90 days, ended facts for 12 hours. The hold")
+    card = page.locator(".card", has_text="Placed the hold")
+    expect(card).to_contain_text("Notice from counsel")
+    expect(card.get_by_role("button", name="Undo", exact=True)).to_have_count(0)
+    story.release(MARKUP)
+    expect(banner).to_contain_text("waits for a worker")
+    expect(banner).not_to_contain_text("Under the hold")

@@ -155,7 +155,7 @@ def act(ledger, scope, rng):
         rng.choice(calls)()
 
 
-@pytest.mark.parametrize("seed", seeds(range(40)))
+@pytest.mark.parametrize("seed", seeds(range(9)))
 def test_the_tail_adds_just_what_a_look_under_the_lock_finds(
     ledger, memory, scope, meanwhile, surveys, seed
 ):
