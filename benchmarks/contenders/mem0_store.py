@@ -42,16 +42,23 @@ class Mem0(Store):
         # It builds a client for each model, and neither is ever called.
         unused = {"provider": "openai", "config": {"api_key": "unused"}}
         file = str(Path(self._folder.name, "history.db"))
-        self.memory = Memory.from_config(
-            {
-                "vector_store": {"provider": "pgvector", "config": store},
-                "llm": unused,
-                "embedder": unused,
-                "history_db_path": file if history else ":memory:",
-            }
-        )
+        self._config = {
+            "vector_store": {"provider": "pgvector", "config": store},
+            "llm": unused,
+            "embedder": unused,
+            "history_db_path": file if history else ":memory:",
+        }
+        self.memory = Memory.from_config(self._config)
         self.memory.embedding_model, self.memory.llm = _Precomputed(corpus), None
         self.memory.vector_store.create_col()
+
+    def with_its_own_pool(self) -> Any:
+        """Another of mem0's objects on the same table, which connects as mem0 does by default."""
+        store = {"connection_string": self.url, "embedding_model_dims": DIMENSIONS}
+        own = {"vector_store": {"provider": "pgvector", "config": store}}
+        other = type(self.memory).from_config(self._config | own)
+        other.embedding_model, other.llm = self.memory.embedding_model, None
+        return other
 
     def keep_history(self) -> None:
         """From here on, as with `history`."""

@@ -14,7 +14,7 @@ from report import Table, at_least, at_most, duration
 from everwas.mem0 import Memory
 
 ROUNDS, CALLS, TOP = 10, 20, 10
-OURS, THEIRS = "everwas", "mem0"
+OURS, THEIRS, DEFAULT = "everwas", "mem0", "mem0 with its own pool"
 
 
 def beside_mem0(bench: Bench) -> Iterator[Table]:
@@ -31,6 +31,8 @@ def _table(bench: Bench, users: int, each: int) -> Table:
     theirs.keep_history()
     ours = bench.open(Everwas, corpus=corpus)
     classes: dict[str, Any] = {OURS: Memory(ledger=ours.ledger), THEIRS: theirs.memory}
+    classes[DEFAULT] = theirs.with_its_own_pool()
+    bench.cleanup.callback(classes[DEFAULT].vector_store.connection_pool.close)
     for user, texts in stored.items():
         for start in range(0, each, 500):
             messages = [{"role": "user", "content": text} for text in texts[start : start + 500]]
@@ -91,10 +93,13 @@ def _table(bench: Bench, users: int, each: int) -> Table:
         ("add", add, at_most(1)),
         ("add, then search", lambda name: add(name, then_search=True), None),
     ]:
-        calls = {name: make(name) for name in classes}
+        calls = {name: make(name) for name in classes if name != DEFAULT or make in (get, search)}
         taken = medians(calls, ROUNDS, CALLS, lambda _: ours.ledger.catch_up())
         both = f"{duration(taken[OURS])} against {duration(taken[THEIRS])}"
         table.add(call, both, taken[OURS] / taken[THEIRS], "times mem0's", target)
+        if DEFAULT in taken:
+            both = f"{duration(taken[OURS])} against {duration(taken[DEFAULT])}"
+            table.add(f"{call}, beside {DEFAULT}", both, taken[OURS] / taken[DEFAULT], "times")
         table.compare(call, taken[OURS], {THEIRS: taken[THEIRS]})
     for what, found in ("hits", hits), (f"hits among the {TOP} nearest", nearest):
         both = f"{found[OURS] / count:.2f} against {found[THEIRS] / count:.2f}"

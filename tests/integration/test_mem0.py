@@ -12,6 +12,7 @@ from model_replies import item
 from word_vectors import WORDS
 
 from everwas import EverwasWarning, InvalidInput, Ledger
+from everwas.ledger.queries.mem0_ids import _SELECT_FACTS_IN_SLOT
 from everwas.mem0 import AsyncMemory, Memory, ValidationError
 from everwas.workers.importers.stores.mem0 import _HistoryReplay
 
@@ -262,3 +263,9 @@ def test_bad_input_is_refused_or_named_and_stores_nothing(m, ana):
             assert call() == {"results": []}
     assert [m.get(odd) for odd in ("", "x", "\0", "\ud800", None, "0" * 32)] == [None] * 6
     assert ana.head() == 0
+
+
+def test_a_memory_is_found_by_its_id_through_an_index(ledger):
+    with ledger._database.session() as session:
+        plan = session.rows(f"EXPLAIN {_SELECT_FACTS_IN_SLOT}", {"key": "0" * 32})
+    assert "claims_by_mem0_id" in str(plan)
