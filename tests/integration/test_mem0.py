@@ -7,7 +7,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import seeds, unpack_stores
+from helpers import seeds, slow, unpack_stores
 from model_replies import item
 from word_vectors import WORDS
 
@@ -146,6 +146,21 @@ def test_random_edits_expiry_and_undo_agree_with_a_dict(m, ana, seed):
     assert ana.verify().ok
 
 
+@pytest.mark.parametrize("call", ["get", *map(slow, ["get_all", "search", "search by agent"])])
+def test_a_cascade_takes_back_what_a_run_added_after_it_saw_a_bad_memory(ledger, m, scope, call):
+    bad, good = add(m, "bad iban", agent_id=scope), add(m, "likes tea", user_id="cy")
+    worker = Memory(ledger=ledger, scope=scope + "/{}", run=f"{scope} ticket")
+    assert {
+        "get": lambda: worker.get(bad),
+        "get_all": lambda: texts(worker.get_all(filters=ANA)),
+        "search": lambda: texts(worker.search("iban", filters=ANA)),
+        "search by agent": lambda: texts(worker.search("iban", filters={"agent_id": scope})),
+    }[call]()
+    exposed = add(worker, "refund to that iban", user_id="bo")
+    ledger.revert(f"{scope}/*", by_actor=scope, cascade="exposed")
+    assert [m.get(each) is None for each in (bad, exposed, good)] == [True, True, False]
+
+
 def test_updates_from_many_threads_lose_no_key(m):
     tea = add(m, "likes tea")
     with ThreadPoolExecutor(4) as threads:
@@ -210,7 +225,7 @@ def test_with_no_chat_model_infer_keeps_the_messages_and_warns_once(url, scope, 
     assert list(map(texts, asyncio.run(main()))) == [["likes tea", "jam"], ["likes tea"]]
 
 
-@pytest.mark.parametrize("erase", [Memory.reset, lambda m: m.delete_all("ana")])
+@pytest.mark.parametrize("erase", [Memory.reset, slow(lambda m: m.delete_all("ana"))])
 def test_the_configs_models_are_used_and_other_keys_named(url, scope, hosted, monkeypatch, erase):
     monkeypatch.setenv("EVERWAS_URL", url)
     server = {"openai_base_url": hosted.url, "api_key": "key-hunter2"}

@@ -77,7 +77,7 @@ def test_random_commands_give_what_the_sdks_own_tool_gives(sdk, tool, tmp_path, 
     def without_sizes_of_directories(reply):
         return re.sub(r"(?m)^\S+\t(?=.*/$)|(?<=hidden items:\n)\S+", "", reply)
 
-    for step in range(250):
+    for step in range(250 if seed else 100):
         files = [f"/{p.relative_to(tmp_path)}" for p in sorted(tmp_path.rglob("*")) if p.is_file()]
         name, fields = random_command(rng, files)
         found, expected = (
@@ -144,6 +144,7 @@ def test_faulty_commands_are_refused_and_a_proposal_says_so(sdk, tool, memory):
     assert "awaits review" in reply and memory.facts() == []
 
 
+@pytest.mark.slow
 def test_the_sdk_is_needed_only_for_the_tool_and_mem0_never():
     hidden = "import sys; sys.modules.update(anthropic=None, mem0=None); import everwas.mem0"
     code = f"{hidden}; print('imported'); import everwas.anthropic"

@@ -37,6 +37,8 @@ class Memory:
         ledger: Where to keep the memories. Default: a new `Ledger.open()`, which `close` closes.
         scope: The name of a user's scope, with `{}` for the user. Default: EVERWAS_MEM0_SCOPE.
         actor: Who writes. Default: the `agent_id` of an `add`, or else EVERWAS_ACTOR.
+        run: The ledger's name for this piece of work. Its reads are then recorded, and its writes
+            carry the name, for `impact` and cascades. It has nothing to do with mem0's `run_id`.
         mode: How a search ranks: by cosine (vector), or with keywords too (hybrid).
         erase_on_delete: Whether `delete` and `delete_all` erase, where they would only end.
     """
@@ -48,6 +50,7 @@ class Memory:
         ledger: Ledger | None = None,
         scope: str | None = None,
         actor: str | None = None,
+        run: str | None = None,
         mode: Mode = "vector",
         erase_on_delete: bool = False,
     ) -> None:
@@ -63,7 +66,8 @@ class Memory:
         self._scopes = Scopes(
             opened,
             template or runtime_of(opened).settings.mem0_scope,
-            lambda _, name, agent: opened.scope(name, actor=actor or agent),
+            lambda _, name, agent: opened.scope(name, actor=actor or agent, run=run),
+            {} if run is None else {"run": run, "actor": actor},
         )
         try:
             warn_of_unused(unused)
@@ -116,6 +120,8 @@ class Memory:
     def get(self, memory_id: str) -> Item | None:
         """Return the memory, even if it has expired, or None if there is none with that id."""
         fact = reads.get(self._scopes, memory_id)
+        if fact and self._scopes.reader:  # The look-up by id is not a read that gets recorded.
+            self._scopes.open("read", fact.scope, None).get(fact)
         return fact and items.item_of(fact, score=None)
 
     def get_all(

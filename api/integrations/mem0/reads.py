@@ -82,8 +82,11 @@ class Search:
         return [self._item(hit, best) for hit in hits[: self.top_k]]
 
     def _hits(self, status: str) -> Hits:
-        """A user's scope seldom has anything else, so first try without the cost of a filter."""
-        user = self.filters.get("user_id")
+        """A user's scope seldom has anything else, so first try without the cost of a filter.
+
+        Not in a run, though, whose record would list hits that the caller never saw.
+        """
+        user = None if self.scopes.reader else self.filters.get("user_id")
         if self.filters.keys() == {"user_id"} and isinstance(user, str) and user != "*":
             hits = self._embedded_hits(status, None)
             if all(items.id_of(h.fact) and h.fact.metadata.get("user_id") == user for h in hits):
@@ -119,7 +122,7 @@ class Search:
             "reranker": None if self.rerank else "none",
         }
         if (names := scopes.named_by(self.filters)) is None:
-            hits = scopes.ledger.search(scopes.pattern, self.query, **asked)
+            hits = scopes.ledger.search(scopes.pattern, self.query, **asked, **scopes.reader)
         elif readers := [scopes.open("read", name, None) for name in names]:
             hits = readers[0].search(self.query, also=names[1:], **asked)
         else:

@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -26,11 +26,15 @@ Opener = Callable[[Rights, str, str | None], Memory]
 
 @dataclass(frozen=True)
 class Scopes:
-    """The scopes whose names are `template` with a user, or else an agent or a run, for `{}`."""
+    """The scopes whose names are `template` with a user, or else an agent or a run, for `{}`.
+
+    `reader` has the ledger's `run` and `actor` if reads are recorded, for those across scopes.
+    """
 
     ledger: Ledger
     template: str
     open: Opener
+    reader: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def pattern(self) -> str:
@@ -52,7 +56,7 @@ class Scopes:
         """List the memories of one status that pass the filters, by scope and then oldest first."""
         asked: dict[str, Any] = {"filters": only_memories(filters), "status": status}
         if (names := self.named_by(filters)) is None:
-            return self.ledger.facts(self.pattern, **asked, limit=limit)
+            return self.ledger.facts(self.pattern, **asked, **self.reader, limit=limit)
         readers = [self.open("read", name, None) for name in names]
         return [fact for each in readers for fact in each.facts(**asked, limit=limit)][:limit]
 
