@@ -12,6 +12,7 @@ from urllib.parse import quote
 from ..base.display import excerpt
 from ..db.session import Session
 from ..errors import Conflict, NotFound
+from ..lineage.reads import erase_queries_of_scope
 from ..model.rendering import count
 from ..store.branches import has_history
 from ..store.heads import BranchRef, Head, lock_head, read_head
@@ -87,6 +88,7 @@ def rename(session: Session, old: str, new: str, actor: str) -> list[str]:
 def drop(session: Session, main: Head, actor: str) -> datetime:
     """Delete all of a scope whose lock this session has, and return the time."""
     session.lift_time_limits()
+    erase_queries_of_scope(session, main)  # A call's rows in other scopes have its query too.
     dropped_at = session.value(_DROP, main.params(actor=actor))
     session.rows(_SETTLE_UNBORN, {"moment": max(main.read_through, main.recorded_at)})
     return dropped_at

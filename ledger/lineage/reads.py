@@ -101,6 +101,9 @@ _ERASE_QUERIES_OF_FACTS = _ERASE_QUERIES.format(
     calls="""SELECT s.* FROM unnest(%(facts)s::uuid[]) erased, LATERAL (
         SELECT run, at FROM everwas.shown WHERE scope = %(scope)s AND fact = erased OFFSET 0) s"""
 )
+_ERASE_QUERIES_OF_SCOPE = _ERASE_QUERIES.format(
+    calls="SELECT run, at FROM everwas.reads WHERE scope = %(scope)s AND facts <> '{}'"
+)
 _ERASE_QUERIES_OF_CALLS = _ERASE_QUERIES.format(
     calls="""SELECT * FROM jsonb_to_recordset(%(calls)s::jsonb)
         c (run text COLLATE "C", at timestamptz)"""
@@ -274,6 +277,11 @@ def first_showings(session: Session, facts: Iterable[tuple[int, str]]) -> list[S
 def erase_queries_of_facts(session: Session, head: Head, facts: Iterable[str]) -> int:
     """Erase what was asked by each call that showed one of `facts`. Returns how many records."""
     return len(session.rows(_ERASE_QUERIES_OF_FACTS, head.params(facts=array(facts))))
+
+
+def erase_queries_of_scope(session: Session, head: Head) -> None:
+    """Erase what was asked by each call that showed any of the scope's facts."""
+    session.rows(_ERASE_QUERIES_OF_SCOPE, head.params())
 
 
 def calls_that_ask(session: Session, head: Head, fits: Callable[[Any], bool]) -> list[Any]:

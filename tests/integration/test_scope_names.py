@@ -14,6 +14,7 @@ from remains import pg_dump
 
 from everwas import (
     Conflict,
+    EverwasWarning,
     InvalidInput,
     Ledger,
     Locked,
@@ -47,6 +48,9 @@ def fill(ledger, name, word, folder):
     memory.tag("v1")
     memory.branch("side").branch("deeper").remember(f"{word} aside")
     memory.proposing().remember(f"{word} proposed")
+    run = ledger.scope(name, actor="tester", run="run")
+    run.remember(f"{word} derived", derived_from=run.facts(subject="Ana"))
+    memory.retain(reads="90d")
     memory.set_mirror(folder / name)
     ledger.catch_up(name)
     return memory
@@ -122,7 +126,7 @@ def test_a_drop_leaves_nothing_of_its_scope_and_all_of_the_others(private, tmp_p
     assert not any(token.revoked_at for token in ledger.tokens())
 
     done = ledger.drop_scope(NAME)
-    assert (done.commits, done.tokens, done.notes) == (8, preview.tokens, preview.notes)
+    assert (done.commits, done.tokens, done.notes) == (10, preview.tokens, preview.notes)
     assert not rows_of(private, dropped) and rows_of(private, kept) == others
     assert not traces(private, NAME) and not traces(private, "secret")
     assert [(t.scopes, bool(t.revoked_at)) for t in ledger.tokens()] == [([], True), (["b"], False)]
@@ -172,6 +176,33 @@ def test_a_hold_refuses_a_drop_and_outlasts_a_renaming(private):
         private.sql.execute("SELECT everwas.drop_scope(scope, 'owner') FROM everwas.scopes")
     ledger.scope("b").release("lawsuit")
     assert ledger.drop_scope("b").commits == 3
+
+
+def test_links_and_recorded_reads_follow_a_renaming_and_outlast_a_drop(private, tmp_path):
+    ledger, verifier = private.ledger, generate_key(tmp_path / "key", "example.com")
+    premise = ledger.scope(NAME).remember("A secret premise").fact
+    agent = ledger.scope("team", actor="agent", run="run-1")
+    agent.remember("Something else")
+    assert agent.search("secret", also=[NAME])
+    derived = agent.remember("Derived", derived_from=[premise], key="k").fact
+    ledger.scope(NAME).revert(1, cascade="derived", step="undo")
+    ledger.revert("*", "undo")
+    with pytest.warns(EverwasWarning, match="no scope"):
+        ledger.scope("new", run="run-2").facts()
+
+    assert "recorded reads are gone" in ledger.rename_scope(NAME, "new").notes[0]
+    assert not traces(private, NAME)
+    impact = ledger.scope("new").impact(premise.id)
+    assert (impact.derived, [read.scope for read in impact.reads]) == ([derived], ["new"])
+    proof = agent.prove(derived, sign=tmp_path / "key")
+
+    ledger.drop_scope("new")
+    assert not traces(private, "secret")
+    assert [(read.scope, read.erased) for read in ledger.reads("run-1")] == [("team", True)]
+    assert derived in agent.facts() and agent.blame(derived) and agent.context("Derived")
+    assert agent.retract(derived, cascade="exposed") and ledger.recheck("*")
+    assert verify_proof(proof, verifier) and ledger.verify(against=proof, verifier=verifier)
+    assert ledger.backup(tmp_path).commits
 
 
 def test_a_renaming_waits_for_the_writers_of_both_names(private):
