@@ -3,6 +3,7 @@
 import json
 
 import httpx
+import pytest
 
 
 def three_names(memory):
@@ -24,6 +25,7 @@ def test_the_commands_find_propose_and_make_an_alias(cli, memory, scope):
     assert "Bob, Bob Smith" in out and "robert smith" not in out
 
 
+@pytest.mark.slow
 def test_a_token_that_may_only_propose_files_an_alias_for_review(served, scope):
     three_names(memory := served.ledger.scope(scope))
     token = served.ledger.create_token("bot", scopes=[scope], rights="propose")

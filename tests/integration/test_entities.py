@@ -115,6 +115,17 @@ def test_ids_from_before_an_alias_keep_working(memory, bob):
     assert memory.get(bob["knows"]).metadata == {"since": 2020} and memory.verify().ok
 
 
+def test_premises_blocks_and_links_follow_an_alias(memory, bob):
+    derived = memory.remember("Buy a chess board", derived_from=[bob["chess"]]).fact
+    memory.retract(bob["tea"], block=True)
+    memory.alias(ROBERT, ["Bob", "bob"])
+    assert not memory.stale() and memory.related("bob") == memory.related(ROBERT) != []
+    with pytest.raises(Conflict, match="blocked"):
+        memory.remember(subject="bob", predicate="LIKES", object="tea")
+    memory.retract(memory.facts(predicate="PLAYS")[0], cascade="derived")
+    assert memory.get(derived).status == "retracted"
+
+
 def test_a_later_alias_brings_along_the_earlier_names(memory, bob):
     first = memory.alias("Bob", ["bob"])
     assert "brings along 'bob'" in memory.alias(ROBERT, ["Bob"]).notes[0]
