@@ -11,9 +11,11 @@ from ..ledger.erasure.ages import Cutoffs, ago
 from ..ledger.erasure.survey import Asked
 from ..ledger.erasure.targets import ErasurePlanner, ErasureSet
 from ..ledger.errors import Conflict, EverwasError, NotFound
+from ..ledger.lineage.reads import age_out
 from ..ledger.model.commands import CommitMetadata
 from ..ledger.model.custody import Retention
 from ..ledger.store.heads import BranchRef, Head, read_head
+from ..ledger.store.holds import refuse_if_held
 from ..ledger.store.retention import list_policies, note_attempt, scopes_with_policy
 from ..projections import erase as scrub
 from .job_locks import job_lock
@@ -71,7 +73,10 @@ def _apply(database: Database, policy: Retention, stop: threading.Event) -> None
     """Erase what is too old, and note the outcome. Under a hold, this only looks again later."""
     rest, applied, error = _rest(policy), False, None
     try:
-        while not stop.is_set() and _erase_some(database, policy):
+        _age_reads_out(database, policy)
+        while (
+            policy.ages.keys() - {"reads"} and not stop.is_set() and _erase_some(database, policy)
+        ):
             pass
         applied = not stop.is_set()
     except (Conflict, NotFound):  # The scope is held, or is no longer there under that name.
@@ -91,18 +96,33 @@ def _rest(policy: Retention) -> timedelta:
     return min(timedelta(seconds=min(policy.ages.values()) / 10), _LONGEST_REST)
 
 
+def _is_in_force(session: Session, policy: Retention) -> bool:
+    """Whether nobody has changed the policy since it was read. Ask under the scope's lock."""
+    return [each.set_at for each in list_policies(session, [policy.scope])] == [policy.set_at]
+
+
+def _age_reads_out(database: Database, policy: Retention) -> None:
+    with database.session() as session:
+        session.lift_time_limits()
+        refuse_if_held(session, head := read_head(session, BranchRef(policy.scope)))
+        if policy.reads and age_out(session, head, ago(head, timedelta(seconds=policy.reads))):
+            # Only its last statement took the scope's lock, and a hold may have come before that.
+            refuse_if_held(session, head)
+            if not _is_in_force(session, policy):
+                session.rollback()
+
+
 def _erase_some(database: Database, policy: Retention) -> bool:
     """Make one erasure of bounded size, and return whether more may be left."""
     ages = {name: timedelta(seconds=age) for name, age in policy.ages.items()}
 
     def find(planner: ErasurePlanner, head: Head) -> ErasureSet:
         before = Cutoffs(*(ago(head, ages[n]) if n in ages else None for n in Cutoffs._fields))
-        return planner.aged(before, _AT_ONCE) if any(before) else ErasureSet()
+        return planner.aged(before, _AT_ONCE)
 
     with scrub.surveyed(database, policy.scope, RETENTION, Asked(RETENTION, find)) as found:
         writer, survey = found
-        in_force = list_policies(writer.session, [policy.scope])
-        if [each.set_at for each in in_force] != [policy.set_at]:
-            return False  # It was changed while the scope was being looked through.
+        if not _is_in_force(writer.session, policy):
+            return False
         scrub.carry_out(writer, survey, CommitMetadata(RETENTION, step=RETENTION))
     return len(survey.erasure.facts) + len(survey.erasure.digests) >= _AT_ONCE

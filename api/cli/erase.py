@@ -99,6 +99,8 @@ def _erased_across(done: ErasedAcross) -> Iterator[Line]:
     yield from table([], rows)
     what = f"{'Would erase' if done.dry_run else 'Erased'} {count(len(done.facts), 'fact')}"
     yield line((what, "bold"), f" in {len(done.scopes):,} of {count(done.searched, 'scope')}.")
+    if done.queries:
+        yield line(f"That takes the query of {count(done.queries, 'recorded read')} too.")
     if done.derived:
         yield line(("Derived from those, and left", "yellow"))
         yield from table([], [[f"  {f.scope}", f.short_id, one_line(f)] for f in done.derived])
@@ -117,7 +119,7 @@ def _limits(done: Erased | ErasedAcross) -> Iterator[Line]:
 
 
 def _erased(done: Erased) -> Iterator[Line]:
-    if not (done.facts or done.texts or done.keys):
+    if not (done.facts or done.texts or done.keys or done.queries):
         yield line(f"Nothing in {done.scope} matches, so nothing is erased.")
         yield line(("A subject must match exactly; --mentions ignores letter case.", "dim"))
         yield from notes(done.notes)
@@ -130,6 +132,7 @@ def _erased(done: Erased) -> Iterator[Line]:
     rows = [[f"  on {branch}", _seqs(seqs)] for branch, seqs in done.commits.items()]
     rows += [["  extractions", f"{done.extractions:,} stopped"]] if done.extractions else []
     rows += [["  keys", f"{done.keys:,} forgotten"]] if done.keys else []
+    rows += [["  queries", f"{done.queries:,} of recorded reads"]] if done.queries else []
     rows += [["  mirror", done.mirror]] if done.mirror and done.commits else []
     if done.recorded_at:
         rows += [["  recorded", f"#{done.seq} by {done.actor}, {format_short(done.recorded_at)}"]]

@@ -15,6 +15,7 @@ from ...ledger.erasure.targets import ErasureSet
 from ...ledger.erasure.text_match import KeyMention, Mention
 from ...ledger.errors import EverwasError, InvalidInput, Unfinished
 from ...ledger.limits import MAX_MENTIONS
+from ...ledger.lineage.reads import count_queries
 from ...ledger.model.commands import CommitMetadata, fact_reference, make_commit_metadata
 from ...ledger.model.ids import is_id
 from ...ledger.model.rendering import count
@@ -32,7 +33,7 @@ from .base import MemoryBase
 from .signatures import documents_arguments
 
 BEYOND_REACH = [
-    "the names of scopes, branches, tags, locks, actors and steps, and the log's ids and dates",
+    "the names of scopes, branches, tags, locks, actors, steps and runs; the log's ids and dates",
     "idempotency keys in which nothing that was erased can be seen",
     "earlier exports, clones and backups, and whatever was sent to a hosted model",
     "Postgres' WAL, replicas and logs, and its pages until they are vacuumed and overwritten",
@@ -60,9 +61,10 @@ class Erased:
         preview: In a dry run, the facts that would be erased.
         dry_run: Whether this is only a preview.
         repeated: Whether the key had been used. The receipt is then that of the first erasure, with
-            0 for `extractions` and `keys`.
+            0 for `extractions`, `keys` and `queries`.
         notes: Sentences about what was left although the caller may expect it to go.
         aliases: The other names of an entity that lost one. What was said of them stays.
+        queries: How many recorded reads lost their query and filters.
     """
 
     scope: str
@@ -82,6 +84,7 @@ class Erased:
     repeated: bool = False
     notes: list[str] = field(default_factory=list, hash=False)
     aliases: list[str] = field(default_factory=list, hash=False)
+    queries: int = 0
 
 
 @documents_arguments
@@ -168,6 +171,8 @@ class Erasing(MemoryBase):
         mirrored = mirror.read_mirror(session, head)
         kinds = sorted(survey.kinds_of_names)
         aliases = names_left(session, head, going.facts)
+        queries, held = count_queries(session, head, going.facts, going.calls)
+        kept = f"a hold on another scope keeps the query of {count(held, 'recorded read')} there"
         return Erased(
             scope=self._address.scope,
             actor=self._actor,
@@ -179,7 +184,8 @@ class Erasing(MemoryBase):
             mirror=mirrored and mirrored.target,
             not_reached=[f"the name of some {kind}, which has that text" for kind in kinds]
             + BEYOND_REACH,
-            notes=note_on_names_left(aliases),
+            notes=note_on_names_left(aliases) + [kept] * bool(held),
+            queries=queries,
             aliases=aliases,
         )
 
@@ -218,7 +224,9 @@ class Erasing(MemoryBase):
         ids = {key for commit in first for key in commit.erases or ()}
         facts = erasure.facts_among(session, head, ids)
         gone = ErasureSet(set(filter(is_id, ids)), {key for key in ids if not is_id(key)})
-        done = replace(done, facts=facts, texts=len(ids) - len(facts), extractions=0, keys=0)
+        done = replace(
+            done, facts=facts, texts=len(ids) - len(facts), extractions=0, keys=0, queries=0
+        )
         commits = Survey(session, head, Asked(asked.kind, lambda *_: gone)).commits()
         done = replace(done, commits=commits, repeated=True)
         return replace(done, seq=used.seq, hash=first[-1].hash, recorded_at=then) if first else done
@@ -262,7 +270,9 @@ def ask(
     if subject is not None:
         name = check_words(subject, "subject")
         in_names, in_keys = Mention(name, whole_words=True), KeyMention([name])
-        return Asked("subject", lambda finder, _: finder.subject(name), in_names, in_keys)
+        return Asked(
+            "subject", lambda finder, _: finder.subject(name), in_names, in_keys, queries=in_names
+        )
     if mentions is not None:
         return _mentioning(_listed(mentions))
     if older_than is not None:
@@ -271,7 +281,12 @@ def ask(
     if sources_older_than is not None:
         age = read_duration(sources_older_than, "sources_older_than")
         return Asked("sources", lambda finder, head: finder.sources(ago(head, age)))
-    return Asked("everything", lambda finder, _: finder.everything(), keys=lambda key: True)
+    return Asked(
+        "everything",
+        lambda finder, _: finder.everything(),
+        keys=lambda key: True,
+        queries=lambda asked: True,
+    )
 
 
 def _mentioning(given: Sequence[object]) -> Asked:
@@ -286,6 +301,7 @@ def _mentioning(given: Sequence[object]) -> Asked:
         lambda finder, _: finder.mentioning(mention),
         mention,
         lambda key: any(test(key) for test in in_keys),
+        queries=mention,
     )
 
 

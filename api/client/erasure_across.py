@@ -11,6 +11,8 @@ from ...ledger.base.validation import check_name
 from ...ledger.db.session import Session
 from ...ledger.erasure.survey import Asked
 from ...ledger.errors import Conflict, EverwasError, InvalidInput, NotFound, Unfinished
+from ...ledger.lineage.impact import derived_from
+from ...ledger.lineage.reads import calls_that_ask, count_queries, erase_queries, scopes_read
 from ...ledger.model.commands import make_commit_metadata
 from ...ledger.model.rendering import count
 from ...ledger.model.results import Fact
@@ -18,7 +20,7 @@ from ...ledger.queries.many_scopes import heads_matching
 from ...ledger.replication.backup import Backup
 from ...ledger.replication.later_erasures import ErasedIn, counterpart, erased_in_database
 from ...ledger.replication.load import erased_in_backup
-from ...ledger.store.heads import list_scopes
+from ...ledger.store.heads import BranchRef, list_scopes, read_head
 from ...ledger.store.holds import list_holds
 from ...ledger.writing.unit_of_work import unit_of_work
 from ...projections import erase as scrub
@@ -41,6 +43,7 @@ class ErasedAcross:
         dry_run: Whether this is only a preview.
         searched: How many scopes were looked through.
         facts: The ids of all the erased facts.
+        queries: How many recorded reads lost their query and filters.
         scopes: The receipt of each scope in which something was found, by scope.
         held: The scopes that were passed over, each with the names of its holds.
         failed: The error of each scope that could not be done, by scope.
@@ -53,6 +56,7 @@ class ErasedAcross:
     dry_run: bool
     searched: int = 0
     facts: list[str] = field(default_factory=list)
+    queries: int = 0
     scopes: dict[str, Erased] = field(default_factory=dict)
     held: dict[str, list[str]] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
@@ -119,7 +123,7 @@ class ErasingAcross(AcrossScopes):
         meta = make_commit_metadata(self._actor(actor), step=step, message=message)
         refuse_repeating(asked, meta)
         done = ErasedAcross(bool(dry_run))
-        for scope in self._names_matching(check_name(pattern, "pattern")):
+        for scope in self._written_or_only_read(check_name(pattern, "pattern"), asked, done):
             try:
                 _add(done, self.scope(scope, actor=actor)._erase_as(asked, meta, done.dry_run))
             except EverwasError as error:
@@ -131,6 +135,7 @@ class ErasingAcross(AcrossScopes):
                     done.failed[scope] = str(error)
             if progress:
                 progress(scope)
+        done.derived = self._derived(done)
         done.not_reached += BEYOND_REACH
         done.notes += _notes_on_held(done.held)
         if done.failed:
@@ -181,6 +186,36 @@ class ErasingAcross(AcrossScopes):
         done.notes += _notes_on_held(done.held) + _notes_on_unknown(done.unknown)
         return done
 
+    def _written_or_only_read(self, pattern: str, asked: Asked, done: ErasedAcross) -> list[str]:
+        """Return the fitting scopes that have a history, and erase the queries of the others.
+
+        A run may have searched a scope to which nobody has written.
+        """
+        with self._database.session() as session:
+            written = [head.scope_name for head in heads_matching(session, pattern, self._visible)]
+            read = scopes_read(session, pattern, self._visible, exact=True)
+            for name in read.keys() - set(written):
+                head = read_head(session, BranchRef(name))
+                calls = calls_that_ask(session, head, asked.queries) if asked.queries else ()
+                done.queries += count_queries(session, head, (), calls)[0]
+                if calls and not done.dry_run:
+                    erase_queries(session, head, (), calls)
+        if not (written or read):
+            raise NotFound(f"no scope fits {excerpt(pattern)}")
+        return written
+
+    def _derived(self, done: ErasedAcross) -> list[Fact]:
+        """The facts that were derived from those erased, and that are left."""
+        found: dict[tuple[str, str], Fact] = {}
+        with self._database.session(snapshot=True) as session:
+            session.lift_time_limits()
+            for own in (own for own in done.scopes.values() if own.facts):
+                head = read_head(session, BranchRef(own.scope))
+                below = derived_from(session, head, own.facts, self._visible)
+                found |= {(fact.scope, fact.id): fact for fact in below}
+        going = {(own.scope, fact) for own in done.scopes.values() for fact in own.facts}
+        return [found[key] for key in sorted(found.keys() - going)]
+
     def _names_matching(self, pattern: str | None) -> list[str]:
         with self._database.session() as session:
             if pattern is None:
@@ -207,11 +242,12 @@ def _add(done: ErasedAcross, own: Erased) -> None:
     """Add one scope's receipt."""
     done.searched += 1
     done.facts += own.facts
+    done.queries += own.queries
     done.aliases = sorted({*done.aliases, *own.aliases})
     particular = [place for place in own.not_reached if place not in BEYOND_REACH]
     done.not_reached += (f"in {excerpt(own.scope)}, {place}" for place in particular)
     done.notes += (f"in {excerpt(own.scope)}, {note}" for note in own.notes)
-    if own.facts or own.texts or own.keys:
+    if own.facts or own.texts or own.keys or own.queries:
         done.scopes[own.scope] = own
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..db.session import Session, array
 from ..format.records import CommitRecord
-from ..lineage.reads import erase_queries_of_facts
+from ..lineage.reads import erase_queries
 from ..model.commands import CommitMetadata
 from ..model.ids import is_id
 from ..model.results import Closing
@@ -94,11 +94,12 @@ def destroy(session: Session, scope: str, targets: Erasure) -> None:
     for statement in _DESTROY_STATEMENTS:
         session.rows(statement, params)
     declarations.renew_all_versions(session, main)
-    erase_queries_of_facts(session, main, targets.facts)
 
 
 def forget_requests(session: Session, head: Head, targets: Erasure) -> None:
-    """Clear the fingerprints, and delete the idempotency keys, that reveal what is being erased."""
+    """Erase the recorded queries, fingerprints and idempotency keys that reveal what is going."""
+    if targets.facts or targets.calls:
+        erase_queries(session, head, targets.facts, targets.calls)
     for sql, rows in ((_CLEAR_FINGERPRINTS, targets.fingerprints), (_DELETE_KEYS, targets.keys)):
         if rows:
             branches, keys = map(list, zip(*rows, strict=True))

@@ -4,9 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
 
 from ..base.display import as_text
+from ..base.times import BEGINNING
 from ..db.session import Session, is_in
+from ..lineage.reads import calls_that_ask
 from ..model.identity import text_key
 from ..store.contents import Contents
 from ..store.heads import Head
@@ -17,6 +21,8 @@ from .text_match import KeyMention
 # These stores give their items no ids, so their importers use a digest of the content as the
 # idempotency key. Such a key would confirm a guess at the erased content.
 _KEY_MADE_FROM_CONTENT = re.compile("(mcp-memory|chatgpt|claude|sharegpt|openai) [0-9a-f]{32} ")
+# A read is recorded without the lock, so one may become visible this long after its time.
+_READ_IN_FLIGHT = timedelta(seconds=5)
 _IN_SCOPE = "scope = %(scope)s"
 _COMMITS, _WRITES, _EVENTS, _REQUESTS = (
     f"{every(table)} t WHERE {_IN_SCOPE}" for table in ("commits", "writes", "events", "requests")
@@ -45,7 +51,11 @@ UNION SELECT 'tag', name FROM everwas.tags WHERE {_IN_SCOPE}
 UNION SELECT 'actor', actor FROM {_COMMITS}
 UNION SELECT 'actor', actor FROM {_WRITES}
 UNION SELECT 'step', step FROM {_COMMITS}
+UNION SELECT 'run', run FROM {_WRITES}
+UNION SELECT named.* FROM everwas.reads, LATERAL (VALUES ('run', run), ('actor', actor)) named
+WHERE {_IN_SCOPE} AND at >= %(since)s
 """
+_SELECT_CLOCK = "SELECT everwas.clock()"
 _SELECT_BRANCH_NAMES = f"SELECT branch, name FROM everwas.branches WHERE {_IN_SCOPE}"
 _SELECT_ANY_STORED = f"""
 SELECT EXISTS ({rows_of("claims", "fact", "facts", "fact")})
@@ -62,15 +72,20 @@ class Asked:
     names: Callable[[str], bool] | None = None  # Whether a name has what is to go.
     keys: Callable[[str], bool] = lambda key: False  # Whether an idempotency key is to go.
     ids: Sequence[str] = ()  # The facts, if it names them.
+    queries: Callable[[Any], bool] | None = None  # Whether a recorded query is to go.
 
     def __or__(self, other: "Asked") -> "Asked":
-        names = [each.names for each in (self, other) if each.names]
         return Asked(
             f"{self.kind} {other.kind}",
             lambda planner, head: self.find(planner, head) | other.find(planner, head),
-            lambda name: any(has_it(name) for has_it in names),
+            _either(self.names, other.names),
             lambda key: self.keys(key) or other.keys(key),
+            queries=_either(self.queries, other.queries),
         )
+
+
+def _either(*tests: Callable[[Any], bool] | None) -> Callable[[Any], bool]:
+    return lambda value: any(test(value) for test in tests if test)
 
 
 class Survey:
@@ -95,9 +110,10 @@ class Survey:
         self._commits: set[tuple[int, int]] = set()
         self._requests: set[tuple[int, str]] = set()  # Those of the affected commits.
         self._fingerprints: set[str] = set()
-        planner = ErasurePlanner(session, head)
+        self._reads_since = BEGINNING
+        began, planner = session.value(_SELECT_CLOCK), ErasurePlanner(session, head)
         found = asked.find(planner, head)
-        self._add(planner, found, found)
+        self._add(planner, found, found, began)
 
     def catch_up(self, session: Session, head: Head) -> int:
         """Add what has been written since, as `session` sees it, and return how many writes.
@@ -107,15 +123,15 @@ class Survey:
         """
         if head.scope != self.head.scope:
             raise Outdated
+        began = session.value(_SELECT_CLOCK)
         tail, known = Tail(session, head, self._marks), self.erasure
         planner = ErasurePlanner(session, self.head, tail, known)
         new = self._asked.find(planner, self.head) - known
         if new and self._session.value(_SELECT_ANY_STORED, new.params(head)):
             raise Outdated
         self._session, self._marks = session, tail.marks
-        self._add(
-            planner, new, new | ErasureSet(known.facts & tail.facts, known.digests & tail.digests)
-        )
+        used = new | ErasureSet(known.facts & tail.facts, known.digests & tail.digests)
+        self._add(planner, new, used, began)
         return tail.length
 
     def commits(self) -> dict[str, list[int]]:
@@ -126,7 +142,9 @@ class Survey:
             found[names[branch]].append(seq)
         return dict(found)
 
-    def _add(self, planner: ErasurePlanner, new: ErasureSet, used: ErasureSet) -> None:
+    def _add(
+        self, planner: ErasurePlanner, new: ErasureSet, used: ErasureSet, began: datetime
+    ) -> None:
         """Take in what is `new`, and the traces of all that is `used` where `planner` looks."""
         self.erasure.facts |= new.facts
         self.erasure.digests |= new.digests
@@ -136,8 +154,11 @@ class Survey:
         if used.digests:
             self.erasure.citations.update(planner.rows(_SELECT_CITATIONS, used))
         if fits := self._asked.names:
-            named = planner.rows(_SELECT_NAMES)
+            named = planner.rows(_SELECT_NAMES, since=self._reads_since)
             self.kinds_of_names.update(kind for kind, name in named if name and fits(name))
+        if fits := self._asked.queries:
+            self.erasure.calls |= calls_that_ask(self._session, self.head, fits, self._reads_since)
+        self._reads_since = began - _READ_IN_FLIGHT
         self._add_requests(planner, new)
 
     def _add_requests(self, planner: ErasurePlanner, new: ErasureSet) -> None:

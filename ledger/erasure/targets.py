@@ -190,11 +190,13 @@ class Erasure(ErasureSet):
         citations: The events whose write has an erased source: `(branch, fact, seq, write)`.
         fingerprints: The requests that lose their fingerprint: `(branch, key)`.
         keys: The requests that go altogether, since their key reveals what is erased.
+        calls: The recorded calls whose query has what was asked for: `(run, at)`.
     """
 
     citations: set[tuple[int, str, int, int]] = field(default_factory=set)
     fingerprints: set[tuple[int, str]] = field(default_factory=set)
     keys: set[tuple[int, str]] = field(default_factory=set)
+    calls: set[tuple[str, datetime]] = field(default_factory=set)
 
 
 class ErasurePlanner:

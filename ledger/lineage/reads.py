@@ -22,6 +22,8 @@ from ..queries.many_scopes import Visible
 from ..store.heads import Head
 from ..store.log import PAGE
 
+Call = tuple[str, datetime]  # The run and the time that the records of one call share.
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # What was asked is left out if a fact that the call showed has been erased since it was read.
@@ -89,25 +91,28 @@ SELECT in_scope, of_fact, r.run, CASE WHEN NOT r.may_write THEN r.actor END, min
 {_FROM_READS_OF_FACTS} GROUP BY 1, 2, 3, 4
 """
 
-# The other scopes' rows of the same call have the same query.
-_ERASE_QUERIES = """
-UPDATE everwas.reads SET asked = NULL WHERE ctid = ANY (ARRAY (
-    SELECT r.ctid FROM ({calls}) calls (of_run, of_time), LATERAL (
-        SELECT ctid FROM everwas.reads WHERE run = of_run AND at = of_time AND asked IS NOT NULL
-        ORDER BY id) r))
-RETURNING true
+# The other scopes' rows of the same call have the same query. A scope under a hold keeps its own.
+_SELECT_ROWS_OF_CALLS = """
+SELECT r.* FROM (
+    SELECT s.* FROM unnest(%(facts)s::uuid[]) erased, LATERAL (
+        SELECT run, at FROM everwas.shown WHERE scope = %(scope)s AND fact = erased OFFSET 0) s
+    UNION
+    SELECT * FROM jsonb_to_recordset(%(calls)s::jsonb) c (run text COLLATE "C", at timestamptz)
+) calls (of_run, of_time), LATERAL (
+    SELECT ctid, EXISTS (SELECT FROM everwas.holds WHERE scope = own.scope OFFSET 0) AS held
+    FROM everwas.reads own WHERE run = of_run AND at = of_time AND asked IS NOT NULL ORDER BY id) r
 """
-_ERASE_QUERIES_OF_FACTS = _ERASE_QUERIES.format(
-    calls="""SELECT s.* FROM unnest(%(facts)s::uuid[]) erased, LATERAL (
-        SELECT run, at FROM everwas.shown WHERE scope = %(scope)s AND fact = erased OFFSET 0) s"""
-)
-_ERASE_QUERIES_OF_SCOPE = _ERASE_QUERIES.format(
-    calls="SELECT run, at FROM everwas.reads WHERE scope = %(scope)s AND facts <> '{}'"
-)
-_ERASE_QUERIES_OF_CALLS = _ERASE_QUERIES.format(
-    calls="""SELECT * FROM jsonb_to_recordset(%(calls)s::jsonb)
-        c (run text COLLATE "C", at timestamptz)"""
-)
+_COUNT_QUERIES = f"""
+SELECT count(*) FILTER (WHERE NOT held), count(*) FILTER (WHERE held)
+FROM ({_SELECT_ROWS_OF_CALLS}) r
+"""
+_ERASE_QUERIES = f"""
+UPDATE everwas.reads SET asked = NULL
+WHERE ctid = ANY (ARRAY (SELECT ctid FROM ({_SELECT_ROWS_OF_CALLS}) r WHERE NOT held))
+"""
+_SELECT_CALLS_THAT_SHOWED = """
+SELECT run, at FROM everwas.reads WHERE scope = %(scope)s AND facts <> '{}' AND asked IS NOT NULL
+"""
 _SELECT_QUERIES = f"""
 SELECT at, id, run, asked FROM everwas.reads
 WHERE scope = %(scope)s AND (at, id) > (%(at)s, %(id)s::uuid) ORDER BY at, id LIMIT {PAGE}
@@ -274,32 +279,43 @@ def first_showings(session: Session, facts: Iterable[tuple[int, str]]) -> list[S
     return [Showing(*row) for row in session.rows(_SELECT_FIRST_SHOWINGS, _of(facts))]
 
 
-def erase_queries_of_facts(session: Session, head: Head, facts: Iterable[str]) -> int:
-    """Erase what was asked by each call that showed one of `facts`. Returns how many records."""
-    return len(session.rows(_ERASE_QUERIES_OF_FACTS, head.params(facts=array(facts))))
-
-
-def erase_queries_of_scope(session: Session, head: Head) -> None:
-    """Erase what was asked by each call that showed any of the scope's facts."""
-    session.rows(_ERASE_QUERIES_OF_SCOPE, head.params())
-
-
-def calls_that_ask(session: Session, head: Head, fits: Callable[[Any], bool]) -> list[Any]:
-    """Find the scope's recorded calls whose query and filters, as one JSON object, fit a test."""
-    found, after = list[Any](), {"at": BEGINNING, "id": "0" * 32}
+def calls_that_ask(
+    session: Session, head: Head, fits: Callable[[Any], bool], since: datetime = BEGINNING
+) -> set[Call]:
+    """Find the scope's recorded calls whose query and filters, as a list of values, fit a test."""
+    found, after = set[Call](), {"at": since, "id": "0" * 32}
     while rows := session.rows(_SELECT_QUERIES, head.params(**after)):
-        found += (
-            {"run": run, "at": format_timestamp(at)}
+        found.update(
+            (run, at)
             for at, _, run, asked in rows
-            if asked and fits(json.loads(asked))
+            if asked and fits([said for name, said in json.loads(asked).items() if name != "limit"])
         )
         after = {"at": rows[-1][0], "id": rows[-1][1]}
     return found
 
 
-def erase_queries(session: Session, calls: list[Any]) -> int:
-    """Erase what was asked by the calls that `calls_that_ask` found. Returns how many records."""
-    return len(session.rows(_ERASE_QUERIES_OF_CALLS, {"calls": canonical(calls)})) if calls else 0
+def count_queries(
+    session: Session, head: Head, facts: Iterable[str], calls: Iterable[Call]
+) -> tuple[int, int]:
+    """Count the records that `erase_queries` would change, and those that a hold keeps from it."""
+    return session.rows(_COUNT_QUERIES, _of_calls(head, facts, calls))[0]
+
+
+def erase_queries(
+    session: Session, head: Head, facts: Iterable[str], calls: Iterable[Call]
+) -> None:
+    """Erase what was asked by `calls`, and by each call that showed one of the scope's `facts`."""
+    session.rows(_ERASE_QUERIES, _of_calls(head, facts, calls))
+
+
+def erase_queries_of_scope(session: Session, head: Head) -> None:
+    """Erase what was asked by each call that showed any of the scope's facts."""
+    erase_queries(session, head, (), session.rows(_SELECT_CALLS_THAT_SHOWED, head.params()))
+
+
+def _of_calls(head: Head, facts: Iterable[str], calls: Iterable[Call]) -> dict[str, Any]:
+    listed = [{"run": run, "at": format_timestamp(at)} for run, at in calls]
+    return head.params(facts=array(facts), calls=canonical(listed))
 
 
 def age_out(session: Session, head: Head, before: datetime) -> int:

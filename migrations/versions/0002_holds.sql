@@ -45,6 +45,10 @@ CREATE TRIGGER held AFTER INSERT ON everwas.erased
     FOR EACH ROW EXECUTE FUNCTION everwas.refuse_under_hold();
 CREATE TRIGGER held BEFORE DELETE ON everwas.requests
     FOR EACH ROW EXECUTE FUNCTION everwas.refuse_under_hold();
+CREATE TRIGGER held AFTER UPDATE OR DELETE ON everwas.reads
+    FOR EACH ROW EXECUTE FUNCTION everwas.refuse_under_hold();
+CREATE TRIGGER immutable BEFORE TRUNCATE ON everwas.reads
+    FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
 CREATE TRIGGER held BEFORE DELETE ON everwas.scopes
     FOR EACH ROW EXECUTE FUNCTION everwas.refuse_under_hold();
 

@@ -36,6 +36,39 @@ def test_one_receipt_for_many_scopes_and_the_held_ones(private):
         ledger.erase("d/*", **person)
 
 
+def test_the_receipt_names_derived_facts_and_aliases_that_are_left(private):
+    ledger = private.ledger
+    premise = lives(ledger.scope("c/1"), "Bern").fact
+    ledger.scope("c/1").remember(subject="A. Silva", predicate="LIKES", object="tea")
+    ledger.scope("c/1").alias("Ana", ["A. Silva"])
+    also_going = ledger.scope("c/2").remember("is Swiss", subject="Ana", derived_from=[premise])
+    left = ledger.scope("billing").remember("Bill in francs", derived_from=[also_going.fact]).fact
+    for dry_run in (True, False):
+        done = ledger.erase("c/*", subject="Ana", dry_run=dry_run)
+        assert [(f.scope, f.id) for f in done.derived] == [("billing", left.id)]
+        assert done.aliases == ["A. Silva"] and "A. Silva" in done.notes[0]
+    assert objects(ledger.facts("c/*")) == ["tea"] and ledger.verify().ok
+
+
+def test_queries_go_though_no_fact_matches_except_in_a_held_scope(private):
+    ledger = private.ledger
+    for name in ("c/1", "held"):
+        ledger.scope(name).remember("nothing of the kind")
+    ledger.scope("held").hold("case")
+    ledger.scope("c/1", run="r").search(f"who is {MARKER}", also=["held"])
+    ledger.scope("c/unwritten", run="r").search(MARKER)
+    ledger.scope("c/1", run="r").search("kept", limit=10)
+    assert ledger.erase("c/*", mentions=["query", "limit", "10"]).queries == 0
+    assert ledger.erase("c/*", mentions=MARKER, dry_run=True).queries == 2
+    done = ledger.erase("c/*", mentions=MARKER)
+    assert done.queries == 2 and "a hold on another scope keeps" in done.notes[0]
+    left = {(read.scope, read.query) for read in ledger.reads("r") if not read.erased}
+    assert left == {("held", f"who is {MARKER}"), ("c/1", "kept")}
+    ledger.scope("held").release("case")
+    assert ledger.scope("held").erase(mentions=MARKER).queries == 1
+    assert MARKER not in pg_dump(private.url)
+
+
 def test_a_scope_that_fails_keeps_no_other_from_being_done(private):
     for name in "abc":
         private.ledger.scope(name).remember(MARKER)

@@ -58,6 +58,7 @@ def test_new_writes_are_erased_without_looking_at_the_scope_again(private, meanw
             memory.remember(f"new {MARKER}", metadata={"who": MARKER}, key=f"k {MARKER}")
             memory.remember("kept too", source=MARKER)
             memory.branch("side", key=f"b {MARKER}").remember(f"aside {MARKER}")
+            ledger.scope("s", run="r").facts(predicate=MARKER)
             ledger.catch_up()
 
         meanwhile.append(write)
@@ -149,6 +150,7 @@ def act(ledger, scope, rng):
         lambda: main.merge(f"b{rng.randrange(3)}", resolve="both"),
         lambda: main.declare("P", exclusive=True, aliases=["Q"]),
         lambda: main.alias(*rng.choice([("Ana", ["Bo"]), ("Bo", ["Ana"]), ("a", [MARKER])])),
+        lambda: ledger.scope(scope, run=word()).search(word()),
         lambda: ledger.catch_up(scope),
     ]
     with suppress(Conflict, InvalidInput, NotFound, IndexError):

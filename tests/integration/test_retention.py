@@ -2,6 +2,7 @@
 
 import threading
 
+import psycopg
 import pytest
 from helpers import days_ahead, lives, objects, wait_for
 from remains import pg_dump
@@ -141,3 +142,21 @@ def test_a_policy_is_in_a_backup_and_nothing_but_retain_sets_one(private, make_d
         [note] = other.load(private.ledger.backup(tmp_path).path).notes
         assert "sources for 30d, ended facts for 1d" in note
         assert other.scope("s").retention() == memory.retention()
+
+
+def test_reads_age_out_but_not_under_a_hold(private):
+    ledger, agent = private.ledger, private.ledger.scope("s", run="r")
+    agent.remember("a fact")
+    agent.search("old query")
+    agent.retain(reads="30d")
+    agent.hold("case")
+    days_ahead(private.sql, 31)
+    agent.search("new query")
+    ledger.catch_up()
+    for statement in ("DELETE FROM everwas.reads", "UPDATE everwas.reads SET asked = NULL"):
+        with pytest.raises(psycopg.Error, match="'case'"):
+            private.sql.execute(statement)
+    assert [read.query for read in ledger.reads("r")] == ["old query", "new query"]
+    agent.release("case")
+    ledger.catch_up()
+    assert [read.query for read in ledger.reads("r")] == ["new query"] and texts(agent)

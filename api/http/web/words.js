@@ -17,7 +17,7 @@ const GAINED_BY = { retract: "what replaced it was withdrawn", correct: "by a co
 export const gitWords = () => localStorage.getItem("words") === "git";
 export const word = (name) => WORDS[name][Number(gitWords())];
 export const number = (n) => n.toLocaleString("en");
-export const count = (n, noun) => `${number(n)} ${n === 1 ? noun : `${noun.replace(/y$/, "ie")}s`}`;
+export const count = (n, noun) => `${number(n)} ${n === 1 ? noun : `${noun.replace(/(?<![aeo])y$/, "ie")}s`}`;
 export const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const isMessage = (fact) => fact.predicate == null && fact.object?.conversation != null;
