@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from ..ledger.base.display import excerpt
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
-from ..ledger.store.heads import BranchRef, Head, read_head
+from ..ledger.errors import NotFound
+from ..ledger.store.heads import BranchRef, Head, read_head, scope_gone
 from ..projections.base import Build, Progress, Projection
 from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.registry import EXTRACTION, Lag, Registry
@@ -75,6 +76,8 @@ def _catch_up_projections(
             try:
                 build = _catch_up(database, registry.projections[lag.projection], lag, report)
                 left.refused += build.refused_facts
+            except NotFound as error:
+                log.warning("%s, so the %s projection was passed over", error, lag.projection)
             except NoModel as error:
                 log.warning("%s; search is by keyword until it can be", error)
                 left.no_model = error
@@ -92,7 +95,10 @@ def _catch_up_extractions(extractor: Extractor, addresses: list[BranchRef], most
             for job in extraction.extractions(session, read_head(session, address), ended=False)
         ]
     for address, seq in left:
-        extraction.finish(extractor, address, seq, most)
+        try:
+            extraction.finish(extractor, address, seq, most)
+        except NotFound as error:
+            log.warning("%s, so an extraction was passed over", error)
 
 
 def update_mirror_now(database: Database, scope: str) -> list[str]:
@@ -111,7 +117,8 @@ def update_mirror_now(database: Database, scope: str) -> list[str]:
 def _catch_up(database: Database, projection: Projection, lag: Lag, report: Report | None) -> Build:
     progress = progress_of(report, lag.scope, projection)
     with database.session(autocommit=True, pool="models") as session:
-        head = read_head(session, BranchRef(lag.scope, lag.branch))
+        if not (head := read_head(session, BranchRef(lag.scope, lag.branch))).scope:
+            raise scope_gone()
         goal = projection.goal(session, head)
         # The job's lock saves calling a model twice. Other work waits on its build's lock.
         locked = _after_worker(database, session, head, projection, goal, progress)

@@ -10,10 +10,12 @@ import httpx
 import psycopg
 import pytest
 from helpers import lives, objects, wait_for
+from hosted import bag_of_words
 from remains import pg_dump
 
 from everwas import (
     Conflict,
+    Embedder,
     EverwasWarning,
     InvalidInput,
     Ledger,
@@ -203,6 +205,34 @@ def test_links_and_recorded_reads_follow_a_renaming_and_outlast_a_drop(private, 
     assert agent.retract(derived, cascade="exposed") and ledger.recheck("*")
     assert verify_proof(proof, verifier) and ledger.verify(against=proof, verifier=verifier)
     assert ledger.backup(tmp_path).commits
+
+
+@pytest.mark.parametrize("new", ["new", None])
+def test_an_extraction_in_flight_does_not_bring_the_name_back(private, hosted, new):
+    hosted.script = 2 * [[{"op": "new", "quote": "Bo is in", "text": "Bo is in", "confidence": 1}]]
+    hosted.gate.clear()
+    with Ledger.open(private.url, extractor="small") as ledger, ThreadPoolExecutor(1) as thread:
+        adding = thread.submit(ledger.scope(NAME).add, "Bo is in")
+        wait_for(hosted.questions)
+        ledger.rename_scope(NAME, new) if new else ledger.drop_scope(NAME)
+        hosted.gate.set()
+        with pytest.raises(NotFound, match="has just been renamed or dropped"):
+            adding.result()
+        ledger.catch_up()
+        assert [(s.name, s.head) for s in ledger.scopes()] == [("new", 2)] * bool(new)
+    assert private.sql.execute("SELECT name FROM everwas.scopes").fetchall() == [(new,)] * bool(new)
+
+
+def test_an_embedding_in_flight_stores_nothing_in_a_dropped_scope(private):
+    def embed(texts):
+        private.ledger.drop_scope("s")
+        return bag_of_words(texts)
+
+    with Ledger.open(private.url, embedder=Embedder("slow", embed)) as ledger:
+        ledger.scope("s").remember("One")
+        [(number,)] = private.sql.execute("SELECT scope FROM everwas.scopes")
+        ledger.catch_up()
+    assert not rows_of(private, number)
 
 
 def test_a_renaming_waits_for_the_writers_of_both_names(private):

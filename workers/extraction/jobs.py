@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, Unavailable
 from ...ledger.store.extraction_queue import Extraction, Rejected
-from ...ledger.store.heads import BranchRef, Head, read_head, scope_name
+from ...ledger.store.heads import BranchRef, Head, read_head, scope_gone, scope_name
 from ...ledger.store.hydration import read_commits
 from ..attempts import describe_failure
 from ..job_locks import is_taken, job_lock
@@ -63,7 +63,9 @@ def finish(
     while (notes := attempt(extractor, address, seq, most)) is None:
         time.sleep(0.05)
     with extractor.database.session() as session:
-        [job] = extractions(session, read_head(session, address), seq)
+        job = next(extractions(session, read_head(session, address), seq), None)
+    if job is None:
+        raise scope_gone()
     if job.state in ("done", "cancelled", "erased"):
         return job, notes
     after = "`retry` tries again" if job.state == "failed" else "the workers will try again"
