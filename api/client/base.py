@@ -13,7 +13,7 @@ from ...ledger.model.commands import CommitMetadata
 from ...ledger.model.results import Receipt
 from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import has_history
-from ...ledger.store.heads import BranchRef, Head, no_such_scope
+from ...ledger.store.heads import BranchRef, Head, no_such_scope, scope_gone, scope_name
 from ...ledger.writing.open_commit import OpenCommit, open_commit
 from ...ledger.writing.unit_of_work import unit_of_work
 from ...projections.search.embedding import refusal_note
@@ -114,7 +114,14 @@ class MemoryBase:
     def _reading(self, *, warn: bool = False) -> Iterator[PointResolver]:
         """Borrow a session for a read. The resolver has that session and the branch's head."""
         with self._database.session(autocommit=True) as session:
-            yield self._resolver(session, warn=warn)
+            at = self._resolver(session, warn=warn)
+            try:
+                yield at
+            except LookupError:
+                # A read takes no lock, so a drop may take rows from between two of its statements.
+                if at.head.seq and scope_name(session, at.head.scope) is None:
+                    raise scope_gone() from None
+                raise
 
     def _resolver(self, session: Session, *, warn: bool = False) -> PointResolver:
         """With `warn`, tell the caller if the scope does not exist, as an empty result cannot."""

@@ -29,7 +29,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # What was asked is left out if a fact that the call showed has been erased since it was read.
 _INSERT_READS = """
 WITH given AS MATERIALIZED (
-    SELECT everwas.scope_number(name) AS scope, * FROM jsonb_to_recordset(%(scopes)s::jsonb) r (
+    SELECT everwas.scope_number(name, seq > 0) AS scope, *
+    FROM jsonb_to_recordset(%(scopes)s::jsonb) r (
         name text, branch integer, seq bigint, valid_at timestamptz, facts uuid[], inactive uuid[])
 )
 INSERT INTO everwas.reads

@@ -85,13 +85,20 @@ CALL everwas.grant_like('everwas.erased', 'INSERT', 'UPDATE (asked), DELETE', 'e
 CALL everwas.grant_like('everwas.erased', 'INSERT', 'DELETE', 'everwas.shown');
 
 -- A scope's number. One that does not exist gets a row, since that it was empty is worth recording.
-CREATE FUNCTION everwas.scope_number(scope_name text) RETURNS integer LANGUAGE plpgsql AS $$
+-- The advisory lock keeps `drop_scope` from missing the caller's rows. A scope that `had_commits`
+-- gets no new row, which would bring back a name that has just been given up.
+CREATE FUNCTION everwas.scope_number(scope_name text, had_commits boolean)
+RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     number integer;
 BEGIN
     LOOP
         SELECT scope INTO number FROM everwas.scopes WHERE name = scope_name;
-        EXIT WHEN FOUND;
+        PERFORM pg_advisory_xact_lock_shared(1702258040, number);
+        EXIT WHEN EXISTS (SELECT FROM everwas.scopes WHERE scope = number);
+        IF had_commits THEN
+            RAISE no_data_found USING MESSAGE = 'the scope has just been renamed or dropped';
+        END IF;
         INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
     END LOOP;
     RETURN number;

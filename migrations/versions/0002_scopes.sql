@@ -64,6 +64,7 @@ BEGIN
     END IF;
     SELECT * INTO STRICT dropped FROM everwas.scopes WHERE scope = in_scope FOR UPDATE;
     PERFORM everwas.refuse_if_held(in_scope), everwas.hold_builders(in_scope);
+    PERFORM pg_advisory_xact_lock(1702258040, in_scope);  -- See `scope_number`.
     moment := everwas.clock();
     large := ARRAY (SELECT build FROM everwas.builds WHERE scope = in_scope AND own_table);
 

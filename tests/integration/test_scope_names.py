@@ -16,6 +16,7 @@ from remains import pg_dump
 from everwas import (
     Conflict,
     Embedder,
+    EverwasError,
     EverwasWarning,
     InvalidInput,
     Ledger,
@@ -102,6 +103,7 @@ def test_a_renamed_scope_keeps_all_but_its_name(private, tmp_path):
     assert [scope.name for scope in ledger.scopes()] == ["c/1", "other"]
 
 
+@pytest.mark.slow
 def test_a_mirror_goes_on_after_a_renaming(ledger, memory, scope, tmp_path):
     memory.remember("One")
     memory.set_mirror(tmp_path / "mirror")
@@ -180,6 +182,7 @@ def test_a_hold_refuses_a_drop_and_outlasts_a_renaming(private):
     assert ledger.drop_scope("b").commits == 3
 
 
+@pytest.mark.slow
 def test_links_and_recorded_reads_follow_a_renaming_and_outlast_a_drop(private, tmp_path):
     ledger, verifier = private.ledger, generate_key(tmp_path / "key", "example.com")
     premise = ledger.scope(NAME).remember("A secret premise").fact
@@ -207,6 +210,7 @@ def test_links_and_recorded_reads_follow_a_renaming_and_outlast_a_drop(private, 
     assert ledger.backup(tmp_path).commits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new", ["new", None])
 def test_an_extraction_in_flight_does_not_bring_the_name_back(private, hosted, new):
     hosted.script = 2 * [[{"op": "new", "quote": "Bo is in", "text": "Bo is in", "confidence": 1}]]
@@ -223,6 +227,7 @@ def test_an_extraction_in_flight_does_not_bring_the_name_back(private, hosted, n
     assert private.sql.execute("SELECT name FROM everwas.scopes").fetchall() == [(new,)] * bool(new)
 
 
+@pytest.mark.slow
 def test_an_embedding_in_flight_stores_nothing_in_a_dropped_scope(private):
     def embed(texts):
         private.ledger.drop_scope("s")
@@ -233,6 +238,18 @@ def test_an_embedding_in_flight_stores_nothing_in_a_dropped_scope(private):
         [(number,)] = private.sql.execute("SELECT scope FROM everwas.scopes")
         ledger.catch_up()
     assert not rows_of(private, number)
+
+
+@pytest.mark.slow
+def test_a_read_that_a_drop_overtakes_is_not_recorded(private):
+    def rerank(query, texts):
+        private.ledger.drop_scope(NAME)
+        return [1.0] * len(texts)
+
+    private.ledger.scope(NAME).remember("One")
+    with pytest.raises(EverwasError, match="has just been renamed or dropped"):
+        private.ledger.scope(NAME, run="run").search("One", reranker=rerank)
+    assert private.sql.execute("SELECT count(*) FROM everwas.scopes").fetchone() == (0,)
 
 
 def test_a_renaming_waits_for_the_writers_of_both_names(private):
@@ -283,6 +300,7 @@ def test_earlier_checkpoints_follow_renamings_and_report_drops(private, make_dat
     assert ledger.scope("c").verify(**kept[0], allow_drops=True).problem == "the scope is missing"
 
 
+@pytest.mark.slow
 def test_a_load_says_that_it_brings_back_what_was_dropped(private, tmp_path):
     ledger = private.ledger
     ledger.scope("s").remember("One")
