@@ -25,6 +25,7 @@ TWO_HOPS = [
     ("Where does the person who maintains {} live?", "MAINTAINED_BY", "LIVES_IN"),
     ("Who is the boss of whoever owns {}?", "OWNS", "REPORTS_TO"),
     ("Which city is the maintainer of {} based in?", "MAINTAINED_BY", "LIVES_IN"),
+    ("Where does the manager of {} live?", "REPORTS_TO", "LIVES_IN"),
 ]
 # A question, an answer, and a later statement that replaces the answer.
 UPDATES = """
@@ -117,9 +118,9 @@ def two_hops(ledger: Ledger) -> None:
     for question, first, second in TWO_HOPS:
         found = []
         for link in (triple for triple in triples if triple[1] == first):
-            service, person = (link[2], link[0]) if first == "OWNS" else (link[0], link[2])
+            start, person = (link[2], link[0]) if first == "OWNS" else (link[0], link[2])
             [onward] = (triple for triple in triples if triple[:2] == (person, second))
-            shown = memory.context(question.format(service), max_tokens=400).facts
+            shown = memory.context(question.format(start), max_tokens=400).facts
             found.append({link, onward} <= {(f.subject, f.predicate, f.object) for f in shown})
         print(f"{sum(found)} of {len(found)} with both links in 400 tokens: {question}")
 

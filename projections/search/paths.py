@@ -1,7 +1,8 @@
 """Following links onward from a search's hits, for a question that takes two facts to answer.
 
-In "who does the owner of Atlas report to?", the search finds who owns Atlas. The other fact has
-that owner at one end, and matches what is left of the question without "Atlas".
+In "who does the owner of Atlas report to?", the hits show that "Atlas" is a name. One of its
+links leads to the owner, and one of the owner's is the answer. Both are chosen by how well they
+match what is left of the question without that name.
 """
 
 from collections import Counter
@@ -20,15 +21,17 @@ from .searcher import Hit
 from .tokenizer import terms
 from .walks import OF_EACH_KIND
 
-_STARTS = 5  # The most hits from which links are followed.
-_WEAKEST_START = 0.5  # As a share of the best hit's score.
-_FETCHED, _READ, _SHOWN = 100, 30, 5  # How many links of one hit.
-_BACKWARD = 0.7  # The factor for a link into a name. Those out of it say more about it.
-_REPEATED = 0.6  # The factor for each better link of the same kind, the hit itself included.
+_STARTS = 6  # The most facts from which links are followed.
+_WEAKEST_START = 0.5  # If the question names nothing: the share of the best match that a hit needs.
+_FETCHED, _READ, _SHOWN = 100, 30, 5  # How many links of one name.
+_BACKWARD = 0.7  # The factor for a second link into a name. Those out of it say more about it.
+_REPEATED = 0.6  # The factor for each better link of the same kind.
+
+_Kind = tuple[End, str | None]  # An end and a predicate.
 
 
 class _Path(NamedTuple):
-    """A hit, a fact that is one link further on, and how well the two answer together."""
+    """A fact, one that is one link further on, and how well the two answer together."""
 
     score: float
     start: Fact
@@ -46,39 +49,52 @@ def with_links(
     `reword` gives `asked` with the vectors of another text.
     """
     question, facts = asked.question, [hit.fact for hit in hits]
-    best = max((hit.explanation.unreranked for hit in hits), default=0.0) or 1.0
-    strength = {id(hit.fact): hit.explanation.unreranked / best for hit in hits}
-    linking = [fact for fact in facts if not is_message(fact) and ends_of(fact)]
-    named = [fact for fact in linking if any(map(question.names, _names(fact)))]
-    starts = named or [fact for fact in linking if strength[id(fact)] >= _WEAKEST_START]
-    links = [(start, _links(indexes, start, question)) for start in starts[:_STARTS]]
-    if not (candidates := [c for _, found in links for c in found]):
-        return facts
-
-    known = [name for fact in named for name in _names(fact) if question.names(name)]
-    matches = _matches(candidates, reword(question.less(known)) if known else asked, known)
-    paths = [
-        path._replace(score=path.score * strength[id(start)])
-        for start, found in links
-        for path in _best_paths(start, {c: matches[c] for c in found})
+    linking = [hit for hit in hits if not is_message(hit.fact) and ends_of(hit.fact)]
+    names = dict.fromkeys(name for hit in linking for name in _names(hit.fact))
+    if known := [name for name in names if question.names(name)][:_STARTS]:
+        asked = reword(question.less(known))
+        matches = _matches(_linked(indexes, _both_sides(known)), asked, known)
+        starts = _best(matches, known, Counter(), backward=1.0)
+    else:
+        strong = _WEAKEST_START * max((hit.explanation.match for hit in hits), default=0.0)
+        starts = [(h.fact, h.explanation.match) for h in linking if h.explanation.match >= strong]
+    links = [
+        (start, strength, _linked(indexes, _onward_ends(start, question), start))
+        for start, strength in starts[:_STARTS]
     ]
+    matches = _matches([c for *_, found in links for c in found], asked, known)
+    paths: list[_Path] = []
+    for start, strength, found in links:
+        # The start's siblings, such as all else that its owner owns, seldom answer anything.
+        kinds = Counter({(end, start.predicate): 3 for end in ends_of(start)})
+        best = _best({c: matches[c] for c in found}, _names(start), kinds, _BACKWARD)
+        paths += (_Path(strength**2 * score, start, fact) for fact, score in best[:_SHOWN])
     paths.sort(key=lambda path: -path.score)
     needed = [[path.start, path.onward] for path in paths if _asks_more(question, path.start)]
     # A hit that could have had the name in the question, and has not, waits for the paths.
-    aside = {id(fact) for fact in linking} - {id(fact) for fact in named} if named else set[int]()
-    turns = zip_longest(([fact] for fact in facts if id(fact) not in aside), needed)
+    aside = [hit.fact for hit in linking if known and set(known).isdisjoint(_names(hit.fact))]
+    turns = zip_longest(([fact] for fact in facts if fact not in aside), needed)
     first = [fact for turn in turns for some in turn for fact in some or ()]
     in_order = (*first, *facts, *(path.onward for path in paths))
     return list({(fact.scope, fact.id): fact for fact in in_order}.values())
 
 
-def _links(indexes: list[Index], start: Fact, question: Question) -> list[Candidate]:
-    """Fetch the facts beyond a hit. If it answers the whole question, go only past its object."""
-    ends: list[End] = [("subject", name) for side, name in ends_of(start) if side == "object"]
+def _onward_ends(start: Fact, question: Question) -> list[End]:
+    """Choose where to go from a fact. If it answers the whole question, go only past its object."""
     if _asks_more(question, start):
-        ends = [(side, n) for side in SIDES for n in _names(start) if not question.names(n)]
+        return _both_sides([name for name in _names(start) if not question.names(name)])
+    return [("subject", name) for side, name in ends_of(start) if side == "object"]
+
+
+def _both_sides(names: list[str]) -> list[End]:
+    return [(side, name) for side in SIDES for name in names]
+
+
+def _linked(indexes: list[Index], ends: list[End], start: Fact | None = None) -> list[Candidate]:
+    """Fetch a few facts of each kind with one of these ends, other than messages and `start`."""
     found = (index.linked(ends, OF_EACH_KIND, _FETCHED, _FETCHED) for index in indexes if ends)
-    return [c for each in found for c in each.values() if c.fact != start.id and not c.conversation]
+    candidates = (c for each in found for c in each.values())
+    return [c for c in candidates if not c.conversation and not (start and c.fact == start.id)]
 
 
 def _matches(links: list[Candidate], asked: Prepared, known: list[str]) -> dict[Candidate, float]:
@@ -93,17 +109,17 @@ def _matches(links: list[Candidate], asked: Prepared, known: list[str]) -> dict[
     return {c: matches[one_each[c.index, c.doc]] for c in links}
 
 
-def _best_paths(start: Fact, matches: dict[Candidate, float]) -> list[_Path]:
-    kinds = Counter((end, start.predicate) for end in ends_of(start))
-    paths: list[_Path] = []
+def _best(
+    matches: dict[Candidate, float], names: list[str], kinds: Counter[_Kind], backward: float
+) -> list[tuple[Fact, float]]:
+    """Score the links of `names`, best first. `kinds` counts the better ones of each kind."""
+    scored: list[tuple[Fact, float]] = []
     for fact, match in _read(matches):
-        if end := next((end for end in ends_of(fact) if end[1] in _names(start)), None):
-            factor = (1.0 if end[0] == "subject" else _BACKWARD) * _REPEATED ** kinds[
-                end, fact.predicate
-            ]
+        if end := next((end for end in ends_of(fact) if end[1] in names), None):
+            way = 1.0 if end[0] == "subject" else backward
+            scored.append((fact, (1 + 2 * match) * way * _REPEATED ** kinds[end, fact.predicate]))
             kinds[end, fact.predicate] += 1
-            paths.append(_Path((1 + 2 * match) * factor, start, fact))
-    return sorted(paths, key=lambda path: -path.score)[:_SHOWN]
+    return sorted(scored, key=lambda pair: -pair[1])
 
 
 def _read(matches: dict[Candidate, float]) -> Iterator[tuple[Fact, float]]:

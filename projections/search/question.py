@@ -23,8 +23,9 @@ _OF_THE_ASSISTANT = re.compile(
 )
 _WHEN = re.compile(r"^(?:when|how long)\b|\bwh(?:at|ich) (?:year|month|day|date)\b", re.IGNORECASE)
 _REQUEST = re.compile(
-    r"\b(?:how (?:do|can|could|would) (?:i|we)|how to|should (?:i|we)|(?:can|could|would) you"
-    r"|suggest|recommend|advice|tips|ideas|help me|show me|what are some|best way)"
+    r"\b(?:how (?:do|can|could|would) (?:i|we)|how to|should (?:i|we)|i should|best way"
+    r"|(?:can|could|would) you(?! tell)|suggest|recommend|advice|tips|ideas|(?:help|show) me"
+    r"|what are some)\b"
     r"|^(?:please|explain|write|draft|plan|give|find|make)\b",
     re.IGNORECASE,
 )

@@ -55,10 +55,8 @@ class Explanation:
 
     @property
     def score(self) -> float:
-        return self.unreranked if self.reranked is None else self.reranked
-
-    @property
-    def unreranked(self) -> float:
+        if self.reranked is not None:
+            return self.reranked
         return (self.match + self.context) * math.prod(self.factors.values())
 
 

@@ -25,7 +25,8 @@ _MOST_ANCHORS = 12
 _YEARS_BACK = 30
 _INSTANT = timedelta(microseconds=1)
 
-_WORD = r"\w+(?:[-/.:]\w+)*(?:,(?=\s*\d{4}))?"
+# A range of days, as in "May 8-12", is two words.
+_WORD = r"\d\d?(?=-\d\d?\b(?!-))|\w+(?:[-/.:]\w+)*(?:,(?=\s*\d{4}))?"
 # Every phrase has one of these words, and a question that has none costs one match.
 _ANCHOR = (
     rf"\b(?:{MONTH}|{WEEKDAY}|ago|yesterday|today|tonight|(?<=this )(?:morning|afternoon|evening)"
@@ -116,6 +117,8 @@ class _Finder:
             lead != "on" or re.match(r" \w", after)
         ):
             return None  # As in "on the 3rd floor".
+        if phrase in ("sat", "sun", "mar", "wed") and lead != "on":
+            return None
         if not sure and not re.fullmatch(r"\d{4}|(?!march)[a-z]{4,}", phrase):
             return None
         ranges, month = [(span.start, span.end)], list[Range]()
