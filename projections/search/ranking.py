@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...ledger.model.conversations import ASSISTANTS
-from ...ledger.model.fact_types import Aging, Types
+from ...ledger.model.fact_types import Types
 from ...ledger.model.results import construct_unchecked
 from .candidates import Candidate
 from .cues import Cue
@@ -14,7 +14,6 @@ from .tokenizer import spellings
 
 Mode = Literal["hybrid", "keyword", "vector"]
 
-_AGELESS = Aging()
 _VECTOR_SHARE = 0.43  # Of a hybrid match. The rest is BM25's.
 # The share of their matches that a message gets from the messages around it, by distance. An answer
 # seldom repeats the words of its question, so the message before counts double if it is a question.
@@ -107,21 +106,18 @@ class Ranker:
         return {c: match(c) for c in pool}
 
     def _explain(self, c: Candidate, match: float, context: float) -> Explanation:
-        aging = self.types.get(c.type or "", _AGELESS)
-        freshness = aging.freshness(c.index.moment - (c.confirmed_at or c.index.moment))
-        factors = {
-            "freshness": _between(_STALEST, 1, freshness),
-            "confidence": _between(
-                _LEAST_CONFIDENT, 1, 1 if c.confidence is None else c.confidence
-            ),
-            "sources": _between(_BEST_SUPPORTED, 1, 1 / max(c.sources, 1)),
-        }
+        freshness, factors = 1.0, {"freshness": 1.0, "confidence": 1.0, "sources": 1.0}
+        if c.type and c.confirmed_at and (aging := self.types.get(c.type)):
+            freshness = aging.freshness(c.index.moment - c.confirmed_at)
+            factors["freshness"] = _between(_STALEST, 1, freshness)
+        if c.confidence is not None:
+            factors["confidence"] = _between(_LEAST_CONFIDENT, 1, c.confidence)
+        if c.sources > 1:
+            factors["sources"] = _between(_BEST_SUPPORTED, 1, 1 / c.sources)
         if self.time_factor > 1:
             factors["time"] = self.time_factor if c.in_time else 1.0
         if self.mode == "hybrid":
-            subject = spellings(c.subject, self.language) if c.subject else []
-            named = sum(not self.asked.isdisjoint(word) for word in subject) * 2 >= len(subject) > 0
-            factors["named"] = _NAMED if named else 1.0
+            factors["named"] = _NAMED if c.subject and self._names(c.subject) else 1.0
             # "Wow, thanks!" is close to everything and answers nothing.
             share = min(max(c.length, 1) / _SUBSTANTIAL_TERMS, 1.0) if c.conversation else 1.0
             factors["substance"] = share**_SUBSTANCE
@@ -132,6 +128,11 @@ class Ranker:
         fields = {"bm25": c.bm25, "cosine": c.cosine, "match": match, "context": context}
         fields |= {"factors": factors, "freshness": freshness, "sources": c.sources}
         return construct_unchecked(Explanation, fields, reranked=None)
+
+    def _names(self, subject: str) -> bool:
+        """Whether the query has at least half the words of `subject`."""
+        words = spellings(subject, self.language)
+        return sum(not self.asked.isdisjoint(word) for word in words) * 2 >= len(words) > 0
 
 
 def _between(at_zero: float, at_one: float, share: float) -> float:

@@ -108,3 +108,14 @@ def test_related_agrees_with_a_walk_over_facts(ledger, memory, scope, seed):
 def test_related_on_the_command_line(team, cli, scope):
     shown = cli("related", "Atlas", "--hops", "2", "--scope", scope).out
     assert "Eve" in shown and "Finn" not in shown and "2 facts" in shown
+
+
+def test_links_meet_at_an_alias_and_part_when_it_is_reverted(team):
+    link(team, "E. Moss", "LIVES_IN", "Oslo")
+    before = team.related("Dana")
+    done = team.alias("Eve", ["E. Moss"])
+    assert "Oslo" in str(texts(team.related("Dana")))
+    assert team.related("E. Moss") == team.related("Eve")
+    assert "Oslo" in team.context("Where does the person that Dana reports to live?")
+    team.revert(done.seq)
+    assert set(team.related("Dana")) == set(before) and "Oslo" not in str(texts(before))

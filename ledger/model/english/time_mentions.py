@@ -73,10 +73,12 @@ def tells_a_time(text: str) -> bool:
 
 def find_times(text: str, now: datetime, calendar: Calendar) -> list[Mention]:
     """List the past times that `text` mentions when it is said at `now`."""
+    if not re.search(_ANCHOR, text.lower()):
+        return []
     # Lowering a few letters would change the text's length, and so every position.
     lower = re.sub(r"[A-Z]+|\s", lambda found: found[0].lower().strip() or " ", text)
     anchors = [found.start() for found in islice(re.finditer(_ANCHOR, lower), _MOST_ANCHORS)]
-    return list(_Finder(lower, now, calendar).mentions(anchors)) if anchors else []
+    return list(_Finder(lower, now, calendar).mentions(anchors))
 
 
 @dataclass(frozen=True)
