@@ -14,7 +14,7 @@ from ..store.log import LATEST_EVENT
 # The write model is never behind, and has the present of main. Under a schema of another revision
 # this finds nothing, and the next statement says why.
 _SELECT_FACTS_IN_SLOT = f"""
-SELECT s.name, c.fact, c.body, latest.ending::text, p.starts, p.ends,
+SELECT s.name, c.fact, c.body, latest.ending::text, p.spans,
        (SELECT body FROM everwas.contents WHERE scope = c.scope AND digest = latest.wording),
        greatest(everwas.clock(), s.read_through)
 FROM (
@@ -28,7 +28,7 @@ LATERAL (
     SELECT ending, wording FROM everwas.events
     WHERE scope = c.scope AND branch = 0 AND fact = c.fact {LATEST_EVENT}) latest,
 LATERAL (
-    SELECT array_agg(valid_from) AS starts, array_agg(valid_to) AS ends FROM everwas.tip_periods
+    SELECT range_agg(tstzrange(valid_from, valid_to)) AS spans FROM everwas.tip_periods
     WHERE scope = c.scope AND branch = 0 AND fact = c.fact AND plan_until = '-infinity') p
 """
 _SELECT_SCOPES_THAT_MAY_HAVE = f"""
@@ -44,10 +44,9 @@ def facts_in_slot(session: Session, memory_id: str) -> list[Fact]:
     """Return the facts of any status in the memory's slot, on main, in whichever scope."""
     facts: list[Fact] = []
     for row in session.rows(_SELECT_FACTS_IN_SLOT, {"key": name_key(memory_id)}):
-        scope, fact, identity, ending, starts, ends, wording, now = row
+        scope, fact, identity, ending, spans, wording, now = row
         claim = claim_of(fact, json.loads(identity), json.loads(wording) if wording else {})
-        spans = sorted(zip(starts, ends, strict=True)) if starts else []
-        facts.append(fact_of(scope, claim, spans, ending, now))
+        facts.append(fact_of(scope, claim, spans or [], ending, now))
     return facts
 
 
