@@ -775,6 +775,7 @@ def test_a_token_signs_in_until_it_is_revoked_or_signs_out(page, private, tmp_pa
         page.close()
 
 
+@pytest.mark.slow
 def test_a_hold_and_a_policy_show_and_cannot_be_undone(page, story, scope):
     story.retain(sources="90d", ended="12h")
     story.hold(MARKUP, message="Notice from counsel")

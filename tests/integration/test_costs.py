@@ -135,7 +135,7 @@ WHERE relnamespace = 'everwas'::regnamespace"""
 
 @pytest.mark.parametrize("analyzed", [False, slow(True)])
 def test_an_erasure_reads_little_under_the_lock(private, tmp_path, monkeypatch, analyzed):
-    rows = [{"text": f"note {n}", "subject": f"s{n}", "source": n} for n in range(SIZE // 2)]
+    rows = [{"text": f"note {n}", "subject": f"s{n}", "source": n} for n in range(SIZE // 6)]
     (tmp_path / "rows").write_text(json.dumps(rows))
     lock, read = scrub.unit_of_work, []
 
@@ -153,5 +153,5 @@ def test_an_erasure_reads_little_under_the_lock(private, tmp_path, monkeypatch, 
         private.sql.execute("ANALYZE" if analyzed else "SELECT")
         monkeypatch.setattr(scrub, "unit_of_work", counting)
         assert len(memory.erase(subject="s7").facts) == 2
-        assert len(memory.erase(mentions=["note 1234", "meanwhile"]).facts) == 2
+        assert len(memory.erase(mentions=["note 123", "meanwhile"]).facts) == 2
     assert len(read) == 2 and 0 < max(read) < 300

@@ -2,7 +2,7 @@
 
 import httpx
 import pytest
-from helpers import lives, objects
+from helpers import lives, objects, slow
 from remains import pg_dump
 
 from everwas import Conflict, InvalidInput, Ledger, NotFound, Unfinished
@@ -82,6 +82,7 @@ def test_a_scope_that_fails_keeps_no_other_from_being_done(private):
     )
 
 
+@pytest.mark.slow
 def test_a_token_erases_and_learns_of_its_own_scopes_only(served):
     ledger = served.ledger
     for name in ("t/mine", "t/theirs", "t/held"):
@@ -114,7 +115,7 @@ def old_backup(private, tmp_path):
     return path
 
 
-@pytest.mark.parametrize("kind", ["backup", "export", "ledger"])
+@pytest.mark.parametrize("kind", ["backup", slow("export"), slow("ledger")])
 def test_later_erasures_are_applied_to_a_loaded_backup(
     private, make_database, old_backup, tmp_path, kind
 ):

@@ -1,10 +1,11 @@
 """An erasure looks without the scope's lock. What is written meanwhile must not escape it."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from helpers import day, lives, seeds
+from helpers import day, lives, seeds, wait_for
 from hosted import bag_of_words
 from remains import pg_dump
 
@@ -173,3 +174,17 @@ def test_the_tail_adds_just_what_a_look_under_the_lock_finds(
         way = rng.choice([*ways, "mentions"])
         memory.erase(**{way: ways[way]})
         assert memory.verify().problem is None
+
+
+@pytest.mark.slow
+def test_writers_go_on_while_an_erasure_waits_for_a_slow_builder(private):
+    private.ledger.scope("s").remember(MARKER)
+    waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    with Ledger.open(private.url, lock_timeout=30) as ledger, ThreadPoolExecutor() as pool:
+        with private.sql.transaction():
+            private.sql.execute("SELECT everwas.lock_build(1, 0, 60000)")
+            call = pool.submit(ledger.scope("s").erase, mentions=MARKER)
+            wait_for(lambda: private.sql.execute(waiting).fetchone() == (1,))
+            late = private.ledger.scope("s").remember(f"late {MARKER}").fact
+            assert not call.done()
+        assert late.id in call.result().facts and ledger.verify().ok

@@ -10,7 +10,7 @@ from remains import pg_dump
 from everwas import InvalidInput, Ledger, Locked
 from everwas.api.client.internals import runtime_of
 from everwas.projections import erase as scrub
-from everwas.workers import process, retention
+from everwas.workers import notifier, process, retention
 
 
 def texts(memory):
@@ -104,6 +104,7 @@ def test_a_policy_that_is_withdrawn_in_time_erases_nothing(private, monkeypatch)
     assert texts(memory) == {"kept"} and memory.retention() is None
 
 
+@pytest.mark.slow
 def test_a_worker_carries_it_out_and_a_failure_shows_in_status(private):
     memory, stop = private.ledger.scope("s"), threading.Event()
     memory.remember("old")
@@ -125,6 +126,17 @@ def test_a_worker_carries_it_out_and_a_failure_shows_in_status(private):
         stop.set()
         worker.join()
     assert not memory.facts() and memory.retention().error is None
+
+
+@pytest.mark.slow
+def test_a_ledger_with_workers_of_its_own_carries_it_out(private, monkeypatch):
+    monkeypatch.setattr(notifier, "_RETENTION_SECONDS", 0.05)
+    with Ledger.open(private.url, workers=True) as ledger:
+        (memory := ledger.scope("s")).remember("old")
+        days_ahead(private.sql, 2)
+        memory.retain(facts="1d")
+        wait_for(lambda: memory.retention().applied_at)
+        assert not memory.facts()
 
 
 def test_a_policy_is_in_a_backup_and_nothing_but_retain_sets_one(private, make_database, tmp_path):
