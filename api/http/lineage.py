@@ -1,25 +1,39 @@
 """The routes that follow a fact to those who were shown it, and to what was made of it."""
 
+from itertools import islice
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from ...ledger.lineage.outline import outline
 from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..translate.arguments import Arguments
 from .dependencies import Calling, Historian, Pattern, Reader, answer, query_of, router
 from .pages import Limit, Pager, next_page
-from .replies import reply_of
+from .replies import reply, reply_of
+from .view_replies import ViewImpact
+
+_ROWS_DRAWN = 60
 
 routes = router("Lineage")
 Facts = Annotated[list[str], Query(description="A fact's id, or its start. May be repeated.")]
 
 
 @routes.get("/impact", response_model=reply_of(Memory.impact))
-@query_of(Memory.impact, without=["facts"])
-def impact(memory: Historian, fact: Facts, arguments: Arguments) -> Response:
+def impact(memory: Historian, fact: Facts) -> Response:
     """Who was shown some facts, and what was written because of them."""
-    return answer(memory.impact(*fact, **arguments))
+    return answer(memory.impact(*fact))
+
+
+@routes.get("/view/impact", response_model=reply(ViewImpact))
+def view_impact(memory: Historian, fact: str) -> Response:
+    """The start of a fact's impact, as the web view draws it."""
+    found = memory.impact(fact)
+    rows = list(islice(outline(found), _ROWS_DRAWN + 1))
+    counts = {"derived": len(found.derived), "exposed": len(found.exposed)}
+    more = {"runs": len({read.run for read in found.reads}), "notes": found.notes}
+    return answer({"rows": rows[:_ROWS_DRAWN], "has_more": len(rows) > _ROWS_DRAWN} | counts | more)
 
 
 @routes.get("/stale", response_model=reply_of(Memory.stale))

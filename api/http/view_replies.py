@@ -3,8 +3,10 @@
 from datetime import datetime
 from typing import TypedDict
 
+from ...ledger.lineage.outline import OutlineRow
 from ...ledger.model.custody import Hold, Retention
 from ...ledger.model.results import Closing, Event, Fact
+from ...ledger.queries.blame import Grounds
 from ...ledger.store.branches import Branch
 from ...ledger.versioning.proposals import Proposal
 from ..auth.tokens import Rights
@@ -99,8 +101,20 @@ class ViewFact(TypedDict):
     earlier: int
     replaced: list[Event]
     reverted: list[tuple[int, int]]
+    premises: list[Grounds]
     closed: Closing | None
     clocks: ViewClocks
+
+
+class ViewImpact(TypedDict):
+    """The first rows of a fact's impact, with the counts of all of it."""
+
+    rows: list[OutlineRow]
+    has_more: bool
+    derived: int
+    exposed: int
+    runs: int
+    notes: list[str]
 
 
 class ViewSlot(TypedDict):

@@ -1,5 +1,6 @@
 """The routes that only the web view needs. They may change with it."""
 
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from fastapi import Query, Request, Response
 from ...ledger.base.times import BEGINNING, Calendar
 from ...ledger.base.validation import check_name, check_words
 from ...ledger.errors import InvalidInput, NotFound
+from ...ledger.lineage.premises import with_premises
 from ...ledger.model.commands import fact_reference
 from ...ledger.queries.blame import blame
 from ...ledger.queries.points import PointResolver, Position
@@ -213,14 +215,14 @@ def moment(
 
 @routes.get("/view/fact", response_model=reply(r.ViewFact))
 def fact(
-    memory: Historian, fact: str, as_of: Point = None, valid_at: str | None = None
+    caller: Looking, memory: Historian, fact: str, as_of: Point = None, valid_at: str | None = None
 ) -> Response:
     """The end of a fact's blame, with where it stands on both clocks, and how its branch stands."""
     with reading(memory) as at:
         place = _place(at, runtime_of(memory).calendar, as_of, valid_at)
         life = blame(at.session, at.head, fact_reference(fact), place.seq, place.moment)
         told = life.events[-_EVENTS_TOLD:]
-        seqs = {event.seq for event in told}
+        seqs, shown = {event.seq for event in told}, replace(life, events=told, idle=[])
         return answer(
             {
                 "fact": life.fact,
@@ -228,6 +230,7 @@ def fact(
                 "earlier": len(life.events) - len(told),
                 "replaced": [event for event in life.replaced if event.seq in seqs],
                 "reverted": life.reverted,
+                "premises": with_premises(at.session, at.head, shown, caller.covers).premises,
                 "closed": at.head.closed,
                 "clocks": _clocks(at, place),
             }

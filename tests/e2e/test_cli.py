@@ -262,22 +262,30 @@ def test_the_demo_runs_twice_and_touches_nothing_of_the_users(cli, private, tmp_
     (tmp_path / "everwas-demo" / "mine").touch()
     first, second = cli("demo"), cli("demo")
     assert (first.status, second.status) == (0, 0)
-    assert first.out.replace("Added 4 Git commits to", "Nothing to add to") == second.out
+    told = [run.out.partition("--dry-run")[0] for run in (first, second)]
+    assert told[0].replace("Added 4 Git commits to", "Nothing to add to") == told[1]
     for expected in (
         "+ CREATED      Marta --SHIPS_TO--> Oslo",
         "- RETRACTED",
         "--as-of",
         "OK  4 commits",
+        "2 derived and 1 exposed; 2 reads in 2 runs.",
+        "Would revert in 3 scopes",
     ):
         assert expected in first.out
     assert [(found.name, found.head) for found in private.ledger.scopes()] == [
         ("demo", 1),
         ("demo-2", 4),
+        ("demo-2/customer-7", 2),
+        ("demo-2/customer-8", 1),
+        ("demo-2/team", 3),
     ]
     for command in first.out.split("Try next:\n")[1].splitlines():
         subprocess.run(
             command.replace("python", sys.executable), shell=True, check=True, capture_output=True
         )
+    assert [fact.object for fact in private.ledger.facts("demo-2/*")] == ["GB29 NWBK"]
+    assert cli("demo").status == 0
 
 
 def test_facts_come_in_pages(cli, memory):

@@ -15,7 +15,7 @@ from helpers import lives, objects, serving, slow, unpack_stores, wait_for
 from playwright.sync_api import expect, sync_playwright
 
 from everwas import Ledger
-from everwas.api.cli.demo import _tell as tell_the_demo
+from everwas.api.cli.demo import write_demo, write_incident
 
 ZONE = "America/New_York"
 PHONE = {"width": 375, "height": 740}
@@ -317,7 +317,7 @@ def test_a_past_search_and_its_panel_stand_at_the_same_time(page, story, scope):
 
 
 def test_the_search_boxs_example_finds_something_in_the_demo(page, ledger):
-    tell_the_demo(ledger, "demo")
+    write_demo(ledger, "demo")
     page.goto("/?scope=demo")
     expect(page.locator("#list .card").first.locator(".restored")).to_contain_text("Lisbon")
     page.keyboard.press("/")
@@ -327,6 +327,32 @@ def test_the_search_boxs_example_finds_something_in_the_demo(page, ledger):
         box.press("Enter")
     assert found.value.json()["hits"][0]["fact"]["object"] == "Lisbon"
     expect(page.locator(".row").first).to_contain_text("Lisbon")
+
+
+# Lineage
+
+
+def test_a_facts_impact_is_drawn_and_taken_back_from_its_preview(page, ledger, scope):
+    wrong = write_incident(ledger, scope)
+    ledger.scope(f"{scope}/x", actor=MARKUP, run=MARKUP).remember(MARKUP, derived_from=[wrong])
+    page.goto(f"/?scope={scope}/team&fact={wrong.id}")
+    graph = page.locator("svg.impact")
+    for kind, many in (("source", 1), ("centre", 1), ("run", 2), ("derived", 3), ("exposed", 1)):
+        expect(graph.locator(f".node.{kind}")).to_have_count(many)
+    expect(graph).to_contain_text(MARKUP[:20])
+    graph.get_by_role("link", name="The refund is set").click()
+    expect(page.locator("#detail .story")).to_contain_text("Derived from Acme's refund")
+    page.go_back()
+
+    press(page, "Take it all back")
+    expect(page.locator("dialog")).to_contain_text("in 4 memories")
+    ledger.scope(f"{scope}/y").remember("Late", derived_from=[wrong])
+    press(page, "Confirm")
+    expect(page.locator("dialog")).to_contain_text("Nothing was stored")
+    confirm(page)
+    expect(page.locator("#notice")).to_contain_text("Undone in 5 memories")
+    assert objects(ledger.facts(f"{scope}/*")) == ["GB29 NWBK"]
+    expect(graph.locator(".node.derived")).to_have_count(0)
 
 
 # Polling

@@ -1,74 +1,48 @@
 """How a fact's impact and recorded reads look in a terminal."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ....ledger.base.canonical_json import canonical
 from ....ledger.base.times import format_short
-from ....ledger.lineage.impact import Dependence, Impact
+from ....ledger.lineage.impact import Impact
+from ....ledger.lineage.outline import OutlineRow, outline
 from ....ledger.lineage.reads import Read
 from ....ledger.model.rendering import count
 from ....projections.state.recheck import Rechecked
 from .facts import STATUS_STYLES, claim_parts, short
 from .terminal import Line, Part, indented, line, notes
 
-_Key = tuple[str, str]  # A scope and a fact's id.
-_RUNS_SHOWN, _IDS_SHOWN, _DEEPEST = 5, 8, 12
+_IDS_SHOWN, _DEEPEST = 8, 12
 
 
 def impact(found: Impact) -> Iterator[Line]:
     """A tree from each fact to the runs that were shown it, and to the facts that rest on it."""
-    facts = {(f.scope, f.id): f for f in (*found.facts, *found.derived, *found.exposed)}
-    below, told = (
-        defaultdict[_Key, list[Dependence]](list),
-        defaultdict[_Key, dict[str, Read]](dict),
-    )
-    for link in found.tree:
-        below[link.premise_scope, link.premise_id].append(link)
-    for read in found.reads:
-        for fact in read.fact_ids:
-            told[read.scope, fact].setdefault(read.run, read)
-
-    def node(key: _Key) -> list[Part]:
-        where = (f"  {key[0]}", "magenta")
-        if (fact := facts.get(key)) is None:
-            return [("[erased]  ", "dim"), (key[1][:8], "yellow"), where]
-        status = (f"  {fact.status}", STATUS_STYLES.get(fact.status, "red"))
-        return [*claim_parts(fact), where, None if fact.status == "active" else status]
-
-    def children(key: _Key) -> list[tuple[list[Part], _Key | None]]:
-        runs = list(told[key].values())
-        rows: list[tuple[list[Part], _Key | None]] = [
-            ([("shown to ", "cyan"), *_reader(read)], None) for read in runs[:_RUNS_SHOWN]
-        ]
-        if more := len(runs[_RUNS_SHOWN:]):
-            rows.append(([("shown to ", "cyan"), f"{more:,} more runs"], None))
-        for link in below[key]:
-            by = (f"  #{link.seq} by {link.actor}", "dim")
-            own = link.scope, link.fact_id
-            rows.append(([(f"{link.kind} ", "red"), *node(own), by], own))
-        return rows
-
-    reached = {(link.scope, link.fact_id) for link in found.tree}
-    roots = [(fact.scope, fact.id) for fact in found.facts] + list(below)
-    # A chain of facts can be longer than Python's stack is deep.
-    stack: list[tuple[list[Part], _Key | None, str, str]] = [
-        (node(key), key, "", "") for key in reversed(dict.fromkeys(roots)) if key not in reached
-    ]
-    while stack:
-        parts, key, lead, margin = stack.pop()
-        yield Line(parts, [(lead, "dim")])
-        rows, margin = children(key) if key else [], margin[-3 * _DEEPEST :]
-        for n, (row, child) in enumerate(reversed(rows)):
-            stack.append(
-                (row, child, margin + ("├─ " if n else "└─ "), margin + ("│  " if n else "   "))
-            )
-
+    margins: list[str] = []
+    for row in outline(found):
+        del margins[max(row.depth - 1, 0) :]
+        branch = ("└─ " if row.is_last else "├─ ") * bool(row.depth)
+        yield Line(_row(row), [("".join(margins[-_DEEPEST:]) + branch, "dim")])
+        margins += ["   " if row.is_last else "│  "] * bool(row.depth)
     runs = count(len({read.run for read in found.reads}), "run")
     totals = f"{len(found.derived):,} derived and {len(found.exposed):,} exposed"
     yield from (line(), line((f"{totals}; {count(len(found.reads), 'read')} in {runs}.", "bold")))
     yield from notes(found.notes)
     yield line(("Text that was copied outside a run cannot be seen.", "dim"))
+
+
+def _row(row: OutlineRow) -> list[Part]:
+    if row.read:
+        more = f", and {count(row.more_runs, 'more run')}" if row.more_runs else None
+        return [("shown to ", "cyan"), *_reader(row.read), more]
+    fact, link = row.fact, row.link
+    status = fact.status if fact and fact.status != "active" else None
+    return [
+        link and (f"{link.kind} ", "red"),
+        *(claim_parts(fact) if fact else [("[erased]  ", "dim"), (row.fact_id[:8], "yellow")]),
+        (f"  {row.scope}", "magenta"),
+        status and (f"  {status}", STATUS_STYLES.get(status, "red")),
+        link and (f"  #{link.seq} by {link.actor}", "dim"),
+    ]
 
 
 def reads(found: Sequence[Read]) -> Iterator[Line]:

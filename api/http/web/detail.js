@@ -1,20 +1,22 @@
 // The panel for one fact. It stands at the same point in time as the list beside it, and says which.
 import { get } from "./api.js";
 import { chip, h, push, whenLoaded } from "./dom.js";
+import { impactSection, toFactIn } from "./impact.js";
 import { clocksPicture, graphPicture } from "./pictures.js";
 import { link } from "./place.js";
 import { resource } from "./resources.js";
 import { byline, claim, messageOf, sourceOf, statusOf, wording } from "./rows.js";
 import { asKnown, causeOf, clip, count, isLoss, isProposal, periods, takesBack, valueOf, word } from "./words.js";
 
-// Each section gets the fact's life, and `ask` to fetch what else it needs at the panel's time.
-const SECTIONS = [story, bothClocks, surroundings];
+// Each section gets the fact's life, `ask` to fetch what else it needs at the panel's time, and the panel.
+const SECTIONS = [story, (life, _, panel) => impactSection(life, panel), bothClocks, surroundings];
 
-export function detailView({ at, address: listed, version, clocks: listClocks }) {
+export function detailView({ at, address: listed, version, clocks: listClocks, mayDecide }) {
   const address = { ...listed, ...(at.on && { branch: at.on }) }, past = !at.on && Boolean(listClocks.as_of || listClocks.valid_at);
   const clocks = past && !at.today ? listClocks : {};
   const ask = (name, load) => resource([name, address, at.fact, clocks], { version },
     (signal) => load((path, parameters) => get(path, { ...address, ...parameters }, signal), clocks));
+  const once = (name, path, parameters) => resource([name, address, at.fact], {}, (signal) => get(path, { ...address, ...parameters }, signal));
   const life = ask("fact", (read) => read("view/fact", { fact: at.fact, ...clocks }));
   const unaccepted = isProposal(address.branch) && life.data?.closed !== "merged", fact = life.data?.fact;
   return h("aside", { id: "detail", tabindex: -1, "aria-label": "This memory's story" },
@@ -27,7 +29,7 @@ export function detailView({ at, address: listed, version, clocks: listClocks })
     whenLoaded(life, (data) => [
       (at.on || unaccepted) && h("p", { class: "callout past" }, branchNote(address.branch, data.closed)),
       h("h2", {}, claim(fact)), h("p", { class: "dim" }, periods(fact.periods, 6) || "Holds at no time."), wording(fact, null, true),
-      SECTIONS.map((section) => section(data, ask)),
+      SECTIONS.map((section) => section(data, ask, { address, past: past && !at.today, mayDecide: mayDecide && !data.closed, once })),
     ]));
 }
 
@@ -54,8 +56,15 @@ function storyEvent(event, life) {
     h("span", { class: "notes" }, [periods(event.periods), causeOf(event), event.model && `read by ${event.model}`,
       event.inferred && `inferred: ${event.inferred}`].filter(Boolean).join(" · ")),
     event.kind === "superseded" && event.by && other("Replaced by", event.by),
+    life.premises.filter(({ seq, n }) => seq === event.seq && n === event.write).map((premise) => premiseOf(premise, life.fact.scope)),
     replaced.slice(0, 10).map((old) => other("Took the place of", old.fact)),
     replaced.length > 10 && h("p", { class: "dim" }, `and of ${count(replaced.length - 10, "other")}`));
+}
+
+function premiseOf({ scope, fact }, here) {
+  if (!fact) return h("p", { class: "dim" }, `Derived from a fact that ${scope ? "has been erased" : "you cannot see from here"}`);
+  return h("p", {}, "Derived from ", toFactIn(scope, fact.id, here, {}, clip(fact.text, 120)), scope !== here && ` in ${scope}`,
+    fact.status !== "active" && [" ", chip(`now ${fact.status}`, "warn")]);
 }
 
 function bothClocks({ fact, clocks: { seq } }, ask) {

@@ -37,7 +37,10 @@ export function leavePreview({ always = false } = {}) {
   notice = null;
 }
 
-const outcomesOf = (result, { scope }) => Object.entries(result.scopes ?? { [scope]: result });
+/** The report of an undo across scopes, which a cascade has beside its first commit. */
+const across = (result) => result.cascade ?? (result.scopes && result);
+
+const outcomesOf = (result, { scope }) => Object.entries(across(result)?.scopes ?? { [scope]: result });
 
 async function confirm(mine, { message }) {
   if (mine.busy) return;
@@ -92,20 +95,22 @@ function outcomeView({ diff: { changes }, survivors, reverts, drops, notes }, be
 
 function effectView(mine) {
   const { shown, before, address } = mine, outcomes = outcomesOf(shown, address), earlier = before && new Map(outcomesOf(before, address));
+  const report = across(shown) ?? {};
   const changes = outcomes.reduce((n, [, outcome]) => n + outcome.diff.changes.length, 0), scopes = word("scope").toLowerCase();
   const dropped = [...earlier?.keys() ?? []].filter((scope) => !outcomes.some(([name]) => name === scope));
   let total = 0;
   const take = (list) => list.slice(0, Math.max(0, mine.rows - ((total += list.length) - list.length)));
   const parts = outcomes.map(([scope, outcome]) => [
-    shown.scopes && h("h3", { class: "scope" }, `${scope} · ${count(outcome.diff.changes.length, "change")}`),
+    report.scopes && h("h3", { class: "scope" }, `${scope} · ${count(outcome.diff.changes.length, "change")}`),
     outcomeView(outcome, earlier && (earlier.get(scope)?.diff.changes ?? []), take)]);
-  const branches = Object.entries(shown.branches ?? {}).map(([scope, names]) => `${scope}: ${names.join(", ")}`);
+  const branches = Object.entries(report.branches ?? {}).map(([scope, names]) => `${scope}: ${names.join(", ")}`);
   return [
     before && h("p", { class: "failure", role: "alert" }, "Nothing was stored: the effect has changed since the preview. This is what would happen now."),
-    h("p", {}, `This would make ${count(changes, "change")}${shown.scopes ? ` in ${count(outcomes.length, scopes)}` : ""}. It is recorded, and can be undone in turn.`),
+    h("p", {}, `This would make ${count(changes, "change")}${report.scopes ? ` in ${count(outcomes.length, scopes)}` : ""}. It is recorded, and can be undone in turn.`),
     h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "What would change" },
       notesOf([
-        shown.already?.length > 0 && `Already undone in ${shown.already.join(", ")}.`,
+        ...report.notes ?? [],
+        report.already?.length > 0 && `Already undone in ${report.already.join(", ")}.`,
         dropped.length > 0 && `Nothing is left to undo in ${dropped.join(", ")}.`,
         branches.length > 0 && `These open branches and proposals have such commits too, and are left as they are. ${branches.join("; ")}.`,
       ].filter(Boolean)), parts),
@@ -136,10 +141,10 @@ export function previewDialog() {
 export function noticeView() {
   if (!notice) return h("div", { id: "notice", role: "status" });
   const { result, address } = notice, outcomes = outcomesOf(result, address), there = { ...ELSEWHERE, ...address, actor: null, net: null };
-  const said = result.scopes ? `Undone in ${count(outcomes.length, word("scope").toLowerCase())}, under the step ${result.step}.`
+  const said = across(result) ? `Undone in ${count(outcomes.length, word("scope").toLowerCase())}, under the step ${result.step}.`
     : result.proposal ? ["Proposed, and waiting for ", link({ ...there, view: "review" }, {}, "review"), "."]
       : ["Stored in ", h("b", {}, address.scope), " as ", link({ ...there, view: null, from: result.seq - 1, to: result.seq }, {}, `#${result.seq}`), "."];
   return h("div", { id: "notice", role: "status" },
-    h("div", {}, h("p", {}, said), notesOf([...new Set(outcomes.flatMap(([, outcome]) => outcome.notes))])),
+    h("div", {}, h("p", {}, said), notesOf([...new Set([...outcomes.flatMap(([, outcome]) => outcome.notes), ...across(result)?.notes ?? []])])),
     button("✕", () => { notice = null; redraw(); }, { class: "quiet", "aria-label": "Dismiss" }));
 }

@@ -150,7 +150,7 @@ export function byline(origin, narrow) {
   const actor = h("b", {}, origin.actor);
   return h("span", { class: "byline" },
     narrow ? link(narrow(origin.actor), { title: `Only what ${origin.actor} did` }, actor) : actor, merger,
-    origin.step && chip(clip(origin.step, 60)), h("span", { class: "dim" }, `${when(origin.recorded_at)} · #${origin.seq}`));
+    origin.run && `in ${clip(origin.run, 60)}`, origin.step && chip(clip(origin.step, 60)), h("span", { class: "dim" }, `${when(origin.recorded_at)} · #${origin.seq}`));
 }
 
 export const notesOf = (notes = []) => notes.map((note) => h("p", { class: "note" }, note));
