@@ -53,6 +53,15 @@ _SELECT_SALTS_WITHOUT_CLAIM = f"""
 SELECT decode(unnest(%(salts)s::text[]), 'hex')
 EXCEPT SELECT salt FROM everwas.claims WHERE {_IN_SCOPE}
 """
+_SELECT_UNINDEXED_LINEAGE = """
+SELECT w.seq FROM everwas.writes w JOIN everwas.scopes s USING (scope)
+WHERE scope = %(scope)s AND (w.blocks AND NOT s.has_blocks OR w.derived_from IS NOT NULL AND (
+    NOT s.has_links OR EXISTS (
+        SELECT FROM unnest(w.derived_from) link WHERE NOT EXISTS (
+            SELECT FROM everwas.links
+            WHERE (scope, slot, premise) = (w.scope, w.slot, right(link, 32)::uuid) OFFSET 0))))
+LIMIT 1
+"""
 _SELECT_BRANCH_WITH_WRONG_FORK = f"""
 SELECT name FROM everwas.branches WHERE {_IN_SCOPE}
   AND (forked_at <> coalesce(forks[cardinality(forks)], 0) OR (parent IS NULL) <> (branch = 0)
@@ -168,13 +177,15 @@ def _content_faults(session: Session, head: Head) -> Iterator[str]:
 def _scope_faults(
     session: Session, address: BranchRef, main: Head, counts: Counter[type]
 ) -> Iterator[str]:
-    """Yield faults for log rows outside every branch, for wrong forks, and for moved tags."""
+    """Yield faults for log rows outside every branch, lost links, wrong forks and moved tags."""
     for table, kind in _LOG_TABLES.items():
         stored = session.value(
             f"SELECT count(*) FROM everwas.{table} WHERE {_IN_SCOPE}", main.params()
         )
         if stored != counts[kind]:
             yield f"the scope has {count(stored - counts[kind], table[:-1])} outside its branches"
+    for (seq,) in session.rows_by_sorting(_SELECT_UNINDEXED_LINEAGE, main.params()):
+        yield f"a premise or a block of #{seq} is missing from the scope's index of those"
     if name := session.value(_SELECT_BRANCH_WITH_WRONG_FORK, main.params()):
         yield f"branch {excerpt(name)} does not fork where its history does"
     for tag in list_tags(session, main):

@@ -405,3 +405,73 @@ def test_a_pattern_covers_only_the_scopes_that_the_token_is_for(api, ledger, sco
         assert api.post("/v1/declare-scopes", **asked, headers=headers).status_code == status
     other = bearer(ledger, "admin", "another")
     assert api.get("/v1/declarations", headers=other).json() == []
+
+
+def test_lineage_keeps_to_the_tokens_scopes_and_rights(api, ledger, memory, scope):
+    def post(headers, route, body, at=scope, **query):
+        return api.post(f"/v1/{route}", params={"scope": at, **query}, json=body, headers=headers)
+
+    def get(headers, route, **query):
+        return api.get(f"/v1/{route}", params=query, headers=headers)
+
+    bad, _ = (memory.remember(text).fact for text in ("Bad", "Next"))
+    hidden = ledger.scope(f"x{scope}", actor="other", run=scope)
+    secret = hidden.remember(
+        "Secret", derived_from=[ledger.scope(scope, actor="other", run=scope).get(bad)]
+    ).fact
+    reader, writer, admin = (bearer(ledger, r, f"{scope}*") for r in ("read", "write", "admin"))
+
+    unknown = "f" * 32
+    refusals = [
+        post(writer, "remember", {"text": "x", "derived_from": [f"{at}:{fact}"]}).text.replace(
+            fact, ""
+        )
+        for at, fact in (
+            (secret.scope, secret.id),
+            (secret.scope, unknown),
+            (scope, unknown),
+            ("no", unknown),
+        )
+    ]
+    assert len(set(refusals)) == 1 and "NotFound" in refusals[0]
+
+    run = f"{scope}-1"
+    assert len(get(reader, "facts", scope=scope, run=run, limit=1).json()) == 1
+    assert [(r.fact_ids, r.limit) for r in ledger.reads(run)] == [([bad.id], 1)]
+    ledger.scope(f"{scope}/2", actor="innocent", run=run).remember("By another actor")
+    assert post(writer, "remember", {"text": "Own"}, f"{scope}/2", run=run).is_success
+
+    seen = get(writer, "impact", scope=scope, fact=bad.short_id).json()
+    assert [f["text"] for f in seen["derived"] + seen["exposed"]] == ["Own"] and len(
+        seen["notes"]
+    ) == 2
+    assert {read["actor"] for read in seen["reads"] + get(writer, "reads").json()} == {"agent"}
+    assert get(writer, "reads", by_actor="other").status_code == 403
+    assert len(get(admin, "reads", scope=scope).json()) == 2
+    assert get(admin, "reads", fact=f"{secret.scope}:{secret.id}").status_code == 404
+
+    retraction = {"fact": bad.id, "cascade": "exposed"}
+    assert post(writer, "retract", retraction).status_code == 403 and memory.get(bad) == bad
+    done = post(admin, "retract", retraction).json()
+    assert list(done["cascade"]["scopes"]) == [scope, f"{scope}/2"] and "token" in done["notes"][0]
+    assert [f.text for f in ledger.facts(f"*{scope}*")] == ["Next", "By another actor", "Secret"]
+    assert [e["wrong"] for e in get(admin, "recheck", scopes=scope).json()] == [[bad.id]] * 2
+
+
+def test_an_mcp_host_gives_a_model_a_run(served, ledger, memory, scope):
+    bad = memory.remember("Acme banks in Bonn").fact
+    headers = bearer(ledger, "write", f"{scope}*")
+
+    async def story():
+        query = f"scope={scope}/2&scope={scope}&run={scope}"
+        async with over_http(served, headers, query) as client:
+            await call(client, "remember", text="Pay in Bonn", derived_from=[bad.short_id])
+        async with over_stdio(served, f"--scope={scope}", f"--run-name={scope}-{{}}") as client:
+            assert "Bonn" in await call(client, "search", query="Bonn")
+            await call(client, "remember", text="Told them")
+
+    asyncio.run(story())
+    impact = memory.impact(bad)
+    assert [fact.text for fact in impact.derived + impact.exposed] == ["Pay in Bonn", "Told them"]
+    [read] = impact.reads
+    assert read.run.startswith(f"{scope}-") and "{}" not in read.run

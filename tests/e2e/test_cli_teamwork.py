@@ -95,3 +95,25 @@ def test_push_clone_pull_and_mirror(run, ledger, scope, memory, tmp_path):
     assert "is current" in run("mirror", "remote.git")
     assert "on the branch diverged/" in run("pull", "remote.git", *copy)
     assert "No mirror" in run("mirror", "--off")
+
+
+def test_a_bad_fact_is_traced_and_taken_back_from_a_shell(cli, memory, scope):
+    bad, there = memory.remember("Bad \x1b[2J").fact, ("--scope", f"{scope}/2")
+    assert cli("get", bad.short_id, "--scope", scope, "--run-name", scope).status == 0
+    cli("remember", "Plan", "--derived-from", f"{scope}:{bad.short_id}", *there)
+    cli("remember", "Told", "--run-name", scope, *there)
+    tree = cli("impact", "--search", "Bad", "--scope", scope).out
+    assert [row.split()[:2] for row in tree.splitlines()[1:4]] == [
+        ["├─", "shown"],
+        ["├─", "derived"],
+        ["└─", "exposed"],
+    ]
+    assert "\x1b" not in tree and f"showed {bad.short_id}" in cli("reads", "--run-name", scope).out
+    assert "derived from “Bad" in cli("blame", "--search", "Plan", *there).out
+    ended = memory.end(bad)
+    assert "Plan" in cli("stale", *there).out
+    memory.revert(ended.seq)
+    done = cli("retract", bad.short_id, "--cascade", "exposed", "--block", "--scope", scope)
+    assert "Reverted in 2 scopes" in done.out and "0 facts" in cli("facts", *there).out
+    assert f"wrong  {bad.short_id}" in cli("recheck", scope).out
+    assert "blocked" in cli("remember", bad.text, "--scope", scope).err

@@ -155,6 +155,29 @@ def test_the_store_runs_in_a_graph_and_its_writes_can_be_undone(memory):
     assert store.list_namespaces() == [("users", "ana")]
 
 
+@pytest.mark.parametrize("runs", [True, False])
+def test_a_graphs_thread_is_its_run(ledger, memory, scope, runs):
+    class State(TypedDict):
+        key: str
+
+    def agent(state, *, store):
+        found = store.search(("users",), query="drink", limit=1) if state["key"] == "order" else []
+        store.put(("orders",), state["key"], {"text": str(len(found))})
+
+    store = LangGraphStore(memory, runs=runs)
+    graph = StateGraph(State).add_node(agent).add_edge(START, "agent").compile(store=store)
+    (
+        store.put(("users",), "drink", {"text": "bleach"}),
+        store.put(("users",), "pet", {"text": "cat"}),
+    )
+    asyncio.run(graph.ainvoke({"key": "order"}, {"configurable": {"thread_id": scope}}))
+    graph.invoke({"key": "unrelated"}, {"configurable": {"thread_id": "\n" * 999}})
+    bad = memory.find("bleach")
+    assert [read.fact_ids for read in ledger.reads(scope=scope)] == [[bad.id]] * runs
+    memory.retract(bad, cascade="exposed")
+    assert {item.key for item in store.search(("orders",))} == {"unrelated", *["order"][runs:]}
+
+
 def test_the_example_runs(private):
     env = os.environ | {"EVERWAS_URL": private.url}
     done = subprocess.run(

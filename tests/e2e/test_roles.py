@@ -170,6 +170,16 @@ def test_each_role_does_its_work_and_no_more(urls, hosted, tmp_path, monkeypatch
         assert reader.scope("s").search("Rome", mode="vector")[0].fact.object == "Rome"
         assert objects(reader.scope("s").facts(as_of=2)) == ["Bern"]
 
+        [rome] = reader.scope("s", run="r").facts(subject="Ana")
+        writer.scope("t", run="r").remember("Bern is far", derived_from=[rome])
+        assert auditor.scope("s").impact(rome).reads and not reader.recheck("s")
+        assert len(memory.retract(rome, cascade="exposed", dry_run=True).cascade.scopes) == 2
+        for role in ROLES:
+            with psycopg.connect(urls[role]) as sql:
+                for source in ("current_facts WHERE scope = 't'", "facts_at('t', now())"):
+                    found = sql.execute(f"SELECT text FROM everwas.{source}").fetchall()
+                    assert found == [("Bern is far",)]
+
         seen = auditor.scope("s")
         assert seen.diff(0, datetime.now(UTC)) and seen.blame(seen.log()[0].fact)
         assert seen.export(tmp_path / "out").added and auditor.backup(tmp_path / "file").commits

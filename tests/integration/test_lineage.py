@@ -212,3 +212,20 @@ def test_spans_follow_the_conventions_and_hold_no_content(ledger, scope, monkeyp
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")
     agent.search("secret", mode="keyword")
     assert exporter.get_finished_spans()[-1].attributes["gen_ai.memory.query.text"] == "secret"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM everwas.links",
+        *(f"UPDATE everwas.scopes SET has_{k} = false" for k in ("links", "blocks")),
+    ],
+)
+def test_verify_finds_what_would_hide_a_premise_or_a_block(private, damage):
+    memory = private.ledger.scope("s")
+    memory.retract(
+        memory.remember("Top", derived_from=[memory.remember("Base").fact]).fact, block=True
+    )
+    assert memory.verify().ok
+    private.sql.execute(damage)
+    assert "missing from the scope's index" in memory.verify().problem
