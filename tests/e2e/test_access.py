@@ -345,7 +345,7 @@ def test_the_printed_config_reaches_this_ledger_with_no_other_environment(
     async def story():
         async with Client(StdioServerParameters(**config)) as client:
             assert conninfo_to_dict(served.url)["dbname"] in client.instructions
-            assert len((await client.list_tools()).tools) == 5
+            assert len((await client.list_tools()).tools) == 6
             assert "Ana likes tea" in await call(client, "search", query="tea")
 
     asyncio.run(story())
@@ -463,7 +463,7 @@ def test_an_mcp_host_gives_a_model_a_run(served, ledger, memory, scope):
     headers = bearer(ledger, "write", f"{scope}*")
 
     async def story():
-        query = f"scope={scope}/2&scope={scope}&run={scope}"
+        query = f"?scope={scope}/2&scope={scope}&run={scope}"
         async with over_http(served, headers, query) as client:
             await call(client, "remember", text="Pay in Bonn", derived_from=[bad.short_id])
         async with over_stdio(served, f"--scope={scope}", f"--run-name={scope}-{{}}") as client:
