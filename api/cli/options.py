@@ -62,6 +62,10 @@ Run = Annotated[
         about="A piece of an agent's work. Its reads are recorded, and its writes carry the name.",
     ),
 ]
+Reader = Annotated[
+    str | None,
+    text_option(metavar="NAME", about="Who reads in a run. Default: EVERWAS_ACTOR, or your login."),
+]
 History = Annotated[str | None, text_option(metavar="FILE", about="mem0's history database.")]
 Propose = Annotated[bool, Option("--propose", help="Leave the change for review.")]
 
@@ -162,6 +166,7 @@ def reading(
     *,
     embedded: bool = False,
     run: str | None = None,
+    actor: str | None = None,
 ) -> Iterator[Memory]:
     """Open the memory to read. With no scope named, that is the ledger's only scope.
 
@@ -171,7 +176,7 @@ def reading(
     with opened(name, *(each for each in also if not is_pattern(each))) as ledger:
         name = only_scope(ledger) if name is None else name
         embed_first(ledger, [name, *also] * embedded)
-        yield ledger.scope(name, branch=branch, run=run)
+        yield ledger.scope(name, actor=actor, branch=branch, run=run)
 
 
 def embed_first(ledger: Ledger, patterns: Sequence[str]) -> None:

@@ -56,6 +56,7 @@ def facts(
     scopes: o.Scopes = None,
     branch: o.Branch = MAIN,
     run: o.Run = None,
+    actor: o.Reader = None,
     as_json: o.Json = False,
 ) -> None:
     """List facts, on both clocks.
@@ -63,12 +64,16 @@ def facts(
     Example: everwas facts --scopes 'customer/*' --predicate PLAN --object pro
     """
     if scopes is None:
-        with o.reading(scope, branch, run=run) as memory:
+        with o.reading(scope, branch, run=run, actor=actor) as memory:
             report(memory.facts(**arguments), as_json, show_facts.facts)
         return
     o.one_way_to_name_scopes(scope, branch)
     with o.opened() as ledger:
-        report(ledger.facts(scopes, run=run, **arguments), as_json, show_facts.facts_by_scope)
+        report(
+            ledger.facts(scopes, run=run, actor=actor, **arguments),
+            as_json,
+            show_facts.facts_by_scope,
+        )
 
 
 @app.command()
@@ -78,10 +83,11 @@ def get(
     scope: o.Scope = None,
     branch: o.Branch = MAIN,
     run: o.Run = None,
+    actor: o.Reader = None,
     as_json: o.Json = False,
 ) -> None:
     """Show one fact, whatever its status."""
-    with o.reading(scope, branch, run=run) as memory:
+    with o.reading(scope, branch, run=run, actor=actor) as memory:
         report(memory.get(**arguments), as_json, show_facts.fact_lines)
 
 

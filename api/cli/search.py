@@ -28,6 +28,7 @@ def search(
     scopes: o.Scopes = None,
     branch: o.Branch = MAIN,
     run: o.Run = None,
+    actor: o.Reader = None,
     as_json: o.Json = False,
 ) -> None:
     """Find the facts that best match a query, now or as of any past time.
@@ -36,7 +37,7 @@ def search(
     """
     also, by_meaning = arguments.get("also", ()), arguments["mode"] != "keyword"
     if scopes is None:
-        with o.reading(scope, branch, also, embedded=by_meaning, run=run) as memory:
+        with o.reading(scope, branch, also, embedded=by_meaning, run=run, actor=actor) as memory:
             hits = memory.search(**arguments)
     elif also:
         raise InvalidInput("give either --scopes or --also, not both")
@@ -45,7 +46,7 @@ def search(
         arguments.pop("also", None)
         with o.opened() as ledger:
             o.embed_first(ledger, [scopes] * by_meaning)
-            hits = ledger.search(scopes, run=run, **arguments)
+            hits = ledger.search(scopes, run=run, actor=actor, **arguments)
     if as_json:
         show_json(search_fields(hits))
     else:
@@ -59,11 +60,12 @@ def context(
     scope: o.Scope = None,
     branch: o.Branch = MAIN,
     run: o.Run = None,
+    actor: o.Reader = None,
     as_json: o.Json = False,
 ) -> None:
     """Print facts as text for a prompt, within a budget."""
     also, searches = arguments.get("also", ()), arguments["depth"] != "basic"
-    with o.reading(scope, branch, also, embedded=searches, run=run) as memory:
+    with o.reading(scope, branch, also, embedded=searches, run=run, actor=actor) as memory:
         found = memory.context(**arguments)
     if as_json:
         show_json(context_fields(found))
@@ -80,13 +82,14 @@ def related(
     scope: o.Scope = None,
     branch: o.Branch = MAIN,
     run: o.Run = None,
+    actor: o.Reader = None,
     as_json: o.Json = False,
 ) -> None:
     """List the facts within some links of a name, nearest first.
 
     Example: everwas related Marta --hops 3 --predicate REPORTS_TO
     """
-    with o.reading(scope, branch, run=run) as memory:
+    with o.reading(scope, branch, run=run, actor=actor) as memory:
         report(memory.related(**arguments), as_json, show_facts.facts)
 
 

@@ -97,8 +97,7 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
         arguments |= {"exclusive": exclusive, "type": type}
         has_slot = arguments.get("subject") and arguments.get("predicate")
         with _opened(pinned, ctx, "propose", scope, replaces) as (memory, _):
-            if premises := arguments.get("derived_from"):
-                arguments["derived_from"] = [_premise(pinned(ctx), each) for each in premises]
+            _find_premises(pinned, ctx, arguments)
             if exclusive and not replaces and not has_slot:
                 raise InvalidInput("exclusive: give a subject and a predicate, or use `replaces`")
             return replies.receipt(
@@ -107,7 +106,7 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
                 else memory.remember(text, **arguments)
             )
 
-    @arguments_from(Memory.correct, "metadata", "step", "source")
+    @arguments_from(Memory.correct, "metadata", "step", "source", "derived_from")
     def correct(
         ctx: Context,
         fact: FactId,
@@ -118,18 +117,20 @@ def writing_tools(pinned: Pinned) -> list[Handler]:
     ) -> replies.Stored:
         """Mend a fact that was wrong from the start. For one that has changed, use `remember`."""
         with _opened(pinned, ctx, "propose", scope, fact) as (memory, _):
+            _find_premises(pinned, ctx, arguments)
             old = unrecorded(memory).get(fact)
             value = _corrected_value(old, text, object)
             kept: dict[str, Any] = {"type": old.type, "confidence": old.confidence}
             kept["metadata"] = old.metadata | arguments.pop("metadata", {}) or None
             return replies.receipt(memory.correct(fact, text, object=value, **kept, **arguments))
 
-    @arguments_from(Memory.update, "text", "object", "metadata", "step", "source")
+    @arguments_from(Memory.update, "text", "object", "metadata", "step", "source", "derived_from")
     def update(
         ctx: Context, fact: FactId, arguments: Arguments, scope: Scope = None
     ) -> replies.Stored:
         """Edit a fact that still holds. What you leave out is kept."""
         with _opened(pinned, ctx, "propose", scope, fact) as (memory, _):
+            _find_premises(pinned, ctx, arguments)
             if "object" in arguments:
                 arguments["object"] = _typed_like(unrecorded(memory).get(fact), arguments["object"])
             return replies.receipt(memory.update(fact, **arguments))
@@ -284,12 +285,15 @@ def _opened(
         raise ToolError(f"{type(error).__name__}: {error}") from error
 
 
-def _premise(host: Host, fact: str) -> str:
-    """A model knows a fact by its id alone, so look for it in each of the host's scopes."""
-    homes = (
-        s for s in host.scopes if ":" not in fact and _has(host.caller.memory("read", s), fact)
-    )
-    return next((f"{scope}:{fact}" for scope in homes), fact)
+def _find_premises(pinned: Pinned, context: Context, arguments: Arguments) -> None:
+    """A model knows a fact by its id alone, so look for each premise in the host's scopes."""
+    if premises := arguments.get("derived_from"):
+        host = pinned(context)
+        for n, fact in enumerate(premises):
+            homes = (
+                scope for scope in host.scopes if _has(host.caller.memory("read", scope), fact)
+            )
+            premises[n] = fact if ":" in fact else next((f"{s}:{fact}" for s in homes), fact)
 
 
 def _has(memory: Memory, fact: str) -> bool:

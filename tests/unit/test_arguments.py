@@ -12,7 +12,7 @@ from everwas import AsyncMemory, InvalidInput, Ledger, Memory, Transaction
 from everwas.api.cli.main import application
 from everwas.api.cli.options import options_of
 from everwas.api.client.signatures import SHARED_ARGUMENTS, descriptions_of, parameters_of
-from everwas.api.http import feed, leases, reads, writes
+from everwas.api.http import feed, leases, lineage, reads, writes
 from everwas.api.mcp.server import over_http
 from everwas.api.translate.arguments import arguments_of
 from everwas.ledger.base.times import Time
@@ -53,10 +53,12 @@ OTHER_NAMES = {
     "end": {"to"},
     "aliases": {"alias"},
     "fact": {"facts"},
+    "facts": {"fact"},
     "messages": {"file"},
     "path": {"folder", "source"},
     "pattern": {"scopes"},
     "point": {"points"},
+    "run": {"run_name"},
     "wait": {"no_wait"},
 }
 
@@ -73,6 +75,7 @@ NOT_FOR_MODELS = {
     *("message", "key", "expect_head", "unchanged_since", "said_at", "wait", "by_actor", "pattern"),
     *("confidence", "ttl", "valid_at", "also", "blame.as_of", "where", "status", "update.type"),
     *("search.mode", "search.reranker", "facts.object", "facts.type"),
+    *("run", "actor"),
     *("alias.dry_run", "alias.expect_effect"),
     *(f"search.{name}" for name in ("subject", "predicate", "object", "type")),
     *(f"correct.{name}" for name in ("subject", "predicate", "exclusive", "type")),
@@ -103,7 +106,7 @@ def test_every_command_has_the_arguments_of_its_call():
 
 def test_every_route_has_the_arguments_of_its_call():
     app, offered = FastAPI(), {}
-    for part in (reads, feed, writes, leases):
+    for part in (reads, lineage, feed, writes, leases):
         app.include_router(part.routes)
     document = app.openapi()
     for path, methods in document["paths"].items():
@@ -128,8 +131,8 @@ def test_the_python_calls_that_mirror_others_have_the_same_arguments():
 
     assert names(Memory.facts) - names(Transaction.facts) == {"as_of"}
     assert names(Memory.facts) - names(Memory.search) == {"after"}
-    assert names(Ledger.facts) == names(Memory.facts) | {"pattern"}
-    assert names(Ledger.search) ^ names(Memory.search) == {"pattern", "also"}
+    assert names(Ledger.facts) == names(Memory.facts) | {"pattern", "run", "actor"}
+    assert names(Ledger.search) ^ names(Memory.search) == {"pattern", "also", "run", "actor"}
     assert parameters_of(Memory.accept) == parameters_of(Memory.merge)
     for name, call in inspect.getmembers(AsyncMemory, inspect.isfunction):
         if not name.startswith("_"):
