@@ -8,6 +8,7 @@ from typing import Any
 from ...ledger.base.display import excerpt
 from ...ledger.erasure import erase as erasure
 from ...ledger.errors import Conflict, Unfinished
+from ...ledger.format.records import EventRecord
 from ...ledger.model.commands import Command, CommitMetadata
 from ...ledger.model.rendering import count
 from ...ledger.store.holds import custody_commits
@@ -70,6 +71,14 @@ class Undoing(MemoryBase):
                 done = _revert(pending.writer, picked)
             if retraction:
                 pending.only(retraction)
+                taken = {
+                    record.fact
+                    for record in pending.records
+                    if isinstance(record, EventRecord)
+                    and record.write
+                    and record.kind == "retracted"
+                }
+                done.survivors = [each for each in done.survivors if each.fact.id not in taken]
                 done.terms += [["blocks"]] * bool(retraction.blocks)
             return finish_with_outcome(
                 pending, self._address, done, dry_run=bool(dry_run), expect_effect=expected

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..db.session import Session, array
 from ..queries.many_scopes import Visible
+from ..queries.selection import Selection
 from ..store.branches import list_branches
 from ..store.extraction_queue import drawn_from
 from ..store.heads import BranchRef, Head, read_head
@@ -89,8 +90,13 @@ def plan_cascade(
     fallen, lost = _without_support(graph, doubted, retracted)
 
     by_log: dict[ScopeLog, list[Said]] = defaultdict(list)
+    # The cascade's own retraction stands, whatever its run had been shown.
+    own = {log: Selection(step).pick(session, log.head) for log in {n.log for n in retracted}}
     for said in (said for said in fallen if not said.is_seed):
-        by_log[said.log].append(said)
+        if not (
+            said.record.op == "retract" and own.get(said.log, CommitSet()).has(said.record.seq)
+        ):
+            by_log[said.log].append(said)
     for log, writes in sorted(by_log.items(), key=lambda pair: pair[0].head.scope_name):
         undoes = plan.undoes.setdefault(log.head.scope_name, CommitSet())
         undoes.include(_as_commits(session, log.head, writes))

@@ -81,6 +81,12 @@ def test_a_repair_is_not_exposed_to_what_it_repairs(incident):
     assert "mended" in incident.held() and "plan" not in incident.held()
 
 
+def test_a_retraction_stands_though_its_run_has_seen_what_falls(incident):
+    incident.agent("seven", "3").get(incident.plan)
+    done = incident.agent("team", "3").retract(incident.bad, cascade="exposed")
+    assert incident.held() == ["good", "innocent"] and not done.survivors and not done.notes
+
+
 def test_what_cannot_cascade_is_refused(incident):
     team, bad = incident.team, incident.bad
     with pytest.raises(InvalidInput, match="range"):

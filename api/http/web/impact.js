@@ -50,7 +50,7 @@ export function impactSection({ fact, events }, { address, past, mayDecide, once
   }), { class: style });
   return whenLoaded(once("impact", "view/impact", { fact: fact.id }), (found) => found.rows.length > 1 && [
     h("h3", {}, past ? "What has come of it, up to today" : "What came of it"),
-    h("p", { class: "dim" }, `${count(found.derived, "fact")} derived, ${number(found.exposed)} more written by runs that had seen it, and ${count(found.runs, "run")} told.`),
+    h("p", { class: "dim" }, `${count(found.derived, "fact")} derived, ${number(found.exposed)} more exposed, and ${count(found.runs, "run")} told.`),
     picture(found.rows, events.find(({ kind }) => kind === "asserted"), address.scope),
     notesOf([found.has_more && "This is the start of it. `everwas impact` prints the rest.", ...found.notes].filter(Boolean)),
     h("p", { class: "dim" }, "Text that was copied outside a run cannot be seen."),
