@@ -106,7 +106,12 @@ def test_an_erasure_reaches_a_large_scopes_vectors_and_no_statistics_have_any(pr
     sizes = (f"SELECT count(*) FROM {table}" for table in own_tables(private.sql))
     assert sorted(private.sql.execute(size).fetchone()[0] for size in sizes) == [29, 30]
     sampled = "SELECT DISTINCT attname FROM pg_stats WHERE tablename ~ '^vectors'"
-    assert {name for (name,) in private.sql.execute(sampled)} == {"scope", "build", "doc"}
+    assert {name for (name,) in private.sql.execute(sampled)} == {
+        "scope",
+        "build",
+        "doc",
+        "passage",
+    }
     assert ledger.verify().ok
 
 

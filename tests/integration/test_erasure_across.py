@@ -69,6 +69,7 @@ def test_queries_go_though_no_fact_matches_except_in_a_held_scope(private):
     assert MARKER not in pg_dump(private.url)
 
 
+@pytest.mark.slow
 def test_a_scope_that_fails_keeps_no_other_from_being_done(private):
     for name in "abc":
         private.ledger.scope(name).remember(MARKER)
@@ -138,6 +139,7 @@ def test_later_erasures_are_applied_to_a_loaded_backup(
         assert not ledger.scope("s").pull(tmp_path / "export").diverged and ledger.verify().ok
 
 
+@pytest.mark.slow
 def test_a_load_takes_them_in_the_same_step_unless_a_hold_forbids(
     private, make_database, old_backup, tmp_path
 ):

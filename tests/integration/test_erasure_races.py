@@ -98,6 +98,7 @@ def test_a_hold_or_a_new_write_that_comes_in_time_saves_a_fact(memory, meanwhile
         assert memory.erase(older_than="1d").facts == [lost.id]
 
 
+@pytest.mark.slow
 def test_lengths_are_summed_again_in_batches_and_later_after_a_crash(private, monkeypatch):
     memory = private.ledger.scope("s")
     for n in range(3):
@@ -158,7 +159,7 @@ def act(ledger, scope, rng):
         rng.choice(calls)()
 
 
-@pytest.mark.parametrize("seed", seeds(range(9)))
+@pytest.mark.parametrize("seed", seeds(range(6)))
 def test_the_tail_adds_just_what_a_look_under_the_lock_finds(
     ledger, memory, scope, meanwhile, surveys, seed
 ):

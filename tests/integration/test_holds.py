@@ -112,6 +112,7 @@ def test_a_pull_brings_a_hold_and_neither_lifts_it_nor_erases_under_it(ledger, m
     assert not ledger.scope(f"{name} 2").holds() and ledger.scope(f"{name} 2").verify().ok
 
 
+@pytest.mark.slow
 def test_a_hold_outlasts_the_pull_that_sets_its_commit_aside(ledger, memory, scope, tmp_path):
     lives(memory, "Bern", 1)
     memory.export(tmp_path)
@@ -126,6 +127,7 @@ def test_a_hold_outlasts_the_pull_that_sets_its_commit_aside(ledger, memory, sco
     assert copy.erase(subject="Ana").facts and copy.verify().ok
 
 
+@pytest.mark.slow
 def test_a_backup_keeps_holds_and_a_released_one_can_be_erased(private, make_database, tmp_path):
     memory = private.ledger.scope("s")
     lives(memory, "Bern")

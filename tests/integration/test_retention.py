@@ -94,6 +94,7 @@ def test_a_hold_suspends_a_policy_and_much_goes_in_several_commits(private, monk
     assert not memory.facts() and memory.head() == released.seq + 3 and memory.verify().ok
 
 
+@pytest.mark.slow
 def test_a_policy_that_is_withdrawn_in_time_erases_nothing(private, monkeypatch):
     memory, lock = private.ledger.scope("s"), scrub.unit_of_work
     memory.remember("kept")
@@ -139,6 +140,7 @@ def test_a_ledger_with_workers_of_its_own_carries_it_out(private, monkeypatch):
         assert not memory.facts()
 
 
+@pytest.mark.slow
 def test_a_policy_is_in_a_backup_and_nothing_but_retain_sets_one(private, make_database, tmp_path):
     memory = private.ledger.scope("s")
     memory.remember("a fact")
