@@ -110,7 +110,8 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except typer.TyperException as error:
-        complain(f"{' '.join(error.format_message().split())} See --help.")
+        said = " ".join(error.format_message().split())
+        complain(f"{said}{'' if said.endswith(('.', '?', ')')) else '.'} See --help.")
     except Exception as error:  # noqa: BLE001  # Python's own status, 1, would mean "changes".
         traceback.print_exc()
         complain(f"this is a bug in everwas: {error!r}")
