@@ -1,5 +1,6 @@
 """A session: the statements of one transaction, and helpers for writing them."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -54,7 +55,9 @@ def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
 
         compiled: Any = statement.compile(dialect=dialect(paramstyle="pyformat"))
         held = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
-        found = _compiled[statement] = str(compiled), held
+        # psycopg parses a statement of over 4,096 characters anew each time that it runs.
+        sql = re.sub(r"((?:SELECT|,) \w+\.(\w+)) AS \2\b", r"\1", str(compiled))
+        found = _compiled[statement] = sql, held
     return found
 
 

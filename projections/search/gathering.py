@@ -34,6 +34,8 @@ class Prepared:
 
     def ranker(self, mode: Mode, background: float, time_factor: float = 1.0) -> Ranker:
         question = self.question
+        if mode != "hybrid":
+            return Ranker(mode, frozenset(), question.language, self.types, background, time_factor)
         asked = question.naming, question.language, self.types
         cues = question.about_the_assistant, question.wanted
         return Ranker(mode, *asked, background, time_factor, *cues)

@@ -44,31 +44,33 @@ _SAYING = re.compile(
 class Question:
     """A query, read at the moment `now`. `text` is what is left of it to be matched."""
 
+    query: str
     text: str
     language: str
     now: datetime
     times: list[Mention]
     about_saying: bool  # Whether its times are when something was said, and not when it happened.
-    about_the_present: bool
-    about_oneself: bool
-    about_the_assistant: bool
-    wanted: int  # The `Cue`s of the statements that would help.
 
     @classmethod
     def read(cls, query: str, language: str, now: datetime, calendar: Calendar) -> "Question":
         times = find_times(query, now, calendar)
-        dated = any(time.sure and time.ranges[0][1] <= now for time in times)
-        return cls(
-            query,
-            language,
-            now,
-            times,
-            about_saying=bool(times and _SAYING.search(query)),
-            about_the_present=not dated and asks_about_the_present(query),
-            about_oneself=bool(_FIRST_PERSON.search(query)),
-            about_the_assistant=bool(_OF_THE_ASSISTANT.search(query)),
-            wanted=_wanted(query),
-        )
+        return cls(query, query, language, now, times, bool(times and _SAYING.search(query)))
+
+    @property
+    def about_the_present(self) -> bool:
+        dated = any(time.sure and time.ranges[0][1] <= self.now for time in self.times)
+        return not dated and asks_about_the_present(self.query)
+
+    @property
+    def about_the_assistant(self) -> bool:
+        return bool(_OF_THE_ASSISTANT.search(self.query))
+
+    @property
+    def wanted(self) -> int:
+        """The `Cue`s of the statements that would help."""
+        if _REQUEST.search(self.query) and not _RECOLLECTION.search(self.query):
+            return Cue.INSTRUCTION | Cue.PREFERENCE
+        return Cue.TIME if _WHEN.search(self.query) else 0
 
     @cached_property
     def words(self) -> list[tuple[str, ...]]:
@@ -82,7 +84,7 @@ class Question:
     @cached_property
     def naming(self) -> frozenset[str]:
         """The terms by which the question may name a subject."""
-        oneself = query_terms("user", self.language) if self.about_oneself else []
+        oneself = query_terms("user", self.language) if _FIRST_PERSON.search(self.query) else []
         return frozenset(self.terms + oneself)
 
     @cached_property
@@ -119,9 +121,3 @@ class Question:
     @cached_property
     def _all_terms(self) -> frozenset[str]:
         return self.naming.union(*spellings(self.text, self.language))
-
-
-def _wanted(query: str) -> int:
-    if _REQUEST.search(query) and not _RECOLLECTION.search(query):
-        return Cue.INSTRUCTION | Cue.PREFERENCE
-    return Cue.TIME if _WHEN.search(query) else 0
