@@ -178,9 +178,10 @@ class Searcher:
         # A speaker's name is left out of what is embedded, where it would drown the rest of a short
         # query. The ranking counts who spoke separately.
         text = question.text
-        rest = _NAME.sub(lambda m: "" if frequency[SPEAKER + m[1].casefold()] else m[0], text)
-        about = rest if _NAME.search(rest) else text
-        vectors = self._embed(models, about, notes) if mode != "keyword" and known else {}
+        if spoke := {term for term in speakers if frequency[term]}:
+            rest = _NAME.sub(lambda m: "" if SPEAKER + m[1].casefold() in spoke else m[0], text)
+            text = rest if _NAME.search(rest) else text
+        vectors = self._embed(models, text, notes) if mode != "keyword" and known else {}
         if not vectors and early is not question.terms:
             frequency = _frequencies(indexes, question.terms, question.dates)[0]
         if vectors and pending:
@@ -190,7 +191,8 @@ class Searcher:
             notes.append(refusal_note(refused))
         if any(index.outdated for index in indexes):
             notes.append(OUTDATED)
-        weights = term_weights([*question.words, *zip(question.dates)], frequency, known)
+        words = question.words if early or not vectors else []
+        weights = term_weights([*words, *zip(question.dates)], frequency, known)
         return Prepared(question, weights, max(length / max(known, 1), 1.0), vectors, self.types)
 
     def _embed_backlog(self, indexes: list[Index]) -> list[str]:
