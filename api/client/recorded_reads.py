@@ -54,11 +54,12 @@ class TracingAcross(AcrossScopes):
         Raises:
             NotFound: No fact has that id.
         """
+        last = after.id if isinstance(after, Read) else after
         only = replace(
             self._reads_by(by_actor, since, until),
             run=None if run is None else check_name(run, "run"),
             limit=None if limit is None else check_count(limit, "limit"),
-            after=after.id if isinstance(after, Read) else after and check_name(after, "after"),
+            after=None if last is None else check_name(last, "after"),
         )
         with self._database.session(snapshot=True) as session:
             if fact is not None:

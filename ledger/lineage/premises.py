@@ -10,7 +10,7 @@ from ..queries.blame import Blame, Grounds
 from ..queries.many_scopes import Visible
 from ..queries.points import Position
 from ..store.heads import BranchRef, Head, read_head
-from ..store.log import IN_SEGMENT, commits_at, query_segments
+from ..store.log import IN_SEGMENT, query_segments
 from .impact import current_facts
 from .scope_log import ScopeLog
 
@@ -87,8 +87,7 @@ def _by_scope(
 
 def _seq_then(session: Session, other: Head, at: Position) -> int:
     """The last commit of another scope that a read at a past position would have known."""
-    if at.seq == at.head.seq:
+    if at.known_at is None:
         return other.seq
-    [then] = commits_at(session, at.head, [at.seq])
-    rows = query_segments(session, other, _SELECT_LAST_COMMIT_AT_TIME, moment=then.recorded_at)
+    rows = query_segments(session, other, _SELECT_LAST_COMMIT_AT_TIME, moment=at.known_at)
     return max((seq for (seq,) in rows), default=0)

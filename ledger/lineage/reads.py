@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from ..base.canonical_json import canonical
 from ..base.display import excerpt
@@ -213,7 +214,7 @@ class ReadSelection:
         if self.after is not None:
             try:
                 after_at = _EPOCH + int(self.after[:-32], 16) * TICK
-                after_id = f"{int(self.after[-32:], 16):032x}"
+                after_id = UUID(self.after[-32:]).hex
             except (ValueError, OverflowError):
                 raise InvalidInput(f"after: {excerpt(self.after)} is not a read's id") from None
         times = {"since": self.since or BEGINNING, "until": self.until or FOREVER}

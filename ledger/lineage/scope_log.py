@@ -16,6 +16,7 @@ from ..format.records import WriteRecord
 from ..queries.selection import Selection
 from ..rules.fold import Fold
 from ..rules.intervals import Spans, add, without
+from ..store.duplicate_ids import Twins
 from ..store.heads import END_OF_LOG, Head
 from ..store.log import IN_SEGMENT, query_segments
 from ..store.reverts import CommitSet, Revert, as_restated, read_reverts, undone_by
@@ -65,15 +66,16 @@ class ScopeLog:
         reverts = [each for each in read_reverts(session, head) if each.seq <= self.seq]
         own = Selection(step).pick(session, head) if step and reverts else CommitSet()
         self.dead_now = undone_by(reverts)
-        self.dead_before = undone_by(
-            each for each in reverts if not own.has(each.seq) or self.dead_now.has(each.seq)
-        )
+        others = [each for each in reverts if not own.has(each.seq) or self.dead_now.has(each.seq)]
+        self.dead_before = undone_by(others)
         self._undoes = undoes or CommitSet()
+        # A retraction that falls still takes its time, or a later plan would differ from the first.
+        self._dead_as_asked = undone_by([*others, Revert(head.seq + 1, self._undoes)])
         self.dead_after = undone_by([*reverts, Revert(head.seq + 1, self._undoes)])
         self.givers: dict[str, list[Said]] = defaultdict(list)
         self._slots: set[str] = set()
         self._facts: set[str] = set()
-        self._fold = Fold()
+        self._fold, self._twins = Fold(), Twins(session, head)
         self._stored_as: dict[str, set[str]] = defaultdict(set)  # By the id that is current.
         self._became: dict[str, set[str]] = defaultdict(set)
 
@@ -83,7 +85,12 @@ class ScopeLog:
             return []
         rows = query_segments(self.session, self.head, _SELECT_SLOTS_OF_FACTS, facts=array(missing))
         self._facts |= missing
-        return self.load(slot for (slot,) in rows)
+        found = self.load(slot for (slot,) in rows)
+        for fact in (f for f in missing if not (self.givers.get(f) or self._became.get(f))):
+            found += self.load_facts(twins := self._twins.of(fact))
+            became = {now for twin in twins for now in self.current_ids(twin)}
+            self._became[fact] = set(filter(self.givers.get, became))
+        return found
 
     def load(self, slots: Iterable[str]) -> list[Said]:
         """Load these slots and those linked to them, and return the writes that are new."""
@@ -104,7 +111,7 @@ class ScopeLog:
         ]
         found.sort(key=lambda said: said.record.for_rules())
         self._find_repairs(found)
-        _find_support(found)
+        _find_support(found, self._dead_as_asked)
         for said in (said for said in found if said.record.gives):
             self.givers[said.record.fact].append(said)
         for former in {record.fact for record in records} & self._became.keys():
@@ -113,12 +120,13 @@ class ScopeLog:
         return found
 
     def current_ids(self, fact: str) -> set[str]:
-        """The ids of what a loaded fact has become, if a declaration or an alias has moved it."""
+        """The ids that a loaded fact has now: a declaration, an alias or a pull may move it."""
         return {fact} if self.givers.get(fact) else self._became.get(fact) or {fact}
 
     def known_as(self, fact: str) -> set[str]:
         """All the ids by which a link or a read may name a loaded fact."""
-        return {fact, *self._stored_as.get(fact, ())}
+        own = {fact, *self._stored_as.get(fact, ())}
+        return own.union(*map(self._twins.of, own))
 
     def spans_of(self, fact: str) -> Spans:
         """The periods of a loaded fact, under the ids that it has now."""
@@ -141,7 +149,7 @@ class ScopeLog:
             said.repairs.update(filter(None, [write.old, None if write.gives else write.fact]))
 
 
-def _find_support(in_order: list[Said]) -> None:
+def _find_support(in_order: list[Said], dead: CommitSet) -> None:
     """Going backwards, gather the time that is taken from each fact and slot by what stays."""
     taken: dict[str, Spans] = defaultdict(list)
     for said in reversed(in_order):
@@ -150,7 +158,7 @@ def _find_support(in_order: list[Said]) -> None:
         spans = [(start, write.valid_to or FOREVER)]
         if write.gives:
             said.supports = bool(without(without(spans, taken[write.fact]), taken[write.slot]))
-        if write.op == "retract" and not said.is_seed:
+        if write.op == "retract" and not dead.has(*write.position):
             add(taken[write.slot if write.whole_slot else write.fact], spans)
-        elif write.op == "correct" and write.old not in (None, write.fact) and not said.is_seed:
+        elif write.op == "correct" and write.old != write.fact and not dead.has(*write.position):
             add(taken[str(write.old)], spans)

@@ -106,7 +106,7 @@ def positions_matching(
     _settle(database, session, heads_matching(session, pattern, visible), as_of)
     heads = heads_matching(session, pattern, visible)
     seqs = dict(session.rows(_SELECT_LAST_COMMITS_AT_TIME, _of(heads) | {"moment": as_of}))
-    return [Position(head, seqs.get(head.scope, 0), as_of) for head in heads]
+    return [Position(head, seqs.get(head.scope, 0), as_of, known_at=as_of) for head in heads]
 
 
 def _settle(database: Database, session: Session, heads: list[Head], moment: datetime) -> None:

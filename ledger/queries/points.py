@@ -52,12 +52,14 @@ class Position(NamedTuple):
         seq: The number of the commit, or 0 for the empty start.
         moment: The valid time that a read at this position looks at by default.
         step: The step's label, if the point was given as one.
+        known_at: The recorded time that the point stands for, or None for the head as it is now.
     """
 
     head: Head
     seq: int
     moment: datetime
     step: str | None = None
+    known_at: datetime | None = None
 
 
 class _Step(NamedTuple):
@@ -145,7 +147,8 @@ class PointResolver:
         if not 0 <= seq <= head.seq:
             raise NotFound(f"{field}: there is no commit #{seq}; the head is #{head.seq}")
         found = commits_at(self.session, head, [seq] if seq else [])
-        return Position(head, seq, found[0].recorded_at if found else BEGINNING)
+        moment = found[0].recorded_at if found else BEGINNING
+        return Position(head, seq, moment, known_at=moment)
 
     def _at_time(self, moment: datetime, field: str) -> Position:
         """Return the position of the last commit that was recorded at or before `moment`."""
@@ -159,9 +162,8 @@ class PointResolver:
             # answer. Wait for it, and make sure that later commits get later times.
             self._database.refuse_self_wait(self._ref.scope)
             self.head = settle(self.session, self._ref, self.head, moment)
-        return Position(
-            self.head, self._latest_seq(_SELECT_LAST_COMMIT_AT_TIME, moment=moment), moment
-        )
+        seq = self._latest_seq(_SELECT_LAST_COMMIT_AT_TIME, moment=moment)
+        return Position(self.head, seq, moment, known_at=moment)
 
     def _interpret(self, text: str, field: str) -> _Target:
         """Work out what `text` names. Raises if it could name several things, or names none."""

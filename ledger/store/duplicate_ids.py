@@ -5,6 +5,7 @@ for the one that its branch has used, and a merge translates the writes that it 
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from ..base.canonical_json import canonical
 from ..db.session import Session
@@ -48,6 +49,33 @@ SELECT ({_ANY_WRITE} AND slot = %(slot)s::uuid
     OR ({_ANY_WRITE} AND old_slot = %(slot)s::uuid
         AND (%(fact)s::uuid IS NULL OR old = %(fact)s::uuid) ORDER BY said_at LIMIT 1)
 """
+_SELECT_HAS_TWINS = "SELECT true FROM everwas.twins WHERE scope = %(scope)s LIMIT 1"
+_SELECT_TWINS_OF_FACT = f"""
+SELECT twin.fact FROM (
+    SELECT subject_key, predicate_key, value_key FROM everwas.claims
+    WHERE scope = %(scope)s AND fact = %(fact)s::uuid LIMIT 1) k (subject, predicate, value),
+LATERAL (
+    SELECT fact FROM everwas.claims WHERE {_IN_SLOT} AND value_key BETWEEN k.value AND k.value
+    ORDER BY value_key) twin
+"""
+
+
+class Twins:
+    """Looks up the other ids of facts, by which links and recorded reads may still name them."""
+
+    def __init__(self, session: Session, head: Head) -> None:
+        self._session, self._head = session, head
+        self._found: dict[str, set[str]] = {}
+
+    @cached_property
+    def _has_any(self) -> bool:
+        return bool(self._session.value(_SELECT_HAS_TWINS, self._head.params()))
+
+    def of(self, fact: str) -> set[str]:
+        if fact not in self._found and self._has_any:
+            rows = self._session.rows(_SELECT_TWINS_OF_FACT, self._head.params(fact=fact))
+            self._found[fact] = {twin for (twin,) in rows} - {fact}
+        return self._found.get(fact, set())
 
 
 def note_twins(

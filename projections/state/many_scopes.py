@@ -68,7 +68,7 @@ def _read(
         only = only.adding(**_NO_ALIASES)  # All the scopes share one statement.
     moments: dict[datetime, str] = {}
     points: list[dict[str, object]] = []
-    for place, (head, seq, moment, _) in enumerate(positions):
+    for place, (head, seq, moment, *_) in enumerate(positions):
         dead = undone[place] if undone and only.asks_of_writes else None
         own = only.under(vocabularies[place] if vocabularies else None, head, seq, dead).params
         stamp = moments.get(moment) or moments.setdefault(moment, format_timestamp(moment))

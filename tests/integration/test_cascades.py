@@ -194,3 +194,43 @@ def test_a_cascade_follows_a_fact_that_a_declaration_has_respelled(ledger, scope
     assert memory.impact(now).derived == [plan] and other.stale() == []
     memory.retract(now, cascade="derived")
     assert other.facts() == [] and memory.verify().ok
+
+
+@pytest.mark.parametrize("named", [{"object": "bad"} | IBAN, IBAN])
+def test_a_retraction_is_not_taken_by_its_own_cascade(incident, named):
+    """Its run has looked at what came of the fact, as whoever repairs it would."""
+    incident.agent("seven", "3").facts()
+    done = incident.agent("team", "3").retract(**named, cascade="exposed")
+    assert incident.held() == ["good"] * ("object" in named) + ["innocent"] and not done.notes
+
+
+def test_a_retraction_that_falls_does_not_widen_the_cascade(memory):
+    bad = memory.remember("bad").fact
+    plan = memory.remember("plan", derived_from=[bad]).fact
+    memory.remember("summary", derived_from=[plan])
+    memory.retract(plan, derived_from=[bad])
+    preview = memory.revert(1, cascade="derived", dry_run=True)
+    assert not memory.revert(1, cascade="derived", expect_effect=preview.effect).notes
+    assert [fact.text for fact in memory.facts()] == ["summary"]
+
+
+def test_a_cascade_follows_both_ids_that_a_pull_has_given_a_claim(
+    ledger, scope, memory, private, tmp_path
+):
+    memory.remember("shared")
+    memory.export(tmp_path / "out")
+    private.ledger.clone(tmp_path / "out")
+    theirs = memory.remember("bad").fact
+    memory.export(tmp_path / "out")
+    here, other = private.ledger.scope(scope), private.ledger.scope("other")
+    ours = here.remember("bad", valid_from=day(1)).fact
+    here.remember("plan", derived_from=[ours]), other.remember("summary", derived_from=[ours])
+    private.ledger.scope(scope, run="r").get(ours)
+    private.ledger.scope("other", run="r").remember("told")
+    here.pull(tmp_path / "out")
+    here.merge(here.branches()[1].name, resolve="latest")
+    assert here.find("bad").id == theirs.id != ours.id
+    assert here.stale() == other.stale() == private.ledger.recheck("*") == []
+    assert len(here.impact(theirs).derived) == 2 and len(private.ledger.reads(fact=theirs)) == 1
+    here.retract(theirs, cascade="exposed")
+    assert [fact.text for fact in private.ledger.facts("*")] == ["shared"]

@@ -229,3 +229,21 @@ def test_verify_finds_what_would_hide_a_premise_or_a_block(private, damage):
     assert memory.verify().ok
     private.sql.execute(damage)
     assert "missing from the scope's index" in memory.verify().problem
+
+
+def test_stale_knows_of_another_scope_what_was_known_then(ledger, scope, memory):
+    premise, other = memory.remember("premise").fact, ledger.scope(scope + "/2")
+    before = other.remember("plan", derived_from=[premise]).recorded_at
+    after = memory.retract(premise).recorded_at
+    for _ in range(2):  # The scope's own later commits make no difference.
+        assert other.stale(as_of=before) == other.stale(as_of=1, valid_at=after) == []
+        assert texts(other.stale(as_of=after)) == texts(other.stale(valid_at=before)) == ["plan"]
+        assert "stale" not in other.context("plan", as_of=before).text
+        assert "stale" in memory.context("plan", as_of=after, also=[scope + "/*"]).text
+        other.remember("more")
+
+
+@pytest.mark.parametrize("after", [0, [], "", "0" * 14 + "-" + "1" * 31, "f" * 60])
+def test_a_page_of_reads_starts_only_after_a_read(ledger, after):
+    with pytest.raises(InvalidInput, match="after"):
+        ledger.reads(after=after)
