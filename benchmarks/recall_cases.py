@@ -6,11 +6,10 @@ import random
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import product
-from statistics import mean
 
 from common import load, medians, throwaway
 
-from everwas import Ledger
+from everwas import Ledger, Memory
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 HUB_LINKS = 10_000
@@ -93,6 +92,10 @@ def rows_of(table: str) -> list[list[str]]:
     return [line.strip().split("|") for line in table.strip().splitlines()]
 
 
+def first_hit(memory: Memory, query: str) -> str:
+    return next((hit.fact.text for hit in memory.search(query)), "")
+
+
 def company(rng: random.Random) -> Iterator[tuple[str, str, str]]:
     people = [" ".join(name) for name in product(FIRST.split(), LAST.split())]
     for person in people:
@@ -148,7 +151,7 @@ def updates(ledger: Ledger) -> None:
             memory.add(
                 case[column], extract="verbatim", said_at=START + timedelta(100 * column + n)
             )
-        return [memory.search(case[0])[0].fact.text for case in cases]
+        return [first_hit(memory, case[0]) for case in cases]
 
     before, after = firsts(1), firsts(2)
     kinds = {"the first answer, before any update": (before, 1), "the update": (after, 2)}
@@ -162,10 +165,9 @@ def languages(ledger: Ledger) -> None:
         memory, cases = ledger.scope(script), rows_of(table)
         load(memory, ({"text": case[0]} for case in cases))
         own, english = (
-            mean(memory.search(case[column])[0].fact.text == case[0] for case in cases)
-            for column in (1, 2)
+            sum(first_hit(memory, case[column]) == case[0] for case in cases) for column in (1, 2)
         )
-        print(f"{script}: first hit right for {own:.2f} in its language, {english:.2f} in English")
+        print(f"{script}: {own} of {len(cases)} right in its language, and {english} from English")
 
 
 def main() -> None:
