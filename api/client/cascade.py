@@ -22,8 +22,11 @@ from ...ledger.store.heads import MAIN, Head, read_head
 from ...ledger.store.hydration import read_commits
 from ...ledger.store.idempotency_keys import find_key
 from ...ledger.store.log import hash_at
-from ...ledger.store.reverts import CommitSet, read_reverts, undone_by
+from ...ledger.store.reverts import CommitSet, Revert, liveness_changes, read_reverts, undone_by
+from ...ledger.store.slots import slots_of
 from ...ledger.versioning.outcome import Outcome, check_effect
+from ...ledger.versioning.respelling import orphaned
+from ...ledger.writing.content_buffer import ContentBuffer
 from ...ledger.writing.open_commit import OpenCommit
 from .undo import Reverted, Undoing, expect_effects, refuse_unfinished
 
@@ -158,6 +161,8 @@ class Cascade:
             heads = (read_head(session, memory._address) for memory in self._origins.values())
             starts = [self._incident.start(session, head) for head in heads]
             starts = [start for start in starts if start.undoes or start.retracts]
+            for start in (each for each in starts if each.head.vocabulary and each.undoes):
+                start.undoes.include(_respellings(session, start))
             plan = plan_cascade(session, starts, self._level, self._step, visible)
         plan.notes += first._authority.notes() if self._on_main else [_ON_A_BRANCH]
         return plan
@@ -227,6 +232,16 @@ class Cascade:
                 raise  # Nothing has been stored.
             done.failed[scope] = str(error)
             return None
+
+
+def _respellings(session: Session, start: Start) -> CommitSet:
+    """The corrections by which format 1 respelled the facts, which a revert takes with them."""
+    head, undoes, _ = start
+    dead = undone_by([*read_reverts(session, head), Revert(head.seq + 1, undoes)])
+    slots = slots_of(liveness_changes(session, head, CommitSet(), undoes))
+    # One that an earlier revert has dropped is a starting point too.
+    dead = CommitSet(dead.commits, undoes.writes)
+    return orphaned(session, head, ContentBuffer(session, head), slots, dead)
 
 
 def _effects(done: Reverted) -> dict[str, Any]:

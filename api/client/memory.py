@@ -118,7 +118,7 @@ class Memory(
         borrowing = nullcontext() if within is None else borrowed_session(self._database, within)
         with Span("upsert_memory", "commit", self._address.scope) as span:
             with borrowing as session, self._open_commit(meta, session) as pending:
-                limits = self._authority, replace(self._recorder, within=session)
+                limits = self._authority, replace(self._recorder, within=pending.writer.session)
                 yield Transaction(
                     pending, self._actor, self._calendar, shared, self._seq_of, *limits
                 )

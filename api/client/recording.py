@@ -1,7 +1,7 @@
 """Tracing each read, and recording what it shows if it is part of a run."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -10,6 +10,7 @@ from ...ledger.base.tracing import Span
 from ...ledger.base.validation import check_json
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
+from ...ledger.errors import EverwasError
 from ...ledger.lineage.reads import Reader, ReadPoint, record_read
 from ...ledger.model.results import Claim, Fact
 from ...ledger.queries.points import Position
@@ -40,7 +41,8 @@ class Recorder:
     Attributes:
         part: The part of a result that will reach the caller, where a server cuts a page from it.
         muted: The results are for everwas's own use, and nobody is shown them.
-        within: An application's own transaction, to record in.
+        within: The session of an open commit. A read is recorded there only if no other session
+            can see its scope yet, since a rollback does not unshow anything.
     """
 
     database: Database
@@ -67,12 +69,22 @@ class Recorder:
     ) -> None:
         # A scope that this thread is creating has no row that another session could refer to.
         points = [p for p in shown.points if p.seq or not self.database.holds_lock(p.scope)]
-        scopes = {point.scope for point in points}
-        facts = [fact for fact in shown.facts[self.part] if fact.scope in scopes]
-        if points:
-            own = self.database.session(autocommit=True)
-            with nullcontext(self.within) if self.within else own as session:
-                record_read(session, reader, call, asked, points, facts, trace)
+
+        def store(session: Session, points: list[ReadPoint]) -> None:
+            scopes = {point.scope for point in points}
+            facts = [fact for fact in shown.facts[self.part] if fact.scope in scopes]
+            record_read(session, reader, call, asked, points, facts, trace)
+
+        if self.within and not all(point.seq for point in shown.points):
+            store(self.within, shown.points)
+        elif points:
+            try:
+                with self.database.session(autocommit=True) as session:
+                    store(session, points)
+            except EverwasError:
+                if not self.within:
+                    raise
+                store(self.within, points)  # An earlier block of its transaction made the scope.
 
     def _asked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         asked = {name: _plain(v, name) for name, v in arguments.items() if name not in _NOT_ASKED}

@@ -19,6 +19,7 @@ from ..store.heads import BranchRef, Head, read_head
 from ..store.log import IN_SEGMENT, query_segments
 from ..store.reverts import CommitSet, liveness_changes, read_reverts, runs_of, undone_by
 from ..store.slots import linked_writes, slots_of
+from .conversations import notes_on_conversations
 from .graph import Graph, Level, Node, node_of, reach
 from .scope_log import Said, ScopeLog
 
@@ -105,6 +106,7 @@ def plan_cascade(
     plan.reached = {node.log.head.scope for node in lost}
     plan.branches = _branches_left(session, graph, lost)
     plan.notes = graph.notes_on_aged_reads() if level == "exposed" else []
+    plan.notes += notes_on_conversations(session, graph, lost, visible)
     return plan
 
 

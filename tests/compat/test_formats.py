@@ -85,3 +85,13 @@ def test_the_export_verifies_is_cloned_and_goes_on(private, tmp_path):
     private.ledger.clone(tmp_path)
     assert_whole(private.ledger)
     assert private.ledger.scope("team/one").export(tmp_path).added == 2
+
+
+def test_a_cascade_follows_a_fact_that_format_1_respelled(private):
+    private.ledger.load(STORED / "backup.everwas.gz")
+    memory, other = private.ledger.scope("team/one"), private.ledger.scope("other")
+    other.remember("Cy needs a berth", derived_from=memory.facts(subject="Cy"))
+    preview = memory.revert(2, cascade="derived", dry_run=True)
+    assert list(preview.cascade.scopes) == ["team/one", "other"]
+    memory.revert(2, cascade="derived", expect_effect=preview.effect)
+    assert memory.facts(subject="Cy") == other.facts() == []

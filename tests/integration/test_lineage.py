@@ -2,6 +2,7 @@
 
 import threading
 
+import psycopg
 import pytest
 from helpers import day, lives, objects
 from model_replies import item
@@ -247,3 +248,37 @@ def test_stale_knows_of_another_scope_what_was_known_then(ledger, scope, memory)
 def test_a_page_of_reads_starts_only_after_a_read(ledger, after):
     with pytest.raises(InvalidInput, match="after"):
         ledger.reads(after=after)
+
+
+def test_a_read_in_a_block_is_kept_though_the_application_rolls_back(url, ledger, scope, memory):
+    bad, agent = memory.remember("bad").fact, ledger.scope(scope, run=scope)
+    with psycopg.connect(url) as connection:
+        with agent.commit(within=connection) as tx:
+            tx.facts()
+        connection.rollback()
+    agent.remember("told")
+    assert texts(memory.impact(bad).exposed) == ["told"]
+
+
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_read_is_recorded_in_the_block_that_creates_its_scope(url, ledger, scope, borrowed):
+    agent = ledger.scope(scope, run=scope)
+    with psycopg.connect(url) as connection:
+        for text in ("bad", "told"):
+            with agent.commit(within=connection if borrowed else None) as tx:
+                tx.remember(text), tx.facts()
+    first, _ = ledger.reads(scope)
+    assert texts(agent.impact(*first.fact_ids).exposed) == ["told"]
+
+
+def test_a_cascade_names_the_conversations_that_are_not_extracted_yet(url, scope, hosted):
+    with Ledger.open(url, extractor="openai:small", workers=False) as ledger:
+        memory, agent = ledger.scope(scope), ledger.scope(scope + "/2", run=scope)
+        bad, other = memory.remember("bad").fact, memory.remember("other").fact
+        agent.add("Said before", derived_from=[other], wait=False)
+        ledger.scope(scope, run=scope).get(bad)
+        agent.add("Ana lives in York", wait=False)
+        memory.add("Ana lives in Bath", derived_from=[bad], wait=False)
+        [named] = memory.retract(bad, cascade="derived", dry_run=True).notes
+        assert "#3" in named and "not extracted yet" in named
+        assert ["#2" in note for note in memory.retract(bad, cascade="exposed").notes] == [0, 1]
