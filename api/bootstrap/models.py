@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from .settings import Settings
 _LOCAL_EMBEDDING = "Xenova/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _LOCAL_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+_SECONDS_A_SEARCH_WAITS = 5  # For the newest texts, which it can do without.
 _OPENAI_URL = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", re.I | re.ASCII)
 
 
@@ -118,4 +120,6 @@ def _service(settings: Settings, url: str, key: str | None, key_setting: str) ->
 def _hosted(service: Service, model: str) -> Embedder:
     embed = partial(service.embed, model)
     name = f"openai:{model} at {service.place}"
-    return Embedder(name, embed, embed_query=partial(embed, patient=False))
+    hasty = replace(service, timeout=min(service.timeout, _SECONDS_A_SEARCH_WAITS))
+    at_once = partial(hasty.embed, model, patient=False)
+    return Embedder(name, embed, embed_query=partial(embed, patient=False), embed_at_once=at_once)

@@ -24,7 +24,8 @@ class Embedder:
     """An embedding model. `embed` turns a list of texts into as many vectors.
 
     `embed` may give None for a text that the model refuses. `embed_query` takes its place for the
-    query of a search, which should not wait for a busy server. `load` gets the model ready.
+    query of a search, which should not wait for a busy server, and `embed_at_once` for the newest
+    texts that a search embeds itself. `load` gets the model ready.
 
     Vectors are filed under `name` and compared only with others of that name, so give another model
     another name.
@@ -34,6 +35,7 @@ class Embedder:
     embed: Embed
     load: Callable[[], object] = lambda: None
     embed_query: Embed | None = None
+    embed_at_once: Embed | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name, "embedder name")

@@ -209,9 +209,10 @@ class Searcher:
             return []
         if sum(index.words_in_last(n) for index, n in backlogs.items() if n) > _WORDS_EMBEDDED:
             return []
+        hasty = vectors.in_a_hurry
         for index in (index for index, backlog in backlogs.items() if backlog):
             try:
-                index.vector_builds = [vectors.catch_up(index.session, index.head, index.known)]
+                index.vector_builds = [hasty.catch_up(index.session, index.head, index.known)]
             except (Unavailable, Locked) as error:
                 index.session.rollback()
                 return [f"the newest texts could not be embedded: {error}"]

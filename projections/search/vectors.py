@@ -4,6 +4,8 @@ Small builds share the table `vectors` and are scanned exactly. A large one gets
 so that building or dropping its HNSW index keeps no other scope waiting.
 """
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from pgvector import Vector
@@ -174,6 +176,12 @@ class Vectors(Projection):
         self._keywords = keywords
         # After the model has failed, a build sends this many texts at a time until it is current.
         self._reduced_batches: dict[int, int] = {}
+
+    @cached_property
+    def in_a_hurry(self) -> "Vectors":
+        """This projection for a search, which must not wait long for the model's server."""
+        at_once = self.embedder.embed_at_once
+        return Vectors(replace(self.embedder, embed=at_once), self._keywords) if at_once else self
 
     @classmethod
     def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import httpx
 import pytest
-from helpers import lives, objects, slow
+from helpers import lives, objects
 
 from everwas.api.translate import json_output
 
@@ -237,7 +237,8 @@ def test_beyond_loopback_it_does_not_start_without_tokens(cli):
     assert (done.status, "token" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize("fixed", [slow(False), True], ids=["any scope", "a scope that exists"])
+@pytest.mark.slow
+@pytest.mark.parametrize("fixed", [False, True], ids=["any scope", "a scope that exists"])
 def test_schemathesis_finds_no_server_error(served, memory, scope, tmp_path, fixed):
     lives(memory, "Bern", step="a")
     (tmp_path / "schemathesis.toml").write_text(

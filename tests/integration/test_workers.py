@@ -151,7 +151,8 @@ def test_a_killed_workers_job_passes_to_another_and_no_write_waits(ledger, start
     wait_for(hosted.embedded)
     lives(ledger.scope("s"), 1)
     wait_for(lambda: [lag.current for lag in ledger.status()] == [True, True, False])
-    assert objects(hit.fact for hit in ledger.scope("s").search("Ana")) == [1]
+    hits = ledger.scope("s").search("Ana")
+    assert objects(hit.fact for hit in hits) == [1] and "ReadTimeout" in " ".join(hits.notes)
     os.kill(doomed.pid, signal.SIGKILL)
     hosted.gate.set()
     start_worker()

@@ -9,7 +9,7 @@ from helpers import day
 from everwas import InvalidInput
 from everwas.ledger.base.times import FOREVER, TICK, Calendar
 from everwas.ledger.limits import MAX_SKEW
-from everwas.ledger.model.commands import Command, CommitMetadata, make_command
+from everwas.ledger.model.commands import Command, CommitMetadata, Premise, make_command
 from everwas.ledger.model.identity import Identity, name_key
 
 HOME = {"subject": "Ana", "predicate": "LIVES_IN"}
@@ -127,10 +127,11 @@ def test_a_write_that_is_only_spelled_differently_has_the_same_fingerprint():
 
 def test_every_field_of_a_command_is_in_its_fingerprint_but_its_precondition():
     plain = Command("remember", "ada")
+    others = {each.name: "other" for each in fields(Command)} | {"premises": [Premise(None, "ab")]}
     same = [
-        each.name
-        for each in fields(Command)
-        if replace(plain, **{each.name: "other"}).fingerprint() == plain.fingerprint()
+        name
+        for name, other in others.items()
+        if replace(plain, **{name: other}).fingerprint() == plain.fingerprint()
     ]
     assert same == ["unchanged_since"]
 

@@ -63,6 +63,8 @@ FULL = {
         whole_slot=True, exclusive=True, wording=a_digest(2), message=a_digest(3),
         source=a_digest(4), basis=a_digest(5), made_at=day(4), step="step", lapses=True,
         as_said=a_digest(6), confined_to=an_id(5), restates=[1, 1], replaces=[an_id(6), an_id(7)],
+        derived_from=[an_id(8), f"{an_id(1)}:{an_id(9)}"], run="run", shown_until=day(1), echo=True,
+        blocks=True,
     ),
     "event": EventRecord(
         seq=9, n=3, kind="superseded", cause="remember", slot=an_id(1), fact=an_id(2),
@@ -73,8 +75,8 @@ FULL = {
     "content": ContentRecord(a_digest(1), an_id(1), '"Zoë"'),
     "erased": Tombstone(an_id(1)),
 }  # fmt: skip
-# No one write may have both `whole_slot` and `restates`.
-VALID = FULL | {"write": FULL["write"]._replace(whole_slot=False)}
+# No one write may have `restates` together with `whole_slot` or `blocks`.
+VALID = FULL | {"write": FULL["write"]._replace(whole_slot=False, blocks=False)}
 COMMIT = CommitRecord(9, day(1), "ada", 1)
 WRITE = WriteRecord(9, 1, "remember", day(1), an_id(1), an_id(2), a_digest(1), "ada")
 EVENT = EventRecord(9, 1, "asserted", "remember", an_id(1), an_id(2), [(day(1), FOREVER)], 1)
