@@ -178,15 +178,15 @@ class Reverting(Undoing):
         plain = replace(command, unchanged_since=None, premises=None)
         with self._open_commit(CommitMetadata(self._actor)) as pending:
             claim, head = pending.add(plain), pending.parent
-            facts = [claim.id]
+            wanted = Filter.by_id([claim.id])
             if not command.named and command.identity().whole_slot:
-                slot = Filter.of(subject=claim.subject, predicate=claim.predicate, status="any")
-                facts = [
-                    fact.id
-                    for fact in pending.read(
-                        lambda: read_open_commit(self._database, pending.writer, head.now, slot)
-                    )
-                ]
+                wanted = Filter.of(subject=claim.subject, predicate=claim.predicate, status="any")
+            after = pending.read(
+                lambda: read_open_commit(self._database, pending.writer, head.now, wanted)
+            )
+            facts = [fact.id for fact in after] or [claim.id]
+            if command.said_at and any(fact.periods for fact in after):
+                raise Conflict("cascade: the fact was said again after `said_at`, and would stay")
             pending.finish()
             pending.unit.abandon()
         meta = replace(

@@ -369,6 +369,7 @@ def test_the_printed_config_leaves_secrets_out_and_says_so(cli, monkeypatch):
     assert conninfo_to_dict(env["EVERWAS_URL"]) == {"user": "me", "host": "db", "dbname": "memory"}
 
 
+@pytest.mark.slow
 def test_two_stdio_servers_write_fifty_facts_and_a_third_only_proposes(served, memory, scope):
     async def write(name, count, *more):
         async with over_stdio(served, "--scope", scope, "--actor", name, *more) as client:

@@ -39,6 +39,7 @@ def test_the_list_of_packages_is_complete():
     assert set(listed) == {"everwas", *(".".join(("everwas", *folder.parts)) for folder in folders)}
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_wheel_beside_a_users_own_modules(tmp_path):
     source, site, project = (tmp_path / name for name in ("source", "site", "project"))
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))

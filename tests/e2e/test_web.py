@@ -258,6 +258,7 @@ def test_times_are_those_of_the_very_commits_and_are_typed_as_shown(page, long_h
     expect(card(page, 2000)).to_be_visible()
 
 
+@pytest.mark.slow
 def test_moving_the_window_starts_at_its_first_page(page, long_history):
     page.goto("/?scope=long&from=0")
     for newest in (1970, 1940):
@@ -508,6 +509,7 @@ def test_a_lost_reply_is_asked_for_again_and_stored_once(page, story, scope, los
     assert story.head() == 3
 
 
+@pytest.mark.slow
 def test_a_merge_has_one_undo_and_long_lists_say_what_they_leave_out(page, story, ledger, scope):
     story.branch("side")
     for actor in ("ann", "bob"):

@@ -109,6 +109,7 @@ def test_a_commit_is_marked_only_while_the_revert_of_it_stands(view, memory):
     assert marks() == [2, None, 5, None, None]
 
 
+@pytest.mark.slow
 def test_undoing_a_window_spares_commits_that_share_its_instant(view, memory, tmp_path):
     rows = [{"text": f"note {n}", "step": f"s{n}", "recorded_at": "2020-01-01"} for n in range(4)]
     (tmp_path / "rows").write_text(json.dumps([row | {"actor": "bot"} for row in rows]))

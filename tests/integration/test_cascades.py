@@ -91,6 +91,8 @@ def test_what_cannot_cascade_is_refused(incident):
     team, bad = incident.team, incident.bad
     with pytest.raises(InvalidInput, match="range"):
         team.retract(bad, valid_from=day(1), cascade="derived")
+    with pytest.raises(Conflict, match="would stay"):
+        team.retract(bad, said_at=day(1), cascade="derived")
     with pytest.raises(InvalidInput, match="derived or exposed"):
         team.revert(2, cascade=True)
     with pytest.raises(InvalidInput, match="only proposes"):

@@ -68,6 +68,7 @@ def test_a_write_after_its_block_is_refused_not_lost(memory):
         lives(tx, "Oslo")
 
 
+@pytest.mark.slow
 def test_a_commit_larger_than_a_batch_is_whole(memory):
     with memory.commit() as tx:
         for number in range(2_500):

@@ -29,6 +29,7 @@ def test_eight_processes_count_to_eight_hundred(url, memory, scope):
     assert memory.verify().commits == 801
 
 
+@pytest.mark.slow
 def test_sixteen_processes_that_create_a_scope_with_one_sentence_make_one_fact(url, memory, scope):
     ids = in_processes(16, OPEN + "print(memory.remember('Bo keeps bees').fact.id)", url, scope)
     assert set(ids) == {fact.id for fact in memory.facts()}

@@ -32,7 +32,7 @@ def read_so_far(sql):
     ("statistics", "values"),
     [
         ("of a tiny ledger", SIZE),
-        ("fresh", 2),
+        slow("fresh", 2),
         slow("none", SIZE),
         slow("none", 2),
         slow("of a tiny ledger", 2),

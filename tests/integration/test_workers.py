@@ -110,6 +110,7 @@ def test_an_erasure_leaves_nothing_with_the_workers(
         assert remains and "zqxmarker" not in remains.lower()
 
 
+@pytest.mark.slow
 def test_lost_doubled_and_stray_messages_change_nothing(ledger, broker, start_worker):
     for n in range(20):
         lives(ledger.scope("lost"), n)
@@ -144,6 +145,7 @@ def test_writes_and_workers_go_on_while_redis_is_down(ledger, broker, start_work
     assert_as_replayed(ledger)
 
 
+@pytest.mark.slow
 def test_a_killed_workers_job_passes_to_another_and_no_write_waits(ledger, start_worker, hosted):
     hosted.gate.clear()
     doomed = start_worker()
@@ -210,6 +212,7 @@ def test_without_redis_the_actors_run_in_the_process(private, hosted):
         assert_as_replayed(ledger)
 
 
+@pytest.mark.slow
 def test_a_script_that_never_closes_its_ledger_exits_cleanly_mid_embedding(private):
     script = f"""
 import time, everwas
@@ -262,6 +265,7 @@ def test_another_interrupted_replay_does_not_stand_in_for_a_full_one(private):
     assert (done.resumed, done.scopes, done.indexed) == (False, 2, {"state": 4, "keywords": 3})
 
 
+@pytest.mark.slow
 def test_a_child_forked_while_the_model_is_loading_can_search(private):
     script = f"""
 import os, signal, sys, time, everwas
