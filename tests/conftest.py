@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 import uuid
 from contextlib import ExitStack
@@ -32,6 +33,8 @@ for name in list(os.environ):
     kept = ("EVERWAS_CACHE", "EVERWAS_CONDA_CHANNEL", "EVERWAS_TEST_")
     if name.startswith("EVERWAS_") and not name.startswith(kept):
         del os.environ[name]
+# A shell that runs the tests in the background makes them, and so their children, ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Tests that want background work or a model ask for it.
 os.environ.update(EVERWAS_WORKERS="false", EVERWAS_EMBEDDER="none")
 

@@ -9,7 +9,7 @@ from ...ledger.base.times import Time
 from ...ledger.base.validation import check_mapping, check_name
 from ...ledger.db.session import Session
 from ...ledger.erasure import erase as erasure
-from ...ledger.errors import EverwasError, InvalidInput, NotFound
+from ...ledger.errors import Conflict, EverwasError, InvalidInput, NotFound
 from ...ledger.lineage.cascade import Start
 from ...ledger.lineage.graph import Level
 from ...ledger.model.commands import Command, CommitMetadata, make_commit_metadata
