@@ -6,7 +6,10 @@ only notes where they start, and `sum_lengths_again` follows it. Until then BM25
 still counts the erased texts.
 """
 
-from ...ledger.db.session import Session, is_in
+from itertools import accumulate
+from typing import Any
+
+from ...ledger.db.session import Session, array, is_in
 from ...ledger.erasure.targets import Erasure
 from ...ledger.store.heads import Head
 from ..base import BUILT, Build
@@ -15,37 +18,30 @@ _DOCUMENTS_AT_ONCE = 5_000
 
 _SELECT_DOCUMENTS = f"""
 SELECT d.* FROM unnest(%(facts)s::uuid[]) gone, LATERAL (
-    SELECT ctid, doc, terms FROM everwas.documents
+    SELECT doc, terms FROM everwas.documents
     WHERE {BUILT} AND fact = gone ORDER BY seq OFFSET 0) d
 """
-_SELECT_FIRST_DOCUMENT = f"SELECT min(doc), bool_or(terms IS NULL) FROM ({_SELECT_DOCUMENTS}) d"
 _DELETE_POSTINGS = f"""
-DELETE FROM everwas.postings WHERE ctid = ANY (ARRAY (
-    SELECT p.ctid FROM ({_SELECT_DOCUMENTS}) d, unnest(terms) own, LATERAL (
-        SELECT ctid FROM everwas.postings WHERE {BUILT} AND term = own AND doc = d.doc LIMIT 1) p))
+DELETE FROM everwas.postings
+WHERE {BUILT} AND term = ANY (%(terms)s::text[]) AND doc = ANY (%(docs)s::integer[])
 """
 # For a build from before documents had their `terms`.
 _DELETE_POSTINGS_IN_ONE_PASS = f"""
-DELETE FROM everwas.postings
-WHERE {BUILT} AND {is_in("doc", f"SELECT doc FROM ({_SELECT_DOCUMENTS}) d")}
+DELETE FROM everwas.postings WHERE {BUILT} AND {is_in("doc", "SELECT unnest(%(docs)s::integer[])")}
 """
 _ERASE = [
     f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
             confidence = NULL, conversation = NULL, asks = false, cues = 0, terms = '{{}}'
-        WHERE ctid = ANY (ARRAY (SELECT ctid FROM ({_SELECT_DOCUMENTS}) d))""",
+        WHERE {BUILT} AND doc = ANY (%(docs)s::integer[])""",
     f"UPDATE everwas.builds SET stale_from = least(stale_from, %(first)s) WHERE {BUILT}",
 ]
 _DELETE_CONFIRMATIONS = f"""
-DELETE FROM everwas.confirmations WHERE ctid = ANY (ARRAY (
-    SELECT c.ctid FROM unnest(%(facts)s::uuid[]) gone, LATERAL (
-        SELECT ctid FROM everwas.confirmations WHERE {BUILT} AND fact = gone OFFSET 0) c))
+DELETE FROM everwas.confirmations WHERE {BUILT} AND fact = ANY (%(facts)s::uuid[])
 """
 _BLANK_SOURCES = f"""
-UPDATE everwas.confirmations SET source = %(blank)s::uuid WHERE ctid = ANY (ARRAY (
-    SELECT c.ctid
-    FROM unnest(%(cited)s::text[], %(seqs)s::bigint[], %(ns)s::integer[]) w (id, at, n), LATERAL (
-        SELECT ctid FROM everwas.confirmations
-        WHERE {BUILT} AND fact = id::uuid AND seq = at AND write = n LIMIT 1) c))
+UPDATE everwas.confirmations SET source = %(blank)s::uuid
+WHERE {BUILT} AND fact = ANY (%(cited)s::uuid[])
+  AND {is_in("seq || ' ' || write", "SELECT unnest(%(writes)s::text[])")}
 """
 
 _SELECT_STALE_FROM = f"SELECT stale_from FROM everwas.builds WHERE {BUILT}"
@@ -53,21 +49,16 @@ _SELECT_STALE_BUILDS = (
     "SELECT build FROM everwas.builds WHERE scope = %(scope)s AND stale_from IS NOT NULL"
 )
 _LOCK_BUILD = "SELECT stale_from FROM everwas.lock_build(%(scope)s, %(build)s, %(idle_ms)s)"
-_SUM_LENGTHS = f"""
-WITH anew AS MATERIALIZED (
-    SELECT ctid, total_length AS was, sum(length) OVER (ORDER BY doc) + coalesce((
-        SELECT total_length FROM everwas.documents WHERE {BUILT} AND doc = %(first)s - 1
-    ), 0) AS total
-    FROM everwas.documents
-    WHERE {BUILT} AND doc >= %(first)s AND doc < %(first)s::integer + {_DOCUMENTS_AT_ONCE}
-), saved AS (
-    UPDATE everwas.documents d SET total_length = anew.total
-    FROM anew WHERE d.ctid = anew.ctid AND anew.was <> anew.total
-)
-UPDATE everwas.builds SET stale_from = (
-    SELECT %(first)s + count(*) FROM anew HAVING count(*) = {_DOCUMENTS_AT_ONCE})
-WHERE {BUILT}
+_SELECT_LENGTHS = f"""
+SELECT doc, length, total_length FROM everwas.documents
+WHERE {BUILT} AND doc >= %(first)s - 1 AND doc < %(stop)s ORDER BY doc
 """
+_SAVE_TOTALS = f"""
+UPDATE everwas.documents SET total_length = (%(totals)b::bigint[])[doc - %(first)s + 1]
+WHERE {BUILT} AND doc >= %(first)s AND doc < %(stop)s
+  AND total_length <> (%(totals)b::bigint[])[doc - %(first)s + 1]
+"""
+_MARK_STALE_FROM = f"UPDATE everwas.builds SET stale_from = %(next)s WHERE {BUILT}"
 
 
 def erase_documents(
@@ -75,14 +66,21 @@ def erase_documents(
 ) -> None:
     """Erase from a build of the head's branch. An erased source gets the key `blank`."""
     params = erased.params(head, build=build.id)
-    [(first, lacks_terms)] = session.rows(_SELECT_FIRST_DOCUMENT, params)
-    if first is not None:
+    if documents := dict(session.rows(_SELECT_DOCUMENTS, params)):
+        terms = list({term for own in documents.values() for term in own or ()})
+        gone = {"docs": array(map(str, documents)), "first": min(documents), "terms": terms}
+        lacks_terms = None in documents.values()
         for sql in (_DELETE_POSTINGS_IN_ONE_PASS if lacks_terms else _DELETE_POSTINGS, *_ERASE):
-            session.rows(sql, params | {"first": first})
+            session.rows(sql, params | gone)
     session.rows(_DELETE_CONFIRMATIONS, params)
     if own := [place for branch, *place in erased.citations if branch == head.branch]:
-        cited, seqs, ns = map(list, zip(*own, strict=True))
-        session.rows(_BLANK_SOURCES, build.params(head, cited=cited, seqs=seqs, ns=ns, blank=blank))
+        cited, writes = array({fact for fact, *_ in own}), [f"{seq} {n}" for _, seq, n in own]
+        session.rows(_BLANK_SOURCES, build.params(head, cited=cited, writes=writes, blank=blank))
+
+
+def documents_of(session: Session, params: dict[str, Any]) -> list[int]:
+    """List the numbers of the documents of some `facts` in a keyword `build`."""
+    return [doc for doc, _ in session.rows(_SELECT_DOCUMENTS, params)]
 
 
 def stale_from(session: Session, head: Head, build: Build) -> int | None:
@@ -99,5 +97,12 @@ def sum_lengths_again(session: Session, head: Head, *, locked: bool = False) -> 
         return False
     params = head.params(build=build, idle_ms=session.idle_ms)
     if first := session.value(_SELECT_STALE_FROM if locked else _LOCK_BUILD, params):
-        session.rows(_SUM_LENGTHS, params | {"first": first})
+        params |= {"first": first, "stop": (stop := first + _DOCUMENTS_AT_ONCE)}
+        rows = session.rows(_SELECT_LENGTHS, params)
+        before = next((total for doc, _, total in rows if doc < first), 0)
+        lengths = [length for doc, length, _ in rows if doc >= first]
+        totals = list(accumulate(lengths, initial=before))[1:]
+        session.rows(_SAVE_TOTALS, params | {"totals": totals})
+        is_last = len(totals) < _DOCUMENTS_AT_ONCE
+        session.rows(_MARK_STALE_FROM, params | {"next": None if is_last else stop})
     return True

@@ -51,24 +51,25 @@ SELECT d.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
 _SELECT_TOTAL_LENGTH = f"""
 SELECT total_length FROM everwas.documents WHERE {BUILT} AND doc = %(count)s
 """
-_INSERT_ROWS = """
-WITH documents AS (
-    INSERT INTO everwas.documents (
-        scope, build, doc, seq, total_length, length, fact, wording,
-        subject, type, confidence, conversation, asks, erased, cues, terms)
-    SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
-           subject, type, confidence, conversation, asks, erased, cues,
-           ARRAY (SELECT jsonb_object_keys(terms))
-    FROM jsonb_to_recordset(%(documents)s::jsonb) r (
-        doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
-        subject text, type text, confidence float8, conversation text, asks boolean,
-        erased boolean, cues smallint, terms jsonb)
-), postings AS (
-    INSERT INTO everwas.postings
-    SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
-    FROM jsonb_to_recordset(%(documents)s::jsonb) r (doc integer, length integer, terms jsonb),
-         jsonb_each_text(terms) term
-)
+_INSERT_DOCUMENTS = """
+INSERT INTO everwas.documents (
+    scope, build, doc, seq, total_length, length, fact, wording,
+    subject, type, confidence, conversation, asks, erased, cues, terms)
+SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
+       subject, type, confidence, conversation, asks, erased, cues,
+       ARRAY (SELECT jsonb_object_keys(terms))
+FROM jsonb_to_recordset(%(documents)s::jsonb) r (
+    doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
+    subject text, type text, confidence float8, conversation text, asks boolean,
+    erased boolean, cues smallint, terms jsonb)
+"""
+_INSERT_POSTINGS = """
+INSERT INTO everwas.postings
+SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
+FROM jsonb_to_recordset(%(documents)s::jsonb) r (doc integer, length integer, terms jsonb),
+     jsonb_each_text(terms) term
+"""
+_INSERT_CONFIRMATIONS = """
 INSERT INTO everwas.confirmations
 SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(confirmations)s::jsonb) r (
     fact uuid, source uuid, seq bigint, write integer, said_at timestamptz)
@@ -159,7 +160,8 @@ class Keywords(LogProjection):
         added = 0
         for documents, confirmations in self._rows(session, head, build, end):
             rows = {"documents": canonical(documents), "confirmations": canonical(confirmations)}
-            session.rows(_INSERT_ROWS, build.params(head, **rows))
+            for statement in (_INSERT_DOCUMENTS, _INSERT_POSTINGS, _INSERT_CONFIRMATIONS):
+                session.rows(statement, build.params(head, **rows))
             added += len(documents)
         return added
 

@@ -16,10 +16,10 @@ from ...ledger.erasure.targets import Erasure
 from ...ledger.errors import Unavailable
 from ...ledger.store.contents import Contents, in_runs
 from ...ledger.store.heads import Head
-from ...ledger.store.log import IN_BRANCH
 from ..base import BUILT, Build, Listing, Projection, ScopeBuilds, rewound
 from .embedding import Embedder, unit_vectors
 from .embedding import Vector as Embedding
+from .erasing import documents_of
 from .keywords import Keywords, meaning
 from .passages import passages
 
@@ -73,30 +73,14 @@ WHERE t.build IS NOT NULL
   AND NOT EXISTS (SELECT FROM everwas.builds WHERE own_table AND build = t.build OFFSET 0)
 """
 
-_KEYWORD_BUILDS = f"""(
-    SELECT build, items FROM everwas.builds WHERE {IN_BRANCH} AND projection = '{Keywords.name}'
-    OFFSET 0) words"""
-# A vector stays only if its document is known and is not erased. If the keywords are behind, as
-# during their replay, the later vectors cannot be told apart, so they go too and are made again.
-_ERASE = f"""
-WITH gone AS (
-    SELECT DISTINCT d.doc FROM {_KEYWORD_BUILDS}, unnest(%(facts)s::uuid[]) id, LATERAL (
-        SELECT doc FROM everwas.documents
-        WHERE scope = %(scope)s AND build = words.build AND fact = id ORDER BY seq OFFSET 0) d
-), known AS (
-    SELECT coalesce(max(items), 0) AS last FROM {_KEYWORD_BUILDS}
-), deleted AS (
-    DELETE FROM {{0}} WHERE ctid = ANY (ARRAY (
-        SELECT v.ctid FROM gone, LATERAL (
-            SELECT ctid FROM {{0}} WHERE {BUILT} AND doc = gone.doc OFFSET 0) v
-        UNION ALL SELECT ctid FROM {{0}} WHERE {BUILT} AND doc > (TABLE known)))
-    RETURNING doc
-)
+_DELETE_ERASED = [
+    f"DELETE FROM {{}} WHERE {BUILT} AND doc = ANY (%(gone)s::integer[]) RETURNING doc",
+    f"DELETE FROM {{}} WHERE {BUILT} AND doc > %(known)s RETURNING doc",
+]
+_NOTE_ERASED = f"""
 UPDATE everwas.builds
-SET checkpoint = least(checkpoint, (TABLE known)), items = items - (SELECT count(*) FROM deleted),
-    refused = refused - ARRAY (
-        SELECT doc FROM jsonb_object_keys(refused) doc
-        WHERE doc::integer > (TABLE known) OR doc::integer IN (TABLE gone))
+SET checkpoint = least(checkpoint, %(known)s), items = items - %(deleted)s,
+    refused = refused - %(unrefused)s::text[]
 WHERE {BUILT}
 """
 # A model server's complaint may quote the text that it was sent.
@@ -185,9 +169,22 @@ class Vectors(Projection):
 
     @classmethod
     def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
+        """Keep a vector only if its document is known and is not erased.
+
+        If the keywords are behind, as during their replay, the later vectors cannot be told apart,
+        so they go too and are made again.
+        """
+        listed = Listing(session)
         for branch, build in builds:
+            keywords = listed.of(head._replace(branch=branch), Keywords.name)
+            known, gone = max((words.items for words in keywords), default=0), set[int]()
+            for words in keywords:
+                gone.update(documents_of(session, erased.params(head, build=words.id)))
             table = _table_to_write(session, head, build)
-            session.rows(_ERASE.format(table), erased.params(head, build=build.id, branch=branch))
+            params = build.params(head, gone=array(map(str, gone)), known=known)
+            deleted = sum(len(session.rows(sql.format(table), params)) for sql in _DELETE_ERASED)
+            unrefused = array(doc for doc in build.refused if int(doc) > known or int(doc) in gone)
+            session.rows(_NOTE_ERASED, params | {"deleted": deleted, "unrefused": unrefused})
         session.rows(_CLEAR_JOB_ERROR, head.params(name=cls.name))
 
     @classmethod

@@ -110,8 +110,7 @@ def test_lengths_are_summed_again_in_batches_and_later_after_a_crash(private, mo
         patch.setattr(scrub, "sum_lengths_again", lambda *_: False)
         memory.erase(mentions="length 0")
     assert private.sql.execute(totals).fetchone() == ([one, two, three],) and memory.verify().ok
-    small = erasing._SUM_LENGTHS.replace(str(erasing._DOCUMENTS_AT_ONCE), "2")
-    monkeypatch.setattr(erasing, "_SUM_LENGTHS", small)
+    monkeypatch.setattr(erasing, "_DOCUMENTS_AT_ONCE", 2)
     memory.erase(mentions="length 1")
     assert private.sql.execute(totals).fetchone() == ([0, 0, one],) and memory.verify().ok
 
