@@ -14,7 +14,7 @@ from ..ledger.erasure.targets import Erasure
 from ..ledger.errors import Unavailable
 from ..ledger.format.records import EventRecord
 from ..ledger.store.heads import END_OF_LOG, Head, scope_gone, scope_name
-from ..ledger.store.log import EVENT_COLUMNS, IN_BRANCH
+from ..ledger.store.log import EVENT_COLUMNS, IN_BRANCH, of_fact
 
 Progress = Callable[[int, int], object]  # Called with the checkpoint and the goal.
 
@@ -57,7 +57,7 @@ _SELECT_INHERITED_EVENTS = f"""
 SELECT e.* FROM unnest(%(ancestors)s::integer[], %(forks)s::bigint[]) a (ancestor, fork),
      unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE scope = %(scope)s AND branch = ancestor AND fact = wanted AND seq <= fork
+    WHERE scope = %(scope)s AND branch = ancestor AND {of_fact("wanted")} AND seq <= fork
     ORDER BY seq, write NULLS FIRST, n) e
 """
 

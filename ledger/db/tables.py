@@ -61,6 +61,7 @@ def _enum(name: str, values: str) -> ENUM:
 _ID = Uuid(as_uuid=False)
 _TIME = DateTime(timezone=True)
 _NAME = Text(collation="C")  # Compared byte by byte, whatever the database's locale is.
+_FACT_KEY = text("everwas.fact_key(fact)")
 _OP = _enum("op", "remember supersede correct end retract restate alias")
 _KIND = _enum("kind", "asserted reconfirmed retracted superseded")
 _CAUSE = _enum("cause", "remember supersede correct end retract late_arrival revert")
@@ -289,7 +290,14 @@ commits = _table(
     _index(
         "commits_by_time", "scope", "branch", "recorded_at", "seq", where="recorded_at IS NOT NULL"
     ),
-    _index("commits_by_hash", "scope", "branch", "hash", where="hash IS NOT NULL"),
+    _index(
+        "commits_by_hash",
+        "scope",
+        "branch",
+        text("(seq / 1024)"),
+        text("substr(hash, 1, 2)"),
+        where="hash IS NOT NULL",
+    ),
     _index(
         "commits_by_step", "scope", "branch", "step", "recorded_at", "seq", where="step IS NOT NULL"
     ),
@@ -338,7 +346,7 @@ writes = _table(
     _index("writes_drawn_from", "scope", "branch", "source", "said_at", where="basis IS NOT NULL"),
     _index("writes_that_alias", "scope", "branch", "old", where="whole_slot AND old IS NOT NULL"),
     _index("writes_restated", "scope", "branch", "old", "restates", where="restates IS NOT NULL"),
-    _index("writes_by_fact", "scope", "branch", "fact", "said_at", where="fact IS NOT NULL"),
+    _index("writes_by_fact", "scope", "branch", _FACT_KEY, "said_at", where="fact IS NOT NULL"),
     _index("writes_by_slot", "scope", "branch", "slot", "said_at", where="slot IS NOT NULL"),
     _index(
         "writes_by_old_slot", "scope", "branch", "old_slot", "said_at", where="old_slot IS NOT NULL"
@@ -374,7 +382,7 @@ events = _table(
         "events_by_fact",
         "scope",
         "branch",
-        "fact",
+        _FACT_KEY,
         "seq",
         text("write NULLS FIRST"),
         "n",
@@ -501,13 +509,13 @@ tip_facts = _table(
     "tip_facts",
     _required("scope", Integer),
     _required("branch", Integer),
-    _required("fact", _ID),
+    _required("fact_key", _ID),
     _required("exclusive", Boolean),
     _required("corrected", Boolean),
     Column("ending", _ENDING),
     Column("wording", HexBytes),
     Column("worded_at", JSONB),
-    key="scope branch fact",
+    key="scope branch fact_key",
 )
 
 # The current periods of each fact.
@@ -516,12 +524,12 @@ tip_periods = _table(
     _required("scope", Integer),
     _required("branch", Integer),
     _required("slot", _ID),
-    _required("fact", _ID),
+    _required("fact_key", _ID),
     _required("plan_until", _TIME),
     _required("valid_from", _TIME),
     _required("valid_to", _TIME),
     _index("tip_periods_by_slot", "scope", "branch", "slot", "valid_to", where="slot IS NOT NULL"),
-    key="scope branch fact valid_to plan_until",
+    key="scope branch fact_key valid_to plan_until",
 )
 
 

@@ -32,7 +32,7 @@ _WRITTEN_BEFORE, _WRITTEN_SINCE = (
 _CHANGED_SINCE = _SELECT_FACTS.format(table="events", side=">", only="")
 _HELD_SINCE = """
 SELECT p.fact FROM everwas.branches b, LATERAL (
-    SELECT fact FROM everwas.tip_periods
+    SELECT everwas.fact_id(fact_key) AS fact FROM everwas.tip_periods
     WHERE scope = b.scope AND branch = b.branch AND valid_to >= %(before)s OFFSET 0) p
 WHERE b.scope = %(scope)s AND b.closed IS NULL
 """

@@ -30,7 +30,9 @@ _INSERT_ERASED_IDS = """
 INSERT INTO everwas.erased SELECT %(scope)s, decode(id, 'hex') FROM unnest(%(ids)s::text[]) id
 ON CONFLICT DO NOTHING
 """
-_MAIN_TIP_FACTS = rows_of("tip_facts", "branch = 0 AND fact", "facts", "ctid")
+_MAIN_TIP_FACTS = f"""SELECT found.* FROM unnest(%(facts)s::text[]) id, LATERAL (
+    SELECT ctid FROM everwas.tip_facts
+    WHERE {_IN_SCOPE} AND branch = 0 AND fact_key = everwas.fact_key(id::uuid) LIMIT 1) found"""
 _REQUESTS = f"""ctid = ANY (ARRAY (
     SELECT r.ctid FROM unnest(%(branches)s::integer[], %(keys)s::text[]) w (at, named), LATERAL (
         SELECT ctid FROM everwas.requests
@@ -54,7 +56,7 @@ _DESTROY_STATEMENTS = [
         f"UPDATE everwas.tip_facts SET wording = NULL, worded_at = '{{}}' WHERE {rows}"
         for rows in (
             f"ctid = ANY (ARRAY ({_MAIN_TIP_FACTS}))",
-            f"{_IN_SCOPE} AND branch > 0 AND {among('fact', 'facts')}",
+            f"{_IN_SCOPE} AND branch > 0 AND {among('everwas.fact_id(fact_key)', 'facts')}",
         )
     ),
     f"UPDATE everwas.extractions e SET state = 'erased', error = NULL WHERE {_IS_AFFECTED_JOB}",

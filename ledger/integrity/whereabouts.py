@@ -7,15 +7,12 @@ from ..base.display import excerpt
 from ..base.times import format_short
 from ..db.session import Session
 from ..store.heads import MAIN, BranchRef, read_head
-from ..store.log import hash_at, is_stored
+from ..store.log import HASHED_COMMITS, hash_at, is_stored
 from .checkpoints import Anchor
 
-_SELECT_SCOPES_WITH_HASH = """
+_SELECT_SCOPES_WITH_HASH = f"""
 SELECT s.name FROM everwas.scopes s, LATERAL (
-    SELECT FROM everwas.branches b, LATERAL (
-        SELECT FROM everwas.commits WHERE scope = b.scope AND branch = b.branch
-          AND hash BETWEEN decode(%(hash)s, 'hex') AND decode(%(hash)s, 'hex')
-        ORDER BY hash LIMIT 1) c
+    SELECT FROM everwas.branches b, {HASHED_COMMITS.format(scope="b.scope")}
     WHERE b.scope = s.scope LIMIT 1) found
 ORDER BY s.name
 """
@@ -40,7 +37,8 @@ class Whereabouts:
 
 def scopes_with(session: Session, commit_hash: str) -> list[str]:
     """Return the names of the scopes that have this commit on any branch. A clone has it too."""
-    return [name for (name,) in session.rows(_SELECT_SCOPES_WITH_HASH, {"hash": commit_hash})]
+    bounds = {"low": commit_hash, "high": commit_hash}
+    return [name for (name,) in session.rows(_SELECT_SCOPES_WITH_HASH, bounds)]
 
 
 def last_drop(session: Session, commit_hash: str) -> str | None:

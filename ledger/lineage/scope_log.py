@@ -18,13 +18,14 @@ from ..rules.fold import Fold
 from ..rules.intervals import Spans, add, without
 from ..store.duplicate_ids import Twins
 from ..store.heads import END_OF_LOG, Head
-from ..store.log import IN_SEGMENT, query_segments
+from ..store.log import IN_SEGMENT, of_fact, query_segments
 from ..store.reverts import CommitSet, Revert, as_restated, read_reverts, undone_by
 from ..store.slots import linked_writes, slots_of
 
 _SELECT_SLOTS_OF_FACTS = f"""
 SELECT w.slot FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
-    SELECT slot FROM everwas.writes WHERE {IN_SEGMENT} AND fact = wanted ORDER BY said_at LIMIT 1) w
+    SELECT slot FROM everwas.writes
+    WHERE {IN_SEGMENT} AND {of_fact("wanted")} ORDER BY said_at LIMIT 1) w
 """
 
 

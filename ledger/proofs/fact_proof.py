@@ -32,7 +32,7 @@ from ..model.results import Claim
 from ..queries.blame import fact_at
 from ..store.contents import ContentCache, Contents
 from ..store.heads import Head
-from ..store.log import IN_BRANCH, WRITE_COLUMNS, log_records, writes_at
+from ..store.log import IN_BRANCH, WRITE_COLUMNS, log_records, of_fact, writes_at
 from .files import Document, read_document, read_verifier
 from .merkle import audit_path, root_from_path
 from .signed_note import Unsound, Verifier, from_base64, to_base64
@@ -45,7 +45,7 @@ _INDEX_AND_PATH = re.compile(re.escape(_INCLUSION) + r"(0|[1-9][0-9]{0,17})((?:\
 
 _SELECT_WRITES_OF_FACT = f"""
 SELECT {WRITE_COLUMNS} FROM everwas.writes
-WHERE {IN_BRANCH} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid ORDER BY said_at
+WHERE {IN_BRANCH} AND {of_fact("%(fact)s::uuid")} ORDER BY said_at
 """
 
 
@@ -111,7 +111,7 @@ def prove(session: Session, main: Head, prefix: str, seq: int | None, key: Signi
 
 def _write_of(session: Session, main: Head, claim: ClaimRecord, seq: int | None) -> WriteRecord:
     """A fact that a declaration respelled was recorded by the write that this restates."""
-    rows = session.rows(_SELECT_WRITES_OF_FACT, main.params(fact=claim.fact, slot=claim.slot))
+    rows = session.rows(_SELECT_WRITES_OF_FACT, main.params(fact=claim.fact))
     places = {WriteRecord(*row).target for row in rows}
     for write in writes_at(session, main, (p for p in places if seq in (None, p[0]))):
         if write.gives:

@@ -14,18 +14,25 @@ from ..store.aliases import current_claim, renamed_writes
 from ..store.contents import Contents
 from ..store.heads import Head
 from ..store.hydration import describe
-from ..store.log import EVENT_COLUMNS, IN_SEGMENT, LATEST_EVENT, WRITE_COLUMNS, query_segments
+from ..store.log import (
+    EVENT_COLUMNS,
+    IN_SEGMENT,
+    LATEST_EVENT,
+    WRITE_COLUMNS,
+    of_fact,
+    query_segments,
+)
 from ..store.reverts import read_reverts, undone_by
 
 _SELECT_EVENTS_OF_FACTS = f"""
 SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s ORDER BY seq, write NULLS FIRST, n) e
+    WHERE {IN_SEGMENT} AND {of_fact("wanted")} AND seq <= %(end)s
+    ORDER BY seq, write NULLS FIRST, n) e
 """
 _SELECT_WRITES_OF_FACT = f"""
 SELECT {WRITE_COLUMNS} FROM everwas.writes
-WHERE {IN_SEGMENT} AND slot = %(slot)s::uuid AND fact = %(fact)s::uuid AND seq <= %(end)s
-  AND op <> 'restate'
+WHERE {IN_SEGMENT} AND {of_fact("%(fact)s::uuid")} AND seq <= %(end)s AND op <> 'restate'
 ORDER BY said_at
 """
 _SELECT_EVENTS_SUPERSEDED_BY_FACT = f"""
@@ -37,7 +44,7 @@ SELECT e.* FROM unnest(%(seqs)s::bigint[]) wanted, LATERAL (
 _SELECT_LATEST_WORDINGS = f"""
 SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT wording FROM everwas.events
-    WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s {LATEST_EVENT}) e
+    WHERE {IN_SEGMENT} AND {of_fact("wanted")} AND seq <= %(end)s {LATEST_EVENT}) e
 """
 
 
@@ -110,9 +117,7 @@ def blame(session: Session, head: Head, prefix: str, seq: int, moment: datetime)
     renamed = renamed_writes(session, head, contents, claim.fact, seq)
     earlier = events_of(session, head, set(renamed.values()), seq) if renamed else []
     earlier = [e for e in earlier if renamed.get((e.seq, e.write or 0)) == e.fact]
-    rows = query_segments(
-        session, head, _SELECT_WRITES_OF_FACT, fact=claim.fact, slot=claim.slot, end=seq
-    )
+    rows = query_segments(session, head, _SELECT_WRITES_OF_FACT, fact=claim.fact, end=seq)
     writes = [WriteRecord(*row) for row in rows]
     seqs = list({record.seq for record in (*own_records, *writes)})
     rows = query_segments(

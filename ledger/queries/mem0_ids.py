@@ -8,7 +8,7 @@ from ..db.session import SCHEMA_REVISION, Session
 from ..model.identity import name_key
 from ..model.mem0_memories import SUBJECT
 from ..model.results import Fact, claim_of, fact_of
-from ..store.log import LATEST_EVENT
+from ..store.log import LATEST_EVENT, of_fact
 
 # The subject's key is a constant, so that a generic plan can use the index that is partial on it.
 # The write model is never behind, and has the present of main. Under a schema of another revision
@@ -26,10 +26,11 @@ FROM (
 LATERAL (SELECT name, read_through FROM everwas.scopes WHERE scope = c.scope LIMIT 1) s,
 LATERAL (
     SELECT ending, wording FROM everwas.events
-    WHERE scope = c.scope AND branch = 0 AND fact = c.fact {LATEST_EVENT}) latest,
+    WHERE scope = c.scope AND branch = 0 AND {of_fact("c.fact")} {LATEST_EVENT}) latest,
 LATERAL (
     SELECT range_agg(tstzrange(valid_from, valid_to)) AS spans FROM everwas.tip_periods
-    WHERE scope = c.scope AND branch = 0 AND fact = c.fact AND plan_until = '-infinity') p
+    WHERE scope = c.scope AND branch = 0 AND fact_key = everwas.fact_key(c.fact)
+      AND plan_until = '-infinity') p
 """
 _SELECT_SCOPES_THAT_MAY_HAVE = f"""
 SELECT name FROM everwas.scopes s

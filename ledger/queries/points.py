@@ -17,7 +17,7 @@ from ..db.session import Session
 from ..errors import InvalidInput, NotFound
 from ..store.branches import Tag, branch_status, find_tag
 from ..store.heads import MAIN, BranchRef, Head, read_head, settle
-from ..store.log import IN_SEGMENT, commits_at, query_segments
+from ..store.log import IN_SEGMENT, commits_at, commits_with_hash, query_segments
 
 Point = int | datetime | date | str
 
@@ -37,10 +37,6 @@ _SELECT_LAST_COMMIT_OF_STEP = f"""
 UNION ALL
 (SELECT seq FROM everwas.writes WHERE {IN_SEGMENT} AND step = %(step)s AND seq <= %(seq)s
  ORDER BY made_at DESC LIMIT 1)
-"""
-_SELECT_COMMITS_BY_HASH_PREFIX = f"""
-{_SELECT_COMMITS} AND hash BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex')
-ORDER BY hash LIMIT 2
 """
 
 
@@ -183,11 +179,8 @@ class PointResolver:
                 readings["a time"] = self._calendar.read(text, field)
         else:
             named = bool(readings)
-            bounds = {"low": text.ljust(64, "0"), "high": text.ljust(64, "f")}
             if _HASH_PREFIX.fullmatch(text):
-                for (seq,) in query_segments(
-                    self.session, head, _SELECT_COMMITS_BY_HASH_PREFIX, **bounds
-                ):
+                for seq in commits_with_hash(self.session, head, text)[:2]:
                     readings[f"the hash of #{seq}"] = seq
             # A bare number is a convenience for shells, where "#" starts a comment.
             if number and not named and (not readings or int(text) <= head.seq):

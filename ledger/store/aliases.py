@@ -12,7 +12,7 @@ from ..model.entities import Entities, Link, Name
 from ..model.identity import name_key, object_key
 from .contents import Contents
 from .heads import Head
-from .log import IN_SEGMENT, WRITE_COLUMNS, query_segments, writes_at
+from .log import IN_SEGMENT, WRITE_COLUMNS, of_fact, query_segments, writes_at
 from .reverts import CommitSet
 
 # The condition of the index `writes_that_alias`.
@@ -35,7 +35,7 @@ ORDER BY restates
 """
 _SELECT_RECORDS_OF_FACT = f"""
 SELECT {WRITE_COLUMNS} FROM everwas.writes
-WHERE {IN_SEGMENT} AND fact = %(fact)s::uuid AND seq <= %(end)s ORDER BY said_at
+WHERE {IN_SEGMENT} AND {of_fact("%(fact)s::uuid")} AND seq <= %(end)s ORDER BY said_at
 """
 
 

@@ -20,7 +20,7 @@ from ..model.results import (
 )
 from .contents import ContentCache, Contents
 from .heads import Head
-from .log import IN_SEGMENT, commits_at, hash_order, log_records, query_segments, writes_at
+from .log import IN_SEGMENT, commits_at, hash_order, log_records, of_fact, query_segments, writes_at
 
 _Wordings = dict[tuple[int, int | None, str], str | None]  # By commit, write and fact.
 
@@ -29,7 +29,8 @@ _SELECT_WORDINGS = f"""
 SELECT e.* FROM jsonb_to_recordset(%(wanted)s::jsonb) w (seq bigint, write integer, fact uuid),
 LATERAL (
     SELECT seq, write, fact, wording FROM everwas.events
-    WHERE {IN_SEGMENT} AND fact = w.fact AND seq = w.seq AND write IS NOT DISTINCT FROM w.write
+    WHERE {IN_SEGMENT} AND {of_fact("w.fact")} AND seq = w.seq
+      AND write IS NOT DISTINCT FROM w.write
     ORDER BY write NULLS FIRST, n LIMIT 1) e
 """
 

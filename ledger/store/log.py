@@ -28,6 +28,11 @@ IN_SEGMENT = f"{IN_BRANCH} AND seq <= %(upto)s"  # For statements that `query_se
 LATEST_EVENT = "ORDER BY seq DESC, write DESC NULLS LAST, n DESC LIMIT 1"
 
 
+def of_fact(fact: str) -> str:
+    """Return the SQL condition by which an index finds the events or the writes of `fact`."""
+    return f"everwas.fact_key(fact) = everwas.fact_key({fact})"
+
+
 def _columns(record: Any) -> str:
     enums = ("op", "kind", "cause", "ending", "closes")
     return ", ".join(f"{name}::text" if name in enums else name for name in record._fields)
@@ -57,12 +62,19 @@ SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at
     WHERE {IN_SEGMENT} AND seq = at_seq AND n = at_n LIMIT 1) w
 """
 
-_SELECT_HASH_ON_ANY_BRANCH = """
-SELECT true FROM everwas.branches b, LATERAL (
-    SELECT FROM everwas.commits WHERE scope = b.scope AND branch = b.branch
-      AND hash BETWEEN decode(%(hash)s, 'hex') AND decode(%(hash)s, 'hex') ORDER BY hash LIMIT 1) c
-WHERE b.scope = %(scope)s LIMIT 1
-"""
+# The own commits of the branch `b` whose hashes are from `low` to `high`, which have the same
+# first two bytes. `commits_by_hash` is descended once for each run of commits.
+HASHED_COMMITS = """LATERAL (
+    SELECT seq FROM generate_series(b.forked_at / 1024, b.head / 1024) run, LATERAL (
+        SELECT seq, hash FROM everwas.commits
+        WHERE scope = {scope} AND branch = b.branch AND seq / 1024 = run
+          AND substr(hash, 1, 2) BETWEEN decode(left(%(low)s, 4), 'hex')
+                                     AND decode(left(%(high)s, 4), 'hex')
+        ORDER BY substr(hash, 1, 2)) near
+    WHERE hash BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex')) hashed"""
+_FROM_HASHED = f"FROM everwas.branches b, {HASHED_COMMITS.format(scope='%(scope)s')}"
+_SELECT_HASH_ON_ANY_BRANCH = f"SELECT true {_FROM_HASHED} WHERE scope = %(scope)s LIMIT 1"
+_SELECT_COMMITS_BY_HASH = f"SELECT seq {_FROM_HASHED} WHERE {IN_SEGMENT}"
 
 _SELECT_STEPS = f"""
 SELECT step, min(seq), max(seq), count(*), max(recorded_at), array_agg(DISTINCT actor),
@@ -153,7 +165,14 @@ def hash_at(session: Session, head: Head, seq: int) -> str | None:
 
 def is_stored(session: Session, head: Head, commit_hash: str | None) -> bool:
     """Whether any of the scope's branches has the commit with this hash."""
-    return bool(session.value(_SELECT_HASH_ON_ANY_BRANCH, head.params(hash=commit_hash)))
+    bounds = head.params(low=commit_hash, high=commit_hash)
+    return bool(session.value(_SELECT_HASH_ON_ANY_BRANCH, bounds))
+
+
+def commits_with_hash(session: Session, head: Head, prefix: str) -> list[int]:
+    """Return the branch's commits whose hashes start with `prefix`, of four digits or more."""
+    bounds = {"low": prefix.ljust(64, "0"), "high": prefix.ljust(64, "f")}
+    return [seq for (seq,) in query_segments(session, head, _SELECT_COMMITS_BY_HASH, **bounds)]
 
 
 def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -> list[WriteRecord]:

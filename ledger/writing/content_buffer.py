@@ -15,7 +15,7 @@ from ..format.records import (
     seal_content,
 )
 from ..model.identity import Identity, Keys, name_key
-from ..model.ids import new_id
+from ..model.ids import new_fact_id, new_id, new_slot_id
 from ..store.contents import Contents
 from ..store.duplicate_ids import claim_of_branch
 from ..store.heads import Head
@@ -71,8 +71,8 @@ class ContentBuffer(Contents):
         self._spelled_otherwise: dict[tuple[str, str], Identity] = {}
         self._first_under: dict[str, Identity] = {}
         self._offered: dict[str, tuple[ClaimRecord, Keys] | ContentRecord] = {}
-        # Random, but for a throwaway import, whose ids must be the same each time.
-        self.id_for: Callable[[Keys], str] = lambda keys: new_id()
+        # A throwaway import replaces this, since its ids must be the same each time.
+        self.id_for: Callable[[Keys], str] = lambda keys: new_fact_id()
         self.unsaved = Batch()
 
     def size(self) -> int:
@@ -113,7 +113,9 @@ class ContentBuffer(Contents):
         if known := self._facts[keys]:
             return known
         salt, body = new_id(), canonical(identity.body())
-        claim = ClaimRecord(self.id_for(keys), slot or new_id(), digest(salt, body), salt, body)
+        claim = ClaimRecord(
+            self.id_for(keys), slot or new_slot_id(), digest(salt, body), salt, body
+        )
         self._facts[keys] = self.claims[claim.fact] = claim
         self._slots[keys[:2]] = claim.slot
         self._offered[claim.fact] = claim, keys

@@ -18,7 +18,7 @@ from ..format.encoding import line
 from ..format.records import CommitRecord, EventRecord, WriteRecord, digest, seal_content
 from ..model.commands import Command, CommitMetadata
 from ..model.fact_types import Aging, Types
-from ..model.ids import new_id
+from ..model.ids import new_fact_id, new_id, new_slot_id
 from ..model.predicates import Vocabulary
 from ..model.results import (
     Claim,
@@ -73,7 +73,7 @@ def remember_new(
         return None  # It is refused only under the lock, as the vocabulary may be out of date.
     command = vocabulary.apply(asked, None)
     identity, given = command.identity(), command.given_wording()
-    fact, salt, body = new_id(), new_id(), canonical(identity.body())
+    fact, salt, body = new_fact_id(), new_id(), canonical(identity.body())
     contents = list[tuple[str, str, str]]()
 
     def keep(value: object, salt: str | None = None) -> str | None:
@@ -99,7 +99,7 @@ def remember_new(
         "has_subject": command.subject is not None,
         "has_predicate": command.predicate is not None,
         "fact": fact,
-        "slot": new_id(),
+        "slot": new_slot_id(),
         "subject": subject,
         "predicate": predicate,
         "value": value,

@@ -19,7 +19,7 @@ from ..rules.decider import Decider, FactSnapshot
 from ..rules.intervals import Net, Spans, without
 from ..rules.state import Ending, FactState
 from ..store.heads import END_OF_LOG, Head
-from ..store.log import IN_BRANCH, IN_SEGMENT, LATEST_EVENT, query_segments
+from ..store.log import IN_BRANCH, IN_SEGMENT, LATEST_EVENT, of_fact, query_segments
 from ..store.reverts import CommitSet, read_reverts, undone_by
 from ..store.slots import linked_writes, slots_of, wordings_of
 from .content_buffer import ContentBuffer
@@ -27,13 +27,14 @@ from .content_buffer import ContentBuffer
 _PeriodRow = tuple[datetime, datetime, datetime]  # plan_until, valid_from, valid_to
 
 
-_SELECT_PERIODS = (
-    f"SELECT fact, plan_until, valid_from, valid_to FROM everwas.tip_periods WHERE {IN_BRANCH}"
-)
+_OF_FACT = "fact_key = everwas.fact_key(%(fact)s::uuid)"
+_SELECT_PERIODS = f"""
+SELECT everwas.fact_id(fact_key) AS fact, plan_until, valid_from, valid_to FROM everwas.tip_periods
+WHERE {IN_BRANCH}"""
 _JOIN_SNAPSHOT = f"""
 LEFT JOIN LATERAL (
     SELECT exclusive, corrected, ending::text, wording, worded_at::text FROM everwas.tip_facts
-    WHERE {IN_BRANCH} AND fact = p.fact LIMIT 1) snapshot ON true
+    WHERE {IN_BRANCH} AND fact_key = everwas.fact_key(p.fact) LIMIT 1) snapshot ON true
 """
 
 # The periods from `since` on, of one fact or of its whole slot. One earlier period of the fact
@@ -42,21 +43,20 @@ _SELECT_CURRENT = f"""
 SELECT (SELECT said_at FROM everwas.tip_slots
 WHERE {IN_BRANCH} AND slot = %(slot)s::uuid), p.*, snapshot.*
 FROM (
-    ({_SELECT_PERIODS} AND {{column}} = %({{column}})s::uuid AND valid_to >= %(since)s
-     ORDER BY valid_to)
+    ({_SELECT_PERIODS} AND {{}} AND valid_to >= %(since)s ORDER BY valid_to)
     UNION ALL
-    ({_SELECT_PERIODS} AND fact = %(fact)s::uuid AND valid_to < %(since)s
+    ({_SELECT_PERIODS} AND {_OF_FACT} AND valid_to < %(since)s
      AND plan_until = '-infinity' ORDER BY valid_to DESC LIMIT 1)
     UNION ALL
     SELECT %(fact)s::uuid, NULL, NULL, NULL
 ) p {_JOIN_SNAPSHOT}
 """
-_SELECT_CURRENT_OF_FACT = _SELECT_CURRENT.format(column="fact")
-_SELECT_CURRENT_OF_SLOT = _SELECT_CURRENT.format(column="slot")
+_SELECT_CURRENT_OF_FACT = _SELECT_CURRENT.format(_OF_FACT)
+_SELECT_CURRENT_OF_SLOT = _SELECT_CURRENT.format("slot = %(slot)s::uuid")
 
 _SELECT_ALL_PERIODS_OF_FACT = f"""
 SELECT range_agg(tstzrange(valid_from, valid_to))
-FROM ({_SELECT_PERIODS} AND fact = %(fact)s::uuid AND plan_until = '-infinity' ORDER BY valid_to) p
+FROM ({_SELECT_PERIODS} AND {_OF_FACT} AND plan_until = '-infinity' ORDER BY valid_to) p
 """
 _SELECT_STORED_SLOTS = f"""
 SELECT s.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
@@ -64,8 +64,8 @@ SELECT s.* FROM unnest(%(slots)s::uuid[]) wanted, LATERAL (
 """
 _SELECT_ENDINGS = f"""
 SELECT wanted, e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
-    SELECT ending::text FROM everwas.events WHERE {IN_SEGMENT} AND fact = wanted AND seq <= %(end)s
-    {LATEST_EVENT}) e
+    SELECT ending::text FROM everwas.events
+    WHERE {IN_SEGMENT} AND {of_fact("wanted")} AND seq <= %(end)s {LATEST_EVENT}) e
 """
 
 _SELECT_STORED_ROWS = f"""
@@ -74,7 +74,7 @@ SELECT p.*, snapshot.* FROM (
         {_SELECT_PERIODS} AND slot = wanted ORDER BY valid_to) period
     UNION ALL
     SELECT NULL, unnest(%(facts)s::uuid[]), NULL, NULL, NULL
-) p {_JOIN_SNAPSHOT.replace("fact = p.fact", "fact = p.fact AND p.valid_to IS NULL")}
+) p {_JOIN_SNAPSHOT.replace("LIMIT 1", "AND p.valid_to IS NULL LIMIT 1")}
 """
 
 

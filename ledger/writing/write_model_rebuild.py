@@ -20,11 +20,13 @@ WHERE {IN_BRANCH} AND slot > %(after)s::uuid ORDER BY slot LIMIT %(count)s
 """
 # Rows for facts that no write has.
 _STRAYS = {
-    table: f"""SELECT {known_by} FROM everwas.{table} WHERE {IN_BRANCH}
-        EXCEPT SELECT {known_by} FROM everwas.writes WHERE scope = %(scope)s"""
-    for table, known_by in (("tip_periods", "fact, slot"), ("tip_facts", "fact"))
+    table: f"""SELECT everwas.fact_id(fact_key){more} FROM everwas.{table} WHERE {IN_BRANCH}
+        EXCEPT SELECT fact{more} FROM everwas.writes WHERE scope = %(scope)s"""
+    for table, more in (("tip_periods", ", slot"), ("tip_facts", ""))
 }
-_DELETE_FACT = f"DELETE FROM everwas.{{}} WHERE {IN_BRANCH} AND fact = %(fact)s::uuid"
+_DELETE_FACT = f"""
+DELETE FROM everwas.{{}} WHERE {IN_BRANCH} AND fact_key = everwas.fact_key(%(fact)s::uuid)
+"""
 
 
 def rebuild_write_model(database: Database, address: BranchRef) -> None:

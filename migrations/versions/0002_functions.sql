@@ -238,6 +238,43 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION everwas.save_tip(in_scope integer, in_branch integer, tip jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    stale jsonb := tip -> 'stale';
+    unsaid jsonb := tip -> 'unsaid';
+BEGIN
+    INSERT INTO everwas.tip_slots
+    SELECT in_scope, in_branch, key::uuid, value::timestamptz FROM jsonb_each_text(tip -> 'slots')
+    ON CONFLICT (scope, branch, slot) DO UPDATE SET said_at = excluded.said_at;
+
+    INSERT INTO everwas.tip_facts
+    SELECT in_scope, in_branch, everwas.fact_key((r ->> 0)::uuid), (r -> 1)::boolean,
+           (r -> 2)::boolean, (r ->> 3)::everwas.ending, decode(r ->> 4, 'hex'), r -> 5
+    FROM jsonb_array_elements(tip -> 'facts') r
+    ON CONFLICT (scope, branch, fact_key) DO UPDATE
+    SET exclusive = excluded.exclusive, corrected = excluded.corrected, ending = excluded.ending,
+        wording = excluded.wording, worded_at = excluded.worded_at;
+
+    -- Row by row, since a join could be planned as a scan of the whole scope.
+    FOR n IN 0 .. jsonb_array_length(unsaid) - 1 LOOP
+        DELETE FROM everwas.tip_facts
+        WHERE (scope, branch, fact_key) = (in_scope, in_branch, everwas.fact_key((unsaid ->> n)::uuid));
+    END LOOP;
+
+    FOR n IN 0 .. jsonb_array_length(stale) - 1 LOOP
+        DELETE FROM everwas.tip_periods
+        WHERE (scope, branch, fact_key, plan_until, valid_to) = (
+            in_scope, in_branch, everwas.fact_key((stale -> n ->> 1)::uuid),
+            (stale -> n ->> 2)::timestamptz, (stale -> n ->> 4)::timestamptz);
+    END LOOP;
+
+    INSERT INTO everwas.tip_periods
+    SELECT in_scope, in_branch, (r ->> 0)::uuid, everwas.fact_key((r ->> 1)::uuid),
+           (r ->> 2)::timestamptz, (r ->> 3)::timestamptz, (r ->> 4)::timestamptz
+    FROM jsonb_array_elements(tip -> 'fresh') r;
+END $$;
+
 -- `commit(within=)` keeps a cursor WITH HOLD open on this while its commit is only partly stored.
 -- Postgres runs such a cursor at COMMIT, so the application cannot commit half of the ledger's.
 CREATE FUNCTION everwas.refuse_commit() RETURNS void LANGUAGE plpgsql AS $$

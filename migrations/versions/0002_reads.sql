@@ -63,8 +63,6 @@ BEGIN
                    WHEN 'lt' THEN difference < 0 ELSE difference <= 0 END;
 END $$;
 
-CREATE INDEX writes_by_fact ON everwas.writes (scope, branch, fact, said_at) WHERE fact IS NOT NULL;
-
 -- Whether a fact has a live write by `by_actor` and in `in_step`, either of which may be NULL.
 -- The history is each of `branches` up to its entry in `ends`. The commits in `reverted` and the
 -- writes in `dropped` are not live. `open_step` is the step of a commit that is still being made.
@@ -78,7 +76,8 @@ BEGIN
             -- A restatement stands for the write that it restates.
             SELECT coalesce(restates[1], seq) AS seq, coalesce(restates[2], n) AS n
             FROM everwas.writes
-            WHERE scope = in_scope AND branch = segment.id AND fact = of_fact AND seq <= segment.last
+            WHERE scope = in_scope AND branch = segment.id AND seq <= segment.last
+              AND everwas.fact_key(fact) = everwas.fact_key(of_fact)
             ORDER BY said_at OFFSET 0) listed,
         unnest(branches, ends) its (id, last), LATERAL (
             SELECT FROM everwas.writes w
@@ -104,7 +103,8 @@ DECLARE
 BEGIN
     FOR event IN
         SELECT kind, spans FROM everwas.events
-        WHERE scope = in_scope AND branch = 0 AND fact = of_fact AND seq <= upto
+        WHERE scope = in_scope AND branch = 0 AND seq <= upto
+          AND everwas.fact_key(fact) = everwas.fact_key(of_fact)
         ORDER BY seq, write NULLS FIRST, n
     LOOP
         held := CASE WHEN event.kind IN ('retracted', 'superseded') THEN held - event.spans
@@ -131,7 +131,7 @@ $$;
 
 -- What holds now on main. It reads the write model, so it is never behind and needs no worker.
 CREATE VIEW everwas.current_facts WITH (security_invoker) AS
-SELECT s.name AS scope, encode(uuid_send(p.fact), 'hex') AS id,
+SELECT s.name AS scope, encode(uuid_send(c.fact), 'hex') AS id,
        c.body::jsonb ->> 'subject' AS subject, c.body::jsonb ->> 'predicate' AS predicate,
        c.body::jsonb -> 'object' AS object, everwas.text_of(c.body::json, w.body::json) AS text,
        w.body::jsonb ->> 'type' AS type, (w.body::jsonb ->> 'confidence')::float8 AS confidence,
@@ -142,10 +142,12 @@ JOIN everwas.branches b ON b.scope = s.scope AND b.branch = 0
 JOIN everwas.tip_periods p ON p.scope = s.scope AND p.branch = 0 AND p.plan_until = '-infinity'
 -- Each LIMIT makes a look-up by key, whatever the statistics say.
 CROSS JOIN LATERAL (
-    SELECT body FROM everwas.claims WHERE scope = s.scope AND fact = p.fact LIMIT 1) c
+    SELECT fact, body FROM everwas.claims
+    WHERE scope = s.scope AND fact = everwas.fact_id(p.fact_key) LIMIT 1) c
 LEFT JOIN LATERAL (
     SELECT body FROM everwas.contents WHERE scope = s.scope AND digest = (
-        SELECT wording FROM everwas.tip_facts WHERE scope = s.scope AND branch = 0 AND fact = p.fact)
+        SELECT wording FROM everwas.tip_facts
+        WHERE scope = s.scope AND branch = 0 AND fact_key = p.fact_key)
     LIMIT 1) w ON true
 WHERE tstzrange(p.valid_from, p.valid_to)
    @> greatest((SELECT everwas.clock()), b.recorded_at, s.read_through);
@@ -194,7 +196,8 @@ BEGIN
     LEFT JOIN LATERAL (
         SELECT body FROM everwas.contents WHERE scope = in_scope AND digest = (
             SELECT wording FROM everwas.events
-            WHERE scope = in_scope AND branch = 0 AND fact = c.fact AND seq <= upto
+            WHERE scope = in_scope AND branch = 0 AND seq <= upto
+              AND everwas.fact_key(fact) = everwas.fact_key(c.fact)
             ORDER BY seq DESC, write DESC NULLS LAST, n DESC LIMIT 1)
         LIMIT 1) w ON true
     WHERE c.scope = in_scope AND period @> coalesce(valid_at, as_of, present);

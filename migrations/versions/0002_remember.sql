@@ -70,6 +70,7 @@ DECLARE
     known_slot uuid;
     starts timestamptz;
     fits boolean;
+    old_key uuid;
     old_digest bytea;
 BEGIN
     UPDATE everwas.scopes SET turn = turn + 1 WHERE name = scope_name
@@ -110,10 +111,10 @@ BEGIN
                AND (SELECT slots FROM everwas.twins
                     WHERE scope = in_scope AND subject_key = subject AND predicate_key = predicate)
                    IS NULL,
-               rivals.facts[1]
-        INTO fits, old_fact
+               rivals.keys[1]
+        INTO fits, old_key
         FROM everwas.tip_slots s, (
-            SELECT count(*), array_agg(fact) AS facts, bool_and(
+            SELECT count(*), array_agg(fact_key) AS keys, bool_and(
                 plan_until = '-infinity' AND valid_from < starts AND valid_to = 'infinity') AS plain
             FROM (SELECT * FROM everwas.tip_periods
                   WHERE is_exclusive AND scope = in_scope AND branch = in_branch
@@ -131,13 +132,14 @@ BEGIN
         RETURN;
     END IF;
 
-    IF old_fact IS NOT NULL THEN
+    IF old_key IS NOT NULL THEN
+        old_fact := everwas.fact_id(old_key);
         WITH cut AS (
             UPDATE everwas.tip_periods SET valid_to = starts
-            WHERE scope = in_scope AND branch = in_branch AND fact = old_fact AND valid_to = 'infinity'
+            WHERE scope = in_scope AND branch = in_branch AND fact_key = old_key AND valid_to = 'infinity'
         ), tip AS (
             UPDATE everwas.tip_facts SET ending = 'superseded'
-            WHERE scope = in_scope AND branch = in_branch AND fact = old_fact RETURNING wording
+            WHERE scope = in_scope AND branch = in_branch AND fact_key = old_key RETURNING wording
         )
         INSERT INTO everwas.events
         SELECT in_scope, in_branch, made_seq, 2, 1, 'superseded', 'remember', 'superseded', new_slot,
@@ -176,10 +178,10 @@ BEGIN
     INSERT INTO everwas.tip_slots VALUES (in_scope, in_branch, new_slot, said)
     ON CONFLICT (scope, branch, slot) DO UPDATE SET said_at = said;
     INSERT INTO everwas.tip_facts
-    VALUES (in_scope, in_branch, new_fact, is_exclusive, false, NULL, new_wording,
+    VALUES (in_scope, in_branch, everwas.fact_key(new_fact), is_exclusive, false, NULL, new_wording,
             jsonb_object(worded, array_fill(everwas.stamp(said), ARRAY[cardinality(worded)])));
     INSERT INTO everwas.tip_periods
-    VALUES (in_scope, in_branch, new_slot, new_fact, '-infinity', starts, 'infinity');
+    VALUES (in_scope, in_branch, new_slot, everwas.fact_key(new_fact), '-infinity', starts, 'infinity');
     UPDATE everwas.branches SET head = made_seq, hash = made_hash, recorded_at = made_at
     WHERE scope = in_scope AND branch = in_branch;
 END $$;

@@ -106,6 +106,40 @@ CREATE SEQUENCE everwas.read_in_sql;
 GRANT SELECT ON everwas.read_in_sql TO PUBLIC;
 
 
+-- Indexes that are filled at one place -----------------------------------------------------------
+
+-- Postgres logs a page whole when it first changes after a checkpoint. With random keys, that is a
+-- page of each index for nearly every write to a large ledger. So a write's keys follow the time,
+-- but for the two by which people ask for a claim: the start of its id, and what it says.
+
+-- A fact's id ends in the time at which it was made, and its key is the id with the halves swapped.
+-- The argument is used only once, so that Postgres always inlines the function.
+CREATE FUNCTION everwas.fact_key(id uuid) RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN substr(repeat(id::text, 2), 20, 35)::uuid;
+CREATE FUNCTION everwas.fact_id(key uuid) RETURNS uuid LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN everwas.fact_key(key);
+
+DROP INDEX everwas.events_by_fact;
+CREATE INDEX events_by_fact ON everwas.events
+    (scope, branch, everwas.fact_key(fact), seq, write NULLS FIRST, n) WHERE fact IS NOT NULL;
+CREATE INDEX writes_by_fact ON everwas.writes (scope, branch, everwas.fact_key(fact), said_at)
+    WHERE fact IS NOT NULL;
+
+-- A primary key cannot have an expression, so these tables store the key in place of the id. The
+-- room in each page lets an update stay there, and leave the index alone.
+ALTER TABLE everwas.tip_slots SET (fillfactor = 97);
+ALTER TABLE everwas.tip_facts SET (fillfactor = 97), ALTER fact TYPE uuid USING everwas.fact_key(fact);
+ALTER TABLE everwas.tip_facts RENAME fact TO fact_key;
+ALTER TABLE everwas.tip_periods ALTER fact TYPE uuid USING everwas.fact_key(fact);
+ALTER TABLE everwas.tip_periods RENAME fact TO fact_key;
+
+-- Hashes are sorted within each run of 1,024 commits, and a look-up descends once for each run.
+-- Two bytes are enough to tell a run's commits apart, and are the shortest prefix that is accepted.
+DROP INDEX everwas.commits_by_hash;
+CREATE INDEX commits_by_hash ON everwas.commits (scope, branch, (seq / 1024), substr(hash, 1, 2))
+    WHERE hash IS NOT NULL;
+
+
 -- Keys and leases --------------------------------------------------------------------------------
 
 -- Finds the proposal that was made under a key.

@@ -66,9 +66,13 @@ SET ending = excluded.ending, wording = excluded.wording,
     sort_key = coalesce(excluded.sort_key, f.sort_key)
 """
 
+_SELECT_MISSING_FACT = f"""
+SELECT fact FROM everwas.events WHERE {IN_BRANCH} AND seq <= %(end)s
+EXCEPT SELECT fact FROM everwas.state_facts WHERE {BUILT} LIMIT 1
+"""
 _SELECT_NEXT_FACTS = f"""
-SELECT DISTINCT fact FROM everwas.events
-WHERE {IN_BRANCH} AND fact > %(after)s::uuid ORDER BY fact LIMIT {PAGE}
+SELECT DISTINCT fact FROM everwas.state_facts
+WHERE {BUILT} AND fact > %(after)s::uuid ORDER BY fact LIMIT {PAGE}
 """
 _WHERE_FACT_IN_RANGE = f"WHERE {BUILT} AND fact > %(after)s::uuid AND fact <= %(last)s::uuid"
 _SELECT_PERIODS_IN_RANGE = f"""
@@ -211,9 +215,13 @@ class State(LogProjection):
         return applied
 
     def fault(self, session: Session, head: Head, build: Build) -> str | None:
+        params = build.params(head, end=build.checkpoint)
+        if missing := session.rows_by_sorting(_SELECT_MISSING_FACT, params):
+            return f"fact {missing[0][0][:8]}"
         after, last = "0" * 32, None
         while last != "f" * 32:
-            ids = [fact for (fact,) in session.rows(_SELECT_NEXT_FACTS, head.params(after=after))]
+            params = build.params(head, after=after)
+            ids = [fact for (fact,) in session.rows(_SELECT_NEXT_FACTS, params)]
             last = ids[-1] if len(ids) == PAGE else "f" * 32
             facts = _by_fact(events_of(session, own_commits(head), ids, build.checkpoint))
             expected = _apply_events(session, head, facts)

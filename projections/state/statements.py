@@ -154,7 +154,10 @@ class _StoredPeriods(_State):
         """Select the fact, start and end of each believed period that passes `test`."""
 
     def periods_of(self, fact: Expression, test: _PeriodTest | None = None) -> SelectBase:
-        return self.periods(lambda p: (p.fact == fact) & (test(p) if test else true()))
+        return self.periods(lambda p: self.is_of(p, fact) & (test(p) if test else true()))
+
+    def is_of(self, period: Any, fact: Expression) -> Expression:
+        return period.fact == fact
 
     def holding_in_slot(self, slot: Expression) -> SelectBase:
         """Select the facts of a slot that hold."""
@@ -165,10 +168,14 @@ class _WriteModel(_StoredPeriods):
     def version(self, fact: Expression) -> Query:
         return _latest_event(self.at.scope, self.at.branch, fact)
 
+    def is_of(self, period: Any, fact: Expression) -> Expression:
+        return period.fact_key == func.everwas.fact_key(fact)
+
     def periods(self, test: _PeriodTest) -> SelectBase:
         period = tables.tip_periods.alias().c
+        fact = func.everwas.fact_id(period.fact_key).label("fact")
         return (
-            query(period.fact, period.valid_from, period.valid_to)
+            query(fact, period.valid_from, period.valid_to)
             .where(period.scope == self.at.scope, period.branch == self.at.branch, test(period))
             .where(period.plan_until == constant("-infinity"))
             .order_by(period.valid_to)
@@ -232,7 +239,8 @@ def _latest_event(
     event = tables.events.alias().c
     return first(
         query(event.wording, event.ending)
-        .where(event.scope == scope, event.branch == branch, event.fact == fact)
+        .where(event.scope == scope, event.branch == branch)
+        .where(func.everwas.fact_key(event.fact) == func.everwas.fact_key(fact))
         .where(true() if upto is None else event.seq <= upto)
         .order_by(event.seq.desc(), event.write.desc().nulls_last(), event.n.desc())
     )

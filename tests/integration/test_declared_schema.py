@@ -36,7 +36,8 @@ def test_the_migrations_give_the_declared_schema(private):
         return {row for (row,) in private.sql.execute(DESCRIBE_SCHEMA) if "alembic" not in row}
 
     migrated = describe()
-    private.sql.execute("DROP SCHEMA everwas CASCADE; CREATE SCHEMA everwas")
+    [(in_indexes,)] = private.sql.execute("SELECT pg_get_functiondef('everwas.fact_key'::regproc)")
+    private.sql.execute(f"DROP SCHEMA everwas CASCADE; CREATE SCHEMA everwas; {in_indexes}")
     engine = sqlalchemy.create_engine(
         "postgresql+psycopg://", creator=lambda: private.sql, poolclass=sqlalchemy.StaticPool
     )

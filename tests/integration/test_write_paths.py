@@ -49,7 +49,8 @@ def stored(sql, scope):
     tables = {table: rows_of(sql, scope, f"everwas.{table}") for table in TABLES.split()}
     meaning = {row["digest"]: row["body"] for row in tables["claims"] + tables["contents"]}
     for claim in sorted(tables["claims"], key=lambda claim: claim["body"]):
-        meaning[claim["fact"]] = f"the fact {claim['body']}"
+        [(key,)] = sql.execute("SELECT everwas.fact_key(%s)::text", [claim["fact"]])
+        meaning[claim["fact"]] = meaning[key] = f"the fact {claim['body']}"
         meaning.setdefault(claim["slot"], f"the slot of {claim['body']}")
 
     def plain(row):

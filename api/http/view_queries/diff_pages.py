@@ -18,7 +18,7 @@ from ....ledger.queries.diff import (
 )
 from ....ledger.queries.points import Position
 from ....ledger.store.heads import Head
-from ....ledger.store.log import EVENT_COLUMNS, IN_BRANCH, IN_SEGMENT, query_segments
+from ....ledger.store.log import EVENT_COLUMNS, IN_BRANCH, IN_SEGMENT, of_fact, query_segments
 
 _LARGEST_BATCH = 2_000
 
@@ -33,7 +33,7 @@ ORDER BY c.seq DESC LIMIT %(batch)s
 _SELECT_EVENTS_OF_FACTS = f"""
 SELECT e.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT {EVENT_COLUMNS} FROM everwas.events
-    WHERE {IN_SEGMENT} AND fact = wanted AND seq > %(start)s AND seq <= %(end)s
+    WHERE {IN_SEGMENT} AND {of_fact("wanted")} AND seq > %(start)s AND seq <= %(end)s
     ORDER BY seq, write NULLS FIRST, n) e
 """
 

@@ -19,6 +19,7 @@ from ....ledger.store.log import (
     WRITE_COLUMNS,
     commits_at,
     hash_order,
+    of_fact,
     query_segments,
     writes_at,
 )
@@ -57,7 +58,7 @@ _SELECT_WORDING_BEFORE = f"""
 SELECT at_seq, wanted, e.wording
 FROM unnest(%(seqs)s::bigint[], %(facts)s::uuid[]) asked (at_seq, wanted), LATERAL (
     SELECT wording FROM everwas.events
-    WHERE {IN_SEGMENT} AND fact = wanted AND seq < at_seq {LATEST_EVENT}) e
+    WHERE {IN_SEGMENT} AND {of_fact("wanted")} AND seq < at_seq {LATEST_EVENT}) e
 """
 
 
