@@ -6,6 +6,7 @@ Postgres, and not the broker, knows what is left to do and how often a job has f
 import logging
 import time
 
+from ..ledger.base.fork_safety import late_import
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 from ..ledger.store.heads import BranchRef, Head, read_head, scope_name
@@ -27,7 +28,8 @@ def run_slice(database: Database, registry: Registry, scope: int, name: str) -> 
 
     The slice is short so that no scope holds up another. A failure is recorded and not raised.
     """
-    from . import job_statements as sql
+    with late_import():
+        from . import job_statements as sql
 
     job = {"scope": scope, "name": name, "max_attempts": registry.max_attempts}
     with job_lock(database, scope, name) as taken, database.session(pool="overflow") as session:
@@ -90,14 +92,16 @@ def _step_until(
 
 def succeeded(session: Session, scope: int, name: str) -> None:
     """Forget the job's failures, now that it has been done."""
-    from . import job_statements as sql
+    with late_import():
+        from . import job_statements as sql
 
     session.execute(sql.DELETE_JOB, {"scope": scope, "name": name})
 
 
 def retry(session: Session, scope: str | None) -> list[str]:
     """Forget the failures of one scope's jobs or of all, and return the scope of each."""
-    from . import job_statements as sql
+    with late_import():
+        from . import job_statements as sql
 
     failed = [name for (name,) in session.execute(sql.RETRY_JOBS, {"name": scope})]
     return failed + retry_refused(session, scope)

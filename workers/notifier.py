@@ -8,11 +8,11 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ..ledger.base.fork_safety import no_fork
 from ..ledger.errors import EverwasError
 from ..projections.registry import Registry
 from . import retention
 from .extraction.extractor import Extractor
-from .fork_safety import no_fork
 
 if TYPE_CHECKING:
     from .actors import Actors

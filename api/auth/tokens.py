@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Literal, get_args
 
 from ...ledger.base.display import excerpt
+from ...ledger.base.fork_safety import late_import
 from ...ledger.base.scope_patterns import is_pattern
 from ...ledger.base.validation import check_name
 from ...ledger.db.session import Session
@@ -47,7 +48,8 @@ class Token:
 
 def create_token(session: Session, actor: object, scopes: object, rights: object) -> Token:
     """Store a new token, and return it with its secret, which is not stored."""
-    from . import token_statements as sql
+    with late_import():
+        from . import token_statements as sql
 
     if rights not in RIGHTS:
         raise InvalidInput(f"rights: {excerpt(rights)} is not one of {', '.join(RIGHTS)}")
@@ -68,7 +70,8 @@ def create_token(session: Session, actor: object, scopes: object, rights: object
 
 def find_token(session: Session, secret: str) -> Token | None:
     """Return the token that has this secret, unless there is none or it has been revoked."""
-    from . import token_statements as sql
+    with late_import():
+        from . import token_statements as sql
 
     shaped = _SECRET.fullmatch(secret)
     for digest, *row in session.execute(sql.SELECT_TOKEN, {"id": shaped[1]}) if shaped else ():
@@ -83,7 +86,8 @@ def patterns_among(session: Session, entries: Iterable[str]) -> list[str]:
     An entry is a name whenever a scope of exactly that name exists. `team[1]` is one even before
     that, since nobody who means `team1` puts brackets around a single choice.
     """
-    from . import token_statements as sql
+    with late_import():
+        from . import token_statements as sql
 
     patterns = [entry for entry in entries if is_pattern(_ONE_CHOICE.sub("", entry))]
     names = session.execute(sql.SELECT_EXISTING_SCOPES, {"names": patterns}) if patterns else []
@@ -92,28 +96,32 @@ def patterns_among(session: Session, entries: Iterable[str]) -> list[str]:
 
 def holders_of(session: Session, entry: str) -> set[str]:
     """Return the ids of the tokens that have this entry and are not revoked."""
-    from . import token_statements as sql
+    with late_import():
+        from . import token_statements as sql
 
     return {token for (token,) in session.execute(sql.SELECT_HOLDERS, {"entry": entry})}
 
 
 def list_tokens(session: Session) -> list[Token]:
     """Return every token, revoked ones too, oldest first."""
-    from . import token_statements as sql
+    with late_import():
+        from . import token_statements as sql
 
     return [Token(*row) for row in session.execute(sql.SELECT_ALL_TOKENS)]
 
 
 def any_tokens(session: Session) -> bool:
     """Tell whether a token was ever made. A server then stays closed to those who have none."""
-    from . import token_statements as sql
+    with late_import():
+        from . import token_statements as sql
 
     return session.execute(sql.SELECT_ANY_TOKEN)[0][0]
 
 
 def revoke_token(session: Session, token: object) -> Token:
     """Revoke the token that has this id or secret, and return it."""
-    from . import token_statements as sql
+    with late_import():
+        from . import token_statements as sql
 
     shaped = _SECRET.fullmatch(name := check_name(token, "token"))
     for row in session.execute(sql.REVOKE_TOKEN, {"id": shaped[1] if shaped else name}):

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from psycopg.pq import TransactionStatus
 
+from ..base.fork_safety import late_import
 from ..errors import Unavailable
 from .connection import Connection, Params
 
@@ -51,7 +52,8 @@ def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
     The result is cached for as long as the statement object lives.
     """
     if (found := _compiled.get(statement)) is None:
-        from sqlalchemy.dialects.postgresql.psycopg import dialect
+        with late_import():
+            from sqlalchemy.dialects.postgresql.psycopg import dialect
 
         compiled: Any = statement.compile(dialect=dialect(paramstyle="pyformat"))
         held = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}

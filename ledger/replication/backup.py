@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.display import excerpt
+from ..base.fork_safety import late_import
 from ..base.times import format_timestamp
 from ..db.pool import Database
 from ..db.session import Session
@@ -151,7 +152,8 @@ def _write_scope(
 def _write_rows(
     session: Session, table: str, scope: int | None, write: Callable[[str], object]
 ) -> None:
-    from .backup_rows import read_rows
+    with late_import():
+        from .backup_rows import read_rows
 
     for rows in read_rows(session, table, scope):
         write(_entry(table=table, rows=rows))

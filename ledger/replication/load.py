@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.display import excerpt
+from ..base.fork_safety import late_import
 from ..base.times import parse_timestamp
 from ..base.validation import check_name
 from ..db.pool import Database
@@ -158,7 +159,8 @@ def _read_header(lines: _Lines) -> dict[str, Any]:
 def _load(
     session: Session, path: Path, lines: _Lines, only: str | None, progress: Progress | None
 ) -> Backup:
-    from .backup_rows import insert_rows
+    with late_import():
+        from .backup_rows import insert_rows
 
     header = _read_header(lines)
     heads: dict[str, str | None] = {}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pgvector import Vector
 
+from ...ledger.base.fork_safety import late_import
 from ...ledger.db.session import Session, array
 from ...ledger.errors import Unavailable
 from ...ledger.model.english.time_mentions import Range
@@ -149,7 +150,8 @@ class Index:
         listed: Listing,
         keywords: Keywords,
     ) -> None:
-        from . import statements
+        with late_import():
+            from . import statements
 
         self._statements = statements
         self.session = session

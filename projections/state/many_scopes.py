@@ -9,6 +9,7 @@ from itertools import groupby
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.display import excerpt
+from ...ledger.base.fork_safety import late_import
 from ...ledger.base.times import format_timestamp
 from ...ledger.base.validation import check_count, check_string
 from ...ledger.db.session import Session, array
@@ -59,7 +60,8 @@ def _read(
     session: Session, positions: Sequence[Position], only: Filter, most: int | None
 ) -> tuple[list[Fact], int | None]:
     """Read whole scopes. Also return the place of the one that `most` cut short, if it did."""
-    from .statements import select_facts_of_scopes
+    with late_import():
+        from .statements import select_facts_of_scopes
 
     spelled = only.predicate or only.asks_of_names
     undone = undone_at(session, positions) if spelled or only.asks_of_writes else None

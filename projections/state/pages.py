@@ -12,6 +12,7 @@ from datetime import datetime
 from itertools import islice
 
 from ...ledger.base.display import excerpt
+from ...ledger.base.fork_safety import late_import
 from ...ledger.base.validation import check_count
 from ...ledger.db.session import Session
 from ...ledger.errors import Ambiguous, InvalidInput, NotFound
@@ -74,7 +75,8 @@ class Page:
         return self._walk(view, moment, only)
 
     def _walk(self, view: View, moment: datetime, only: Filter) -> list[Fact]:
-        from .statements import select_facts_in_key_range
+        with late_import():
+            from .statements import select_facts_in_key_range
 
         statement = select_facts_in_key_range(view.source, only.shape)
         low, high = key_range(only.subject, only.predicate, only.subject_prefix)

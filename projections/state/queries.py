@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
+from ...ledger.base.fork_safety import late_import
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session, compile_statement
 from ...ledger.model.results import Fact
@@ -86,7 +87,8 @@ def read_at_once(
 
 @cache
 def _sql_at_once(shape: Shape, past: bool) -> str:
-    from .statements import select_facts_by_scope_name
+    with late_import():
+        from .statements import select_facts_by_scope_name
 
     return compile_statement(select_facts_by_scope_name(shape, past=past))[0]
 

@@ -53,3 +53,19 @@ for turn in range(10):
     assert os.wait()[1] == 0"""
     in_processes(1, OPEN + code, url, scope)
     assert memory.verify().commits == len(memory.facts()) == 50
+
+
+def test_first_reads_that_overlap_each_other_and_a_fork_all_answer(url, memory, scope):
+    """Each imports SQLAlchemy, by another of its modules."""
+    lives(memory, "Bern")
+    code = """import signal, time
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(2) as pool:
+    reads = [pool.submit(memory.facts), pool.submit(memory.search, "Bern")]
+    while "sqlalchemy" not in sys.modules:
+        time.sleep(0.001)
+    if os.fork() == 0:
+        signal.alarm(60)
+        os._exit(len(memory.facts()))
+    print([len(read.result()) for read in reads], os.waitstatus_to_exitcode(os.wait()[1]))"""
+    assert in_processes(1, OPEN + code, url, scope) == ["[1, 1] 1"]

@@ -87,7 +87,8 @@ class Cluster:
             "EVERWAS_OPENAI_KEY": "key-hunter2",
         }
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("EVERWAS_")}
-        self.env |= settings | {"PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/support"}
+        path = [f"{ROOT}/tests", f"{ROOT}/tests/support", os.environ.get("PYTHONPATH")]
+        self.env |= settings | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
 
     def start(self, processes, seed):
         """`processes` is how many there are of Python's clients, and half as many use HTTP."""

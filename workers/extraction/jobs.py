@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...ledger.base.fork_safety import late_import
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, Unavailable
 from ...ledger.store.extraction_queue import Extraction, Rejected
@@ -24,7 +25,8 @@ def attempt(extractor: Extractor, address: BranchRef, seq: int, most: int) -> li
 
     Returns the notes of its writes, or None if somebody else is working on the job.
     """
-    from .. import job_statements as sql
+    with late_import():
+        from .. import job_statements as sql
 
     database = extractor.database
     with database.session() as session:
@@ -76,7 +78,8 @@ def finish(
 
 def work(extractor: Extractor, scope: int, most: int) -> bool:
     """Try one of the scope's jobs that are due, and return whether there may be more."""
-    from .. import job_statements as sql
+    with late_import():
+        from .. import job_statements as sql
 
     with extractor.database.session(pool="overflow") as session:
         name = scope_name(session, scope)
@@ -89,7 +92,8 @@ def work(extractor: Extractor, scope: int, most: int) -> bool:
 
 def retry(session: Session, scope: str | None) -> list[str]:
     """Make the failed jobs of one scope or of all due again, and return the scope of each."""
-    from .. import job_statements as sql
+    with late_import():
+        from .. import job_statements as sql
 
     return [name for (name,) in session.execute(sql.RETRY_EXTRACTIONS, {"name": scope})]
 
@@ -98,7 +102,8 @@ def extractions(
     session: Session, head: Head, seq: int | None = None, *, ended: bool = True
 ) -> Iterator[Extraction]:
     """Yield the branch's jobs, or only that of commit `seq`. Without `ended`, only those left."""
-    from .. import job_statements as sql
+    with late_import():
+        from .. import job_statements as sql
 
     which = {"first": seq or 0, "last": seq or head.seq, "all": ended}
     for row in session.execute(sql.SELECT_EXTRACTIONS, head.params(**which)):

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from ...ledger.base.display import excerpt
+from ...ledger.base.fork_safety import no_fork
 from ...ledger.errors import Unavailable
 from ...ledger.limits import MAX_RESPONSE_BYTES
-from ..fork_safety import no_fork
 from .chat import PermanentModelError, TransientModelError
 from .redaction import keep_out_of_logs, masked, secrets_of
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from ...ledger.base.display import excerpt
+from ...ledger.base.fork_safety import no_fork
 from ...ledger.errors import Unavailable
 from ...projections.search.embedding import NoModel
-from ..fork_safety import no_fork
 from ..shutdown import Stopped, native_code, pause
 
 _ONNX, _SAFETENSORS = "onnx/model.onnx", "model.safetensors"
