@@ -110,6 +110,9 @@ def create_app(
     app.add_middleware(_Notes)
     app.add_middleware(Limits, ledger=ledger, problem=_problem)
     app.add_middleware(_Guard, hosts=hosts)
+    # Each request is checked against this. It takes a second to make, which the first requests
+    # would otherwise all spend, side by side.
+    app.openapi()
     return app
 
 

@@ -209,7 +209,7 @@ def test_a_token_is_stored_hashed_and_revoked_at_once(api, served, scope, cli, m
 @asynccontextmanager
 async def over_http(served, headers, query=""):
     async with (
-        httpx2.AsyncClient(headers=headers, trust_env=False) as http,
+        httpx2.AsyncClient(headers=headers, trust_env=False, timeout=30) as http,
         Client(streamable_http_client(f"{served.address}/mcp{query}", http_client=http)) as client,
     ):
         yield client

@@ -238,7 +238,13 @@ def test_the_commands_of_compose_work_together_as_processes(
         wait_for(lambda: healthy("api") and healthy("worker"))
         headers, address = {"Authorization": f"Bearer {token}"}, f"http://127.0.0.1:{port}/v1"
         api = stack.enter_context(
-            httpx.Client(base_url=address, headers=headers, params={"scope": "s"}, trust_env=False)
+            httpx.Client(
+                base_url=address,
+                headers=headers,
+                params={"scope": "s"},
+                trust_env=False,
+                timeout=30,
+            )
         )
         api.post("/remember", json={"text": "Ana likes tea"}).raise_for_status()
         wait_for(lambda: api.get("/search", params={"query": "tea"}).json()["mode"] == "hybrid")

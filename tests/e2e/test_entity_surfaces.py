@@ -30,7 +30,7 @@ def test_a_token_that_may_only_propose_files_an_alias_for_review(served, scope):
     three_names(memory := served.ledger.scope(scope))
     token = served.ledger.create_token("bot", scopes=[scope], rights="propose")
     headers = {"Authorization": f"Bearer {token.secret}"}
-    with httpx.Client(base_url=served.address, headers=headers, trust_env=False) as api:
+    with httpx.Client(base_url=served.address, headers=headers, trust_env=False, timeout=30) as api:
         here = {"scope": scope}
         [group] = api.get("/v1/duplicates", params=here).json()
         name, *others = group["members"]

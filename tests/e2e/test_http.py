@@ -251,6 +251,7 @@ def test_schemathesis_finds_no_server_error(served, memory, scope, tmp_path, fix
         *("--checks", ",".join(checks), "--phases", "fuzzing", "--seed", "1"),
         *("--max-examples", "10" if fixed else "3", "--exclude-path", "/v1/changes"),
         *("--suppress-health-check", "all", "--generation-database", "none"),
+        *("--request-timeout", "60"),
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:]

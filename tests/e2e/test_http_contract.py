@@ -19,7 +19,7 @@ def ledger(served):
 @pytest.fixture
 def api(served, scope):
     """A client for one scope, which checks every reply against the OpenAPI document."""
-    document = httpx.get(f"{served.address}/openapi.json", trust_env=False).json()
+    document = httpx.get(f"{served.address}/openapi.json", trust_env=False, timeout=30).json()
     for schema in document["components"]["schemas"].values():
         schema.setdefault("additionalProperties", False)
 
@@ -29,7 +29,9 @@ def api(served, scope):
         jsonschema.Draft202012Validator(document | schema).validate(json.loads(reply.read()))
 
     hooks = {"response": [check]}
-    with httpx.Client(base_url=served.address, trust_env=False, event_hooks=hooks) as client:
+    with httpx.Client(
+        base_url=served.address, trust_env=False, timeout=30, event_hooks=hooks
+    ) as client:
         client.document = document
         yield client
 
@@ -149,7 +151,7 @@ def test_a_generated_typescript_client_compiles_strictly_and_runs(api, served, s
         pytest.skip("this needs Node.js and npm")
     shutil.copytree(ROOT / "examples" / "typescript", tmp_path, dirs_exist_ok=True)
     (tmp_path / "openapi.json").write_text(
-        httpx.get(f"{served.address}/openapi.json", trust_env=False).text
+        httpx.get(f"{served.address}/openapi.json", trust_env=False, timeout=30).text
     )
     for command in (
         "install --no-audit --no-fund",

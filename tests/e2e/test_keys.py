@@ -32,7 +32,9 @@ def test_each_route_honours_its_key(served):
 
         def post(body, route=route, params=params):
             url, headers = f"{served.address}/v1/{route}", {"Idempotency-Key": route}
-            return httpx.post(url, params=params, json=body, headers=headers, trust_env=False)
+            return httpx.post(
+                url, params=params, json=body, headers=headers, trust_env=False, timeout=30
+            )
 
         first = post(body)
         head = lives(memory, f"after {route}").seq

@@ -372,6 +372,7 @@ def test_over_http_it_takes_the_admin_right_under_both_names(served):
             json=body,
             headers=headers,
             trust_env=False,
+            timeout=30,
         ).status_code
 
     served.ledger.scope("a").remember("One")
