@@ -23,6 +23,7 @@ from report import duration, markdown
 from everwas import Ledger, Memory
 
 DECLARED_FACTS = 4_000
+Work = list[tuple[str, list[str]]]  # For each process, a scope and the subjects of its calls.
 
 
 class Case(NamedTuple):
@@ -76,6 +77,8 @@ def perform(memory: Memory, call: str, subject: str) -> None:
             tx.remember(subject=f"{subject} again", predicate="is", object=call, exclusive=True)
     elif call == "declare":
         memory.declare("is", exclusive=True, aliases=["was"])
+    elif call == "sourced":
+        memory.remember(**slot, object=call, exclusive=True, source=f"{subject} said so.")
     else:
         memory.remember(**slot, object=call, exclusive=True)
 
@@ -98,8 +101,8 @@ class Side:
 
     def __init__(self, parent: Path, server_url: str, name: str, cleanup: ExitStack) -> None:
         sql(server_url, f"CREATE DATABASE {name}")
-        self._url = make_conninfo(server_url, dbname=name)
-        self._environment = environment(url=self._url) | {"PYTHONPATH": str(parent)}
+        self.url = make_conninfo(server_url, dbname=name)
+        self._environment = environment(url=self.url) | {"PYTHONPATH": str(parent)}
         self._cleanup = cleanup
         self._processes: list[subprocess.Popen[str]] = []
         # With -P, Python does not look for everwas in the current folder.
@@ -107,8 +110,23 @@ class Side:
         subprocess.run(upgrade, env=self._environment, check=True, capture_output=True)
 
     def measure(self, case: Case, label: str) -> tuple[float, float, float]:
+        """Prepare a round of the case, and time it."""
+        scopes = [f"{label} {'shared' if case.shared else n}" for n in range(case.processes)]
+        self._order(case.call, [(scope, []) for scope in scopes])
+        work = [(s, [f"{i}.{n}" for n in range(case.calls)]) for i, s in enumerate(scopes)]
+        return self.timed(case.call, work)
+
+    def timed(self, call: str, work: Work) -> tuple[float, float, float]:
         """Return the seconds that a call takes: on the clock, in the client, and in the server."""
-        while len(self._processes) < case.processes:
+        before, start = self._backend_seconds(), time.perf_counter()
+        client = self._order(call, work)
+        wall, after = time.perf_counter() - start, self._backend_seconds()
+        server = sum(seconds - before.get(pid, 0) for pid, seconds in after.items())
+        calls = sum(len(subjects) for _, subjects in work)
+        return wall / calls, client / calls, server / calls
+
+    def _order(self, call: str, work: Work) -> float:
+        while len(self._processes) < len(work):
             process = subprocess.Popen(
                 [sys.executable, __file__, "--serve"],
                 env=self._environment,
@@ -117,27 +135,16 @@ class Side:
                 text=True,
             )
             self._processes.append(self._cleanup.enter_context(process))
-        self._order(case, label, 0)
-        before, start = self._backend_seconds(), time.perf_counter()
-        client = self._order(case, label, case.calls)
-        wall, after = time.perf_counter() - start, self._backend_seconds()
-        server = sum(seconds - before.get(pid, 0) for pid, seconds in after.items())
-        calls = case.calls * case.processes
-        return wall / calls, client / calls, server / calls
-
-    def _order(self, case: Case, label: str, calls: int) -> float:
-        processes = self._processes[: case.processes]
-        for number, process in enumerate(processes):
-            scope = f"{label} {'shared' if case.shared else number}"
-            subjects = [f"{number}.{n}" for n in range(calls)]
-            print(json.dumps([scope, case.call, subjects]), file=process.stdin, flush=True)
+        processes = self._processes[: len(work)]
+        for process, (scope, subjects) in zip(processes, work, strict=True):
+            print(json.dumps([scope, call, subjects]), file=process.stdin, flush=True)
         return sum(float(process.stdout.readline()) for process in processes)
 
     def _backend_seconds(self) -> dict[int, float]:
         backends = """SELECT pid FROM pg_stat_activity WHERE datname = current_database()
                       AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
         seconds = {}
-        for (pid,) in sql(self._url, backends):
+        for (pid,) in sql(self.url, backends):
             with suppress(OSError):
                 seconds[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
         return seconds
@@ -166,6 +173,13 @@ def compare(sides: dict[str, Side], group: str) -> list[list[str]]:
     return lines
 
 
+def checkouts(parser: argparse.ArgumentParser, other: Path) -> dict[str, Path]:
+    """The folders that have this checkout and the other, each as `everwas`."""
+    if not (other / "everwas" / "__init__.py").is_file():
+        parser.error(f"{other} has no checkout under the name everwas")
+    return {"this": Path(sys.modules["everwas"].__path__[0]).parent, "other": other.resolve()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -173,15 +187,13 @@ def main() -> None:
     )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}")
     given = parser.parse_args()
-    if not (given.other / "everwas" / "__init__.py").is_file():
-        parser.error(f"{given.other} has no checkout under the name everwas")
+    parents = checkouts(parser, given.other)
     if unknown := set(given.groups) - GROUPS.keys():
         parser.error(f"no group {', '.join(unknown)}; choose from {', '.join(GROUPS)}")
-    parents = {"this": Path(sys.modules["everwas"].__path__[0]).parent, "other": given.other}
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the server is stopped.
     with embedded() as url, ExitStack() as cleanup:
         print(f"{machine(url)}.\n")
-        sides = {name: Side(path.resolve(), url, name, cleanup) for name, path in parents.items()}
+        sides = {name: Side(path, url, name, cleanup) for name, path in parents.items()}
         lines = [line for group in given.groups or GROUPS for line in compare(sides, group)]
     headings = ["This against the other", "Clock", "Client", "Server"]
     print(markdown([*headings, "Ratio on the clock", "Ratio in processor time"], lines))
