@@ -323,6 +323,7 @@ class LogProjection(Projection):
 
         A large outdated build is kept current, so that no reader waits for its replacement.
         """
+        session.need_primary(f"{self.name} is behind")
         while (old := self._stand_in(self.builds(session, head))) and old.items > _QUICKLY_BUILT:
             if old.has_reached(goal):
                 return old

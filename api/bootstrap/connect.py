@@ -1,6 +1,7 @@
 """From settings to a database: the server that a URL names, or else the embedded one."""
 
 import re
+from dataclasses import replace
 from urllib.parse import quote, urlencode
 
 import psycopg
@@ -8,6 +9,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ...ledger.db.connection import DriverConnection
 from ...ledger.db.pool import Database
+from ...ledger.db.replica import Replica
+from ...ledger.db.watchful import WatchfulConnection
 from ...ledger.errors import Unavailable
 from ...migrations import schema
 from .embedded.server import EmbeddedServer
@@ -21,18 +24,21 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 60_000,
 }
+_IMPATIENT = {"connect_timeout": 2, "tcp_user_timeout": 3_000}
 _SECRET = re.compile("password|secret|scram")
 
 
 class Target:
     """The server that the settings lead to. Making a `Target` opens no connection."""
 
+    _defaults = _DEFAULTS
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.embedded: EmbeddedServer | None = None
         if settings.url is not None:
             self._options = {
-                **_DEFAULTS,
+                **self._defaults,
                 **conninfo_to_dict(settings.url),
                 "client_encoding": "UTF8",
             }
@@ -68,8 +74,7 @@ class Target:
                 return self.embedded.connect()
             return psycopg.connect(**self._options)  # pyright: ignore[reportArgumentType]
         except psycopg.Error as error:
-            reason = str(error).splitlines()[0].removeprefix("connection failed: ")
-            raise Unavailable(f"cannot connect to Postgres ({self.name}): {reason}") from error
+            raise _unreachable(f"Postgres ({self.name})", error) from error
 
     def database(self) -> Database:
         """Return a new source of sessions on this server. It connects on first use."""
@@ -88,3 +93,36 @@ class Target:
             schema.upgrade(self.connect)
             return self.inspect(database, upgrade=False)
         return server
+
+
+class ReplicaTarget(Target):
+    """The standby that the read URL leads to. It is given up quickly, as the primary can answer."""
+
+    _defaults = _DEFAULTS | _IMPATIENT
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(replace(settings, url=settings.read_url))
+
+    def connect(self) -> DriverConnection:
+        try:
+            connection = WatchfulConnection.connect(**self._options)  # pyright: ignore
+        except psycopg.Error as error:
+            raise _unreachable(f"the replica ({self.name})", error) from error
+        connection.is_alive = self._is_alive
+        return connection
+
+    def replica_of(self, primary: Database) -> Replica:
+        """Return a new source of sessions on this standby. It connects on first use."""
+        return Replica(self.name, self.connect, primary, self._settings.read_lag)
+
+    def _is_alive(self) -> bool:
+        try:
+            self.connect().close()
+        except Unavailable:
+            return False
+        return True
+
+
+def _unreachable(server: str, error: psycopg.Error) -> Unavailable:
+    reason = str(error).splitlines()[0].removeprefix("connection failed: ")
+    return Unavailable(f"cannot connect to {server}: {reason}")

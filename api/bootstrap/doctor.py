@@ -11,6 +11,7 @@ from platform import python_version
 from typing import Literal
 
 from ...ledger.base.times import format_short
+from ...ledger.db.replica import Replica
 from ...ledger.db.session import Session
 from ...ledger.errors import Unavailable
 from ...ledger.model.rendering import count
@@ -52,6 +53,7 @@ def examine(settings: Settings) -> list[Check]:
                     checks += _guards(session), (login := _login(session))
                     if login.status != "failed":
                         checks.append(_lag(runtime.registry.lags(session)))
+            checks += [_replica(runtime.replica)] if runtime.replica else []
             checks.append(_redis(settings.redis_url))
             checks += [_backups(runtime.backups)] if runtime.backups else []
     except Unavailable as error:
@@ -99,6 +101,7 @@ def _login(session: Session) -> Check:
             return Check("login", "failed", f"{login.name} cannot use pgvector: {error}")
     if session.value(_SELECT_IS_READ_ONLY):
         said = f"{login.name} gets read-only transactions, as on a standby; even `facts` writes"
+        said += ", so give a standby as EVERWAS_READ_URL"
         return Check("login", "note" if login.role == "auditor" else "failed", said)
     return Check("login", "ok", f"{login.name} has all that everwas_{login.role} needs")
 
@@ -114,6 +117,23 @@ def _lag(lags: list[Lag]) -> Check:
     refused = list(dict.fromkeys(fact for lag in lags for fact in lag.refused))
     said += [refusal_note(refused)] if refused else []
     return Check("projections", "note" if said else "ok", ", ".join(said) or "no lag")
+
+
+def _replica(replica: Replica) -> Check:
+    try:
+        health = replica.health()
+    except Unavailable as error:
+        return Check("replica", "failed", f"{error}; reads go to the primary")
+    troubles = {
+        "its replay is paused": health.is_paused,
+        "it is not connected to the primary": not health.is_streaming,
+        "hot_standby_feedback is off, so vacuum can send a long read to the primary": (
+            not health.gives_feedback
+        ),
+    }
+    said = [trouble for trouble, found in troubles.items() if found]
+    lag = f"{replica.name} is a standby, {count(health.bytes_behind, 'byte')} of WAL behind"
+    return Check("replica", "note" if said else "ok", "; ".join([lag, *said]))
 
 
 def _backups(schedule: Schedule) -> Check:

@@ -1,9 +1,10 @@
 """All that a `Ledger` and its memories share, wired together from the settings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+from ...ledger.db.pool import Database
 from ...ledger.model.fact_types import read_types
 from ...ledger.writing.single_writes import SingleWrites
 from ...projections.registry import Registry
@@ -15,9 +16,11 @@ from ...workers.extraction.extractor import Extractor
 from ...workers.importers.loader import Loader
 from ...workers.importers.model import Store
 from ...workers.notifier import Notifier
-from .connect import Target
+from .connect import ReplicaTarget, Target
 from .models import Models
 from .settings import Settings
+
+R = TypeVar("R")
 
 
 class Runtime:
@@ -35,6 +38,8 @@ class Runtime:
         self.database = self.target.database()
         self.database.leases = settings.leases
         self.database.changed = self.wake
+        standby = ReplicaTarget(settings) if settings.read_url else None
+        self.replica = standby and standby.replica_of(self.database)
         self.single_writes = SingleWrites(self.database, self.types)
         keywords = Keywords(settings.language)
         self.registry = Registry(keywords, self.models.embedder, settings.job_attempts)
@@ -53,10 +58,16 @@ class Runtime:
         """Return this runtime, or close it and raise if the server or its schema is unfit."""
         try:
             self.target.inspect(self.database).require()
+            if self.replica:
+                self.replica.introduce()
         except BaseException:
             self.close()
             raise
         return self
+
+    def read(self, read: Callable[[Database], R]) -> R:
+        """Call `read` with the replica, and with the primary if there is none that can answer."""
+        return self.replica.answer(read) if self.replica else read(self.database)
 
     def loader(self, store: Store, scope: str | None, actor: str | None, **options: Any) -> Loader:
         """Return a loader that imports `store` into this ledger."""
@@ -71,4 +82,6 @@ class Runtime:
     def close(self) -> None:
         """Stop the background work, and close the connections."""
         self._notifier.close()
+        if self.replica:
+            self.replica.close()
         self.database.close()

@@ -123,6 +123,10 @@ def _postgres_url(value: Any) -> str:
     return check_postgres_url(_text(value), "the database URL")
 
 
+def _replica_url(value: Any) -> str:
+    return check_postgres_url(_text(value), "the replica's URL")
+
+
 def _redis_url(value: Any) -> str:
     if not _text(value).startswith(("redis://", "rediss://", "unix://")):
         raise ValueError("it is not like redis://host:port/0")
@@ -154,6 +158,8 @@ class Settings:
     """Every setting. The field `lock_timeout` is read from `EVERWAS_LOCK_TIMEOUT`, and so on."""
 
     url: str | None = _setting(_postgres_url, secret=True)
+    read_url: str | None = _setting(_replica_url, secret=True)
+    read_lag: float = _setting(_number(float, 0, 86_400), 1)
     embedded: bool = _setting(_flag, True)
     home: Path = _setting(_folder, lambda: _folder(_default_home()))
     cache: Path = _setting(_folder, lambda: _folder(_default_cache()))

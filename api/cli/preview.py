@@ -46,7 +46,8 @@ def throwaway(target: str, history: str | None) -> Iterator[tuple[Ledger, Store]
     """Import a store into a temporary ledger, which is stopped and deleted after the block."""
     if (store := recognise(target, history)) is None:
         raise InvalidInput(f"--target: {target} is no store that everwas knows")
-    own = {"url": None, "redis_url": None, "workers": False, "embedder": "none", "leases": []}
+    own = {"workers": False, "embedder": "none", "leases": []}
+    own |= dict.fromkeys(("url", "read_url", "redis_url"))
     with tempfile.TemporaryDirectory(prefix="everwas-") as home:
         settings = replace(Settings.load(home=home), **own)
         try:

@@ -9,6 +9,7 @@ from ...ledger.base.read_notes import tell
 from ...ledger.base.scope_patterns import is_pattern
 from ...ledger.base.times import Time
 from ...ledger.base.validation import check_name, check_words
+from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
 from ...ledger.errors import NotFound
 from ...ledger.lineage.reads import Reader
@@ -106,14 +107,17 @@ class AcrossScopes:
         arguments = given(locals())
         only, notes = Filter.of(**arguments), list[str]()
         moment = None if valid_at is None else self._runtime.calendar.read(valid_at, "valid_at")
-        with (
-            self._recorder(run, actor).reading("facts", pattern, arguments) as shown,
-            self._database.session(autocommit=True) as session,
-        ):
-            located = self._locator(pattern, as_of)(session, notes)
-            positions = [at._replace(moment=moment) for at in located] if moment else located
-            shown.facts = found = read_facts_of_scopes(session, positions, only, limit, after)
-            shown.read_at(*positions if run else ())
+
+        def read(database: Database) -> list[Fact]:
+            notes.clear()
+            with database.session(autocommit=True) as session:
+                located = self._locator(pattern, as_of)(session, notes)
+                positions = [at._replace(moment=moment) for at in located] if moment else located
+                shown.read_at(*positions if run else ())
+                return read_facts_of_scopes(session, positions, only, limit, after)
+
+        with self._recorder(run, actor).reading("facts", pattern, arguments) as shown:
+            shown.facts = found = self._runtime.read(read)
         if not found and after is None and (note := only.note_if_empty()):
             notes.append(note)
         for note in notes:

@@ -6,6 +6,7 @@ from typing import Any, cast
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.read_notes import tell
 from ...ledger.base.validation import check_count, check_words
+from ...ledger.db.freshness import see_all_writes
 from ...ledger.model.commands import CommitMetadata, make_commit_metadata
 from ...ledger.model.duplicates import Duplicates, Entity, duplicates_in, entities_in
 from ...ledger.model.entities import Alias, check_alias
@@ -21,6 +22,7 @@ from ...ledger.versioning.proposals import Proposal
 from ...ledger.versioning.revert import Consequences, join
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts
+from .routing import on_replica
 from .signatures import checks_keywords, documents_arguments
 from .teamwork import Teamwork
 
@@ -115,6 +117,7 @@ class Aliasing(Teamwork):
         Returns:
             The new proposals.
         """
+        see_all_writes()
         limit, groups = check_count(limit, "limit"), self.duplicates()
         with self._database.session(snapshot=True) as session:
             before = consolidation.proposed_before(session, self._address) if groups else set()
@@ -147,6 +150,7 @@ class Aliasing(Teamwork):
             pending.only(*consolidation.superseding(group, self._actor))
         return str(pending.receipt and pending.receipt.proposal)
 
+    @on_replica
     def _all_that_holds(
         self, as_of: Point | None, *any_of: Filter
     ) -> tuple[list[Fact], Vocabulary]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...ledger.base.display import excerpt
@@ -269,7 +269,7 @@ def read_erasures(source: Remote) -> list[ErasedIn]:
     """List what is erased in a backup, an export, or the ledger at a Postgres URL."""
     if isinstance(source, str) and _POSTGRES.match(source):
         url = check_postgres_url(source, "source")
-        runtime = Runtime(Settings.load(url=url, workers=False)).checked()
+        runtime = Runtime(replace(Settings.load(url=url, workers=False), read_url=None)).checked()
         try:
             with runtime.database.session(snapshot=True) as session:
                 return erased_in_database(session)

@@ -28,6 +28,7 @@ from ...ledger.store.log import Step, event_records, list_steps
 from ...ledger.store.reverts import CommitSet, Runs, runs_of
 from ...projections.verify import Against, verify_scope
 from .base import MemoryBase
+from .routing import on_replica
 from .signatures import documents_arguments
 from .subscription import POLL_SECONDS, Follower
 
@@ -45,6 +46,7 @@ class History(MemoryBase):
         with self._database.session(autocommit=True) as session:
             return read_head(session, self._address).seq
 
+    @on_replica
     def log(
         self,
         start: Point | None = None,
@@ -85,6 +87,7 @@ class History(MemoryBase):
             commits = describe(at.session, head, list(islice(records(), limit)))
         return [event for commit in commits for event in commit.events]
 
+    @on_replica
     def commits(
         self,
         start: Point | None = None,
@@ -152,6 +155,7 @@ class History(MemoryBase):
         with self._reading() as at:
             return has_history(at.session, at.head)
 
+    @on_replica
     def steps(self) -> list[Step]:
         """List the step labels, with what each step changed.
 
@@ -161,6 +165,7 @@ class History(MemoryBase):
         with self._reading(warn=True) as at:
             return list_steps(at.session, at.head)
 
+    @on_replica
     def diff(self, start: Point | None = None, end: Point | None = None) -> Diff:
         """Show what changed between two points.
 
@@ -175,6 +180,7 @@ class History(MemoryBase):
         with self._reading(warn=True) as at:
             return compare(at.session, *at.ends(start, end))
 
+    @on_replica
     def blame(self, fact: Claim | str, *, as_of: Point | None = None) -> Blame:
         """Tell who asserted, reconfirmed and retired a fact, when, and on what words.
 

@@ -9,6 +9,7 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.scope_patterns import matching
 from ...ledger.base.times import Time
 from ...ledger.base.validation import check_name, check_path
+from ...ledger.db.freshness import see_all_writes
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, NotFound
 from ...ledger.integrity.checkpoints import Checkpoint, take_checkpoint
@@ -37,6 +38,7 @@ from .custody import with_custody
 from .erasure_across import ErasingAcross, apply_to_loaded, read_erasures
 from .recorded_reads import TracingAcross
 from .revert import revert_across
+from .routing import on_replica
 from .scope_names import NamingScopes
 from .signatures import documents_arguments
 from .undo import Reverted
@@ -56,6 +58,8 @@ class Ledger(NamingScopes, ErasingAcross, TracingAcross):
         cls,
         url: str | None = None,
         *,
+        read_url: str | None = None,
+        read_lag: float | None = None,
         home: str | PathLike[str] | None = None,
         timezone: str | None = None,
         lock_timeout: float | None = None,
@@ -71,6 +75,8 @@ class Ledger(NamingScopes, ErasingAcross, TracingAcross):
 
         Args:
             url: The Postgres URL. Default: EVERWAS_URL, or else the embedded server.
+            read_url: The URL of a streaming replica, which answers the reads that it can.
+            read_lag: For how many seconds a read on the replica may miss another process's write.
             home: The folder of the embedded server. If given, it goes before EVERWAS_URL.
             timezone: The zone in which to read times that name none.
             lock_timeout: How many seconds to wait for a lock.
@@ -92,6 +98,8 @@ class Ledger(NamingScopes, ErasingAcross, TracingAcross):
         """
         settings = Settings.load(
             url=url,
+            read_url=read_url,
+            read_lag=read_lag,
             home=home,
             timezone=timezone,
             lock_timeout=lock_timeout,
@@ -103,7 +111,7 @@ class Ledger(NamingScopes, ErasingAcross, TracingAcross):
             types=types,
         )
         if home is not None and url is None:
-            settings = replace(settings, url=None)
+            settings = replace(settings, url=None, read_url=read_url and settings.read_url)
         listed: Any = embedder if isinstance(embedder, list | tuple) else [embedder]
         return cls(Runtime(settings, [] if embedder is None else listed).checked())
 
@@ -117,6 +125,7 @@ class Ledger(NamingScopes, ErasingAcross, TracingAcross):
         """Stop this process's workers and close the connections. The embedded server runs on."""
         self._runtime.close()
 
+    @on_replica
     def scopes(self) -> list[Scope]:
         """List the scopes that have a commit.
 
@@ -478,6 +487,7 @@ class Ledger(NamingScopes, ErasingAcross, TracingAcross):
         return replay(self._database, self._runtime.registry, name, projection, progress)
 
     def _matching(self, pattern: str) -> list[str]:
+        see_all_writes()
         names = [scope.name for scope in self.scopes() if self._visible(scope.name)]
         if found := matching(check_name(pattern, "scopes"), names):
             return found

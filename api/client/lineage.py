@@ -12,6 +12,7 @@ from ...ledger.store.heads import read_head
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts
 from .base import MemoryBase
+from .routing import on_replica
 from .signatures import documents_arguments
 
 
@@ -19,6 +20,7 @@ from .signatures import documents_arguments
 class Tracing(MemoryBase):
     """The calls of `Memory` that follow premises and recorded reads."""
 
+    @on_replica
     def impact(self, *facts: Claim | str) -> Impact:
         """Tell who was shown some facts, and what was written because of them, in every scope.
 
@@ -45,6 +47,7 @@ class Tracing(MemoryBase):
         found.notes.extend(authority.notes(of_reads=True))
         return found
 
+    @on_replica
     def stale(self, *, as_of: Point | None = None, valid_at: Time | None = None) -> list[Fact]:
         """List the facts that hold, but whose every write has a premise that no longer does.
 

@@ -24,6 +24,7 @@ from ...projections.state.filters import Filter
 from ...projections.state.queries import read_at_once, read_facts
 from .base import MemoryBase
 from .recording import Shown
+from .routing import on_replica
 from .signatures import documents_arguments, given
 
 
@@ -84,24 +85,11 @@ class Reading(MemoryBase):
             Ambiguous: Several ids start that way.
         """
         prefix = fact_reference(fact)
-        with (
-            self._recorder.reading("get", self._address.scope, {}) as shown,
-            self._database.session(autocommit=True) as session,
-        ):
-            at_once = is_id(prefix) and as_of is None
-            found = at_once and self._at_once(shown, session, None, None, Filter.by_id([prefix]))
-            if not found or not found[0].periods:  # An alias may have renamed it.
-                shown.read_at(place := self._resolver(session).place(as_of, "as_of"))
-                contents = Contents(session, place.head)
-                whole_id = current_claim(session, place.head, contents, prefix, place.seq).fact
-                found = read_facts(session, place, Filter.by_id([whole_id]))
-                # A fact whose only writes changed nothing has no state, and is still in the log.
-                found = found or [
-                    blame(session, place.head, whole_id, place.seq, place.moment).fact
-                ]
-            shown.facts = found
-        return found[0]
+        with self._recorder.reading("get", self._address.scope, {}) as shown:
+            shown.facts = [found := self._get(shown, prefix, as_of)]
+        return found
 
+    @on_replica
     def history(self, fact: Claim | str, *, as_of: Point | None = None) -> list[Fact]:
         """List the facts that replaced one another, given any one of them.
 
@@ -147,6 +135,23 @@ class Reading(MemoryBase):
                 )
         return found[0]
 
+    @on_replica
+    def _get(self, shown: Shown, prefix: str, as_of: Point | None) -> Fact:
+        with self._database.session(autocommit=True) as session:
+            at_once = is_id(prefix) and as_of is None
+            found = at_once and self._at_once(shown, session, None, None, Filter.by_id([prefix]))
+            if not found or not found[0].periods:  # An alias may have renamed it.
+                shown.read_at(place := self._resolver(session).place(as_of, "as_of"))
+                contents = Contents(session, place.head)
+                whole_id = current_claim(session, place.head, contents, prefix, place.seq).fact
+                found = read_facts(session, place, Filter.by_id([whole_id]))
+                # A fact whose only writes changed nothing has no state, and is still in the log.
+                found = found or [
+                    blame(session, place.head, whole_id, place.seq, place.moment).fact
+                ]
+        return found[0]
+
+    @on_replica
     def _facts(
         self,
         shown: Shown,

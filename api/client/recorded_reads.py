@@ -19,6 +19,7 @@ from ...ledger.store.heads import BranchRef, read_head
 from ...ledger.store.log import PAGE
 from ...projections.state.recheck import Rechecked, Rechecker
 from .across import AcrossScopes
+from .routing import on_replica
 from .signatures import documents_arguments
 
 
@@ -26,6 +27,7 @@ from .signatures import documents_arguments
 class TracingAcross(AcrossScopes):
     """The calls of `Ledger` on what runs were shown."""
 
+    @on_replica
     def reads(
         self,
         run: str | None = None,
@@ -68,6 +70,7 @@ class TracingAcross(AcrossScopes):
                 return list_reads(session, None, only)
             return list_reads(session, list(self._scopes_read(session, scope).values()), only)
 
+    @on_replica
     def recheck(
         self, pattern: str, *, since: Time | None = None, until: Time | None = None
     ) -> list[Rechecked]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...ledger.base.tracing import Span
 from ...ledger.base.validation import check_json
+from ...ledger.db.freshness import see_all_writes
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
 from ...ledger.errors import EverwasError
@@ -59,6 +60,8 @@ class Recorder:
     def reading(self, call: str, store: str, arguments: Mapping[str, Any]) -> Iterator[Shown]:
         """Give a block a `Shown` to fill in. Its record is durable when the block has ended."""
         with Span("search_memory", call, store, arguments.get("query")) as span:
+            if self.reader:  # Or a run could be shown a fact after a cascade had taken it back.
+                see_all_writes()
             yield (shown := Shown())
             span.touched(shown.facts)
             if self.reader and not self.muted:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import BEGINNING, FOREVER, Time
 from ...ledger.base.validation import check_count, check_words
+from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput
 from ...ledger.limits import MAX_HITS, MAX_QUERY_CHARS
@@ -107,16 +108,24 @@ def on_indexes(
 ) -> T:
     """Run `read` on the search indexes of some scopes, and again if one was replaced meanwhile."""
     moment = None if valid_at is None else runtime.calendar.read(valid_at, "valid_at")
-    keywords, notes = runtime.registry.keywords, list[str]()
-    with runtime.database.session(autocommit=True, pool="models") as session:
-        positions = [at._replace(moment=moment or at.moment) for at in locate(session, notes)]
-        shown.read_at(*positions)
-        while True:
-            opened = (open_indexes(session, at, only, keywords, said) for at in positions if at.seq)
-            result = read(indexes := [index for layers in opened for index in layers])
-            if were_whole(indexes):
-                break
-    result.notes.extend(notes)
+    keywords = runtime.registry.keywords
+
+    def search(database: Database) -> tuple[T, list[Index]]:
+        with database.session(autocommit=True, pool="models") as session:
+            located = locate(session, notes := list[str]())
+            shown.read_at(
+                *(positions := [at._replace(moment=moment or at.moment) for at in located])
+            )
+            while True:
+                opened = (
+                    open_indexes(session, at, only, keywords, said) for at in positions if at.seq
+                )
+                result = read(indexes := [index for layers in opened for index in layers])
+                if were_whole(indexes):
+                    result.notes.extend(notes)
+                    return result, indexes
+
+    result, indexes = runtime.read(search)
     for scope in {index.scope for index in indexes}:
         runtime.wake(scope, wrote=False)
     return result

@@ -20,6 +20,7 @@ from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outc
 from ...ledger.versioning.proposals import Proposal
 from ...ledger.versioning.revert import Consequences
 from .base import MemoryBase
+from .routing import on_replica
 from .signatures import checks_keywords, documents_arguments, given
 
 
@@ -77,6 +78,7 @@ class Teamwork(MemoryBase):
                 branches.create_tag(session, place.head, place.seq, name, self._actor, head.now)
             return cast(Tag, branches.find_tag(session, place.head, name))
 
+    @on_replica
     def tags(self) -> list[Tag]:
         """List the scope's tags.
 
@@ -110,6 +112,7 @@ class Teamwork(MemoryBase):
                 branches.create_branch(session, parent, place.seq, name, self._actor, own.now)
         return self._on(name)
 
+    @on_replica
     def branches(self, *, closed: bool = False) -> list[Branch]:
         """List the scope's open branches.
 

@@ -14,6 +14,7 @@ from ...ledger.store.standing_declarations import list_standing
 from ...ledger.versioning.outcome import Outcome, check_effect, finish_with_outcome
 from ...ledger.versioning.revert import Consequences, declare
 from .base import MemoryBase
+from .routing import on_replica
 from .signatures import documents_arguments
 
 
@@ -77,6 +78,7 @@ class Declaring(MemoryBase):
         declared = check_predicate(predicate, exclusive, aliases, description)
         return self._declare(declared, check_key(key), bool(dry_run), check_effect(expect_effect))
 
+    @on_replica
     def predicates(self) -> list[Predicate]:
         """List the predicates that are declared in this branch's history.
 

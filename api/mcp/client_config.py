@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...ledger.base.read_notes import tell
-from ..bootstrap.connect import Target
+from ..bootstrap.connect import ReplicaTarget, Target
 from ..bootstrap.settings import Settings
 
 _PASSED_ON = re.compile(r"EVERWAS_\w+|PG[A-Z]+|OPENAI_API_KEY")
@@ -54,7 +54,7 @@ def _environment(settings: Settings, with_secrets: bool) -> dict[str, str]:
 
 
 def _without_secret(settings: Settings, name: str, value: str) -> str:
-    if name == "EVERWAS_URL":
-        target = Target(settings)
+    if name in ("EVERWAS_URL", "EVERWAS_READ_URL"):
+        target = Target(settings) if name == "EVERWAS_URL" else ReplicaTarget(settings)
         return target.url if target.has_secret else value
     return "<fill in>" if _SECRET_NAME.search(name) or _MAY_HOLD_A_SECRET.search(value) else value

@@ -21,6 +21,7 @@ from psycopg.rows import tuple_row
 from ..errors import EverwasError, InvalidInput
 from .adapters import register_adapters
 from .connection import Connection, Params, raise_translated
+from .freshness import see_when_it_commits
 from .pool import Database
 from .session import Session
 
@@ -118,6 +119,7 @@ def borrowed_session(database: Database, within: Any) -> Iterator[Session]:
     with _lent(within) as loan:
         connection = _BorrowedConnection(database, loan)
         session = Session(connection, "", 0, autocommit=True)
+        see_when_it_commits(database, session)
         try:
             yield session
         finally:

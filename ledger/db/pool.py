@@ -14,6 +14,7 @@ from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from ..errors import EverwasError, Locked
 from .connection import Connection, DriverConnection
+from .freshness import see_all_writes
 from .session import Session
 
 # Work that may wait for a model or a remote has its own pool, so that it never keeps a write
@@ -173,13 +174,19 @@ class Database:
 
     @contextmanager
     def session(
-        self, *, snapshot: bool = False, autocommit: bool = False, pool: PoolName = "main"
+        self,
+        *,
+        snapshot: bool = False,
+        autocommit: bool = False,
+        pool: PoolName = "main",
+        shown: bool = True,
     ) -> Iterator[Session]:
         """Open a transaction that commits when the block ends, and rolls back if it raises.
 
         With `snapshot`, all its statements see the same data. With `autocommit`, each statement is
         its own transaction until `Session.begin`. Raises `Locked` if `pool` stays full for longer
-        than the lock timeout, and `Unavailable` if the server cannot be reached.
+        than the lock timeout, and `Unavailable` if the server cannot be reached. What the session
+        writes or sees, later reads on a replica see too, unless none of it is `shown` to a caller.
         """
         pid = os.getpid()
         # The holder of a lock never queues, since those ahead of it may be waiting for that lock.
@@ -196,6 +203,8 @@ class Database:
                 session.is_open = False
             session.commit()
         finally:
+            if shown:
+                see_all_writes()
             _end_use(place)
             if source and pid == os.getpid():
                 source.putconn(place)

@@ -1,7 +1,7 @@
 """A session: the statements of one transaction, and helpers for writing them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -63,12 +63,20 @@ def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
     return found
 
 
+class NeedsPrimary(Exception):
+    """A standby cannot answer this read. No caller sees this, as `Replica.answer` catches it."""
+
+
 class Session:
     """A transaction on one connection, whose `rows`, `send` and `script` it offers as its own.
 
     With `autocommit` each statement stands alone, until `begin`. That saves a read two round
     trips, and at READ COMMITTED it sees just the same.
     """
+
+    on_standby = False
+    # Call this after a long pause, to see what was written meanwhile also on a standby.
+    keep_up: Callable[[], object] = staticmethod(lambda: None)
 
     def __init__(
         self, connection: Connection, begin: str, idle_ms: int, *, autocommit: bool
@@ -112,6 +120,11 @@ class Session:
         rows = self.rows(sql, params)
         self.script("SET LOCAL enable_sort = off; SET LOCAL enable_hashagg = on")
         return rows
+
+    def need_primary(self, why: str) -> None:
+        """Have a read that is on a standby start again on the primary."""
+        if self.on_standby:
+            raise NeedsPrimary(why)
 
     def begin(self) -> None:
         """Begin the transaction, unless it has begun."""

@@ -95,6 +95,7 @@ def positions_matching(
     heads = heads_matching(session, pattern, visible)
     if as_of is None:
         return [Position(head, head.seq, head.now) for head in heads]
+    session.need_primary("as_of must be made final in scopes that do not exist yet")
     if as_of > max((head.now for head in heads), default=session.value("SELECT everwas.clock()")):
         raise InvalidInput(
             f"as_of: {format_timestamp(as_of)} is in the future, where what is known can still "

@@ -156,6 +156,7 @@ class PointResolver:
         if moment > max(self.head.recorded_at, self.head.read_through):
             # A write in progress could still commit with a time before `moment`, and change the
             # answer. Wait for it, and make sure that later commits get later times.
+            self.session.need_primary("as_of is after the head")
             self._database.refuse_self_wait(self._ref.scope)
             self.head = settle(self.session, self._ref, self.head, moment)
         seq = self._latest_seq(_SELECT_LAST_COMMIT_AT_TIME, moment=moment)

@@ -199,6 +199,8 @@ class Searcher:
         """Embed the texts that the workers have not come to, if they are few, and return notes."""
         if (vectors := self.vectors) is None:
             return []
+        if any(vectors.backlog(index.vector_builds, index.known) for index in indexes):
+            indexes[0].session.need_primary("some texts are not embedded yet")
         # While an older index or model answers, the new one is left to the workers.
         backlogs = {
             index: vectors.backlog(index.vector_builds, index.known)
@@ -269,6 +271,8 @@ def erased_since(indexes: list[Index], facts: list[Fact]) -> set[tuple[str, str]
     """Return the scope and id of each of these facts that has been erased since it was read."""
     ids = [fact.id for fact in facts]
     scopes = {index.scope: index for index in indexes} if ids else {}
+    if scopes:
+        indexes[0].session.keep_up()
     return {
         (scope, fact)
         for scope, index in scopes.items()

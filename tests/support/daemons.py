@@ -61,17 +61,20 @@ class Postgres:
 
     def __enter__(self):
         ACCOUNT.make_folder(self.data)
+        self._create()
+        # Through a pipe, the log outlasts a limit on the size of the server's files.
+        with self.log.open("ab") as log:
+            self._scribe = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log)
+        self.start()
+        return self
+
+    def _create(self):
         (secret := self.log.with_name("password")).write_text(self.password)
         secret.chmod(0o644)
         command = [self.programs / "initdb", "--pgdata", self.data, "--username=everwas"]
         command += ["--auth=password", f"--pwfile={secret}", "--encoding=UTF8", "--locale=C.UTF-8"]
         command += ["--no-sync", "--wal-segsize=1"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **AS_SERVER)
-        # Through a pipe, the log outlasts a limit on the size of the server's files.
-        with self.log.open("ab") as log:
-            self._scribe = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log)
-        self.start()
-        return self
 
     def __exit__(self, *_):
         self.process.send_signal(signal.SIGQUIT)
@@ -105,6 +108,57 @@ class Postgres:
             os.kill(pid, signal.SIGKILL)
         self.process.kill()
         self.process.wait()
+
+
+class Standby(Postgres):
+    """A streaming standby of `primary`, from a base backup."""
+
+    def __init__(self, folder, primary, **settings):
+        super().__init__(folder, **settings)
+        self.primary = primary
+        self.url = make_conninfo(primary.url, host=str(folder))
+
+    def _create(self):
+        command = [self.programs / "pg_basebackup", "--dbname", self.primary.url, "-D", self.data]
+        command += ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]
+        subprocess.run(command, check=True, **AS_SERVER)
+
+    def ask(self, sql):
+        return ask(self.url, sql)
+
+    def catch_up(self):
+        """Wait until it has all that the primary has committed, even without a flush."""
+        ask(self.primary.url, "SELECT pg_logical_emit_message(true, 'test', 'flush')")
+        end = ask(self.primary.url, "SELECT pg_current_wal_flush_lsn()")
+        wait_for(lambda: self.ask(f"SELECT pg_last_wal_replay_lsn() >= '{end}'"))
+
+    @contextmanager
+    def paused(self):
+        self.catch_up()
+        self.ask("SELECT pg_wal_replay_pause()")
+        try:
+            wait_for(lambda: self.ask("SELECT pg_get_wal_replay_pause_state()") == "paused")
+            yield
+        finally:
+            with suppress(psycopg.errors.SerializationFailure):  # Replay may cancel this very call.
+                self.ask("SELECT pg_wal_replay_resume()")
+
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open, and nothing answers on them."""
+        self.process.send_signal(signal.SIGSTOP)
+        for pid in (children := self.children()):
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for pid in (*children, self.process.pid):
+                os.kill(pid, signal.SIGCONT)
+
+
+def ask(url, sql):
+    with psycopg.connect(url, autocommit=True) as connection:
+        return connection.execute(sql).fetchone()[0]
 
 
 class Redis:

@@ -9,6 +9,7 @@ from typing import Any
 from ....ledger.base.display import excerpt
 from ....ledger.base.read_notes import tell
 from ....ledger.base.times import TICK
+from ....ledger.db.freshness import see_all_writes
 from ....ledger.model import mem0_memories as stored
 from ....ledger.model.rendering import own_text
 from ....ledger.model.results import Fact, Receipt
@@ -122,6 +123,7 @@ def delete(scopes: Scopes, memory_id: object, *, erase: bool = False) -> None:
 
 def delete_all(scopes: Scopes, filters: Filters) -> None:
     """End the memories that pass the filters, with one commit in each scope."""
+    see_all_writes()
     with new_scopes_are_empty():
         names = scopes.named_by(filters)
         if names is None:
@@ -135,6 +137,7 @@ def delete_all(scopes: Scopes, filters: Filters) -> None:
 
 def erase_all(scopes: Scopes, filters: Filters) -> None:
     """Erase the memories that pass the filters, deleted ones too, with their conversations."""
+    see_all_writes()
     with new_scopes_are_empty():
         _erase(scopes, found := scopes.facts(filters, "any"))
         whole_scopes = filters.keys() == {"user_id"} and "{}" in scopes.template
@@ -153,6 +156,7 @@ def reset(scopes: Scopes) -> None:
 
     A scope that is not named for the owners of its memories is a clone, or another program's.
     """
+    see_all_writes()
     for memory in (scopes.open("admin", name, None) for name in scopes.names()):
         found = [fact for fact in memory.facts(status="any") if items.id_of(fact)]
         own = [f for f in found if scopes.is_home(f) or not stored.owner_of(f.metadata)]
