@@ -96,7 +96,6 @@ def test_a_token_erases_and_learns_of_its_own_scopes_only(served):
         headers={"Authorization": f"Bearer {token}"},
         trust_env=False,
         timeout=30,
-        timeout=30,
     )
     assert reply.json()["scopes"]["t/mine"]["actor"] == "officer"
     assert "theirs" not in reply.text and "t/held" not in reply.text
