@@ -13,7 +13,8 @@ from ..ledger.db.session import Session, array
 from ..ledger.erasure.targets import Erasure
 from ..ledger.errors import Unavailable
 from ..ledger.format.records import EventRecord
-from ..ledger.store.heads import END_OF_LOG, Head, scope_gone, scope_name
+from ..ledger.store.directory import scope_name
+from ..ledger.store.heads import END_OF_LOG, Head, scope_gone
 from ..ledger.store.log import EVENT_COLUMNS, IN_BRANCH, of_fact
 
 Progress = Callable[[int, int], object]  # Called with the checkpoint and the goal.

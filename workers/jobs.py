@@ -9,7 +9,8 @@ import time
 from ..ledger.base.fork_safety import late_import
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
-from ..ledger.store.heads import BranchRef, Head, read_head, scope_name
+from ..ledger.store.directory import scope_name
+from ..ledger.store.heads import BranchRef, Head, read_head
 from ..projections.base import Progress, Projection
 from ..projections.git.mirror import MIRROR, update_mirror
 from ..projections.registry import Registry

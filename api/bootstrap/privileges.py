@@ -30,7 +30,8 @@ def _each(actions: str, objects: str, column: str | None = None) -> list[Privile
 ROLES = {
     "auditor": [
         *_each("SELECT", "commits"),
-        *_each("INSERT", "scopes", "name"),
+        *_each("INSERT", "scopes directory", "name"),
+        *_each("INSERT", "scopes", "scope"),
         *_each("UPDATE", "scopes", "read_through"),
         *_each("UPDATE", "scopes", "turn"),
     ],
@@ -42,10 +43,8 @@ ROLES = {
     ],
     "writer": [
         *_each("INSERT", "commits writes events tags claims contents links"),
-        *(
-            Privilege("UPDATE", "scopes", c)
-            for c in ("id", "has_links", "has_blocks", "reads_since")
-        ),
+        *(Privilege("UPDATE", "scopes", c) for c in ("has_links", "has_blocks", "reads_since")),
+        *_each("UPDATE", "directory", "id"),
         *_each("INSERT UPDATE", "branches requests extractions twins"),
         *_each("INSERT UPDATE DELETE", "tip_slots tip_facts tip_periods leases mirrors"),
     ],
@@ -55,8 +54,8 @@ ROLES = {
         *_each("UPDATE", "commits writes events tags", "branch"),
         *_each("INSERT UPDATE", "tokens"),
         *_each("INSERT", "dropped_commits"),
-        *_each("UPDATE", "scopes", "name"),
-        *_each("DELETE", "reads shown"),
+        *_each("UPDATE", "scopes directory", "name"),
+        *_each("DELETE", "reads shown directory"),
         *_each("UPDATE", "reads", "asked"),
         *_each("INSERT DELETE", "standing_declarations"),
         *_each("INSERT DELETE", "holds"),

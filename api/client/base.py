@@ -13,7 +13,8 @@ from ...ledger.model.commands import CommitMetadata
 from ...ledger.model.results import Receipt
 from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import has_history
-from ...ledger.store.heads import BranchRef, Head, no_such_scope, scope_gone, scope_name
+from ...ledger.store.directory import scope_name
+from ...ledger.store.heads import BranchRef, Head, no_such_scope, scope_gone
 from ...ledger.writing.open_commit import OpenCommit, open_commit
 from ...ledger.writing.unit_of_work import unit_of_work
 from ...projections.search.embedding import refusal_note

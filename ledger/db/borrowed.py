@@ -54,6 +54,7 @@ class _BorrowedConnection(Connection):
 
     def __init__(self, database: Database, loan: Loan) -> None:
         self._loan = loan
+        self.scope_numbers = database.scope_numbers
         [(depth, isolation, *server)] = self._run(_INSPECT, {})
         self._name = f"everwas_block_{depth:d}"  # Blocks for other scopes may be open around it.
         self._counter, self._statements = f"everwas.block_{depth:d}", 0

@@ -63,8 +63,9 @@ class Connection:
 
     is_borrowed = False
 
-    def __init__(self, driver: DriverConnection) -> None:
+    def __init__(self, driver: DriverConnection, scope_numbers: dict[str, int]) -> None:
         self._driver = driver
+        self.scope_numbers = scope_numbers  # Shared by all the connections to one database.
         _sockets[driver] = driver.fileno(), os.fstat(driver.fileno())
         self._readable = select.poll()
         self._readable.register(driver.fileno(), select.POLLIN)

@@ -159,6 +159,7 @@ class Database:
         self.commit_settings = _PLANNER_SETTINGS | {
             "lock_timeout": str(max(1, round(lock_timeout * 1000)))
         }
+        self.scope_numbers: dict[str, int] = {}  # See ledger/store/directory.py.
         self.server: object = None  # What tells this database from others, once it is known.
         settings = _SETTINGS | self.commit_settings
         # Behind a pooler the settings are made for each transaction, and otherwise once.
@@ -266,7 +267,7 @@ class Database:
         place.disconnect()
         driver = self._connect()
         try:
-            connection = Connection(driver)
+            connection = Connection(driver, self.scope_numbers)
             if not connection.behind_pooler:
                 connection.script(self._set_for_connection)
         except BaseException:

@@ -88,6 +88,7 @@ class Session:
         self.is_open = True
         self.is_borrowed = connection.is_borrowed
         self.idle_ms = idle_ms
+        self.scope_numbers = connection.scope_numbers
         self.rows = connection.rows
         self.send = connection.send
         self.script = connection.script

@@ -27,6 +27,7 @@ from sqlalchemy import (
     Integer,
     MetaData,
     PrimaryKeyConstraint,
+    Sequence,
     SmallInteger,
     Table,
     Text,
@@ -93,17 +94,26 @@ def _table(name: str, *parts: Any, key: str, **key_options: Any) -> Table:
 # One row for each scope. A writer locks its scope by updating this row.
 scopes = _table(
     "scopes",
-    _required("scope", Integer, Identity(always=True)),
+    _required("scope", Integer),
     _required("name", _NAME),
     _required("read_through", _TIME, default="'-infinity'"),
     _required("turn", BigInteger, default="0"),
-    Column("id", _ID),
     _required("has_links", Boolean, default="false"),
     _required("has_blocks", Boolean, default="false"),
     Column("reads_since", _TIME),
-    UniqueConstraint("name"),
-    Index("scopes_by_id", "id", unique=True, postgresql_where=text("id IS NOT NULL")),
+    Index("scopes_by_name", "name"),
     key="scope",
+)
+
+# Leads from a scope's name or id to its number. On a cluster, it stays on the coordinator.
+directory = _table(
+    "directory",
+    _required("name", _NAME),
+    _required("scope", Integer, Identity(always=True)),
+    Column("id", _ID),
+    UniqueConstraint("scope"),
+    Index("directory_by_id", "id", unique=True, postgresql_where=text("id IS NOT NULL")),
+    key="name",
 )
 
 # One row, which holds `read_through` for all the scopes that do not exist yet.
@@ -121,7 +131,8 @@ dropped_commits = _table(
     _required("hash", HexBytes),
     _required("dropped_at", _TIME),
     _required("dropped_by", Text),
-    key="hash dropped_at",
+    _required("former_scope", Integer, default="0"),
+    key="hash dropped_at former_scope",
 )
 
 # Each branch's ancestry and newest commit.
@@ -536,11 +547,12 @@ tip_periods = _table(
 # Projections and background jobs ------------------------------------------------------------------
 
 # Each copy of a projection, and how far it has come.
+build_numbers = Sequence("build_numbers", data_type=Integer, metadata=metadata)
 builds = _table(
     "builds",
     _required("scope", Integer),
     _required("branch", Integer),
-    _required("build", Integer, Identity(always=True)),
+    _required("build", Integer, default="nextval('everwas.build_numbers'::regclass)"),
     _required("projection", Text),
     _required("variant", Text),
     _required("serving", Boolean),

@@ -27,6 +27,7 @@ _RENAME = f"""
 UPDATE everwas.scopes SET name = %(new)s, read_through = greatest(read_through, %(moment)s)
 WHERE {_IN_SCOPE}
 """
+_RENAME_IN_DIRECTORY = f"UPDATE everwas.directory SET name = %(new)s WHERE {_IN_SCOPE}"
 _DELETE_LEASES = """
 DELETE FROM everwas.leases WHERE scope_name = %(old)s RETURNING expires_at > everwas.clock()
 """
@@ -78,7 +79,8 @@ def rename(session: Session, old: str, new: str, actor: str) -> list[str]:
         raise Conflict(f"scope {excerpt(new)} exists; rename or drop that one first")
     session.rows(_DROP, vacant.params(actor=actor))
     notes = list(_forget_name(session, main))
-    session.rows(_RENAME, main.params(new=new, moment=vacant.read_through))
+    for statement in (_RENAME_IN_DIRECTORY, _RENAME):
+        session.rows(statement, main.params(new=new, moment=vacant.read_through))
     if was_read:
         notes.append("the new name was that of an empty scope, whose recorded reads are gone")
     session.rows(_SETTLE_UNBORN, {"moment": main.read_through})

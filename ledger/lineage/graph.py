@@ -20,9 +20,10 @@ from .scope_log import Said, ScopeLog
 
 Level = Literal["derived", "exposed"]
 
-_SELECT_SCOPES = """
-SELECT s.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
-    SELECT scope, name, id, reads_since FROM everwas.scopes WHERE scope = wanted LIMIT 1) s
+_OF_SCOPES = "WHERE scope = ANY (%(scopes)s::integer[])"
+_SELECT_SCOPES = f"SELECT scope, name, id FROM everwas.directory {_OF_SCOPES}"
+_SELECT_AGED_OUT = f"""
+SELECT scope, reads_since FROM everwas.scopes {_OF_SCOPES} AND reads_since IS NOT NULL
 """
 _SELECT_SLOTS_BY_PREMISE = """
 SELECT l.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
@@ -166,11 +167,12 @@ class Graph:
                 self.add(log.load(own))
 
     def _open(self, scopes: Iterable[int]) -> None:
-        numbers = [str(scope) for scope in scopes]
-        rows = self._session.rows(_SELECT_SCOPES, {"scopes": array(numbers)}) if numbers else []
-        for scope, name, scope_id, reads_since in rows:
+        if not (numbers := [str(scope) for scope in scopes]):
+            return
+        params = {"scopes": array(numbers)}
+        self._reads_since.update(self._session.rows(_SELECT_AGED_OUT, params))
+        for scope, name, scope_id in self._session.rows(_SELECT_SCOPES, params):
             self._ids[scope] = scope_id or f"#{scope}"
-            self._reads_since |= {scope: reads_since} if reads_since else {}
             if scope not in self.logs:
                 head = read_head(self._session, BranchRef(name)) if self._visible(name) else None
                 self.logs[scope] = head and ScopeLog(self._session, head, step=self._step)

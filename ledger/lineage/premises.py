@@ -16,7 +16,7 @@ from .scope_log import ScopeLog
 
 _SELECT_NAMES_BY_ID = """
 SELECT s.* FROM unnest(%(ids)s::uuid[]) wanted, LATERAL (
-    SELECT id, name FROM everwas.scopes WHERE id = wanted LIMIT 1) s
+    SELECT id, name FROM everwas.directory WHERE id = wanted LIMIT 1) s
 """
 _SELECT_SLOTS_WITH_LINKS = "SELECT DISTINCT slot FROM everwas.links WHERE scope = %(scope)s"
 _SELECT_LAST_COMMIT_AT_TIME = f"""

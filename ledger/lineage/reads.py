@@ -27,25 +27,9 @@ Call = tuple[str, datetime]  # The run and the time that the records of one call
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-# What was asked is left out if a fact that the call showed has been erased since it was read.
 _INSERT_READS = """
-WITH given AS MATERIALIZED (
-    SELECT everwas.scope_number(name, seq > 0) AS scope, *
-    FROM jsonb_to_recordset(%(scopes)s::jsonb) r (
-        name text, branch integer, seq bigint, valid_at timestamptz, facts uuid[], inactive uuid[])
-)
-INSERT INTO everwas.reads
-SELECT scope,
-       (SELECT greatest(everwas.clock(), interval '1 microsecond' + (
-            SELECT at FROM everwas.reads WHERE run = %(run)s ORDER BY at DESC, id DESC LIMIT 1))
-        WHERE everwas.be_durable()),
-       gen_random_uuid(), %(run)s, %(actor)s, %(may_write)s, branch, %(call)s,
-       (SELECT %(asked)s::text WHERE NOT EXISTS (
-            SELECT FROM given g, unnest(g.facts) fact, LATERAL (
-                SELECT FROM everwas.erased WHERE scope = g.scope AND id = uuid_send(fact)
-                LIMIT 1) e)),
-       seq, valid_at, facts, inactive, %(trace_id)s::uuid
-FROM given
+SELECT everwas.record_read(
+    %(run)s, %(actor)s, %(may_write)s, %(call)s, %(asked)s, %(trace_id)s::uuid, %(scopes)s::jsonb)
 """
 _SELECT_SEEN_BY_RUN = """
 SELECT (SELECT at FROM everwas.reads WHERE run = %(run)s AND at <= %(until)s
@@ -57,7 +41,8 @@ SELECT (SELECT at FROM everwas.reads WHERE run = %(run)s AND at <= %(until)s
 """
 
 _SELECT_SCOPES = """
-SELECT name, scope FROM everwas.scopes WHERE name >= %(start)s AND name < %(start)s || chr(1114111)
+SELECT name, scope FROM everwas.directory
+WHERE name >= %(start)s AND name < %(start)s || chr(1114111)
 """
 _COLUMNS = """
 r.id, r.at, r.run, r.actor, (SELECT name FROM everwas.scopes WHERE scope = r.scope),

@@ -18,7 +18,7 @@ from ..model.entities import Link, Name
 from ..model.predicates import Vocabulary
 from ..store.aliases import IS_ALIAS
 from ..store.declarations import STEP, Declaration, declarations_in, live_vocabulary
-from ..store.heads import BranchRef, Head, settle
+from ..store.heads import EACH_SCOPE, BranchRef, Head, settle
 from ..store.reverts import CommitSet, Revert, revert_of, undone_by
 from .points import Position
 
@@ -39,25 +39,22 @@ _AWAIT_FIRST_WRITERS = "SELECT everwas.await_first_writers(%(moment)s)"
 _SETTLE_UNBORN = "SELECT everwas.settle_unborn(%(moment)s)"
 # This waits for no writer, since it would keep all the other scopes locked meanwhile.
 _SETTLE_IDLE_SCOPES = """
-UPDATE everwas.scopes SET read_through = greatest(read_through, %(moment)s, everwas.clock())
-WHERE scope = ANY (ARRAY (
-    SELECT scope FROM everwas.scopes WHERE scope = ANY (%(scopes)s::integer[])
-    FOR NO KEY UPDATE SKIP LOCKED)) AND (SELECT everwas.be_durable())
-RETURNING scope
+SELECT scope, everwas.settle(scope, %(moment)s, waits => false)
+FROM everwas.scopes WHERE scope = ANY (%(scopes)s::integer[])
 """
 _ON_MAIN = "FROM everwas.commits WHERE scope = wanted AND branch = 0"
 _SELECT_LAST_COMMITS_AT_TIME = f"""
-SELECT wanted, c.seq FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
+SELECT wanted, c.seq FROM {EACH_SCOPE}, LATERAL (
     SELECT seq {_ON_MAIN} AND recorded_at <= %(moment)s
     ORDER BY recorded_at DESC, seq DESC LIMIT 1) c
 """
 _SELECT_REVERTS = f"""
-SELECT wanted, c.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
+SELECT wanted, c.* FROM {EACH_SCOPE}, LATERAL (
     SELECT seq, reverts, drops {_ON_MAIN} AND (reverts IS NOT NULL OR drops IS NOT NULL)
     ORDER BY recorded_at DESC, seq DESC) c
 """
 _SELECT_DECLARING_COMMITS = f"""
-SELECT wanted, c.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
+SELECT wanted, c.* FROM {EACH_SCOPE}, LATERAL (
     SELECT seq, recorded_at,
            (SELECT body FROM everwas.contents WHERE scope = wanted AND digest = basis)
     {_ON_MAIN} AND step = '{STEP}' AND basis IS NOT NULL ORDER BY recorded_at, seq) c
@@ -66,7 +63,7 @@ _NAME_OF = (
     "(SELECT body::jsonb ->> 'subject' FROM everwas.claims WHERE scope = wanted AND fact = {})"
 )
 _SELECT_LINKS = f"""
-SELECT wanted, w.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
+SELECT wanted, w.* FROM {EACH_SCOPE}, LATERAL (
     SELECT seq, n, old, {_NAME_OF.format("w.old")}, fact, {_NAME_OF.format("w.fact")}
     FROM everwas.writes w WHERE scope = wanted AND branch = 0 AND {IS_ALIAS} ORDER BY old) w
 """
@@ -114,9 +111,9 @@ def _settle(database: Database, session: Session, heads: list[Head], moment: dat
     """Settle the idle scopes together, and then wait for each one that has a writer."""
     if not (heads := [h for h in heads if moment > max(h.recorded_at, h.read_through)]):
         return
-    done = {s for (s,) in session.rows(_SETTLE_IDLE_SCOPES, _of(heads) | {"moment": moment})}
+    done = dict(session.rows(_SETTLE_IDLE_SCOPES, _of(heads) | {"moment": moment}))
     session.commit_so_far()
-    for head in (head for head in heads if head.scope not in done):
+    for head in (head for head in heads if not done.get(head.scope)):
         database.refuse_self_wait(head.scope_name)
         settle(session, BranchRef(head.scope_name), head, moment)
 

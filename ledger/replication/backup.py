@@ -39,7 +39,8 @@ _MAGIC = b'{"backup":'
 # The tables that belong to no scope.
 OF_THE_LEDGER = ("tokens", "standing_declarations", "dropped_commits")
 
-_SELECT_LINEAGE = "SELECT id, reads_since FROM everwas.scopes WHERE scope = %(scope)s"
+_SELECT_ID = "SELECT id FROM everwas.directory WHERE scope = %(scope)s"
+_SELECT_READS_SINCE = "SELECT reads_since FROM everwas.scopes WHERE scope = %(scope)s"
 _SELECT_FORMAT_NEEDED = """
 SELECT greatest(max(format), 1, (SELECT 2 FROM everwas.standing_declarations LIMIT 1),
                 (SELECT 2 FROM everwas.dropped_commits LIMIT 1),
@@ -118,7 +119,8 @@ def _write_scope(
     """Write one scope, add its faults to `broken`, and return its number of commits."""
     heads = covered(session, BranchRef(name))
     main, commits = heads[MAIN], 0
-    [(scope_id, aged)] = session.rows(_SELECT_LINEAGE, main.params())
+    scope_id = session.value(_SELECT_ID, main.params())
+    aged = session.value(_SELECT_READS_SINCE, main.params())
     lineage = {"id": scope_id, "reads_since": aged and format_timestamp(aged)}
     write(_entry(scope=name, read_through=format_timestamp(main.read_through), **lineage))
     _write_rows(session, "branches", main.scope, write)

@@ -45,12 +45,12 @@ SET head = forked_at, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_a
 WHERE scope = %(scope)s AND branch = %(branch)s
 """
 # If another scope has the id, this one gets its own with its first commit.
-_RESTORE_LINEAGE = """
-UPDATE everwas.scopes
-SET id = (SELECT %(id)s::uuid
-          WHERE NOT EXISTS (SELECT FROM everwas.scopes WHERE id = %(id)s::uuid)),
-    reads_since = %(reads_since)s::timestamptz
-WHERE scope = %(scope)s
+_RESTORE_ID = """
+UPDATE everwas.directory SET id = %(id)s::uuid
+WHERE scope = %(scope)s AND NOT EXISTS (SELECT FROM everwas.directory WHERE id = %(id)s::uuid)
+"""
+_RESTORE_READS_SINCE = """
+UPDATE everwas.scopes SET reads_since = %(reads_since)s::timestamptz WHERE scope = %(scope)s
 """
 _RAISE_READ_THROUGH = """
 UPDATE everwas.scopes SET read_through = greatest(read_through, %(moment)s) WHERE scope = %(scope)s
@@ -207,7 +207,8 @@ def _create_scope(session: Session, name: str, entry: dict[str, Any]) -> Head:
         raise Conflict(f"scope {excerpt(name)} exists here{under}, so nothing was loaded")
     session.rows(_RAISE_READ_THROUGH, main.params(moment=parse_timestamp(entry["read_through"])))
     lineage = {name: entry.get(name) for name in ("id", "reads_since")}
-    session.rows(_RESTORE_LINEAGE, main.params(**lineage))
+    for statement in (_RESTORE_ID, _RESTORE_READS_SINCE):
+        session.rows(statement, main.params(**lineage))
     return main
 
 

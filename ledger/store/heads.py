@@ -12,27 +12,23 @@ from ..base.times import BEGINNING
 from ..db.session import SCHEMA_REVISION, Session
 from ..errors import NotFound
 from ..model.results import Closing
+from .directory import note_number
 
 MAIN = "main"
 END_OF_LOG = 2**63 - 1
+# A row for each number in the parameter `scopes`, for a LATERAL subquery on `scope = wanted`. The
+# rows come from the table, so that on a cluster each server runs the subquery for its own scopes.
+EACH_SCOPE = """(
+    SELECT scope AS wanted FROM everwas.scopes WHERE scope = ANY (%(scopes)s::integer[])) each"""
 
-_SELECT_HEAD = f"""
-SELECT coalesce(s.scope, 0), b.branch, b.head, b.hash, b.recorded_at,
-       greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
-       b.ancestors, b.forks, b.has_reverts, b.closed::text, b.vocabulary,
-       s.has_links, s.has_blocks
-FROM (VALUES (1)) always
-LEFT JOIN everwas.scopes s ON s.name = %(scope)s
-LEFT JOIN everwas.branches b ON b.scope = s.scope AND b.name = %(branch)s
-WHERE everwas.expect_schema('{SCHEMA_REVISION}')
-"""
+_SELECT_HEAD = f"SELECT * FROM everwas.read_head('{SCHEMA_REVISION}', %(scope)s, %(branch)s)"
 _LOCK_HEAD = (
     f"SELECT * FROM everwas.open_head('{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(idle_ms)s)"
 )
 # By the scope's number, since its name would get a new row if it had just been renamed or dropped.
 _SETTLE = """
-SELECT everwas.settle(name, %(moment)s, %(idle_ms)s)
-FROM (SELECT name FROM everwas.scopes WHERE scope = %(number)s FOR NO KEY UPDATE) locked
+SELECT set_config('idle_in_transaction_session_timeout', %(idle_ms)s::text, true),
+       everwas.settle(%(number)s, %(moment)s, waits => true)
 """
 _SETTLE_UNBORN = "SELECT everwas.settle_unborn(%(moment)s)"
 _WAIT_FOR_WRITER = "SELECT FROM everwas.lock_scope(%(scope)s, %(idle_ms)s)"
@@ -142,6 +138,7 @@ def read_head(session: Session, address: BranchRef) -> Head:
     """Return a branch's head, taking no lock. Any branch but main must exist."""
     [row] = session.rows(_SELECT_HEAD, address._asdict())
     scope, branch, _, _, _, now, read_through = row[:7]
+    note_number(session, address.scope, scope)
     if branch is not None:
         return Head(*row, scope_name=address.scope)
     if address.branch != MAIN:
@@ -150,19 +147,16 @@ def read_head(session: Session, address: BranchRef) -> Head:
     return Head(scope, 0, 0, None, BEGINNING, now, final, scope_name=address.scope)
 
 
-def scope_name(session: Session, scope: int) -> str | None:
-    return session.value("SELECT name FROM everwas.scopes WHERE scope = %(id)s", {"id": scope})
-
-
 def lock_head(session: Session, address: BranchRef) -> Head:
     """Take the scope's lock until the transaction ends, and return a branch's head.
 
     This creates the scope and its main branch if they do not exist.
     """
-    rows = session.rows(_LOCK_HEAD, {**address._asdict(), "idle_ms": session.idle_ms})
-    if not rows:
+    [row] = session.rows(_LOCK_HEAD, {**address._asdict(), "idle_ms": session.idle_ms})
+    if row[0] is None:
         raise _no_branch(address)
-    return Head(*rows[0], scope_name=address.scope)
+    note_number(session, address.scope, row[0])
+    return Head(*row, scope_name=address.scope)
 
 
 def settle(session: Session, address: BranchRef, head: Head, moment: datetime) -> Head:

@@ -10,8 +10,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..base.display import excerpt
-from ..db.session import Session
+from ..db.session import Session, array
 from ..model.custody import Hold
+from .directory import names_by_number
 from .heads import Head
 
 # The step labels of the commits, by the key of their basis. An index finds a commit by its step,
@@ -19,12 +20,10 @@ from .heads import Head
 STEPS = {"holds": "legal-hold", "releases": "legal-hold-release", "retains": "retention-policy"}
 
 _SELECT_HOLDS = """
-SELECT s.name, h.name,
+SELECT scope, name,
        (SELECT body FROM everwas.contents WHERE scope = h.scope AND digest = h.message),
-       h.actor, h.placed_at, h.seq, h.hash
-FROM unnest(%(names)s::text[]) wanted,
-     LATERAL (SELECT scope, name FROM everwas.scopes WHERE name = wanted LIMIT 1) s,
-     LATERAL (SELECT * FROM everwas.holds WHERE scope = s.scope ORDER BY name OFFSET 0) h
+       actor, placed_at, seq, hash
+FROM everwas.holds h WHERE scope = ANY (%(scopes)s::integer[]) ORDER BY scope, name
 """
 _INSERT_HOLD = """
 INSERT INTO everwas.holds
@@ -65,8 +64,9 @@ class CustodyCommit(NamedTuple):
 
 def list_holds(session: Session, scopes: Sequence[str]) -> list[Hold]:
     """Return the holds that are in force in these scopes, by scope and then oldest first."""
-    rows = session.rows(_SELECT_HOLDS, {"names": list(scopes)})
-    found = (Hold(scope, name, said and json.loads(said), *by) for scope, name, said, *by in rows)
+    names = names_by_number(session, scopes)
+    rows = session.rows(_SELECT_HOLDS, {"scopes": array(map(str, names))})
+    found = (Hold(names[n], name, said and json.loads(said), *by) for n, name, said, *by in rows)
     return sorted(found, key=lambda hold: (hold.scope, hold.placed_at))
 
 

@@ -3,16 +3,14 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from ..db.session import Session
+from ..db.session import Session, array
 from ..model.custody import AGES, Retention
+from .directory import names_by_number
 from .heads import Head
 
 _SELECT_POLICIES = """
-SELECT s.name, r.*
-FROM unnest(%(names)s::text[]) wanted,
-     LATERAL (SELECT scope, name FROM everwas.scopes WHERE name = wanted LIMIT 1) s,
-     LATERAL (SELECT sources, ended, facts, reads, actor, set_at, applied_at, error
-              FROM everwas.retention WHERE scope = s.scope LIMIT 1) r
+SELECT scope, sources, ended, facts, reads, actor, set_at, applied_at, error
+FROM everwas.retention WHERE scope = ANY (%(scopes)s::integer[])
 """
 _DELETE = "DELETE FROM everwas.retention WHERE scope = %(scope)s"
 _INSERT = """
@@ -33,7 +31,9 @@ WHERE scope = %(scope)s AND set_at = %(set_at)s
 
 def list_policies(session: Session, scopes: Sequence[str]) -> list[Retention]:
     """Return the policy of each of these scopes that has one."""
-    return [Retention(*row) for row in session.rows(_SELECT_POLICIES, {"names": list(scopes)})]
+    names = names_by_number(session, scopes)
+    rows = session.rows(_SELECT_POLICIES, {"scopes": array(map(str, names))})
+    return sorted((Retention(names[n], *row) for n, *row in rows), key=lambda each: each.scope)
 
 
 def save_policy(session: Session, head: Head, ages: Mapping[str, float], actor: str) -> None:

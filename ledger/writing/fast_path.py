@@ -31,12 +31,13 @@ from ..model.results import (
     construct_unchecked,
     periods_of,
 )
+from ..store.directory import likely_number
 from ..store.heads import BranchRef
 from .write_notes import notes_on_command, notes_on_step
 
 _REMEMBER_AT_ONCE = f"""
 SELECT * FROM everwas.remember_at_once(
-    '{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(expected)s, %(vocabulary)s,
+    %(number)s::integer, '{SCHEMA_REVISION}', %(scope)s, %(branch)s, %(expected)s, %(vocabulary)s,
     %(format)s::smallint, %(has_subject)s, %(has_predicate)s, %(as_said)s,
     %(fact)s, %(slot)s, %(subject)s, %(predicate)s, %(value)s,
     %(claim)s, %(salt)s, %(body)s, %(contents)s, %(wording)s, %(worded)s, %(actor)s, %(step)s,
@@ -71,6 +72,8 @@ def remember_new(
         and not declared.exclusive
     ):
         return None  # It is refused only under the lock, as the vocabulary may be out of date.
+    if (scope := likely_number(session, address.scope)) is None:
+        return None
     command = vocabulary.apply(asked, None)
     identity, given = command.identity(), command.given_wording()
     fact, salt, body = new_fact_id(), new_id(), canonical(identity.body())
@@ -91,6 +94,7 @@ def remember_new(
     fingerprint = meta.key and meta.fingerprint() + asked.fingerprint()
     subject, predicate, value = identity.keys()
     params = {
+        "number": scope,
         "scope": address.scope,
         "branch": address.branch,
         "expected": meta.expect_head,

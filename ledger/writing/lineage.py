@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # A cascade waits for this lock before its last look, so it either finds the write, or the write
 # finds that its premise has fallen.
 _SELECT_SCOPE_OF_PREMISE = f"""
-SELECT id, pg_advisory_xact_lock_shared({PREMISES_LOCK}, scope) FROM everwas.scopes
+SELECT id, pg_advisory_xact_lock_shared({PREMISES_LOCK}, scope) FROM everwas.directory
 WHERE name = %(name)s
 """
 _SELECT_BLOCKS_OF_FACT = f"""

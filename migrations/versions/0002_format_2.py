@@ -36,6 +36,7 @@ def upgrade() -> None:
     connection, folder = op.get_bind(), Path(__file__).parent
     for part in (
         "tables",
+        "directory",
         "functions",
         "remember",
         "search",

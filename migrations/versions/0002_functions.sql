@@ -35,65 +35,114 @@ RETURNS boolean LANGUAGE sql AS $$ SELECT everwas.expect_schema('0001') $$;
 CREATE FUNCTION everwas.microseconds(moment timestamptz) RETURNS bigint LANGUAGE sql IMMUTABLE
     AS 'SELECT (extract(epoch FROM moment) * 1000000)::bigint';
 
--- The time of the next commit.
+-- The time of the next commit. `read_in_sql` counts milliseconds, in its low 48 bits, since Citus
+-- puts the number of the server in the others. The body is parsed, so Citus knows what it needs.
 CREATE OR REPLACE FUNCTION everwas.next_time(recorded_at timestamptz, read_through timestamptz)
-RETURNS timestamptz LANGUAGE sql VOLATILE AS $$
-    SELECT greatest(everwas.clock(), interval '1 microsecond' + greatest(
-        recorded_at, read_through,
-        timestamptz 'epoch' + interval '1 microsecond' * pg_sequence_last_value('everwas.read_in_sql')))
-$$;
+RETURNS timestamptz LANGUAGE sql VOLATILE
+RETURN greatest(everwas.clock(), interval '1 microsecond' + greatest(
+    recorded_at, read_through, timestamptz 'epoch' + interval '1 millisecond' * (
+        pg_sequence_last_value('everwas.read_in_sql') & 281474976710655)));
+
+-- The functions below read the clock, and make their commit durable, in a query on the scope's row.
+-- On a cluster, such a query runs on the server that has the scope.
 
 -- Wait for the scope's writer, if there is one, and keep others out until the transaction ends.
 -- A scope that does not exist gets its row here, so that its first writer is waited for too.
 CREATE OR REPLACE FUNCTION everwas.lock_scope(scope_name text, idle_ms integer)
 RETURNS everwas.scopes LANGUAGE plpgsql AS $$
 DECLARE
+    began timestamptz := clock_timestamp();
+    number integer;
     locked everwas.scopes;
 BEGIN
     PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true),
             everwas.be_durable();
     LOOP
-        UPDATE everwas.scopes SET turn = turn + 1 WHERE name = scope_name RETURNING * INTO locked;
+        number := everwas.find_or_create_scope(scope_name);
+        UPDATE everwas.scopes SET turn = turn + 1 WHERE scope = number AND name = scope_name
+        RETURNING * INTO locked;
         EXIT WHEN FOUND;
-        INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
-        IF FOUND THEN
-            -- After the insert, so that a reader has either raised this mark or will wait for us.
-            UPDATE everwas.scopes
-            SET read_through = (SELECT read_through FROM everwas.unborn_scopes WHERE only_row)
-            WHERE name = scope_name;
-        END IF;
+        PERFORM everwas.await_directory(began);
     END LOOP;
     RETURN locked;
+END $$;
+
+-- Where a branch stands. `now` is the present for a reader, and for a writer the time of its commit.
+CREATE TYPE everwas.head AS (
+    scope integer, branch integer, seq bigint, hash bytea, recorded_at timestamptz, now timestamptz,
+    read_through timestamptz, ancestors integer[], forks bigint[], has_reverts boolean, closed text,
+    vocabulary uuid, has_links boolean, has_blocks boolean);
+
+-- Read a branch's head, taking no lock. A scope that does not exist has the number 0.
+CREATE FUNCTION everwas.read_head(revision text, scope_name text, branch_name text)
+RETURNS everwas.head LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    number integer := (SELECT scope FROM everwas.directory WHERE name = scope_name);
+    head everwas.head;
+BEGIN
+    PERFORM everwas.expect_schema(revision);
+    IF number IS NOT NULL THEN
+        SELECT s.scope, b.branch, b.head, b.hash, b.recorded_at,
+               greatest(everwas.clock(), b.recorded_at, s.read_through), s.read_through,
+               b.ancestors, b.forks, b.has_reverts, b.closed, b.vocabulary, s.has_links, s.has_blocks
+        INTO head
+        FROM everwas.scopes s LEFT JOIN everwas.branches b ON b.scope = number AND b.name = branch_name
+        WHERE s.scope = number AND s.name = scope_name;
+    END IF;
+    IF head.scope IS NULL THEN
+        head.scope := 0;
+        head.now := everwas.clock();
+    END IF;
+    RETURN head;
 END $$;
 
 -- Lock the scope, then read the branch's head and the time of its next commit. These are separate
 -- statements because one that waited for a lock would still see the head from before the wait.
 CREATE FUNCTION everwas.open_head(
     revision text, scope_name text, branch_name text, idle_ms integer)
-RETURNS TABLE (scope integer, branch integer, head bigint, hash bytea,
-               recorded_at timestamptz, now timestamptz, read_through timestamptz,
-               ancestors integer[], forks bigint[], has_reverts boolean, closed text,
-               vocabulary uuid, has_links boolean, has_blocks boolean)
-LANGUAGE plpgsql AS $$
+RETURNS everwas.head LANGUAGE plpgsql AS $$
 DECLARE
     locked everwas.scopes := everwas.lock_scope(scope_name, idle_ms);
+    number integer := locked.scope;
+    began timestamptz;
+    head everwas.head;
 BEGIN
     PERFORM everwas.expect_schema(revision);
     LOOP
-        RETURN QUERY
         SELECT b.scope, b.branch, b.head, b.hash, b.recorded_at,
-               everwas.next_time(b.recorded_at, locked.read_through),
-               locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed::text,
-               b.vocabulary, locked.has_links, locked.has_blocks
-        FROM everwas.branches b WHERE b.scope = locked.scope AND b.name = branch_name;
+               greatest(everwas.next_time(b.recorded_at, locked.read_through), began),
+               locked.read_through, b.ancestors, b.forks, b.has_reverts, b.closed, b.vocabulary,
+               locked.has_links, locked.has_blocks
+        INTO head
+        FROM everwas.branches b WHERE b.scope = number AND b.name = branch_name AND everwas.be_durable();
         EXIT WHEN FOUND OR branch_name <> 'main';
-        INSERT INTO everwas.branches (scope, branch, name) VALUES (locked.scope, 0, 'main');
+        INSERT INTO everwas.branches (scope, branch, name) VALUES (number, 0, 'main');
         -- No pattern can find this scope yet, so its writer shows itself to `await_first_writers`,
         -- by an advisory lock whose key is the time, negated. Only then does it read their mark.
-        PERFORM pg_advisory_xact_lock_shared(-everwas.microseconds(everwas.clock()));
+        began := everwas.clock();
+        PERFORM pg_advisory_xact_lock_shared(-everwas.microseconds(began));
         locked.read_through := greatest(
-            locked.read_through, (SELECT u.read_through FROM everwas.unborn_scopes u WHERE only_row));
+            locked.read_through, (SELECT read_through FROM everwas.unborn_scopes WHERE only_row));
     END LOOP;
+    RETURN head;
+END $$;
+
+-- Make a scope's past final up to `moment`: no writer is in flight, and none will be stamped in it.
+-- If a writer has the scope and `waits` is false, do nothing. Return whether it was done.
+DROP FUNCTION everwas.settle;
+CREATE FUNCTION everwas.settle(in_scope integer, moment timestamptz, waits boolean)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT waits THEN
+        PERFORM FROM everwas.scopes WHERE scope = in_scope FOR NO KEY UPDATE SKIP LOCKED;
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+    END IF;
+    SELECT greatest(moment, everwas.clock()) INTO moment
+    FROM everwas.scopes WHERE scope = in_scope AND everwas.be_durable();
+    UPDATE everwas.scopes SET read_through = greatest(read_through, moment) WHERE scope = in_scope;
+    RETURN FOUND;
 END $$;
 
 -- Stamp the first commit of every future scope after `moment`. Any role may do this, as it can
@@ -120,9 +169,10 @@ CREATE FUNCTION everwas.raise_read_in_sql(moment timestamptz) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(1702258035, 0);
-    PERFORM setval('everwas.read_in_sql', greatest(
-        pg_sequence_last_value('everwas.read_in_sql'), 1,
-        everwas.microseconds(least(moment, everwas.clock()))));
+    PERFORM setval(seqrelid, greatest(
+        pg_sequence_last_value(seqrelid),
+        seqmin + greatest(0, everwas.microseconds(least(moment, everwas.clock())) / 1000)))
+    FROM pg_sequence WHERE seqrelid = 'everwas.read_in_sql'::regclass;
 END $$;
 
 -- As `settle`, inside another program's transaction, which may stay open for long or roll back.
@@ -140,7 +190,7 @@ BEGIN
     END IF;
     BEGIN
         PERFORM FROM everwas.scopes WHERE scope = in_scope FOR SHARE;
-        PERFORM everwas.raise_read_in_sql(moment);
+        PERFORM everwas.raise_read_in_sql(moment) FROM everwas.scopes WHERE scope = in_scope;
         RAISE SQLSTATE 'EW000';  -- Leaving the block by an exception gives its locks back.
     EXCEPTION WHEN SQLSTATE 'EW000' THEN
         NULL;

@@ -1,16 +1,7 @@
 -- Lineage: what each write rests on, and what each run was shown.
 
--- Give each scope that has a first commit its id, as `index_lineage` does from now on.
-UPDATE everwas.scopes s SET id = CASE WHEN first.n = 1 THEN first.id ELSE gen_random_uuid() END
-FROM (
-    SELECT scope, encode(substr(hash, 1, 16), 'hex')::uuid AS id,
-           row_number() OVER (PARTITION BY hash ORDER BY scope) AS n
-    FROM everwas.scopes, LATERAL (
-        SELECT hash FROM everwas.commits WHERE scope = scopes.scope AND branch = 0 AND seq = 1) c
-) first
-WHERE s.scope = first.scope;
 CALL everwas.grant_like(
-    'everwas.commits', 'INSERT', 'UPDATE (id, has_links, has_blocks, reads_since)', 'everwas.scopes');
+    'everwas.commits', 'INSERT', 'UPDATE (has_links, has_blocks, reads_since)', 'everwas.scopes');
 
 CREATE INDEX writes_by_run ON everwas.writes (run, shown_until) WHERE shown_until IS NOT NULL;
 CREATE INDEX writes_that_block ON everwas.writes (scope, branch, fact, valid_from) WHERE blocks;
@@ -90,18 +81,57 @@ CALL everwas.grant_like('everwas.erased', 'INSERT', 'DELETE', 'everwas.shown');
 CREATE FUNCTION everwas.scope_number(scope_name text, had_commits boolean)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
+    began timestamptz := clock_timestamp();
     number integer;
 BEGIN
     LOOP
-        SELECT scope INTO number FROM everwas.scopes WHERE name = scope_name;
-        PERFORM pg_advisory_xact_lock_shared(1702258040, number);
-        EXIT WHEN EXISTS (SELECT FROM everwas.scopes WHERE scope = number);
-        IF had_commits THEN
+        number := CASE WHEN had_commits
+            THEN (SELECT scope FROM everwas.directory WHERE name = scope_name)
+            ELSE everwas.find_or_create_scope(scope_name) END;
+        IF number IS NULL THEN
             RAISE no_data_found USING MESSAGE = 'the scope has just been renamed or dropped';
         END IF;
-        INSERT INTO everwas.scopes (name) VALUES (scope_name) ON CONFLICT DO NOTHING;
+        PERFORM pg_advisory_xact_lock_shared(1702258040, number);
+        PERFORM FROM everwas.scopes WHERE scope = number AND everwas.be_durable();
+        EXIT WHEN FOUND;
+        PERFORM everwas.await_directory(began);
     END LOOP;
     RETURN number;
+END $$;
+
+-- Store what one call has shown of each of `scopes`. Its time is after that of the run's last read.
+-- What was asked is left out if a fact that the call showed has been erased since it was read.
+CREATE FUNCTION everwas.record_read(
+    in_run text, by_actor text, may_write boolean, of_call text, asked text, trace uuid, scopes jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    numbers integer[];
+    number integer;
+    moment timestamptz;
+    gone bytea[];
+    given record;
+BEGIN
+    FOR given IN
+        SELECT * FROM jsonb_to_recordset(scopes) r (name text, seq bigint, facts uuid[])
+    LOOP
+        number := everwas.scope_number(given.name, given.seq > 0);
+        numbers := numbers || number;
+        gone := ARRAY (SELECT uuid_send(unnest(given.facts)));
+        IF EXISTS (SELECT FROM everwas.erased WHERE scope = number AND id = ANY (gone)) THEN
+            asked := NULL;
+        END IF;
+    END LOOP;
+    SELECT at INTO moment FROM everwas.reads WHERE run = in_run ORDER BY at DESC, id DESC LIMIT 1;
+    moment := greatest(everwas.clock(), moment + interval '1 microsecond');
+    PERFORM everwas.be_durable();
+    FOR given IN
+        SELECT * FROM ROWS FROM (unnest(numbers), jsonb_to_recordset(scopes) AS (
+            branch integer, seq bigint, valid_at timestamptz, facts uuid[], inactive uuid[])) r (scope)
+    LOOP
+        INSERT INTO everwas.reads
+        VALUES (given.scope, moment, gen_random_uuid(), in_run, by_actor, may_write, given.branch,
+                of_call, asked, given.seq, given.valid_at, given.facts, given.inactive, trace);
+    END LOOP;
 END $$;
 
 -- The part of `append` that serves lineage.
@@ -109,12 +139,7 @@ CREATE FUNCTION everwas.index_lineage(in_scope integer, in_branch integer, batch
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF in_branch = 0 AND batch #>> '{commits,0,seq}' = '1' THEN
-        BEGIN
-            UPDATE everwas.scopes SET id = left(batch #>> '{commits,0,hash}', 32)::uuid
-            WHERE scope = in_scope AND id IS NULL;
-        EXCEPTION WHEN unique_violation THEN
-            UPDATE everwas.scopes SET id = gen_random_uuid() WHERE scope = in_scope;
-        END;
+        PERFORM everwas.give_id(in_scope, batch #>> '{commits,0,hash}');
     END IF;
     IF batch @? '$.writes[*].derived_from' THEN
         INSERT INTO everwas.links

@@ -165,13 +165,15 @@ DECLARE
     present timestamptz;
     upto bigint;
 BEGIN
-    SELECT s.scope, b.head, greatest(b.recorded_at, s.read_through) INTO in_scope, upto, final_until
+    in_scope := (SELECT scope FROM everwas.directory WHERE name = facts_at.scope);
+    SELECT b.head, greatest(b.recorded_at, s.read_through), everwas.clock()
+    INTO upto, final_until, present
     FROM everwas.scopes s JOIN everwas.branches b ON b.scope = s.scope AND b.branch = 0
-    WHERE s.name = facts_at.scope;
+    WHERE s.scope = in_scope AND s.name = facts_at.scope;
     IF NOT FOUND THEN
         RAISE no_data_found USING MESSAGE = format('there is no scope %L', facts_at.scope);
     END IF;
-    present := greatest(everwas.clock(), final_until);
+    present := greatest(present, final_until);
     IF as_of > present THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('as_of: %s is in the future, where what is known can still change', as_of),

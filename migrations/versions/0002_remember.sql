@@ -48,7 +48,7 @@ END $$;
 -- `lines` are those to be hashed, and `loss` is the line for that other fact. In them, the bytes 1
 -- to 6 stand for the seq, the time, the parent, the slot, the other fact and its wording.
 CREATE FUNCTION everwas.remember_at_once(
-    revision text, scope_name text, branch_name text, expected bigint, vocabulary_used uuid,
+    in_scope integer, revision text, scope_name text, branch_name text, expected bigint, vocabulary_used uuid,
     new_format smallint, has_subject boolean, has_predicate boolean, new_as_said bytea,
     new_fact uuid, new_slot uuid, subject uuid, predicate uuid, value uuid,
     new_claim bytea, new_salt bytea, new_body text, new_contents jsonb,
@@ -61,7 +61,6 @@ LANGUAGE plpgsql SET lock_timeout = '200ms' AS $$
 #variable_conflict use_variable
 DECLARE
     shares_slot boolean := has_subject AND has_predicate;
-    in_scope integer;
     in_branch integer;
     final_until timestamptz;
     parent_hash bytea;
@@ -73,8 +72,11 @@ DECLARE
     old_key uuid;
     old_digest bytea;
 BEGIN
-    UPDATE everwas.scopes SET turn = turn + 1 WHERE name = scope_name
-    RETURNING scope, read_through INTO in_scope, final_until;
+    UPDATE everwas.scopes SET turn = turn + 1 WHERE scope = in_scope AND name = scope_name
+    RETURNING read_through INTO final_until;
+    IF NOT FOUND THEN
+        RETURN;  -- The caller knew the scope's number from before it was renamed or dropped.
+    END IF;
 
     SELECT branch, head + 1, hash, greatest(recorded_at, final_until), forked_at > 0, vocabulary, (
         SELECT slot FROM everwas.claims

@@ -3,10 +3,11 @@
 -- The hashes that dropped scopes had, on all their branches, so that an earlier checkpoint can be
 -- told from a forgery. Nothing here names a scope, or confirms a guess at a name.
 CREATE TABLE everwas.dropped_commits (
-    hash       bytea NOT NULL,
-    dropped_at timestamptz NOT NULL,
-    dropped_by text NOT NULL,
-    PRIMARY KEY (hash, dropped_at)
+    hash         bytea NOT NULL,
+    dropped_at   timestamptz NOT NULL,
+    dropped_by   text NOT NULL,
+    former_scope integer NOT NULL DEFAULT 0,  -- Its number, or 0 if this row came from a backup.
+    PRIMARY KEY (hash, dropped_at, former_scope)
 );
 CREATE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON everwas.dropped_commits
     FOR EACH STATEMENT EXECUTE FUNCTION everwas.refuse_change();
@@ -16,7 +17,7 @@ CALL everwas.grant_like('everwas.erased', 'INSERT', 'UPDATE (name)', 'everwas.sc
 
 ALTER TABLE everwas.retention ALTER error SET STATISTICS 0;  -- It may quote the scope's name.
 
--- Whether this statement is one of `drop_scope`'s. Anyone can make the setting, but only that
+-- Whether this statement is one of `delete_scope`'s. Anyone can make the setting, but only that
 -- function runs as the tables' owner on another role's behalf.
 CREATE FUNCTION everwas.is_dropping() RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN pg_catalog.current_setting('everwas.dropping', true) = 'on'
@@ -42,14 +43,13 @@ CREATE OR REPLACE TRIGGER erasable BEFORE DELETE ON everwas.contents
     FOR EACH ROW WHEN (NOT everwas.is_dropping())
     EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
 
--- Delete all of a scope, and return the time. It takes every table that has an integer column
--- `scope`, so a table that is added later cannot be forgotten. No role has the right to delete from
--- the log, so this runs as the owner, for a caller who may erase.
-CREATE FUNCTION everwas.drop_scope(in_scope integer, by_actor text) RETURNS timestamptz
+-- Delete all the rows of a scope, and return the time. It takes every table that has an integer
+-- column `scope`, so a table that is added later cannot be forgotten. No role has the right to delete
+-- from the log, so this runs as the owner, for a caller who may erase.
+CREATE FUNCTION everwas.delete_scope(in_scope integer, by_actor text) RETURNS timestamptz
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
-    dropped everwas.scopes;
     moment timestamptz;
     large integer[];
     part regclass;
@@ -62,14 +62,13 @@ BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE invalid_transaction_state USING MESSAGE = 'a scope is dropped at READ COMMITTED only';
     END IF;
-    SELECT * INTO STRICT dropped FROM everwas.scopes WHERE scope = in_scope FOR UPDATE;
-    PERFORM everwas.refuse_if_held(in_scope), everwas.hold_builders(in_scope);
-    PERFORM pg_advisory_xact_lock(1702258040, in_scope);  -- See `scope_number`.
+    PERFORM FROM everwas.scopes WHERE scope = in_scope FOR UPDATE;
+    PERFORM everwas.refuse_if_held(in_scope);
     moment := everwas.clock();
     large := ARRAY (SELECT build FROM everwas.builds WHERE scope = in_scope AND own_table);
 
     INSERT INTO everwas.dropped_commits
-    SELECT hash, moment, by_actor FROM everwas.commits WHERE scope = in_scope
+    SELECT hash, moment, by_actor, scope FROM everwas.commits WHERE scope = in_scope
     ON CONFLICT DO NOTHING;
 
     PERFORM set_config('everwas.dropping', 'on', true);
@@ -77,14 +76,29 @@ BEGIN
         SELECT c.oid FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
         WHERE c.relnamespace = 'everwas'::regnamespace AND c.relkind IN ('r', 'p')
           AND NOT c.relispartition AND a.attname = 'scope' AND a.atttypid = 'integer'::regtype
+          AND c.relname <> 'directory'
           AND (c.relname !~ '^vectors_of_' OR substr(c.relname, 12) = ANY (large::text[]))
         ORDER BY c.relname = 'scopes', c.relname = 'branches', c.relname  -- Foreign keys go there.
     LOOP
         EXECUTE format('DELETE FROM %s WHERE scope = $1', part) USING in_scope;
     END LOOP;
     PERFORM set_config('everwas.dropping', 'off', true);
+    RETURN moment;
+END $$;
 
-    DELETE FROM everwas.leases WHERE scope_name = dropped.name;
+-- Drop a scope whose lock the caller has, and return the time.
+CREATE FUNCTION everwas.drop_scope(in_scope integer, by_actor text) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    large integer[] := ARRAY (SELECT build FROM everwas.builds WHERE scope = in_scope AND own_table);
+    old_name text;
+    moment timestamptz;
+BEGIN
+    PERFORM everwas.hold_builders(in_scope);
+    PERFORM pg_advisory_xact_lock(1702258040, in_scope);  -- See `scope_number`.
+    SELECT * INTO moment FROM everwas.delete_scope(in_scope, by_actor);
+    DELETE FROM everwas.directory WHERE scope = in_scope RETURNING name INTO STRICT old_name;
+    DELETE FROM everwas.leases WHERE scope_name = old_name;
     PERFORM everwas.index_vectors(build, NULL) FROM unnest(large) build;
     RETURN moment;
 END $$;

@@ -62,15 +62,10 @@ ALTER TABLE everwas.writes
     ADD blocks       boolean NOT NULL DEFAULT false;
 
 ALTER TABLE everwas.scopes
-    -- How a link names the scope. It is the start of the hash of main's first commit, so a clone in
-    -- another database has it too. A clone beside its original gets a random one.
-    ADD id          uuid,
     -- These spare a scope that has never used a feature from looking for it.
     ADD has_links   boolean NOT NULL DEFAULT false,
     ADD has_blocks  boolean NOT NULL DEFAULT false,
     ADD reads_since timestamptz;  -- Its recorded reads from before then have been aged out.
--- Partial, so that setting it takes no stronger lock on the row than a writer has anyway.
-CREATE UNIQUE INDEX scopes_by_id ON everwas.scopes (id) WHERE id IS NOT NULL;
 
 
 -- Scopes that do not exist -----------------------------------------------------------------------
@@ -101,7 +96,7 @@ ALTER TABLE everwas.mirrors ALTER target TYPE text, ALTER target SET STATISTICS 
 ALTER TABLE everwas.jobs ALTER error TYPE text, ALTER error SET STATISTICS 0;
 ALTER TABLE everwas.extractions ALTER error TYPE text, ALTER error SET STATISTICS 0;
 
--- Every new commit is stamped after this time, in microseconds. `settle_briefly` raises it.
+-- Every new commit is stamped after the time that this stands for. `settle_briefly` raises it.
 CREATE SEQUENCE everwas.read_in_sql;
 GRANT SELECT ON everwas.read_in_sql TO PUBLIC;
 

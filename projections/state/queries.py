@@ -10,6 +10,7 @@ from ...ledger.db.session import Session, compile_statement
 from ...ledger.model.results import Fact
 from ...ledger.queries.points import Position
 from ...ledger.store.declarations import cached_vocabulary
+from ...ledger.store.directory import likely_number
 from ...ledger.store.heads import END_OF_LOG, MAIN, BranchRef
 from ...ledger.store.log import event_records
 from ...ledger.writing.writer import Writer
@@ -71,7 +72,9 @@ def read_at_once(
     if not is_small and (as_of is None or only.where or only.test):
         return None
     sql = _sql_at_once(shape, as_of is not None)
-    point = {"name": address.scope, "as_of": as_of, "valid_at": moment}
+    if (scope := likely_number(session, address.scope)) is None:
+        return None
+    point = {"scope": scope, "name": address.scope, "as_of": as_of, "valid_at": moment}
     if not (rows := session.rows(sql, point | only.params)):
         return None
     *_, seq, valid_at, version = rows[0]

@@ -53,36 +53,36 @@ from .view import Source
 
 _COUNT = bindparam("count", type_=BigInteger)
 
-# Each of the next two statements finds a `_Point` on main from the scope's name. It gives no row
-# if the read has to go the long way, which also reports a schema of another revision.
+# Each of the next two statements finds a `_Point` on main from the scope's number and name. It
+# gives no row if the read has to go the long way, which also reports a schema of another revision.
 _FROM_MAIN = f"""
 FROM everwas.scopes s, LATERAL (
-    SELECT * FROM everwas.branches WHERE scope = s.scope AND branch = 0
+    SELECT * FROM everwas.branches WHERE scope = :scope AND branch = 0
       AND (SELECT true FROM everwas.alembic_version WHERE version_num = '{SCHEMA_REVISION}')
     LIMIT 1) b
 """
 _SELECT_PRESENT_POINT = f"""
-SELECT s.scope, b.branch, NULL AS build, b.head AS seq,
+SELECT b.branch, NULL AS build, b.head AS seq,
        coalesce(CAST(:valid_at AS timestamptz),
                 greatest(everwas.clock(), b.recorded_at, s.read_through)) AS moment,
        b.vocabulary
-{_FROM_MAIN} WHERE s.name = :name AND b.head > 0
+{_FROM_MAIN} WHERE s.scope = :scope AND s.name = :name AND b.head > 0
 OFFSET 0
 """
 # The time must be final, the projection must have reached it, and the scope must have no
 # declarations.
 _SELECT_PAST_POINT = f"""
-SELECT s.scope, b.branch, state.build, c.seq,
+SELECT b.branch, state.build, c.seq,
        coalesce(CAST(:valid_at AS timestamptz), :as_of) AS moment, b.vocabulary
 {_FROM_MAIN},
 LATERAL (
-    SELECT seq FROM everwas.commits WHERE scope = s.scope AND branch = 0 AND recorded_at <= :as_of
+    SELECT seq FROM everwas.commits WHERE scope = :scope AND branch = 0 AND recorded_at <= :as_of
     ORDER BY recorded_at DESC, seq DESC LIMIT 1) c,
 LATERAL (
     SELECT build, checkpoint FROM everwas.builds
-    WHERE (scope, branch, projection, variant) = (s.scope, 0, '{STATE.name}', '{STATE.variant}')
+    WHERE (scope, branch, projection, variant) = (:scope, 0, '{STATE.name}', '{STATE.variant}')
       AND serving ORDER BY serving LIMIT 1) state
-WHERE s.name = :name AND :as_of <= greatest(b.recorded_at, s.read_through)
+WHERE s.scope = :scope AND s.name = :name AND :as_of <= greatest(b.recorded_at, s.read_through)
   AND state.checkpoint >= c.seq AND b.vocabulary IS NULL
 OFFSET 0
 """
@@ -260,10 +260,10 @@ def select_facts_by_scope_name(shape: Shape, *, past: bool) -> Query:
 
     There is no row if the point cannot be found in this way, and one with no fact if none passes.
     """
-    find_point = text(_SELECT_PAST_POINT if past else _SELECT_PRESENT_POINT)
-    names = "scope", "branch", "build", "seq", "moment"
+    find_point = text(_SELECT_PAST_POINT if past else _SELECT_PRESENT_POINT).bindparams(SCOPE)
+    names = "branch", "build", "seq", "moment"
     found = find_point.columns(*map(column, (*names, "vocabulary"))).subquery("point")
-    at = _Point(*(found.c[name] for name in names))
+    at = _Point(SCOPE, *(found.c[name] for name in names))
     facts = _select_facts(_OneBuild(at) if past else _WriteModel(at), shape).lateral()
     return query(facts, at.seq, at.moment, found.c.vocabulary).select_from(
         found.outerjoin(facts, true())

@@ -202,7 +202,7 @@ def test_a_sweep_surveys_the_scopes_that_may_have_work(private, monkeypatch):
     monkeypatch.setattr(
         "everwas.workers.scope_watch._SELECT_SNAPSHOT", "SELECT sum(turn) FROM everwas.scopes"
     )
-    private.sql.execute("INSERT INTO everwas.scopes (name) SELECT generate_series(1, 300)")
+    private.sql.execute("SELECT everwas.find_or_create_scope(generate_series(1, 300)::text)")
     private.sql.execute("INSERT INTO everwas.branches SELECT scope, 0, 'main' FROM everwas.scopes")
     runtime, surveyed, survey = private.ledger._runtime, [], Registry.work_left
     monkeypatch.setattr(Registry, "work_left", lambda *a: surveyed.extend(a[2]) or survey(*a))

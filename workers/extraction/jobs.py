@@ -8,8 +8,9 @@ from dataclasses import replace
 from ...ledger.base.fork_safety import late_import
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput, Unavailable
+from ...ledger.store.directory import scope_name
 from ...ledger.store.extraction_queue import Extraction, Rejected
-from ...ledger.store.heads import BranchRef, Head, read_head, scope_gone, scope_name
+from ...ledger.store.heads import BranchRef, Head, read_head, scope_gone
 from ...ledger.store.hydration import read_commits
 from ..attempts import describe_failure
 from ..job_locks import is_taken, job_lock
