@@ -1,17 +1,29 @@
 """What a server must offer, which schema it has, and how to bring that up to date."""
 
-from collections.abc import Callable
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 
 from ..ledger.base.display import excerpt
+from ..ledger.base.fork_safety import late_import
 from ..ledger.db.connection import translate
 from ..ledger.db.session import LIFT_TIME_LIMITS, Session
 from ..ledger.db.session import SCHEMA_REVISION as REVISION
 from ..ledger.errors import Unavailable
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+    from sqlalchemy import Connection
+
+log = logging.getLogger("everwas")
+
+Connect = Callable[[], psycopg.Connection[Any]]
 
 OLDEST_POSTGRES = 15
 OLDEST_PGVECTOR = (0, 8)
@@ -31,6 +43,13 @@ FROM unnest(ARRAY['commits', 'writes', 'events', 'tags', 'claims', 'contents', '
 WHERE 2 > (
     SELECT count(*) FROM pg_trigger WHERE tgrelid = to_regclass('everwas.' || name)
       AND tgname IN ('immutable', 'unchanging', 'erasable') AND tgenabled IN ('O', 'A'))
+"""
+# Postgres would otherwise notice that an upgrade was killed, and free its locks, only once the
+# statement in hand had ended; or after two hours, if the client's machine has gone.
+_UPGRADE_SETTINGS = """
+SET LOCAL client_connection_check_interval = '500ms'; SET LOCAL tcp_keepalives_idle = 30;
+SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3;
+SET LOCAL maintenance_work_mem = '256MB'
 """
 _MIGRATION_LOCK = int.from_bytes(b"everwas")
 
@@ -107,11 +126,67 @@ def unguarded_tables(session: Session) -> list[str]:
     return [table for (table,) in session.rows(_SELECT_UNGUARDED_TABLES)]
 
 
-def upgrade(connect: Callable[[], psycopg.Connection[Any]]) -> None:
-    """Migrate to `REVISION` in one transaction. Processes that do so at once take turns."""
-    import sqlalchemy
-    from alembic import command
-    from alembic.config import Config
+def expected_pause(connect: Connect, revision: str) -> int:
+    """Return about how many seconds the upgrade from `revision` would keep others waiting."""
+    with _transaction(connect) as (connection, config):
+        return _expected_pause(connection, config, revision)
+
+
+def upgrade(connect: Connect) -> None:
+    """Migrate to `REVISION` in one transaction. Processes that do so at once take turns.
+
+    For a ledger that exists, this logs how long it will take, and then each step.
+    """
+    with _transaction(connect) as (connection, config):
+        from alembic import command
+        from alembic.runtime.migration import MigrationContext
+
+        from . import pause
+
+        connection.exec_driver_sql(LIFT_TIME_LIMITS)
+        connection.exec_driver_sql(_UPGRADE_SETTINGS)
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
+        connection.exec_driver_sql(
+            "SELECT set_config('search_path', extnamespace::regnamespace::text, true) "
+            "FROM pg_extension WHERE extname = 'vector'"
+        )
+        # IF NOT EXISTS would still ask for the right to create schemas.
+        if not connection.exec_driver_sql("SELECT to_regnamespace('everwas')").scalar():
+            connection.exec_driver_sql("CREATE SCHEMA everwas")
+        where = {"version_table_schema": "everwas"}
+        old = MigrationContext.configure(connection, opts=where).get_current_revision()
+        if old == REVISION:
+            return
+        if old:
+            pause.announce(old, REVISION, _expected_pause(connection, config, old))
+            pause.begin(connection)
+        began = time.monotonic()
+
+        def progress(step: int, steps: int, name: str) -> None:
+            if old:
+                log.info("%4.0f s  step %d of %d: %s", time.monotonic() - began, step, steps, name)
+
+        config.attributes.update(connection=connection, progress=progress)
+        command.upgrade(config, REVISION)
+    if old:
+        log.info("The pause is over, after %.0f s.", time.monotonic() - began)
+
+
+def _expected_pause(connection: "Connection", config: "Config", revision: str) -> int:
+    from alembic.script import ScriptDirectory
+
+    from . import pause
+
+    scripts = ScriptDirectory.from_config(config).iterate_revisions(REVISION, revision)
+    return pause.estimate(connection, [script.module.SECONDS_A_GB for script in scripts])
+
+
+@contextmanager
+def _transaction(connect: Connect) -> Iterator[tuple["Connection", "Config"]]:
+    with late_import():
+        import sqlalchemy
+        from alembic.config import Config
 
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
@@ -123,17 +198,6 @@ def upgrade(connect: Callable[[], psycopg.Connection[Any]]) -> None:
     )
     try:
         with engine.begin() as connection:
-            connection.exec_driver_sql(LIFT_TIME_LIMITS)
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
-            connection.exec_driver_sql(
-                "SELECT set_config('search_path', extnamespace::regnamespace::text, true) "
-                "FROM pg_extension WHERE extname = 'vector'"
-            )
-            # IF NOT EXISTS would still ask for the right to create schemas.
-            if not connection.exec_driver_sql("SELECT to_regnamespace('everwas')").scalar():
-                connection.exec_driver_sql("CREATE SCHEMA everwas")
-            config.attributes["connection"] = connection
-            command.upgrade(config, REVISION)
+            yield connection, config
     except sqlalchemy.exc.DBAPIError as error:  # pyright: ignore[reportAttributeAccessIssue]
         raise translate(error.orig) from error

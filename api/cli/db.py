@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Annotated
 
-from typer import Typer
+from typer import Option, Typer
 
 from ...ledger.errors import InvalidInput, Unavailable
+from ...migrations import schema
 from ..bootstrap.connect import Target
 from ..bootstrap.doctor import Check, examine
 from ..bootstrap.embedded.server import EmbeddedServer
@@ -31,14 +33,28 @@ def doctor(as_json: o.Json = False) -> None:
 
 
 @db.command()
-def upgrade(as_json: o.Json = False) -> None:
+def upgrade(
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only say how long writers would have to pause.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
     """Create the schema, or bring it up to date."""
     target = Target(Settings.load())
     with closing(target.database()) as database:
-        server = target.inspect(database, upgrade=True)
-    server.require()
-    text = f"The schema is at {server.revision}, which is current."
-    report({"revision": server.revision}, as_json, lambda _: [line(text)])
+        server = target.inspect(database, upgrade=not dry_run)
+    server.require(upgrading=dry_run)
+    found: dict[str, object] = {"revision": server.revision}
+    if server.revision is None:
+        text = "The database has no everwas schema yet."
+    elif server.behind:
+        from ...migrations.pause import describe
+
+        found["pause_seconds"] = seconds = schema.expected_pause(target.connect, server.revision)
+        text = f"The schema is at {server.revision}. {describe(seconds)} while it is upgraded."
+    else:
+        text = f"The schema is at {server.revision}, which is current."
+    report(found, as_json, lambda _: [line(text)])
 
 
 @db.command()

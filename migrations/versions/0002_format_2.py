@@ -1,39 +1,56 @@
 """Format 2: declarations that belong to branches, and keys that group a name's spellings."""
 
-import hashlib
 import json
 import re
 from pathlib import Path
 
-from alembic import op
-from sqlalchemy import Connection, text
+from alembic import context, op
 
 revision = "0002"
 down_revision = "0001"
 
-_NEXT_CLAIMS = text("""
-SELECT scope, fact, body::jsonb -> 'subject', body::jsonb -> 'predicate',
-       subject_key, predicate_key
-FROM everwas.claims WHERE (scope, fact) > (:scope, CAST(:fact AS uuid))
-ORDER BY scope, fact LIMIT 10000
-""")
-_NEW_KEYS = """
-UPDATE everwas.{table} t SET subject_key = k.subject, predicate_key = k.predicate
-FROM jsonb_to_recordset(CAST(:keys AS jsonb)) k (
-    scope integer, fact uuid, subject uuid, predicate uuid, old_subject uuid, old_predicate uuid)
-WHERE t.scope = k.scope AND {same_row}
+# How long the upgrade takes for each GB of these tables, from `benchmarks/upgrade.py`.
+SECONDS_A_GB = {"claims": 60, "writes": 15, "vectors": 2, "state_facts": 3, "confirmations": 3}
+
+# `name_key` as it is at this revision. A migration must not follow later changes to it. Postgres
+# before 18 folds case differently from Python, so outside ASCII it is told what Python does.
+_NEW_KEY = r"""
+CREATE FUNCTION everwas.new_key(name text) RETURNS uuid LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    folded text;
+BEGIN
+    name := coalesce(name, '');
+    IF octet_length(name) = length(name) THEN
+        folded := lower(translate(name, E' _-\t\n\x0b\f\r\x1c\x1d\x1e\x1f', '') COLLATE "C");
+    ELSE
+        SELECT string_agg(coalesce(jsonb '{folds}' ->> letter, letter), '' ORDER BY n) INTO folded
+        FROM string_to_table(name, NULL) WITH ORDINALITY letters (letter, n);
+    END IF;
+    RETURN encode(substr(sha256(convert_to(folded, 'UTF8')), 1, 8)
+               || substr(sha256(convert_to(name, 'UTF8')), 1, 8), 'hex');
+END $$;
 """
-_OF_CLAIMS = text(_NEW_KEYS.format(table="claims", same_row="t.fact = k.fact"))
-_OF_TWINS = text(
-    _NEW_KEYS.format(
-        table="twins",
-        same_row="(t.subject_key, t.predicate_key) = (k.old_subject, k.old_predicate)",
-    )
-)
+# ALTER TYPE writes the table anew and sorts its indexes, where an UPDATE would insert into them row
+# by row and leave the table twice as large.
+_FILE_UNDER_NEW_KEYS = """
+UPDATE everwas.twins t SET (subject_key, predicate_key) = (
+    SELECT everwas.new_key(body::json ->> 'subject'), everwas.new_key(body::json ->> 'predicate')
+    FROM everwas.claims c
+    WHERE (c.scope, c.subject_key, c.predicate_key) = (t.scope, t.subject_key, t.predicate_key)
+    LIMIT 1)
+WHERE (scope, subject_key, predicate_key) IN (
+    SELECT scope, subject_key, predicate_key FROM everwas.claims);
+
+ALTER TABLE everwas.claims
+    ALTER subject_key TYPE uuid USING everwas.new_key(body::json ->> 'subject'),
+    ALTER predicate_key TYPE uuid USING everwas.new_key(body::json ->> 'predicate');
+DROP FUNCTION everwas.new_key;
+"""
 
 
 def upgrade() -> None:
-    connection, folder = op.get_bind(), Path(__file__).parent
+    folder = Path(__file__).parent
+    steps = {"claims' keys": _NEW_KEY.format(folds=json.dumps(_folds())) + _FILE_UNDER_NEW_KEYS}
     for part in (
         "tables",
         "directory",
@@ -48,29 +65,15 @@ def upgrade() -> None:
         "holds",
         "scopes",
     ):
-        script = (folder / f"0002_{part}.sql").read_text(encoding="utf-8")
-        connection.exec_driver_sql(script, execution_options={"no_parameters": True})
-    connection.exec_driver_sql("DROP PROCEDURE everwas.grant_like")
-    _file_claims_under_new_keys(connection)
+        steps[part] = (folder / f"0002_{part}.sql").read_text(encoding="utf-8")
+    for n, (name, script) in enumerate(steps.items(), 1):
+        context.config.attributes["progress"](n, len(steps), name)
+        op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})
+    op.execute("DROP PROCEDURE everwas.grant_like")
 
 
-def _file_claims_under_new_keys(connection: Connection) -> None:
-    """Recompute the claims' keys, in Python, since Postgres before 18 folds case differently."""
-    connection.exec_driver_sql("ALTER TABLE everwas.claims DISABLE TRIGGER immutable")
-    after = {"scope": 0, "fact": "0" * 32}
-    while rows := connection.execute(_NEXT_CLAIMS, after).all():
-        keys = [
-            {"scope": scope, "fact": fact.hex, "subject": _key(subject), "predicate": _key(name)}
-            | {"old_subject": old_subject.hex, "old_predicate": old_predicate.hex}
-            for scope, fact, subject, name, old_subject, old_predicate in rows
-        ]
-        for statement in (_OF_CLAIMS, _OF_TWINS):
-            connection.execute(statement, {"keys": json.dumps(keys)})
-        after = {"scope": keys[-1]["scope"], "fact": keys[-1]["fact"]}
-    connection.exec_driver_sql("ALTER TABLE everwas.claims ENABLE TRIGGER immutable")
-
-
-def _key(name: str | None) -> str:
-    """`name_key` as it is at this revision. A migration must not follow later changes to it."""
-    halves = re.sub(r"[\s_-]+", "", name or "").casefold(), name or ""
-    return "".join(hashlib.sha256(half.encode()).hexdigest()[:16] for half in halves)
+def _folds() -> dict[str, str]:
+    """What becomes of each character that a key's first half changes. None is past plane 1."""
+    letters = "".join(map(chr, range(0x20000)))
+    folds = {letter: letter.casefold() for letter in letters if letter.casefold() != letter}
+    return folds | dict.fromkeys(re.findall(r"[\s_-]", letters), "")

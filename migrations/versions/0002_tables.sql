@@ -1,6 +1,3 @@
--- Writers wait from here on, and find the new revision once they have their lock.
-LOCK TABLE everwas.scopes IN ACCESS EXCLUSIVE MODE;
-
 -- Give each role that has `needs` on the table `model` these `privileges` on a new table, so that
 -- the roles of an existing ledger go on working. The migration drops this again.
 CREATE PROCEDURE everwas.grant_like(model regclass, needs text, privileges text, new regclass)

@@ -80,7 +80,8 @@ END $$;
 
 CREATE INDEX builds_with_own_table ON everwas.builds (build) WHERE own_table;
 
--- Format 1 kept these indexes on the shared table.
+-- Format 1 kept these indexes on the shared table. The workers move each large build and index it
+-- again, so that writers need not wait for that. Until then its search is exact.
 DO $$
 DECLARE
     large everwas.builds;
@@ -89,7 +90,5 @@ BEGIN
         SELECT * FROM everwas.builds WHERE to_regclass('everwas.vectors_near_' || build) IS NOT NULL
     LOOP
         EXECUTE format('DROP INDEX everwas.vectors_near_%s', large.build);
-        PERFORM everwas.separate_vectors(large.scope, large.build);
-        PERFORM everwas.index_vectors(large.build, large.dimensions);
     END LOOP;
 END $$;
