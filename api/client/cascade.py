@@ -32,6 +32,7 @@ from .undo import Reverted, Undoing, expect_effects, refuse_unfinished
 
 _MOST_ROUNDS = 5
 _KEPT_COMING = "writes that rest on what was taken back have landed here meanwhile"
+_NOT_LOOKED = "it could not look for writes that landed meanwhile"
 _ON_A_BRANCH = "a cascade on a branch stays on that branch, so no other scope was looked at"
 
 
@@ -180,7 +181,10 @@ class Cascade:
             if self._progress:
                 self._progress(scope)
         if not dry_run and plan.heads:
-            self._take_late_writes(done, plan, may_take=effects is None)
+            try:
+                self._take_late_writes(done, plan, may_take=effects is None)
+            except EverwasError as error:  # Raised as it is, it would say that nothing was stored.
+                done.failed[self._first._address.scope] = f"{_NOT_LOOKED}: {error}"
         return done
 
     def _take_late_writes(self, done: Reverted, plan: Plan, *, may_take: bool) -> None:

@@ -178,6 +178,16 @@ def test_a_write_that_is_still_uncommitted_is_waited_for(ledger, scope, incident
     assert incident.held() == ["good", "innocent", "told"]
 
 
+def test_a_failure_after_the_last_commit_says_what_was_stored(url, ledger, scope, incident):
+    with ledger.scope(f"{scope}/nine").commit() as tx, Ledger.open(url, lock_timeout=0.2) as hasty:
+        tx.remember("late", derived_from=[incident.plan])
+        with pytest.raises(Unfinished, match="could not look") as cut:
+            hasty.scope(f"{scope}/team").retract(incident.bad, cascade="derived")
+    assert len(cut.value.report.scopes) == 3
+    incident.team.retract(incident.bad, cascade="derived")
+    assert incident.held() == ["good", "innocent", "told"]
+
+
 def test_branches_are_left_alone_and_named(ledger, scope, incident):
     ledger.scope(f"{scope}/seven").branch("draft").remember("aside", derived_from=[incident.bad])
     trial = incident.team.branch("trial").retract(incident.bad, cascade="exposed")
