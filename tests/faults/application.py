@@ -14,9 +14,11 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+import psycopg
+
 from everwas import EverwasError, Ledger
 
-from .client import LASTING, Client
+from .client import HELD, KEPT_SECONDS, LASTING, RETAINED, Client
 from .doors import HttpDoor, PythonDoor
 
 THREADS = 2
@@ -44,8 +46,17 @@ def _fork(name, ledger, folder, port, seed):
     sys.exit(0)
 
 
+def _set_up(ledger):
+    with psycopg.connect(os.environ["EVERWAS_URL"]) as app:
+        app.execute("CREATE TABLE orders (step text)")
+    ledger.scope(HELD).hold("case", message="It lasts the whole run")
+    for scope in (RETAINED, HELD):
+        ledger.scope(scope).retain(ended=KEPT_SECONDS)
+
+
 def main(folder, names, port, seed):
     with Ledger.open() as ledger:
+        _set_up(ledger)
         children = {_fork(name, ledger, folder, port, seed): name for name in names}
         while children:
             with suppress(EverwasError):

@@ -6,15 +6,19 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from . import stories
 from .doors import Failed, PythonDoor, digest
 from .journal import Journal
 
 # One scope lasts the whole run. The others take turns, so that new ones are raced for throughout.
 LASTING = "lasting"
+# Both erase a fact this long after it has ended, but the second is under a legal hold.
+RETAINED, HELD, KEPT_SECONDS = "retained", "held", 10
 WORDS = "amber birch cedar delta ember fjord grove heath inlet juniper kelp larch".split()  # noqa: SIM905
 PEOPLE = ["Ana", "Bo", "Cy"]
 COUNTERS = ["guarded", "leased"]
 _PAUSE_SECONDS = 0.05
+_REST_SECONDS = 1
 
 
 class Client:
@@ -22,7 +26,7 @@ class Client:
         self._name, self._door, self._orders = name, door, folder / "orders"
         self._journal = Journal(folder / "journals" / name)
         self._random = random.Random(f"{seed} {name} {self._journal.length}")
-        self._seen = {}
+        self._seen, self._scopes = {}, []
 
     def run(self):
         unfinished = self._journal.unfinished
@@ -31,12 +35,18 @@ class Client:
             self._journal.note("failed", id=unfinished["id"], error="Killed", unknown=True)
             self._send(unfinished, again=True)
         acts = {self._note: 42, self._move: 16, self._many: 12, self._count: 10}
-        acts |= {self._read: 14, self._search: 6}
+        acts |= {self._read: 14, self._search: 6, self._short_lived: 4}
+        if isinstance(self._door, PythonDoor):
+            acts |= {self._within: 12, self._cascade: 4, self._alias: 4}
         while (order := self._orders.read_text()) != "stop":
-            scope = f"scope-{int(order) + self._random.randrange(3)}"
+            turn, _, resting = order.partition(" ")
+            self._scopes = [f"scope-{int(turn) + n}" for n in range(3)]
+            scope = self._random.choice(self._scopes)
             [act] = self._random.choices(list(acts), list(acts.values()))
             with suppress(Failed):  # It is in the journal.
                 act(LASTING if self._random.random() < 0.1 else scope)
+            if resting:
+                time.sleep(_REST_SECONDS)
 
     def _note(self, scope):
         self._write(scope, [self._new_note(0)])
@@ -61,6 +71,30 @@ class Client:
             self._write(scope, [write], "count_in_commit")
         else:
             self._write(scope, [write | {"subject": "leased"}], "count_under_lease")
+
+    def _short_lived(self, _):
+        write = self._new_note(0) | {"subject": self._random.choice(PEOPLE), "exclusive": True}
+        self._write(self._random.choice([RETAINED, RETAINED, HELD]), [write])
+
+    def _within(self, scope):
+        writes = [self._new_note(0), self._new_home()]
+        if self._random.random() < 0.2:
+            self._write(scope, writes, "write_within", keyed=False, how={"roll_back": True})
+        else:
+            self._write(scope, writes, "write_within")
+
+    def _cascade(self, scope):
+        self._tell(stories.cascade, [scope, *self._scopes])
+
+    def _alias(self, scope):
+        self._tell(stories.alias, [scope])
+
+    def _tell(self, story, scopes):
+        name = f"{story.__name__} {self._name}/{self._journal.length}"
+        steps, last = story(name, scopes, self._random), None
+        with suppress(StopIteration):
+            while step := steps.send(last):
+                last = self._write(**{"writes": [], **step}, keyed=True, story=name)
 
     def _read(self, scope):
         subject = self._random.choice([*PEOPLE, *COUNTERS, self._topic()])
@@ -104,23 +138,25 @@ class Client:
         who, where = self._random.choice(PEOPLE), self._random.choice(WORDS)
         return {"subject": who, "predicate": "lives_in", "object": where, "exclusive": True}
 
-    def _write(self, scope, writes, call="write"):
+    def _write(self, scope, writes, call="write", **more):
         keyed = call != "count_under_lease" and self._random.random() < 0.75
         intent = {"id": f"{self._name}/{self._journal.length}", "scope": scope, "call": call}
-        intent |= {"writes": writes, "keyed": keyed}
+        intent |= {"writes": writes, "keyed": keyed, **more}
         self._journal.note("intent", **intent)
         self._send(intent, again=False)
+        return intent["id"]
 
     def _send(self, intent, again):
         """With a key, until it is acknowledged or refused for good. With none, once."""
         name, scope = intent["id"], intent["scope"]
         stamp = {"step": name, "key": name} if intent["keyed"] else {"step": name}
+        stamp |= intent.get("how", {})
         while intent["keyed"] or not again:
             try:
                 ack = self._call(intent["call"], scope, name, writes=intent["writes"], **stamp)
             except Failed as failure:
                 if failure.kind == "Conflict":
-                    assert "unchanged_since" in intent["writes"][0], failure
+                    assert any("unchanged_since" in write for write in intent["writes"]), failure
                     break
                 again = True
             else:

@@ -61,6 +61,7 @@ class Cluster:
     def __init__(self, stack, folder, may_mount):
         self._stack, self.folder = stack, folder
         self.programs, self._order, self._stopping = [], None, False
+        self._resting = False
         (folder / "journals").mkdir()
         self.progress = Progress(folder / "journals")
         home = stack.enter_context(server_folder())
@@ -126,7 +127,10 @@ class Cluster:
         return lambda: self.progress.total(what, door) > before
 
     def await_programs(self):
+        """The clients slow down meanwhile, or they would take most of the processor."""
+        self._resting = True
         self.until("the programs to start", lambda: all(p.is_up() for p in self.programs))
+        self._resting = False
         address = self.server.said().partition("Serving on ")[2].split()[0]
         self.http_proxy.target = int(address.rpartition(":")[2])
 
@@ -146,8 +150,9 @@ class Cluster:
         self.progress.refresh()
 
     def _give_order(self):
-        """Tell the clients which scopes to use, or to stop."""
-        order = "stop" if self._stopping else str(self.progress.total("writes") // _WRITES_A_SCOPE)
+        """Tell the clients which scopes to use and whether to rest, or to stop."""
+        turn = self.progress.total("writes") // _WRITES_A_SCOPE
+        order = "stop" if self._stopping else f"{turn}{' rest' * self._resting}"
         if order != self._order:
             (draft := self.folder / "orders.new").write_text(order)
             draft.replace(self.folder / "orders")

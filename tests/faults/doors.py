@@ -3,11 +3,14 @@
 import hashlib
 import http.client
 import json
+import os
 import re
 from datetime import datetime
 from urllib.parse import urlencode
 
-from everwas import Conflict, Locked, Unavailable
+import psycopg
+
+from everwas import Conflict, Locked, Unavailable, Unfinished
 
 _MAY_BE_STORED = re.compile(r"may or may not have been stored|commit #\d+ is stored")
 
@@ -43,13 +46,15 @@ def _found(hits, mode, pending):
 
 class PythonDoor:
     def __init__(self, ledger):
-        self._ledger = ledger
+        self._ledger, self._app = ledger, None
 
     def call(self, name, scope, **arguments):
         try:
             return getattr(self, name)(self._ledger.scope(scope), **arguments)
         except (Unavailable, Locked, Conflict) as error:
             raise Failed(type(error).__name__, str(error)) from error
+        except Unfinished as error:
+            raise Failed("Unfinished", str(error), unknown=True) from error
 
     def head(self, memory):
         return memory.head()
@@ -68,6 +73,46 @@ class PythonDoor:
             for write in writes:
                 tx.remember(**write)
         return self._ack(tx.result)
+
+    def write_within(self, memory, writes, roll_back=False, **stamp):
+        """Store the writes and a row of the application's `orders` in one transaction."""
+        committing = False
+        try:
+            self._app = app = self._app or psycopg.connect(os.environ["EVERWAS_URL"])
+            with memory.commit(within=app, **stamp) as tx:
+                for write in writes:
+                    tx.remember(**write)
+            if not tx.result.repeated:
+                app.execute("INSERT INTO orders VALUES (%s)", [stamp["step"]])
+            if roll_back:
+                app.rollback()
+                raise Failed("RolledBack", "as was meant")
+            committing = True
+            app.commit()
+        except psycopg.Error as error:
+            self._hang_up()
+            raise Failed("Cut", repr(error), unknown=committing) from error
+        except (Unavailable, Locked):
+            self._hang_up()
+            raise
+        return self._ack(tx.result)
+
+    def _hang_up(self):
+        if self._app:
+            self._app.close()
+        self._app = None
+
+    def write_in_run(self, memory, writes, run, shown, into, linked, **stamp):
+        scope, subject = shown
+        [premise] = self._ledger.scope(scope, run=run).facts(subject=subject)
+        write = writes[0] | {"derived_from": [premise] if linked else None}
+        return self._ack(self._ledger.scope(into, run=run).remember(**write, **stamp))
+
+    def revert(self, memory, writes, point, **more):
+        return self._ack(memory.revert(point, **more))
+
+    def alias(self, memory, writes, entity, others, **stamp):
+        return self._ack(memory.alias(entity, others, **stamp))
 
     def count_in_commit(self, memory, writes, **stamp):
         try:

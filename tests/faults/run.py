@@ -6,11 +6,15 @@ import random
 import time
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
+
+import psycopg
 
 from everwas import Ledger
 
 from .audit import Audit
+from .client import KEPT_SECONDS, RETAINED
 from .cluster import running
 from .kinds import KINDS
 
@@ -54,21 +58,39 @@ def _audit(cluster, say):
     with patch.dict(os.environ, direct, clear=True), Ledger.open() as ledger:
         say("waiting for the workers")
         # This comes before any read, which would do their work for them.
+        _await_retention(cluster, ledger.scope(RETAINED))
         while behind := _behind(ledger):
             cluster.until("the workers to catch up", lambda: _behind(ledger) != behind)
         audit = Audit(ledger, cluster.folder / "journals")
         for check in (
             audit.check_writes,
+            audit.check_stories,
+            audit.check_retention,
             audit.check_reads,
             audit.check_replay,
             audit.check_chains,
         ):
             say(check.__name__)
             check()
+        with psycopg.connect(cluster.postgres.url) as app:
+            audit.check_orders(step for (step,) in app.execute("TABLE orders"))
     for program in cluster.programs:
         if "Traceback" in program.log.read_text(errors="replace"):
             audit.problems.append(f"{program.log.name} has a traceback")
     return audit
+
+
+def _await_retention(cluster, memory):
+    """Until a pass has begun when all that has ended was old enough, and has finished."""
+    after = datetime.now(UTC) + timedelta(seconds=KEPT_SECONDS)
+
+    def next_pass():
+        time.sleep(0.2)
+        applied = memory.retention().applied_at
+        return applied and applied > after and applied
+
+    for _ in range(2):
+        after = cluster.until("a pass of the retention policy", next_pass)
 
 
 def _behind(ledger):
