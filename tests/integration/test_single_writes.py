@@ -14,7 +14,7 @@ from everwas.api.translate.json_output import to_json
 from everwas.ledger.db.connection import Connection
 from everwas.ledger.writing import writer
 
-AWKWARD = '"seq":0 "parent":"", 9999-12-31T23:59:59.999998Z \x01\x02\x03 %s \\ é'
+AWKWARD = '"seq":0 "parent":"", 9999-12-31T23:59:59.999998Z \x01\n %s %2$s %% % \\ é'
 
 
 def random_write(rng, n):

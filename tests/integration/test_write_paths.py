@@ -9,7 +9,7 @@ from helpers import day, seeds
 
 TABLES = "commits writes events claims contents requests tip_slots tip_facts tip_periods"
 BY_CHANCE = ("scope", "branch", "recorded_at", "hash", "parent", "salt")
-AWKWARD = '"seq":0 \x01\x02\x03\x04\x05\x06 %s \\ é'
+AWKWARD = '"seq":0 \x01\n %s %1$s %% % \\ é'
 
 # Postgres itself notes which path made each commit.
 NOTE_PATHS = """

@@ -4,6 +4,7 @@ Postgres fills six gaps in those lines. Here the test fills them, and `test_writ
 that Postgres does the same.
 """
 
+import re
 from itertools import product
 
 import pytest
@@ -18,7 +19,9 @@ from everwas.ledger.model.predicates import Predicate, Vocabulary
 from everwas.ledger.store.heads import BranchRef
 from everwas.ledger.writing.fast_path import may_be_new, remember_new
 
-AWKWARD = f'Zoë "z"\\\n\x01\x02\x03\x04\x05\x06 %s %(fact)s <now> <slot> <old> {2**63}'
+AWKWARD = (
+    f'Zoë "z"\\\n\x01\x02\x03\x04\x05\x06 %s %% %1$s %(fact)s {{loss}} <now> <slot> <old> {2**63}'
+)
 OPTIONAL = {
     "exclusive": True,
     "said_at": day(3),
@@ -27,23 +30,27 @@ OPTIONAL = {
     "message": "A message",
     "source": ["A source"],
 }
-SEQ, NOW, SLOT, OLD = 7, day(5), "5" * 32, "0" * 32
+SEQ, NOW, PARENT, SLOT, OLD = 7, day(5), "a" * 64, "5" * 32, "0" * 32
 
 
 class Recorder:
-    """Keeps the statement's parameters, and answers that nothing was stored."""
+    """Keeps the statement and its parameters, and answers that nothing was stored."""
+
+    def __init__(self):
+        self.scope_numbers = {"s": 1}
 
     def store(self, statement, params):
-        self.params = params
-        return [(None,) * 6]
+        self.statement, self.params = statement, params
+        return [(None,)]
 
 
-def filled(text, parent, old_wording):
+def filled(text, old_wording):
     """`text` with its gaps filled as `everwas.remember_at_once` fills them."""
-    parent = f'"parent":"{parent}",' if parent else ""
     old_wording = f',"wording":"{old_wording}"' if old_wording else ""
-    values = str(SEQ), format_timestamp(NOW), parent, SLOT, OLD, old_wording
-    return text.translate(dict(enumerate(values, 1)))
+    values = str(SEQ), format_timestamp(NOW), PARENT, SLOT, OLD, old_wording
+    return re.sub(
+        r"%(%|(\d)\$s)?", lambda gap: values[int(gap[2]) - 1] if gap[1] != "%" else "%", text
+    )
 
 
 @pytest.mark.parametrize("step", [None, AWKWARD], ids=["no step", "step"])
@@ -57,7 +64,7 @@ def test_the_lines_are_those_of_the_records_for_every_combination_of_fields(decl
         assert remember_new(session, BranchRef("s"), meta, command, vocabulary, None) is None
         sent = session.params
         names = "claim", "wording", "as_said", "message", "source"
-        digests = {name: sent[name].removeprefix("\\x") for name in names if sent[name]}
+        digests = {name: sent[name] for name in names if name in sent}
         assert ("as_said" in digests, "wording" in digests) == (declared, "text" in given)
 
         said_at, fact = command.said_at or NOW, sent["fact"]
@@ -72,10 +79,10 @@ def test_the_lines_are_those_of_the_records_for_every_combination_of_fields(decl
         gain = EventRecord(
             SEQ, 1, "asserted", "remember", SLOT, fact, spans, 1, None, write.wording
         )
-        assert sent["format"] == write.format
-        for parent, old_wording in product([None, "a" * 64], [None, "b" * 64]):
+        assert f"{write.format}::smallint" in session.statement
+        for old_wording in (None, "b" * 64):
             commit = CommitRecord(
-                SEQ, NOW, AWKWARD, write.format, parent, step, write.message, write.source
+                SEQ, NOW, AWKWARD, write.format, PARENT, step, write.message, write.source
             )
             loss = EventRecord(
                 SEQ,
@@ -90,8 +97,8 @@ def test_the_lines_are_those_of_the_records_for_every_combination_of_fields(decl
                 old_wording,
                 "superseded",
             )
-            expected = "".join(map(line, [commit, write, gain, loss]))
-            assert filled(sent["lines"] + sent["loss"], parent, old_wording) == expected, given
+            expected = "".join(map(line, [commit, write, gain] + [loss] * write.exclusive))
+            assert filled(sent["lines"] + sent["loss"], old_wording) == expected, given
 
 
 @pytest.mark.parametrize(
