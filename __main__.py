@@ -2,10 +2,11 @@
 
 import gc
 import signal
+import sys
 
 
 def main() -> None:
-    """Import the commands, which takes about a second, and run the one that was asked for."""
+    """Import the command that was asked for, which is most of its time, and run it."""
     # Until a command runs there is nothing to clean up, so Ctrl-C may end the process at once.
     # Catching KeyboardInterrupt would not do: some libraries turn it into another error on import.
     handler = signal.getsignal(signal.SIGINT)
@@ -14,6 +15,7 @@ def main() -> None:
     gc.disable()  # Imports make many objects and little garbage, so collecting only slows them.
     from .api.cli import main as program
 
+    program.application_for(sys.argv[1:])
     gc.freeze()  # What has been imported stays, so no collection need walk it, not even at exit.
     gc.enable()
     signal.signal(signal.SIGINT, handler)

@@ -10,7 +10,7 @@ from ..ledger.model.custody import Hold, Retention
 from ..ledger.store.heads import MAIN
 from .base import HAS_GRAPH, Projection
 from .catalog import PROJECTION_TYPES
-from .git.mirror import ACTIVITY, MIRROR
+from .git.activity import ACTIVITY, MIRROR
 from .search.embedding import Embedder
 from .search.keywords import Keywords
 from .search.vectors import Vectors, wants_graph

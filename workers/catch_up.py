@@ -12,7 +12,8 @@ from ..ledger.db.session import Session
 from ..ledger.errors import NotFound
 from ..ledger.store.heads import BranchRef, Head, read_head, scope_gone
 from ..projections.base import Build, Progress, Projection
-from ..projections.git.mirror import MIRROR, update_mirror
+from ..projections.git.activity import MIRROR
+from ..projections.git.mirror import update_mirror
 from ..projections.registry import EXTRACTION, Lag, Registry
 from ..projections.search.embedding import NoModel, refusal_note
 from ..projections.search.vectors import Vectors

@@ -12,7 +12,8 @@ from ..ledger.db.session import Session
 from ..ledger.store.directory import scope_name
 from ..ledger.store.heads import BranchRef, Head, read_head
 from ..projections.base import Progress, Projection
-from ..projections.git.mirror import MIRROR, update_mirror
+from ..projections.git.activity import MIRROR
+from ..projections.git.mirror import update_mirror
 from ..projections.registry import Registry
 from ..projections.search.vectors import retry_refused
 from .attempts import describe_failure

@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 
 from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput
-from ...projections.search.embedding import Embedder
-from ...projections.search.searcher import Reranker
+from ...projections.search.embedding import Embedder, Reranker
 from ...workers.models.hosted import Service
 from ...workers.models.local import cross_encode, local_embedding
 from .settings import Settings

@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, Self, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from ...ledger.base.fork_safety import late_import
 from ...ledger.db.pool import Database
 from ...ledger.model.fact_types import read_types
 from ...ledger.writing.single_writes import SingleWrites
 from ...projections.registry import Registry
 from ...projections.search.embedding import Embedder
 from ...projections.search.keywords import Keywords
-from ...projections.search.searcher import Searcher
-from ...workers.backup_schedule import Schedule
-from ...workers.extraction.extractor import Extractor
-from ...workers.importers.loader import Loader
-from ...workers.importers.model import Store
-from ...workers.notifier import Notifier
 from .connect import ReplicaTarget, Target
 from .models import Models
 from .settings import Settings
+
+if TYPE_CHECKING:
+    from ...projections.search.searcher import Searcher
+    from ...workers.backup_schedule import Schedule
+    from ...workers.extraction.extractor import Extractor
+    from ...workers.importers.loader import Loader
+    from ...workers.importers.model import Store
+    from ...workers.notifier import Notifier
 
 R = TypeVar("R")
 
@@ -26,7 +30,8 @@ R = TypeVar("R")
 class Runtime:
     """The database, models, projections and workers of one `Ledger`.
 
-    Making a `Runtime` touches neither the database nor a model.
+    Making a `Runtime` touches neither the database nor a model. The parts that an everyday command
+    does without are imported on first use. `Ledger` has imported most of them long before.
     """
 
     def __init__(self, settings: Settings, embedders: Sequence[Embedder | str] = ()) -> None:
@@ -43,16 +48,42 @@ class Runtime:
         self.single_writes = SingleWrites(self.database, self.types)
         keywords = Keywords(settings.language)
         self.registry = Registry(keywords, self.models.embedder, settings.job_attempts)
-        self.searcher = Searcher(
-            keywords, self.calendar, self.types, self.registry.vectors, self.models.earlier
+        self._notifier = self._make_notifier() if settings.redis_url or settings.workers else None
+
+    @cached_property
+    def searcher(self) -> "Searcher":
+        from ...projections.search.searcher import Searcher
+
+        keywords, vectors = self.registry.keywords, self.registry.vectors
+        return Searcher(keywords, self.calendar, self.types, vectors, self.models.earlier)
+
+    @cached_property
+    def extractor(self) -> "Extractor":
+        from ...workers.extraction.extractor import Extractor
+
+        return Extractor(
+            *(
+                self.database,
+                self.models.chat,
+                self.settings.extractor,
+                self.settings.extract_chars,
+            ),
+            *(self.calendar, self.types, self.registry.keywords, self.searcher),
         )
-        self.extractor = Extractor(
-            *(self.database, self.models.chat, settings.extractor, settings.extract_chars),
-            *(self.calendar, self.types, keywords, self.searcher),
-        )
-        every, kept = timedelta(hours=settings.backup_hours), settings.backups_kept
-        self.backups = settings.backup_dir and Schedule(settings.backup_dir, every, kept)
-        self._notifier = Notifier(self.extractor, self.registry, settings.redis_url)
+
+    @cached_property
+    def backups(self) -> "Schedule | None":
+        with late_import():
+            from ...workers.backup_schedule import Schedule
+
+        folder, every = self.settings.backup_dir, timedelta(hours=self.settings.backup_hours)
+        return folder and Schedule(folder, every, self.settings.backups_kept)
+
+    def _make_notifier(self) -> "Notifier":
+        with late_import():
+            from ...workers.notifier import Notifier
+
+        return Notifier(self.extractor, self.registry, self.settings.redis_url)
 
     def checked(self) -> Self:
         """Return this runtime, or close it and raise if the server or its schema is unfit."""
@@ -69,19 +100,24 @@ class Runtime:
         """Call `read` with the replica, and with the primary if there is none that can answer."""
         return self.replica.answer(read) if self.replica else read(self.database)
 
-    def loader(self, store: Store, scope: str | None, actor: str | None, **options: Any) -> Loader:
+    def loader(
+        self, store: "Store", scope: str | None, actor: str | None, **options: Any
+    ) -> "Loader":
         """Return a loader that imports `store` into this ledger."""
+        from ...workers.importers.loader import Loader
+
         shared = self.database, self.calendar, self.types, self.extractor.model
         return Loader(*shared, store, scope, actor, **options)
 
     def wake(self, scope: str, *, wrote: bool = True) -> None:
         """Tell the workers, if there are any, that `scope` may have work for them."""
-        if self.settings.redis_url or self.settings.workers:
+        if self._notifier:
             self._notifier.wake(scope, wrote=wrote)
 
     def close(self) -> None:
         """Stop the background work, and close the connections."""
-        self._notifier.close()
+        if self._notifier:
+            self._notifier.close()
         if self.replica:
             self.replica.close()
         self.database.close()

@@ -27,7 +27,7 @@ def tag(
     as_json: o.Json = False,
 ) -> None:
     """Give a commit a name that never moves."""
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         made = memory.tag(**arguments)
     report(
         made, as_json, lambda made: [line(f"Tag {made.name} names #{made.seq} of {made.branch}.")]
@@ -37,7 +37,7 @@ def tag(
 @app.command()
 def tags(scope: o.Scope = None, as_json: o.Json = False) -> None:
     """List a scope's tags."""
-    with o.reading(scope, MAIN) as memory:
+    with o.reading(Memory, scope, MAIN) as memory:
         report(memory.tags(), as_json, _tags)
 
 
@@ -51,7 +51,7 @@ def branch(
     as_json: o.Json = False,
 ) -> None:
     """Start a branch. Other commands work on it with --branch."""
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         made = branch_called(memory.branch(**arguments), arguments["name"])
     said = f"Branch {made.name} starts after #{made.forked_at} of {made.parent}."
     report(made, as_json, lambda _: [line(said)])
@@ -61,7 +61,7 @@ def branch(
 @o.options_of(Memory.branches)
 def branches(arguments: Arguments, scope: o.Scope = None, as_json: o.Json = False) -> None:
     """List a scope's branches."""
-    with o.reading(scope, MAIN) as memory:
+    with o.reading(Memory, scope, MAIN) as memory:
         report(memory.branches(**arguments), as_json, _branches)
 
 
@@ -75,7 +75,7 @@ def merge(
     as_json: o.Json = False,
 ) -> None:
     """Bring a branch into its parent as one commit, and close it."""
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         done = memory.merge(**arguments)
     report(done, as_json, show_teamwork.outcome)
 
@@ -86,7 +86,7 @@ def discard(
     arguments: Arguments, scope: o.Scope = None, actor: o.Actor = None, as_json: o.Json = False
 ) -> None:
     """Close a branch without merging it. It can still be read."""
-    with o.writing(scope, MAIN, actor, creates=False) as memory:
+    with o.writing(Memory, scope, MAIN, actor, creates=False) as memory:
         closed = memory.discard(**arguments)
     report(closed, as_json, lambda _: [line(f"Discarded {arguments['name']}.")])
 

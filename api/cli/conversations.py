@@ -49,7 +49,7 @@ def add(
             messages = [each for _, each in json_rows(opened)]
     else:
         raise InvalidInput("give either a text or --file")
-    with o.writing(scope, branch, actor, run=run) as memory:
+    with o.writing(Memory, scope, branch, actor, run=run) as memory:
         memory = memory.proposing() if propose else memory
         done = memory.add(messages, wait=False if no_wait else None, **arguments)
     report(done, as_json, _added)
@@ -69,7 +69,7 @@ def extract(
 
     Example: everwas extract 12 --model big --onto trial && everwas diff --from main --to trial
     """
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         report(memory.extract(wait=not no_wait, **arguments), as_json, _added)
 
 
@@ -79,7 +79,7 @@ def extractions(
     arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List the sources that wait for the chat model, or that it has failed on."""
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         report(memory.extractions(**arguments), as_json, _extractions)
 
 

@@ -25,7 +25,7 @@ def hold(
 
     Example: everwas hold case-2026-114 --scope customer/7 --message 'Notice from counsel'
     """
-    with o.writing(scope, MAIN, actor, creates=False) as memory:
+    with o.writing(Memory, scope, MAIN, actor, creates=False) as memory:
         report(memory.hold(**arguments), as_json, receipt)
 
 
@@ -35,14 +35,14 @@ def release(
     arguments: Arguments, scope: o.Scope = None, actor: o.Actor = None, as_json: o.Json = False
 ) -> None:
     """Lift a hold in this database."""
-    with o.writing(scope, MAIN, actor, creates=False) as memory:
+    with o.writing(Memory, scope, MAIN, actor, creates=False) as memory:
         report(memory.release(**arguments), as_json, receipt)
 
 
 @app.command()
 def holds(scope: o.Scope = None, as_json: o.Json = False) -> None:
     """List the scope's holds. `everwas status` lists those of all scopes."""
-    with o.reading(scope, MAIN) as memory:
+    with o.reading(Memory, scope, MAIN) as memory:
         found = memory.holds()
     report(found, as_json, show_holds if found else lambda _: [line("No hold is in force.")])
 
@@ -58,14 +58,14 @@ def retain(
 
     Example: everwas retain --scope support --sources 90d --ended 365d
     """
-    with o.writing(scope, MAIN, actor, creates=False) as memory:
+    with o.writing(Memory, scope, MAIN, actor, creates=False) as memory:
         report(memory.retain(**arguments), as_json, receipt)
 
 
 @app.command()
 def retention(scope: o.Scope = None, as_json: o.Json = False) -> None:
     """Show the scope's retention policy. `everwas status` shows those of all scopes."""
-    with o.reading(scope, MAIN) as memory:
+    with o.reading(Memory, scope, MAIN) as memory:
         policy, held = memory.retention(), memory.holds()
     shown = show_policies([policy], held) if policy else [line("The scope keeps everything.")]
     report(policy, as_json, lambda _: shown)

@@ -31,7 +31,7 @@ def alias(
 
     Example: everwas alias 'Robert Smith' Bob bob --scope crm --dry-run
     """
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         report(memory.alias(**arguments), as_json, show_teamwork.outcome)
 
 
@@ -41,7 +41,7 @@ def entities(
     arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List whom and what the facts are about, with their aliases."""
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         report(memory.entities(**arguments), as_json, _entities)
 
 
@@ -51,7 +51,7 @@ def duplicates(
     arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List the names, and the facts, that are probably one. This changes nothing."""
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         report(memory.duplicates(**arguments), as_json, _duplicates)
 
 
@@ -65,7 +65,7 @@ def consolidate(
     as_json: o.Json = False,
 ) -> None:
     """File the duplicates as proposals, to accept or reject one by one."""
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         report(memory.consolidate(**arguments), as_json, _filed)
 
 

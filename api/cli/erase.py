@@ -42,7 +42,7 @@ def erase(
         o.one_way_to_name_scopes(scope, MAIN)
         _erase_across(scopes, facts, arguments, actor, as_json)
         return
-    with o.writing(scope, MAIN, actor, creates=False) as memory:
+    with o.writing(Memory, scope, MAIN, actor, creates=False) as memory:
         try:
             done = memory.erase(facts or None, **arguments)
         except Unfinished as error:

@@ -80,7 +80,7 @@ def import_file(
     if extract:
         raise InvalidInput("--extract is for conversations, and this is a history file")
     file = Path(source)
-    with o.writing(scope, branch, actor) as memory, progress_bar() as progress:
+    with o.writing(Memory, scope, branch, actor) as memory, progress_bar() as progress:
         size = file.stat().st_size if file.is_file() else None
         done = memory.import_file(
             file,
@@ -105,7 +105,7 @@ def export(
 
     Example: everwas export audit --scope payroll --as-of 2026-03-31
     """
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         report(memory.export(folder, **arguments), as_json, exported)
 
 

@@ -45,7 +45,7 @@ def pull(
     """Take in people's edits of an export, and the commits that other machines have pushed."""
     if scope is None:
         scope = Settings.load().scope or exported_scope(locate(arguments["source"]))
-    with o.writing(scope, MAIN, actor, creates=False) as memory:
+    with o.writing(Memory, scope, MAIN, actor, creates=False) as memory:
         report(memory.pull(**arguments), as_json, _pulled)
 
 
@@ -53,7 +53,7 @@ def pull(
 @o.options_of(Memory.push)
 def push(arguments: Arguments, scope: o.Scope = None, as_json: o.Json = False) -> None:
     """Send a scope, with its tags and branches, to a Git remote."""
-    with o.writing(scope, MAIN, None, creates=False) as memory:
+    with o.writing(Memory, scope, MAIN, None, creates=False) as memory:
         report(memory.push(**arguments), as_json, _pushed)
 
 
@@ -70,10 +70,10 @@ def mirror(
     if target is not None and off:
         raise InvalidInput("give either a target or --off, not both")
     if target is None and not off:
-        with o.reading(scope, MAIN) as memory:
+        with o.reading(Memory, scope, MAIN) as memory:
             report(memory.mirror(), as_json, _mirror)
     else:
-        with o.writing(scope, MAIN, None, creates=False) as memory:
+        with o.writing(Memory, scope, MAIN, None, creates=False) as memory:
             report(memory.set_mirror(target), as_json, _mirror)
 
 

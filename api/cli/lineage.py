@@ -28,7 +28,7 @@ def impact(
 
     Example: everwas impact --scope team 3f9a2c1b
     """
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         found = memory.impact(memory.find(" ".join(facts))) if search else memory.impact(*facts)
     report(found, as_json, show_lineage.impact)
 
@@ -39,7 +39,7 @@ def stale(
     arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List the facts that hold, but whose premises no longer do."""
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         report(memory.stale(**arguments), as_json, show_facts.facts)
 
 

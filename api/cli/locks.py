@@ -12,6 +12,7 @@ from ...ledger.base.times import format_short
 from ...ledger.store.heads import MAIN
 from ...ledger.store.leases import Lock, held_leases
 from ..client.internals import runtime_of
+from ..client.memory import Memory
 from . import options as o
 from .render.terminal import Line, line, report, table
 
@@ -34,7 +35,7 @@ def lock(
 
     Example: everwas lock summary --scope team --ttl 10m -- ./summarise.sh
     """
-    with o.writing(scope, MAIN, actor) as memory, memory.lock(name, ttl=ttl, wait=wait):
+    with o.writing(Memory, scope, MAIN, actor) as memory, memory.lock(name, ttl=ttl, wait=wait):
         leases = {"EVERWAS_LEASES": json.dumps(held_leases(runtime_of(memory).database))}
         status = subprocess.run(command, env=os.environ | leases, check=False).returncode
     raise Exit(status if status >= 0 else 128 - status)

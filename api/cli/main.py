@@ -8,64 +8,49 @@ import os
 import signal
 import sys
 import traceback
-from importlib.metadata import version
+from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ...ledger.base import statement_files
 from ...ledger.base.read_notes import collecting_notes
 from ...ledger.errors import Ambiguous, Conflict, EverwasError
-from . import (
-    backup,
-    branches,
-    conversations,
-    custody,
-    db,
-    demo,
-    entities,
-    erase,
-    files,
-    git,
-    lineage,
-    locks,
-    projections,
-    proofs,
-    reads,
-    revert,
-    review,
-    scope_names,
-    search,
-    serving,
-    verify,
-    vocabulary,
-    writes,
-)
-from .render import facts as show_facts
-from .render import teamwork as show_teamwork
+from .index import COMMANDS
+from .plain_values import PlainCommand, PlainGroup
 from .render.terminal import complain, show, show_json
 
-_GROUPS = (
-    *(demo, reads, search, writes, conversations, vocabulary, entities),
-    *(revert, lineage, branches, review, locks),
-    *(files, git, erase, custody, scope_names, verify, proofs, backup, serving, projections, db),
-)
+_MODULE_OF = {name: module for module, names in COMMANDS.items() for name in names}
 
 
 def application(command: str | None = None) -> typer.Typer:
-    """Build the Typer application.
-
-    Typer takes a while over each command, so if a group has `command`, only that group is added.
-    """
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback(invoke_without_command=True)(_top)
-    own = [group for group in _GROUPS if command in _names(group.app)]
-    for group in own or _GROUPS:
-        app.add_typer(group.app)
+    """Build the Typer application, with only `command` if that is one, and otherwise with all."""
+    app, alone = _top_level(), _MODULE_OF.get(command or "")
+    for module in [alone] if alone else COMMANDS:
+        group: typer.Typer = import_module(f".{module}", __package__).app
+        app.registered_groups += group.registered_groups
+        for each in group.registered_commands:
+            each.cls = PlainCommand
+            if not alone or command == (each.name or getattr(each.callback, "__name__", "")):
+                app.registered_commands.append(each)
     return app
 
 
-def _names(group: typer.Typer) -> list[str]:
-    return [c.name or getattr(c.callback, "__name__", "") for c in group.registered_commands]
+def application_for(arguments: list[str]) -> typer.Typer:
+    """Import what these arguments need, and build an application that can run them."""
+    if arguments and arguments[0] not in ("--help", "--version"):
+        return application(arguments[0])
+    app = _top_level()  # It will print and exit, so each command needs only its summary.
+    for name, module in _MODULE_OF.items():
+        app.command(name, help=COMMANDS[module][name])(lambda: None)
+    return app
+
+
+def _top_level() -> typer.Typer:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(cls=PlainGroup, invoke_without_command=True)(_top)
+    return app
 
 
 def _top(
@@ -78,6 +63,8 @@ def _top(
     hash prefix.
     """
     if show_version or context.invoked_subcommand is None:
+        from importlib.metadata import version
+
         print(f"everwas {version('everwas')}" if show_version else context.get_help())
         raise typer.Exit
 
@@ -85,7 +72,7 @@ def _top(
 def run(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
     try:
-        app = application(next(iter(arguments), None))
+        app = application_for(arguments)
         with collecting_notes() as notes:
             status = app(arguments, prog_name="everwas", standalone_mode=False) or 0
         sys.stdout.flush()
@@ -96,10 +83,14 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except Ambiguous as error:
+        from .render import facts as show_facts
+
         if "--json" not in arguments:
             show(show_facts.candidates(error.candidates))
         complain(str(error))
     except Conflict as error:
+        from .render import teamwork as show_teamwork
+
         if "--json" not in arguments:
             show(show_teamwork.clashes(error.conflicts))
         elif error.conflicts:
@@ -120,6 +111,12 @@ def run(arguments: list[str]) -> int:
     return 2
 
 
+def _statements_folder() -> Path:
+    from ..bootstrap.settings import Settings
+
+    return Settings.load().cache / "statements"
+
+
 def main() -> None:
     """Set up output and logging, run the command in `sys.argv`, and exit with its status."""
     # Unbuffered, as in many containers, Python would ignore a write that stops short.
@@ -129,6 +126,7 @@ def main() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger("everwas").addHandler(logging.StreamHandler())
     logging.getLogger("everwas").setLevel(logging.INFO)
+    statement_files.use(_statements_folder)
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -2,13 +2,16 @@
 
 A command that mirrors a Python call takes that call's arguments through `options_of`. It declares
 only what belongs to the command line, such as `--scope` and `--json`.
+
+A command's time is mostly imports. So it names the class that it works with, which for the everyday
+commands is one part of `Memory`, such as `Reading`, and nothing here imports the whole.
 """
 
 import difflib
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Annotated, Any, get_origin
+from contextlib import AbstractContextManager, closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_origin
 
 from typer import Argument, Option
 
@@ -16,11 +19,11 @@ from ...ledger.base.display import excerpt
 from ...ledger.base.scope_patterns import is_pattern, matching
 from ...ledger.errors import InvalidInput, NotFound, Unavailable
 from ...ledger.store.heads import MAIN
-from ...workers.catch_up import Report, catch_up_all
+from ..bootstrap.runtime import Runtime
 from ..bootstrap.settings import Settings
-from ..client.internals import runtime_of, scope_exists
-from ..client.ledger import Ledger
-from ..client.memory import Memory
+from ..client.base import MemoryBase
+from ..client.internals import memory_of, runtime_of, scope_exists
+from ..client.ledger_base import LedgerBase
 from ..translate.arguments import (
     TEXT_NAMES,
     Handler,
@@ -31,6 +34,13 @@ from ..translate.arguments import (
 )
 from ..translate.arguments import Argument as CallArgument
 from .render.terminal import complain, progress_bar
+
+if TYPE_CHECKING:
+    from ...workers.catch_up import Report
+    from ..client.ledger import Ledger
+
+L = TypeVar("L", bound=LedgerBase)
+M = TypeVar("M", bound=MemoryBase)
 
 
 def text_option(*names: str, metavar: str, about: str) -> Any:
@@ -121,20 +131,28 @@ def _flag(name: str) -> str:
     return "--" + _OPTION_NAMES.get(name, name).replace("_", "-")
 
 
-def projection_progress(progress: Callable[[str, int, int | None], None]) -> Report:
+def projection_progress(progress: Callable[[str, int, int | None], None]) -> "Report":
     """Adapt a progress bar to the reports of `Ledger.catch_up` and `Ledger.replay`."""
     return lambda scope, projection, done, total: progress(f"{scope}: {projection}", done, total)
 
 
+def opened(*scopes: str | None) -> AbstractContextManager["Ledger"]:
+    """As `opened_as`, for a command that needs the whole `Ledger`."""
+    from ..client.ledger import Ledger
+
+    return opened_as(Ledger, *scopes)
+
+
 @contextmanager
-def opened(*scopes: str | None) -> Iterator[Ledger]:
+def opened_as(kind: type[L], *scopes: str | None) -> Iterator[L]:
     """Open the ledger for one command, without workers, since a command is over too soon.
 
     The ledger must have each of `scopes`, so that a mistyped name does not pass for an empty scope.
     """
-    with Ledger.open(workers=False) as ledger:
+    with closing(Runtime(Settings.load(workers=False)).checked()) as runtime:
+        ledger = kind(runtime)
         for name in scopes:
-            if name is not None and not scope_exists(ledger.scope(name)):
+            if name is not None and not scope_exists(memory_of(ledger, MemoryBase, name)):
                 close = difflib.get_close_matches(name, [s.name for s in ledger.scopes()], n=1)
                 hint = f"did you mean {excerpt(close[0])}?" if close else "see `everwas scopes`"
                 raise NotFound(f"there is no scope {excerpt(name)}; {hint}")
@@ -143,23 +161,25 @@ def opened(*scopes: str | None) -> Iterator[Ledger]:
 
 @contextmanager
 def writing(
+    kind: type[M],
     scope: str | None,
     branch: str,
     actor: str | None,
     *,
     creates: bool = True,
     run: str | None = None,
-) -> Iterator[Memory]:
+) -> Iterator[M]:
     """Open the memory to write to. Its scope is never guessed, and must exist unless `creates`."""
     name = Settings.load().scope if scope is None else scope
     if name is None:
         raise InvalidInput("say which memory to write to, with --scope or EVERWAS_SCOPE")
-    with opened(None if creates else name) as ledger:
-        yield ledger.scope(name, actor=actor, branch=branch, run=run)
+    with opened_as(LedgerBase, None if creates else name) as ledger:
+        yield memory_of(ledger, kind, name, actor, branch, run)
 
 
 @contextmanager
 def reading(
+    kind: type[M],
     scope: str | None,
     branch: str,
     also: Sequence[str] = (),
@@ -167,22 +187,24 @@ def reading(
     embedded: bool = False,
     run: str | None = None,
     actor: str | None = None,
-) -> Iterator[Memory]:
+) -> Iterator[M]:
     """Open the memory to read. With no scope named, that is the ledger's only scope.
 
     If the command wants the facts `embedded` and there is no Redis, they are embedded here first.
     """
     name = Settings.load().scope if scope is None else scope
-    with opened(name, *(each for each in also if not is_pattern(each))) as ledger:
+    with opened_as(LedgerBase, name, *(each for each in also if not is_pattern(each))) as ledger:
         name = only_scope(ledger) if name is None else name
         embed_first(ledger, [name, *also] * embedded)
-        yield ledger.scope(name, actor=actor, branch=branch, run=run)
+        yield memory_of(ledger, kind, name, actor, branch, run)
 
 
-def embed_first(ledger: Ledger, patterns: Sequence[str]) -> None:
+def embed_first(ledger: LedgerBase, patterns: Sequence[str]) -> None:
     """Extract and embed for these scopes here, unless there is a Redis with workers on it."""
     settings = Settings.load()
     if patterns and settings.workers and not settings.redis_url:
+        from ...workers.catch_up import catch_up_all
+
         names = [scope.name for scope in ledger.scopes()] if any(map(is_pattern, patterns)) else []
         try:
             with progress_bar() as progress:
@@ -199,7 +221,7 @@ def one_way_to_name_scopes(scope: str | None, branch: str) -> None:
         raise InvalidInput("--scopes covers main in each scope, and takes no --scope or --branch")
 
 
-def only_scope(ledger: Ledger) -> str:
+def only_scope(ledger: LedgerBase) -> str:
     """The name of the ledger's only scope. Raises an error if there are none or several."""
     names = [scope.name for scope in ledger.scopes()]
     if not names:

@@ -61,7 +61,7 @@ def prove(
 
     Example: everwas prove 3f2a9c --scope payroll --sign audit.key > payday.proof
     """
-    with o.reading(scope, MAIN) as memory:
+    with o.reading(Memory, scope, MAIN) as memory:
         show_verbatim(memory.prove(**arguments, sign=sign, record=record), "proof", as_json)
 
 

@@ -1,4 +1,4 @@
-"""The commands that find a bad commit, and take commits back."""
+"""The commands that find a bad commit, and take facts and commits back."""
 
 import os
 import subprocess
@@ -12,6 +12,7 @@ from typer import Argument, Option, Typer
 from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput, Unfinished
 from ...ledger.store.heads import MAIN
+from ...ledger.versioning.outcome import Outcome
 from ..client.memory import Memory
 from ..translate.arguments import Arguments
 from . import options as o
@@ -33,6 +34,29 @@ def reporting_unfinished(as_json: bool) -> Iterator[None]:
 
 
 @app.command()
+@o.options_of(Memory.retract, positional=["fact"])
+def retract(
+    arguments: Arguments,
+    scope: o.Scope = None,
+    actor: o.Actor = None,
+    propose: o.Propose = False,
+    branch: o.Branch = MAIN,
+    run: o.Run = None,
+    as_json: o.Json = False,
+) -> None:
+    """Record that a fact never was true. What it displaced comes back."""
+    with (
+        o.writing(Memory, scope, branch, actor, creates=False, run=run) as memory,
+        reporting_unfinished(as_json),
+    ):
+        done = (memory.proposing() if propose else memory).retract(**arguments)
+    if isinstance(done, Outcome):
+        report(done, as_json, show_teamwork.outcome)
+    else:
+        report(done, as_json, show_changes.receipt)
+
+
+@app.command()
 @o.options_of(Memory.revert)
 def revert(
     arguments: Arguments,
@@ -50,7 +74,7 @@ def revert(
     points = arguments.pop("points", ())
     if scopes is None:
         with (
-            o.writing(scope, branch, actor, creates=False) as memory,
+            o.writing(Memory, scope, branch, actor, creates=False) as memory,
             reporting_unfinished(as_json),
         ):
             done = memory.revert(*points, **arguments)
@@ -79,7 +103,7 @@ def restore(
     as_json: o.Json = False,
 ) -> None:
     """Bring back the state at a point, by reverting all that came after it."""
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         done = memory.restore(**arguments)
     report(done, as_json, show_teamwork.outcome)
 
@@ -118,7 +142,7 @@ def bisect(
         print(f"#{seq} {'fails' if status else 'passes'}", file=sys.stderr)
         return not status
 
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         words = " ".join(sought)
         wanted = passes if run else memory.find(words) if search else words
         found = memory.bisect(wanted, **arguments)

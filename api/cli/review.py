@@ -18,7 +18,7 @@ def proposals(
     arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """List the changes that wait for review."""
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         report(memory.proposals(**arguments), as_json, show_teamwork.proposals)
 
 
@@ -28,7 +28,7 @@ def review(
     arguments: Arguments, scope: o.Scope = None, branch: o.Branch = MAIN, as_json: o.Json = False
 ) -> None:
     """Show a proposal, as new memories and updates."""
-    with o.reading(scope, branch) as memory:
+    with o.reading(Memory, scope, branch) as memory:
         report(memory.proposal(**arguments), as_json, show_teamwork.proposal)
 
 
@@ -42,7 +42,7 @@ def accept(
     as_json: o.Json = False,
 ) -> None:
     """Commit a proposal, under both its author's name and yours."""
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         done = memory.accept(**arguments)
     report(done, as_json, show_teamwork.outcome)
 
@@ -57,6 +57,6 @@ def reject(
     as_json: o.Json = False,
 ) -> None:
     """Turn a proposal down. It stays on record, with the reason."""
-    with o.writing(scope, branch, actor, creates=False) as memory:
+    with o.writing(Memory, scope, branch, actor, creates=False) as memory:
         rejected = memory.reject(**arguments)
     report(rejected, as_json, lambda found: [line(f"Rejected {found.name}.")])

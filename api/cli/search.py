@@ -9,9 +9,9 @@ from typer import Option, Typer
 from ...ledger.errors import InvalidInput
 from ...ledger.store.heads import MAIN
 from ...projections.search.searcher import Hit, Hits
-from ..client.memory import Memory
+from ..client.search import Searching
 from ..translate.arguments import Arguments
-from ..translate.json_output import context_fields, search_fields
+from ..translate.search_output import context_fields, search_fields
 from . import options as o
 from .render import facts as show_facts
 from .render.terminal import Line, indented, line, report, show, show_json
@@ -20,7 +20,7 @@ app = Typer()
 
 
 @app.command()
-@o.options_of(Memory.search)
+@o.options_of(Searching.search)
 def search(
     arguments: Arguments,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
@@ -37,7 +37,9 @@ def search(
     """
     also, by_meaning = arguments.get("also", ()), arguments["mode"] != "keyword"
     if scopes is None:
-        with o.reading(scope, branch, also, embedded=by_meaning, run=run, actor=actor) as memory:
+        with o.reading(
+            Searching, scope, branch, also, embedded=by_meaning, run=run, actor=actor
+        ) as memory:
             hits = memory.search(**arguments)
     elif also:
         raise InvalidInput("give either --scopes or --also, not both")
@@ -54,7 +56,7 @@ def search(
 
 
 @app.command()
-@o.options_of(Memory.context, positional=["query"], without=["count_tokens"])
+@o.options_of(Searching.context, positional=["query"], without=["count_tokens"])
 def context(
     arguments: Arguments,
     scope: o.Scope = None,
@@ -65,7 +67,9 @@ def context(
 ) -> None:
     """Print facts as text for a prompt, within a budget."""
     also, searches = arguments.get("also", ()), arguments["depth"] != "basic"
-    with o.reading(scope, branch, also, embedded=searches, run=run, actor=actor) as memory:
+    with o.reading(
+        Searching, scope, branch, also, embedded=searches, run=run, actor=actor
+    ) as memory:
         found = memory.context(**arguments)
     if as_json:
         show_json(context_fields(found))
@@ -76,7 +80,7 @@ def context(
 
 
 @app.command()
-@o.options_of(Memory.related)
+@o.options_of(Searching.related)
 def related(
     arguments: Arguments,
     scope: o.Scope = None,
@@ -89,7 +93,7 @@ def related(
 
     Example: everwas related Marta --hops 3 --predicate REPORTS_TO
     """
-    with o.reading(scope, branch, run=run, actor=actor) as memory:
+    with o.reading(Searching, scope, branch, run=run, actor=actor) as memory:
         report(memory.related(**arguments), as_json, show_facts.facts)
 
 

@@ -14,6 +14,7 @@ from ...ledger.store.heads import MAIN
 from ...projections.git.verify import verify_export
 from ...projections.verify import Audit
 from ..bootstrap.settings import Settings
+from ..client.memory import Memory
 from . import options as o
 from .proofs import MaySign, Record, proven, show_verbatim
 from .render.terminal import Line, line, notes, report, show_json, table
@@ -85,7 +86,7 @@ def checkpoint(
     Example: everwas checkpoint --scope payroll --sign audit.key > payroll.checkpoint
     """
     if sign is not None:
-        with o.reading(scope, MAIN) as memory:
+        with o.reading(Memory, scope, MAIN) as memory:
             show_verbatim(memory.checkpoint(sign=sign, record=record), "checkpoint", as_json)
     elif scope is not None or record is not None:
         raise InvalidInput("--scope and --record go with --sign")

@@ -38,7 +38,7 @@ def declare(
     Example: everwas declare REPORTS_TO --exclusive --alias manager --alias boss --scope hr
     """
     if scopes is None:
-        with o.writing(scope, MAIN, actor) as memory:
+        with o.writing(Memory, scope, MAIN, actor) as memory:
             report(memory.declare(exclusive=exclusive, **arguments), as_json, show_teamwork.outcome)
         return
     o.one_way_to_name_scopes(scope, MAIN)
@@ -52,7 +52,7 @@ def declare(
 @app.command()
 def predicates(scope: o.Scope = None, as_json: o.Json = False) -> None:
     """List the scope's declared predicates."""
-    with o.reading(scope, MAIN) as memory:
+    with o.reading(Memory, scope, MAIN) as memory:
         report(memory.predicates(), as_json, _predicates)
 
 

@@ -5,14 +5,12 @@ from collections.abc import Collection
 from typer import Typer
 
 from ...ledger.store.heads import MAIN
-from ...ledger.versioning.outcome import Outcome
-from ..client.memory import Memory
+from ..client.internals import proposing
+from ..client.writing import Writing
 from ..translate.arguments import Arguments
 from . import options as o
 from .render import changes as show_changes
-from .render import teamwork as show_teamwork
 from .render.terminal import report
-from .revert import reporting_unfinished
 
 app = Typer()
 
@@ -23,7 +21,7 @@ def _command(
     """Add the command for the write called `name`, with `about` as its help."""
 
     @app.command(name, help=about)
-    @o.options_of(getattr(Memory, name), positional=positional, without=without)
+    @o.options_of(getattr(Writing, name), positional=positional, without=without)
     def write(
         arguments: Arguments,
         scope: o.Scope = None,
@@ -33,12 +31,10 @@ def _command(
         run: o.Run = None,
         as_json: o.Json = False,
     ) -> None:
-        with o.writing(scope, branch, actor, creates=name == "remember", run=run) as memory:
-            memory = memory.proposing() if propose else memory
-            with reporting_unfinished(as_json):
-                done = getattr(memory, name)(**arguments)
-        render = show_teamwork.outcome if isinstance(done, Outcome) else show_changes.receipt
-        report(done, as_json, render)
+        creates = name == "remember"
+        with o.writing(Writing, scope, branch, actor, creates=creates, run=run) as memory:
+            done = getattr(proposing(memory) if propose else memory, name)(**arguments)
+        report(done, as_json, show_changes.receipt)
 
 
 _command(
@@ -69,10 +65,5 @@ _command(
 _command(
     "end",
     "Record that a fact stopped being true.\n\nExample: everwas end 3f9a2c1b --at 2026-06-30",
-    positional=["fact"],
-)
-_command(
-    "retract",
-    "Record that a fact never was true. What it displaced comes back.",
     positional=["fact"],
 )

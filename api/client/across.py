@@ -12,7 +12,6 @@ from ...ledger.base.validation import check_name, check_words
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
 from ...ledger.errors import NotFound
-from ...ledger.lineage.reads import Reader
 from ...ledger.model.predicates import Vocabulary, check_aliases_size, check_predicate
 from ...ledger.model.results import Fact
 from ...ledger.queries.many_scopes import (
@@ -22,31 +21,24 @@ from ...ledger.queries.many_scopes import (
 )
 from ...ledger.queries.points import Position
 from ...ledger.store import standing_declarations as standing
-from ...ledger.store.heads import MAIN, BranchRef
+from ...ledger.store.heads import MAIN
 from ...ledger.store.standing_declarations import StandingDeclaration
+from ...projections.search.embedding import Reranker
 from ...projections.search.ranking import Mode
-from ...projections.search.searcher import Hits, Reranker
+from ...projections.search.searcher import Hits
 from ...projections.state.filters import Filter
 from ...projections.state.many_scopes import read_facts_of_scopes
-from ..bootstrap.runtime import Runtime
 from .authority import Authority
+from .ledger_base import LedgerBase
 from .memory import Memory
-from .recording import WHOLE, Recorder
 from .search_request import Locator, SearchRequest
 from .signatures import documents_arguments, given
 from .vocabulary import Declared, declare_across
 
 
 @documents_arguments
-class AcrossScopes:
+class AcrossScopes(LedgerBase):
     """The calls of `Ledger` that give one scope's memory, or take a pattern of scopes."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._database = runtime.database
-        self._part = WHOLE
-        self._authority = Authority()
-        self._visible = self._authority.visible
 
     def scope(
         self, name: str, *, actor: str | None = None, branch: str = MAIN, run: str | None = None
@@ -65,9 +57,7 @@ class AcrossScopes:
         Raises:
             InvalidInput: A name is not allowed.
         """
-        address = BranchRef(check_name(name, "scope"), check_name(branch, "branch"))
-        actor = self._actor(actor)
-        return Memory(self._runtime, address, actor, self._authority, self._recorder(run, actor))
+        return self._memory(Memory, name, actor, branch, run)
 
     def facts(
         self,
@@ -263,15 +253,6 @@ class AcrossScopes:
         other = copy(self)
         other._part = part
         return other
-
-    def _recorder(self, run: str | None, actor: str | None) -> Recorder:
-        if run is None:
-            return Recorder(self._database)
-        reader = Reader(check_name(run, "run"), self._actor(actor), self._authority.may_write)
-        return Recorder(self._database, reader, self._part)
-
-    def _actor(self, given: str | None) -> str:
-        return check_name(self._runtime.settings.actor if given is None else given, "actor")
 
     def _locator(self, pattern: str, as_of: Time | None) -> Locator:
         pattern = check_name(pattern, "pattern")

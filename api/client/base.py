@@ -18,7 +18,6 @@ from ...ledger.store.heads import BranchRef, Head, no_such_scope, scope_gone
 from ...ledger.writing.open_commit import OpenCommit, open_commit
 from ...ledger.writing.unit_of_work import unit_of_work
 from ...projections.search.embedding import refusal_note
-from ...workers.catch_up import catch_up
 from ..bootstrap.runtime import Runtime
 from .authority import Authority
 from .recording import Recorder
@@ -65,6 +64,12 @@ class MemoryBase:
         other._recorder = replace(self._recorder, **changes)
         return other
 
+    def _only_proposing(self) -> Self:
+        """A copy of this memory whose commits are proposals."""
+        other = copy(self)
+        other._proposing = True
+        return other
+
     def _as_mine(self, meta: CommitMetadata) -> CommitMetadata:
         """Give a commit this memory's run, and make it a proposal if the memory only proposes."""
         if self._proposing or self._recorder.reader:
@@ -75,6 +80,10 @@ class MemoryBase:
         """The number of the commit at `point` on this branch. An error names `field`."""
         with self._reading() as at:
             return at.here(point, field).seq
+
+    def _exists(self) -> bool:
+        with self._reading() as at:
+            return has_history(at.session, at.head)
 
     def _refuse_if_proposing(self, call: str) -> None:
         if self._proposing:
@@ -93,6 +102,8 @@ class MemoryBase:
         """With `wait`, return a stored commit only once a search by meaning would find it."""
         if not wait or getattr(done, "dry_run", False):
             return done
+        from ...workers.catch_up import catch_up  # Most commands do without the workers.
+
         registry = self._runtime.registry
         try:
             left = catch_up(self._database, registry, [self._address.scope], None)

@@ -3,13 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
-from os import PathLike
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import Duration, Time
 from ...ledger.base.validation import check_count
 from ...ledger.errors import InvalidInput
-from ...ledger.format.hash_chain import Verification
 from ...ledger.format.records import EventRecord
 from ...ledger.lineage.premises import with_premises
 from ...ledger.model.commands import fact_reference
@@ -21,12 +19,10 @@ from ...ledger.queries.diff import Diff
 from ...ledger.queries.points import Point
 from ...ledger.queries.selection import Selection
 from ...ledger.rules.intervals import add, within
-from ...ledger.store.branches import has_history
-from ...ledger.store.heads import no_such_scope, read_head
+from ...ledger.store.heads import read_head
 from ...ledger.store.hydration import describe, read_commits
 from ...ledger.store.log import Step, event_records, list_steps
 from ...ledger.store.reverts import CommitSet, Runs, runs_of
-from ...projections.verify import Against, verify_scope
 from .base import MemoryBase
 from .routing import on_replica
 from .signatures import documents_arguments
@@ -151,10 +147,6 @@ class History(MemoryBase):
 
         return commits()
 
-    def _exists(self) -> bool:
-        with self._reading() as at:
-            return has_history(at.session, at.head)
-
     @on_replica
     def steps(self) -> list[Step]:
         """List the step labels, with what each step changed.
@@ -231,31 +223,6 @@ class History(MemoryBase):
                 seq = first_holding(session, head, fact_reference(sought), first, last, moment)
         with self._database.session() as session:
             return read_commits(session, head, seq - 1, seq)[0]
-
-    def verify(
-        self,
-        *,
-        against: Against | None = None,
-        verifier: str | PathLike[str] | None = None,
-        allow_drops: bool = False,
-    ) -> Verification:
-        """Recompute the hash chain, every digest and the projections.
-
-        On main, this covers all the scope's branches.
-
-        Returns:
-            Whether all is sound, and if not, the first fault. A fault raises no error.
-
-        Raises:
-            InvalidInput: `against` cannot be read.
-        """
-        projections = self._runtime.registry.projections.values()
-        found = verify_scope(
-            self._database, self._address, projections, against, verifier, bool(allow_drops)
-        )
-        if found.ok and not (found.commits or found.notes or self._exists()):
-            found.notes.append(no_such_scope(self._address.scope))
-        return found
 
 
 def _runs(picked: CommitSet | None, start: int, end: int) -> Runs:

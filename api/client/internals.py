@@ -4,22 +4,30 @@ These are functions and not methods so that `Memory` and `Ledger` show only thei
 Nothing here is part of the public interface.
 """
 
+from __future__ import annotations
+
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ...ledger.base.times import format_timestamp
 from ...ledger.lineage.reads import Reader
 from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import Branch, branch_name
-from ...ledger.store.heads import BranchRef
+from ...ledger.store.heads import MAIN, BranchRef
 from ...ledger.store.log import hash_at
 from ..bootstrap.runtime import Runtime
 from .authority import Authority
-from .ledger import Ledger
-from .memory import Memory
+from .base import MemoryBase
+from .ledger_base import LedgerBase
 from .recording import Shown
-from .transaction import Transaction
+
+if TYPE_CHECKING:
+    from .ledger import Ledger
+    from .memory import Memory
+    from .transaction import Transaction
+
+M = TypeVar("M", bound=MemoryBase)
 
 
 class PinnedPoint(NamedTuple):
@@ -38,9 +46,21 @@ class PinnedPoint(NamedTuple):
     valid_at: str | None
 
 
-def runtime_of(client: Ledger | Memory) -> Runtime:
+def runtime_of(client: LedgerBase | MemoryBase) -> Runtime:
     """The database, settings, calendar and models behind a ledger or a memory."""
     return client._runtime
+
+
+def memory_of(
+    ledger: LedgerBase,
+    kind: type[M],
+    name: str,
+    actor: str | None = None,
+    branch: str = MAIN,
+    run: str | None = None,
+) -> M:
+    """As `Ledger.scope`, where `kind` is `Memory` or one of its parts."""
+    return ledger._memory(kind, name, actor, branch, run)
 
 
 def address_of(memory: Memory) -> BranchRef:
@@ -53,7 +73,7 @@ def reading(memory: Memory) -> AbstractContextManager[PointResolver]:
     return memory._reading()
 
 
-def scope_exists(memory: Memory) -> bool:
+def scope_exists(memory: MemoryBase) -> bool:
     """Whether the memory's scope has any history."""
     return memory._exists()
 
@@ -66,6 +86,11 @@ def branch_called(memory: Memory, name: str) -> Branch:
 def seen_by(ledger: Ledger, authority: Authority) -> Ledger:
     """The ledger as a caller has it who has only this authority."""
     return ledger._seen_by(authority)
+
+
+def proposing(memory: M) -> M:
+    """As `Memory.proposing`, for any of its parts."""
+    return memory._only_proposing()
 
 
 def unrecorded(memory: Memory) -> Memory:

@@ -18,7 +18,6 @@ from ...ledger.model.results import Commit
 from ...ledger.queries.selection import Selection
 from ...ledger.replication.backup import Backup, Progress, take_backup
 from ...ledger.replication.load import load_backup
-from ...ledger.store.heads import Scope, list_scopes
 from ...ledger.store.leases import Lock, list_locks
 from ...projections.git.inbound.pull import Pulled, clone
 from ...projections.git.remote import Remote, locate
@@ -38,7 +37,6 @@ from .custody import with_custody
 from .erasure_across import ErasingAcross, apply_to_loaded, read_erasures
 from .recorded_reads import TracingAcross
 from .revert import revert_across
-from .routing import on_replica
 from .scope_names import NamingScopes
 from .signatures import documents_arguments
 from .undo import Reverted
@@ -124,16 +122,6 @@ class Ledger(NamingScopes, ErasingAcross, TracingAcross):
     def close(self) -> None:
         """Stop this process's workers and close the connections. The embedded server runs on."""
         self._runtime.close()
-
-    @on_replica
-    def scopes(self) -> list[Scope]:
-        """List the scopes that have a commit.
-
-        Returns:
-            The scopes, in order of name.
-        """
-        with self._database.session() as session:
-            return list_scopes(session)
 
     def clone(self, source: Remote, *, scope: str | None = None) -> Pulled:
         """Rebuild a scope from an export, with the same ids, times and hashes.

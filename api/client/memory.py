@@ -12,11 +12,11 @@ from typing import Any
 
 from ...ledger.base.display import excerpt
 from ...ledger.base.times import DateOrder, Time
-from ...ledger.base.tracing import Operation, Span
+from ...ledger.base.tracing import Span
 from ...ledger.base.validation import check_path
 from ...ledger.db.borrowed import borrowed_session
 from ...ledger.errors import InvalidInput
-from ...ledger.model.commands import WriteName, make_command, make_commit_metadata
+from ...ledger.model.commands import WriteName, make_commit_metadata
 from ...ledger.model.results import Receipt
 from ...ledger.writing.bulk.history import Imported, import_rows
 from ...workers.importers.files.history import HistoryReader
@@ -32,20 +32,14 @@ from .reads import Reading
 from .revert import Reverting
 from .search import Searching
 from .signatures import checks_keywords, documents_arguments
-from .transaction import OF_AN_UNDO, OF_THE_COMMIT, Transaction
+from .transaction import OF_AN_UNDO, Transaction
 from .vocabulary import Declaring
-from .writes import Writes
-
-_OPERATIONS: dict[str, Operation] = {
-    "remember": "upsert_memory",
-    "end": "delete_memory",
-    "retract": "delete_memory",
-}
+from .writing import Writing
 
 
 @documents_arguments
 class Memory(
-    Writes[Receipt],
+    Writing,
     Reading,
     Searching,
     History,
@@ -164,19 +158,9 @@ class Memory(
         return done
 
     def _write(self, op: WriteName, arguments: dict[str, Any]) -> Receipt:
-        wait = arguments.pop("wait", False)
-        of_commit = {name: arguments.pop(name, None) for name in OF_THE_COMMIT}
         of_undo = {name: arguments.pop(name) for name in OF_AN_UNDO if name in arguments}
-        if (point := arguments.get("unchanged_since")) is not None:
-            arguments["unchanged_since"] = self._seq_of(point)
-        command = make_command(op, self._actor, self._calendar, arguments)
-        meta = make_commit_metadata(
-            self._actor, message=command.message, source=command.source, **of_commit
-        )
-        command.premises = command.premises and self._authority.hiding(command.premises)
-        with Span(_OPERATIONS.get(op, "update_memory"), op, self._address.scope) as span:
-            if any(value is not False for value in of_undo.values()):
-                return self._retract_as_undo(command, meta, wait=wait, **of_undo)
-            done = self._runtime.single_writes.write(self._address, self._as_mine(meta), command)
-            span.touched([write.fact for write in done.writes])
-            return self._embedded(done, wait)
+        if all(value is False for value in of_undo.values()):
+            return super()._write(op, arguments)
+        command, meta, wait = self._command(op, arguments)
+        with Span("delete_memory", op, self._address.scope):
+            return self._retract_as_undo(command, meta, wait=wait, **of_undo)

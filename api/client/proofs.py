@@ -1,4 +1,4 @@
-"""The part of `Memory` that signs: checkpoints and proofs for those who have no database."""
+"""The part of `Memory` that checks the history, and signs it for those who have no database."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,19 +6,46 @@ from os import PathLike
 
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput
+from ...ledger.format.hash_chain import Verification
 from ...ledger.model.commands import fact_reference
 from ...ledger.model.results import Claim
 from ...ledger.proofs.fact_proof import prove
 from ...ledger.proofs.signing import SigningKey, signing_key
 from ...ledger.queries.points import Point
-from ...ledger.store.heads import MAIN, Head, read_head
+from ...ledger.store.heads import MAIN, Head, no_such_scope, read_head
+from ...projections.verify import Against, verify_scope
 from .base import MemoryBase
 from .signatures import documents_arguments
 
 
 @documents_arguments
 class Proving(MemoryBase):
-    """The calls of `Memory` that take a private key."""
+    """The calls of `Memory` that verify, and those that take a private key."""
+
+    def verify(
+        self,
+        *,
+        against: Against | None = None,
+        verifier: str | PathLike[str] | None = None,
+        allow_drops: bool = False,
+    ) -> Verification:
+        """Recompute the hash chain, every digest and the projections.
+
+        On main, this covers all the scope's branches.
+
+        Returns:
+            Whether all is sound, and if not, the first fault. A fault raises no error.
+
+        Raises:
+            InvalidInput: `against` cannot be read.
+        """
+        projections = self._runtime.registry.projections.values()
+        found = verify_scope(
+            self._database, self._address, projections, against, verifier, bool(allow_drops)
+        )
+        if found.ok and not (found.commits or found.notes or self._exists()):
+            found.notes.append(no_such_scope(self._address.scope))
+        return found
 
     def checkpoint(
         self, *, sign: str | PathLike[str], record: str | PathLike[str] | None = None

@@ -32,10 +32,11 @@ from ...projections.search.context import (
     estimate_tokens,
     quoting,
 )
+from ...projections.search.embedding import Reranker
 from ...projections.search.paths import with_links
 from ...projections.search.queries import Index
 from ...projections.search.ranking import Mode
-from ...projections.search.searcher import Hits, Reranker, basic_facts, erased_since
+from ...projections.search.searcher import Hits, basic_facts, erased_since
 from ...projections.search.walks import Neighbourhood, facts_at, related
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_facts

@@ -15,9 +15,10 @@ from ...ledger.limits import MAX_HITS, MAX_QUERY_CHARS
 from ...ledger.model.english.time_mentions import Range
 from ...ledger.queries.points import Position
 from ...projections.search.context import Context
+from ...projections.search.embedding import Reranker
 from ...projections.search.queries import Index, open_indexes, were_whole
 from ...projections.search.ranking import Mode
-from ...projections.search.searcher import Hits, Reranker
+from ...projections.search.searcher import Hits
 from ...projections.search.walks import Neighbourhood
 from ...projections.state.filters import Filter
 from ..bootstrap.runtime import Runtime

@@ -200,9 +200,7 @@ class Teamwork(MemoryBase):
         Returns:
             The copy. The receipt of each of its writes names a proposal.
         """
-        other = self._on(self._address.branch)
-        other._proposing = True
-        return other
+        return self._only_proposing()
 
     def proposals(
         self, status: str = "open", *, limit: int | None = None, after: Proposal | str | None = None

@@ -16,10 +16,8 @@ from ...projections.state.queries import read_open_commit
 from .authority import Authority
 from .recording import Recorder
 from .signatures import documents_arguments, given
-from .writes import Writes
+from .writes import OF_THE_COMMIT, Writes
 
-# The arguments of a write that describe its whole commit.
-OF_THE_COMMIT = ("step", "key", "expect_head")
 # The arguments of `retract` that make a commit of their own.
 OF_AN_UNDO = ("cascade", "dry_run", "expect_effect")
 

@@ -12,6 +12,9 @@ from ...ledger.model.results import Claim
 from ...ledger.queries.points import Point
 from .signatures import checks_keywords, documents_arguments, given
 
+# The arguments of a write that describe its whole commit.
+OF_THE_COMMIT = ("step", "key", "expect_head")
+
 Result = TypeVar("Result")
 
 

@@ -12,7 +12,7 @@ from ..client.internals import address_of, pin, showing, showing_across
 from ..client.ledger import Ledger
 from ..client.memory import Memory
 from ..translate.arguments import Arguments
-from ..translate.json_output import ContextResult, SearchResult, context_fields, search_fields
+from ..translate.search_output import ContextResult, SearchResult, context_fields, search_fields
 from ..translate.text_input import with_step
 from .dependencies import Calling, Historian, Looking, Pattern, Reader, answer, query_of, router
 from .pages import Limit, Offset, Pager, next_page

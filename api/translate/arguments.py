@@ -12,19 +12,17 @@ Each surface turns an `Argument` into its own library's declaration, in one func
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from functools import wraps
+from os import PathLike
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from ...ledger.base.times import Duration, Time
-from ...ledger.lineage.reads import Read
 from ...ledger.model.conversations import Messages
-from ...ledger.model.results import Claim, Fact
+from ...ledger.model.results import Claim
 from ...ledger.queries.points import Point
-from ...ledger.versioning.proposals import Proposal
-from ...projections.git.remote import Remote
-from ...projections.search.searcher import Reranker
+from ...projections.search.embedding import Reranker
 from ..client.signatures import descriptions_of, parameters_of
 from .text_input import either_object, parse_json
 
@@ -54,7 +52,8 @@ class Form:
 POINT = Form("POINT", str, int | str, "A point is a time, a commit number, a tag or HEAD~n.")
 _ID = Form("ID", str, str)
 
-# By the type in the signature, with or without `| None`. A `Literal` needs no row.
+# By the type in the signature, with or without `| None`. A `Literal` needs no row, and nor does
+# a result that can be given by its id, such as `Fact | str`.
 FORMS: dict[Any, Form] = {
     str: Form("TEXT", str, str),
     int: Form("N", int, int),
@@ -68,15 +67,11 @@ FORMS: dict[Any, Form] = {
     str | Sequence[str]: Form("TEXT", list[str], str | list[str]),
     Mapping[str, Any]: Form("JSON", str, dict[str, Any]),
     Mapping[str, str]: Form("JSON", str, dict[str, str]),
-    Claim | str: _ID,
-    Fact | str: _ID,
-    Proposal | str: _ID,
     Claim | str | Sequence[Claim | str]: Form("ID", list[str], str | list[str]),
     Sequence[Claim | str]: Form("ID", list[str], list[str]),
-    Read | str: _ID,
     Messages: Form("TEXT", str, str | list[dict[str, Any]]),
     Reranker | str: Form("NAME", str, str),
-    Remote: Form("URL", str, str),
+    str | PathLike[str]: Form("URL", str, str),
 }
 _FORMS_OF_OPTIONALS = {annotation | None: form for annotation, form in FORMS.items()}
 
@@ -139,6 +134,8 @@ def _form_of(annotation: Any) -> Form | None:
     optional = annotation | None
     if get_origin(choices := get_args(optional)[0]) is Literal:
         return Form(None, choices, choices)
+    if get_args(optional)[1:] == (str, NoneType) and is_dataclass(get_args(optional)[0]):
+        return _ID
     return _FORMS_OF_OPTIONALS.get(optional)
 
 

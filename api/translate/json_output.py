@@ -3,16 +3,13 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...ledger.base.times import format_timestamp
-from ...ledger.model.results import Fact, Period
-from ...projections.search.context import Context
-from ...projections.search.ranking import Mode
-from ...projections.search.searcher import Hit, Hits
+from ...ledger.model.results import Period
 
 # JSON leaves these as they are, and a terminal would obey them.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,34 +35,6 @@ def to_json(result: object, indent: int | None = 2) -> str:
     converter.replace_repeats()
     text = json.dumps(plain, ensure_ascii=False, indent=indent)
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
-
-
-@dataclass(frozen=True)
-class SearchResult:
-    """A search's hits, best first, with the attributes of `Hits`, which a list would lose."""
-
-    hits: list[Hit]
-    mode: Mode
-    pending: int
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class ContextResult:
-    """A context's text, with its attributes."""
-
-    text: str
-    facts: list[Fact]
-    omitted: int
-    notes: list[str]
-
-
-def search_fields(hits: Hits) -> SearchResult:
-    return SearchResult(hits, **vars(hits))
-
-
-def context_fields(context: Context) -> ContextResult:
-    return ContextResult(context.text, **vars(context))
 
 
 class _Repeat(NamedTuple):

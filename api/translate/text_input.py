@@ -1,11 +1,13 @@
 """Reads the values that need more than a type conversion when they come as text."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...ledger.base.display import excerpt
 from ...ledger.errors import InvalidInput, NotFound
-from ..client.memory import Memory
+
+if TYPE_CHECKING:
+    from ..client.history import History
 
 
 def parse_json(text: str | None, option: str) -> Any:
@@ -27,7 +29,7 @@ def either_object(text: str | None, as_json: str | None) -> Any:
     return value
 
 
-def with_step(memory: Memory, arguments: dict[str, Any], step: str | None) -> dict[str, Any]:
+def with_step(memory: "History", arguments: dict[str, Any], step: str | None) -> dict[str, Any]:
     """The arguments of a diff, with `start` and `end` set to span `step` if one is given."""
     if step is None:
         return arguments

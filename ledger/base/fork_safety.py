@@ -9,15 +9,15 @@ import threading
 from contextlib import AbstractContextManager
 from functools import cache
 
-# Import filelock first. Before-fork hooks run in reverse order, and if filelock's ran before ours,
-# it would block the import that ours waits for, and the fork would deadlock.
-import filelock  # noqa: F401
-
 _loading, _importing = threading.RLock(), threading.RLock()
 
 
 @cache
 def _make_forks_wait() -> None:
+    # Import filelock first. Before-fork hooks run in reverse order, and if filelock's ran before
+    # ours, it would block the import that ours waits for, and the fork would deadlock.
+    import filelock  # noqa: F401
+
     for lock in (_importing, _loading):
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from psycopg.pq import TransactionStatus
@@ -43,14 +43,20 @@ def is_in(column: str, query: str) -> str:
     return f"({column} IN (SELECT unnest(ARRAY({query})))) IS TRUE"
 
 
-_compiled: "WeakKeyDictionary[ClauseElement, tuple[str, Params]]" = WeakKeyDictionary()
+class Compiled(NamedTuple):
+    """The SQL of a SQLAlchemy Core statement, and the values that the statement holds."""
+
+    sql: str
+    held: Params
 
 
-def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
-    """Return the SQL of a SQLAlchemy Core statement, and the values that the statement holds.
+_compiled: "WeakKeyDictionary[ClauseElement, Compiled]" = WeakKeyDictionary()
 
-    The result is cached for as long as the statement object lives.
-    """
+
+def compile_statement(statement: "ClauseElement | Compiled") -> Compiled:
+    """Compile a statement. The result is cached for as long as the statement object lives."""
+    if isinstance(statement, Compiled):
+        return statement
     if (found := _compiled.get(statement)) is None:
         with late_import():
             from sqlalchemy.dialects.postgresql.psycopg import dialect
@@ -59,7 +65,7 @@ def compile_statement(statement: "ClauseElement") -> tuple[str, Params]:
         held = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
         # psycopg parses a statement of over 4,096 characters anew each time that it runs.
         sql = re.sub(r"((?:SELECT|,) \w+\.(\w+)) AS \2\b", r"\1", str(compiled))
-        found = _compiled[statement] = sql, held
+        found = _compiled[statement] = Compiled(sql, held)
     return found
 
 

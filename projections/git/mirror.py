@@ -13,20 +13,14 @@ from ...ledger.db.pool import Database
 from ...ledger.db.session import Session
 from ...ledger.errors import InvalidInput
 from ...ledger.store.heads import BranchRef, Head
+from .activity import ACTIVITY, MIRROR
 from .outbound.export import export
 from .remote import is_bare, locate, push
 
-MIRROR = "mirror"
 # Each update reads the whole scope. To bound that cost, the workers wait this many times the
 # duration of the last update before they start the next.
 _REST_FACTOR = 4
 
-# Counts the commits, branches and tags in the scope of the mirror row `m`. The count can serve as a
-# checkpoint because it only grows: nothing is deleted, and a divergence adds a branch.
-ACTIVITY = """(
-    (SELECT sum(head - forked_at + sign(branch))::bigint FROM everwas.branches
-     WHERE scope = m.scope)
-    + (SELECT count(*) FROM everwas.tags WHERE scope = m.scope))"""
 _SELECT_MIRROR = f"""
 SELECT target, mirrored_at, {ACTIVITY}, checkpoint FROM everwas.mirrors m WHERE scope = %(scope)s
 """

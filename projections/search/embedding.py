@@ -12,6 +12,8 @@ from ...ledger.model.rendering import count
 
 MAX_DIMENSIONS = 16_000  # pgvector's own limit.
 Vector = Sequence[float]
+# Gives each text a score for a query, or None for a text that it refuses.
+Reranker = Callable[[str, list[str]], Iterable[float | None]]
 Embed = Callable[[list[str]], Iterable[Vector | None]]
 
 

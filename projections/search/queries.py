@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pgvector import Vector
 
-from ...ledger.base.fork_safety import late_import
+from ...ledger.db.composed import Composed
 from ...ledger.db.session import Session, array
 from ...ledger.errors import Unavailable
 from ...ledger.model.english.time_mentions import Range
@@ -29,6 +29,9 @@ from .vectors import EXACT_UP_TO, Vectors
 
 if TYPE_CHECKING:
     from ..sql import Query
+    from . import statements
+else:
+    statements = Composed(f"{__package__}.statements")
 
 # A larger graph needs a wider search for the same recall. The width is pgvector's `ef_search`.
 _VECTORS_PER_UNIT_OF_WIDTH, _USUAL_WIDTH, _WIDEST = 250, 100, 1_000
@@ -150,9 +153,6 @@ class Index:
         listed: Listing,
         keywords: Keywords,
     ) -> None:
-        with late_import():
-            from . import statements
-
         self._statements = statements
         self.session = session
         self.scope = at.head.scope_name

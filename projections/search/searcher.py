@@ -20,7 +20,7 @@ from ...ledger.model.results import Fact
 from ...ledger.store.contents import erased_among
 from ...ledger.store.declarations import vocabulary_at
 from .candidates import Candidate
-from .embedding import Embedder, query_vector, refusal_note
+from .embedding import Embedder, Reranker, query_vector, refusal_note
 from .gathering import Prepared, gather, term_weights
 from .keywords import BASIC, SPEAKER, Keywords, meaning
 from .passages import is_long
@@ -30,9 +30,6 @@ from .quoting import best_passage
 from .ranking import Explanation, Mode, Ranked
 from .updates import newest_first
 from .vectors import Vectors, model_of
-
-# Gives each text a score for a query, or None for a text that it refuses.
-Reranker = Callable[[str, list[str]], Iterable[float | None]]
 
 _POOL, _VECTOR_POOL = 60, 20  # The fewest candidates that are fetched from each index.
 EMBEDDED_BY_A_SEARCH = 256  # A larger backlog is left to the workers.

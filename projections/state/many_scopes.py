@@ -9,7 +9,6 @@ from itertools import groupby
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.display import excerpt
-from ...ledger.base.fork_safety import late_import
 from ...ledger.base.times import format_timestamp
 from ...ledger.base.validation import check_count, check_string
 from ...ledger.db.session import Session, array
@@ -19,6 +18,7 @@ from ...ledger.model.ids import is_id
 from ...ledger.model.results import Fact
 from ...ledger.queries.many_scopes import undone_at, vocabularies_at
 from ...ledger.queries.points import Position
+from .composed import statements
 from .filters import Filter
 from .queries import read_facts
 from .view import facts_of_rows
@@ -60,9 +60,6 @@ def _read(
     session: Session, positions: Sequence[Position], only: Filter, most: int | None
 ) -> tuple[list[Fact], int | None]:
     """Read whole scopes. Also return the place of the one that `most` cut short, if it did."""
-    with late_import():
-        from .statements import select_facts_of_scopes
-
     spelled = only.predicate or only.asks_of_names
     undone = undone_at(session, positions) if spelled or only.asks_of_writes else None
     vocabularies = vocabularies_at(session, positions, undone) if undone and spelled else None
@@ -77,7 +74,7 @@ def _read(
         point = {"place": place, "scope": head.scope, "seq": seq, "moment": stamp}
         points.append(point | {name: own[name] for name in _OF_THE_POINT if name in own})
     params = only.params | {"points": canonical(points), "count": most}
-    rows = session.execute(select_facts_of_scopes(only.shape), params)
+    rows = session.execute(statements.select_facts_of_scopes(only.shape), params)
     unfinished = rows[-1][-1] if len(rows) == most else None
     return [
         fact

@@ -12,7 +12,6 @@ from datetime import datetime
 from itertools import islice
 
 from ...ledger.base.display import excerpt
-from ...ledger.base.fork_safety import late_import
 from ...ledger.base.validation import check_count
 from ...ledger.db.session import Session
 from ...ledger.errors import Ambiguous, InvalidInput, NotFound
@@ -21,6 +20,7 @@ from ...ledger.model.ids import is_id
 from ...ledger.model.results import Fact
 from ...ledger.store.contents import Contents
 from ...ledger.store.heads import Head
+from .composed import statements
 from .filters import Filter
 from .ordering import in_order, key_range, place_of, sort_key_of
 from .projection import STATE
@@ -75,10 +75,7 @@ class Page:
         return self._walk(view, moment, only)
 
     def _walk(self, view: View, moment: datetime, only: Filter) -> list[Fact]:
-        with late_import():
-            from .statements import select_facts_in_key_range
-
-        statement = select_facts_in_key_range(view.source, only.shape)
+        statement = statements.select_facts_in_key_range(view.source, only.shape)
         low, high = key_range(only.subject, only.predicate, only.subject_prefix)
         low = max(low, sort_key_of(self.after)) if self.after else low
         params = view.head.params(**view.params, **only.params, moment=moment, high=high)

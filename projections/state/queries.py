@@ -1,10 +1,8 @@
 """Reading facts on both clocks: at any point, in one statement, or inside an open commit."""
 
 from datetime import datetime
-from functools import cache
 from typing import NamedTuple
 
-from ...ledger.base.fork_safety import late_import
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session, compile_statement
 from ...ledger.model.results import Fact
@@ -15,7 +13,8 @@ from ...ledger.store.heads import END_OF_LOG, MAIN, BranchRef
 from ...ledger.store.log import event_records
 from ...ledger.writing.writer import Writer
 from ..base import still_there
-from .filters import Filter, Shape
+from .composed import statements
+from .filters import Filter
 from .ordering import in_order
 from .pages import Page
 from .view import Source, View, facts_of_rows, read_from
@@ -71,7 +70,7 @@ def read_at_once(
         return None
     if not is_small and (as_of is None or only.where or only.test):
         return None
-    sql = _sql_at_once(shape, as_of is not None)
+    sql, _ = compile_statement(statements.select_facts_by_scope_name(shape, past=as_of is not None))
     if (scope := likely_number(session, address.scope)) is None:
         return None
     point = {"scope": scope, "name": address.scope, "as_of": as_of, "valid_at": moment}
@@ -86,14 +85,6 @@ def read_at_once(
         if (declared := vocabulary.find(only.predicate)) and declared.name != only.predicate:
             return None
     return AtOnce(facts_of_rows(address.scope, rows, valid_at) if rows[0][0] else [], seq, valid_at)
-
-
-@cache
-def _sql_at_once(shape: Shape, past: bool) -> str:
-    with late_import():
-        from .statements import select_facts_by_scope_name
-
-    return compile_statement(select_facts_by_scope_name(shape, past=past))[0]
 
 
 def read_open_commit(

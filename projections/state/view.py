@@ -6,11 +6,11 @@ from datetime import datetime
 from enum import Enum
 from typing import Any
 
-from ...ledger.base.fork_safety import late_import
 from ...ledger.db.session import Session, array
 from ...ledger.model.results import Fact, claim_of, fact_of
 from ...ledger.store.heads import Head
 from ..base import Listing
+from .composed import statements
 from .filters import Filter
 from .ordering import in_order
 from .projection import STATE
@@ -65,11 +65,8 @@ def read_from(
     at_most: int | None = None,
 ) -> list[Fact]:
     """Read facts, in order, from the rows of `source` that `head` and `params` name."""
-    with late_import():
-        from .statements import select_facts
-
     params = head.params(**params, **only.params, moment=moment, count=at_most)
-    rows = session.execute(select_facts(source, only.shape), params)
+    rows = session.execute(statements.select_facts(source, only.shape), params)
     return facts_of_rows(head.scope_name, rows, moment)
 
 

@@ -303,5 +303,5 @@ sys.addaudithook(
 )
 runpy.run_module("everwas", run_name="__main__")
 """
-    done = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", program, "scopes"], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, b"", b"")

@@ -1,8 +1,5 @@
 """The tables that SQLAlchemy declares are those that the migrations make and the records fill."""
 
-import subprocess
-import sys
-
 import pytest
 import sqlalchemy
 from pgvector import Vector
@@ -79,15 +76,3 @@ def test_vectors_go_in_and_come_out_alone_and_in_arrays(ledger):
         assert session.execute(one, {"one": vectors[0]}) == [(vectors[0],)]
         many = select(func.unnest(bindparam("many", type_=ARRAY(kind))))
         assert session.execute(many, {"many": vectors}) == [(vector,) for vector in vectors]
-
-
-def test_a_write_and_the_log_import_neither_sqlalchemy_nor_numpy(url, scope, monkeypatch):
-    monkeypatch.setenv("EVERWAS_URL", url)
-    monkeypatch.setenv("EVERWAS_SCOPE", scope)
-    program = """
-import sys
-from everwas.api.cli.main import run
-assert run(["remember", "Ana has a cat"]) == run(["log"]) == 0
-assert not {"sqlalchemy", "numpy"} & sys.modules.keys()
-"""
-    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

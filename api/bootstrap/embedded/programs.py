@@ -7,8 +7,6 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from filelock import FileLock
-
 from ....ledger.errors import Unavailable
 
 MAJOR = 18
@@ -28,6 +26,8 @@ def install(prefix: Path, specs: list[str], channel: str) -> Path:
     done = prefix / "installed"
     if done.exists():
         return prefix
+    from filelock import FileLock
+
     _make_reachable(prefix.parent)
     with FileLock(prefix.parent / "install.lock", timeout=_WAIT_SECONDS):
         if not done.exists():

@@ -9,12 +9,11 @@ import signal
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import psycopg
-from filelock import FileLock
 
 from ....ledger.db.connection import DriverConnection
 from ....ledger.errors import Unavailable
@@ -161,7 +160,9 @@ class EmbeddedServer:
         _require_private(short, follow_symlinks=False)
         return short / "socket"
 
-    def _start_lock(self) -> FileLock:
+    def _start_lock(self) -> AbstractContextManager[object]:
+        from filelock import FileLock
+
         return FileLock(self.folder / "start.lock", timeout=6 * _WAIT_SECONDS)
 
     @contextmanager

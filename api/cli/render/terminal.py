@@ -3,17 +3,19 @@
 The other modules of this package turn results into `Line`s, and `show` prints those.
 """
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeVar
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 from ....ledger.base.display import printable
-from ...translate.json_output import to_json
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
 
 T = TypeVar("T")
 Part = str | tuple[str, str] | None  # Text, or text and its style.
@@ -58,9 +60,9 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Part]]) -> Iterator[L
 
 def show(lines: Iterable[Line]) -> None:
     """Print lines to standard output: styled and wrapped on a terminal, and otherwise plain."""
-    console = Console(highlight=False)
+    console = _terminal(sys.stdout)
     for parts, lead in lines:
-        if not console.is_terminal:
+        if not console:
             plain = "".join(_styled(part)[0] for part in (*lead, *parts) if part)
             sys.stdout.write(printable(plain).rstrip() + "\n")
             continue
@@ -69,11 +71,13 @@ def show(lines: Iterable[Line]) -> None:
         for piece in body.wrap(console, room) if 20 <= room < body.cell_len else [body]:
             piece.rstrip()
             console.print(margin + piece, soft_wrap=True)
-            margin = Text(" " * margin.cell_len)
+            margin = _text([" " * margin.cell_len])
 
 
 def show_json(result: object) -> None:
     """Print a result as JSON, in UTF-8 whatever the locale is."""
+    from ...translate.json_output import to_json
+
     sys.stdout.buffer.write(to_json(result).encode())
 
 
@@ -91,14 +95,14 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
 
     The bar appears only if standard error is a terminal.
     """
+    if not (console := _terminal(sys.stderr)):
+        yield lambda text, done, total: None
+        return
     from rich import progress
 
-    console = Console(stderr=True)
     label = progress.TextColumn("{task.description}", markup=False)
     columns = label, progress.BarColumn(), progress.TaskProgressColumn()
-    with progress.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with progress.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("", visible=False)
         yield lambda text, done, total: bar.update(
             task, description=printable(text), completed=done, total=total, visible=True
@@ -112,10 +116,22 @@ def complain(message: str) -> None:
     print(f"everwas: {printable(message)}", file=sys.stderr)
 
 
+def _terminal(stream: TextIO) -> "Console | None":
+    """Return a console if the stream counts as a terminal. Otherwise rich need not be imported."""
+    if not (stream.isatty() or {"FORCE_COLOR", "TTY_COMPATIBLE"} & os.environ.keys()):
+        return None
+    from rich.console import Console
+
+    console = Console(stderr=stream is sys.stderr, highlight=False)
+    return console if console.is_terminal else None
+
+
 def _styled(part: str | tuple[str, str]) -> tuple[str, str]:
     return (part, "") if isinstance(part, str) else part
 
 
-def _text(parts: Sequence[Part]) -> Text:
+def _text(parts: Sequence[Part]) -> "Text":
+    from rich.text import Text
+
     styled = (_styled(part) for part in parts if part)
     return Text.assemble(*((printable(text), style) for text, style in styled))
