@@ -110,6 +110,11 @@ def seconds(work: Call) -> float:
     return time.perf_counter() - start
 
 
+def processor_seconds(pid: int) -> float:
+    """The processor time that a process has used, as Linux counts it."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def turns(names: Iterable[str], rounds: int) -> Iterator[str]:
     """Each name once a round, so drift hits all alike. Every other round runs backwards."""
     order = list(names)

@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from common import embedded, environment, expect, load, machine, sql, turns
+from common import embedded, environment, expect, load, machine, processor_seconds, sql, turns
 from psycopg.conninfo import make_conninfo
 from report import duration, markdown
 
@@ -146,7 +146,7 @@ class Side:
         seconds = {}
         for (pid,) in sql(self.url, backends):
             with suppress(OSError):
-                seconds[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+                seconds[pid] = processor_seconds(pid)
         return seconds
 
 

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from common import check, load, seconds, throwaway
+from common import check, embedded, everwas, machine, processor_seconds, seconds
+from filling import Row, fill
 
 from everwas import Ledger, Memory
 from everwas.projections import erase as scrub
 
-locked: list[float] = []
+locked: list[tuple[float, float]] = []  # Seconds on the clock, and of both sides' processors.
 unit_of_work = scrub.unit_of_work
 
 
@@ -23,15 +24,17 @@ unit_of_work = scrub.unit_of_work
 def timed_unit_of_work(*arguments: Any) -> Iterator[Any]:
     start = time.perf_counter()
     with unit_of_work(*arguments) as unit:
+        backend = unit.session.value("SELECT pg_backend_pid()")
+        before = time.thread_time() + processor_seconds(backend)
         yield unit
-    locked.append(time.perf_counter() - start)
+    used = time.thread_time() + processor_seconds(backend) - before
+    locked.append((time.perf_counter() - start, used))
 
 
-def row(n: int, events: int) -> dict[str, Any]:
+def row(n: int, events: int) -> Row:
     """Each subject has 20 facts, spread over the log, but for one that has 2,000."""
     subject = "crowd" if n % (events // 2_000) == 1 else f"person {n % (events // 20)}."
-    said = {"source": f"On call {n}, {subject} mentioned order {n}", "step": f"part {n // 100}"}
-    return {"subject": subject, "predicate": f"ORDER_{n}", "object": "a parcel"} | said
+    return subject, f"ORDER_{n}", "a parcel", f"On call {n}, {subject} mentioned order {n}"
 
 
 def beside_a_writer(memory: Memory, name: str, asked: dict[str, str]) -> None:
@@ -58,13 +61,14 @@ def beside_a_writer(memory: Memory, name: str, asked: dict[str, str]) -> None:
     check(earlier <= set(done.facts), "a write escaped the erasure")
     print(
         f"  {next(iter(asked)):9} {len(done.facts):6,} facts, {len(earlier):3} written meanwhile: "
-        f"{took:6.2f} s, locked {max(locked):5.2f} s, slowest write {max(waits):5.2f} s"
+        f"{took:6.2f} s, locked {max(locked)[0]:5.2f} s "
+        f"({max(locked)[1]:.2f} s of processor time), slowest write {max(waits):5.2f} s"
     )
 
 
-def measure(ledger: Ledger, events: int) -> None:
+def measure(ledger: Ledger, url: str, events: int) -> None:
+    fill(url, f"of {events}", (row(n, events) for n in range(events)))
     memory = ledger.scope(f"of {events}")
-    load(memory, (row(n, events) for n in range(events)))
     ledger.catch_up()
     print(f"{events:,} events")
     for way, name in (("subject", "person 0."), ("mentions", "person 2."), ("subject", "crowd")):
@@ -73,9 +77,12 @@ def measure(ledger: Ledger, events: int) -> None:
 
 def main() -> None:
     scrub.unit_of_work = timed_unit_of_work
-    with throwaway(workers=False, embedder="none") as ledger:
-        for events in map(int, sys.argv[1:] or ("10000", "100000")):
-            measure(ledger, events)
+    with embedded() as url:
+        everwas("db", "upgrade", url=url)
+        print(machine(url))
+        with Ledger.open(url, workers=False, embedder="none") as ledger:
+            for events in map(int, sys.argv[1:] or ("10000", "100000")):
+                measure(ledger, url, events)
 
 
 if __name__ == "__main__":

@@ -98,9 +98,7 @@ def fill(url: str, scope: str, rows: Iterable[Row]) -> int:
         with connection.cursor().copy(f"COPY given ({columns}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
-        [(number,)] = connection.execute(
-            "INSERT INTO everwas.scopes (name) VALUES (%s) RETURNING scope", [scope]
-        )
+        [(number,)] = connection.execute("SELECT scope FROM everwas.lock_scope(%s, 0)", [scope])
         connection.execute(_STORE.format(scope=number, **_REVISIONS[revision]))
         connection.execute("DISCARD TEMP")
         connection.execute("VACUUM ANALYZE")
