@@ -7,15 +7,17 @@ the first serves reads, and then the second takes its place.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..ledger.db.session import Session, array
-from ..ledger.erasure.targets import Erasure
 from ..ledger.errors import Unavailable
 from ..ledger.format.records import EventRecord
 from ..ledger.store.directory import scope_name
 from ..ledger.store.heads import END_OF_LOG, Head, scope_gone
 from ..ledger.store.log import EVENT_COLUMNS, IN_BRANCH, of_fact
+
+if TYPE_CHECKING:
+    from ..ledger.erasure.targets import Erasure
 
 Progress = Callable[[int, int], object]  # Called with the checkpoint and the goal.
 
@@ -146,7 +148,7 @@ class Projection(ABC):
 
     @classmethod
     @abstractmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: "Erasure") -> None:
         """Remove from `builds` all that came from erased content, leaving what a replay would.
 
         The ledger's own content is gone already, and the caller keeps other builders out. Writers

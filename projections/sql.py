@@ -4,7 +4,7 @@ Each such read is a chain of lateral subqueries, each of which is written for on
 helpers keep Postgres to that plan.
 
 Importing SQLAlchemy takes about half a second, which a write should not pay. So this module, and
-the `statements` modules that use it, are imported only inside the functions that run a read.
+the `statements` modules that use it, are imported only through `Composed`, on first use.
 """
 
 from typing import Any

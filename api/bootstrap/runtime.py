@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from ...ledger.base.fork_safety import late_import
 from ...ledger.db.pool import Database
 from ...ledger.model.fact_types import read_types
-from ...ledger.writing.single_writes import SingleWrites
-from ...projections.registry import Registry
 from ...projections.search.embedding import Embedder
-from ...projections.search.keywords import Keywords
 from .connect import ReplicaTarget, Target
 from .models import Models
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from ...ledger.writing.single_writes import SingleWrites
+    from ...projections.registry import Registry
     from ...projections.search.searcher import Searcher
     from ...workers.backup_schedule import Schedule
     from ...workers.extraction.extractor import Extractor
@@ -30,8 +29,9 @@ R = TypeVar("R")
 class Runtime:
     """The database, models, projections and workers of one `Ledger`.
 
-    Making a `Runtime` touches neither the database nor a model. The parts that an everyday command
-    does without are imported on first use. `Ledger` has imported most of them long before.
+    Making a `Runtime` touches neither the database nor a model. Most parts are made on first use,
+    so that a command imports only its own. `Ledger` has their modules imported in advance, apart
+    from those under `late_import`.
     """
 
     def __init__(self, settings: Settings, embedders: Sequence[Embedder | str] = ()) -> None:
@@ -45,10 +45,21 @@ class Runtime:
         self.database.changed = self.wake
         standby = ReplicaTarget(settings) if settings.read_url else None
         self.replica = standby and standby.replica_of(self.database)
-        self.single_writes = SingleWrites(self.database, self.types)
-        keywords = Keywords(settings.language)
-        self.registry = Registry(keywords, self.models.embedder, settings.job_attempts)
         self._notifier = self._make_notifier() if settings.redis_url or settings.workers else None
+
+    @cached_property
+    def single_writes(self) -> "SingleWrites":
+        from ...ledger.writing.single_writes import SingleWrites
+
+        return SingleWrites(self.database, self.types)
+
+    @cached_property
+    def registry(self) -> "Registry":
+        from ...projections.registry import Registry
+        from ...projections.search.keywords import Keywords
+
+        keywords = Keywords(self.settings.language)
+        return Registry(keywords, self.models.embedder, self.settings.job_attempts)
 
     @cached_property
     def searcher(self) -> "Searcher":

@@ -1,10 +1,13 @@
-"""What all the parts of a `Memory` share: where it points, and how it reads and writes there."""
+"""What all the parts of a `Memory` share: where it points, and how it reads and writes there.
+
+What only writes need is imported where it is used, so that a command that reads does without it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ...ledger.base.read_notes import tell
 from ...ledger.db.session import Session
@@ -15,12 +18,13 @@ from ...ledger.queries.points import Point, PointResolver
 from ...ledger.store.branches import has_history
 from ...ledger.store.directory import scope_name
 from ...ledger.store.heads import BranchRef, Head, no_such_scope, scope_gone
-from ...ledger.writing.open_commit import OpenCommit, open_commit
-from ...ledger.writing.unit_of_work import unit_of_work
 from ...projections.search.embedding import refusal_note
 from ..bootstrap.runtime import Runtime
 from .authority import Authority
 from .recording import Recorder
+
+if TYPE_CHECKING:
+    from ...ledger.writing.open_commit import OpenCommit
 
 R = TypeVar("R", bound=Receipt)
 
@@ -92,8 +96,10 @@ class MemoryBase:
     @contextmanager
     def _open_commit(
         self, meta: CommitMetadata, within: Session | None = None
-    ) -> Iterator[OpenCommit]:
+    ) -> Iterator["OpenCommit"]:
         """Lock the scope and open a commit, which is a proposal if this memory only proposes."""
+        from ...ledger.writing.open_commit import open_commit
+
         meta, types = self._as_mine(meta), self._runtime.types
         with open_commit(self._database, self._address, types, meta, within) as pending:
             yield pending
@@ -102,7 +108,7 @@ class MemoryBase:
         """With `wait`, return a stored commit only once a search by meaning would find it."""
         if not wait or getattr(done, "dry_run", False):
             return done
-        from ...workers.catch_up import catch_up  # Most commands do without the workers.
+        from ...workers.catch_up import catch_up
 
         registry = self._runtime.registry
         try:
@@ -119,6 +125,8 @@ class MemoryBase:
     @contextmanager
     def _locked(self) -> Iterator[tuple[Session, Head]]:
         """Hold the scope's lock for a change that makes no commit on this branch."""
+        from ...ledger.writing.unit_of_work import unit_of_work
+
         with unit_of_work(self._database, self._address.scope, self._actor) as unit:
             yield unit.session, unit.head(self._address.branch)
 

@@ -19,7 +19,6 @@ from ...ledger.queries.points import Point
 from ...ledger.queries.succession import history
 from ...ledger.store.aliases import current_claim
 from ...ledger.store.contents import Contents
-from ...projections.search.queries import narrowed
 from ...projections.state.filters import Filter
 from ...projections.state.queries import read_at_once, read_facts
 from .base import MemoryBase
@@ -169,8 +168,11 @@ class Reading(MemoryBase):
                 return found
             place = self._resolver(session, warn=True).place(as_of, "as_of")
             shown.read_at(place := place._replace(moment=moment or place.moment))
-            few = narrowed(session, place, only, self._runtime.registry.keywords, limit)
-            return read_facts(session, place, few, limit, after)
+            if only.where or only.test:
+                from ...projections.search.queries import narrowed
+
+                only = narrowed(session, place, only, self._runtime.registry.keywords, limit)
+            return read_facts(session, place, only, limit, after)
 
     def _at_once(
         self,

@@ -11,6 +11,7 @@ from ...ledger.model.commands import (
     make_commit_metadata,
 )
 from ...ledger.model.results import Receipt
+from ...ledger.writing import single_writes  # noqa: F401  # `Runtime` counts on this.
 from .base import MemoryBase
 from .writes import OF_THE_COMMIT, Writes
 

@@ -62,7 +62,7 @@ def _save(file: Path, made: list[Any]) -> None:
 @cache
 def _changed_ns(path: str) -> int:
     # An installer may set the time of modification, but not this one.
-    return Path(path).stat().st_ctime_ns
+    return os.stat(path).st_ctime_ns  # noqa: PTH116  # Making the `Path` would take longer.
 
 
 def _spelled(key: object) -> str:

@@ -10,12 +10,11 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain, islice, zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.times import format_timestamp
 from ...ledger.db.session import Session, array
-from ...ledger.erasure.targets import Erasure
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
 from ...ledger.model.ids import new_id
@@ -34,6 +33,9 @@ from .links import link_terms
 from .metadata_index import metadata_terms
 from .restated import moved_writes
 from .tokenizer import STEMMER, spellings
+
+if TYPE_CHECKING:
+    from ...ledger.erasure.targets import Erasure
 
 # No text gives rise to these terms. The first marks a pinned or profile fact, and the second is
 # followed by a word of the name of a message's speaker.
@@ -140,7 +142,7 @@ class Keywords(LogProjection):
         self.variant = f"{_VERSION} {language} {STEMMER}"
 
     @classmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: "Erasure") -> None:
         for branch, build in builds:
             erase_documents(
                 session, head._replace(branch=branch), build, erased, source_key(ERASED, "")

@@ -6,13 +6,12 @@ so that building or dropping its HNSW index keeps no other scope waiting.
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pgvector import Vector
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.db.session import Session, array
-from ...ledger.erasure.targets import Erasure
 from ...ledger.errors import Unavailable
 from ...ledger.store.contents import Contents, in_runs
 from ...ledger.store.heads import Head
@@ -22,6 +21,9 @@ from .embedding import Vector as Embedding
 from .erasing import documents_of
 from .keywords import Keywords, meaning
 from .passages import passages
+
+if TYPE_CHECKING:
+    from ...ledger.erasure.targets import Erasure
 
 # Up to here an exact scan is about as quick as a graph search, and inserts are six times cheaper.
 EXACT_UP_TO = 5_000
@@ -168,7 +170,7 @@ class Vectors(Projection):
         return Vectors(replace(self.embedder, embed=at_once), self._keywords) if at_once else self
 
     @classmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: "Erasure") -> None:
         """Keep a vector only if its document is known and is not erased.
 
         If the keywords are behind, as during their replay, the later vectors cannot be told apart,

@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...ledger.base.canonical_json import canonical
 from ...ledger.base.times import BEGINNING, FOREVER, format_timestamp
 from ...ledger.db.session import Session
-from ...ledger.erasure.targets import Erasure
 from ...ledger.format.records import EventRecord
 from ...ledger.queries.blame import events_of
 from ...ledger.rules.intervals import Span, Spans, reaching
@@ -22,6 +21,9 @@ from ...ledger.store.heads import END_OF_LOG, Head
 from ...ledger.store.log import IN_BRANCH, PAGE, event_records
 from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
 from .ordering import sort_key
+
+if TYPE_CHECKING:
+    from ...ledger.erasure.targets import Erasure
 
 _BELIEVED = f"{BUILT} AND fact = wanted.fact AND known_to = {END_OF_LOG}"
 # For each fact: its latest version, and the periods that its new events can touch. Its first period
@@ -183,7 +185,7 @@ class State(LogProjection):
     tables = ("state_periods", "state_facts")
 
     @classmethod
-    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: Erasure) -> None:
+    def erase(cls, session: Session, head: Head, builds: ScopeBuilds, erased: "Erasure") -> None:
         """Clear the sort keys of erased facts. All else in a build is ids and dates."""
         for _, build in builds:
             session.rows(_ERASE_SORT_KEYS, erased.params(head, build=build.id))

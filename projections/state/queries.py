@@ -1,7 +1,7 @@
 """Reading facts on both clocks: at any point, in one statement, or inside an open commit."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...ledger.db.pool import Database
 from ...ledger.db.session import Session, compile_statement
@@ -11,13 +11,15 @@ from ...ledger.store.declarations import cached_vocabulary
 from ...ledger.store.directory import likely_number
 from ...ledger.store.heads import END_OF_LOG, MAIN, BranchRef
 from ...ledger.store.log import event_records
-from ...ledger.writing.writer import Writer
 from ..base import still_there
 from .composed import statements
 from .filters import Filter
 from .ordering import in_order
 from .pages import Page
 from .view import Source, View, facts_of_rows, read_from
+
+if TYPE_CHECKING:
+    from ...ledger.writing.writer import Writer
 
 
 def read_facts(
@@ -89,7 +91,7 @@ def read_at_once(
 
 def read_open_commit(
     database: Database,
-    writer: Writer,
+    writer: "Writer",
     moment: datetime,
     only: Filter,
     limit: int | None = None,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from helpers import ROOT, lives
+from helpers import ROOT, in_processes, lives
 
 from everwas.api.cli.index import COMMANDS
 from everwas.api.cli.main import application
@@ -22,6 +22,7 @@ NOT_EVERY_DAY = [
     *("everwas.ledger.versioning", "everwas.ledger.proofs", "everwas.ledger.replication"),
     *("everwas.workers.importers", "everwas.workers.extraction"),
 ]
+GUARDED = {"statements", "job_statements", "sql", "tables"}  # By `late_import`.
 PROGRAM = """
 import atexit, sys
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))
@@ -69,7 +70,20 @@ def test_an_everyday_command_imports_only_its_part(start, memory, command):
         assert "sqlalchemy" in imported
         said, imported = start(*command)
     assert "Bern" in said
-    assert imported & {*NOT_EVERY_DAY} == set()
+    other_half = "projections.base" if command[0] == "remember" else "ledger.writing"
+    assert imported & {*NOT_EVERY_DAY, f"everwas.{other_half}"} == set()
+
+
+@pytest.mark.slow
+def test_a_program_imports_at_once_what_a_command_puts_off(url, scope):
+    """An import in the middle of a call could meet another thread's, or a fork."""
+    code = """ledger = Ledger.open(sys.argv[1], workers=False)
+memory, before = ledger.scope(sys.argv[2]), set(sys.modules)
+memory.retract(memory.remember("Bern", wait=True).fact)
+memory.facts(where={"a": 1}), memory.search("Bern"), ledger.catch_up(sys.argv[2])
+print(*(name for name in sys.modules.keys() - before if name.startswith("everwas")))"""
+    [late] = in_processes(1, code, url, scope)
+    assert {name.rpartition(".")[2] for name in late.split()} <= GUARDED
 
 
 @pytest.mark.slow
