@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ..ledger.base.display import excerpt
+from ..ledger.base.garbage import collecting_seldom
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 from ..ledger.errors import InvalidInput
@@ -101,6 +102,7 @@ def _of_dropped(drop: str, allowed: bool) -> Verification:
     )
 
 
+@collecting_seldom()
 def _verify(
     database: Database,
     address: BranchRef,

@@ -3,11 +3,12 @@
 import pickle
 import sqlite3
 import weakref
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, TypeVar
 
 V = TypeVar("V")
 _ABSENT: Any = object()
+_BUCKETS = 2_000_000
 _SELECT_VALUE = "SELECT v FROM t WHERE k = ?"
 
 
@@ -16,13 +17,22 @@ class DiskCache(MutableMapping[str, V]):
 
     Up to twice `size` entries stay in memory. A value may be changed in place until `size` other
     entries have been used. After that it may have been pickled, and the change would be lost.
+
+    Tuples, lists and strings pickle several times faster than times and other classes do. `pack`
+    may turn a value into those on its way to the file, and `unpack` turns it back.
     """
 
-    def __init__(self, size: int = 10_000) -> None:
-        self._size = size
+    def __init__(
+        self,
+        size: int = 10_000,
+        pack: Callable[[V], Any] = lambda value: value,
+        unpack: Callable[[Any], V] = lambda packed: packed,
+    ) -> None:
+        self._size, self._pack, self._unpack = size, pack, unpack
         self._recent: dict[str, V] = {}
         self._older: dict[str, V] = {}
         self._file: sqlite3.Connection | None = None
+        self._saved = bytearray()  # Marks the hashes of the file's keys, so most misses skip it.
 
     def get(self, key: str, default: Any = None) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Return the value for `key` or else `default`, and count the entry as recently used."""
@@ -30,10 +40,11 @@ class DiskCache(MutableMapping[str, V]):
         if value is not _ABSENT:
             return value
         if (value := self._older.get(key, _ABSENT)) is _ABSENT:
-            row = self._file and self._file.execute(_SELECT_VALUE, [key]).fetchone()
+            file = self._file if self._saved and self._saved[hash(key) % _BUCKETS] else None
+            row = file and file.execute(_SELECT_VALUE, [key]).fetchone()
             if not row:
                 return default
-            value = pickle.loads(row[0])
+            value = self._unpack(pickle.loads(row[0]))
         self[key] = value
         return value
 
@@ -68,8 +79,11 @@ class DiskCache(MutableMapping[str, V]):
     def _save(self, entries: dict[str, V]) -> None:
         if entries and self._file is None:
             self._file = sqlite3.connect("", check_same_thread=False)
+            self._saved = bytearray(_BUCKETS)
             weakref.finalize(self, self._file.close)
             self._file.executescript("PRAGMA journal_mode = OFF; CREATE TABLE t (k PRIMARY KEY, v)")
         if self._file:
-            rows = ((key, pickle.dumps(value)) for key, value in entries.items())
+            for key in entries:
+                self._saved[hash(key) % _BUCKETS] = True
+            rows = ((key, pickle.dumps(self._pack(value))) for key, value in entries.items())
             self._file.executemany("REPLACE INTO t VALUES (?, ?)", rows)

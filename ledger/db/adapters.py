@@ -5,6 +5,9 @@ Ids and digests are read as hex strings. Times are read in UTC, and the two infi
 """
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from operator import methodcaller
+from struct import Struct
 
 import psycopg
 from psycopg.abc import Buffer
@@ -15,6 +18,7 @@ from ..base.times import BEGINNING, FOREVER, format_timestamp
 
 _POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _HALF_OPEN = 2  # The flags of a range that has both bounds, and includes only the lower one.
+_BOUNDS = Struct(">9xq4xq")  # Of such a range.
 
 
 def register_adapters(adapters: AdaptersMap) -> None:
@@ -29,12 +33,11 @@ def register_adapters(adapters: AdaptersMap) -> None:
 class _HexLoader(Loader):
     format = Format.BINARY
 
-    def load(self, data: Buffer) -> str:
-        return data.hex()
+    load = staticmethod(methodcaller("hex"))  # pyright: ignore
 
 
-def _time(data: Buffer) -> datetime:
-    microseconds = int.from_bytes(data, signed=True)
+@lru_cache(maxsize=4096)  # Rows that are read together have the same few times.
+def _time(microseconds: int) -> datetime:
     try:
         return _POSTGRES_EPOCH + timedelta(0, 0, microseconds)
     except OverflowError:
@@ -47,7 +50,7 @@ class _TimeLoader(Loader):
     format = Format.BINARY
 
     def load(self, data: Buffer) -> datetime:
-        return _time(data)
+        return _time(int.from_bytes(data, signed=True))
 
 
 class _SpansLoader(Loader):
@@ -65,7 +68,8 @@ class _SpansLoader(Loader):
             if data[at + 4] != _HALF_OPEN:
                 # everwas writes no other kind. An impossible span makes `verify` report the row.
                 return [*spans, (FOREVER, BEGINNING)]
-            spans.append((_time(data[at + 9 : at + 17]), _time(data[at + 21 : at + 29])))
+            start, end = _BOUNDS.unpack_from(data, at)
+            spans.append((_time(start), _time(end)))
         return spans
 
 

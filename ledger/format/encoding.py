@@ -6,8 +6,10 @@ so that a field added later changes no earlier hash.
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from json.encoder import encode_basestring
 from typing import Any
 
 from ..base.canonical_json import canonical
@@ -48,18 +50,33 @@ _TIME_FIELDS = (
 _NOT_CANONICAL = "a line is not a record in canonical form"
 
 
+def _array(items: Iterable[Any]) -> str:
+    return f"[{','.join([_TO_JSON[type(item)](item) for item in items])}]"
+
+
+# A line is put together from its values, since `canonical` takes twice as long to sort the same
+# keys again for each record.
+_TO_JSON: dict[type, Callable[[Any], str]] = defaultdict(lambda: canonical)
+_TO_JSON |= {str: encode_basestring, int: repr, list: _array, tuple: _array}
+_TO_JSON[datetime] = lambda moment: f'"{format_timestamp(moment)}"'
+# For each type of record, the sorted keys of its line, each with the index of its value.
+_KEYS = {
+    kind: sorted(
+        (f'"{key}":', n) for n, key in enumerate((*kind._fields, "record")) if key != "hash"
+    )
+    for kind in _RECORD_NAMES
+}
+
+
 def line(record: Record) -> str:
     """Encode a record as one line of canonical JSON, with every field that has a value."""
-    found: dict[str, Any] = {"record": _RECORD_NAMES[type(record)]}
-    for name, value in zip(record._fields, record, strict=True):
-        if value is not None and value is not False:
-            found[name] = format_timestamp(value) if type(value) is datetime else value
-    found.pop("hash", None)
-    if isinstance(record, EventRecord):
-        found["spans"] = [
-            (format_timestamp(start), format_timestamp(end)) for start, end in record.spans
-        ]
-    return canonical(found) + "\n"
+    values = (*record, _RECORD_NAMES[type(record)])
+    members = [
+        key + _TO_JSON[type(value)](value)
+        for key, n in _KEYS[type(record)]
+        if (value := values[n]) is not None and value is not False
+    ]
+    return f"{{{','.join(members)}}}\n"
 
 
 def hashed_line(commit: CommitRecord) -> str:

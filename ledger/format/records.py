@@ -126,10 +126,9 @@ class WriteRecord(NamedTuple):
         """Return the part of this write that the rules need."""
         fact = None if self.whole_slot else self.fact
         return Write(
-            *(self.said_at, self.seq, self.n, cast(Op, self.op), self.slot, fact),
-            *(self.valid_from, self.valid_to, self.exclusive, self.old, self.old_slot),
-            *(self.lapses, self.confined_to),
-        )
+            self.said_at, self.seq, self.n, cast(Op, self.op), self.slot, fact, self.valid_from,
+            self.valid_to, self.exclusive, self.old, self.old_slot, self.lapses, self.confined_to,
+        )  # fmt: skip
 
     def restated_as(self, form: "WriteRecord") -> "WriteRecord":
         """Return the `restate` record that gives this write the ids and flags of `form`.
@@ -267,4 +266,4 @@ def references(record: LogRecord) -> tuple[list[str], list[str]]:
         digests = record.wording, record.as_said, *provenance(record)
     else:
         facts, digests = (), provenance(record)
-    return [fact for fact in facts if fact], [digest for digest in digests if digest]
+    return [*filter(None, facts)], [*filter(None, digests)]

@@ -5,6 +5,7 @@ The keys are stored in the `claims` table, so the way in which they are computed
 
 import hashlib
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..base.canonical_json import canonical
@@ -19,7 +20,15 @@ def name_key(name: str | None) -> str:
     The first half of the key is the same for all spellings that differ only in case, spaces, `-`
     and `_`. So a range scan of the one index on claims also finds a name's other spellings.
     """
-    return _sha256(folded(name or ""))[:16] + _sha256(name or "")[:16]
+    name = name or ""
+    return _short_name_key(name) if len(name) < 100 else _name_key(name)
+
+
+def _name_key(name: str) -> str:
+    return _sha256(folded(name))[:16] + _sha256(name)[:16]
+
+
+_short_name_key = lru_cache(maxsize=1024)(_name_key)  # Many claims have the same predicate.
 
 
 def folded(name: str) -> str:
@@ -80,4 +89,6 @@ class Identity(NamedTuple):
 
     def body(self) -> dict[str, Any]:
         """Return the JSON object that is stored as the claim's body."""
-        return {name: value for name, value in self._asdict().items() if value is not None}
+        return {
+            name: value for name, value in zip(self._fields, self, strict=True) if value is not None
+        }

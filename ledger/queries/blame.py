@@ -179,7 +179,7 @@ def claims_at(session: Session, head: Head, facts: list[str], seq: int) -> list[
 def events_of(session: Session, head: Head, facts: Iterable[str], seq: int) -> list[EventRecord]:
     """Return the events of `facts` up to commit `seq`, in the order of the log."""
     rows = query_segments(session, head, _SELECT_EVENTS_OF_FACTS, facts=array(facts), end=seq)
-    return sorted((EventRecord(*row) for row in rows), key=lambda event: (event.seq, event.n))
+    return sorted(map(EventRecord._make, rows), key=lambda event: (event.seq, event.n))
 
 
 def fact_after(head: Head, claim: Claim, events: list[EventRecord], moment: datetime) -> Fact:

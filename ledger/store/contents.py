@@ -6,7 +6,7 @@ an erasure can delete it and leave every hash as it is.
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from ..db.session import Session, array
@@ -22,29 +22,24 @@ References = tuple[list[str], list[str]]  # Facts, and digests.
 _ITEMS_NOT_WORTH_SIZING = 4
 _decode = json.JSONDecoder().raw_decode  # A body has no white space to skip.
 
-_SELECT_CONTENT = """
+_SELECT_CONTENT_AS = """
 SELECT c.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
-    SELECT fact, slot, digest, salt, body FROM everwas.claims
+    SELECT fact, slot, digest, salt, {body} FROM everwas.claims
     WHERE scope = %(scope)s AND fact = wanted LIMIT 1) c
 UNION ALL
 SELECT NULL, NULL, c.* FROM unnest(%(digests)s::text[]) wanted, LATERAL (
-    SELECT digest, salt, body FROM everwas.contents
+    SELECT digest, salt, {body} FROM everwas.contents
     WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c
 """
+_SELECT_CONTENT = _SELECT_CONTENT_AS.format(body="body")
+_SELECT_SMALL_CONTENT = _SELECT_CONTENT_AS.format(
+    body="CASE WHEN octet_length(body) <= 4000 THEN body END, octet_length(body)"
+)
 
 _SELECT_CLAIMS_BY_PREFIX = """
 SELECT fact, slot, digest, salt, body FROM everwas.claims
 WHERE scope = %(scope)s AND fact BETWEEN %(low)s::uuid AND %(high)s::uuid
 ORDER BY fact LIMIT 100
-"""
-_SELECT_LARGE_SIZES = """
-SELECT replace(wanted::text, '-', ''), size FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
-    SELECT octet_length(body) AS size FROM everwas.claims
-    WHERE scope = %(scope)s AND fact = wanted LIMIT 1) c WHERE size > 4000
-UNION ALL
-SELECT wanted, size FROM unnest(%(digests)s::text[]) wanted, LATERAL (
-    SELECT octet_length(body) AS size FROM everwas.contents
-    WHERE scope = %(scope)s AND digest = decode(wanted, 'hex') LIMIT 1) c WHERE size > 4000
 """
 _SELECT_ERASED = """
 SELECT e.* FROM unnest(%(ids)s::text[]) wanted, LATERAL (
@@ -102,6 +97,10 @@ def _read(records: Mapping[str, Any], key: str) -> Any:
     return _decode(records[key].body)[0]
 
 
+def _record(row: tuple[Any, ...]) -> ClaimRecord | ContentRecord:
+    return ClaimRecord._make(row[:5]) if row[0] else ContentRecord._make(row[2:5])
+
+
 class Contents(ContentCache):
     """A cache of one scope's content, which fetches what it is asked to `load`."""
 
@@ -118,9 +117,20 @@ class Contents(ContentCache):
         if facts or digests:
             wanted = {"scope": self._head.scope, "facts": array(facts), "digests": array(digests)}
             for row in (rows := self._session.rows(_SELECT_CONTENT, wanted)):
-                self.put(ClaimRecord(*row) if row[0] else ContentRecord(*row[2:]))
+                self.put(_record(row))
             if len(rows) < len(facts) + len(digests):
                 self.erased |= erased_among(self._session, self._head, facts | digests)
+
+    def load_small(self, facts: set[str], digests: set[str]) -> dict[str, int]:
+        """Fetch those of these that are small, and return the sizes of the others."""
+        wanted = {"scope": self._head.scope, "facts": array(facts), "digests": array(digests)}
+        large: dict[str, int] = {}
+        for row in self._session.rows(_SELECT_SMALL_CONTENT, wanted):
+            if row[4] is None:
+                large[row[0] or row[2]] = row[5]
+            else:
+                self.put(_record(row))
+        return large
 
     def load_for(self, records: Iterable[LogRecord]) -> None:
         """Fetch all the content that these records refer to."""
@@ -166,22 +176,25 @@ def in_runs(
     """
     items = iter(items)
     while page := list(islice(items, most)):
-        needed = list(map(needs, page))
-        large: dict[str, int] = {}
-        if len(page) > _ITEMS_NOT_WORTH_SIZING:
-            facts, digests = ({key for each in needed for key in each[n]} for n in (0, 1))
-            large.update(
-                session.rows(
-                    _SELECT_LARGE_SIZES, head.params(facts=array(facts), digests=array(digests))
-                )
-            )
+        needed, whole = list(map(needs, page)), Contents(session, head)
+        facts, digests = _together(needed)
+        large = whole.load_small(facts, digests) if len(page) > _ITEMS_NOT_WORTH_SIZING else {}
+        if sum(large.values()) <= MOST_CHARS:
+            whole.load(facts, digests)
+            yield page, whole
+            continue
         first, counted, size = 0, set[str](), 0
         for end, (facts, digests) in enumerate(needed, 1):
-            for key in large.keys() & {*facts, *digests} - counted if large else ():
+            for key in large.keys() & {*facts, *digests} - counted:
                 counted.add(key)
                 size += large[key]
             if size > MOST_CHARS or end == len(page):
-                contents, run = Contents(session, head), needed[first:end]
-                contents.load(*([key for each in run for key in each[n]] for n in (0, 1)))
+                contents = Contents(session, head)
+                contents.load(*_together(needed[first:end]))
                 yield page[first:end], contents
                 first, counted, size = end, set(), 0
+
+
+def _together(needed: list[References]) -> tuple[set[str], set[str]]:
+    facts, digests = zip(*needed, strict=True)
+    return set(chain.from_iterable(facts)), set(chain.from_iterable(digests))

@@ -1,6 +1,6 @@
 """Reading a branch's log as stored records, in the order in which they are hashed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
@@ -181,7 +181,7 @@ def writes_at(session: Session, head: Head, places: Iterable[tuple[int, int]]) -
         return []
     seqs, ns = map(list, zip(*wanted, strict=True))
     return [
-        WriteRecord(*row)
+        WriteRecord._make(row)
         for row in query_segments(session, head, _SELECT_WRITES_AT, seqs=seqs, ns=ns)
     ]
 
@@ -234,7 +234,7 @@ def _pages(
     session: Session,
     head: Head,
     sql: str,
-    make: Callable[..., R],
+    kind: type[R],
     start: int,
     end: int,
     after_n: int | None = None,
@@ -244,7 +244,7 @@ def _pages(
     for part in head.segments(end, start):
         params = part.params(seq=start, n=n, end=min(end, part.upto), page=PAGE)
         while True:
-            page = [make(*row) for row in session.rows(sql, params)]
+            page = list(map(kind._make, session.rows(sql, params)))
             yield from page
             if len(page) < PAGE:
                 break

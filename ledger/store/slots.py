@@ -50,7 +50,7 @@ def linked_writes(session: Session, head: Head, slots: Iterable[str]) -> list[Wr
     asked = set(slots)
     while True:
         writes = [
-            WriteRecord(*row)
+            WriteRecord._make(row)
             for row in query_segments(session, head, _SELECT_LINKED_WRITES, slots=array(asked))
         ]
         # A link in one segment of the log may lead to a slot with writes in another.

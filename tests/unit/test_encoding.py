@@ -8,6 +8,7 @@ import pytest
 from helpers import day
 
 from everwas import InvalidInput
+from everwas.ledger.base.canonical_json import canonical
 from everwas.ledger.base.times import FOREVER, TICK
 from everwas.ledger.format.consistency import validate_records
 from everwas.ledger.format.encoding import CommitHash, line, parse_line
@@ -129,6 +130,14 @@ def test_leaving_out_fields_changes_nothing_else_in_a_line(kind):
     for names in combinations(record._field_defaults, 2):
         fewer = record._replace(**{name: record._field_defaults[name] for name in names})
         assert json.loads(line(fewer)) == {k: v for k, v in whole.items() if k not in names}
+
+
+@pytest.mark.parametrize("kind", FULL)
+def test_a_line_is_canonical_json_whatever_its_text(kind):
+    text = "".join(map(chr, [*range(0x100), 0x2028, 0xFFFF, 0x1F600]))
+    texts = {name: text for name, value in FULL[kind]._asdict().items() if isinstance(value, str)}
+    for record in (FULL[kind], FULL[kind]._replace(**texts)):
+        assert line(record) == canonical(json.loads(line(record))) + "\n"
 
 
 def test_a_commits_own_hash_is_not_in_its_line():

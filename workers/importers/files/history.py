@@ -34,6 +34,7 @@ _BY_LETTERS = {name.replace("_", ""): name for name in FIELDS}
 _CONFIDENCE = re.compile(r"((?:\d+|\d*[.,]\d+)(?:[eE][+-]?\d+)?) ?(%?)", re.ASCII)
 _BOOLEANS: dict[str, bool] = dict.fromkeys(("true", "t", "yes", "y", "1"), True)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_NOT_TEXT = {"exclusive", "confidence", "metadata", "object_json"}
 _MAY_BE_LONG = ("text", "object", "metadata", "source")
 
 
@@ -78,8 +79,8 @@ class HistoryReader:
             command = make_command(op, actor, self.calendar, fields)  # pyright: ignore
         except InvalidInput as error:
             raise InvalidInput(f"{where}: {error}") from None
-        long_values = (fields[name] for name in _MAY_BE_LONG if name in fields)
-        return Row(where, command, step, recorded_at, sum(len(str(value)) for value in long_values))
+        chars = sum([len(str(fields[name])) for name in _MAY_BE_LONG if name in fields])
+        return Row(where, command, step, recorded_at, chars)
 
     def _fields(self, given: object) -> dict[str, Any]:
         """Return a row's non-empty values under their standard field names."""
@@ -95,7 +96,7 @@ class HistoryReader:
                 stored_as = name.removesuffix("_json")
                 if stored_as in fields:
                     raise InvalidInput(f"{stored_as}: is given twice")
-                fields[stored_as] = _from_text(name, value)
+                fields[stored_as] = _from_text(name, value) if name in _NOT_TEXT else value
         if unknown and not self.keep_unknown:
             raise InvalidInput(_unknown_field(next(iter(unknown))))
         if unknown:
