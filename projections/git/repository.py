@@ -264,6 +264,9 @@ class Repository:
             if not name.startswith("GIT_") or name.startswith(kept)
         }
         environment |= {"LC_ALL": "C", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+        # Otherwise glibc gives zlib's buffers back to the system after each object, which takes a
+        # quarter of the time of `fast-import`.
+        environment.setdefault("MALLOC_TOP_PAD_", "4000000")
         if not as_user:
             environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
         # If this folder's .git is broken, Git must not fall back on that of a parent folder.

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from everwas import Claim, InvalidInput, Period
 from everwas.ledger.base.times import BEGINNING, FOREVER
-from everwas.ledger.model.results import ErasedClaim, Event
+from everwas.ledger.format.records import EventRecord
+from everwas.ledger.model.results import ErasedClaim
 from everwas.ledger.store.heads import BranchRef
 from everwas.projections.git.format.markdown import escape, fact_lines
 from everwas.projections.git.format.pages import Pages
@@ -63,13 +64,8 @@ def claim_about(subject, value, predicate="LIVES_IN", number=1):
 
 
 def event(kind, claim, start, end=None, ending=None):
-    unsaid = dict.fromkeys(("step", "message", "source", "merged_by", "quote", "model", "inferred"))
-    unsaid |= {"run": None, "derived_from": []}
-    return Event(
-        seq=1, n=1, write=1, hash="", recorded_at=day(0), said_at=day(0), actor="ada", **unsaid,
-        kind=kind, cause="remember", fact_id=claim.id, fact=claim, by=None, ending=ending,
-        periods=[Period(day(start), day(end))],
-    )  # fmt: skip
+    spans = [(day(start), day(end) or FOREVER)]
+    return EventRecord(1, 1, kind, "remember", "slot", claim.id, spans, ending=ending), claim
 
 
 def subject_pages(pages):

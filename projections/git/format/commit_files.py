@@ -5,6 +5,7 @@ A commit is processed in batches of records, so memory use does not grow with it
 
 import hashlib
 from collections.abc import Generator, Iterable, Iterator
+from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -21,8 +22,8 @@ from ....ledger.format.records import (
     provenance,
     references,
 )
+from ....ledger.model.ids import is_id
 from ....ledger.store.contents import ContentCache
-from ....ledger.store.hydration import assemble
 from .chain_files import stem_of
 from .markdown import CommitSummary
 from .pages import Pages
@@ -72,30 +73,34 @@ class ExportedCommit:
 
 
 def export_commits(
-    records: Iterable[Record], pages: Pages
+    records: Iterable[Record], pages: Pages, *, repeated: bool = False
 ) -> Generator[ExportedCommit, None, None]:
     """Group `records` into commits, and yield each commit once it has been applied to `pages`.
 
-    A commit's files are valid only until the next commit is requested.
+    A commit's files are valid only until the next commit is requested. Pass `repeated` if the
+    stream sends all content again before each run of records, and not only the sources.
     """
-    cache, written, used_sources = ContentCache(), DiskCache[bool](50_000), set[str]()
-    cache.claims, cache.contents = DiskCache(10_000), DiskCache(10_000)
+    cache, written = ContentCache(), DiskCache[bool](50_000)
+    used = set[str]()  # What is written, and will come again if it is needed again.
+    if not repeated:
+        cache.claims, cache.contents = DiskCache(10_000), DiskCache(10_000)
     exported_commit: ExportedCommit | None = None
     pending: list[LogRecord] = []
 
     def flush_pending(exported_commit: ExportedCommit) -> None:
         batch, content = [exported_commit.record, *pending], list[Said]()
-        for facts, digests in map(references, batch):
-            for key in (*facts, *digests):
-                if key not in written:
-                    written[key] = True
-                    content.append(cache.record(key))
+        for key in (keys := _references(batch)):
+            if key not in written:
+                written[key] = True
+                content.append(cache.record(key))
         exported_commit.write(pending, content)
-        [part] = assemble(batch, cache)
-        exported_commit.summary.add(part)
-        exported_commit.changed |= pages.add_events(part.events)
+        exported_commit.summary.add(batch, cache)
+        events = (record for record in pending if isinstance(record, EventRecord))
+        exported_commit.changed |= pages.add_events(
+            (event, cache.claim(event.fact, event.wording)) for event in events
+        )
         exported_commit.sources |= (sources := _sources(batch))
-        used_sources.update(sources)
+        used.update(keys if repeated else sources)
         pending.clear()
 
     def finish(exported_commit: ExportedCommit) -> Iterator[ExportedCommit]:
@@ -114,12 +119,10 @@ def export_commits(
     ):
         for record in records:
             if isinstance(record, Said):
-                # Sources can be large, so those already written leave the cache. The stream repeats
-                # any that a later record needs.
-                if exported_commit and used_sources:
-                    for digest in used_sources - _sources([exported_commit.record, *pending]):
-                        cache.contents.pop(digest, None)
-                used_sources.clear()
+                if exported_commit and used:
+                    for key in used.difference(_references([exported_commit.record, *pending])):
+                        (cache.claims if is_id(key) else cache.contents).pop(key, None)
+                used.clear()
                 cache.put(record)
             elif isinstance(record, CommitRecord):
                 yield from finish(exported_commit) if exported_commit else ()
@@ -132,6 +135,11 @@ def export_commits(
                     flush_pending(exported_commit)
                 pending.append(record)
         yield from finish(exported_commit) if exported_commit else ()
+
+
+def _references(records: list[LogRecord]) -> dict[str, None]:
+    """Return the facts and digests that `records` refer to, in the order of their first use."""
+    return dict.fromkeys(chain.from_iterable(chain.from_iterable(map(references, records))))
 
 
 def _sources(records: list[LogRecord]) -> set[str]:

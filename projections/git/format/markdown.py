@@ -6,8 +6,11 @@ Users' text is escaped, so that it can never act as Markdown or as a Git trailer
 import re
 from collections import Counter
 
+from ....ledger.format.records import EventRecord, LogRecord, WriteRecord
 from ....ledger.model.results import Claim, Commit, Event, Link, Period
 from ....ledger.rules.state import Ending
+from ....ledger.store.contents import ContentCache
+from ....ledger.store.hydration import assemble
 from . import wording
 
 _PREMISES_SHOWN = 10
@@ -16,7 +19,7 @@ _SOURCES_SHOWN = 10
 _SOURCE_CHARS = 2_000
 
 # An underscore between letters or digits is not markup, and predicates are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$_](?<![^\W_]_(?=[^\W_]))")
 
 
 def escape(text: str) -> str:
@@ -24,7 +27,11 @@ def escape(text: str) -> str:
 
     The result is not safe at the start of a line, where it could begin a list.
     """
-    return wording.one_line(_MARKUP.sub(r"\\\g<0>", text)).replace("·", "&middot;")
+    return wording.one_line(_MARKUP.sub(_backslashed, text)).replace("·", "&middot;")
+
+
+def _backslashed(match: re.Match[str]) -> str:
+    return "\\" + match[0]
 
 
 def fact_lines(claim: Claim, periods: list[Period], ending: Ending | None) -> list[str]:
@@ -48,7 +55,7 @@ class CommitSummary:
     A large commit is added in parts, and only a bounded sample of it is kept.
 
     Attributes:
-        commit: The first part, which has the commit's metadata.
+        commit: A sample of the first part, which has the commit's metadata.
         writes: The number of writes in all parts.
         kinds: The number of events of each kind.
         events: The first few events.
@@ -65,11 +72,12 @@ class CommitSummary:
         self._quotes: dict[str, None] = {}
         self._sources: dict[str, None] = {}
 
-    def add(self, part: Commit) -> None:
-        """Add the next part of the commit to the summary."""
+    def add(self, records: list[LogRecord], cache: ContentCache) -> None:
+        """Add the next part of the commit: its own record, and then more of those in it."""
+        [part] = assemble(_sample(records, _EVENTS_SHOWN - len(self.events)), cache)
         self.commit = self.commit if self.writes or self.kinds else part
-        self.writes += len(part.writes)
-        self.kinds.update(event.kind for event in part.events)
+        self.writes += sum(isinstance(each, WriteRecord) and _is_said(each) for each in records)
+        self.kinds.update(each.kind for each in records if isinstance(each, EventRecord))
         self.events += part.events[: _EVENTS_SHOWN - len(self.events)]
         self.actors.update(write.actor for write in part.writes)
         for origin in (part, *part.writes):
@@ -82,6 +90,27 @@ class CommitSummary:
     def sources(self) -> list[str]:
         """The first few quotes of the commit or, if it has none, its first few sources."""
         return [wording.clip(source, _SOURCE_CHARS) for source in self._quotes or self._sources]
+
+
+def _is_said(write: WriteRecord) -> bool:
+    return write.op not in ("restate", "alias")
+
+
+def _sample(records: list[LogRecord], events: int) -> list[LogRecord]:
+    """Leave out the records after the first `events` events that add nothing to a summary."""
+    sample, origins, is_full = list[LogRecord](), set[object](), False
+    for record in records:
+        if isinstance(record, WriteRecord):
+            # The events of one write are worded by each other, so they stay together.
+            is_full, origin = events <= 0, (record.actor, record.source, record.basis)
+            if not is_full or not _is_said(record) or origin not in origins:
+                sample.append(record)
+            if _is_said(record):
+                origins.add(origin)
+        elif not is_full:
+            sample.append(record)
+            events -= isinstance(record, EventRecord)
+    return sample
 
 
 def timeline_entry(summary: CommitSummary) -> str:

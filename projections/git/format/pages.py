@@ -9,16 +9,17 @@ import hashlib
 import re
 import unicodedata
 from collections import ChainMap
-from collections.abc import MutableMapping
+from collections.abc import Iterable, MutableMapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from ....ledger.base.disk_cache import DiskCache
-from ....ledger.base.times import BEGINNING
-from ....ledger.model.results import Event, periods_of, spans_of
-from ....ledger.rules.events import LOSSES
-from ....ledger.rules.intervals import Spans, add, remove
+from ....ledger.base.times import BEGINNING, format_timestamp, parse_timestamp
+from ....ledger.format.records import EventRecord
+from ....ledger.model.results import Claim, periods_of
+from ....ledger.rules.intervals import Spans
+from ....ledger.rules.state import Ending
 from ....ledger.store.heads import BranchRef
 from .markdown import CommitSummary, escape, fact_lines, timeline_entry
 from .wording import count, time_text
@@ -32,7 +33,7 @@ _PAGES_A_FOLDER = 500
 _TIMELINE_CHARS = 32_000
 
 # A line's predicate, the start of its period, and its text. Pages are sorted in that order.
-_Line = tuple[str, datetime, str]
+_Line = tuple[str, str, str]
 
 
 @dataclass(eq=False)
@@ -49,6 +50,14 @@ class _Page:
         return f"# {self.title}\n\n{body}\n"
 
 
+def _pack_fact(fact: tuple[str, Spans]) -> tuple[str, list[tuple[str, str]]]:
+    return fact[0], [(format_timestamp(start), format_timestamp(end)) for start, end in fact[1]]
+
+
+def _unpack_fact(packed: tuple[str, list[tuple[str, str]]]) -> tuple[str, Spans]:
+    return packed[0], [(parse_timestamp(start), parse_timestamp(end)) for start, end in packed[1]]
+
+
 class Pages:
     """The current text of every page of an export, updated one commit at a time."""
 
@@ -56,12 +65,14 @@ class Pages:
         self._address = address
         self._imported_at: datetime | None = None
         # For each fact, the path of its page and the periods in which it holds.
-        self._facts: MutableMapping[str, tuple[str, Spans]] = DiskCache(20_000)
+        self._facts: MutableMapping[str, tuple[str, Spans]] = DiskCache(
+            20_000, _pack_fact, _unpack_fact
+        )
         # For each subject, the paths of its pages.
         self._subjects: MutableMapping[str, tuple[str, ...]] = DiskCache(20_000)
         # For each folder, the path and title of each of its pages.
         self._folders: list[tuple[tuple[str, str], ...]] = [()]
-        self._pages: MutableMapping[str, _Page] = DiskCache(2_000)
+        self._pages: MutableMapping[str, _Page] = DiskCache(2_000, vars, lambda kept: _Page(**kept))
         self._timeline: MutableMapping[str, str] = DiskCache(10)
         self._month, self._part = "", 0
         # In a fork, the ids of the facts and the paths of the pages that it has copied.
@@ -88,20 +99,20 @@ class Pages:
         self._imported_at = summary.commit.imported_at
         return {self._extend_timeline(summary), "index.md"}
 
-    def add_events(self, events: list[Event]) -> set[str]:
-        """Apply `events` to the subjects' pages, and return the paths that this changes."""
-        changed, events = set[str](), [event for event in events if not event.fact.erased]
-        for event in events:
-            if event.fact_id not in self._facts:
-                self._assign_page(event, changed)
-            path, spans = self._facts[event.fact_id]
-            if self._needs_copy(event.fact_id):
-                self._facts[event.fact_id] = path, (spans := spans.copy())
-            (remove if event.kind in LOSSES else add)(spans, spans_of(event.periods))
-        for event in {event.fact_id: event for event in events}.values():
-            path, spans = self._facts[event.fact_id]
-            if (lines := _render_fact(event, spans)) != self._pages[path].lines[event.fact_id]:
-                self._writable_page(path).lines[event.fact_id] = lines
+    def add_events(self, events: Iterable[tuple[EventRecord, Claim]]) -> set[str]:
+        """Apply events, each with its fact, to the pages, and return the paths that change."""
+        changed, latest = set[str](), dict[str, tuple[str, Spans, Claim, Ending | None]]()
+        for event, claim in events:
+            if claim.erased:
+                continue
+            path, spans = self._facts.get(claim.id) or self._assign_page(claim, changed)
+            if self._needs_copy(claim.id):
+                self._facts[claim.id] = path, (spans := spans.copy())
+            event.apply_to(spans)
+            latest[claim.id] = path, spans, claim, event.ending
+        for path, spans, claim, ending in latest.values():
+            if (lines := _render_fact(claim, spans, ending)) != self._pages[path].lines[claim.id]:
+                self._writable_page(path).lines[claim.id] = lines
                 changed.add(path)
         return changed
 
@@ -111,8 +122,8 @@ class Pages:
 
     def text(self, path: str) -> str:
         """Render the page at `path`."""
-        if path in self._pages:
-            return self._pages[path].text()
+        if page := self._pages.get(path):
+            return page.text()
         if path in self._timeline:
             return self._timeline[path]
         return self._render_index(0 if path == "index.md" else int(path.split("/")[1]) - 1)
@@ -129,9 +140,9 @@ class Pages:
             self._pages[path] = replace(self._pages[path], lines=self._pages[path].lines.copy())
         return self._pages[path]
 
-    def _assign_page(self, event: Event, changed: set[str]) -> None:
+    def _assign_page(self, claim: Claim, changed: set[str]) -> tuple[str, Spans]:
         """Assign a new fact to its subject's last page, starting a new page if that one is full."""
-        subject = event.fact.subject
+        subject = claim.subject
         pages = self._subjects.get(subject or "", ())
         if not pages or len(self._pages[pages[-1]].lines) >= _FACTS_A_PAGE:
             if len(self._folders[-1]) >= _PAGES_A_FOLDER:
@@ -145,8 +156,9 @@ class Pages:
             self._folders[-1] += ((page.path, title),)
             self._subjects[subject or ""] = pages = (*pages, page.path)
             changed |= {page.path, _index_path(folder)}
-        self._writable_page(pages[-1]).lines[event.fact_id] = []
-        self._facts[event.fact_id] = pages[-1], []
+        self._writable_page(pages[-1]).lines[claim.id] = []
+        self._facts[claim.id] = place = pages[-1], Spans()
+        return place
 
     def _free_path(self, folder: int, subject: str | None, part: int) -> str:
         """Choose an unused path for a new page of `subject`.
@@ -208,13 +220,15 @@ def _index_path(folder: int) -> str:
     return f"subjects/{folder + 1}/index.md" if folder else "index.md"
 
 
-def _render_fact(event: Event, spans: Spans) -> list[_Line]:
-    """Render the latest periods of the event's fact, with a note if earlier ones are left out."""
-    claim, shown = event.fact, spans[-_PERIODS_A_FACT:]
-    predicate = claim.predicate or ""
-    texts = fact_lines(claim, periods_of(shown), event.ending)
-    lines = [(predicate, start, text) for (start, _), text in zip(shown, texts, strict=True)]
+def _render_fact(claim: Claim, spans: Spans, ending: Ending | None) -> list[_Line]:
+    """Render the latest periods of a fact, with a note if earlier ones are left out."""
+    predicate, shown = claim.predicate or "", spans[-_PERIODS_A_FACT:]
+    texts = fact_lines(claim, periods_of(shown), ending)
+    lines = [
+        (predicate, format_timestamp(start), text)
+        for (start, _), text in zip(shown, texts, strict=True)
+    ]
     if earlier := len(spans) - len(shown):
         note = f"- `{claim.short_id}` has {count(earlier, 'earlier period')}, not listed"
-        lines.append((predicate, BEGINNING, note))
+        lines.append((predicate, format_timestamp(BEGINNING), note))
     return lines

@@ -9,12 +9,14 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from ....ledger.model.ids import is_id
 from ....ledger.model.results import Claim, Commit, Period
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_STARTS_OF_JSON = '"[{-0123456789tfnNI'  # The last two are for NaN and Infinity.
 _PERIODS_SHOWN = 3
 _REVERTS_SHOWN = 6
 
@@ -39,6 +41,7 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+@lru_cache(maxsize=4096)
 def time_text(moment: datetime) -> str:
     """Format a UTC instant to the second, or as a date alone if it is midnight."""
     return moment.isoformat(" ", "seconds")[:19].removesuffix(" 00:00:00")
@@ -82,6 +85,8 @@ def value_text(claim: Claim) -> str:
         return f"“{claim.text}”"
     value = claim.object
     if isinstance(value, str) and value and value == value.strip() and value[0] != "“":
+        if value[0] not in _STARTS_OF_JSON:
+            return value
         try:
             json.loads(value)
         except (ValueError, RecursionError):

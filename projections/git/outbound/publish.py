@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ....ledger.base.display import excerpt, printable
+from ....ledger.base.garbage import collecting_seldom
 from ....ledger.base.times import BEGINNING
 from ....ledger.db.session import Session
 from ....ledger.erasure.erase import erasures
@@ -117,6 +118,7 @@ class Publisher:
         self.on_existing_commit: Callable[[ExportedCommit, Pages], object] = lambda *_: None
         self.on_new_files: Callable[[list[str]], object] = lambda paths: None
 
+    @collecting_seldom()
     def publish(self) -> Published:
         """Create the missing Git commits and the new register, and return the refs to move."""
         session, head = self._session, self._head
@@ -270,7 +272,7 @@ class Publisher:
         records = full_records(self._session, head, start, end)
         # A Ctrl-C kills Git first, so a write here fails and abandons the generator. If its cleanup
         # were left to the garbage collector, the KeyboardInterrupt would be lost there.
-        with closing(export_commits(records, pages)) as exported_commits:
+        with closing(export_commits(records, pages, repeated=True)) as exported_commits:
             for exported_commit in exported_commits:
                 commit, changed = exported_commit.record, exported_commit.changed
                 raises_format = commit.format > highest_format
