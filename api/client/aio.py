@@ -122,6 +122,7 @@ class AsyncTransaction(_Wrapper[Transaction]):
     """A `Transaction` for asyncio, as `async with memory.commit()` gives it."""
 
     remember = _on_a_thread(Transaction.remember)
+    remember_many = _on_a_thread(Transaction.remember_many)
     reconfirm = _on_a_thread(Transaction.reconfirm)
     update = _on_a_thread(Transaction.update)
     supersede = _on_a_thread(Transaction.supersede)

@@ -7,12 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import repeat
 from typing import Any
 
 from ..base.times import BEGINNING, format_timestamp
-from .events import Effect, EventsByFact, effects_of, ending
+from .events import EventsByFact, effects_of, ending
 from .fold import Fold
-from .intervals import Net, common, without
+from .intervals import Net, Spans, common, without
 from .late_batch import share_out
 from .state import Ending, FactState, Write
 
@@ -79,10 +80,11 @@ class Decider:
             self._refold(group)
 
     def forget(self, slots: Collection[str]) -> None:
-        """Drop all that is held about `slots` and their facts."""
-        for slot in slots:
-            for fact in self.fold.slot(slot).facts:
+        """Drop all that is held about `slots` and their facts. No other may be linked to them."""
+        for state in filter(None, map(self.fold.slots.get, slots)):
+            for fact in state.facts:
                 self.snapshots.pop(fact, None)
+            state.discard()
         self.unfold(slots)
 
     def unfold(self, slots: Iterable[str]) -> None:
@@ -110,7 +112,7 @@ class Decider:
         has_history = write.slot in self.history
         # A retraction may bring back time in any linked slot.
         reach = self.linked(write.slots) if write.op == "retract" else write.slots
-        late = any(write.said_at < self.said_at.get(slot, BEGINNING) for slot in reach)
+        late = write.said_at < max(map(self.said_at.get, reach, repeat(BEGINNING)))
         if has_history:
             self._register(write)
         elif late or needs_history(write):
@@ -132,10 +134,12 @@ class Decider:
 
         own = self.fold.slot(write.slot).fact(write.fact) if write.fact else None
         found = effects_of(write, own, moved, late=late, reworded=reworded)
-        if not has_history and any(
-            self._may_have_shadowed_heir(write, *item) for item in found.items()
-        ):
-            return None
+        for fact, effects in () if has_history else found.items():
+            for lost in effects:
+                if lost.kind == "retracted" and self._may_have_shadowed_heir(
+                    write, fact, lost.spans
+                ):
+                    return None
         for slot in reach:
             self.changed.setdefault(slot, set())
         self._update_snapshots(write, found)
@@ -171,11 +175,8 @@ class Decider:
                 if up_to:
                     effects[0] = effects[0]._replace(by=up_to)
 
-    def _may_have_shadowed_heir(self, write: Write, fact: FactState, effects: list[Effect]) -> bool:
+    def _may_have_shadowed_heir(self, write: Write, fact: FactState, lost: Spans) -> bool:
         """Whether time that seems to have gone to no fact may have gone to a shadowed one."""
-        lost = next((effect.spans for effect in effects if effect.kind == "retracted"), None)
-        if not lost:
-            return False
         if write.op != "end" or self.snapshots[fact.id].corrected:
             return True
         spared = [] if write.fact else fact.slot.holding.past(write.start)

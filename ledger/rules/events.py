@@ -62,7 +62,8 @@ def losses(
         taken = rest.copy() if write.lapses and own is not fact else common(rest, own.spans)
         if part := remove(rest, taken):
             winners[own] = part
-    _share_out(fact, rest, winners)
+    if rest:
+        _share_out(fact, rest, winners)
 
     def cause(by: FactState | None) -> Cause:
         asked = (own is fact or own is None) if cuts else (by is own or fact.id == write.old)

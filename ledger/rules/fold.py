@@ -33,9 +33,9 @@ class Fold:
 
     def slot(self, slot_id: str) -> SlotState:
         """Return the state of a slot, which starts empty."""
-        if slot_id not in self.slots:
-            self.slots[slot_id] = SlotState(slot_id)
-        return self.slots[slot_id]
+        if (slot := self.slots.get(slot_id)) is None:
+            slot = self.slots[slot_id] = SlotState(slot_id)
+        return slot
 
     def seed(self, fact: FactState, spans: Spans, plan_until: datetime) -> None:
         """Give a fact stored periods, in place of folding the writes that led to them."""

@@ -30,6 +30,10 @@ def add(spans: list[tuple[T, T]], more: list[tuple[T, T]]) -> list[tuple[T, T]]:
     """Add `more` to `spans` in place, and return the time that is new."""
     gained: list[tuple[T, T]] = []
     for start, end in more:
+        if start < end and (not spans or spans[-1][1] < start):  # The usual case needs no search.
+            spans.append((start, end))
+            gained.append((start, end))
+            continue
         first, last = bisect_left(spans, start, key=_end), bisect_right(spans, end, key=_start)
         reached = start
         for held_from, held_to in spans[first:last]:

@@ -12,6 +12,7 @@ from bisect import bisect_right, insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from operator import itemgetter
 from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 
@@ -69,19 +70,21 @@ class ByEnd(Generic[T]):
     An item's `spans` may shrink without notice, but the item must be added again when they grow.
     """
 
-    __slots__ = ("_filed", "_loose")
-
-    def __init__(self) -> None:
-        self._filed: list[tuple[datetime, datetime, T]] = []  # End and start when filed, by end.
-        self._loose: dict[T, None] = {}
+    # Most of these indexes stay empty, so they get their containers only with their first item.
+    _filed: list[tuple[datetime, datetime, T]]  # End and start when filed, by end.
+    _loose: dict[T, None] | None = None
 
     def add(self, item: T) -> None:
+        if self._loose is None:
+            self._filed, self._loose = [], {}
         self._loose[item] = None
 
     def past(self, moment: datetime, until: datetime = FOREVER) -> list[T]:
         """The items that end after `moment` and start before `until`."""
+        if self._loose is None:
+            return []
         filed, at = self._filed, bisect_right(self._filed, moment, key=_end)
-        if overlapping := [entry[2] for entry in filed[at:] if entry[1] < until]:
+        if filed and (overlapping := [entry[2] for entry in filed[at:] if entry[1] < until]):
             filed[at:] = [entry for entry in filed[at:] if entry[1] >= until]
             self._loose.update(dict.fromkeys(overlapping))
         found: list[T] = []
@@ -164,6 +167,9 @@ class Overrides:
         self._blocks: list[list[Override]] = []
         self._bounds: list[tuple[datetime, datetime]] = []
 
+    def __iter__(self) -> Iterator[Override]:
+        return chain.from_iterable(self._blocks)
+
     def append(self, override: Override) -> None:
         start, end = override.spans[0][0], override.spans[-1][1]
         if self._blocks and len(self._blocks[-1]) < self._BLOCK:
@@ -204,6 +210,16 @@ class SlotState:
 
     def fact(self, fact_id: str) -> FactState:
         """Return the state of a fact, which starts with no periods."""
-        if fact_id not in self.facts:
-            self.facts[fact_id] = FactState(fact_id, self)
-        return self.facts[fact_id]
+        if (fact := self.facts.get(fact_id)) is None:
+            fact = self.facts[fact_id] = FactState(fact_id, self)
+        return fact
+
+    def discard(self) -> None:
+        """Break the cycles in a state that nothing will use again, so that it is freed at once.
+
+        Leaving that to the cycle collector takes a fifth of an import's time.
+        """
+        for override in self.overrides:
+            override.shadowed.clear()
+        for fact in self.facts.values():
+            del fact.slot, fact.shadowed, fact.overrides, fact.corrected_to

@@ -24,15 +24,11 @@ from .batch import Batch
 # For a claim that is new, this still finds its slot, if another claim is in it. An equality
 # in place of BETWEEN would cancel the order that selects the index.
 _SELECT_CLAIMS_BY_KEYS = """
-SELECT c.fact,
-       coalesce(c.slot, (
-           SELECT slot FROM everwas.claims
-           WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
-           ORDER BY value_key LIMIT 1)),
-       c.digest, c.salt, c.body,
+SELECT c.fact, coalesce(c.slot, other.slot), c.digest, c.salt, c.body,
        (SELECT slots FROM everwas.twins
         WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate),
        CASE WHEN c.fact IS NULL AND k.subject <> '{nobody}'
+                 AND (other.slot IS NULL OR k.predicate = '{nobody}')
             THEN everwas.spelled_otherwise(%(scope)s, k.subject, k.predicate) END
 FROM {} k (subject, predicate, value, n)
 LEFT JOIN LATERAL (
@@ -40,6 +36,11 @@ LEFT JOIN LATERAL (
     WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
       AND value_key BETWEEN k.value AND k.value
     ORDER BY value_key LIMIT 1) c ON true
+LEFT JOIN LATERAL (
+    SELECT slot FROM everwas.claims
+    WHERE scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate
+      AND c.fact IS NULL
+    ORDER BY value_key LIMIT 1) other ON true
 ORDER BY k.n
 """
 _SELECT_ONE_CLAIM = _SELECT_CLAIMS_BY_KEYS.format(
@@ -64,7 +65,7 @@ class ContentBuffer(Contents):
     def __init__(self, session: Session, head: Head) -> None:
         super().__init__(session, head)
         self._facts: dict[Keys, ClaimRecord | None] = {}
-        self._keyed: dict[Identity, Keys] = {}
+        self._keyed: dict[tuple[Any, ...], Keys] = {}
         self._slots: dict[tuple[str, str], str] = {}
         # A known claim that is spelled nearly as a new slot is. And for the slots that are not
         # stored yet, the first claim under each key, and under each group of spellings.
@@ -95,10 +96,10 @@ class ContentBuffer(Contents):
 
     def claim_for(self, identity: Identity) -> tuple[ClaimRecord, bool]:
         """Return the stored claim, or else store a new one, and whether its slot is new too."""
-        new_slot = self.slot_of(identity) is None
-        claim = self.offer_claim(identity)
+        slot = self.slot_of(identity)
+        claim = self._offer_claim(identity, slot)
         self._accept(claim.fact)
-        return claim, new_slot
+        return claim, slot is None
 
     def slot_of(self, identity: Identity) -> str | None:
         """Return the id of the slot that a claim is or would be in, if that slot exists."""
@@ -109,7 +110,10 @@ class ContentBuffer(Contents):
 
     def offer_claim(self, identity: Identity) -> ClaimRecord:
         """Return the stored claim, or else offer a new one."""
-        slot, keys = self.slot_of(identity), self._keys(identity)
+        return self._offer_claim(identity, self.slot_of(identity))
+
+    def _offer_claim(self, identity: Identity, slot: str | None) -> ClaimRecord:
+        keys = self._keys(identity)
         if known := self._facts[keys]:
             return known
         salt, body = new_id(), canonical(identity.body())
@@ -152,8 +156,9 @@ class ContentBuffer(Contents):
 
     def known(self, identity: Identity) -> ClaimRecord | None:
         """Return the claim with this identity, if the scope has one."""
-        self.look_up([identity])
-        return self._facts[identity.keys()]
+        if (keys := self._keys(identity)) not in self._facts:
+            self._fetch([keys])
+        return self._facts[keys]
 
     def translate(self, writes: Sequence[WriteRecord]) -> list[WriteRecord]:
         """Return another branch's writes in the ids that this branch uses.
@@ -206,9 +211,11 @@ class ContentBuffer(Contents):
             self.unsaved.add_claim(*offered)
 
     def _keys(self, identity: Identity) -> Keys:
-        if not isinstance(identity.object, str | None):  # To a dict, 1 is the same as true.
-            return identity.keys()
-        return self._keyed.get(identity) or self._keyed.setdefault(identity, identity.keys())
+        value, name = identity.object, identity
+        if value is not None and type(value) is not str:
+            # A list cannot be a key of a dict, and to a dict 1 is the same as true.
+            name = identity.subject, identity.predicate, repr(value)
+        return self._keyed.get(name) or self._keyed.setdefault(name, identity.keys())
 
     def _slot(self, keys: Keys, identity: Identity) -> str | None:
         if known := self._facts[keys]:

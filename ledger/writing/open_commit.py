@@ -1,7 +1,7 @@
 """One commit for a caller: its idempotency key, its expected head, its writes and its receipt."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -26,6 +26,8 @@ from .write_notes import notes_on_step
 from .writer import REFUSALS, cut_short
 
 T = TypeVar("T")
+# From about this many on, it pays to go on in Python while Postgres stores them.
+_WRITES_SENT_TOGETHER = 50
 
 
 class OpenCommit:
@@ -86,6 +88,18 @@ class OpenCommit:
         self._busy = False
         return claim
 
+    def add_many(self, commands: Sequence[Command]) -> Iterator[Claim]:
+        """Do as `add` for each command, with their reads together and their storing overlapped."""
+        self._enter()
+        self.writer.read_ahead(commands)
+        self._busy = False
+        for n, command in enumerate(commands):
+            if n and not n % _WRITES_SENT_TOGETHER:
+                self._enter()
+                self.writer.flush(wait=False)
+                self._busy = False
+            yield self.add(command)
+
     def read(self, query: Callable[[], T]) -> T:
         """Run a query in the commit's transaction, where it sees the writes so far."""
         self._enter()
@@ -96,14 +110,14 @@ class OpenCommit:
 
     def only(self, *commands: Command) -> None:
         """Add all the commit's writes. A repeat is not decided again, as it might no longer fit."""
-        if len(commands) > 1 and not self._earlier:
-            self.writer.look_up(commands)
-        for command in commands:
-            if self._earlier:
+        if self._earlier:
+            for command in commands:
                 self._asked_to_write = True
                 self.note(command.fingerprint)
-            else:
-                self.add(command)
+        elif len(commands) == 1:
+            self.add(*commands)
+        else:
+            list(self.add_many(commands))
 
     def _enter(self) -> None:
         was_busy, self._busy = self._busy, True
@@ -140,9 +154,9 @@ class OpenCommit:
         commit = writer.seal(self._meta.key, self._fingerprint.hexdigest())
         self.records.insert(0, commit)
         writer.contents.load_for(self.records)
-        [whole] = assemble(self.records, writer.contents)
         fact = self._fact(self._last, commit) if self._last else None
-        writer.flush()
+        writer.flush(wait=len(self.records) < _WRITES_SENT_TOGETHER)
+        [whole] = assemble(self.records, writer.contents)
         return Receipt(**vars(whole), fact=fact, proposal=self._proposal, notes=writer.notes)
 
     def _repeat(self, earlier: UsedKey) -> Receipt:

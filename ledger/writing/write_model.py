@@ -7,7 +7,7 @@ is decided from the slot's full history, which is read from the log.
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ..base.times import BEGINNING, format_timestamp
 from ..db.session import Session, array
 from ..format.records import WriteRecord
+from ..model.identity import Identity
 from ..rules.decider import Decider, FactSnapshot
 from ..rules.intervals import Net, Spans, without
 from ..rules.state import Ending, FactState
@@ -54,6 +55,18 @@ FROM (
 _SELECT_CURRENT_OF_FACT = _SELECT_CURRENT.format(_OF_FACT)
 _SELECT_CURRENT_OF_SLOT = _SELECT_CURRENT.format("slot = %(slot)s::uuid")
 
+# The same for many slots, by whether their rivals are wanted.
+_FROM_WANTED = {"slot": "wanted.slot_id", "fact": "wanted.fact_id", "since": "wanted.since"}
+_FROM_WANTED |= {"scope": "%(scope)s", "branch": "%(branch)s"}
+_SELECT_MANY_CURRENT = {
+    rivals: f"""
+    SELECT wanted.slot_id, found.*
+    FROM unnest(%(slots)s::uuid[], %(facts)s::uuid[], %(times)s::timestamptz[])
+         wanted (slot_id, fact_id, since),
+    LATERAL ({one % _FROM_WANTED} OFFSET 0) found"""
+    for rivals, one in ((False, _SELECT_CURRENT_OF_FACT), (True, _SELECT_CURRENT_OF_SLOT))
+}
+
 _SELECT_ALL_PERIODS_OF_FACT = f"""
 SELECT range_agg(tstzrange(valid_from, valid_to))
 FROM ({_SELECT_PERIODS} AND {_OF_FACT} AND plan_until = '-infinity' ORDER BY valid_to) p
@@ -85,6 +98,16 @@ class Loaded(NamedTuple):
     live: list[WriteRecord]
 
 
+class Expected(NamedTuple):
+    """What a coming write will need of its slot."""
+
+    identity: Identity
+    fact: str | None  # None if its claim is not stored yet.
+    since: datetime  # The write neither starts nor is said before this.
+    rivals: bool
+    said_at: datetime | None  # If the write states it.
+
+
 class WriteModel:
     """Loads slots into a `Decider`, and works out which stored rows its changes replace.
 
@@ -101,6 +124,7 @@ class WriteModel:
         self.decider = Decider()
         self._stored: dict[str, dict[str, set[_PeriodRow]]] = {}  # By slot, then fact.
         self._partly_loaded: set[str] = set()
+        self._read_ahead: dict[str, tuple[Expected, list[Any]]] = {}  # Rows, until they are loaded.
         self._has_earlier_periods: set[str] = set()  # Facts with earlier periods than those loaded.
 
     @cached_property
@@ -110,10 +134,41 @@ class WriteModel:
 
     def inherited(self, slots: Iterable[str]) -> set[str]:
         """Return those of `slots` that have no rows yet, as the branch has not written to them."""
-        if not self._head.ancestors:
+        if not self._head.ancestors or self._read_ahead.keys() >= set(slots):
             return set()
         rows = self._session.rows(_SELECT_STORED_SLOTS, self._head.params(slots=array(slots)))
         return set(slots) - {slot for slot, _ in rows}
+
+    @property
+    def partly_loaded(self) -> Set[str]:
+        """The slots that were loaded for one write only."""
+        return self._partly_loaded
+
+    def read_ahead(self, expected: dict[str, Expected]) -> set[str]:
+        """Read the current periods of many slots at once, for `load_current_periods` to use.
+
+        Return the slots for which those will not do: the ones whose write is a late arrival, and
+        the ones that the branch has not written to.
+        """
+        self.forget_current_periods(among=expected)
+        self._read_ahead = {slot: (each, []) for slot, each in expected.items()}
+        for rivals, sql in _SELECT_MANY_CURRENT.items():
+            if wanted := {slot: each for slot, each in expected.items() if each.rivals == rivals}:
+                facts = array(each.fact or "NULL" for each in wanted.values())
+                times = array(format_timestamp(each.since) for each in wanted.values())
+                params = self._head.params(slots=array(wanted), facts=facts, times=times)
+                for row in self._session.rows(sql, params):
+                    self._read_ahead[row[0]][1].append(row[1:])
+        unfit, wordings = set[str](), set[str]()
+        for slot, (each, rows) in self._read_ahead.items():
+            mark = rows[0][0]
+            if (each.said_at or mark) < mark if mark else self._head.ancestors:
+                unfit.add(slot)
+            wordings.update(row[-2] for row in rows if row[1] == each.fact and row[-2])
+        for slot in unfit:
+            del self._read_ahead[slot]
+        self._contents.load(digests=wordings)
+        return unfit
 
     def forget_current_periods(self, among: Iterable[str] | None = None) -> None:
         """Store and drop the slots that were loaded for one write only.
@@ -134,10 +189,20 @@ class WriteModel:
         self._partly_loaded.add(slot)
         if decider.history.pop(slot, None) is not None:
             return  # The slot is new, so there is nothing to read.
-        params = self._head.params(slot=slot, fact=fact, since=since)
-        for row in self._session.rows(
-            _SELECT_CURRENT_OF_SLOT if rivals else _SELECT_CURRENT_OF_FACT, params
+        ahead, rows = self._read_ahead.pop(slot, (None, []))
+        claim = ahead and self._contents.known(ahead.identity)
+        if (
+            ahead
+            and claim
+            and claim.fact == fact
+            and ahead.since <= since
+            and ahead.rivals >= rivals
         ):
+            since = ahead.since
+        else:
+            sql = _SELECT_CURRENT_OF_SLOT if rivals else _SELECT_CURRENT_OF_FACT
+            rows = self._session.rows(sql, self._head.params(slot=slot, fact=fact, since=since))
+        for row in rows:
             said_at, fact_id, plan_until, start, end, *snapshot = row
             decider.said_at[slot] = said_at or BEGINNING
             if self._keep_snapshot(fact_id, *snapshot):
@@ -154,13 +219,17 @@ class WriteModel:
         With `afresh`, the stored snapshots of their facts are not trusted, and are worked out
         again.
         """
-        self.forget_current_periods()
         decider = self.decider
         wanted = {slot for slot in slots if slot not in decider.history}
         if not wanted:
             return Loaded({}, [])
-        # The link to a slot that is here already can only be a reverted or restated one.
+        # The log lacks the pending writes of partly loaded slots, so those must be stored first.
+        self.forget_current_periods(among=wanted)
         records = linked_writes(self._session, self._head, wanted)
+        if not self._partly_loaded.isdisjoint(slots_of(records)):
+            self.forget_current_periods()
+            records = linked_writes(self._session, self._head, wanted)
+        # The link to a slot that is here already can only be a reverted or restated one.
         wanted = (wanted | slots_of(records)) - decider.history.keys()
         facts = {record.fact: record.slot for record in records if record.slot in wanted}
         live = [write for write in self.undone.live(records) if write.slot in wanted]
@@ -218,6 +287,8 @@ class WriteModel:
         return self._session.value(_SELECT_ALL_PERIODS_OF_FACT, self._head.params(fact=fact)) or []
 
     def _load_stored(self, slots: set[str], facts: Iterable[str]) -> None:
+        for slot in self._read_ahead.keys() & slots:
+            del self._read_ahead[slot]
         params = self._head.params(slots=array(slots), facts=array(facts))
         for slot, fact, plan_until, start, end, *snapshot in self._session.rows(
             _SELECT_STORED_ROWS, params
@@ -302,8 +373,10 @@ class WriteModel:
                     unsaid.append(fact)
                 stored = self._rows(slot, fact)
                 rows = _rows_of(decider.fold.slot(slot).fact(fact), said_at)
-                stale += [(slot, fact, *map(format_timestamp, row)) for row in stored - rows]
-                fresh += [(slot, fact, *map(format_timestamp, row)) for row in rows - stored]
+                for row in stored ^ rows:
+                    (fresh if row in rows else stale).append(
+                        (slot, fact, *map(format_timestamp, row))
+                    )
                 self._stored[slot][fact] = rows
         decider.changed.clear()
         snapshots = list(facts.values())
@@ -318,8 +391,10 @@ class WriteModel:
     def _keep_snapshot(self, fact: str, exclusive: bool | None, *rest: Any) -> bool:
         if exclusive is not None and fact not in self.decider.snapshots:
             corrected, ending, wording, worded_at = rest
-            snapshot = FactSnapshot(exclusive, corrected, ending, wording, json.loads(worded_at))
-            self.decider.snapshots[fact] = snapshot
+            times = {} if worded_at == "{}" else json.loads(worded_at)
+            self.decider.snapshots[fact] = FactSnapshot(
+                exclusive, corrected, ending, wording, times
+            )
         return exclusive is not None
 
     def _rows(self, slot: str, fact: str) -> set[_PeriodRow]:

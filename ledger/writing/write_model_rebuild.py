@@ -85,6 +85,7 @@ def first_wrong_in_write_model(session: Session, head: Head) -> str | None:
         model = WriteModel(session, head, ContentBuffer(session, head), lambda: None)
         if wrong := model.first_wrong(slots):
             return wrong
+        model.keep_only(())
         after = max(slots)
     return next((fact for _, fact in _strays(session, head)), None)
 

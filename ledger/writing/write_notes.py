@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from ..base.display import excerpt
@@ -66,9 +67,9 @@ def note_on_spelling(given: Identity, known: Identity) -> str:
 
 
 def notes_on_write(
-    writer: Writer, command: Command, write: WriteRecord, events: list[EventRecord]
+    writer: Writer, command: Command, write: WriteRecord, start: datetime, events: list[EventRecord]
 ) -> Iterator[str]:
-    """Yield the notes for a write that has just been decided, and gave `events`."""
+    """Yield the notes for a write from `start` on that has just been decided, and gave `events`."""
     if not write.gives:
         if not events:
             held = "nothing in that slot held" if write.whole_slot else "that did not hold"
@@ -77,7 +78,7 @@ def notes_on_write(
         return
     spans = writer.write_model.decider.fold.slot(write.slot).fact(write.fact).spans
     if write.op != "correct":
-        yield from _on_dates(command, write, spans, events)
+        yield from _on_dates(command, write, start, spans, events)
     if write.old and write.old != write.fact:
         yield from _on_wording_left_behind(writer, command, write)
         if not any(event.fact == write.old and event.kind in LOSSES for event in events):
@@ -85,9 +86,9 @@ def notes_on_write(
 
 
 def _on_dates(
-    command: Command, write: WriteRecord, spans: Spans, events: list[EventRecord]
+    command: Command, write: WriteRecord, start: datetime, spans: Spans, events: list[EventRecord]
 ) -> Iterator[str]:
-    start, fact = write.for_rules().start, write.fact[:8]
+    fact = write.fact[:8]
     if not spans or spans[-1][1] <= start:
         yield f"fact {fact} gained no time, as what was said later overrides this write"
     if (command.valid_to or command.ttl) and write.valid_to and end_of(spans, write.valid_to):
@@ -96,7 +97,7 @@ def _on_dates(
             "shortens a fact; use end"
         )
     said_again = next((event for event in events if event.kind == "reconfirmed"), None)
-    end = end_of(spans, start) or FOREVER
+    end = (said_again and end_of(spans, start)) or FOREVER
     if said_again and not said_again.spans and not write.valid_to and end != FOREVER:
         yield f"fact {fact} still ends at {format_short(end)}; valid_to='forever' lifts that"
     if said_again and command.valid_from and start > BEGINNING and end_of(spans, start - TICK):

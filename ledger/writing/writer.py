@@ -18,7 +18,7 @@ from ..format.encoding import CommitHash, hashed_line
 from ..format.records import FORMATS, ClaimRecord, CommitRecord, EventRecord, WriteRecord
 from ..limits import MAX_WRITES, MOST_CHARS
 from ..model.commands import Command, CommitMetadata
-from ..model.fact_types import Aging, Types
+from ..model.fact_types import Types
 from ..model.identity import Identity
 from ..model.ids import new_id
 from ..model.results import Claim
@@ -34,7 +34,7 @@ from ..store.slots import expect_unchanged, slots_of
 from .content_buffer import ContentBuffer
 from .edits import complete_edit
 from .lineage import WriterLineage
-from .write_model import WriteModel
+from .write_model import Expected, WriteModel
 from .write_notes import add_note, note_on_spelling, notes_on_command, notes_on_write
 
 # What a write raises when it is not to be made. The commit can go on after these.
@@ -43,6 +43,7 @@ REFUSALS = (InvalidInput, NotFound, Conflict)
 _WRITES_PER_FLUSH = 2_000
 _FOLDED_WRITES = 30_000
 _CACHED_CHARS = 16_000_000
+_UNSAID = FactSnapshot()
 
 _APPEND_AND_SAVE_MODEL = """
 SELECT everwas.append(%(scope)s, %(branch)s, %(batch)s::jsonb),
@@ -159,7 +160,7 @@ class Writer:
         except REFUSALS:
             self._interrupted = False
             raise
-        self.note([*checked.notes, *notes_on_command(command, checked.identity)])
+        self.note(checked.notes + notes_on_command(command, checked.identity))
         record = self._make(checked)
         self._interrupted = False
         return record
@@ -188,13 +189,16 @@ class Writer:
         # The id may be another branch's duplicate, or the fact's under an earlier spelling.
         named = named and vocabulary.respell(named)
         identity = command.identity(named)
-        slots = self.contents.look_up([identity, named] if named else [identity])
-        if unchanged_since is not None:
-            expect_unchanged(self.session, self.head, slots, unchanged_since)
+        if named or unchanged_since is not None:
+            slots = self.contents.look_up([identity, named] if named else [identity])
+            if unchanged_since is not None:
+                expect_unchanged(self.session, self.head, slots, unchanged_since)
+        known = self.contents.known(identity)
         links, on_links = list[str](), list[str]()
         if not self.repeating:
-            links, on_links = self.lineage.links(command.premises or ())
-            if slots and not command.removes_time and (known := self.contents.known(identity)):
+            if command.premises:
+                links, on_links = self.lineage.links(command.premises)
+            if known and not command.removes_time:
                 self.lineage.refuse_if_blocked(known.fact, known.slot)
         links = sorted({*links, *self.meta.links})
         return _Checked(
@@ -244,8 +248,8 @@ class Writer:
             settled = {name: getattr(write, name) for name in ("exclusive", "valid_to", "lapses")}
             record = record._replace(**settled)
         events = self._decide(record, write, given)
-        if write not in self.write_model.decider.waiting:
-            self.note(notes_on_write(self, command, record, events))
+        if not (waiting := self.write_model.decider.waiting) or write not in waiting:
+            self.note(notes_on_write(self, command, record, write.start, events))
         return record
 
     def _claim_for(self, identity: Identity) -> ClaimRecord:
@@ -268,7 +272,9 @@ class Writer:
         for first in range(0, len(writes), _WRITES_PER_FLUSH):
             batch = writes[first : first + _WRITES_PER_FLUSH]
             self.contents.load_for(batch)
-            self.prefetch_slots(slots_of(batch))
+            self._make_room(slots := slots_of(batch))
+            self.write_model.load_history(slots)
+            self._load_wordings(slots)
             for write in batch:
                 self._writes += 1
                 record = write._replace(seq=self.commit.seq, n=self._writes)
@@ -295,7 +301,7 @@ class Writer:
     def add_event(self, event: EventRecord) -> None:
         """Number and hash an event. Those that no write caused must come before the first write."""
         self._events += 1
-        event = EventRecord(event.seq, self._events, *event[2:])
+        event = EventRecord._make((event.seq, self._events, *event[2:]))
         self._seen(event)
         self._pending.events.append(self._hash.add(event))
 
@@ -327,30 +333,62 @@ class Writer:
             self.head = renew_version(self.session, self.head)
         return commit
 
-    def look_up(self, commands: Iterable[Command]) -> set[str]:
-        """Fetch in one query the claims that these writes make, and return their stored slots."""
-        respell = vocabulary_of(self.session, self.head).respell
-        return self.contents.look_up(respell(r.identity()) for r in commands if not r.named)
+    def read_ahead(self, commands: Iterable[Command], *, to_keep: bool = False) -> None:
+        """Read in a few queries what these commands would otherwise each read for itself.
+
+        A slot's current periods serve only one write. With `to_keep`, a slot that is written again
+        and again gets its full history, and other slots are dropped if too many writes are held.
+        """
+        vocabulary, model = vocabulary_of(self.session, self.head), self.write_model
+        asked = [(each, vocabulary.respell(each.identity())) for each in commands if not each.named]
+        slots = self.contents.look_up(identity for _, identity in asked)
+        if to_keep:
+            self._make_room(slots)
+        expected, with_history = dict[str, Expected](), set[str]()
+        for command, identity in asked if slots - model.decider.history.keys() else ():
+            slot = self.contents.slot_of(identity)
+            if slot is None or slot in model.decider.history:
+                continue
+            if command.op == "retract" or (
+                to_keep and (slot in expected or slot in model.partly_loaded)
+            ):
+                with_history.add(slot)
+            elif slot not in expected:
+                claim, declared = self.contents.known(identity), vocabulary.find(command.predicate)
+                times = command.valid_from, command.said_at, self.head.recorded_at
+                rivals = (declared or command).exclusive or identity.whole_slot
+                expected[slot] = Expected(
+                    identity,
+                    claim and claim.fact,
+                    min(filter(None, times)),
+                    rivals,
+                    command.said_at,
+                )
+        expected = {slot: each for slot, each in expected.items() if slot not in with_history}
+        model.load_history(with_history | model.read_ahead(expected))
+        self._load_wordings(slots)
 
     def prefetch(self, commands: Sequence[Command]) -> None:
-        """Read in a few queries what these commands will need, and drop what they will not."""
+        """Between two lots of an import: read what the next needs, and drop what it does not."""
         self._said.clear()
         if self.contents.size() > _CACHED_CHARS:
             self.flush()
             self.contents.clear()
-        self.prefetch_slots(self.look_up(commands))
+        self.read_ahead(commands, to_keep=True)
         self.flush(wait=False)  # Postgres stores the last lot while this one is decided.
+        self.write_model.forget_current_periods()
 
-    def prefetch_slots(self, slots: set[str]) -> None:
-        """Load the full history of `slots`, and drop other slots if too many writes are held."""
-        decider = self.write_model.decider
-        if sum(map(len, decider.history.values())) > _FOLDED_WRITES:
+    def _make_room(self, slots: set[str]) -> None:
+        if sum(map(len, self.write_model.decider.history.values())) > _FOLDED_WRITES:
             self.keep_only(slots)
-        self.write_model.load_history(slots)
-        snapshots = (decider.snapshots.get(fact) for fact in self.contents.claims)
-        self.contents.load(
-            digests=(snapshot.wording for snapshot in snapshots if snapshot and snapshot.wording)
-        )
+
+    def _load_wordings(self, slots: set[str]) -> None:
+        """Fetch how the facts of `slots` are worded, if their claims are loaded."""
+        decider, claims = self.write_model.decider, self.contents.claims
+        folded = filter(None, map(decider.fold.slots.get, slots))
+        facts = (fact for slot in folded for fact in slot.facts if fact in claims)
+        snapshots = filter(None, map(decider.snapshots.get, facts))
+        self.contents.load(digests=(each.wording for each in snapshots if each.wording))
 
     def keep_only(self, slots: Iterable[str]) -> None:
         """Store what is pending, and free the memory of all other slots."""
@@ -368,9 +406,9 @@ class Writer:
     def _load(self, write: Write, inherits_from: ClaimRecord | None) -> Write:
         """Load what is needed of the write's slots, and return it with `exclusive` inherited."""
         model, decider = self.write_model, self.write_model.decider
-        model.forget_current_periods(among=write.slots)
-        missing = [slot for slot in write.slots if slot not in decider.history]
-        beside = any(decider.history.get(slot) for slot in write.slots)
+        model.forget_current_periods(among=(slots := write.slots))
+        missing = [slot for slot in slots if slot not in decider.history]
+        beside = any(map(decider.history.get, slots))
         if missing and (needs_history(write) or beside or model.inherited(missing)):
             model.load_history(missing)
             missing = []
@@ -380,7 +418,7 @@ class Writer:
                 model.load_current_periods(
                     inherits_from.slot, inherits_from.fact, since, rivals=False
                 )
-            if decider.snapshots.get(inherits_from.fact, FactSnapshot()).exclusive:
+            if decider.snapshots.get(inherits_from.fact, _UNSAID).exclusive:
                 write = write._replace(exclusive=True)
         if missing:
             model.load_current_periods(
@@ -401,7 +439,8 @@ class Writer:
             self.contents.load(digests=[snapshot.wording])
             held = end_of(decider.fold.slot(write.slot).fact(write.fact).spans, write.said_at)
             kind = None if held else (self.contents.value(snapshot.wording) or {}).get("type")
-        lifetime = self._types.get(kind or "", Aging()).lifetime
+        aging = self._types.get(kind or "")
+        lifetime = aging and aging.lifetime
         return write.start + min(lifetime, FOREVER - write.start) if lifetime else None
 
     def _decide(
@@ -409,7 +448,7 @@ class Writer:
     ) -> list[EventRecord]:
         self.lineage.note_block(record)
         decider, fact = self.write_model.decider, record.fact
-        before = decider.snapshots.get(fact) or FactSnapshot()
+        before = decider.snapshots.get(fact) or _UNSAID
         wording, worded_at = before.wording, before.worded_at
         if given:
             self.contents.load(digests=[wording] if wording else [])
@@ -432,21 +471,12 @@ class Writer:
         snapshots = self.write_model.decider.snapshots
         return [
             EventRecord(
-                seq=write.seq,
-                n=0,
-                kind=effect.kind,
-                cause=effect.cause,
-                slot=fact.slot.id,
-                fact=fact.id,
-                spans=effect.spans,
-                write=write.n,
-                by=effect.by and effect.by.id,
-                wording=snapshots[fact.id].wording,
-                ending=snapshots[fact.id].ending,
+                write.seq, 0, kind, cause, fact.slot.id, fact.id, spans, write.n, by and by.id,
+                snapshots[fact.id].wording, snapshots[fact.id].ending,
             )
             for fact, effects in found.items()
-            for effect in effects
-        ]
+            for kind, spans, cause, by in effects
+        ]  # fmt: skip
 
     def _hash_decided_writes(self) -> None:
         """Number and hash the decided writes and their events, first settling any late ones."""

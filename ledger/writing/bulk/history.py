@@ -1,15 +1,14 @@
 """Loading a history: many commits in one transaction, with the times that they state."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from ...base.garbage import collecting_seldom
 from ...base.times import BEGINNING, format_timestamp
 from ...db.pool import Database
 from ...errors import InvalidInput, NotFound
-from ...format.records import EventRecord, WriteRecord
 from ...model.commands import Command, CommitMetadata
 from ...model.fact_types import Types
 from ...store.heads import BranchRef
@@ -50,16 +49,12 @@ class Imported:
     notes: list[str] = field(default_factory=list, compare=False)
 
 
+@collecting_seldom()
 def import_rows(
     database: Database, address: BranchRef, actor: str, types: Types, rows: Iterable[Row]
 ) -> Imported:
     """Store all of `rows` or none. Neighbours with the same step and time form one commit."""
-    made: Counter[type] = Counter()
     current, watcher = None, RowWatcher()
-
-    def count(record: WriteRecord | EventRecord) -> None:
-        made[type(record)] += 1
-        watcher.see(record)
 
     def add(batch: list[Row]) -> None:
         nonlocal current
@@ -80,7 +75,7 @@ def import_rows(
         watcher.check()
 
     with unit_of_work(database, address.scope, actor) as unit:
-        writer = unit.writer(address.branch, types, count)
+        writer = unit.writer(address.branch, types, watcher.see)
         start = writer.head
         for batch in in_batches(rows, _BATCH, lambda row: row.chars):
             add(batch)
@@ -90,7 +85,7 @@ def import_rows(
         watcher.check()
         writer.flush()
     commits, notes = writer.head.seq - start.seq, watcher.notes()
-    return Imported(commits, made[WriteRecord], made[EventRecord], writer.head.seq, notes)
+    return Imported(commits, watcher.writes, watcher.events, writer.head.seq, notes)
 
 
 def _begin(writer: Writer, row: Row, *, creates_scope: bool) -> None:

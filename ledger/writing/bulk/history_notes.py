@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ...base.disk_cache import DiskCache
-from ...base.times import FOREVER, format_short
+from ...base.times import FOREVER, format_short, format_timestamp, parse_timestamp
 from ...errors import InvalidInput
 from ...format.records import EventRecord, WriteRecord
 from ...rules.events import LOSSES
@@ -31,26 +31,40 @@ class _Row(NamedTuple):
     start: datetime
 
 
+def _pack(row: _Row) -> tuple[str, str | None, str]:
+    return row.where, row.told_at and format_timestamp(row.told_at), format_timestamp(row.start)
+
+
+def _unpack(packed: tuple[str, str | None, str]) -> _Row:
+    where, told_at, start = packed
+    return _Row(where, parse_timestamp(told_at) if told_at else None, parse_timestamp(start))
+
+
 class RowWatcher:
     """Call `expect` before each row is written, and `see` with each record that is made."""
 
     def __init__(self) -> None:
         self._expected: deque[tuple[str, datetime | None]] = deque()
-        self._facts = DiskCache[_Row](50_000)  # For each fact, the row that starts it latest.
+        # For each fact, the row that starts it latest.
+        self._facts = DiskCache(50_000, _pack, _unpack)
         # For each fact or slot, the undated row that ends it latest.
-        self._ends = DiskCache[_Row]()
+        self._ends = DiskCache(10_000, _pack, _unpack)
         self._current: tuple[_Row, WriteRecord] | None = None
         self._refusal: str | None = None
         self._notes: list[str] = []
         self._total = 0
+        self.writes = self.events = 0  # How many it has seen.
 
     def expect(self, where: str, told_at: datetime | None) -> None:
         self._expected.append((where, told_at))
 
     def see(self, record: WriteRecord | EventRecord) -> None:
         if isinstance(record, WriteRecord):
+            self.writes += 1
             self._see_write(record)
-        elif self._current and record.kind in LOSSES and record.cause in ("remember", "end"):
+            return
+        self.events += 1
+        if self._current and record.kind in LOSSES and record.cause in ("remember", "end"):
             self._see_loss(*self._current, record)
 
     def check(self) -> None:
@@ -68,8 +82,8 @@ class RowWatcher:
             _keep_latest(self._ends, write.slot if write.whole_slot else write.fact, row)
         elif write.gives:
             _keep_latest(self._facts, write.fact, row)
-            for end in filter(None, map(self._ends.get, (write.fact, write.slot))):
-                if row.start < end.start and not row.told_at and _is_open(write):
+            for key in () if row.told_at else (write.fact, write.slot):
+                if (end := self._ends.get(key)) and row.start < end.start and _is_open(write):
                     self._refuse(row, end, "ends at")
 
     def _see_loss(self, row: _Row, write: WriteRecord, event: EventRecord) -> None:
