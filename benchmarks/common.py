@@ -82,6 +82,17 @@ def sql(url: str, statement: str) -> list[Any]:
         return cursor.fetchall() if cursor.description else []
 
 
+def backend_seconds(url: str) -> dict[int, float]:
+    """The processor time so far of each other connection to a database on this Linux machine."""
+    backends = """SELECT pid FROM pg_stat_activity WHERE datname = current_database()
+                  AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
+    taken = {}
+    for (pid,) in sql(url, backends):
+        with suppress(OSError):
+            taken[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+    return taken
+
+
 def save(path: Path, rows: Iterable[Mapping[str, object]]) -> Path:
     with path.open("w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)

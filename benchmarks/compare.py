@@ -12,11 +12,20 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from common import embedded, environment, expect, load, machine, processor_seconds, sql, turns
+from common import (
+    backend_seconds,
+    embedded,
+    environment,
+    expect,
+    load,
+    machine,
+    sql,
+    turns,
+)
 from psycopg.conninfo import make_conninfo
 from report import duration, markdown
 
@@ -102,12 +111,12 @@ class Side:
     def __init__(self, parent: Path, server_url: str, name: str, cleanup: ExitStack) -> None:
         sql(server_url, f"CREATE DATABASE {name}")
         self.url = make_conninfo(server_url, dbname=name)
-        self._environment = environment(url=self.url) | {"PYTHONPATH": str(parent)}
+        self.environment = environment(url=self.url) | {"PYTHONPATH": str(parent)}
         self._cleanup = cleanup
         self._processes: list[subprocess.Popen[str]] = []
         # With -P, Python does not look for everwas in the current folder.
         upgrade = [sys.executable, "-P", "-m", "everwas", "db", "upgrade"]
-        subprocess.run(upgrade, env=self._environment, check=True, capture_output=True)
+        subprocess.run(upgrade, env=self.environment, check=True, capture_output=True)
 
     def measure(self, case: Case, label: str) -> tuple[float, float, float]:
         """Prepare a round of the case, and time it."""
@@ -118,9 +127,9 @@ class Side:
 
     def timed(self, call: str, work: Work) -> tuple[float, float, float]:
         """Return the seconds that a call takes: on the clock, in the client, and in the server."""
-        before, start = self._backend_seconds(), time.perf_counter()
+        before, start = backend_seconds(self.url), time.perf_counter()
         client = self._order(call, work)
-        wall, after = time.perf_counter() - start, self._backend_seconds()
+        wall, after = time.perf_counter() - start, backend_seconds(self.url)
         server = sum(seconds - before.get(pid, 0) for pid, seconds in after.items())
         calls = sum(len(subjects) for _, subjects in work)
         return wall / calls, client / calls, server / calls
@@ -129,7 +138,7 @@ class Side:
         while len(self._processes) < len(work):
             process = subprocess.Popen(
                 [sys.executable, __file__, "--serve"],
-                env=self._environment,
+                env=self.environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
@@ -139,15 +148,6 @@ class Side:
         for process, (scope, subjects) in zip(processes, work, strict=True):
             print(json.dumps([scope, call, subjects]), file=process.stdin, flush=True)
         return sum(float(process.stdout.readline()) for process in processes)
-
-    def _backend_seconds(self) -> dict[int, float]:
-        backends = """SELECT pid FROM pg_stat_activity WHERE datname = current_database()
-                      AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
-        seconds = {}
-        for (pid,) in sql(self.url, backends):
-            with suppress(OSError):
-                seconds[pid] = processor_seconds(pid)
-        return seconds
 
 
 def compare(sides: dict[str, Side], group: str) -> list[list[str]]:

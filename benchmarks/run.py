@@ -18,6 +18,7 @@ from report import Table, summary
 # Each is a function in `rows` that takes a `Bench` and yields tables.
 ROWS = {
     "write": ("write.single", "one durable write, in one process"),
+    "commits": ("commits.hundred", "100 writes to a commit"),
     "processes": ("processes.together", "8 processes, in 8 scopes and in one"),
     "import": ("bulk.importing", "bulk import"),
     "searchable": ("searchable.until_searchable", "writes until searchable"),

@@ -40,6 +40,12 @@ class EventSourcing(Store):
         aggregate.trigger_event(Scope.Remembered, actor=ACTOR, fact=fact)
         self._application.save(aggregate)
 
+    def replace(self, scope: str, facts: list[Triple]) -> None:
+        aggregate = self._scopes[scope]
+        for fact in facts:
+            aggregate.trigger_event(Scope.Remembered, actor=ACTOR, fact=fact)
+        self._application.save(aggregate)
+
     def import_file(self, scope: str, path: Path) -> None:
         aggregate = self._scopes[scope]
         with path.open() as lines:

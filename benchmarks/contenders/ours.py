@@ -28,6 +28,10 @@ class Everwas(Store):
     def write(self, scope: str, fact: Triple) -> None:
         self.scope(scope).remember(**fact)
 
+    def replace(self, scope: str, facts: list[Triple]) -> None:
+        with self.scope(scope).commit() as tx:
+            tx.remember_many(fact | {"exclusive": True} for fact in facts)
+
     def read(self, scope: str, subject: str, **when: Any) -> object:
         [fact] = self.scope(scope).facts(subject=subject, predicate=PREDICATE, **when)
         return fact.object
@@ -64,3 +68,12 @@ class Everwas(Store):
 
     def close(self) -> None:
         self.ledger.close()
+
+
+class EverwasCallByCall(Everwas):
+    """Makes one call for each write of a commit."""
+
+    def replace(self, scope: str, facts: list[Triple]) -> None:
+        with self.scope(scope).commit() as tx:
+            for fact in facts:
+                tx.remember(**fact, exclusive=True)

@@ -5,22 +5,17 @@ import statistics
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bench import Bench
 from common import check, expect, output, save, seconds
 from corpus import history
+from measured import Measured
 from report import Table, at_most, duration
 
 VERSIONS, STEP, MEGABYTES = 4, 100, 300
 OF_THE_LOG = ["import", "replay state", "replay keywords", "verify", "export"]
 CHILD = str(Path(__file__).parents[1] / "measured.py")
-
-
-class Measured(NamedTuple):
-    seconds: float
-    peak: int
-    done: int
 
 
 def _run(bench: Bench, path: Path, names: list[str]) -> dict[str, Measured]:
