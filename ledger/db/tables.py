@@ -12,7 +12,7 @@ write or by `everwas log` must therefore import this one inside a function.
 
 from typing import Any
 
-from pgvector.sqlalchemy import VECTOR
+from pgvector.sqlalchemy import HALFVEC
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -662,13 +662,17 @@ documents = _table(
     _required("asks", Boolean),
     _required("erased", Boolean),
     _required("cues", SmallInteger, default="0"),
-    Column("terms", ARRAY(Text)),
+    Column("said_at", _TIME),
+    Column("write", Integer),
+    Column("source", _ID),
+    _required("said_once", Boolean, default="false"),
+    Column("terms", HexBytes),
     _index("documents_by_fact", "scope", "build", "fact", "seq", where="fact IS NOT NULL"),
-    _index("documents_by_seq", "scope", "build", "seq", "doc", where="seq IS NOT NULL"),
+    _index("documents_by_time", "scope", "build", "said_at", where="said_at IS NOT NULL"),
     key="scope build doc",
 )
 
-# The inverted index for keyword search.
+# The inverted index for keyword search. A row is a block of one term's postings.
 postings = _table(
     "postings",
     _required("scope", Integer),
@@ -677,11 +681,12 @@ postings = _table(
     _required("count", Integer),
     _required("length", Integer),
     _required("term", _NAME),
+    _required("later", HexBytes, default="'\\x'"),
     key="scope build term doc",
     postgresql_include=["count", "length"],
 )
 
-# The writes that confirmed each fact, for ranking.
+# The writes that confirmed each fact, for ranking, but for those that its documents have.
 confirmations = _table(
     "confirmations",
     _required("scope", Integer),
@@ -701,7 +706,7 @@ vectors = _table(
     _required("scope", Integer),
     _required("build", Integer),
     _required("doc", Integer),
-    _required("embedding", VECTOR),
+    _required("embedding", HALFVEC),
     _required("passage", Integer, default="0"),
     key="scope build doc passage",
 )

@@ -10,7 +10,14 @@ revision = "0002"
 down_revision = "0001"
 
 # How long the upgrade takes for each GB of these tables, from `benchmarks/upgrade.py`.
-SECONDS_A_GB = {"claims": 60, "writes": 15, "vectors": 2, "state_facts": 3, "confirmations": 3}
+SECONDS_A_GB = {
+    "claims": 60,
+    "writes": 15,
+    "vectors": 8,
+    "state_facts": 3,
+    "documents": 3,
+    "confirmations": 3,
+}
 
 # `name_key` as it is at this revision. A migration must not follow later changes to it. Postgres
 # before 18 folds case differently from Python, so outside ASCII it is told what Python does.

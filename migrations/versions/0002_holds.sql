@@ -77,8 +77,6 @@ CREATE TRIGGER immutable BEFORE UPDATE OR TRUNCATE ON everwas.holds
 -- Finds the keys that were stored while an erasure was looking. Only it says `seq >= 0`.
 CREATE INDEX requests_by_seq ON everwas.requests (scope, branch, seq) WHERE seq >= 0;
 
--- A document's terms lead to its postings. Builds from before this revision have NULL.
-ALTER TABLE everwas.documents ADD terms text[], ALTER terms SET STATISTICS 0;
 -- From this document on, `total_length` has not been summed again since an erasure.
 ALTER TABLE everwas.builds ADD stale_from integer;
 

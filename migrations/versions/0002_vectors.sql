@@ -80,15 +80,25 @@ END $$;
 
 CREATE INDEX builds_with_own_table ON everwas.builds (build) WHERE own_table;
 
--- Format 1 kept these indexes on the shared table. The workers move each large build and index it
--- again, so that writers need not wait for that. Until then its search is exact.
+-- Format 1 kept these indexes on the shared table. Making one takes too long to do while writers
+-- wait, so the workers move each large build and index it. Until then it is searched exactly.
 DO $$
 DECLARE
-    large everwas.builds;
+    graph regclass;
 BEGIN
-    FOR large IN
-        SELECT * FROM everwas.builds WHERE to_regclass('everwas.vectors_near_' || build) IS NOT NULL
+    FOR graph IN
+        SELECT oid FROM pg_class
+        WHERE relnamespace = 'everwas'::regnamespace AND relname ^@ 'vectors_near_'
     LOOP
-        EXECUTE format('DROP INDEX everwas.vectors_near_%s', large.build);
+        EXECUTE format('DROP INDEX %s', graph);
     END LOOP;
 END $$;
+
+-- Half precision changes a cosine by less than 0.001, and is what the HNSW indexes hold anyway.
+-- A long text has a vector for each of its passages, numbered from 0.
+ALTER TABLE everwas.vectors
+    ALTER embedding TYPE halfvec,
+    ALTER embedding SET STORAGE MAIN,
+    ADD passage integer NOT NULL DEFAULT 0,
+    DROP CONSTRAINT vectors_pkey,
+    ADD PRIMARY KEY (scope, build, doc, passage);

@@ -27,9 +27,9 @@ class Candidate:
     confirmed_at: datetime | None  # When the fact was last said.
     sources: int  # How many distinct sources have said the fact.
     cues: int = 0  # The sum of its `Cue`s.
-    in_time: bool = False  # Whether the fact was said at a time that the query names.
-    bm25: float | None = None
     cosine: float | None = None
+    bm25: float | None = None
+    in_time: bool = False  # Whether the fact was said at a time that the query names.
 
 
 class CandidateShape(NamedTuple):

@@ -6,6 +6,7 @@ only notes where they start, and `sum_lengths_again` follows it. Until then BM25
 still counts the erased texts.
 """
 
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +14,7 @@ from ...ledger.db.session import Session, array, is_in
 from ...ledger.erasure.targets import Erasure
 from ...ledger.store.heads import Head
 from ..base import BUILT, Build
+from . import postings
 
 _DOCUMENTS_AT_ONCE = 5_000
 
@@ -21,28 +23,24 @@ SELECT d.* FROM unnest(%(facts)s::uuid[]) gone, LATERAL (
     SELECT doc, terms FROM everwas.documents
     WHERE {BUILT} AND fact = gone ORDER BY seq OFFSET 0) d
 """
-_DELETE_POSTINGS = f"""
-DELETE FROM everwas.postings
-WHERE {BUILT} AND term = ANY (%(terms)s::text[]) AND doc = ANY (%(docs)s::integer[])
-"""
-# For a build from before documents had their `terms`.
-_DELETE_POSTINGS_IN_ONE_PASS = f"""
-DELETE FROM everwas.postings WHERE {BUILT} AND {is_in("doc", "SELECT unnest(%(docs)s::integer[])")}
-"""
 _ERASE = [
     f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
-            confidence = NULL, conversation = NULL, asks = false, cues = 0, terms = '{{}}'
+            confidence = NULL, conversation = NULL, asks = false, cues = 0, terms = '',
+            said_at = NULL, write = NULL, source = NULL, said_once = false
         WHERE {BUILT} AND doc = ANY (%(docs)s::integer[])""",
     f"UPDATE everwas.builds SET stale_from = least(stale_from, %(first)s) WHERE {BUILT}",
 ]
 _DELETE_CONFIRMATIONS = f"""
 DELETE FROM everwas.confirmations WHERE {BUILT} AND fact = ANY (%(facts)s::uuid[])
 """
-_BLANK_SOURCES = f"""
-UPDATE everwas.confirmations SET source = %(blank)s::uuid
-WHERE {BUILT} AND fact = ANY (%(cited)s::uuid[])
-  AND {is_in("seq || ' ' || write", "SELECT unnest(%(writes)s::text[])")}
-"""
+_IS_CITING = is_in("seq || ' ' || write", "SELECT unnest(%(writes)s::text[])")
+_BLANK_SOURCES = [
+    f"UPDATE everwas.{table} SET source = %(blank)s::uuid WHERE {BUILT} AND {rows} AND {_IS_CITING}"
+    for table, rows in (
+        ("documents", "doc = ANY (%(docs)s::integer[])"),
+        ("confirmations", "fact = ANY (%(facts)s::uuid[])"),
+    )
+]
 
 _SELECT_STALE_FROM = f"SELECT stale_from FROM everwas.builds WHERE {BUILT}"
 _SELECT_STALE_BUILDS = (
@@ -67,15 +65,25 @@ def erase_documents(
     """Erase from a build of the head's branch. An erased source gets the key `blank`."""
     params = erased.params(head, build=build.id)
     if documents := dict(session.rows(_SELECT_DOCUMENTS, params)):
-        terms = list({term for own in documents.values() for term in own or ()})
-        gone = {"docs": array(map(str, documents)), "first": min(documents), "terms": terms}
-        lacks_terms = None in documents.values()
-        for sql in (_DELETE_POSTINGS_IN_ONE_PASS if lacks_terms else _DELETE_POSTINGS, *_ERASE):
+        postings.remove(session, params, {doc: _terms(own) for doc, own in documents.items()})
+        gone = {"docs": array(map(str, documents)), "first": min(documents)}
+        for sql in _ERASE:
             session.rows(sql, params | gone)
     session.rows(_DELETE_CONFIRMATIONS, params)
     if own := [place for branch, *place in erased.citations if branch == head.branch]:
-        cited, writes = array({fact for fact, *_ in own}), [f"{seq} {n}" for _, seq, n in own]
-        session.rows(_BLANK_SOURCES, build.params(head, cited=cited, writes=writes, blank=blank))
+        cited = build.params(head, facts=array({str(fact) for fact, *_ in own}), blank=blank)
+        cited["docs"] = array(map(str, documents_of(session, cited)))
+        for sql in _BLANK_SOURCES:
+            session.rows(sql, cited | {"writes": [f"{seq} {n}" for _, seq, n in own]})
+
+
+def pack_terms(terms: Iterable[str]) -> str:
+    """Spell a document's terms, in hex, as its row keeps them for an erasure."""
+    return "\0".join([*terms, ""]).encode().hex()
+
+
+def _terms(packed: str | None) -> list[str] | None:
+    return None if packed is None else bytes.fromhex(packed).decode().split("\0")[:-1]
 
 
 def documents_of(session: Session, params: dict[str, Any]) -> list[int]:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pgvector import Vector
 
@@ -14,6 +14,9 @@ from .candidates import Candidate
 from .queries import Index
 from .question import Question
 from .ranking import Mode, Ranker
+
+if TYPE_CHECKING:
+    from .bm25 import Scores
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,10 @@ class Prepared:
     vectors: dict[Index, Vector]
     types: Types
 
-    def words(self, among: Collection[str] | None = None) -> dict[str, Any]:
-        """Make the arguments with which an index scores documents by the terms, or by some."""
+    def bm25(self, index: Index, among: Collection[str] | None = None) -> "Scores | None":
+        """Score an index's documents by the terms, or by some. None means that there are none."""
         kept = {term: w for term, w in self.weights.items() if among is None or term in among}
-        words = {"terms": list(kept), "weights": list(kept.values())}
-        return words | {"average": self.average_length} if kept else {}
+        return index.bm25(kept, self.average_length) if kept else None
 
     def ranker(self, mode: Mode, background: float, time_factor: float = 1.0) -> Ranker:
         question = self.question
@@ -64,19 +66,18 @@ def gather(
     The best of those that were `said` in some ranges come besides. A hybrid search adds the
     messages next to those that it found.
     """
-    words, vector = asked.words(), asked.vectors.get(index)
+    vector = asked.vectors.get(index)
     # A vector search still finds by keyword what it could not find otherwise.
     after = index.embedded if mode == "vector" and vector else 0
-    words = words if after < index.known or index.refused else {}
+    scores = asked.bm25(index) if after < index.known or index.refused else None
+    findable = scores.among(index.refused, after) if scores and after else scores
     pool: dict[int, Candidate] = {}
 
     def add_best(source: Index) -> set[int]:
-        by_words = source.best_by_keyword(size, after, **words) if words else {}
         by_vector = source.best_by_vector(size, vector) if vector else {}
-        for doc, c in by_words.items():
-            pool.setdefault(doc, c).bm25 = c.bm25
-        for doc, c in by_vector.items():
-            pool.setdefault(doc, c).cosine = c.cosine
+        by_words = source.best_by_keyword(size, findable, vector, by_vector) if findable else {}
+        for doc, c in (by_words | by_vector).items():
+            pool.setdefault(doc, c)
         return by_words.keys() | by_vector.keys()
 
     add_best(index)
@@ -87,25 +88,24 @@ def gather(
         beside = {
             (d + n, c.conversation) for d, c in pool.items() if c.conversation for n in (-1, 1)
         }
-        more = index.describe({doc for doc, _ in beside} - pool.keys())
+        more = index.describe({doc for doc, _ in beside} - pool.keys(), vector)
         pool |= {doc: c for doc, c in more.items() if (doc, c.conversation) in beside}
     if then:
         in_time = then.describe(pool.keys())
         for doc, c in pool.items():
             c.index, c.in_time = index, doc in in_time
-    score_candidates(index, pool, words, vector)
+    score_candidates(index, pool, scores, vector)
     return list(pool.values())
 
 
 def score_candidates(
-    index: Index, pool: dict[int, Candidate], words: dict[str, Any], vector: Vector | None
+    index: Index, pool: dict[int, Candidate], scores: "Scores | None", vector: Vector | None
 ) -> None:
-    """Give candidates the scores that they lack."""
-    lacking = [doc for doc, c in pool.items() if c.bm25 is None] if words else []
-    bm25 = index.bm25(lacking, **words)
-    for doc in lacking:
-        pool[doc].bm25 = bm25.get(doc, 0.0)
+    """Give candidates their BM25 scores, and the cosines that they lack."""
+    if scores:
+        for c, bm25 in zip(pool.values(), scores.look_up(list(pool)), strict=True):
+            c.bm25 = bm25
     if vector:
-        lacking = [doc for doc, c in pool.items() if c.cosine is None]
+        lacking = [doc for doc, c in pool.items() if c.cosine is None and doc <= index.embedded]
         for doc, cosine in index.cosine(lacking, vector).items():
             pool[doc].cosine = cosine

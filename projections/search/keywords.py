@@ -3,17 +3,20 @@
 Documents are numbered in the order of the log. So the documents known at a past commit are a
 prefix, and any build numbers them alike, which lets the vectors refer to them by number.
 A branch's build has only the wordings that its ancestors did not have at the fork.
+
+A *confirmation* is a write that said a fact. Most facts have only the one that gave them their
+document, so that is kept in the document's row, and only the others have rows of their own.
 """
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, islice, zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...ledger.base.canonical_json import canonical
-from ...ledger.base.times import format_timestamp
+from ...ledger.base.times import FOREVER, format_timestamp
 from ...ledger.db.session import Session, array
 from ...ledger.format.records import EventRecord, WriteRecord
 from ...ledger.model.conversations import is_message
@@ -22,13 +25,14 @@ from ...ledger.model.mem0_memories import is_mem0_memory
 from ...ledger.model.rendering import own_text
 from ...ledger.model.results import ERASED, Claim, triple_text
 from ...ledger.rules.events import LOSSES
-from ...ledger.store.contents import References, in_runs
+from ...ledger.store.contents import Contents, References, in_runs
 from ...ledger.store.heads import Head
 from ...ledger.store.log import commits_at, event_records, writes_at
 from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, own_commits
+from . import postings
 from .cues import cues_of
 from .dates import instant_term
-from .erasing import erase_documents, stale_from
+from .erasing import erase_documents, pack_terms, stale_from
 from .links import link_terms
 from .metadata_index import metadata_terms
 from .restated import moved_writes
@@ -53,46 +57,50 @@ SELECT d.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
 _SELECT_TOTAL_LENGTH = f"""
 SELECT total_length FROM everwas.documents WHERE {BUILT} AND doc = %(count)s
 """
-_INSERT_DOCUMENTS = """
+# A declaration or an alias may have moved a write to a fact before the fact had any event.
+_INSERT_DOCUMENTS = f"""
 INSERT INTO everwas.documents (
-    scope, build, doc, seq, total_length, length, fact, wording,
-    subject, type, confidence, conversation, asks, erased, cues, terms)
+    scope, build, doc, seq, total_length, length, fact, wording, subject, type, confidence,
+    conversation, asks, erased, cues, terms, said_at, write, source, said_once)
 SELECT %(scope)s, %(build)s, doc, seq, total_length, length, fact, decode(wording, 'hex'),
-       subject, type, confidence, conversation, asks, erased, cues,
-       ARRAY (SELECT jsonb_object_keys(terms))
+       subject, type, confidence, conversation, asks, erased, cues, decode(terms, 'hex'),
+       said_at, write, source, said_once AND NOT EXISTS (
+           SELECT FROM everwas.confirmations WHERE {BUILT} AND fact = r.fact OFFSET 0)
 FROM jsonb_to_recordset(%(documents)s::jsonb) r (
     doc integer, seq bigint, total_length bigint, length integer, fact uuid, wording text,
-    subject text, type text, confidence float8, conversation text, asks boolean,
-    erased boolean, cues smallint, terms jsonb)
-"""
-_INSERT_POSTINGS = """
-INSERT INTO everwas.postings
-SELECT %(scope)s, %(build)s, doc, term.value::integer, length, term.key
-FROM jsonb_to_recordset(%(documents)s::jsonb) r (doc integer, length integer, terms jsonb),
-     jsonb_each_text(terms) term
+    subject text, type text, confidence float8, conversation text, asks boolean, erased boolean,
+    cues smallint, terms text, said_at timestamptz, write integer, source uuid, said_once boolean)
 """
 _INSERT_CONFIRMATIONS = """
 INSERT INTO everwas.confirmations
 SELECT %(scope)s, %(build)s, r.* FROM jsonb_to_recordset(%(confirmations)s::jsonb) r (
     fact uuid, source uuid, seq bigint, write integer, said_at timestamptz)
 """
+_SELECT_SAID_ONCE = f"""
+SELECT d.doc, wanted FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
+    SELECT doc, said_once FROM everwas.documents
+    WHERE {BUILT} AND fact = wanted ORDER BY seq OFFSET 0) d
+WHERE said_once
+"""
+_CLEAR_SAID_ONCE = f"""
+UPDATE everwas.documents SET said_once = false WHERE {BUILT} AND doc = ANY (%(docs)s::integer[])
+"""
 
 _FIELDS = (
     *("doc", "seq", "total_length", "length", "fact", "wording"),
-    *("subject", "type", "confidence", "conversation", "asks", "erased", "cues"),
+    *("subject", "type", "confidence", "conversation", "asks", "erased", "cues", "terms"),
+    *("write", "source"),
 )
 _SELECT_DOCUMENTS = f"""
-SELECT {", ".join(_FIELDS)} FROM everwas.documents
+SELECT {", ".join(_FIELDS)}, everwas.stamp(said_at), said_once FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s ORDER BY doc LIMIT %(count)s
 """
 # Postings and confirmations are not stored in the order of the log, so `verify` compares them by
 # a salted sum of their hashes.
-_SELECT_CHECKSUM = f"""
+_SUM_CONFIRMATIONS = f"""
 SELECT coalesce(sum(('x' || left(encode(sha256(convert_to(%(salt)s || row, 'UTF8')), 'hex'), 14))
                     ::bit(56)::bigint), 0)::text
 FROM (
-    SELECT concat_ws(' ', doc, length, count, term) FROM everwas.postings WHERE {BUILT}
-    UNION ALL
     SELECT concat_ws(' ', replace(fact::text || source, '-', ''), seq, write,
                      everwas.stamp(said_at))
     FROM everwas.confirmations WHERE {BUILT}) rows (row)
@@ -103,14 +111,32 @@ SELECT coalesce(max(doc), 0) FROM everwas.documents WHERE {BUILT} AND seq <= %(s
 """
 _REWIND = [
     f"DELETE FROM everwas.documents WHERE {BUILT} AND doc > %(kept)s",
-    f"DELETE FROM everwas.postings WHERE {BUILT} AND doc > %(kept)s",
     f"DELETE FROM everwas.confirmations WHERE {BUILT} AND seq > %(seq)s",
     f"""UPDATE everwas.builds SET checkpoint = least(checkpoint, %(seq)s), items = %(kept)s
         WHERE {BUILT}""",
 ]
 
+_UNCONFIRMED: dict[str, Any] = dict.fromkeys(("source", "write", "said_at"))
+
 _Rows = list[dict[str, Any]]
 _EventAndWrite = tuple[EventRecord, WriteRecord | None]
+
+
+class _Batch(NamedTuple):
+    """What some events add to a build."""
+
+    documents: _Rows
+    counts: list[Counter[str]]  # Of each document's terms.
+    confirmations: _Rows
+    changed: set[str]  # The facts that had been heard of before.
+
+    def unordered_rows(self) -> Iterator[bytes]:
+        """Spell the postings and confirmations as they go into a checksum."""
+        for document, counts in zip(self.documents, self.counts, strict=True):
+            doc, length = document["doc"], document["length"]
+            yield from (t.encode() + postings.pack(doc, n, length) for t, n in counts.items())
+        for confirmation in self.confirmations:
+            yield "{fact}{source} {seq} {write} {said_at}".format(**confirmation).encode()
 
 
 def meaning(claim: Claim) -> str:
@@ -151,6 +177,7 @@ class Keywords(LogProjection):
     @classmethod
     def rewind(cls, session: Session, head: Head, build: Build, seq: int) -> None:
         kept = session.value(_COUNT_DOCUMENTS_UP_TO, build.params(head, seq=seq))
+        postings.rewind(session, build.params(head), kept)
         for statement in _REWIND:
             session.rows(statement, build.params(head, seq=seq, kept=kept))
 
@@ -159,46 +186,47 @@ class Keywords(LogProjection):
         return build.variant.startswith(f"1 {self.language} ")
 
     def _apply(self, session: Session, head: Head, build: Build, end: int) -> int:
-        added = 0
-        for documents, confirmations in self._rows(session, head, build, end):
-            rows = {"documents": canonical(documents), "confirmations": canonical(confirmations)}
-            for statement in (_INSERT_DOCUMENTS, _INSERT_POSTINGS, _INSERT_CONFIRMATIONS):
-                session.rows(statement, build.params(head, **rows))
-            added += len(documents)
+        added, params = 0, build.params(head)
+        appender = postings.Appender(session, params)
+        for batch in self._rows(session, head, build, end):
+            for document, counts in zip(batch.documents, batch.counts, strict=True):
+                appender.add(document["doc"], document["length"], counts)
+            session.rows(_INSERT_DOCUMENTS, params | {"documents": canonical(batch.documents)})
+            if batch.confirmations:
+                confirmations = canonical(batch.confirmations)
+                session.rows(_INSERT_CONFIRMATIONS, params | {"confirmations": confirmations})
+            if outdated := _said_once(session, params, batch.changed):
+                session.rows(_CLEAR_SAID_ONCE, params | {"docs": array(map(str, outdated))})
+            added += len(batch.documents)
+        appender.flush()
         return added
 
     def fault(self, session: Session, head: Head, build: Build) -> str | None:
         empty, salt = build._replace(checkpoint=head.forked_at, items=0), new_id()
-        count = total = 0
+        count, total, params = 0, 0, build.params(head)
         stale = stale_from(session, head, build)
-        for documents, confirmations in self._rows(session, head, empty, build.checkpoint):
-            stored = session.rows(
-                _SELECT_DOCUMENTS, build.params(head, after=count, count=len(documents))
-            )
-            for document, row in zip_longest(documents, stored):
+        for batch in self._rows(session, head, empty, build.checkpoint):
+            window = {"after": count, "count": len(batch.documents)}
+            stored = session.rows(_SELECT_DOCUMENTS, params | window)
+            for document, row in zip_longest(batch.documents, stored):
                 if row and stale and document["doc"] >= stale:
                     document["total_length"] = row[_FIELDS.index("total_length")]
-                if row != tuple(document[name] for name in _FIELDS):
+                fields = tuple(document[name] for name in (*_FIELDS, "said_at"))
+                if row not in ((*fields, document["said_once"]), (*fields, False)):
                     return f"fact {document['fact'][:8]}"
-            count += len(documents)
-            rows = [
-                f"{d['doc']} {d['length']} {n} {t}"
-                for d in documents
-                for t, n in d["terms"].items()
-            ]
-            rows += ("{fact}{source} {seq} {write} {said_at}".format(**c) for c in confirmations)
-            digests = (hashlib.sha256((salt + row).encode()).digest() for row in rows)
-            total += sum(int.from_bytes(digest[:7]) for digest in digests)
+            if outdated := _said_once(session, params, batch.changed):
+                return f"fact {min(outdated.values())[:8]}"
+            count += len(batch.documents)
+            total += _checksum(salt, batch.unordered_rows())
         if count != build.items or session.rows(
-            _SELECT_DOCUMENTS, build.params(head, after=count, count=1)
+            _SELECT_DOCUMENTS, params | {"after": count, "count": 1}
         ):
             return "the number of its texts"
-        same = int(session.value(_SELECT_CHECKSUM, build.params(head, salt=salt))) == total
-        return None if same else "its terms or sources"
+        total -= int(session.value(_SUM_CONFIRMATIONS, params | {"salt": salt}))
+        total -= _checksum(salt, postings.in_order(session, params))
+        return "its terms or sources" if total else None
 
-    def _rows(
-        self, session: Session, head: Head, build: Build, end: int
-    ) -> Iterator[tuple[_Rows, _Rows]]:
+    def _rows(self, session: Session, head: Head, build: Build, end: int) -> Iterator[_Batch]:
         """Yield the documents and confirmations that follow the checkpoint, a batch at a time."""
         count = build.items
         total = session.value(_SELECT_TOTAL_LENGTH, build.params(head, count=count)) or 0
@@ -212,38 +240,34 @@ class Keywords(LogProjection):
                 )
             )
             known.update((e.fact, e.wording) for e in inherited_events(session, head, facts))
-            documents: _Rows = []
-            confirmations: _Rows = []
+            heard_of = {fact for fact, _ in known}
+            made = _Batch([], [], [], set())
             sources: dict[tuple[str | None, str], str] = {}
             for event, write in batch:
-                if (
-                    write
-                    and _confirms(event)
-                    and not write.echo
-                    and event.fact not in contents.erased
-                ):
-                    if (origin := (write.source, write.actor)) not in sources:
-                        erased = write.source in contents.erased
-                        source = ERASED if erased else contents.value(write.source)
-                        sources[origin] = source_key(source, write.actor)
-                    when = {
-                        "seq": event.seq,
-                        "write": write.n,
-                        "said_at": format_timestamp(write.said_at),
-                    }
-                    confirmations.append({"fact": event.fact, "source": sources[origin], **when})
+                if event.fact in heard_of:
+                    made.changed.add(event.fact)
+                heard_of.add(event.fact)
+                confirmation = write and _confirmation(event, write, contents, sources)
                 if (event.fact, event.wording) not in known:
                     known.add((event.fact, event.wording))
                     at = write.said_at if write else _time_of(session, own, event)
-                    document = self._document(contents.claim(event.fact, event.wording), at)
+                    document, counts = self._document(contents.claim(event.fact, event.wording), at)
                     count, total = count + 1, total + document["length"]
-                    place = {"doc": count, "total_length": total, "wording": event.wording}
-                    documents.append(document | place | {"seq": event.seq})
-            yield documents, confirmations
+                    document.update(confirmation or _UNCONFIRMED, doc=count, total_length=total)
+                    lasting = bool(confirmation) and _holds_from(at, event)
+                    document.update(seq=event.seq, wording=event.wording, said_once=lasting)
+                    made.documents.append(document)
+                    made.counts.append(counts)
+                elif confirmation:
+                    made.confirmations.append(confirmation)
+            for document in made.documents:
+                document["said_once"] &= document["fact"] not in made.changed
+            yield made
         for moved in moved_writes(session, head, build.checkpoint, end):
-            yield [], [_confirmation_of_moved(*pair) for pair in moved]
+            confirmations = [_confirmation_of_moved(*pair) for pair in moved]
+            yield _Batch([], [], confirmations, {each["fact"] for each in confirmations})
 
-    def _document(self, claim: Claim, said_at: datetime) -> dict[str, Any]:
+    def _document(self, claim: Claim, said_at: datetime) -> tuple[dict[str, Any], Counter[str]]:
         message = is_message(claim)
         words = spellings("" if claim.erased else claim.text, self.language)
         counts, written = _count_terms(words)
@@ -258,10 +282,10 @@ class Keywords(LogProjection):
         if claim.type == "profile_fact" or claim.metadata.get("pinned") is True:
             counts[BASIC] = 1
         counts.update(dict.fromkeys([*metadata_terms(claim.metadata), *link_terms(claim)], 1))
-        return {
+        document = {
             "fact": claim.id,
             "length": written.total(),
-            "terms": counts,
+            "terms": pack_terms(sorted(counts)),
             "subject": claim.subject,
             "type": claim.type,
             "confidence": claim.confidence,
@@ -270,6 +294,7 @@ class Keywords(LogProjection):
             "erased": claim.erased,
             "cues": cues_of(claim),
         }
+        return document, counts
 
 
 def source_key(source: Any, actor: str) -> str:
@@ -300,10 +325,46 @@ def _confirms(event: EventRecord) -> bool:
     return event.kind not in LOSSES and event.cause in ("remember", "supersede", "correct")
 
 
+def _holds_from(moment: datetime, event: EventRecord) -> bool:
+    """Whether an event that confirms a fact has it hold from `moment` on, with no end."""
+    return any(start <= moment and end == FOREVER for start, end in event.spans)
+
+
+def _said_once(session: Session, params: dict[str, Any], facts: set[str]) -> dict[int, str]:
+    """Find the documents of these facts that have the hint `said_once`, each with its fact."""
+    return dict(session.rows(_SELECT_SAID_ONCE, params | {"facts": array(facts)}) if facts else ())
+
+
+def _checksum(salt: str, rows: Iterable[bytes]) -> int:
+    start = salt.encode()
+    return sum(int.from_bytes(hashlib.sha256(start + row).digest()[:7]) for row in rows)
+
+
 def _content_needed(said: _EventAndWrite) -> References:
     event, write = said
     source = write.source if write and _confirms(event) else None
     return [event.fact], [digest for digest in (event.wording, source) if digest]
+
+
+def _confirmation(
+    event: EventRecord,
+    write: WriteRecord,
+    contents: Contents,
+    sources: dict[tuple[str | None, str], str],
+) -> dict[str, Any] | None:
+    """Make the event's confirmation, if it is one. `sources` is a cache of their keys."""
+    if not _confirms(event) or write.echo or event.fact in contents.erased:
+        return None
+    if (origin := (write.source, write.actor)) not in sources:
+        source = ERASED if write.source in contents.erased else contents.value(write.source)
+        sources[origin] = source_key(source, write.actor)
+    return {
+        "fact": event.fact,
+        "source": sources[origin],
+        "seq": event.seq,
+        "write": write.n,
+        "said_at": format_timestamp(write.said_at),
+    }
 
 
 def _confirmation_of_moved(restatement: WriteRecord, write: WriteRecord) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from ...ledger.db.session import Session
 from ...ledger.model.metadata_filters import ORDERINGS, Test
 from ..base import BUILT
 from ..state.filters import Filter
+from .postings import KNOWN_POSTINGS, POSTING, documents_in
 
 # No text gives rise to a term that starts like this. The bare prefix marks a document that has more
 # values than are indexed, and so is never ruled out.
@@ -27,10 +28,12 @@ _TEXT_CHARS = 64
 _AFTER_ALL = chr(0x10FFFF) * (_TEXT_CHARS + 1)
 MOST_DOCUMENTS = 20_000  # A range that has more is not worth using.
 
-_SELECT_DOCUMENTS_IN_RANGES = f"""
+_SELECT_POSTINGS_IN_RANGES = f"""
 SELECT (
-    SELECT CASE WHEN count(*) <= {MOST_DOCUMENTS} THEN coalesce(array_agg(doc), '{{}}') END FROM (
-        SELECT doc FROM everwas.postings
+    SELECT CASE WHEN coalesce(sum(octet_length(block)), 0) <= {MOST_DOCUMENTS * POSTING.size}
+                THEN coalesce(string_agg(block, ''), '') END
+    FROM (
+        SELECT {KNOWN_POSTINGS} AS block FROM everwas.postings
         WHERE {BUILT} AND term BETWEEN r.low AND r.high AND doc <= %(known)s
           AND (strpos(term, r.part) > 0 OR length(term) >= length(r.low) + {_TEXT_CHARS})
         LIMIT {MOST_DOCUMENTS + 1}) found)
@@ -78,8 +81,9 @@ def documents_that_may_pass(
     columns = dict(
         zip(("lows", "highs", "parts"), map(list, zip(*ranges, strict=True)), strict=True)
     )
-    rows = session.rows(_SELECT_DOCUMENTS_IN_RANGES, params | columns)
-    found = {each: docs for each, (docs,) in zip(ranges, rows, strict=True)}
+    rows = session.rows(_SELECT_POSTINGS_IN_RANGES, params | columns)
+    lists = (None if packed is None else documents_in(bytes.fromhex(packed)) for (packed,) in rows)
+    found = dict(zip(ranges, lists, strict=True))
     docs = _evaluate(_Join(True, [wanted, unindexed]), found)
     return None if docs is None or len(docs) > MOST_DOCUMENTS else sorted(docs)
 

@@ -100,11 +100,11 @@ def _linked(indexes: list[Index], ends: list[End], start: Fact | None = None) ->
 def _matches(links: list[Candidate], asked: Prepared, known: list[str]) -> dict[Candidate, float]:
     """Work out how well each link matches the question without the `known` names."""
     question = asked.question
-    words = asked.words(question.without(set(terms(" ".join(known), question.language))))
+    words = question.without(set(terms(" ".join(known), question.language)))
     one_each = {(c.index, c.doc): c for c in links}
     for index in dict.fromkeys(c.index for c in links):
         own = {doc: c for (holder, doc), c in one_each.items() if holder is index}
-        score_candidates(index, own, words, asked.vectors.get(index))
+        score_candidates(index, own, asked.bm25(index, words), asked.vectors.get(index))
     matches = asked.ranker("hybrid", 0.0).matches(list(one_each.values()))
     return {c: matches[one_each[c.index, c.doc]] for c in links}
 

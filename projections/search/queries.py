@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pgvector import Vector
 
+from ...ledger.base.fork_safety import late_import
 from ...ledger.db.composed import Composed
 from ...ledger.db.session import Session, array
 from ...ledger.errors import Unavailable
@@ -18,6 +19,7 @@ from ...ledger.store.reverts import read_reverts, undone_by
 from ..base import BUILT, Build, Layers, Listing, still_there
 from ..state.filters import Filter
 from ..state.view import View
+from . import postings
 from .candidates import Candidate, CandidateShape
 from .dates import instant_term
 from .keywords import Keywords
@@ -30,6 +32,7 @@ from .vectors import EXACT_UP_TO, Vectors
 if TYPE_CHECKING:
     from ..sql import Query
     from . import statements
+    from .bm25 import Scores
 else:
     statements = Composed(f"{__package__}.statements")
 
@@ -37,6 +40,7 @@ else:
 _VECTORS_PER_UNIT_OF_WIDTH, _USUAL_WIDTH, _WIDEST = 250, 100, 1_000
 
 _PASSAGES_OF_A_HIT = 5
+_TRIED_FOR_EACH = 3  # The documents that a first statement is given, for each that must pass.
 
 _WORTH_NARROWING, _INDEXED_BY_A_READ = 200, 2_000
 
@@ -48,21 +52,21 @@ SELECT count(*) FROM (
 _SELECT_FACTS_OF_DOCUMENTS = f"""
 SELECT fact FROM everwas.documents WHERE {BUILT} AND doc = ANY (%(among)s::integer[])
 """
+# Documents are in the order of their commits, so a binary search does the work of an index.
 _SELECT_LAST_KNOWN_DOCUMENT = f"""
-SELECT doc FROM everwas.documents
-WHERE {BUILT} AND seq <= %(end)s ORDER BY seq DESC, doc DESC LIMIT 1
+WITH RECURSIVE span (low, high) AS (
+    SELECT 0, %(items)s::integer
+    UNION ALL
+    SELECT CASE WHEN known THEN doc ELSE low END, CASE WHEN known THEN high ELSE doc - 1 END
+    FROM span, LATERAL (
+        SELECT doc, seq <= %(end)s AS known FROM everwas.documents
+        WHERE {BUILT} AND doc = high - (high - low) / 2 LIMIT 1) middle
+    WHERE low < high)
+SELECT max(low) FROM span
 """
 _SUM_LENGTHS = f"""
 SELECT coalesce(sum(length), 0) FROM everwas.documents
 WHERE {BUILT} AND doc > %(after)s AND doc <= %(known)s
-"""
-# The last row, which has no term, gives the length of all the known documents.
-_SELECT_TERM_FREQUENCIES = f"""
-SELECT q.term, (
-    SELECT count(*) FROM everwas.postings WHERE {BUILT} AND term = q.term AND doc <= %(known)s)
-FROM unnest(%(terms)s::text[]) q (term)
-UNION ALL
-SELECT NULL, total_length FROM everwas.documents WHERE {BUILT} AND doc = %(known)s
 """
 # The distinct terms that start with each prefix, by one descent of the index for each.
 _SELECT_TERMS_WITH_PREFIXES = f"""
@@ -153,7 +157,6 @@ class Index:
         listed: Listing,
         keywords: Keywords,
     ) -> None:
-        self._statements = statements
         self.session = session
         self.scope = at.head.scope_name
         self.only = only
@@ -168,13 +171,17 @@ class Index:
         self._among: list[int] | None = None
         self.known: int = self._words.items  # How many documents were known at the position.
         if self._words.checkpoint != words.ends[layer]:
-            self.known = session.value(_SELECT_LAST_KNOWN_DOCUMENT, self._params) or 0
+            self.known = session.value(
+                _SELECT_LAST_KNOWN_DOCUMENT, self._params | {"items": self.known}
+            )
         self.vector_builds = [b for b in listed.of(self.head, Vectors.name) if b.serving]
         self._params["known"] = self.known
         self.vectors: Build | None = None  # The searcher picks one of `vector_builds`.
         self.outdated = self._words.variant != keywords.variant
         self._language = keywords.language
-        self._with_dates = False
+        self._postings: dict[str, bytes] = {}  # Of each term that has been read.
+        self._dates: Mapping[str, Sequence[Range]] = {}
+        self.total_length = 0  # Of the known documents. It is read along with any postings.
         self._said: Sequence[Range] | None = None
 
     @property
@@ -227,40 +234,46 @@ class Index:
         """Pick the first of `ranges` in which anything was said."""
         return first_with_a_write(self.session, self._params, ranges)
 
-    def frequencies(
-        self, terms: list[str], dates: Mapping[str, Sequence[Range]]
-    ) -> tuple[dict[str, int], int]:
-        """Count the documents that have each term or date, and add up the length of all documents.
+    def frequencies(self, terms: list[str], dates: Mapping[str, Sequence[Range]]) -> dict[str, int]:
+        """Count the documents that have each term or date.
 
         From here on, each of `dates` is a term of the messages that were said in its ranges.
         """
-        found = dict(self.session.rows(_SELECT_TERM_FREQUENCIES, self._params | {"terms": terms}))
-        if rows := [(date, *map(instant_term, r)) for date, each in dates.items() for r in each]:
-            columns = map(list, zip(*rows, strict=True))
-            self._params.update(zip(("dates", "starts", "stops"), columns, strict=True))
-            found.update(counts := self._rows(self._statements.date_frequencies()))
-            self._with_dates = bool(counts)
-        return found, found.pop(None, 0)
+        self._dates = dates
+        self._read_postings(terms := [*terms, *dates])
+        return {term: len(self._postings[term]) // postings.POSTING.size for term in terms}
 
-    def best_by_keyword(self, count: int, after: int = 0, **query: Any) -> dict[int, Candidate]:
-        """Find the `count` best candidates by BM25, by their document's number.
+    def bm25(self, weights: Mapping[str, float], average_length: float = 1.0) -> "Scores":
+        """Score the documents by the terms in `weights`."""
+        with late_import():
+            from .bm25 import Scores
 
-        `query` has the `terms`, their `weights` and the `average` length of a document. With
-        `after`, only the later documents count, and those that the model refused.
+        self._read_postings(weights)
+        return Scores.of(self._postings, weights, average_length, self._dates)
+
+    def best_by_keyword(
+        self,
+        count: int,
+        scores: "Scores",
+        vector: Vector | None = None,
+        have: Mapping[int, Candidate] | None = None,
+    ) -> dict[int, Candidate]:
+        """Find the `count` candidates with the best `scores`, by their document's number.
+
+        They get their cosines with `vector`. Those that the caller has need no second check.
         """
-        refused = self.refused if after else {}
-        statement = self._statements.best_by_keyword(
-            self._shape, with_dates=self._with_dates, with_refused=bool(refused)
-        )
-        query |= {"after": after, "refused": _numbers(refused)}
-        return self._candidates(statement, count, query, "bm25")
-
-    def bm25(self, docs: list[int], **query: Any) -> dict[int, float]:
-        """Score those of `docs` that have any of the terms. `query` is as for `best_by_keyword`."""
-        if not docs:
-            return {}
-        statement = self._statements.bm25_of_documents(with_dates=self._with_dates)
-        return dict(self._rows(statement, docs=_numbers(docs), **query))
+        found: dict[int, Candidate] = {}
+        have = have or {}
+        scores = scores if self._among is None else scores.among(self._among)
+        for docs in scores.best_first(_TRIED_FOR_EACH * count):
+            wanted = count - len(found)
+            lacking = sum(doc not in have for doc in docs[:wanted])
+            new = self.describe([doc for doc in docs if doc not in have], vector, lacking)
+            passing = (c for doc in docs if (c := have.get(doc) or new.get(doc)))
+            found.update((c.doc, c) for c in islice(passing, wanted))
+            if len(found) == count:
+                break
+        return found
 
     def best_by_vector(self, count: int, vector: Vector) -> dict[int, Candidate]:
         """Find the `count` candidates that are nearest to `vector`, by their document's number."""
@@ -274,27 +287,27 @@ class Index:
             if (width := min(build.items // _VECTORS_PER_UNIT_OF_WIDTH, _WIDEST)) > _USUAL_WIDTH:
                 self.session.begin()
                 self.session.script(f"SET LOCAL hnsw.ef_search = {width:d}")
-            near = self._statements.best_in_graph(self._shape, table, build.dimensions)
+            near = statements.best_in_graph(self._shape, table, build.dimensions)
             # A graph search gives up after a while, so a short result may have missed candidates.
             # It gives a document once for each near passage, the nearest first.
             for rows in (count, _PASSAGES_OF_A_HIT * count) if passages > 1 else (count,):
-                if len(found := self._candidates(near, rows, query, "cosine")) >= count:
+                if len(found := self._candidates(near, rows, query)) >= count:
                     return dict(islice(found.items(), count))
-        exact = self._statements.best_by_cosine(self._shape, table)
-        return self._candidates(exact, count, query, "cosine")
+        exact = statements.best_by_cosine(self._shape, table)
+        return self._candidates(exact, count, query)
 
     def cosine(self, docs: list[int], vector: Vector) -> dict[int, float]:
         """Compare `vector` with the nearest passage of those of `docs` that are embedded."""
-        return dict(self._compare(self._statements.cosine_of_documents, docs, vector=vector))
+        return dict(self._compare(statements.cosine_of_documents, docs, vector=vector))
 
     def cosine_of_passages(self, doc: int, vector: Vector) -> dict[int, float]:
         """Compare `vector` with each passage of a document, by the passage's number."""
-        rows = self._compare(self._statements.cosine_of_passages, [doc], vector=vector)
+        rows = self._compare(statements.cosine_of_passages, [doc], vector=vector)
         return {passage: cosine for _, passage, cosine in rows}
 
     def cosine_with(self, doc: int, others: list[int]) -> dict[int, float]:
         """Compare a document with those of `others` that are embedded."""
-        rows = self._compare(self._statements.cosine_with_document, others, doc=doc)
+        rows = self._compare(statements.cosine_with_document, others, doc=doc)
         return {other: cosine for other, cosine in rows if cosine is not None}
 
     def linked(
@@ -307,26 +320,31 @@ class Index:
         """
         if self.outdated:
             terms = query_terms(" ".join(name[:200] for _, name in ends), self._language)
-            return self.best_by_keyword(count, terms=terms, weights=[1.0] * len(terms), average=9.0)
+            return self.best_by_keyword(count, self.bm25(dict.fromkeys(terms, 1.0), 9.0))
         if self.only.predicate is not None:
             terms = [link_term(end, self.only.predicate) for end in ends]
         else:
             wanted = {"prefixes": [link_prefix(end) for end in ends], "most": kinds}
             rows = self.session.rows(_SELECT_TERMS_WITH_PREFIXES, self._params | wanted)
             terms = [term for (term,) in rows]
-        statement = self._statements.newest_of_terms(self._shape)
+        statement = statements.newest_of_terms(self._shape)
         return self._candidates(statement, count, {"terms": terms, "each": each}) if terms else {}
 
     def newest(self, count: int) -> dict[int, Candidate]:
         """Make candidates, with no score, of the last documents that may pass the filter."""
         return self.describe((self._among or [])[-count:])
 
-    def describe(self, docs: Collection[int]) -> dict[int, Candidate]:
-        """Make candidates, with no score, of those of `docs` that pass the filter."""
-        if not docs:
+    def describe(
+        self, docs: Collection[int], vector: Vector | None = None, most: int | None = None
+    ) -> dict[int, Candidate]:
+        """Make candidates of the first of `docs` that pass the filter, with cosines if asked."""
+        if not docs or most == 0:
             return {}
-        statement = self._statements.given_documents(self._shape)
-        return self._candidates(statement, len(docs), {"docs": _numbers(docs)})
+        query: dict[str, Any] = {"docs": _numbers(docs)}
+        build = self.vectors if vector else None
+        query |= {"vector": vector, "vectors": build.id} if build else {}
+        statement = statements.given_documents(self._shape, build and build.vector_table)
+        return self._candidates(statement, most or len(docs), query)
 
     def facts(self, ids: Iterable[str]) -> list[Fact]:
         """Read these facts as they are at the index's position."""
@@ -346,12 +364,28 @@ class Index:
             statement(build.vector_table), docs=_numbers(docs), vectors=build.id, **more
         )
 
+    def _read_postings(self, terms: Iterable[str]) -> None:
+        ranges = {
+            term: [(instant_term(a), instant_term(b)) for a, b in self._dates[term]]
+            if term in self._dates
+            else [postings.only(term)]
+            for term in terms
+            if term not in self._postings
+        }
+        if ranges:
+            flat = [each for own in ranges.values() for each in own]
+            found, self.total_length = postings.read(self.session, self._params, flat)
+            packed = iter(found)
+            for term, own in ranges.items():
+                self._postings[term] = b"".join(islice(packed, len(own)))
+
     def _candidates(
-        self, statement: "Query", count: int, query: dict[str, Any], score: str = "bm25"
+        self, statement: "Query", count: int, query: dict[str, Any]
     ) -> dict[int, Candidate]:
         found: dict[int, Candidate] = {}
         for row in self._rows(statement, count=count, **query):
-            found.setdefault(row[0], Candidate(self, *row[:-1], **{score: row[-1]}))
+            if row[0] not in found:
+                found[row[0]] = Candidate(self, *row)
         return found
 
     def _rows(self, statement: "Query", **more: Any) -> list[Any]:

@@ -125,9 +125,17 @@ class Ranker:
                 factors["kind"] = max(factor for cue, factor in _KINDS.items() if cue & cues)
             if c.conversation and str(c.subject).lower() in ASSISTANTS:
                 factors["assistant"] = 1.0 if self.about_the_assistant else _ASSISTANT
-        fields = {"bm25": c.bm25, "cosine": c.cosine, "match": match, "context": context}
-        fields |= {"factors": factors, "freshness": freshness, "sources": c.sources}
-        return construct_unchecked(Explanation, fields, reranked=None)
+        fields = {
+            "bm25": c.bm25,
+            "cosine": c.cosine,
+            "match": match,
+            "context": context,
+            "factors": factors,
+            "freshness": freshness,
+            "sources": c.sources,
+            "reranked": None,
+        }
+        return construct_unchecked(Explanation, fields)
 
     def _names(self, subject: str) -> bool:
         """Whether the query has at least half the words of `subject`."""

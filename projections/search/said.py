@@ -11,13 +11,15 @@ from ...ledger.model.english.time_mentions import Range
 from ..base import BUILT
 from .metadata_index import MOST_DOCUMENTS
 
-_FROM_SAID_IN_RANGES = """
-FROM unnest(%(froms)s::timestamptz[], %(tos)s::timestamptz[]) WITH ORDINALITY r (start, stop, n),
-     unnest(%(words)s::integer[], %(ends)s::bigint[]) layer (id, upto), LATERAL (
-    SELECT fact FROM everwas.confirmations
+_SAID_IN_RANGE = """(
+    SELECT fact FROM everwas.{}
     WHERE scope = %(scope)s AND build = layer.id AND said_at >= r.start AND said_at < r.stop
       AND seq <= layer.upto
-    ORDER BY said_at LIMIT %(most)s) said
+    ORDER BY said_at LIMIT %(most)s)"""
+_FROM_SAID_IN_RANGES = f"""
+FROM unnest(%(froms)s::timestamptz[], %(tos)s::timestamptz[]) WITH ORDINALITY r (start, stop, n),
+     unnest(%(words)s::integer[], %(ends)s::bigint[]) layer (id, upto),
+     LATERAL ({" UNION ALL ".join(map(_SAID_IN_RANGE.format, ("documents", "confirmations")))}) said
 """
 _SELECT_FIRST_RANGE = f"SELECT min(n) {_FROM_SAID_IN_RANGES}"
 # A fact that has no document in this layer still gives a row, so that the rows can be counted.

@@ -180,7 +180,7 @@ class Searcher:
             text = rest if _NAME.search(rest) else text
         vectors = self._embed(models, text, notes) if mode != "keyword" and known else {}
         if not vectors and early is not question.terms:
-            frequency = _frequencies(indexes, question.terms, question.dates)[0]
+            frequency, length = _frequencies(indexes, question.terms, question.dates)
         if vectors and pending:
             notes.append(f"{count(pending, 'text')} not embedded yet; only keywords find those")
         notes += failures
@@ -260,7 +260,7 @@ class Searcher:
 
 def basic_facts(index: Index, most: int) -> list[Fact]:
     """Read the newest pinned and profile facts."""
-    found = index.best_by_keyword(most, terms=[BASIC], weights=[0.0], average=1.0)
+    found = index.best_by_keyword(most, index.bm25({BASIC: 0.0}))
     return index.facts(candidate.fact for candidate in found.values())
 
 
@@ -293,11 +293,10 @@ def _is_below(cosine: float | None, least: float) -> bool:
 def _frequencies(
     indexes: list[Index], terms: list[str], dates: Mapping[str, Sequence[Range]]
 ) -> tuple[Counter[str], int]:
-    frequency, length = Counter[str](), 0
-    for counts, more in (index.frequencies(terms, dates) for index in indexes):
-        frequency.update(counts)
-        length += more
-    return frequency, length
+    frequency = Counter[str]()
+    for index in indexes:
+        frequency.update(index.frequencies(terms, dates))
+    return frequency, sum(index.total_length for index in indexes)
 
 
 def _times_said(indexes: list[Index], question: Question, notes: list[str]) -> list[Range]:

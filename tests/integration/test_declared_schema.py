@@ -3,6 +3,7 @@
 import pytest
 import sqlalchemy
 from pgvector import Vector
+from pgvector.sqlalchemy import VECTOR
 from sqlalchemy import bindparam, cast, func, insert, select
 from sqlalchemy.dialects.postgresql import ARRAY
 
@@ -70,7 +71,7 @@ def test_core_statements_share_the_sessions_transaction_adapters_and_errors(ledg
 
 
 def test_vectors_go_in_and_come_out_alone_and_in_arrays(ledger):
-    kind, vectors = tables.vectors.c.embedding.type, [Vector([1, 2]), Vector([3, 0.5])]
+    kind, vectors = VECTOR(), [Vector([1, 2]), Vector([3, 0.5])]
     with ledger._database.session() as session:
         one = select(cast(bindparam("one"), kind))
         assert session.execute(one, {"one": vectors[0]}) == [(vectors[0],)]
