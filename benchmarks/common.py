@@ -89,7 +89,7 @@ def backend_seconds(url: str) -> dict[int, float]:
     taken = {}
     for (pid,) in sql(url, backends):
         with suppress(OSError):
-            taken[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+            taken[pid] = processor_seconds(pid)
     return taken
 
 

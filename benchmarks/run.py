@@ -19,7 +19,7 @@ from report import Table, summary
 ROWS = {
     "write": ("write.single", "one durable write, in one process"),
     "commits": ("commits.hundred", "100 writes to a commit"),
-    "processes": ("processes.together", "8 processes, in 8 scopes and in one"),
+    "processes": ("processes.together", "8 and 32 processes, in a scope each and in one"),
     "import": ("bulk.importing", "bulk import"),
     "searchable": ("searchable.until_searchable", "writes until searchable"),
     "read": ("read.slot", "one slot, now and as of a past time"),
