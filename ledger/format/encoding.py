@@ -9,6 +9,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import lru_cache
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -57,8 +58,9 @@ def _array(items: Iterable[Any]) -> str:
 # A line is put together from its values, since `canonical` takes twice as long to sort the same
 # keys again for each record.
 _TO_JSON: dict[type, Callable[[Any], str]] = defaultdict(lambda: canonical)
-_TO_JSON |= {str: encode_basestring, int: repr, list: _array, tuple: _array}
-_TO_JSON[datetime] = lambda moment: f'"{format_timestamp(moment)}"'
+_TO_JSON |= {str: encode_basestring, int: repr, bool: ("false", "true").__getitem__, list: _array}
+_TO_JSON[datetime] = lru_cache(maxsize=1024)(lambda moment: f'"{format_timestamp(moment)}"')
+_TO_JSON[tuple] = lru_cache(maxsize=1024)(_array)  # A span.
 # For each type of record, the sorted keys of its line, each with the index of its value.
 _KEYS = {
     kind: sorted(

@@ -184,10 +184,12 @@ class Writer:
                 self, asked, vocabulary.respell(named), said_at, self._types
             )
             said_at, valid_to = asked.dates(self.commit.recorded_at)
-        said = replace(asked, object=None, text=None) if keeps_object else asked
-        command, as_said = vocabulary.apply(asked, named), vocabulary.as_said(said, named, held)
-        # The id may be another branch's duplicate, or the fact's under an earlier spelling.
-        named = named and vocabulary.respell(named)
+        command, as_said = asked, None
+        if self.head.vocabulary:
+            said = replace(asked, object=None, text=None) if keeps_object else asked
+            command, as_said = vocabulary.apply(asked, named), vocabulary.as_said(said, named, held)
+            # The id may be another branch's duplicate, or the fact's under an earlier spelling.
+            named = named and vocabulary.respell(named)
         identity = command.identity(named)
         if named or unchanged_since is not None:
             slots = self.contents.look_up([identity, named] if named else [identity])
@@ -237,9 +239,10 @@ class Writer:
         )
         record = self.lineage.marked(record, self.meta)
         write = self._load(asked := record.for_rules(), named if record.gives else None)
-        declared = vocabulary_of(self.session, self.head).find(identity.predicate)
-        if declared and not declared.exclusive:
-            write = asked  # The fact may have been exclusive before it was declared otherwise.
+        if write is not asked:
+            declared = vocabulary_of(self.session, self.head).find(identity.predicate)
+            if declared and not declared.exclusive:
+                write = asked  # The fact may have been exclusive before it was declared otherwise.
         if write.valid_to is None and (end := self._default_end(write, command)):
             # Also if it is not exclusive, since a later declaration may make it so.
             lapses = end != FOREVER and bool(write.old or identity.shares_slot)
