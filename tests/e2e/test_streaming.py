@@ -23,7 +23,9 @@ def test_an_export_is_the_same_in_tiny_pieces(memory, tmp_path, monkeypatch):
     monkeypatch.setattr(commit_files, "_RECORDS_AT_ONCE", 45)
     monkeypatch.setattr(commit_files, "_BYTES_IN_MEMORY", 100)
     start = disk_cache.DiskCache.__init__
-    monkeypatch.setattr(disk_cache.DiskCache, "__init__", lambda self, size: start(self, 3))
+    monkeypatch.setattr(
+        disk_cache.DiskCache, "__init__", lambda self, size, *rest: start(self, 3, *rest)
+    )
     memory.export(tmp_path / "pieces")
     assert git(tmp_path / "whole", "rev-parse", "main") == git(
         tmp_path / "pieces", "rev-parse", "main"

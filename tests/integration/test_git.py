@@ -49,7 +49,7 @@ def test_the_wording_of_the_timeline_is_stored_format(memory, tmp_path):
 
 
 def test_facts_with_no_subject_keep_one_page_among_many_subjects(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(pages, "DiskCache", lambda size: DiskCache(2))
+    monkeypatch.setattr(pages, "DiskCache", lambda size, *rest: DiskCache(2, *rest))
     memory.remember("First")
     with memory.commit() as tx:
         for n in range(10):
