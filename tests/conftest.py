@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import psycopg
 import pytest
+from citus import Cluster
 from daemons import Postgres, pgbouncer, server_folder
 from helpers import serving
 from hosted import Hosted
@@ -22,6 +23,7 @@ from everwas.api.bootstrap.embedded.server import EmbeddedServer
 from everwas.api.bootstrap.settings import Settings
 from everwas.api.cli.main import run
 from everwas.migrations import schema
+from everwas.migrations.distribute import distribute
 
 pytest.register_assert_rewrite("folding", "random_histories", "random_teamwork")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -39,6 +41,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(EVERWAS_WORKERS="false", EVERWAS_EMBEDDER="none")
 
 
+def pytest_addoption(parser):
+    on_citus = "Run on a coordinator and two workers, from the programs in EVERWAS_TEST_CITUS."
+    parser.addoption("--citus", action="store_true", help=on_citus)
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("citus") and (mark := item.get_closest_marker("one_server")):
+        pytest.skip(mark.args[0])
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that two processes finish at about the same time."""
     slowest = ("faults", "outside", "web", "workers", "http", "ecosystem", "limits", "round_trip")
@@ -51,18 +63,23 @@ def folder_in_memory():
     return tempfile.TemporaryDirectory(prefix="everwas-", dir="/dev/shm" if roomy else None)
 
 
-def drop_database(admin_url, name):
-    with psycopg.connect(admin_url, autocommit=True) as admin:
-        admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+@pytest.fixture(scope="session")
+def cluster(request):
+    """With `--citus`, the cluster that has all the tests' databases. Otherwise None."""
+    if not request.config.getoption("citus"):
+        yield None
+        return
+    with Cluster(os.environ["EVERWAS_TEST_CITUS"], fsync="off") as started:
+        yield started
 
 
 @pytest.fixture(scope="session")
-def server_urls():
+def server_urls(cluster):
     """The server's own URL, and the one by which the tests reach it, which may be a pooler's."""
     pooled = os.environ.get("EVERWAS_TEST_PGBOUNCER")
     with ExitStack() as stack:
-        if ADMIN_URL:
-            url = ADMIN_URL
+        if cluster or ADMIN_URL:
+            url = cluster.url if cluster else ADMIN_URL
         elif pooled or os.environ.get("EVERWAS_TEST_POSTGRES"):
             url = stack.enter_context(Postgres(stack.enter_context(server_folder()))).url
         else:
@@ -74,25 +91,38 @@ def server_urls():
 
 
 @pytest.fixture(scope="session")
-def make_database(server_urls):
+def on_each_server(cluster, server_urls):
+    """Runs a statement about a whole database."""
+
+    def run(sql):
+        with psycopg.connect(server_urls[0], autocommit=True) as admin:
+            admin.execute(sql)
+
+    return cluster.on_each if cluster else run
+
+
+@pytest.fixture(scope="session")
+def make_database(cluster, server_urls, on_each_server):
     """Creates a database, with the schema unless it is to be `bare`, and returns its URL."""
     (admin_url, front_url), made = server_urls, []
 
     def create(template="template0", options=""):
-        made.append(f"everwas_test_{uuid.uuid4().hex}")
-        with psycopg.connect(admin_url, autocommit=True) as admin:
-            options += " STRATEGY FILE_COPY"
-            admin.execute(f"CREATE DATABASE {made[-1]} TEMPLATE {template} {options}")
-        return psycopg.conninfo.make_conninfo(front_url, dbname=made[-1])
+        made.append(name := f"everwas_test_{uuid.uuid4().hex}")
+        on_each_server(f"CREATE DATABASE {name} TEMPLATE {template} {options} STRATEGY FILE_COPY")
+        return psycopg.conninfo.make_conninfo(front_url, dbname=name)
 
     # A pooler would stay connected to the template, which then could not be copied.
     create()
-    template_url = psycopg.conninfo.make_conninfo(admin_url, dbname=made[0])
-    schema.upgrade(Target(Settings.load(url=template_url)).connect)
+    template = Target(Settings.load(url=psycopg.conninfo.make_conninfo(admin_url, dbname=made[0])))
+    schema.upgrade(template.connect)
+    if cluster:
+        cluster.join(made[0], cluster.nodes)
+        distribute(template.connect, shards=4)
+        cluster.freeze(made[0])
     yield lambda bare=False, options="": create("template0" if bare else made[0], options)
     if ADMIN_URL:
-        for database in made:
-            drop_database(admin_url, database)
+        for name in made:
+            on_each_server(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 @pytest.fixture(scope="session")
@@ -123,7 +153,7 @@ class Private(NamedTuple):
 
 
 @pytest.fixture
-def private(make_database, server_urls):
+def private(make_database, server_urls, on_each_server):
     """A database that the test may damage, with a superuser's connection past any pooler."""
     url = make_database()
     name = psycopg.conninfo.conninfo_to_dict(url)["dbname"]
@@ -132,7 +162,7 @@ def private(make_database, server_urls):
         psycopg.connect(server_urls[0], dbname=name, autocommit=True) as sql,
     ):
         yield Private(url, opened, sql)
-    drop_database(server_urls[0], name)
+    on_each_server(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 class Served(NamedTuple):

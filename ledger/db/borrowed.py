@@ -20,15 +20,15 @@ from psycopg.rows import tuple_row
 
 from ..errors import EverwasError, InvalidInput
 from .adapters import register_adapters
-from .connection import Connection, Params, raise_translated
+from .connection import HAS_CITUS, Connection, Params, raise_translated
 from .freshness import see_when_it_commits
-from .pool import Database
+from .pool import ON_ONE_SERVER, Database
 from .session import Session
 
 _SERVER = "current_database()::text, pg_postmaster_start_time()"
 _INSPECT = f"""
 SELECT (SELECT count(*) FROM pg_cursors WHERE starts_with(name, 'everwas_block_')),
-       current_setting('transaction_isolation'), {_SERVER}
+       current_setting('transaction_isolation'), {HAS_CITUS}, {_SERVER}
 """
 # A setting whose value is NULL is only read. The lock on a scope changes these two itself.
 _KEPT = dict.fromkeys(("idle_in_transaction_session_timeout", "synchronous_commit"))
@@ -55,10 +55,11 @@ class _BorrowedConnection(Connection):
     def __init__(self, database: Database, loan: Loan) -> None:
         self._loan = loan
         self.scope_numbers = database.scope_numbers
-        [(depth, isolation, *server)] = self._run(_INSPECT, {})
+        [(depth, isolation, self.has_citus, *server)] = self._run(_INSPECT, {})
         self._name = f"everwas_block_{depth:d}"  # Blocks for other scopes may be open around it.
         self._counter, self._statements = f"everwas.block_{depth:d}", 0
-        self._settings = {**database.commit_settings, **_KEPT, self._counter: None}
+        plans = {} if self.has_citus else ON_ONE_SERVER
+        self._settings = {**database.commit_settings, **plans, **_KEPT, self._counter: None}
         if isolation != "read committed":
             raise InvalidInput(
                 f"within: the transaction is {isolation.upper()}, and would not see the commits "

@@ -21,11 +21,12 @@ from .adapters import register_adapters
 DriverConnection = psycopg.Connection[Any]
 Params = Mapping[str, Any]
 
+HAS_CITUS = "EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')"
 _MOST_PREPARED = 400
 _HELD = "EW001"  # The SQLSTATE of `everwas.refuse_if_held`.
 # pgvector's `register_vector` takes four round trips, and only looks on the search path.
-_SELECT_BACKEND_AND_VECTOR_TYPE = """
-SELECT pg_backend_pid(), t.oid, t.typarray
+_SELECT_BACKEND_AND_VECTOR_TYPE = f"""
+SELECT pg_backend_pid(), {HAS_CITUS}, t.oid, t.typarray
 FROM (SELECT) one_row
 LEFT JOIN pg_extension e ON e.extname = 'vector'
 LEFT JOIN pg_type t ON (t.typname, t.typnamespace) = ('vector', e.extnamespace)
@@ -72,7 +73,7 @@ class Connection:
         self._pipeline: ExitStack | None = None  # Open while a statement from `send` runs.
         driver.autocommit = True
         self._cursor = driver.cursor(binary=True)
-        [(backend, vector_oid, array_oid)] = self.rows(_SELECT_BACKEND_AND_VECTOR_TYPE)
+        [(backend, self.has_citus, vector_oid, array_oid)] = self.rows(_SELECT_BACKEND_AND_VECTOR_TYPE)
 
         # At the login, a pooler such as PgBouncer gives a process id of its own making. It hands
         # each transaction to another backend, and may not take prepared statements along.

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from types import SimpleNamespace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
@@ -27,11 +27,17 @@ _IDLE = TransactionStatus.IDLE.value
 
 # Each statement is written for one index. Left to its statistics, which know nothing of a new
 # scope and lag behind a growing one, the planner would cache plans that scan whole tables.
-_PLANNER_SETTINGS = {
+PLANNER_SETTINGS = {
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "jit"), "off"),
     **dict.fromkeys(("enable_sort", "enable_incremental_sort"), "off"),
     "max_parallel_workers_per_gather": "0",
-    "plan_cache_mode": "force_generic_plan",
+}
+# Citus has to see a statement's values to know which worker it is for.
+ON_ONE_SERVER = {"plan_cache_mode": "force_generic_plan"}
+_ON_A_CLUSTER = {
+    "citus.propagate_set_commands": "local",
+    # One connection to each worker, so that a transaction has one snapshot there.
+    "citus.multi_shard_modify_mode": "sequential",
 }
 _SETTINGS = {
     "default_transaction_isolation": "'read committed'",
@@ -43,6 +49,31 @@ _PUT_PGVECTOR_ON_SEARCH_PATH = """
 SELECT set_config('search_path', extnamespace::regnamespace::text, {})
 FROM pg_extension WHERE extname = 'vector'
 """
+
+
+class _Scripts(NamedTuple):
+    """The SQL that makes a connection's settings.
+
+    They are made once for the connection, unless a pooler hands each transaction to another. A
+    coordinator passes on to its workers only what is set for the transaction.
+    """
+
+    for_connection: str
+    for_transaction: str
+    for_workers: str
+
+    @classmethod
+    def of(cls, settings: dict[str, str], has_citus: bool) -> "_Scripts":
+        def script(extent: str, settings: dict[str, str]) -> str:
+            return "".join(f"SET {extent} {name} = {value};" for name, value in settings.items())
+
+        own = settings | (_ON_A_CLUSTER if has_citus else ON_ONE_SERVER)
+        return cls(
+            script("SESSION", own) + _PUT_PGVECTOR_ON_SEARCH_PATH.format(False),
+            # In a block, each SET is passed on by itself, and not with the rest of the script.
+            f";DO $$BEGIN {script('LOCAL', own)} END$$;{_PUT_PGVECTOR_ON_SEARCH_PATH.format(True)}",
+            f";DO $$BEGIN {script('LOCAL', settings)} END$$" if has_citus else "",
+        )
 
 
 class _Place:
@@ -156,18 +187,15 @@ class Database:
         self._pool_timeout = max(lock_timeout, 1)
         self._idle_ms = max(1, round(idle_timeout * 1000))
         # All that the statements of a commit depend on.
-        self.commit_settings = _PLANNER_SETTINGS | {
+        self.commit_settings = PLANNER_SETTINGS | {
             "lock_timeout": str(max(1, round(lock_timeout * 1000)))
         }
         self.scope_numbers: dict[str, int] = {}  # See ledger/store/directory.py.
         self.server: object = None  # What tells this database from others, once it is known.
-        settings = _SETTINGS | self.commit_settings
-        # Behind a pooler the settings are made for each transaction, and otherwise once.
-        self._set_for_connection, self._set_for_transaction = (
-            "".join(f"SET {extent} {name} = {value};" for name, value in settings.items())
-            + _PUT_PGVECTOR_ON_SEARCH_PATH.format(extent == "LOCAL")
-            for extent in ("SESSION", "LOCAL")
-        )
+        self._scripts = {
+            has_citus: _Scripts.of(_SETTINGS | self.commit_settings, has_citus)
+            for has_citus in (False, True)
+        }
         # The key has the process id, so that a forked child leaves its parent's pools alone.
         self._pools: dict[tuple[int, PoolName], _Pool] = {}
         self._closed = False
@@ -179,15 +207,18 @@ class Database:
         *,
         snapshot: bool = False,
         autocommit: bool = False,
+        delegated: bool = False,
         pool: PoolName = "main",
         shown: bool = True,
     ) -> Iterator[Session]:
         """Open a transaction that commits when the block ends, and rolls back if it raises.
 
         With `snapshot`, all its statements see the same data. With `autocommit`, each statement is
-        its own transaction until `Session.begin`. Raises `Locked` if `pool` stays full for longer
-        than the lock timeout, and `Unavailable` if the server cannot be reached. What the session
-        writes or sees, later reads on a replica see too, unless none of it is `shown` to a caller.
+        its own transaction until `Session.begin`. On a cluster that holds only for a session that
+        calls `delegated` functions, which have their own settings. Raises `Locked` if `pool` stays
+        full for longer than the lock timeout, and `Unavailable` if the server cannot be reached.
+        What the session writes or sees, later reads on a replica see too, unless none of it is
+        `shown` to a caller.
         """
         pid = os.getpid()
         # The holder of a lock never queues, since those ahead of it may be waiting for that lock.
@@ -195,8 +226,12 @@ class Database:
         try:
             connection = self._connection_in(place)
             begin = f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}"
+            scripts = self._scripts[connection.has_citus]
             if connection.behind_pooler:
-                begin, autocommit = f"{begin};{self._set_for_transaction}", False
+                begin += scripts.for_transaction
+            begin += scripts.for_workers
+            if connection.behind_pooler or (connection.has_citus and not delegated):
+                autocommit = False
             session = Session(connection, begin, self._idle_ms, autocommit=autocommit)
             try:
                 yield session
@@ -269,7 +304,7 @@ class Database:
         try:
             connection = Connection(driver, self.scope_numbers)
             if not connection.behind_pooler:
-                connection.script(self._set_for_connection)
+                connection.script(self._scripts[connection.has_citus].for_connection)
         except BaseException:
             driver.close()
             raise

@@ -187,6 +187,8 @@ class Replica(Database):
     def _verify(self, session: Session) -> None:
         with self.primary.session(autocommit=True, shown=False) as primary:
             [(our_cluster, our_database)] = primary.rows(_SELECT_IDENTITY)
+        if primary.has_citus:
+            raise self._unfit("a Citus cluster, which has no one log by which to tell its lag")
         [(cluster, database)] = session.rows(_SELECT_IDENTITY)
         if cluster != our_cluster:
             raise self._unfit("another Postgres cluster, and not a standby of the ledger's")

@@ -93,6 +93,7 @@ class Session:
         self._begun = False
         self.is_open = True
         self.is_borrowed = connection.is_borrowed
+        self.has_citus = connection.has_citus
         self.idle_ms = idle_ms
         self.scope_numbers = connection.scope_numbers
         self.rows = connection.rows

@@ -65,7 +65,7 @@ class SingleWrites:
         if vocabulary is None or (recent.misses >= _MISSES and recent.misses % _TRY_AGAIN_EVERY):
             return None
         self._database.refuse_self_wait(address.scope)
-        with self._database.session(autocommit=True) as session:
+        with self._database.session(autocommit=True, delegated=True) as session:
             session.set_idle_timeout(
                 f"{session.idle_ms}ms"
             )  # Behind a pooler, this is a transaction.

@@ -44,8 +44,9 @@ def accepts(url):
 class Postgres:
     """`EVERWAS_TEST_POSTGRES` picks a major version from conda-forge, or a folder of programs."""
 
-    def __init__(self, folder, data=None, **settings):
-        which = os.environ.get("EVERWAS_TEST_POSTGRES") or str(MAJOR)
+    def __init__(self, folder, data=None, programs=None, auth="password", **settings):
+        which = programs or os.environ.get("EVERWAS_TEST_POSTGRES") or str(MAJOR)
+        self.auth = auth
         self.programs = Path(which)
         if which.isdigit():
             specs = f"postgresql {which}.*", "pgvector >=0.8"
@@ -72,7 +73,7 @@ class Postgres:
         (secret := self.log.with_name("password")).write_text(self.password)
         secret.chmod(0o644)
         command = [self.programs / "initdb", "--pgdata", self.data, "--username=everwas"]
-        command += ["--auth=password", f"--pwfile={secret}", "--encoding=UTF8", "--locale=C.UTF-8"]
+        command += [f"--auth={self.auth}", f"--pwfile={secret}", "--encoding=UTF8", "--locale=C.UTF-8"]
         command += ["--no-sync", "--wal-segsize=1"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **AS_SERVER)
 

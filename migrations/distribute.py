@@ -1,0 +1,114 @@
+"""Sharding a ledger by scope over the workers of a Citus cluster.
+
+The schema is the same as on one server. This only tells Citus where each table and function belongs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import psycopg
+
+from ..ledger.db.connection import translate
+from ..ledger.db.pool import PLANNER_SETTINGS
+from ..ledger.db.session import LIFT_TIME_LIMITS
+from ..ledger.errors import Unavailable
+
+DEFAULT_SHARDS = 32
+
+# A table is sharded if it has a scope's number, and otherwise stays on the coordinator. Those that
+# others refer to come first.
+SELECT_TABLES_TO_SHARD = """
+SELECT c.oid::regclass::text, attname::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+WHERE relnamespace = 'everwas'::regnamespace AND relkind = 'r' AND relname <> 'directory'
+  AND attname IN ('scope', 'former_scope') AND atttypid = 'integer'::regtype
+ORDER BY relname <> 'scopes', relname <> 'branches', relname
+"""
+# A call of one of these is sent whole to the worker that has `in_scope`.
+DELEGATED = ("remember_at_once", "save_tip", "delete_scope")
+# These are called for the rows of a query, on a worker, and read that worker's shards of one scope.
+NESTED = ("has_live_write", "periods_at", "spelled_otherwise", "settle")
+
+_SELECT_FUNCTIONS = """
+SELECT proname::text, oid::regprocedure::text FROM pg_proc
+WHERE pronamespace = 'everwas'::regnamespace ORDER BY oid
+"""
+_SELECT_TRIGGERS = """
+SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), pg_get_triggerdef(t.oid)
+FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
+WHERE relnamespace = 'everwas'::regnamespace AND NOT tgisinternal
+"""
+_SELECT_IS_DISTRIBUTED = "SELECT FROM pg_dist_partition WHERE logicalrelid = 'everwas.scopes'::regclass"
+_SELECT_WORKERS = "SELECT FROM pg_dist_node WHERE groupid > 0 AND isactive AND noderole = 'primary'"
+
+
+def distribute(
+    connect: Callable[[], psycopg.Connection[Any]],
+    shards: int = DEFAULT_SHARDS,
+    progress: Callable[[str], object] = lambda table: None,
+) -> bool:
+    """Shard the ledger, in one transaction. Return False if it was sharded already.
+
+    `progress` is given the name of each table as its rows are about to be copied.
+    """
+    try:
+        with connect() as connection, connection.transaction():
+            return _distribute(connection, shards, progress)
+    except psycopg.Error as error:
+        raise translate(error) from error
+
+
+def _distribute(
+    connection: psycopg.Connection[Any], shards: int, progress: Callable[[str], object]
+) -> bool:
+    def run(sql: Any, *params: object) -> list[Any]:
+        cursor = connection.execute(sql, params or None)
+        return cursor.fetchall() if cursor.description is not None else []
+
+    run("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    run(LIFT_TIME_LIMITS)
+    run("SET LOCAL search_path = pg_catalog")
+    if not run("SELECT FROM pg_extension WHERE extname = 'citus'"):
+        raise Unavailable(
+            "this database lacks the citus extension; run CREATE EXTENSION citus in it, on the "
+            "coordinator and on each worker, and then citus_add_node for each worker"
+        )
+    run("SET LOCAL citus.multi_shard_modify_mode = sequential")
+    run("LOCK everwas.directory, everwas.scopes")  # Every call starts with one of these.
+    if run(_SELECT_IS_DISTRIBUTED):
+        return False
+    if not run(_SELECT_WORKERS):
+        raise Unavailable("the cluster has no workers; run citus_add_node for each one")
+
+    # The triggers would take the copying for new writes, and would refuse to let the originals go.
+    triggers = run(_SELECT_TRIGGERS)
+    for drop, _ in triggers:
+        run(drop)
+
+    tables = run(SELECT_TABLES_TO_SHARD)
+    for table, column in tables:
+        progress(table)
+        beside = "shard_count => %s" if table == "everwas.scopes" else "colocate_with => %s"
+        given = shards if table == "everwas.scopes" else "everwas.scopes"
+        run(f"SELECT create_distributed_table(%s, %s, {beside})", table, column, given)
+    run("SELECT create_reference_table('everwas.alembic_version')")
+    # Citus leaves the original rows where no query shows them, and so no erasure would reach them.
+    for table, _ in tables:
+        run("SELECT truncate_local_data_after_distributing_table(%s)", table)
+
+    for name, function in run(_SELECT_FUNCTIONS):
+        if name in NESTED:
+            run(f"ALTER FUNCTION {function} SET citus.allow_nested_distributed_execution = on")
+        if name in DELEGATED:
+            for setting, value in PLANNER_SETTINGS.items():
+                run(f"ALTER FUNCTION {function} SET {setting} = {value}")
+            run(
+                "SELECT create_distributed_function(%s, 'in_scope', 'everwas.scopes', true)",
+                function,
+            )
+        else:
+            run("SELECT create_distributed_function(%s)", function)
+
+    run("SET LOCAL citus.enable_unsafe_triggers = on")
+    for _, create in triggers:
+        run(create)
+    return True
