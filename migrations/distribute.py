@@ -1,6 +1,6 @@
 """Sharding a ledger by scope over the workers of a Citus cluster.
 
-The schema is the same as on one server. This only tells Citus where each table and function belongs.
+The schema is the same as on one server. This only tells Citus where its parts belong.
 """
 
 from collections.abc import Callable
@@ -37,7 +37,9 @@ SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), pg_get_trigge
 FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
 WHERE relnamespace = 'everwas'::regnamespace AND NOT tgisinternal
 """
-_SELECT_IS_DISTRIBUTED = "SELECT FROM pg_dist_partition WHERE logicalrelid = 'everwas.scopes'::regclass"
+_SELECT_IS_DISTRIBUTED = (
+    "SELECT FROM pg_dist_partition WHERE logicalrelid = 'everwas.scopes'::regclass"
+)
 _SELECT_WORKERS = "SELECT FROM pg_dist_node WHERE groupid > 0 AND isactive AND noderole = 'primary'"
 
 
@@ -95,6 +97,8 @@ def _distribute(
     for table, _ in tables:
         run("SELECT truncate_local_data_after_distributing_table(%s)", table)
 
+    run("SET LOCAL citus.propagate_set_commands = local")
+    run("SET LOCAL check_function_bodies = off")  # Some use tables that only the coordinator has.
     for name, function in run(_SELECT_FUNCTIONS):
         if name in NESTED:
             run(f"ALTER FUNCTION {function} SET citus.allow_nested_distributed_execution = on")

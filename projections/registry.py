@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ..ledger.base.times import FOREVER
-from ..ledger.db.session import Session
+from ..ledger.db.session import Session, array
 from ..ledger.model.custody import Hold, Retention
+from ..ledger.store.directory import names_by_number
 from ..ledger.store.heads import MAIN
 from .base import HAS_GRAPH, Projection
 from .catalog import PROJECTION_TYPES
@@ -68,7 +69,7 @@ FROM ({scopes}) s CROSS JOIN LATERAL (
 GROUP BY s.scope, s.name, e.branch
 """
 _ALL_SCOPES = "SELECT scope, name FROM everwas.scopes"
-_SOME_SCOPES = f"{_ALL_SCOPES} WHERE name = ANY (%(scopes)s::text[])"
+_SOME_SCOPES = f"{_ALL_SCOPES} WHERE scope = ANY (%(scopes)s::integer[])"
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,8 @@ class Registry:
 
     def _survey(self, session: Session, scopes: list[str] | None) -> list[JobStatus]:
         variants = [projection.variant for projection in self.projections.values()]
-        params = {"names": list(self.projections), "variants": variants, "scopes": scopes}
+        numbers = array(map(str, names_by_number(session, scopes))) if scopes is not None else None
+        params = {"names": list(self.projections), "variants": variants, "scopes": numbers}
         found: list[JobStatus] = []
         documents, all_documents = 0, False
         progress, mirrors, extractions = (

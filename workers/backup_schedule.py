@@ -52,7 +52,7 @@ class Schedule:
     def _take_if_due(self, database: Database) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with job_lock(database, 0, "backup") as taken, database.session(pool="overflow") as session:
-            last, now = self.last(), session.value("SELECT everwas.clock()")
+            last, now = self.last(), session.now()
             if not taken or (last and now - last < self.every):
                 return
             session.set_idle_timeout("0")

@@ -7,12 +7,10 @@ is made, so that one which kills its worker is counted too.
 This module loads SQLAlchemy, so import it inside a function (see `ledger/db/tables.py`).
 """
 
-from typing import Any
 
 from sqlalchemy import (
     Boolean,
-    ColumnElement,
-    Double,
+    DateTime,
     Integer,
     Text,
     bindparam,
@@ -28,20 +26,14 @@ from sqlalchemy.dialects.postgresql import insert
 
 from ..ledger.db.tables import branches, clock, extractions, jobs, scopes
 
-_LONGEST_BACK_OFF_SECONDS = 600
 _WORKER_DIED = "its worker died or lost the database"
 
 _max_attempts = bindparam("max_attempts", type_=Integer)
 _is_final = bindparam("final", type_=Boolean)
+_now = bindparam("now", type_=DateTime(timezone=True))
+_next_try = bindparam("next_try", type_=DateTime(timezone=True))
 # With no name, every scope matches.
 _in_named_scope = scopes.c.name == func.coalesce(bindparam("name", type_=Text), scopes.c.name)
-
-
-def _next_try(doublings: ColumnElement[int]) -> ColumnElement[Any]:
-    """The time of the next attempt: a second that has been doubled, or what the model asked for."""
-    back_off = func.least(func.power(2, func.least(doublings, 10)), _LONGEST_BACK_OFF_SECONDS)
-    seconds = func.greatest(back_off, bindparam("wait", type_=Double))
-    return clock + seconds * literal_column("interval '1 second'")
 
 
 # Projections --------------------------------------------------------------------------------------
@@ -65,7 +57,7 @@ CLAIM_JOB = (
             "attempts": _job.attempts + _job.error.is_(None).cast(Integer),
             "error": func.coalesce(_job.error, _WORKER_DIED),
         },
-        where=(_job.attempts < _max_attempts) & (_job.retry_at <= clock),
+        where=(_job.attempts < _max_attempts) & (_job.retry_at <= _now),
     )
     .returning(_job.attempts < _max_attempts)
 )
@@ -76,9 +68,7 @@ FAIL_JOB = (
     .values(
         error=bindparam("error"),
         attempts=_earlier_failures + 1,
-        retry_at=case(
-            (_is_final, literal_column("'infinity'")), else_=_next_try(_earlier_failures)
-        ),
+        retry_at=case((_is_final, literal_column("'infinity'")), else_=_next_try),
     )
 )
 DELETE_JOB = delete(jobs).where(_this_job)
@@ -106,7 +96,7 @@ _unfinished = _row.state.in_([literal_column("'pending'"), literal_column("'fail
 _may_try = _row.attempts < _max_attempts
 _update_pending = update(extractions).where(_in_branch, _row.seq == bindparam("seq"), _pending)
 _branch_name = select(branches.c.name).where(
-    branches.c.scope == _row.scope, branches.c.branch == _row.branch
+    branches.c.scope == bindparam("scope"), branches.c.branch == _row.branch
 )
 
 SELECT_DUE_EXTRACTIONS = (
@@ -119,17 +109,17 @@ CLAIM_EXTRACTION = _update_pending.values(
     attempts=_row.attempts + _may_try.cast(Integer),
     state=case((_may_try, _row.state), else_="failed"),
     error=case((~_may_try, _WORKER_DIED)),
-).returning(_pending, _row.model)
+).returning(_pending, _row.model, _row.attempts)
 FAIL_EXTRACTION = _update_pending.values(
     error=bindparam("error"),
     state=case((_is_final | ~_may_try, "failed"), else_=_row.state),
-    retry_at=_next_try(_row.attempts),
+    retry_at=_next_try,
 )
 UNCOUNT_EXTRACTION = _update_pending.values(attempts=func.greatest(_row.attempts - 1, 0))
 RETRY_EXTRACTIONS = (
     update(extractions)
     .where(scopes.c.scope == _row.scope, _in_named_scope, _unfinished, _row.error.is_not(None))
-    .values(state="pending", attempts=0, error=null(), retry_at=clock)
+    .values(state="pending", attempts=0, error=null(), retry_at=_now)
     .returning(scopes.c.name)
 )
 SELECT_EXTRACTIONS = (

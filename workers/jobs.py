@@ -5,6 +5,7 @@ Postgres, and not the broker, knows what is left to do and how often a job has f
 
 import logging
 import time
+from typing import Any
 
 from ..ledger.base.fork_safety import late_import
 from ..ledger.db.pool import Database
@@ -33,12 +34,12 @@ def run_slice(database: Database, registry: Registry, scope: int, name: str) -> 
     with late_import():
         from . import job_statements as sql
 
-    job = {"scope": scope, "name": name, "max_attempts": registry.max_attempts}
+    job: dict[str, Any] = {"scope": scope, "name": name, "max_attempts": registry.max_attempts}
     with job_lock(database, scope, name) as taken, database.session(pool="overflow") as session:
         called = scope_name(session, scope) if taken else None
         if name not in registry.jobs or called is None:
             return False
-        if session.execute(sql.CLAIM_JOB, job) != [(True,)]:
+        if session.execute(sql.CLAIM_JOB, job | {"now": session.now()}) != [(True,)]:
             return False
         [(job["attempts"],)] = session.execute(sql.START_JOB, job)
         session.commit_so_far()
@@ -56,9 +57,9 @@ def run_slice(database: Database, registry: Registry, scope: int, name: str) -> 
             session.execute(sql.UNCOUNT_JOB, job)
             return False
         except Exception as error:  # noqa: BLE001  # Whatever it is, it is shown by `status`.
-            failure = describe_failure(error)
-            log.info("%s of scope %d failed: %s", name, scope, failure["error"])
             session.rollback()
+            failure = describe_failure(error, session.now(), job["attempts"])
+            log.info("%s of scope %d failed: %s", name, scope, failure["error"])
             session.execute(sql.FAIL_JOB, job | failure)
             return False
         succeeded(session, scope, name)

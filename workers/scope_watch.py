@@ -10,7 +10,8 @@ from ..projections.registry import JobStatus, Registry
 
 _GROUP = 64
 
-# The snapshot stays the same for as long as no transaction on the server writes anything.
+# The snapshot stays the same for as long as no transaction on the server writes anything. That says
+# nothing of a cluster's workers.
 _SELECT_SNAPSHOT = "SELECT pg_current_snapshot()::text"
 # Each writer that takes a scope's lock adds one to the column `turn`, so a group's sum changes.
 _SELECT_GROUP_VERSIONS = (
@@ -18,7 +19,7 @@ _SELECT_GROUP_VERSIONS = (
 )
 _SELECT_NAMES_IN_GROUPS = f"""
 SELECT s.name FROM unnest(%(groups)s::integer[]) g, LATERAL (
-    SELECT name FROM everwas.scopes
+    SELECT name FROM everwas.directory
     WHERE scope >= g * {_GROUP} AND scope < (g + 1) * {_GROUP} OFFSET 0) s
 """
 
@@ -45,7 +46,7 @@ class Watch:
         If this raises, the next call looks at the same scopes again.
         """
         snapshot, versions, groups = session.value(_SELECT_SNAPSHOT), self._versions, set[int]()
-        if snapshot != self._snapshot:
+        if snapshot != self._snapshot or session.has_citus:
             session.lift_time_limits()
             versions = dict(session.rows(_SELECT_GROUP_VERSIONS))
             groups.update(group for group, _ in versions.items() - self._versions.items())

@@ -207,7 +207,7 @@ class AcrossScopes(LedgerBase):
                 standing.save_standing(session, pattern, declared, actor)
                 session.commit_so_far()
                 # A scope that is being created may have looked before that was stored.
-                await_first_writers(session, session.value("SELECT everwas.clock()"))
+                await_first_writers(session, session.now())
                 names = [h.scope_name for h in heads_matching(session, pattern, self._visible)]
         memories = [
             self.scope(name, actor=actor) for name in (names if done.standing else [pattern])

@@ -73,7 +73,9 @@ class Connection:
         self._pipeline: ExitStack | None = None  # Open while a statement from `send` runs.
         driver.autocommit = True
         self._cursor = driver.cursor(binary=True)
-        [(backend, self.has_citus, vector_oid, array_oid)] = self.rows(_SELECT_BACKEND_AND_VECTOR_TYPE)
+        [(backend, self.has_citus, vector_oid, array_oid)] = self.rows(
+            _SELECT_BACKEND_AND_VECTOR_TYPE
+        )
 
         # At the login, a pooler such as PgBouncer gives a process id of its own making. It hands
         # each transaction to another backend, and may not take prepared statements along.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -116,6 +117,10 @@ class Session:
         """Run a statement, and return the first column of its first row, or None."""
         rows = self.rows(sql, params)
         return rows[0][0] if rows else None
+
+    def now(self) -> datetime:
+        """Read the ledger's clock. Citus lets no UPDATE call it, so one that needs it is told."""
+        return self.value("SELECT everwas.clock()")
 
     def rows_by_sorting(self, sql: str, params: Params | None = None) -> list[Any]:
         """Run a statement that compares sets as large as a scope, as with `EXCEPT`.

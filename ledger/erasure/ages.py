@@ -18,10 +18,10 @@ _SELECT_FACTS = """
 SELECT r.fact FROM everwas.branches b, LATERAL (
     SELECT coalesce((
         SELECT seq FROM everwas.commits
-        WHERE scope = b.scope AND branch = b.branch AND recorded_at < %(before)s
+        WHERE scope = %(scope)s AND branch = b.branch AND recorded_at < %(before)s
         ORDER BY recorded_at DESC, seq DESC LIMIT 1), 0) AS last OFFSET 0) cut, LATERAL (
     SELECT fact FROM everwas.{table}
-    WHERE scope = b.scope AND branch = b.branch AND seq {side} cut.last {only} OFFSET 0) r
+    WHERE scope = %(scope)s AND branch = b.branch AND seq {side} cut.last {only} OFFSET 0) r
 WHERE b.scope = %(scope)s
 """
 # A declaration's restatement is nobody's write, and gives a fact no new life.
@@ -33,7 +33,7 @@ _CHANGED_SINCE = _SELECT_FACTS.format(table="events", side=">", only="")
 _HELD_SINCE = """
 SELECT p.fact FROM everwas.branches b, LATERAL (
     SELECT everwas.fact_id(fact_key) AS fact FROM everwas.tip_periods
-    WHERE scope = b.scope AND branch = b.branch AND valid_to >= %(before)s OFFSET 0) p
+    WHERE scope = %(scope)s AND branch = b.branch AND valid_to >= %(before)s OFFSET 0) p
 WHERE b.scope = %(scope)s AND b.closed IS NULL
 """
 _STORED = "SELECT fact FROM everwas.claims WHERE scope = %(scope)s"

@@ -17,7 +17,7 @@ from ..store.heads import BranchRef, Head, read_head
 from ..store.log import commits_at
 from ..store.reverts import CommitSet, runs_of
 from ..writing.writer import Writer
-from .targets import FROM_COMMIT_OF_JOB, Erasure, ErasureSet, among, rows_of
+from .targets import FROM_COMMIT_OF_JOB, Erasure, ErasureSet, among
 
 _IDS_PER_COMMIT = 20_000
 _IN_SCOPE = "scope = %(scope)s"
@@ -30,24 +30,19 @@ _INSERT_ERASED_IDS = """
 INSERT INTO everwas.erased SELECT %(scope)s, decode(id, 'hex') FROM unnest(%(ids)s::text[]) id
 ON CONFLICT DO NOTHING
 """
-_MAIN_TIP_FACTS = f"""SELECT found.* FROM unnest(%(facts)s::text[]) id, LATERAL (
-    SELECT ctid FROM everwas.tip_facts
-    WHERE {_IN_SCOPE} AND branch = 0 AND fact_key = everwas.fact_key(id::uuid) LIMIT 1) found"""
-_REQUESTS = f"""ctid = ANY (ARRAY (
-    SELECT r.ctid FROM unnest(%(branches)s::integer[], %(keys)s::text[]) w (at, named), LATERAL (
-        SELECT ctid FROM everwas.requests
-        WHERE {_IN_SCOPE} AND branch = at AND key = named LIMIT 1) r))
+_REQUESTS = f"""
+{_IN_SCOPE} AND branch = ANY (%(branches)s::integer[]) AND key = ANY (%(keys)s::text[])
+  AND EXISTS (SELECT FROM unnest(%(branches)s::integer[], %(keys)s::text[]) w (at, named)
+              WHERE at = branch AND named = key) IS TRUE
 """
-# A fingerprint is a digest of the request, so it goes. The idempotency key stays as a rule, so that
-# a late repeat of the request cannot store the erased content again.
+_FACTS = "unnest(%(facts)s::text[]::uuid[])"
 _CLEAR_FINGERPRINTS = f"UPDATE everwas.requests SET fingerprint = NULL WHERE {_REQUESTS}"
 _DELETE_KEYS = f"DELETE FROM everwas.requests WHERE {_REQUESTS}"
 # These run under the scope's lock, so none passes over the log, the content or main's write model.
 _DESTROY_STATEMENTS = [
-    *(
-        f"DELETE FROM everwas.{table} WHERE ctid = ANY (ARRAY ({rows_of(table, key, ids, 'ctid')}))"
-        for table, key, ids in (("claims", "fact", "facts"), ("contents", "digest", "digests"))
-    ),
+    f"DELETE FROM everwas.claims WHERE {_IN_SCOPE} AND fact = ANY (ARRAY (SELECT {_FACTS}))",
+    f"""DELETE FROM everwas.contents WHERE {_IN_SCOPE}
+        AND digest = ANY (ARRAY (SELECT decode(unnest(%(digests)s::text[]), 'hex')))""",
     f"""DELETE FROM everwas.twins t WHERE {_IN_SCOPE} AND (
         SELECT fact FROM everwas.claims
         WHERE {_IN_SCOPE} AND subject_key = t.subject_key AND predicate_key = t.predicate_key
@@ -55,7 +50,8 @@ _DESTROY_STATEMENTS = [
     *(
         f"UPDATE everwas.tip_facts SET wording = NULL, worded_at = '{{}}' WHERE {rows}"
         for rows in (
-            f"ctid = ANY (ARRAY ({_MAIN_TIP_FACTS}))",
+            f"""{_IN_SCOPE} AND branch = 0
+                AND fact_key = ANY (ARRAY (SELECT everwas.fact_key({_FACTS})))""",
             f"{_IN_SCOPE} AND branch > 0 AND {among('everwas.fact_id(fact_key)', 'facts')}",
         )
     ),

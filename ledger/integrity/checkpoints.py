@@ -58,7 +58,7 @@ class Checkpoint:
 
 def take_checkpoint(session: Session) -> Checkpoint:
     """Record every branch and tag of every scope. `session` must read from one snapshot."""
-    taken_at, anchors = session.value("SELECT everwas.clock()"), list[Anchor]()
+    taken_at, anchors = session.now(), list[Anchor]()
     for name in (scope.name for scope in list_scopes(session)):
         main = read_head(session, BranchRef(name))
         anchors += (

@@ -59,7 +59,7 @@ WHERE scope = %(scope)s AND (w.blocks AND NOT s.has_blocks OR w.derived_from IS 
     NOT s.has_links OR EXISTS (
         SELECT FROM unnest(w.derived_from) link WHERE NOT EXISTS (
             SELECT FROM everwas.links
-            WHERE (scope, slot, premise) = (w.scope, w.slot, right(link, 32)::uuid) OFFSET 0))))
+            WHERE (scope, slot, premise) = (%(scope)s, w.slot, right(link, 32)::uuid) OFFSET 0))))
 LIMIT 1
 """
 _SELECT_BRANCH_WITH_WRONG_FORK = f"""

@@ -11,10 +11,9 @@ from ..store.log import HASHED_COMMITS, hash_at, is_stored
 from .checkpoints import Anchor
 
 _SELECT_SCOPES_WITH_HASH = f"""
-SELECT s.name FROM everwas.scopes s, LATERAL (
-    SELECT FROM everwas.branches b, {HASHED_COMMITS.format(scope="b.scope")}
-    WHERE b.scope = s.scope LIMIT 1) found
-ORDER BY s.name
+SELECT DISTINCT (SELECT name FROM everwas.scopes WHERE scope = b.scope)
+FROM {HASHED_COMMITS.format(branches="true", scope="b.scope")}
+ORDER BY 1
 """
 _SELECT_LAST_DROP = """
 SELECT dropped_at, dropped_by FROM everwas.dropped_commits WHERE hash = decode(%(hash)s, 'hex')

@@ -26,14 +26,11 @@ _SELECT_AGED_OUT = f"""
 SELECT scope, reads_since FROM everwas.scopes {_OF_SCOPES} AND reads_since IS NOT NULL
 """
 _SELECT_SLOTS_BY_PREMISE = """
-SELECT l.* FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
-    SELECT scope, slot FROM everwas.links WHERE premise = wanted ORDER BY premise OFFSET 0) l
+SELECT scope, slot FROM everwas.links WHERE premise = ANY (%(facts)s::uuid[]) ORDER BY premise
 """
 _SELECT_SLOTS_BY_RUN = """
-SELECT w.* FROM jsonb_to_recordset(%(runs)s::jsonb) r (name text COLLATE "C", since timestamptz),
-LATERAL (
-    SELECT scope, slot FROM everwas.writes WHERE run = r.name AND shown_until >= r.since
-    ORDER BY shown_until) w
+SELECT scope, slot FROM jsonb_to_recordset(%(runs)s::jsonb) r (name text, since timestamptz)
+JOIN everwas.writes ON run = r.name COLLATE "C" AND shown_until >= r.since
 """
 
 

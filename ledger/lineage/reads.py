@@ -6,6 +6,7 @@ reads only grow, so a write can say what its run had seen by one time, its `show
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,7 +21,7 @@ from ..db.session import Session, array
 from ..errors import InvalidInput
 from ..model.results import Fact
 from ..queries.many_scopes import Visible
-from ..store.heads import Head
+from ..store.heads import EACH_SCOPE, Head
 from ..store.log import PAGE
 
 Call = tuple[str, datetime]  # The run and the time that the records of one call share.
@@ -35,7 +36,7 @@ _SELECT_SEEN_BY_RUN = """
 SELECT (SELECT at FROM everwas.reads WHERE run = %(run)s AND at <= %(until)s
         ORDER BY at DESC, id DESC LIMIT 1),
        EXISTS (SELECT FROM everwas.shown s, LATERAL (
-                   SELECT FROM everwas.reads WHERE (scope, at, id) = (s.scope, s.at, s.id)
+                   SELECT FROM everwas.reads WHERE (scope, at, id) = (%(scope)s, s.at, s.id)
                      AND (may_write OR actor = %(actor)s) LIMIT 1) r
                WHERE (scope, fact, run) = (%(scope)s, %(fact)s::uuid, %(run)s) AND at <= %(until)s)
 """
@@ -60,42 +61,38 @@ WHERE r.run = %(run)s AND {_WANTED}
 ORDER BY r.at, r.id LIMIT %(limit)s
 """
 _SELECT_READS_OF_SCOPES = f"""
-SELECT r.* FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
+SELECT r.* FROM {EACH_SCOPE}, LATERAL (
     SELECT {_COLUMNS} FROM everwas.reads r WHERE r.scope = wanted AND {_WANTED}
     ORDER BY r.at, r.id LIMIT %(limit)s) r
 """
-_FROM_READS_OF_FACTS = """
-FROM unnest(%(scopes)s::integer[], %(facts)s::uuid[]) wanted (in_scope, of_fact), LATERAL (
-    SELECT at, id FROM everwas.shown WHERE scope = in_scope AND fact = of_fact OFFSET 0) s,
-LATERAL (
-    SELECT * FROM everwas.reads WHERE (scope, at, id) = (in_scope, s.at, s.id) LIMIT 1) r
+# `facts` is a JSON object with an array of ids, as Postgres spells it, for each scope.
+_FROM_READS_OF_FACTS = f"""
+FROM {EACH_SCOPE}, LATERAL (
+    SELECT fact, at, id FROM everwas.shown
+    WHERE scope = wanted AND fact = ANY ((%(facts)s::jsonb ->> wanted::text)::uuid[]) OFFSET 0) s,
+LATERAL (SELECT * FROM everwas.reads WHERE (scope, at, id) = (wanted, s.at, s.id) LIMIT 1) r
 """
 _SELECT_READS_OF_FACTS = f"""
 SELECT {_COLUMNS} {_FROM_READS_OF_FACTS} WHERE r.run = coalesce(%(run)s, r.run) AND {_WANTED}
 """
 _SELECT_FIRST_SHOWINGS = f"""
-SELECT in_scope, of_fact, r.run, CASE WHEN NOT r.may_write THEN r.actor END, min(r.at)
+SELECT wanted, s.fact, r.run, CASE WHEN NOT r.may_write THEN r.actor END, min(r.at)
 {_FROM_READS_OF_FACTS} GROUP BY 1, 2, 3, 4
 """
 
 # The other scopes' rows of the same call have the same query. A scope under a hold keeps its own.
-_SELECT_ROWS_OF_CALLS = """
-SELECT r.* FROM (
-    SELECT s.* FROM unnest(%(facts)s::uuid[]) erased, LATERAL (
-        SELECT run, at FROM everwas.shown WHERE scope = %(scope)s AND fact = erased OFFSET 0) s
-    UNION
-    SELECT * FROM jsonb_to_recordset(%(calls)s::jsonb) c (run text COLLATE "C", at timestamptz)
-) calls (of_run, of_time), LATERAL (
-    SELECT ctid, EXISTS (SELECT FROM everwas.holds WHERE scope = own.scope OFFSET 0) AS held
-    FROM everwas.reads own WHERE run = of_run AND at = of_time AND asked IS NOT NULL ORDER BY id) r
-"""
+_CALLS = "jsonb_to_recordset(%(calls)s::jsonb) c (run text, at timestamptz)"
+_IS_OF_CALL = 'r.run = c.run COLLATE "C" AND r.at = c.at AND r.asked IS NOT NULL'
+_IS_HELD = "EXISTS (SELECT FROM everwas.holds WHERE scope = r.scope OFFSET 0)"
 _COUNT_QUERIES = f"""
 SELECT count(*) FILTER (WHERE NOT held), count(*) FILTER (WHERE held)
-FROM ({_SELECT_ROWS_OF_CALLS}) r
+FROM (SELECT {_IS_HELD} AS held FROM {_CALLS} JOIN everwas.reads r ON {_IS_OF_CALL}) found
 """
 _ERASE_QUERIES = f"""
-UPDATE everwas.reads SET asked = NULL
-WHERE ctid = ANY (ARRAY (SELECT ctid FROM ({_SELECT_ROWS_OF_CALLS}) r WHERE NOT held))
+UPDATE everwas.reads r SET asked = NULL FROM {_CALLS} WHERE {_IS_OF_CALL} AND NOT {_IS_HELD}
+"""
+_SELECT_CALLS_THAT_SHOWED_FACTS = """
+SELECT run, at FROM everwas.shown WHERE scope = %(scope)s AND fact = ANY (%(facts)s::uuid[])
 """
 _SELECT_CALLS_THAT_SHOWED = """
 SELECT run, at FROM everwas.reads WHERE scope = %(scope)s AND facts <> '{}' AND asked IS NOT NULL
@@ -105,9 +102,10 @@ SELECT at, id, run, asked FROM everwas.reads
 WHERE scope = %(scope)s AND (at, id) > (%(at)s, %(id)s::uuid) ORDER BY at, id LIMIT {PAGE}
 """
 _DELETE_OLD_READS = f"""
-DELETE FROM everwas.reads WHERE ctid = ANY (ARRAY (
-    SELECT ctid FROM everwas.reads WHERE scope = %(scope)s AND at < %(before)s
-    ORDER BY at, id LIMIT {PAGE}))
+DELETE FROM everwas.reads WHERE scope = %(scope)s AND at <= (
+    SELECT max(at) FROM (
+        SELECT at FROM everwas.reads WHERE scope = %(scope)s AND at < %(before)s
+        ORDER BY at, id LIMIT {PAGE}) oldest)
 RETURNING true
 """
 _MARK_AGED_OUT = """
@@ -285,14 +283,16 @@ def count_queries(
     session: Session, head: Head, facts: Iterable[str], calls: Iterable[Call]
 ) -> tuple[int, int]:
     """Count the records that `erase_queries` would change, and those that a hold keeps from it."""
-    return session.rows(_COUNT_QUERIES, _of_calls(head, facts, calls))[0]
+    params = _of_calls(session, head, facts, calls)
+    return session.rows(_COUNT_QUERIES, params)[0] if params else (0, 0)
 
 
 def erase_queries(
     session: Session, head: Head, facts: Iterable[str], calls: Iterable[Call]
 ) -> None:
     """Erase what was asked by `calls`, and by each call that showed one of the scope's `facts`."""
-    session.rows(_ERASE_QUERIES, _of_calls(head, facts, calls))
+    if params := _of_calls(session, head, facts, calls):
+        session.rows(_ERASE_QUERIES, params)
 
 
 def erase_queries_of_scope(session: Session, head: Head) -> None:
@@ -300,9 +300,13 @@ def erase_queries_of_scope(session: Session, head: Head) -> None:
     erase_queries(session, head, (), session.rows(_SELECT_CALLS_THAT_SHOWED, head.params()))
 
 
-def _of_calls(head: Head, facts: Iterable[str], calls: Iterable[Call]) -> dict[str, Any]:
-    listed = [{"run": run, "at": format_timestamp(at)} for run, at in calls]
-    return head.params(facts=array(facts), calls=canonical(listed))
+def _of_calls(
+    session: Session, head: Head, facts: Iterable[str], calls: Iterable[Call]
+) -> dict[str, str] | None:
+    """Make the parameter for `calls` and those that showed `facts`, or None if there are none."""
+    showed = session.rows(_SELECT_CALLS_THAT_SHOWED_FACTS, head.params(facts=array(facts)))
+    listed = [{"run": run, "at": format_timestamp(at)} for run, at in {*calls, *showed}]
+    return {"calls": canonical(listed)} if listed else None
 
 
 def age_out(session: Session, head: Head, before: datetime) -> int:
@@ -319,8 +323,11 @@ def age_out(session: Session, head: Head, before: datetime) -> int:
 
 
 def _of(facts: Iterable[tuple[int, str]]) -> dict[str, str]:
-    listed = list(facts)
-    return {"scopes": array(str(s) for s, _ in listed), "facts": array(f for _, f in listed)}
+    by_scope: dict[str, list[str]] = defaultdict(list)
+    for scope, fact in facts:
+        by_scope[str(scope)].append(fact)
+    arrays = {scope: array(own) for scope, own in by_scope.items()}
+    return {"scopes": array(by_scope), "facts": canonical(arrays)}
 
 
 def _in_order(rows: list[Any], limit: int | None) -> list[Read]:

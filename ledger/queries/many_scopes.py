@@ -93,7 +93,7 @@ def positions_matching(
     if as_of is None:
         return [Position(head, head.seq, head.now) for head in heads]
     session.need_primary("as_of must be made final in scopes that do not exist yet")
-    if as_of > max((head.now for head in heads), default=session.value("SELECT everwas.clock()")):
+    if as_of > max((head.now for head in heads), default=session.now()):
         raise InvalidInput(
             f"as_of: {format_timestamp(as_of)} is in the future, where what is known can still "
             "change; to see what is planned for then, use valid_at"

@@ -22,7 +22,7 @@ FROM (
     WHERE subject_key = '{name_key(SUBJECT)}'
       AND predicate_key BETWEEN %(key)s::uuid AND %(key)s::uuid
       AND (SELECT true FROM everwas.alembic_version WHERE version_num = '{SCHEMA_REVISION}')
-    ORDER BY predicate_key, scope OFFSET 0) c,
+    ORDER BY predicate_key, scope) c,
 LATERAL (SELECT name, read_through FROM everwas.scopes WHERE scope = c.scope LIMIT 1) s,
 LATERAL (
     SELECT ending, wording FROM everwas.events

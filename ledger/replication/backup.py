@@ -42,10 +42,10 @@ OF_THE_LEDGER = ("tokens", "standing_declarations", "dropped_commits")
 _SELECT_ID = "SELECT id FROM everwas.directory WHERE scope = %(scope)s"
 _SELECT_READS_SINCE = "SELECT reads_since FROM everwas.scopes WHERE scope = %(scope)s"
 _SELECT_FORMAT_NEEDED = """
-SELECT greatest(max(format), 1, (SELECT 2 FROM everwas.standing_declarations LIMIT 1),
+SELECT greatest(1, (SELECT max(format) FROM everwas.commits),
+                (SELECT 2 FROM everwas.standing_declarations LIMIT 1),
                 (SELECT 2 FROM everwas.dropped_commits LIMIT 1),
                 (SELECT 2 FROM everwas.reads LIMIT 1))
-FROM everwas.commits
 """
 
 Progress = Callable[[str, int, int], object]
@@ -90,7 +90,7 @@ def take_backup(database: Database, path: Path, progress: Progress | None = None
     with database.session(snapshot=True, pool="models") as session:
         session.lift_time_limits()
         session.script("SET LOCAL timezone = 'UTC'; SET LOCAL bytea_output = 'hex'")
-        taken_at, scopes = session.value("SELECT everwas.clock()"), list_scopes(session)
+        taken_at, scopes = session.now(), list_scopes(session)
         if path.is_dir():
             path /= f"{taken_at:%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
         with _new_file(path) as write:

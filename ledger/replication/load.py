@@ -41,7 +41,7 @@ _SET_HEAD_TO_FORK = """
 UPDATE everwas.branches b
 SET head = forked_at, hash = decode(%(hash)s, 'hex'), recorded_at = %(recorded_at)s,
     has_reverts = EXISTS (
-        SELECT FROM everwas.branches WHERE scope = b.scope AND branch = b.parent AND has_reverts)
+        SELECT FROM everwas.branches WHERE scope = %(scope)s AND branch = b.parent AND has_reverts)
 WHERE scope = %(scope)s AND branch = %(branch)s
 """
 # If another scope has the id, this one gets its own with its first commit.

@@ -52,7 +52,7 @@ UPDATE everwas.extractions SET branch = %(aside)s WHERE {IN_BRANCH} AND result >
 _SET_ANCESTORS = f"""
 UPDATE everwas.branches
 SET ancestors = %(ancestors)s::integer[], forks = %(forks)s::bigint[],
-    parent = CASE parent WHEN %(old)s THEN %(aside)s ELSE parent END
+    parent = CASE WHEN parent = %(old)s THEN %(aside)s ELSE parent END
 WHERE {IN_BRANCH}
 """
 

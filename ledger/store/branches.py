@@ -18,7 +18,7 @@ from .log import IN_BRANCH, commits_at, hash_at
 PROPOSAL = "proposal/"  # How the name of a proposal's branch starts.
 
 _SELECT_BRANCHES = """
-SELECT b.name, (SELECT name FROM everwas.branches WHERE scope = b.scope AND branch = b.parent),
+SELECT b.name, (SELECT name FROM everwas.branches WHERE scope = %(scope)s AND branch = b.parent),
        b.forked_at, b.head, b.hash, coalesce(b.closed::text, 'open'), b.created_by, b.created_at
 FROM everwas.branches b WHERE b.scope = %(scope)s ORDER BY b.branch
 """
@@ -27,14 +27,13 @@ WITH RECURSIVE above AS (
     SELECT *, 0 AS depth FROM everwas.branches WHERE {IN_BRANCH}
     UNION ALL
     SELECT b.*, depth + 1 FROM above, LATERAL (
-        SELECT * FROM everwas.branches WHERE (scope, branch) = (above.scope, above.parent)
-        LIMIT 1) b
+        SELECT * FROM everwas.branches WHERE scope = %(scope)s AND branch = above.parent LIMIT 1) b
     WHERE depth = 0 OR above.closed IS NOT NULL
 )
 SELECT name, forked_at, closed::text FROM above WHERE depth > 0
 """
 _SELECT_TAGS = """
-SELECT t.name, (SELECT name FROM everwas.branches WHERE scope = t.scope AND branch = t.branch),
+SELECT t.name, (SELECT name FROM everwas.branches WHERE scope = %(scope)s AND branch = t.branch),
        t.seq, t.hash, t.created_by, t.created_at
 FROM everwas.tags t WHERE t.scope = %(scope)s
 """

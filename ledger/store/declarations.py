@@ -8,6 +8,7 @@ applies them to the writes that came earlier.
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from ..db.session import Session
 from ..model.commands import CommitMetadata
@@ -28,10 +29,11 @@ WHERE {IN_SEGMENT} AND step = '{STEP}' AND basis IS NOT NULL AND seq <= %(seq)s
 ORDER BY recorded_at, seq
 """
 _RENEW_VERSION = f"""
-UPDATE everwas.branches SET vocabulary = gen_random_uuid() WHERE {IN_BRANCH} RETURNING vocabulary
+UPDATE everwas.branches SET vocabulary = %(version)s::uuid WHERE {IN_BRANCH} RETURNING vocabulary
 """
 _RENEW_ALL_VERSIONS = """
-UPDATE everwas.branches SET vocabulary = gen_random_uuid()
+UPDATE everwas.branches SET vocabulary = encode(substr(sha256(
+    uuid_send(%(version)s::uuid) || int4send(branch)), 1, 16), 'hex')::uuid
 WHERE scope = %(scope)s AND vocabulary IS NOT NULL
 """
 
@@ -101,13 +103,14 @@ def has_declared(session: Session, head: Head) -> bool:
 def renew_version(session: Session, head: Head) -> Head:
     """Call this under the scope's lock, when a branch's declarations, aliases or reverts change."""
     if head.vocabulary or has_declared(session, head):
-        return head._replace(vocabulary=session.value(_RENEW_VERSION, head.params()))
+        version = session.value(_RENEW_VERSION, head.params(version=uuid4().hex))
+        return head._replace(vocabulary=version)
     return head
 
 
 def renew_all_versions(session: Session, head: Head) -> None:
     """For an erasure, which may have taken a declaration from every branch."""
-    session.rows(_RENEW_ALL_VERSIONS, head.params())
+    session.rows(_RENEW_ALL_VERSIONS, head.params(version=uuid4().hex))
 
 
 def _read_vocabulary(session: Session, head: Head, seq: int) -> Vocabulary:

@@ -15,9 +15,10 @@ from .heads import Head
 
 _IN_SLOT = "scope = %(scope)s AND subject_key = k.subject AND predicate_key = k.predicate"
 _RECORD_DUPLICATES = f"""
-INSERT INTO everwas.twins AS t
-SELECT %(scope)s, k.subject, k.predicate,
-       coalesce(array_agg(DISTINCT either.slot) FILTER (WHERE k.shared), '{{}}')
+INSERT INTO everwas.twins
+SELECT %(scope)s, k.subject, k.predicate, ARRAY (SELECT DISTINCT unnest(
+    array_agg(either.slot) FILTER (WHERE k.shared)
+    || (SELECT slots FROM everwas.twins WHERE {_IN_SLOT})))
 FROM jsonb_to_recordset(%(claims)s::jsonb) k (
     subject uuid, predicate uuid, value uuid, slot uuid, shared boolean),
 LATERAL (
@@ -31,8 +32,7 @@ LATERAL (
 ) other,
 LATERAL (VALUES (k.slot), (other.slot)) either (slot)
 GROUP BY k.subject, k.predicate
-ON CONFLICT (scope, subject_key, predicate_key) DO UPDATE
-SET slots = ARRAY (SELECT DISTINCT unnest(t.slots || excluded.slots))
+ON CONFLICT (scope, subject_key, predicate_key) DO UPDATE SET slots = excluded.slots
 """
 _SELECT_CLAIMS_WITH_KEYS = f"""
 SELECT c.* FROM (SELECT %(subject_key)s::uuid, %(predicate_key)s::uuid) k (subject, predicate),

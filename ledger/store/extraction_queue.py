@@ -36,7 +36,7 @@ WHERE {IN_BRANCH} AND key = ANY (%(keys)s::text[]) ON CONFLICT DO NOTHING
 """
 _CANCEL_OR_RESUME_JOBS = f"""
 UPDATE everwas.extractions
-SET state = CASE state WHEN 'cancelled' THEN 'pending' ELSE 'cancelled' END
+SET state = CASE WHEN state = 'cancelled' THEN 'pending' ELSE 'cancelled' END
 WHERE {IN_BRANCH} AND state NOT IN ('done', 'erased')
   AND (state = 'cancelled') <> (seq <@ %(dead)s::int8multirange)
 """

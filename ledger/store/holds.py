@@ -36,11 +36,11 @@ _DELETE_HOLD = "DELETE FROM everwas.holds WHERE scope = %(scope)s AND name = %(n
 _SELECT_COMMITS = """
 SELECT c.* FROM everwas.branches b, unnest(%(steps)s::text[]) label, LATERAL (
     SELECT recorded_at, branch, seq, hash, step,
-           (SELECT body FROM everwas.contents WHERE scope = b.scope AND digest = basis)
+           (SELECT body FROM everwas.contents WHERE scope = %(scope)s AND digest = basis)
     FROM everwas.commits own
-    WHERE scope = b.scope AND branch = b.branch AND step = label AND format > 1
+    WHERE scope = %(scope)s AND branch = b.branch AND step = label AND format > 1
       AND basis IS NOT NULL AND source IS NULL AND (
-        SELECT n FROM everwas.writes WHERE scope = b.scope AND branch = b.branch AND seq = own.seq
+        SELECT n FROM everwas.writes WHERE scope = %(scope)s AND branch = b.branch AND seq = own.seq
         ORDER BY n LIMIT 1) IS NULL
     ORDER BY recorded_at, seq OFFSET 0) c
 WHERE b.scope = %(scope)s

@@ -30,7 +30,7 @@ WHERE {IN_BRANCH} AND seq > %(start)s AND seq <= %(upto)s
 _SELECT_PROPOSAL_BY_KEY = """
 SELECT b.name FROM everwas.requests r, LATERAL (
     SELECT name FROM everwas.branches
-    WHERE scope = r.scope AND branch = r.branch AND parent = %(branch)s AND forked_at + 1 = r.seq
+    WHERE scope = %(scope)s AND branch = r.branch AND parent = %(branch)s AND forked_at + 1 = r.seq
     LIMIT 1) b
 WHERE r.scope = %(scope)s AND r.branch > 0 AND r.key = %(key)s AND starts_with(b.name, %(prefix)s)
 ORDER BY r.key LIMIT 1

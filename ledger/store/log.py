@@ -64,15 +64,17 @@ SELECT w.* FROM unnest(%(seqs)s::bigint[], %(ns)s::integer[]) wanted (at_seq, at
 
 # The own commits of the branch `b` whose hashes are from `low` to `high`, which have the same
 # first two bytes. `commits_by_hash` is descended once for each run of commits.
-HASHED_COMMITS = """LATERAL (
-    SELECT seq FROM generate_series(b.forked_at / 1024, b.head / 1024) run, LATERAL (
+HASHED_COMMITS = """(
+    SELECT scope, branch, generate_series(forked_at / 1024, head / 1024) AS run
+    FROM everwas.branches WHERE {branches}) b, LATERAL (
+    SELECT seq FROM (
         SELECT seq, hash FROM everwas.commits
         WHERE scope = {scope} AND branch = b.branch AND seq / 1024 = run
           AND substr(hash, 1, 2) BETWEEN decode(left(%(low)s, 4), 'hex')
                                      AND decode(left(%(high)s, 4), 'hex')
         ORDER BY substr(hash, 1, 2)) near
     WHERE hash BETWEEN decode(%(low)s, 'hex') AND decode(%(high)s, 'hex')) hashed"""
-_FROM_HASHED = f"FROM everwas.branches b, {HASHED_COMMITS.format(scope='%(scope)s')}"
+_FROM_HASHED = "FROM " + HASHED_COMMITS.format(branches="scope = %(scope)s", scope="%(scope)s")
 _SELECT_HASH_ON_ANY_BRANCH = f"SELECT true {_FROM_HASHED} WHERE scope = %(scope)s LIMIT 1"
 _SELECT_COMMITS_BY_HASH = f"SELECT seq {_FROM_HASHED} WHERE {IN_SEGMENT}"
 

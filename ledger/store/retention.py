@@ -23,8 +23,7 @@ WHERE due_at <= CASE WHEN %(all)s THEN 'infinity' ELSE (SELECT everwas.clock()) 
 """
 _NOTE_ATTEMPT = """
 UPDATE everwas.retention
-SET due_at = everwas.clock() + make_interval(secs => %(rest)s), error = %(error)s,
-    applied_at = CASE WHEN %(applied)s THEN everwas.clock() ELSE applied_at END
+SET due_at = %(due_at)s, error = %(error)s, applied_at = coalesce(%(applied_at)s, applied_at)
 WHERE scope = %(scope)s AND set_at = %(set_at)s
 """
 
@@ -59,5 +58,6 @@ def note_attempt(
     error: str | None = None,
 ) -> None:
     """Make `policy` due again after `rest`, unless it has been replaced meanwhile."""
-    how = {"rest": rest.total_seconds(), "applied": applied, "error": error}
+    now = session.now()
+    how = {"due_at": now + rest, "applied_at": now if applied else None, "error": error}
     session.rows(_NOTE_ATTEMPT, head.params(set_at=policy.set_at, **how))

@@ -22,7 +22,8 @@ from .remote import is_bare, locate, push
 _REST_FACTOR = 4
 
 _SELECT_MIRROR = f"""
-SELECT target, mirrored_at, {ACTIVITY}, checkpoint FROM everwas.mirrors m WHERE scope = %(scope)s
+SELECT target, mirrored_at, {ACTIVITY.replace("m.scope", "%(scope)s")}, checkpoint
+FROM everwas.mirrors WHERE scope = %(scope)s
 """
 _INSERT_MIRROR = "INSERT INTO everwas.mirrors (scope, target) VALUES (%(scope)s, %(target)s)"
 _DELETE_MIRROR_AND_JOB = f"""
@@ -31,7 +32,7 @@ DELETE FROM everwas.mirrors WHERE scope = %(scope)s
 """
 _UPDATE_CHECKPOINT = """
 UPDATE everwas.mirrors SET checkpoint = greatest(checkpoint, %(activity)s),
-       mirrored_at = everwas.clock(), rest_until = everwas.clock() + %(rest)s
+       mirrored_at = %(now)s, rest_until = %(rest_until)s
 WHERE scope = %(scope)s AND target = %(target)s
 """
 
@@ -101,7 +102,6 @@ def update_mirror(
             began = time.monotonic()
             notes = send(database, scope, target)
             rest = timedelta(seconds=_REST_FACTOR * (time.monotonic() - began))
-            session.rows(
-                _UPDATE_CHECKPOINT, head.params(target=target, activity=activity, rest=rest)
-            )
+            times = {"now": (now := session.now()), "rest_until": now + rest}
+            session.rows(_UPDATE_CHECKPOINT, head.params(target=target, activity=activity, **times))
     return notes

@@ -66,14 +66,14 @@ def _read(
     if any(vocabulary and vocabulary.entities for vocabulary in vocabularies or ()):
         only = only.adding(**_NO_ALIASES)  # All the scopes share one statement.
     moments: dict[datetime, str] = {}
-    points: list[dict[str, object]] = []
+    points: dict[str, dict[str, object]] = {}
     for place, (head, seq, moment, *_) in enumerate(positions):
         dead = undone[place] if undone and only.asks_of_writes else None
         own = only.under(vocabularies[place] if vocabularies else None, head, seq, dead).params
         stamp = moments.get(moment) or moments.setdefault(moment, format_timestamp(moment))
-        point = {"place": place, "scope": head.scope, "seq": seq, "moment": stamp}
-        points.append(point | {name: own[name] for name in _OF_THE_POINT if name in own})
-    params = only.params | {"points": canonical(points), "count": most}
+        point = {"place": place, "seq": seq, "moment": stamp}
+        points[str(head.scope)] = point | {name: own[name] for name in _OF_THE_POINT if name in own}
+    params = only.params | {"scopes": array(points), "points": canonical(points), "count": most}
     rows = session.execute(statements.select_facts_of_scopes(only.shape), params)
     unfinished = rows[-1][-1] if len(rows) == most else None
     return [
@@ -85,8 +85,7 @@ def _read(
 
 
 _SELECT_SCOPES_WITH_FACT = """
-SELECT wanted FROM unnest(%(scopes)s::integer[]) wanted, LATERAL (
-    SELECT FROM everwas.claims WHERE scope = wanted AND fact = %(fact)s::uuid LIMIT 1) c
+SELECT scope FROM everwas.claims WHERE scope = ANY (%(scopes)s::integer[]) AND fact = %(fact)s::uuid
 """
 
 

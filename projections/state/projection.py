@@ -42,23 +42,22 @@ LEFT JOIN LATERAL (
      WHERE {_BELIEVED} AND valid_to >= wanted.since ORDER BY valid_to)) p ON true
 """
 
+_STALE = """SELECT (r ->> 0)::uuid AS fact, (r ->> 3)::timestamptz AS valid_to
+FROM jsonb_array_elements(%(stale)s::jsonb) r"""
 _DELETE_PERIODS = f"""
-DELETE FROM everwas.state_periods WHERE ctid = ANY (ARRAY (
-    SELECT (
-        SELECT ctid FROM everwas.state_periods
-        WHERE {BUILT} AND fact = (r ->> 0)::uuid AND known_to = {END_OF_LOG}
-          AND valid_to = (r ->> 3)::timestamptz)
-    FROM jsonb_array_elements(%(stale)s::jsonb) r))
+DELETE FROM everwas.state_periods p
+WHERE {BUILT} AND fact = ANY (ARRAY (SELECT fact FROM ({_STALE}) s)) AND known_to = {END_OF_LOG}
+  AND valid_to >= (SELECT min(valid_to) FROM ({_STALE}) s)
+  AND EXISTS (SELECT FROM ({_STALE}) s WHERE s.fact = p.fact AND s.valid_to = p.valid_to) IS TRUE
 """
-
-_INSERT_ROWS = """
-WITH periods AS (
-    INSERT INTO everwas.state_periods (
-        scope, build, fact, slot, valid_from, valid_to, known_from, known_to)
-    SELECT %(scope)s, %(build)s, (r ->> 0)::uuid, (r ->> 1)::uuid, (r ->> 2)::timestamptz,
-           (r ->> 3)::timestamptz, (r -> 4)::bigint, (r -> 5)::bigint
-    FROM jsonb_array_elements(%(periods)s::jsonb) r
-)
+_INSERT_PERIODS = """
+INSERT INTO everwas.state_periods (
+    scope, build, fact, slot, valid_from, valid_to, known_from, known_to)
+SELECT %(scope)s, %(build)s, (r ->> 0)::uuid, (r ->> 1)::uuid, (r ->> 2)::timestamptz,
+       (r ->> 3)::timestamptz, (r -> 4)::bigint, (r -> 5)::bigint
+FROM jsonb_array_elements(%(periods)s::jsonb) r
+"""
+_INSERT_VERSIONS = """
 INSERT INTO everwas.state_facts AS f (scope, build, fact, seq, wording, ending, sort_key)
 SELECT %(scope)s, %(build)s, (r ->> 0)::uuid, (r -> 1)::bigint, decode(r ->> 2, 'hex'),
        (r ->> 3)::everwas.ending, decode(r ->> 4, 'hex')
@@ -86,10 +85,8 @@ SELECT fact, seq, wording, ending::text, sort_key FROM everwas.state_facts {_WHE
 """
 
 _ERASE_SORT_KEYS = f"""
-UPDATE everwas.state_facts SET sort_key = NULL WHERE ctid = ANY (ARRAY (
-    SELECT f.ctid FROM unnest(%(facts)s::uuid[]) erased, LATERAL (
-        SELECT ctid FROM everwas.state_facts WHERE {BUILT} AND fact = erased ORDER BY seq) f))
-  AND sort_key IS NOT NULL
+UPDATE everwas.state_facts SET sort_key = NULL
+WHERE {BUILT} AND fact = ANY (%(facts)s::uuid[]) AND (sort_key IS NULL) IS FALSE
 """
 _REWIND = [
     f"DELETE FROM everwas.state_facts WHERE {BUILT} AND seq > %(seq)s",
@@ -210,10 +207,12 @@ class State(LogProjection):
             if edits.deleted_periods:
                 stale = _periods_json(edits.deleted_periods)
                 session.rows(_DELETE_PERIODS, build.params(head, stale=stale))
-            if edits.new_periods or edits.changes:
+            if edits.new_periods:
                 periods = _periods_json(edits.new_periods)
+                session.rows(_INSERT_PERIODS, build.params(head, periods=periods))
+            if edits.changes:
                 versions = canonical(_version_rows(session, head, edits.changes))
-                session.rows(_INSERT_ROWS, build.params(head, periods=periods, versions=versions))
+                session.rows(_INSERT_VERSIONS, build.params(head, versions=versions))
         return applied
 
     def fault(self, session: Session, head: Head, build: Build) -> str | None:

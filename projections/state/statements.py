@@ -22,6 +22,7 @@ from sqlalchemy import (
     Uuid,
     all_,
     and_,
+    any_,
     bindparam,
     cast,
     column,
@@ -274,21 +275,28 @@ def select_facts_by_scope_name(shape: Shape, *, past: bool) -> Query:
 def select_facts_of_scopes(shape: Shape) -> Query:
     """Select up to `count` facts from the logs of many scopes, a scope at a time.
 
-    `points` is a JSON array with an object for each scope. Each row ends with its scope's `place`.
+    `points` is a JSON object with an object for each number in `scopes`. Each row ends with its
+    scope's `place`, and they come in that order.
     """
-    kinds = {"place": Integer, "scope": Integer, "seq": BigInteger, "predicate_key": Uuid}
+    kinds = {"place": Integer, "seq": BigInteger, "predicate_key": Uuid}
     kinds |= {"moment": DateTime(timezone=True), "reverted": INT8MULTIRANGE}
     kinds |= {"subject_key": Uuid, "value_key": Uuid}
     kinds |= {"other_subjects": ARRAY(Uuid), "other_objects": ARRAY(Uuid)}
     kinds |= {"segment_ends": ARRAY(BigInteger), "dropped": ARRAY(Text)}
-    point = (
-        func.jsonb_to_recordset(cast(bindparam("points", type_=Text), JSONB))
-        .table_valued(*(column(name, kind) for name, kind in kinds.items()))
-        .render_derived(with_types=True)
-    )
-    at = _Point(segments=constant("{0}"), **{name: point.c[name] for name in list(kinds)[1:]})
+    # The points are joined to the table of scopes, so that each worker of a cluster takes its own.
+    scope = tables.scopes.c.scope
+    own = cast(bindparam("points"), JSONB).op("->")(cast(scope, Text))
+    is_wanted = scope == any_(array_parameter("scopes", Integer))
+    given = query(scope, own.label("point")).where(is_wanted).order_by(scope).subquery().c
+    fields = {
+        name: cast(given.point.op("->>")(constant(name)), kind).label(name)
+        for name, kind in kinds.items()
+    }
+    point = query(given.scope, *fields.values()).order_by(fields["place"]).subquery()
+    at = _Point(point.c.scope, segments=constant("{0}"), **{n: point.c[n] for n in list(kinds)[1:]})
     facts = fenced(_select_facts(_Log(at), shape)).lateral()
-    return query(facts, point.c.place).select_from(chain(point, facts)).limit(_COUNT)
+    rows = query(facts, point.c.place).select_from(chain(point, facts))
+    return rows.order_by(point.c.place).limit(_COUNT)
 
 
 @cache

@@ -64,9 +64,8 @@ class Cluster(ExitStack):
     def freeze(self, template):
         """Let a database be copied, which Citus's own connections to it would prevent."""
         self.on_each(f"ALTER DATABASE {template} ALLOW_CONNECTIONS false")
-        self.on_each(
-            f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{template}'"
-        )
+        connected = f"FROM pg_stat_activity WHERE datname = '{template}'"
+        self.on_each(f"SELECT pg_terminate_backend(pid, 5000) {connected}")
 
 
 def host_of(node):

@@ -73,7 +73,12 @@ class Postgres:
         (secret := self.log.with_name("password")).write_text(self.password)
         secret.chmod(0o644)
         command = [self.programs / "initdb", "--pgdata", self.data, "--username=everwas"]
-        command += [f"--auth={self.auth}", f"--pwfile={secret}", "--encoding=UTF8", "--locale=C.UTF-8"]
+        command += [
+            f"--auth={self.auth}",
+            f"--pwfile={secret}",
+            "--encoding=UTF8",
+            "--locale=C.UTF-8",
+        ]
         command += ["--no-sync", "--wal-segsize=1"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **AS_SERVER)
 

@@ -37,7 +37,8 @@ def attempt(extractor: Extractor, address: BranchRef, seq: int, most: int) -> li
         if not taken:
             return None
         with database.session() as session:
-            [(claimed, model)] = session.execute(sql.CLAIM_EXTRACTION, job) or [(False, None)]
+            rows = session.execute(sql.CLAIM_EXTRACTION, job)
+        [(claimed, model, attempts)] = rows or [(False, None, 0)]
         try:
             if claimed and not (model := model or extractor.model):
                 raise PermanentModelError("no chat model is set; set EVERWAS_EXTRACTOR")
@@ -48,10 +49,10 @@ def attempt(extractor: Extractor, address: BranchRef, seq: int, most: int) -> li
                 session.execute(sql.UNCOUNT_EXTRACTION, job)
             raise
         except Exception as error:  # noqa: BLE001  # Whatever it is, the job shows it.
-            failure = describe_failure(error, InvalidInput)
-            log.debug("extraction of #%d in scope %d failed: %s", seq, head.scope, failure["error"])
             with database.session() as session:
+                failure = describe_failure(error, session.now(), attempts, InvalidInput)
                 session.execute(sql.FAIL_EXTRACTION, job | failure)
+            log.debug("extraction of #%d in scope %d failed: %s", seq, head.scope, failure["error"])
         return []
 
 
@@ -96,7 +97,8 @@ def retry(session: Session, scope: str | None) -> list[str]:
     with late_import():
         from .. import job_statements as sql
 
-    return [name for (name,) in session.execute(sql.RETRY_EXTRACTIONS, {"name": scope})]
+    retried = session.execute(sql.RETRY_EXTRACTIONS, {"name": scope, "now": session.now()})
+    return [name for (name,) in retried]
 
 
 def extractions(

@@ -19,7 +19,7 @@ _ROWS_A_COMMIT = 4
 
 _SELECT_BRANCHES_OF_ACTOR = """
 SELECT b.name FROM everwas.branches b, LATERAL (
-    SELECT FROM everwas.commits WHERE scope = b.scope AND branch = b.branch AND actor = %(actor)s
+    SELECT FROM everwas.commits WHERE scope = %(scope)s AND branch = b.branch AND actor = %(actor)s
       AND recorded_at BETWEEN %(since)s AND %(until)s ORDER BY recorded_at, seq LIMIT 1) c
 WHERE b.scope = %(scope)s AND b.branch > 0 AND b.closed IS NULL ORDER BY b.branch
 """
