@@ -3,7 +3,7 @@
 The schema is the same as on one server. This only tells Citus where its parts belong.
 """
 
-from collections.abc import Callable
+import logging
 from typing import Any
 
 import psycopg
@@ -12,6 +12,9 @@ from ..ledger.db.connection import translate
 from ..ledger.db.pool import PLANNER_SETTINGS
 from ..ledger.db.session import LIFT_TIME_LIMITS
 from ..ledger.errors import Unavailable
+from .schema import Connect
+
+log = logging.getLogger("everwas")
 
 DEFAULT_SHARDS = 32
 
@@ -37,31 +40,22 @@ SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), pg_get_trigge
 FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
 WHERE relnamespace = 'everwas'::regnamespace AND NOT tgisinternal
 """
-_SELECT_IS_DISTRIBUTED = (
+SELECT_IS_DISTRIBUTED = (
     "SELECT FROM pg_dist_partition WHERE logicalrelid = 'everwas.scopes'::regclass"
 )
 _SELECT_WORKERS = "SELECT FROM pg_dist_node WHERE groupid > 0 AND isactive AND noderole = 'primary'"
 
 
-def distribute(
-    connect: Callable[[], psycopg.Connection[Any]],
-    shards: int = DEFAULT_SHARDS,
-    progress: Callable[[str], object] = lambda table: None,
-) -> bool:
-    """Shard the ledger, in one transaction. Return False if it was sharded already.
-
-    `progress` is given the name of each table as its rows are about to be copied.
-    """
+def distribute(connect: Connect, shards: int = DEFAULT_SHARDS) -> bool:
+    """Shard the ledger, in one transaction, and log each table. Return False if it was sharded."""
     try:
         with connect() as connection, connection.transaction():
-            return _distribute(connection, shards, progress)
+            return _distribute(connection, shards)
     except psycopg.Error as error:
         raise translate(error) from error
 
 
-def _distribute(
-    connection: psycopg.Connection[Any], shards: int, progress: Callable[[str], object]
-) -> bool:
+def _distribute(connection: psycopg.Connection[Any], shards: int) -> bool:
     def run(sql: Any, *params: object) -> list[Any]:
         cursor = connection.execute(sql, params or None)
         return cursor.fetchall() if cursor.description is not None else []
@@ -76,7 +70,7 @@ def _distribute(
         )
     run("SET LOCAL citus.multi_shard_modify_mode = sequential")
     run("LOCK everwas.directory, everwas.scopes")  # Every call starts with one of these.
-    if run(_SELECT_IS_DISTRIBUTED):
+    if run(SELECT_IS_DISTRIBUTED):
         return False
     if not run(_SELECT_WORKERS):
         raise Unavailable("the cluster has no workers; run citus_add_node for each one")
@@ -87,8 +81,8 @@ def _distribute(
         run(drop)
 
     tables = run(SELECT_TABLES_TO_SHARD)
-    for table, column in tables:
-        progress(table)
+    for n, (table, column) in enumerate(tables, 1):
+        log.info("table %d of %d: %s", n, len(tables), table)
         beside = "shard_count => %s" if table == "everwas.scopes" else "colocate_with => %s"
         given = shards if table == "everwas.scopes" else "everwas.scopes"
         run(f"SELECT create_distributed_table(%s, %s, {beside})", table, column, given)

@@ -37,12 +37,15 @@ SELECT current_setting('server_version_num')::integer, current_setting('server_e
 _SELECT_PGVECTOR_ON_OFFER = (
     "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'"
 )
-_SELECT_UNGUARDED_TABLES = """
-SELECT name
-FROM unnest(ARRAY['commits', 'writes', 'events', 'tags', 'claims', 'contents', 'erased']) name
-WHERE 2 > (
-    SELECT count(*) FROM pg_trigger WHERE tgrelid = to_regclass('everwas.' || name)
-      AND tgname IN ('immutable', 'unchanging', 'erasable') AND tgenabled IN ('O', 'A'))
+GUARDED_TABLES = ("commits", "writes", "events", "tags", "claims", "contents", "erased")
+# Each of them has two such triggers.
+COUNT_GUARDS = """
+SELECT count(*) FROM pg_trigger WHERE tgrelid = to_regclass({})
+  AND tgname ~ '^(immutable|unchanging|erasable)' AND tgenabled IN ('O', 'A')
+"""
+_SELECT_UNGUARDED_TABLES = f"""
+SELECT name FROM unnest(%(tables)s::text[]) name
+WHERE 2 > ({COUNT_GUARDS.format("'everwas.' || name")})
 """
 # Postgres would otherwise notice that an upgrade was killed, and free its locks, only once the
 # statement in hand had ended; or after two hours, if the client's machine has gone.
@@ -123,7 +126,8 @@ class Server:
 
 def unguarded_tables(session: Session) -> list[str]:
     """Return the immutable tables whose trigger has been dropped or disabled."""
-    return [table for (table,) in session.rows(_SELECT_UNGUARDED_TABLES)]
+    rows = session.rows(_SELECT_UNGUARDED_TABLES, {"tables": list(GUARDED_TABLES)})
+    return [table for (table,) in rows]
 
 
 def expected_pause(connect: Connect, revision: str) -> int:

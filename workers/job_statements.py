@@ -7,7 +7,6 @@ is made, so that one which kills its worker is counted too.
 This module loads SQLAlchemy, so import it inside a function (see `ledger/db/tables.py`).
 """
 
-
 from sqlalchemy import (
     Boolean,
     DateTime,

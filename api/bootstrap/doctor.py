@@ -19,6 +19,7 @@ from ...migrations.schema import Server, unguarded_tables
 from ...projections.registry import Lag, unit_of
 from ...projections.search.embedding import refusal_note
 from ...workers.backup_schedule import Schedule
+from .cluster_checks import examine_cluster
 from .privileges import Login
 from .runtime import Runtime
 from .settings import Settings
@@ -51,7 +52,9 @@ def examine(settings: Settings) -> list[Check]:
             if not server.schema_problem:
                 with runtime.database.session() as session:
                     checks += _guards(session), (login := _login(session))
-                    if login.status != "failed":
+                    if session.has_citus:
+                        checks += (Check(*finding) for finding in examine_cluster(session))
+                    if login.status != "failed" and not any(map(_is_lost_worker, checks)):
                         checks.append(_lag(runtime.registry.lags(session)))
             checks += [_replica(runtime.replica)] if runtime.replica else []
             checks.append(_redis(settings.redis_url))
@@ -59,6 +62,10 @@ def examine(settings: Settings) -> list[Check]:
     except Unavailable as error:
         checks.append(Check("connection", "failed", str(error)))
     return checks
+
+
+def _is_lost_worker(check: Check) -> bool:
+    return (check.name, check.status) == ("worker", "failed")
 
 
 def _check(name: str, problem: str | None, found: str) -> Check:

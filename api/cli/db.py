@@ -7,6 +7,8 @@ from typing import Annotated
 from typer import Option, Typer
 
 from ...ledger.errors import InvalidInput, Unavailable
+from ...ledger.model.rendering import count
+from ...migrations import distribute as sharding
 from ...migrations import schema
 from ..bootstrap.connect import Target
 from ..bootstrap.doctor import Check, examine
@@ -55,6 +57,27 @@ def upgrade(
     else:
         text = f"The schema is at {server.revision}, which is current."
     report(found, as_json, lambda _: [line(text)])
+
+
+@db.command()
+def distribute(
+    shards: Annotated[
+        int, Option(min=1, max=4096, help="Into how many parts, each of which can move by itself.")
+    ] = sharding.DEFAULT_SHARDS,
+    as_json: o.Json = False,
+) -> None:
+    """Shard the ledger by scope over a Citus cluster's workers. All calls wait meanwhile."""
+    target = Target(Settings.load())
+    with closing(target.database()) as database:
+        server = target.inspect(database)
+        target.inspect(database, upgrade=server.revision is None).require()
+    done = sharding.distribute(target.connect, shards)
+    text = (
+        f"The ledger is now in {count(shards, 'shard')}."
+        if done
+        else "The ledger is sharded already."
+    )
+    report({"distributed": done}, as_json, lambda _: [line(text)])
 
 
 @db.command()
