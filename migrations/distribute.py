@@ -26,19 +26,22 @@ WHERE relnamespace = 'everwas'::regnamespace AND relkind = 'r' AND relname <> 'd
   AND attname IN ('scope', 'former_scope') AND atttypid = 'integer'::regtype
 ORDER BY relname <> 'scopes', relname <> 'branches', relname
 """
-# A call of one of these is sent whole to the worker that has `in_scope`.
-DELEGATED = ("remember_at_once", "save_tip", "delete_scope")
-# These are called for the rows of a query, on a worker, and read that worker's shards of one scope.
-NESTED = ("has_live_write", "periods_at", "spelled_otherwise", "settle")
+# A call of this is sent whole to the worker that has `in_scope`.
+_DELEGATED = "remember_at_once"
+# These are called for a row of a query, so on a worker, and use only the scope of that row.
+_NESTED = ("has_live_write", "periods_at", "spelled_otherwise", "settle", "delete_scope")
 
 _SELECT_FUNCTIONS = """
 SELECT proname::text, oid::regprocedure::text FROM pg_proc
 WHERE pronamespace = 'everwas'::regnamespace ORDER BY oid
 """
 _SELECT_TRIGGERS = """
-SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass), pg_get_triggerdef(t.oid)
+SELECT quote_ident(tgname), tgrelid::regclass::text, pg_get_triggerdef(t.oid)
 FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
 WHERE relnamespace = 'everwas'::regnamespace AND NOT tgisinternal
+"""
+_REFUSE_TRUNCATE = """
+CREATE TRIGGER never_emptied BEFORE TRUNCATE ON {} EXECUTE FUNCTION everwas.refuse_change()
 """
 SELECT_IS_DISTRIBUTED = (
     "SELECT FROM pg_dist_partition WHERE logicalrelid = 'everwas.scopes'::regclass"
@@ -77,8 +80,8 @@ def _distribute(connection: psycopg.Connection[Any], shards: int) -> bool:
 
     # The triggers would take the copying for new writes, and would refuse to let the originals go.
     triggers = run(_SELECT_TRIGGERS)
-    for drop, _ in triggers:
-        run(drop)
+    for name, table, _ in triggers:
+        run(f"DROP TRIGGER {name} ON {table}")
 
     tables = run(SELECT_TABLES_TO_SHARD)
     for n, (table, column) in enumerate(tables, 1):
@@ -94,9 +97,9 @@ def _distribute(connection: psycopg.Connection[Any], shards: int) -> bool:
     run("SET LOCAL citus.propagate_set_commands = local")
     run("SET LOCAL check_function_bodies = off")  # Some use tables that only the coordinator has.
     for name, function in run(_SELECT_FUNCTIONS):
-        if name in NESTED:
+        if name in _NESTED:
             run(f"ALTER FUNCTION {function} SET citus.allow_nested_distributed_execution = on")
-        if name in DELEGATED:
+        if name == _DELEGATED:
             for setting, value in PLANNER_SETTINGS.items():
                 run(f"ALTER FUNCTION {function} SET {setting} = {value}")
             run(
@@ -107,6 +110,9 @@ def _distribute(connection: psycopg.Connection[Any], shards: int) -> bool:
             run("SELECT create_distributed_function(%s)", function)
 
     run("SET LOCAL citus.enable_unsafe_triggers = on")
-    for _, create in triggers:
-        run(create)
+    for _, table, definition in triggers:
+        # Citus silently keeps a trigger off the shards if TRUNCATE is among its events.
+        run(definition.replace(" OR TRUNCATE ON ", " ON "))
+        if " OR TRUNCATE ON " in definition:
+            run(_REFUSE_TRUNCATE.format(table))
     return True

@@ -37,6 +37,17 @@ SELECT name, was, set_config(name, coalesce(value, was), true)
 FROM (SELECT *, coalesce(current_setting(name, true), '') AS was
       FROM unnest(%(names)s::text[], %(values)s::text[]) given (name, value) OFFSET 0) setting
 """
+# A coordinator passes on to its workers only what a SET LOCAL statement has set.
+_PASS_ON_LOCK_TIMEOUT = """
+DO $$
+DECLARE
+    was text := current_setting('citus.propagate_set_commands');
+BEGIN
+    SET LOCAL citus.propagate_set_commands = local;
+    EXECUTE format('SET LOCAL lock_timeout = %%L', current_setting('lock_timeout'));
+    PERFORM set_config('citus.propagate_set_commands', was, true);
+END $$
+"""
 _EXPECTED = "a SQLAlchemy Session or Connection, or a psycopg connection"
 
 
@@ -106,7 +117,10 @@ class _BorrowedConnection(Connection):
     def _swap(self, settings: Mapping[str, str | None]) -> dict[str, str]:
         """Make `settings` for the transaction, and return the values that they had."""
         given = {"names": list(settings), "values": list(settings.values())}
-        return {name: was for name, was, _ in self._run(_SWAP_SETTINGS, given)}
+        former = {name: was for name, was, _ in self._run(_SWAP_SETTINGS, given)}
+        if self.has_citus:
+            self._run(_PASS_ON_LOCK_TIMEOUT, {})
+        return former
 
     def _run(self, sql: str, params: Params) -> list[Any]:
         try:

@@ -46,7 +46,7 @@ _REQUESTS = f"""(
     UNION ALL
     SELECT r.* FROM everwas.branches b, LATERAL (
         SELECT * FROM everwas.requests
-        WHERE scope = b.scope AND branch = b.branch AND seq >= 0 AND seq < 1
+        WHERE scope = %(scope)s AND branch = b.branch AND seq >= 0 AND seq < 1
         ORDER BY seq OFFSET 0) r
     WHERE b.scope = %(scope)s)
 """

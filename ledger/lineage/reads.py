@@ -32,13 +32,15 @@ _INSERT_READS = """
 SELECT everwas.record_read(
     %(run)s, %(actor)s, %(may_write)s, %(call)s, %(asked)s, %(trace_id)s::uuid, %(scopes)s::jsonb)
 """
-_SELECT_SEEN_BY_RUN = """
-SELECT (SELECT at FROM everwas.reads WHERE run = %(run)s AND at <= %(until)s
-        ORDER BY at DESC, id DESC LIMIT 1),
-       EXISTS (SELECT FROM everwas.shown s, LATERAL (
-                   SELECT FROM everwas.reads WHERE (scope, at, id) = (%(scope)s, s.at, s.id)
-                     AND (may_write OR actor = %(actor)s) LIMIT 1) r
-               WHERE (scope, fact, run) = (%(scope)s, %(fact)s::uuid, %(run)s) AND at <= %(until)s)
+_SELECT_LAST_READ_OF_RUN = """
+SELECT at FROM everwas.reads WHERE run = %(run)s AND at <= %(until)s
+ORDER BY at DESC, id DESC LIMIT 1
+"""
+_SELECT_WAS_SHOWN = """
+SELECT true FROM everwas.shown s, LATERAL (
+    SELECT FROM everwas.reads WHERE (scope, at, id) = (%(scope)s, s.at, s.id)
+      AND (may_write OR actor = %(actor)s) LIMIT 1) r
+WHERE (scope, fact, run) = (%(scope)s, %(fact)s::uuid, %(run)s) AND at <= %(until)s LIMIT 1
 """
 
 _SELECT_SCOPES = """
@@ -231,8 +233,8 @@ def seen_by_run(
 ) -> tuple[datetime | None, bool]:
     """Return when the run last read anything, and whether it has been shown this fact."""
     asked = {"run": run, "actor": actor, "fact": fact, "until": until or FOREVER}
-    [(last, was_shown)] = session.rows(_SELECT_SEEN_BY_RUN, head.params(**asked))
-    return last, was_shown
+    last = session.value(_SELECT_LAST_READ_OF_RUN, asked)
+    return last, bool(last and session.value(_SELECT_WAS_SHOWN, head.params(**asked)))
 
 
 def scopes_read(session: Session, pattern: str, visible: Visible, *, exact: bool) -> dict[str, int]:

@@ -27,12 +27,12 @@ BEGIN
             RETURN first_body;
         END IF;
     END IF;
-    RETURN (
-        SELECT CASE WHEN predicate_key <> predicate THEN body END FROM everwas.claims
-        WHERE scope = in_scope AND subject_key = subject
-          AND predicate_key BETWEEN everwas.spelling_bound(predicate, '0000000000000000')
-                                AND everwas.spelling_bound(predicate, 'ffffffffffffffff')
-        ORDER BY predicate_key, value_key LIMIT 1);
+    SELECT CASE WHEN predicate_key <> predicate THEN body END INTO first_body FROM everwas.claims
+    WHERE scope = in_scope AND subject_key = subject
+      AND predicate_key BETWEEN everwas.spelling_bound(predicate, '0000000000000000')
+                            AND everwas.spelling_bound(predicate, 'ffffffffffffffff')
+    ORDER BY predicate_key, value_key LIMIT 1;
+    RETURN first_body;
 END $$;
 
 -- The commonest commit, whole, in one round trip: a `remember` of a claim that is new, as the newest
@@ -50,7 +50,8 @@ END $$;
 -- claim and wording. It is one value, so that a cluster can hand the call to the scope's server.
 --
 -- Postgres sets up each statement and expression anew in each transaction, and that takes longer
--- than running it. So whatever the caller can work out comes as an argument.
+-- than running it. So whatever the caller can work out comes as an argument. Each statement is on
+-- one table and has no subquery, since Citus plans any other kind anew for each call.
 CREATE FUNCTION everwas.remember_at_once(
     in_scope integer, revision text, scope_name text, branch_name text, expected bigint,
     vocabulary_used uuid, new_format smallint, has_subject boolean, shares_slot boolean,
@@ -73,61 +74,70 @@ DECLARE
     known_slot uuid;
     starts timestamptz;
     fits boolean;
+    rival record;
     old_key uuid;
     old_fact uuid;
     old_wording bytea;
-    old_id text;
-    old_field text;  -- The wording, as a field of a line.
-    old_bodies text;
+    old_claim_body text;
+    old_wording_body text;
+    content jsonb;
 BEGIN
     -- The caller may know the scope's number from before it was renamed or dropped.
     UPDATE everwas.scopes SET turn = turn + 1 WHERE scope = in_scope AND name = scope_name
     RETURNING read_through INTO final_until;
+    PERFORM FROM everwas.alembic_version WHERE version_num = revision;
+    fits := FOUND AND final_until IS NOT NULL;
 
-    SELECT branch, forked_at > 0, hash, head + 1, everwas.next_time(recorded_at, final_until),
-        (SELECT slot FROM everwas.claims
-         WHERE scope = in_scope AND subject_key = subject AND predicate_key = predicate
-           AND value_key BETWEEN CASE WHEN shares_slot THEN uuid '00000000000000000000000000000000'
-                                      ELSE value END
-                             AND CASE WHEN shares_slot THEN uuid 'ffffffffffffffffffffffffffffffff'
-                                      ELSE value END
-         ORDER BY value_key LIMIT 1)
-    INTO in_branch, inherits, parent_hash, made_seq, made_at, known_slot
+    SELECT branch, forked_at > 0, hash, head + 1, recorded_at
+    INTO in_branch, inherits, parent_hash, made_seq, made_at
     FROM everwas.branches
-    WHERE scope = in_scope AND name = branch_name AND closed IS NULL AND final_until IS NOT NULL
+    WHERE scope = in_scope AND name = branch_name AND closed IS NULL
       -- A first commit may have to follow the declarations that were made for a pattern of scopes.
       AND head > 0 AND head = coalesce(expected, head)
-      AND vocabulary IS NOT DISTINCT FROM vocabulary_used  -- The claim was spelled by that one.
-      AND (SELECT true FROM everwas.alembic_version WHERE version_num = revision);
+      AND vocabulary IS NOT DISTINCT FROM vocabulary_used;  -- The claim was spelled by that one.
 
+    made_at := everwas.next_time(made_at, final_until);
     said := coalesce(said, made_at);
     starts := coalesce(since, said);
-    IF (starts <= said AND said <= made_at AND everwas.be_durable()) IS NOT TRUE THEN
+    IF NOT (fits AND FOUND AND starts <= said AND said <= made_at AND everwas.be_durable()) THEN
         RETURN NULL;
     END IF;
 
-    IF known_slot IS NULL THEN
+    SELECT slot INTO known_slot FROM everwas.claims
+    WHERE scope = in_scope AND subject_key = subject AND predicate_key = predicate
+      AND value_key BETWEEN CASE WHEN shares_slot THEN uuid '00000000000000000000000000000000'
+                                 ELSE value END
+                        AND CASE WHEN shares_slot THEN uuid 'ffffffffffffffffffffffffffffffff'
+                                 ELSE value END
+    ORDER BY value_key LIMIT 1;
+
+    IF NOT FOUND THEN
         -- The receipt is to name a known spelling, which the writer in Python does.
         fits := NOT has_subject OR everwas.spelled_otherwise(in_scope, subject, predicate) IS NULL;
     ELSE
         new_slot := known_slot;
-        SELECT shares_slot AND NOT inherits
-               AND s.said_at <= said AND rivals.plain IS NOT FALSE AND rivals.count <= 1
-               AND (SELECT slot FROM everwas.claims
-                    WHERE scope = in_scope AND subject_key = subject AND predicate_key = predicate
-                      AND value_key BETWEEN value AND value ORDER BY value_key LIMIT 1) IS NULL
-               AND (SELECT slots FROM everwas.twins
-                    WHERE scope = in_scope AND subject_key = subject AND predicate_key = predicate)
-                   IS NULL,
-               rivals.keys[1]
-        INTO fits, old_key
-        FROM everwas.tip_slots s, (
-            SELECT count(*), array_agg(fact_key) AS keys, bool_and(
-                plan_until = '-infinity' AND valid_from < starts AND valid_to = 'infinity') AS plain
-            FROM (SELECT * FROM everwas.tip_periods
-                  WHERE is_exclusive AND scope = in_scope AND branch = in_branch
-                    AND slot = new_slot AND valid_to > starts ORDER BY valid_to LIMIT 2) p) rivals
-        WHERE s.scope = in_scope AND s.branch = in_branch AND s.slot = new_slot;
+        PERFORM FROM everwas.claims
+        WHERE scope = in_scope AND subject_key = subject AND predicate_key = predicate
+          AND value_key BETWEEN value AND value ORDER BY value_key LIMIT 1;
+        fits := shares_slot AND NOT inherits AND NOT FOUND;
+        PERFORM FROM everwas.twins
+        WHERE scope = in_scope AND subject_key = subject AND predicate_key = predicate;
+        fits := fits AND NOT FOUND;
+        PERFORM FROM everwas.tip_slots
+        WHERE scope = in_scope AND branch = in_branch AND slot = new_slot AND said_at <= said;
+        fits := fits AND FOUND;
+        IF is_exclusive THEN
+            FOR rival IN
+                SELECT fact_key, plan_until = '-infinity' AND valid_from < starts
+                                 AND valid_to = 'infinity' AS is_plain
+                FROM everwas.tip_periods
+                WHERE scope = in_scope AND branch = in_branch AND slot = new_slot AND valid_to > starts
+                ORDER BY valid_to LIMIT 2
+            LOOP
+                fits := fits AND rival.is_plain AND old_key IS NULL;
+                old_key := rival.fact_key;
+            END LOOP;
+        END IF;
     END IF;
 
     IF fits AND new_key IS NOT NULL THEN
@@ -149,22 +159,25 @@ BEGIN
         INSERT INTO everwas.events
         VALUES (in_scope, in_branch, made_seq, 2, 1, 'superseded', 'remember', 'superseded', new_slot,
                 old_fact, new_fact, tstzmultirange(tstzrange(starts, 'infinity')), old_wording);
-        SELECT encode(uuid_send(old_fact), 'hex'), ',"wording":"' || encode(old_wording, 'hex') || '"',
-            format(E'%s\n%s',
-                   (SELECT body FROM everwas.claims WHERE scope = in_scope AND fact = old_fact),
-                   (SELECT body FROM everwas.contents WHERE scope = in_scope AND digest = old_wording)),
-            lines || loss
-        INTO old_id, old_field, old_bodies, lines;
+        SELECT body INTO old_claim_body FROM everwas.claims WHERE scope = in_scope AND fact = old_fact;
+        IF old_wording IS NOT NULL THEN
+            SELECT body INTO old_wording_body FROM everwas.contents
+            WHERE scope = in_scope AND digest = old_wording;
+        END IF;
+        lines := lines || loss;
     END IF;
     made_stamp := everwas.stamp(made_at);
     made_hash := sha256(convert_to(format(
         lines, made_seq, made_stamp, encode(parent_hash, 'hex'), encode(uuid_send(new_slot), 'hex'),
-        old_id, old_field), 'UTF8'));
+        encode(uuid_send(old_fact), 'hex'), ',"wording":"' || encode(old_wording, 'hex') || '"'),
+        'UTF8'));
 
     IF new_contents IS NOT NULL THEN
-        INSERT INTO everwas.contents
-        SELECT in_scope, decode(c ->> 0, 'hex'), decode(c ->> 1, 'hex'), c ->> 2
-        FROM jsonb_array_elements(new_contents) c;
+        FOR n IN 0 .. jsonb_array_length(new_contents) - 1 LOOP
+            content := new_contents -> n;
+            INSERT INTO everwas.contents VALUES (
+                in_scope, decode(content ->> 0, 'hex'), decode(content ->> 1, 'hex'), content ->> 2);
+        END LOOP;
     END IF;
     IF known_slot IS NULL THEN
         INSERT INTO everwas.tip_slots VALUES (in_scope, in_branch, new_slot, said);
@@ -191,5 +204,6 @@ BEGIN
     VALUES (in_scope, in_branch, new_slot, everwas.fact_key(new_fact), '-infinity', starts, 'infinity');
     UPDATE everwas.branches SET head = made_seq, hash = made_hash, recorded_at = made_at
     WHERE scope = in_scope AND branch = in_branch;
-    RETURN concat_ws(E'\n', made_seq, made_stamp, encode(made_hash, 'hex'), old_id, old_bodies);
+    RETURN concat_ws(E'\n', made_seq, made_stamp, encode(made_hash, 'hex'),
+        encode(uuid_send(old_fact), 'hex') || format(E'\n%s\n%s', old_claim_body, old_wording_body));
 END $$;

@@ -36,6 +36,24 @@ BEGIN
         HINT = 'Record a new write instead.';
 END $$;
 
+CREATE OR REPLACE FUNCTION everwas.refuse_unrecorded_erasure() RETURNS trigger
+LANGUAGE plpgsql AS $$
+DECLARE
+    gone bytea;
+BEGIN
+    IF TG_TABLE_NAME ^@ 'claims' THEN  -- A shard has a number after its table's name.
+        gone := uuid_send(OLD.fact);
+    ELSE
+        gone := OLD.digest;
+    END IF;
+    PERFORM FROM everwas.erased WHERE scope = OLD.scope AND id = gone;
+    IF NOT FOUND THEN
+        RAISE restrict_violation USING MESSAGE = format(
+            'everwas.%s may only lose rows that are recorded as erased', TG_TABLE_NAME);
+    END IF;
+    RETURN OLD;
+END $$;
+
 CREATE OR REPLACE TRIGGER erasable BEFORE DELETE ON everwas.claims
     FOR EACH ROW WHEN (NOT everwas.is_dropping())
     EXECUTE FUNCTION everwas.refuse_unrecorded_erasure();
@@ -96,7 +114,7 @@ DECLARE
 BEGIN
     PERFORM everwas.hold_builders(in_scope);
     PERFORM pg_advisory_xact_lock(1702258040, in_scope);  -- See `scope_number`.
-    SELECT * INTO moment FROM everwas.delete_scope(in_scope, by_actor);
+    SELECT everwas.delete_scope(scope, by_actor) INTO moment FROM everwas.scopes WHERE scope = in_scope;
     DELETE FROM everwas.directory WHERE scope = in_scope RETURNING name INTO STRICT old_name;
     DELETE FROM everwas.leases WHERE scope_name = old_name;
     PERFORM everwas.index_vectors(build, NULL) FROM unnest(large) build;

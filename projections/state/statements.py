@@ -141,7 +141,8 @@ class _Log(_State):
         return _latest_event(self.at.scope, constant(0), fact, self.at.seq)
 
     def periods_of(self, fact: Expression, test: _PeriodTest | None = None) -> SelectBase:
-        spans = unnest(span=func.everwas.periods_at(self.at.scope, fact, self.at.seq)).c.span
+        held = func.everwas.periods_at(self.at.scope, fact, self.at.seq)
+        spans = query(func.unnest(held).label("span")).subquery().c.span
         bounds = func.lower(spans).label("valid_from"), func.upper(spans).label("valid_to")
         period = query(*bounds).subquery().c
         return query(period.valid_from, period.valid_to).where(test(period) if test else true())

@@ -208,7 +208,8 @@ def test_a_broken_chain_is_status_1(cli, private, scope, monkeypatch):
     monkeypatch.setenv("EVERWAS_URL", private.url)
     lives(private.ledger.scope(scope), "Bern")
     private.sql.execute(
-        "ALTER TABLE everwas.commits DISABLE TRIGGER ALL; UPDATE everwas.commits SET actor = 'x'"
+        "ALTER TABLE everwas.commits DISABLE TRIGGER unchanging;"
+        "UPDATE everwas.commits SET actor = 'x'"
     )
     assert cli("verify")[:2] == (1, "BROKEN  commit #1 does not match its hash\n")
     assert "run verify" in cli("export", "out").err

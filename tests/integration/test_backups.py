@@ -7,7 +7,7 @@ import sys
 import threading
 
 import pytest
-from helpers import git, lives, timeline, wait_for
+from helpers import git, lives, tamper, timeline, wait_for
 
 from everwas import Conflict, InvalidInput, Ledger, NotFound, Unfinished
 
@@ -115,8 +115,7 @@ def test_a_damaged_file_loads_nothing(private, make_database, tmp_path):
 def test_a_backup_that_would_not_load_says_so(private, tmp_path):
     for name in "ab":
         lives(private.ledger.scope(name), "Bern")
-    private.sql.execute("SET session_replication_role = replica")
-    private.sql.execute("UPDATE everwas.writes SET actor = 'x' WHERE scope = 1")
+    tamper(private.sql, "UPDATE everwas.writes SET actor = 'x' WHERE scope = 1")
     with pytest.raises(Unfinished, match="scope 'a': commit #1 does not match") as raised:
         private.ledger.backup(tmp_path)
     assert raised.value.report.path.exists()

@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from helpers import day, lives, objects, timeline
+from helpers import day, lives, objects, tamper, timeline
 
 from everwas import Conflict, Embedder, InvalidInput, Ledger, NotFound
 
@@ -210,10 +210,7 @@ def test_verify_finds_a_fault_on_any_branch(private):
     memory = private.ledger.scope("s")
     memory.remember("x")
     memory.branch("side").remember("y")
-    private.sql.execute(
-        "SET session_replication_role = replica;"
-        "UPDATE everwas.writes SET actor = 'z' WHERE branch = 1"
-    )
+    tamper(private.sql, "UPDATE everwas.writes SET actor = 'z' WHERE branch = 1")
     assert memory.verify().problem == "branch 'side': commit #2 does not match its hash"
 
 

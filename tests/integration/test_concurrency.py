@@ -7,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from helpers import in_processes, lives, objects, wait_for
+from helpers import in_processes, lives, lock_waiters, objects, wait_for
 
 from everwas import InvalidInput, Ledger, Locked, Unavailable
 
 OPEN = "memory = Ledger.open(sys.argv[1]).scope(sys.argv[2])\n"
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-WAITING = f"SELECT count(*) {OTHERS} AND wait_event_type = 'Lock'"
 
 
 def test_eight_processes_count_to_eight_hundred(url, memory, scope):
@@ -72,7 +71,7 @@ def test_a_read_of_an_instant_with_a_writer_in_flight_stays_the_same(private, fi
             instant = datetime.now(UTC)
             assert pool.submit(memory.facts).result() == before  # A default read does not wait.
             during = pool.submit(memory.facts, as_of=instant)
-            wait_for(lambda: private.sql.execute(WAITING).fetchone()[0])
+            wait_for(lambda: lock_waiters(private.sql))
             if not commits:
                 raise KeyError
         assert objects(during.result()) == (["Oslo"] if commits else objects(before))

@@ -4,7 +4,7 @@ import json
 
 import psycopg
 import pytest
-from helpers import git, lives, objects
+from helpers import git, lives, objects, tamper
 from remains import pg_dump
 
 from everwas import Conflict, InvalidInput, Ledger, NotFound, verify_export
@@ -76,12 +76,12 @@ def test_the_database_refuses_and_verify_finds_what_its_owner_does(private):
         "DELETE FROM everwas.requests": "'case'",
         "DELETE FROM everwas.scopes": "'case'",
         "DELETE FROM everwas.holds": "that the last commit releases",
-        "UPDATE everwas.holds SET scope = 0": "immutable",
+        "UPDATE everwas.holds SET name = 'other'": "immutable",
         "TRUNCATE everwas.holds": "immutable",
     }.items():
         with pytest.raises(psycopg.Error, match=why):
             sql(statement)
-    sql("SET session_replication_role = replica; DELETE FROM everwas.holds")
+    tamper(private.sql, "DELETE FROM everwas.holds")
     assert "hold of commit #2 is gone" in memory.verify().problem
     memory.erase(everything=True)
     assert memory.verify().problem == "commit #3 erases under the hold of commit #2"

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
-from helpers import day, lives, objects, seeds, wait_for
+from helpers import day, lives, lock_waiters, objects, seeds, wait_for
 from random_teamwork import play
 
 from everwas import Conflict, EverwasWarning, InvalidInput, Ledger, NotFound
@@ -100,7 +100,7 @@ def test_a_read_of_the_past_waits_for_a_commit_in_flight(private, exists):
         threads.submit(write)
         writing.wait(30)
         reading = threads.submit(private.ledger.facts, "c/*", as_of=datetime.now(UTC))
-        wait_for(lambda: private.sql.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount)
+        wait_for(lambda: lock_waiters(private.sql))
         done.set()
         assert sorted(fact.text for fact in reading.result()) == ["Early", "In flight"]
 

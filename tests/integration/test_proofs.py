@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, day, lives, slow
+from helpers import ROOT, day, lives, slow, tamper
 
 from everwas import (
     Conflict,
@@ -213,8 +213,7 @@ def test_a_broken_chain_is_not_signed(private, key, verifier, monkeypatch):
         memory.checkpoint(sign=key)
     for n in range(5):
         assert verify_proof(memory.prove(memory.remember(str(n)).fact, sign=key), verifier)
-    private.sql.execute("SET session_replication_role = replica")
-    private.sql.execute("UPDATE everwas.commits SET parent = hash WHERE seq = 3")
+    tamper(private.sql, "UPDATE everwas.commits SET parent = hash WHERE seq = 3")
     with pytest.raises(Conflict, match="is broken at #4 or before"):
         memory.checkpoint(sign=key)
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psycopg
 import pytest
-from helpers import lives, objects, wait_for
+from helpers import lives, lock_waiters, objects, tamper, wait_for
 from hosted import bag_of_words
 from remains import pg_dump
 
@@ -35,9 +35,6 @@ SELECT table_name, query_to_xml(
 FROM information_schema.columns
 WHERE (table_schema, column_name, data_type) = ('everwas', 'scope', 'integer')
 """
-WAITING = (
-    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
-)
 
 
 def fill(ledger, name, word, folder):
@@ -260,7 +257,7 @@ def test_a_renaming_waits_for_the_writers_of_both_names(private):
             with ledger.scope(writing).commit() as tx:
                 tx.remember("In flight")
                 renaming = thread.submit(ledger.rename_scope, "a", new)
-                wait_for(lambda: private.sql.execute(WAITING).fetchone())
+                wait_for(lambda: lock_waiters(private.sql))
             assert isinstance(renaming.exception(), Conflict) == (new == "b")
     assert {scope.name: scope.head for scope in ledger.scopes()} == {"b": 1, "c": 2}
 
@@ -296,7 +293,7 @@ def test_earlier_checkpoints_follow_renamings_and_report_drops(private, make_dat
     ledger.drop_scope("c")  # Its clone has a place of its own in the checkpoint.
     assert "was dropped" in ledger.scope("c").verify(**kept[0]).problem
     assert ledger.scope("c").verify(**kept[0], allow_drops=True).ok
-    private.sql.execute("SET session_replication_role = replica; TRUNCATE everwas.dropped_commits")
+    tamper(private.sql, "DELETE FROM everwas.dropped_commits")
     assert ledger.scope("c").verify(**kept[0], allow_drops=True).problem == "the scope is missing"
 
 

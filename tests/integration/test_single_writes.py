@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import day, lives, wait_for
+from helpers import day, lives, lock_waiters, wait_for
 
 from everwas import InvalidInput
 from everwas.api.translate.json_output import to_json
@@ -115,12 +115,13 @@ def test_a_process_that_dies_while_it_waits_stores_nothing(private):
     memory = private.ledger.scope("s")
     memory.remember("first")
     code = "import everwas, sys; everwas.Ledger.open(sys.argv[1]).scope('s').remember('ghost')"
+    # The one-statement write has given up by then, and the locked one waits.
     waiting = (
-        "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%open_head%'"
+        "SELECT FROM pg_stat_activity WHERE state = 'active' AND query ~ 'everwas[.]open_head'"
     )
     with memory.commit() as tx:
         tx.remember("second")
         with subprocess.Popen([sys.executable, "-c", code, private.url]) as process:
-            wait_for(lambda: private.sql.execute(waiting).fetchall())
+            wait_for(lambda: private.sql.execute(waiting).fetchall() and lock_waiters(private.sql))
             process.kill()
     assert memory.remember("third").seq == 3

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import psycopg
 import pytest
-from helpers import day, lives, seeds, wait_for
+from helpers import day, lives, lock_waiters, seeds, wait_for
 from random_teamwork import play
 
 from everwas import Ledger
@@ -76,7 +76,7 @@ def test_a_recent_time_is_final_and_its_reader_keeps_no_writer_waiting(private):
         writing.wait(30)
         asked = ["s", datetime.now(UTC), None]
         reading = threads.submit(lambda: reader.execute(AT, asked).fetchall())
-        wait_for(lambda: private.sql.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount)
+        wait_for(lambda: lock_waiters(private.sql))
         done.set()
         assert len(answer := reading.result()) == 2
         asked[1] = datetime.now(UTC)

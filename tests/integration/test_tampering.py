@@ -23,7 +23,9 @@ def copy(table, change, where="seq = 2"):
 def tamper(url, statements, scope):
     """The statements see only this scope's rows."""
     with psycopg.connect(url) as sql:
-        sql.execute("SET session_replication_role = replica; SET search_path = pg_temp")
+        sql.execute("SET LOCAL citus.propagate_set_commands = local")
+        sql.execute("SET LOCAL session_replication_role = replica")
+        sql.execute("SET search_path = pg_temp")
         found = sql.execute("SELECT scope FROM everwas.scopes WHERE name = %s", [scope]).fetchone()
         tables = "SELECT table_name FROM information_schema.columns WHERE column_name = 'scope'"
         tables += " AND data_type = 'integer'"

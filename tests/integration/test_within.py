@@ -13,7 +13,10 @@ from sqlalchemy.orm import Session
 
 from everwas import AsyncLedger, EverwasError, InvalidInput, Ledger, Locked
 
-SETTINGS = "SELECT string_agg(name || setting, ' ') FROM pg_settings WHERE name !~ 'plpgsql'"
+# A library's settings appear when it is first used.
+SETTINGS = """
+SELECT array_agg(name || '=' || setting) FROM pg_settings WHERE name !~ '^(plpgsql|hnsw|ivfflat)'
+"""
 
 
 class Application:

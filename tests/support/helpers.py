@@ -140,3 +140,19 @@ def days_ahead(sql, number):
         "CREATE OR REPLACE FUNCTION everwas.clock() RETURNS timestamptz LANGUAGE sql "
         f"AS $$ SELECT clock_timestamp() + interval '{number} days' $$"
     )
+
+
+def lock_waiters(sql):
+    """How many connections to this database wait for a lock, on any server of a cluster."""
+    on_citus = sql.execute("SELECT to_regclass('citus_stat_activity')").fetchone()[0]
+    waiting = "datname = current_database() AND wait_event_type = 'Lock'"
+    return sql.execute(f"SELECT FROM {on_citus or 'pg_stat_activity'} WHERE {waiting}").rowcount
+
+
+def tamper(sql, *statements):
+    """Run statements that no trigger sees, on any server of a cluster."""
+    with sql.transaction():
+        sql.execute("SET LOCAL citus.propagate_set_commands = local")
+        sql.execute("SET LOCAL session_replication_role = replica")
+        for statement in statements:
+            sql.execute(statement)
