@@ -564,7 +564,7 @@ builds = _table(
     _required("refused", JSONB, default="'{}'"),
     Column("stale_from", Integer),
     UniqueConstraint("scope", "branch", "projection", "variant", "serving"),
-    _index("builds_with_own_table", "build", where="own_table"),
+    _index("builds_of_vectors", "build", where="dimensions IS NOT NULL"),
     key="scope build",
 )
 

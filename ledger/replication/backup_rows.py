@@ -6,6 +6,7 @@ This module loads SQLAlchemy, so import it inside a function (see `ledger/db/tab
 import json
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import Insert, Integer, Select, Text, bindparam, func, literal_column, select
@@ -50,10 +51,9 @@ def insert_rows(session: Session, name: str, scope: int | None, rows: object) ->
 @cache
 def _select_as_json(name: str) -> Select[Any]:
     table = getattr(tables, name)
-    rows = select(*(table.c[column] for column in _COLUMNS[name].split()))
-    if "scope" in table.c:
-        rows = rows.where(table.c.scope == bindparam("scope"))
-    return select(func.to_jsonb(rows.subquery().table_valued()).cast(Text))
+    pairs = ((literal_column(f"'{each}'"), table.c[each]) for each in _COLUMNS[name].split())
+    rows = select(func.jsonb_build_object(*chain.from_iterable(pairs)).cast(Text))
+    return rows.where(table.c.scope == bindparam("scope")) if "scope" in table.c else rows
 
 
 @cache

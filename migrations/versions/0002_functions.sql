@@ -325,6 +325,18 @@ BEGIN
     FROM jsonb_array_elements(tip -> 'fresh') r;
 END $$;
 
+-- Take a build for the rest of the transaction, once no erasure or pull holds the scope's builders.
+-- Its rows and checkpoint commit together, and can be made again, so they need not wait for the disk.
+CREATE OR REPLACE FUNCTION everwas.lock_build(in_scope integer, in_build integer, idle_ms integer)
+RETURNS SETOF everwas.builds LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL synchronous_commit = off;  -- Unlike `set_config`, this reaches a cluster's workers.
+    SET LOCAL lock_timeout = '10min';
+    PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
+    PERFORM pg_advisory_xact_lock_shared(1702258034, in_scope);
+    RETURN QUERY SELECT * FROM everwas.builds WHERE scope = in_scope AND build = in_build FOR UPDATE;
+END $$;
+
 -- `commit(within=)` keeps a cursor WITH HOLD open on this while its commit is only partly stored.
 -- Postgres runs such a cursor at COMMIT, so the application cannot commit half of the ledger's.
 CREATE FUNCTION everwas.refuse_commit() RETURNS void LANGUAGE plpgsql AS $$

@@ -21,24 +21,24 @@ BEGIN
     END IF;
 END $$;
 
--- Move a build's vectors to a table of their own, unless they are there already. Either way, give
--- that table the grants that the shared one has now.
-CREATE FUNCTION everwas.separate_vectors(in_scope integer, in_build integer) RETURNS void
+-- Create a build's own table, unless it has one. Either way, give that table the grants that the
+-- shared one has now. Like `index_vectors` this touches no row, since on a cluster two roles cannot
+-- use one shard in one transaction.
+CREATE FUNCTION everwas.provide_vector_table(build integer) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    own text := 'everwas.vectors_of_' || in_build;
+    own text := 'everwas.vectors_of_' || build;
     command text;
 BEGIN
     PERFORM everwas.require_right_to_vectors();
-    UPDATE everwas.builds SET own_table = true
-    WHERE (scope, build, projection) = (in_scope, in_build, 'vectors') AND NOT own_table;
-    IF FOUND THEN
+    IF to_regclass(own) IS NULL THEN
         EXECUTE format('CREATE TABLE %s (LIKE everwas.vectors INCLUDING ALL)', own);
         -- ANALYZE would keep samples, where no erasure reaches them.
         EXECUTE format('ALTER TABLE %s ALTER embedding SET STATISTICS 0', own);
-        EXECUTE format(
-            'WITH moved AS (DELETE FROM everwas.vectors WHERE scope = $1 AND build = $2 RETURNING *) '
-            'INSERT INTO %s TABLE moved', own) USING in_scope, in_build;
+        IF to_regclass('pg_dist_partition') IS NOT NULL THEN
+            PERFORM create_distributed_table(own, 'scope', colocate_with => 'everwas.vectors')
+            FROM pg_dist_partition WHERE logicalrelid = 'everwas.vectors'::regclass;
+        END IF;
     END IF;
     FOR command IN
         SELECT format(
@@ -56,29 +56,30 @@ END $$;
 -- Give a build that has its own table an HNSW index. With no `dimensions`, drop the table of a build
 -- that is gone. If the table is in use, as by pg_dump, it is left for a later call.
 CREATE OR REPLACE FUNCTION everwas.index_vectors(build integer, dimensions integer) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET maintenance_work_mem = '512MB' SET max_parallel_maintenance_workers = 0 AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pgvector regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'vector');
 BEGIN
     PERFORM everwas.require_right_to_vectors();
     IF dimensions IS NOT NULL THEN
+        SET LOCAL maintenance_work_mem = '512MB';
+        SET LOCAL max_parallel_maintenance_workers = 0;
         EXECUTE format(
             'CREATE INDEX IF NOT EXISTS vectors_near_%1$s ON everwas.vectors_of_%1$s '
             'USING hnsw ((embedding::%3$s.halfvec(%2$s)) %3$s.halfvec_ip_ops) '
             'WITH (ef_construction = 100)', build, dimensions, pgvector);
         EXECUTE format('ALTER INDEX everwas.vectors_near_%s ALTER 1 SET STATISTICS 0', build);
-    ELSIF NOT EXISTS (SELECT FROM everwas.builds b WHERE b.own_table AND b.build = $1) THEN
+    ELSE
         BEGIN
             EXECUTE format('LOCK everwas.vectors_of_%s NOWAIT', build);
             EXECUTE format('DROP TABLE everwas.vectors_of_%s', build);
-        EXCEPTION WHEN lock_not_available OR undefined_table THEN
+        EXCEPTION WHEN lock_not_available OR undefined_table OR active_sql_transaction THEN
             NULL;
         END;
     END IF;
 END $$;
 
-CREATE INDEX builds_with_own_table ON everwas.builds (build) WHERE own_table;
+CREATE INDEX builds_of_vectors ON everwas.builds (build) WHERE dimensions IS NOT NULL;
 
 -- Format 1 kept these indexes on the shared table. Making one takes too long to do while writers
 -- wait, so the workers move each large build and index it. Until then it is searched exactly.

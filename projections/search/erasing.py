@@ -51,10 +51,11 @@ _SELECT_LENGTHS = f"""
 SELECT doc, length, total_length FROM everwas.documents
 WHERE {BUILT} AND doc >= %(first)s - 1 AND doc < %(stop)s ORDER BY doc
 """
+_TOTAL = "(%(totals)b::bigint[])[doc - %(first)s + 1]"
+# Citus 14 crashes on a SET whose value is a bare subscript, so a zero is added to it.
 _SAVE_TOTALS = f"""
-UPDATE everwas.documents SET total_length = (%(totals)b::bigint[])[doc - %(first)s + 1]
-WHERE {BUILT} AND doc >= %(first)s AND doc < %(stop)s
-  AND total_length <> (%(totals)b::bigint[])[doc - %(first)s + 1]
+UPDATE everwas.documents SET total_length = 0 + {_TOTAL}
+WHERE {BUILT} AND doc >= %(first)s AND doc < %(stop)s AND total_length <> {_TOTAL}
 """
 _MARK_STALE_FROM = f"UPDATE everwas.builds SET stale_from = %(next)s WHERE {BUILT}"
 

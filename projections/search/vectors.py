@@ -65,15 +65,21 @@ SELECT min(doc) FROM (
      EXCEPT TABLE vectors EXCEPT SELECT unnest(%(refused)s::integer[]))
     UNION ALL (TABLE vectors EXCEPT TABLE texts)) either
 """
-_MOVE_TO_OWN_TABLE = "SELECT everwas.separate_vectors(%(scope)s::integer, %(build)s::integer)"
+_PROVIDE_OWN_TABLE = "SELECT everwas.provide_vector_table(%(build)s::integer)"
+_MOVE_TO_OWN_TABLE = [
+    f"INSERT INTO {{}} SELECT * FROM everwas.vectors WHERE {BUILT}",
+    f"DELETE FROM everwas.vectors WHERE {BUILT}",
+    f"UPDATE everwas.builds SET own_table = true WHERE {BUILT}",
+]
 _CREATE_GRAPH = "SELECT everwas.index_vectors(%(build)s::integer, %(dimensions)s::integer)"
-_DROP_RETIRED_TABLES = """
-SELECT everwas.index_vectors(t.build, NULL) FROM (
-    SELECT substring(relname FROM '^vectors_of_([0-9]+)$')::integer AS build FROM pg_class
-    WHERE relname ^@ 'vectors_of_' AND relnamespace = 'everwas'::regnamespace OFFSET 0) t
-WHERE t.build IS NOT NULL
-  AND NOT EXISTS (SELECT FROM everwas.builds WHERE own_table AND build = t.build OFFSET 0)
+_SELECT_BUILDS_WITH_TABLE = """
+SELECT substr(relname, 12)::integer FROM pg_class
+WHERE relname ~ '^vectors_of_[0-9]+$' AND relnamespace = 'everwas'::regnamespace
 """
+_SELECT_LIVE_BUILDS = """
+SELECT build FROM everwas.builds WHERE build = ANY (%(builds)s::integer[]) AND dimensions IS NOT NULL
+"""
+_DROP_OWN_TABLE = "SELECT everwas.index_vectors(%(build)s::integer, NULL)"
 
 _DELETE_ERASED = [
     f"DELETE FROM {{}} WHERE {BUILT} AND doc = ANY (%(gone)s::integer[]) RETURNING doc",
@@ -131,8 +137,23 @@ def model_of(build: Build) -> str:
 def _table_to_write(session: Session, head: Head, build: Build) -> str:
     """Return the table of a locked build's vectors, after giving it the shared table's grants."""
     if build.own_table:
-        session.rows(_MOVE_TO_OWN_TABLE, build.params(head))
+        session.rows(_PROVIDE_OWN_TABLE, build.params(head))
     return build.vector_table
+
+
+def _create_own_table(session: Session, head: Head, build: Build) -> None:
+    session.rows(_PROVIDE_OWN_TABLE, build.params(head))
+
+
+def _move_to_own_table(session: Session, head: Head, build: Build) -> None:
+    if not build.own_table:
+        for statement in _MOVE_TO_OWN_TABLE:
+            table = build._replace(own_table=True).vector_table
+            session.rows(statement.format(table), build.params(head))
+
+
+def _create_graph(session: Session, head: Head, build: Build) -> None:
+    session.rows(_CREATE_GRAPH, build.params(head, dimensions=build.dimensions))
 
 
 def retry_refused(session: Session, scope: str | None) -> list[str]:
@@ -142,7 +163,10 @@ def retry_refused(session: Session, scope: str | None) -> list[str]:
 
 def drop_retired_tables(session: Session) -> None:
     """Drop the empty tables of builds that are gone. Those in use are left for the next call."""
-    session.rows(_DROP_RETIRED_TABLES)
+    if builds := session.rows(_SELECT_BUILDS_WITH_TABLE):
+        live = session.rows(_SELECT_LIVE_BUILDS, {"builds": [build for (build,) in builds]})
+        for (build,) in set(builds).difference(live):
+            session.rows(_DROP_OWN_TABLE, {"build": build})
 
 
 class Vectors(Projection):
@@ -307,14 +331,17 @@ class Vectors(Projection):
     def _finish(self, session: Session, head: Head, build: Build) -> None:
         """Give a large build its HNSW index."""
         self._reduced_batches.pop(build.id, None)
-        locked = self._needs_finishing(build) and self._lock(session, head, build)
-        if locked and self._needs_finishing(locked):
-            session.rows(_MOVE_TO_OWN_TABLE, build.params(head))
-            session.rows(_CREATE_GRAPH, build.params(head, dimensions=build.dimensions))
+        # Each step is a transaction, since the first and the last run as the tables' owner.
+        for step in (_create_own_table, _move_to_own_table, _create_graph):
+            locked = self._needs_finishing(build) and self._lock(session, head, build)
+            if not (locked and self._needs_finishing(locked)):
+                return
+            step(session, head, locked)
+            session.commit_so_far()
 
     def _clear(self, session: Session, head: Head, build: Build) -> None:
         table = _table_to_write(session, head, build)
         super()._clear(session, head, build)
         if build.own_table:  # A table that is in use cannot be dropped yet, so empty it.
             session.rows(f"DELETE FROM {table} WHERE {BUILT}", build.params(head))
-            drop_retired_tables(session)
+            session.rows(_DROP_OWN_TABLE, build.params(head))

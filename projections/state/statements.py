@@ -141,8 +141,10 @@ class _Log(_State):
         return _latest_event(self.at.scope, constant(0), fact, self.at.seq)
 
     def periods_of(self, fact: Expression, test: _PeriodTest | None = None) -> SelectBase:
-        held = func.everwas.periods_at(self.at.scope, fact, self.at.seq)
-        spans = query(func.unnest(held).label("span")).subquery().c.span
+        # Citus runs such a function on a worker only in a query on one of that worker's tables.
+        scope = tables.scopes.alias().c.scope
+        held = func.unnest(func.everwas.periods_at(scope, fact, self.at.seq)).label("span")
+        spans = query(held).where(scope == self.at.scope).subquery().c.span
         bounds = func.lower(spans).label("valid_from"), func.upper(spans).label("valid_to")
         period = query(*bounds).subquery().c
         return query(period.valid_from, period.valid_to).where(test(period) if test else true())

@@ -148,7 +148,11 @@ def test_with_no_grants_restored_the_vector_functions_check_their_caller(private
         with psycopg.connect(url, autocommit=True) as login, psycopg.connect(private.url) as other:
             other.autocommit = True
             other.execute(f"SET ROLE {role}")
-            for call in ("index_vectors(3, NULL)", "index_vectors(3, 8)", "separate_vectors(3, 9)"):
+            for call in (
+                "index_vectors(3, NULL)",
+                "index_vectors(3, 8)",
+                "provide_vector_table(9)",
+            ):
                 for sql in (login, other):
                     with pytest.raises(psycopg.errors.InsufficientPrivilege, match="may not"):
                         sql.execute(f"SELECT everwas.{call}")

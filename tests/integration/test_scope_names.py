@@ -141,7 +141,9 @@ def test_a_drop_takes_a_large_scopes_own_table_of_vectors(private):
     private.sql.execute("""
         INSERT INTO everwas.builds (scope, branch, projection, variant, serving)
         SELECT scope, 0, 'vectors', 'v', true FROM everwas.scopes;
-        SELECT everwas.separate_vectors(scope, build) FROM everwas.builds""")
+        UPDATE everwas.builds SET own_table = true""")
+    [(build,)] = private.sql.execute("SELECT build FROM everwas.builds")
+    private.sql.execute(f"SELECT everwas.provide_vector_table({build})")
     own = "SELECT count(*) FROM pg_tables WHERE tablename ~ '^vectors_of_'"
     assert private.sql.execute(own).fetchone() == (1,)
     private.ledger.drop_scope("s")
@@ -174,7 +176,7 @@ def test_a_hold_refuses_a_drop_and_outlasts_a_renaming(private):
         with pytest.raises(Conflict, match="under the hold 'lawsuit'"):
             ledger.drop_scope("b", dry_run=dry_run)
     with pytest.raises(psycopg.Error, match="under the hold 'lawsuit'"):
-        private.sql.execute("SELECT everwas.drop_scope(scope, 'owner') FROM everwas.scopes")
+        private.sql.execute("SELECT everwas.drop_scope(scope, 'owner') FROM everwas.directory")
     ledger.scope("b").release("lawsuit")
     assert ledger.drop_scope("b").commits == 3
 

@@ -16,6 +16,7 @@ from everwas import AsyncLedger, EverwasError, InvalidInput, Ledger, Locked
 # A library's settings appear when it is first used.
 SETTINGS = """
 SELECT array_agg(name || '=' || setting) FROM pg_settings WHERE name !~ '^(plpgsql|hnsw|ivfflat)'
+  AND name <> 'enable_self_join_elimination'  -- Citus turns this off for the whole transaction.
 """
 
 
