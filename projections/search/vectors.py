@@ -77,7 +77,8 @@ SELECT substr(relname, 12)::integer FROM pg_class
 WHERE relname ~ '^vectors_of_[0-9]+$' AND relnamespace = 'everwas'::regnamespace
 """
 _SELECT_LIVE_BUILDS = """
-SELECT build FROM everwas.builds WHERE build = ANY (%(builds)s::integer[]) AND dimensions IS NOT NULL
+SELECT build FROM everwas.builds
+WHERE build = ANY (%(builds)s::integer[]) AND dimensions IS NOT NULL
 """
 _DROP_OWN_TABLE = "SELECT everwas.index_vectors(%(build)s::integer, NULL)"
 
@@ -344,4 +345,4 @@ class Vectors(Projection):
         super()._clear(session, head, build)
         if build.own_table:  # A table that is in use cannot be dropped yet, so empty it.
             session.rows(f"DELETE FROM {table} WHERE {BUILT}", build.params(head))
-            session.rows(_DROP_OWN_TABLE, build.params(head))
+            drop_retired_tables(session)
