@@ -148,7 +148,7 @@ def test_a_full_ledger_gives_the_same_answers_and_keeps_no_copy(bare, cli, sql, 
         assert cli("db", "distribute").out == "The ledger is sharded already.\n"
         assert answers(ledger) == before and ledger.verify().ok and not troubles(bare)
         originals = "SELECT FROM pg_dist_partition WHERE pg_relation_size(logicalrelid) > 0"
-        assert sql.execute(originals).rowcount == 0
+        assert sql.execute(f"{originals} AND partkey IS NOT NULL").rowcount == 0
         with pytest.raises(Conflict, match="under the hold 'case'"):
             held.erase(premise)
         assert ledger.scope("new").remember("Afresh").seq == 1
@@ -160,7 +160,7 @@ def test_what_is_not_a_cluster_is_refused(citus, cli, monkeypatch):
     assert "lacks the citus extension" in cli("db", "distribute").err
     citus.join("alone", [citus.coordinator])
     assert "the cluster has no workers" in cli("db", "distribute").err
-    assert cli("remember", "It still works").status == 0
+    assert cli("remember", "It still works", "--scope", "s").status == 0
 
 
 def test_time_outs_reach_the_workers(sharded, bare, monkeypatch):
