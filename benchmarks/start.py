@@ -1,12 +1,12 @@
 """Measure whole commands beside those of another checkout, in alternating rounds.
 
-A figure is the processor time of the command's process, which is nearly all its start.
+A figure is the processor time of the command's process, which is nearly all its start. It is the
+least of the rounds, since the work is always the same and a busy machine only adds to it.
 """
 
 import argparse
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -62,16 +62,14 @@ def main() -> None:
             sides[name] = environment(**own, embedder="none") | {"PYTHONPATH": str(parent)}
             processor_time("db upgrade", sides[name])
         for command in COMMANDS:
-            for name in turns(sides, given.rounds + 1):
+            for name in turns(sides, given.rounds):
                 taken[command, name].append(processor_time(command, sides[name]))
     lines = []
     for command in COMMANDS:
-        (first, *this), (others_first, *other) = taken[command, "this"], taken[command, "other"]
-        ratio = statistics.median(a / b for a, b in zip(this, other, strict=True))
-        medians = [duration(statistics.median(side)) for side in (this, other)]
+        least = [min(taken[command, side]) for side in sides]
         name = f"`everwas {command.split()[0]}`"
-        lines.append([name, *medians, f"{ratio:.2f}", f"{first / others_first:.2f}"])
-    print(markdown(["Command", "This", "The other", "Ratio", "Ratio of the first runs"], lines))
+        lines.append([name, *map(duration, least), f"{least[0] / least[1]:.2f}"])
+    print(markdown(["Command", "This", "The other", "Ratio"], lines))
 
 
 if __name__ == "__main__":

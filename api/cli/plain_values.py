@@ -1,5 +1,6 @@
 """Spares a command the import of pydantic, with which Typer converts even a string to a string."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -39,6 +40,9 @@ def _process(
 ) -> Any:
     if value is None and not parameter.required:
         return () if parameter.multiple or parameter.nargs == -1 else None
+    digits = isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value)
+    if digits and declared | None == int | None and parameter.min is parameter.max is None:
+        return int(digits[0])
     return value if value is not None and _is_a(declared, value) else convert(context, value)
 
 

@@ -24,10 +24,12 @@ NOT_EVERY_DAY = [
 ]
 GUARDED = {"statements", "job_statements", "sql", "tables"}  # By `late_import`.
 PROGRAM = """
-import atexit, sys
-atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+import sys
 from everwas.__main__ import main
-main()
+try:
+    main()
+finally:
+    print(*sys.modules, file=sys.stderr)
 """
 
 
@@ -58,7 +60,7 @@ def test_the_version_and_the_help_import_no_command(start, option):
     [
         ["remember", "Ana has left Bern"],
         ["facts", "--subject", "Ana"],
-        ["log", "--json"],
+        ["log", "--last", "5", "--json"],
         pytest.param(["search", "Bern", "--mode", "keyword"], marks=pytest.mark.slow),
     ],
     ids=lambda command: command[0],
