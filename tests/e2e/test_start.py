@@ -22,7 +22,7 @@ NOT_EVERY_DAY = [
     *("everwas.ledger.versioning", "everwas.ledger.proofs", "everwas.ledger.replication"),
     *("everwas.workers.importers", "everwas.workers.extraction"),
 ]
-GUARDED = {"statements", "job_statements", "sql", "tables"}  # By `late_import`.
+GUARDED = {"statements", "job_statements", "sql", "tables", "bm25"}  # By `late_import`.
 PROGRAM = """
 import sys
 from everwas.__main__ import main
@@ -73,7 +73,8 @@ def test_an_everyday_command_imports_only_its_part(start, memory, command):
         said, imported = start(*command)
     assert "Bern" in said
     other_half = "projections.base" if command[0] == "remember" else "ledger.writing"
-    assert imported & {*NOT_EVERY_DAY, f"everwas.{other_half}"} == set()
+    scoring = {"numpy", "filelock"} if command[0] == "search" else set()
+    assert imported & {*NOT_EVERY_DAY, f"everwas.{other_half}"} == scoring
 
 
 @pytest.mark.slow
