@@ -44,8 +44,9 @@ SELECT doc, passage FROM {{}} WHERE {BUILT} AND doc > %(after)s AND doc <= %(las
 # `%b` sends the vectors in binary. psycopg would otherwise spell a list out as text.
 _INSERT_VECTORS = """
 INSERT INTO {}
-SELECT %(scope)s, %(build)s, *
+SELECT %(scope)s, %(build)s, doc, embedding::halfvec, passage
 FROM unnest(%(docs)s::integer[], %(vectors)b::vector[], %(passages)s::integer[])
+    AS given (doc, embedding, passage)
 """
 _MARK_REFUSED = f"UPDATE everwas.builds SET refused = refused || %(refused)s::jsonb WHERE {BUILT}"
 _RETRY_REFUSED = """
