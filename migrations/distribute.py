@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 
 from ..ledger.db.connection import translate
-from ..ledger.db.pool import PLANNER_SETTINGS
+from ..ledger.db.pool import ON_EACH_NODE, PLANNER_SETTINGS
 from ..ledger.db.session import LIFT_TIME_LIMITS
 from ..ledger.errors import Unavailable
 from .schema import Connect
@@ -30,6 +30,10 @@ ORDER BY relname <> 'scopes', relname <> 'branches', relname
 _DELEGATED = "remember_at_once"
 # These are called for a row of a query, so on a worker, and use only the scope of that row.
 _NESTED = ("has_live_write", "periods_at", "spelled_otherwise", "settle", "delete_scope")
+_OWN_SETTINGS = {
+    _DELEGATED: ON_EACH_NODE | PLANNER_SETTINGS,
+    **dict.fromkeys(_NESTED, ON_EACH_NODE | {"citus.allow_nested_distributed_execution": "on"}),
+}
 
 _SELECT_FUNCTIONS = """
 SELECT proname::text, oid::regprocedure::text FROM pg_proc
@@ -97,11 +101,9 @@ def _distribute(connection: psycopg.Connection[Any], shards: int) -> bool:
     run("SET LOCAL citus.propagate_set_commands = local")
     run("SET LOCAL check_function_bodies = off")  # Some use tables that only the coordinator has.
     for name, function in run(_SELECT_FUNCTIONS):
-        if name in _NESTED:
-            run(f"ALTER FUNCTION {function} SET citus.allow_nested_distributed_execution = on")
+        for setting, value in _OWN_SETTINGS.get(name, {}).items():
+            run(f"ALTER FUNCTION {function} SET {setting} = {value}")
         if name == _DELEGATED:
-            for setting, value in PLANNER_SETTINGS.items():
-                run(f"ALTER FUNCTION {function} SET {setting} = {value}")
             run(
                 "SELECT create_distributed_function(%s, 'in_scope', 'everwas.scopes', true)",
                 function,

@@ -22,7 +22,7 @@ from ..errors import EverwasError, InvalidInput
 from .adapters import register_adapters
 from .connection import HAS_CITUS, Connection, Params, raise_translated
 from .freshness import see_when_it_commits
-from .pool import ON_ONE_SERVER, Database
+from .pool import ON_EACH_NODE, ON_ONE_SERVER, Database
 from .session import Session
 
 _SERVER = "current_database()::text, pg_postmaster_start_time()"
@@ -69,7 +69,7 @@ class _BorrowedConnection(Connection):
         [(depth, isolation, self.has_citus, *server)] = self._run(_INSPECT, {})
         self._name = f"everwas_block_{depth:d}"  # Blocks for other scopes may be open around it.
         self._counter, self._statements = f"everwas.block_{depth:d}", 0
-        plans = {} if self.has_citus else ON_ONE_SERVER
+        plans = ON_EACH_NODE if self.has_citus else ON_ONE_SERVER
         self._settings = {**database.commit_settings, **plans, **_KEPT, self._counter: None}
         if isolation != "read committed":
             raise InvalidInput(

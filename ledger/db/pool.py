@@ -32,9 +32,11 @@ PLANNER_SETTINGS = {
     **dict.fromkeys(("enable_sort", "enable_incremental_sort"), "off"),
     "max_parallel_workers_per_gather": "0",
 }
-# Citus has to see a statement's values to know which worker it is for.
 ON_ONE_SERVER = {"plan_cache_mode": "force_generic_plan"}
-_ON_A_CLUSTER = {
+# Citus has to see a statement's values to know which worker it is for. And on a worker, Citus 14.0
+# leaks memory each time that a function runs a generic plan (citusdata/citus#8824).
+ON_EACH_NODE = {"plan_cache_mode": "force_custom_plan"}
+_ON_THE_COORDINATOR = {
     "citus.propagate_set_commands": "local",
     # One connection to each worker, so that a transaction has one snapshot there.
     "citus.multi_shard_modify_mode": "sequential",
@@ -67,7 +69,8 @@ class _Scripts(NamedTuple):
         def script(extent: str, settings: dict[str, str]) -> str:
             return "".join(f"SET {extent} {name} = {value};" for name, value in settings.items())
 
-        own = settings | (_ON_A_CLUSTER if has_citus else ON_ONE_SERVER)
+        settings = settings | (ON_EACH_NODE if has_citus else ON_ONE_SERVER)
+        own = (_ON_THE_COORDINATOR if has_citus else {}) | settings
         return cls(
             script("SESSION", own) + _PUT_PGVECTOR_ON_SEARCH_PATH.format(False),
             # In a block, each SET is passed on by itself, and not with the rest of the script.
@@ -229,7 +232,8 @@ class Database:
             scripts = self._scripts[connection.has_citus]
             if connection.behind_pooler:
                 begin += scripts.for_transaction
-            begin += scripts.for_workers
+            else:
+                begin += scripts.for_workers
             if connection.behind_pooler or (connection.has_citus and not delegated):
                 autocommit = False
             session = Session(connection, begin, self._idle_ms, autocommit=autocommit)
