@@ -20,10 +20,13 @@ def raising(error, at):
     """Raise `error` as the Python or C function numbered `at` is called. Gives whether it did."""
     calls, fired = count(), []
 
-    def profile(frame, event, _):
+    def profile(frame, event, function):
         # An exception that lands in a finaliser or a generator's clean-up is dropped by Python.
         own = frame.f_globals["__name__"].startswith("everwas") and frame.f_code.co_name[0] != "<"
-        if own and event in ("call", "c_call") and next(calls) == at:
+        # No signal is handled between a block's end and its lock's release. This one would keep the
+        # lock of the late imports for good, and later tests' threads would wait for it.
+        releases = getattr(function, "__qualname__", "") == "RLock.__exit__"
+        if own and not releases and event in ("call", "c_call") and next(calls) == at:
             fired.append(True)
             raise error("cut short")
 
