@@ -12,11 +12,11 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from common import embedded, environment, expect, load, machine, sql, turns
+from common import backend_seconds, embedded, environment, expect, load, machine, sql, turns
 from corpus import Corpus
 from psycopg.conninfo import make_conninfo
 from report import duration, markdown
@@ -29,10 +29,6 @@ MODES, ROUNDS, QUERIES = ("hybrid", "keyword", "vector"), 10, 200
 _SELECT_SIZES = """
 SELECT regexp_replace(relname, '_of_[0-9]+$', ''), pg_total_relation_size(relid)
 FROM pg_stat_user_tables
-"""
-_SELECT_BACKENDS = """
-SELECT pid FROM pg_stat_activity
-WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()
 """
 
 
@@ -68,10 +64,10 @@ class Side:
 
     def order(self, call: str, work: list[Any]) -> tuple[float, float, list[list[str]]]:
         """Return the seconds taken in the client and in the server, and each search's texts."""
-        before = self._backend_seconds()
+        before = backend_seconds(self.url)
         print(json.dumps([call, work]), file=self._process.stdin, flush=True)
         client, found = json.loads(self._process.stdout.readline())
-        after = self._backend_seconds()
+        after = backend_seconds(self.url)
         return client, sum(seconds - before.get(pid, 0) for pid, seconds in after.items()), found
 
     def sizes(self) -> Counter[str]:
@@ -81,13 +77,6 @@ class Side:
         for table, size in sql(self.url, _SELECT_SIZES):
             sizes[table] += size
         return sizes
-
-    def _backend_seconds(self) -> dict[int, float]:
-        seconds = {}
-        for (pid,) in sql(self.url, _SELECT_BACKENDS):
-            with suppress(OSError):
-                seconds[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-        return seconds
 
 
 def space(sides: list[Side], scopes: dict[str, list[str]]) -> str:

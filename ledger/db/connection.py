@@ -4,7 +4,6 @@ import os
 import select
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from itertools import chain
 from sys import getsizeof
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
@@ -112,8 +111,10 @@ class Connection:
         except (psycopg.Error, UnicodeError) as error:
             raise_translated(error)
         # One cursor serves every statement, since making one costs as much as a short query. But
-        # it holds on to its last parameters and result, so it is replaced if those were large.
-        if len(rows) > 100 or sum(map(getsizeof, chain(params.values(), *rows))) > 2**16:
+        # it would hold on to its last result and parameters, however large.
+        if cursor.pgresult:
+            cursor.pgresult.clear()
+        if sum(map(getsizeof, params.values())) > 2**16:
             self._cursor = self._driver.cursor(binary=True)
         return rows
 

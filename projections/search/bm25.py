@@ -30,18 +30,19 @@ class Scores:
     ) -> "Scores":
         """Score by the terms in `weights`. Those in `dates` count the same in any text."""
         lists = [postings[term] for term in weights]
-        sizes = [len(each) // _POSTING.itemsize for each in lists]
+        sizes = np.array([len(each) // _POSTING.itemsize for each in lists], np.intp)
         found = np.frombuffer(b"".join(lists), _POSTING)
         count, length = found["count"].astype(float), found["length"].astype(float)
         parts = count * (_K1 + 1) / (count + _K1 * (1 - _B) + length * (_K1 * _B / average_length))
         if dates:
-            parts[np.repeat([term in dates for term in weights], sizes)] = 1.0
-        parts *= np.repeat(list(weights.values()), sizes)
+            parts[np.array([term in dates for term in weights]).repeat(sizes)] = 1.0
+        parts *= np.array(list(weights.values())).repeat(sizes)
         docs = found["doc"].astype(np.int64)
         order = docs.argsort(kind="stable")  # This merges the lists, which are sorted already.
         docs = docs[order]
-        starts = np.flatnonzero(np.diff(docs, prepend=-1))
-        return cls(docs[starts], np.add.reduceat(parts[order], starts))
+        is_first = np.ones(len(docs), bool)
+        is_first[1:] = docs[1:] != docs[:-1]
+        return cls(docs[is_first], np.add.reduceat(parts[order], is_first.nonzero()[0]))
 
     def among(self, docs: Collection[int], or_after: int | None = None) -> "Scores":
         """Keep only the scores of `docs`, and of the documents after a number."""
@@ -54,8 +55,9 @@ class Scores:
         """Give the score of each of `docs`, which is 0 if it has none of the terms."""
         if not len(self._docs):
             return [0.0] * len(docs)
-        places = self._docs.searchsorted(docs).clip(max=len(self._docs) - 1)
-        return (self._scores[places] * (self._docs[places] == docs)).tolist()
+        wanted = np.array(docs, np.int64)
+        places = self._docs[:-1].searchsorted(wanted)
+        return (self._scores[places] * (self._docs[places] == wanted)).tolist()
 
     def best_first(self, count: int) -> Iterator[list[int]]:
         """Yield the `count` best documents, then ever more. Of equals, the newer comes first."""
@@ -63,7 +65,7 @@ class Scores:
         while given < len(scores):
             stop = min(given + count, len(scores))
             least = np.partition(scores, -stop)[-stop]
-            good = np.flatnonzero(scores >= least)
+            good = (scores >= least).nonzero()[0]
             order = good[scores[good].argsort(kind="stable")][::-1]
             yield self._docs[order[given:stop]].tolist()
             given, count = stop, count * _GROWTH
