@@ -118,22 +118,24 @@ def cut_the_http_connections(cluster, random):
     _repeat(cluster, "a request to fail", cluster.more("broken", "http"), cluster.http_proxy.cut)
 
 
-def _lose_replies(cluster, proxy, door):
+def _lose_replies(cluster, proxy, door, count):
     """Only a write that is sent again and found to be a repeat shows that it had committed."""
 
     def swallow():
-        proxy.to_swallow = 4
+        proxy.to_swallow = count
         cluster.until("replies to swallow", lambda: proxy.to_swallow <= 0)
 
     _repeat(cluster, "the loss of a commit's reply", cluster.more("repeated", door), swallow)
 
 
 def lose_the_reply_of_postgres(cluster, random):
-    _lose_replies(cluster, cluster.database_proxy, "python")
+    _lose_replies(
+        cluster, cluster.database_proxy, "python", 16
+    )  # Most are to reads, or to workers.
 
 
 def lose_the_reply_of_the_server(cluster, random):
-    _lose_replies(cluster, cluster.http_proxy, "http")
+    _lose_replies(cluster, cluster.http_proxy, "http", 2)
 
 
 def fill_the_disk(cluster, random):
