@@ -6,7 +6,6 @@ only notes where they start, and `sum_lengths_again` follows it. Until then BM25
 still counts the erased texts.
 """
 
-from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
@@ -23,6 +22,7 @@ SELECT d.* FROM unnest(%(facts)s::uuid[]) gone, LATERAL (
     SELECT doc, terms FROM everwas.documents
     WHERE {BUILT} AND fact = gone ORDER BY seq OFFSET 0) d
 """
+_SELECT_NUMBERS = f"SELECT doc FROM ({_SELECT_DOCUMENTS}) d"
 _ERASE = [
     f"""UPDATE everwas.documents SET erased = true, length = 0, subject = NULL, type = NULL,
             confidence = NULL, conversation = NULL, asks = false, cues = 0, terms = '',
@@ -66,7 +66,7 @@ def erase_documents(
     """Erase from a build of the head's branch. An erased source gets the key `blank`."""
     params = erased.params(head, build=build.id)
     if documents := dict(session.rows(_SELECT_DOCUMENTS, params)):
-        postings.remove(session, params, {doc: _terms(own) for doc, own in documents.items()})
+        postings.remove(session, params, documents)
         gone = {"docs": array(map(str, documents)), "first": min(documents)}
         for sql in _ERASE:
             session.rows(sql, params | gone)
@@ -78,18 +78,9 @@ def erase_documents(
             session.rows(sql, cited | {"writes": [f"{seq} {n}" for _, seq, n in own]})
 
 
-def pack_terms(terms: Iterable[str]) -> str:
-    """Spell a document's terms, in hex, as its row keeps them for an erasure."""
-    return "\0".join([*terms, ""]).encode().hex()
-
-
-def _terms(packed: str | None) -> list[str] | None:
-    return None if packed is None else bytes.fromhex(packed).decode().split("\0")[:-1]
-
-
 def documents_of(session: Session, params: dict[str, Any]) -> list[int]:
     """List the numbers of the documents of some `facts` in a keyword `build`."""
-    return [doc for doc, _ in session.rows(_SELECT_DOCUMENTS, params)]
+    return [doc for (doc,) in session.rows(_SELECT_NUMBERS, params)]
 
 
 def stale_from(session: Session, head: Head, build: Build) -> int | None:

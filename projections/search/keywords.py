@@ -32,7 +32,7 @@ from ..base import BUILT, Build, LogProjection, ScopeBuilds, inherited_events, o
 from . import postings
 from .cues import cues_of
 from .dates import instant_term
-from .erasing import erase_documents, pack_terms, stale_from
+from .erasing import erase_documents, stale_from
 from .links import link_terms
 from .metadata_index import metadata_terms
 from .restated import moved_writes
@@ -285,7 +285,7 @@ class Keywords(LogProjection):
         document = {
             "fact": claim.id,
             "length": written.total(),
-            "terms": pack_terms(sorted(counts)),
+            "terms": postings.pack_terms(sorted(counts)),
             "subject": claim.subject,
             "type": claim.type,
             "confidence": claim.confidence,

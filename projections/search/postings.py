@@ -9,6 +9,7 @@ once takes one plain row, as every posting did in format 1.
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from ...ledger.base.canonical_json import canonical
@@ -19,7 +20,7 @@ POSTING = struct.Struct(">IHH")
 _LARGEST = 0xFFFF  # A greater count or length is stored as this.
 # Adding a posting rewrites its block, and each block costs a row and an index entry.
 _BLOCK_BYTES = 64 * POSTING.size
-_BLOCKS_AT_ONCE = 5_000
+_BLOCKS_AT_ONCE, _POSTINGS_REMOVED_AT_ONCE = 5_000, 50_000
 
 _FIRST = f"""int8send(
     (doc::bigint << 32) + (least(count, {_LARGEST})::bigint << 16) + least(length, {_LARGEST}))"""
@@ -60,9 +61,11 @@ _SELECT_BLOCKS_THAT_HAVE = f"""
 SELECT DISTINCT b.* FROM jsonb_to_recordset(%(postings)s::jsonb) r (word text, number integer),
      LATERAL ({_SELECT_BLOCKS} AND term = word AND doc <= number ORDER BY doc DESC LIMIT 1) b
 """
-_SELECT_BLOCKS_THAT_START_WITH = f"""
-{_SELECT_BLOCKS} AND {is_in("doc", "SELECT unnest(%(docs)s::integer[])")}
+_STARTS_WITH_ONE = is_in("doc", "SELECT unnest(%(docs)s::integer[])")
+_DELETE_LONE_POSTINGS = f"""
+DELETE FROM everwas.postings WHERE {BUILT} AND later = '' AND {_STARTS_WITH_ONE}
 """
+_SELECT_BLOCKS_THAT_START_WITH = f"{_SELECT_BLOCKS} AND {_STARTS_WITH_ONE}"
 _DELETE_BLOCKS = f"""
 DELETE FROM everwas.postings
 WHERE {BUILT} AND term = ANY (%(terms)s::text[]) AND doc BETWEEN %(first)s AND %(last)s
@@ -148,17 +151,33 @@ class Appender:
         _add(self._session, self._build, new)
 
 
-def remove(session: Session, build: Params, documents: Mapping[int, list[str] | None]) -> None:
-    """Remove the postings of some documents, each of which is given with its terms.
+def pack_terms(terms: Iterable[str]) -> str:
+    """Spell a document's terms, in hex, as its row keeps them for `remove`."""
+    return "\0".join([*terms, ""]).encode().hex()
+
+
+def remove(session: Session, build: Params, documents: Mapping[int, str | None]) -> None:
+    """Remove the postings of some documents, each of which is given with its packed terms.
 
     A document from format 1 has None. Its postings each start a block, and take a pass over the
     whole build to find.
     """
-    wanted = [{"word": t, "number": doc} for doc, terms in documents.items() for t in terms or ()]
-    found = {*session.rows(_SELECT_BLOCKS_THAT_HAVE, build | {"postings": canonical(wanted)})}
+
+    def stays(doc: int) -> bool:
+        return doc not in documents
+
     if old := [str(doc) for doc, terms in documents.items() if terms is None]:
-        found.update(session.rows(_SELECT_BLOCKS_THAT_START_WITH, build | {"docs": array(old)}))
-    _rewrite(session, build, list(found), lambda doc: doc not in documents)
+        params = build | {"docs": array(old)}
+        session.rows(_DELETE_LONE_POSTINGS, params)
+        _rewrite(session, build, session.rows(_SELECT_BLOCKS_THAT_START_WITH, params), stays)
+    wanted = (
+        {"word": term, "number": doc}
+        for doc in sorted(documents)
+        for term in bytes.fromhex(documents[doc] or "").decode().split("\0")[:-1]
+    )
+    while some := list(islice(wanted, _POSTINGS_REMOVED_AT_ONCE)):
+        found = session.rows(_SELECT_BLOCKS_THAT_HAVE, build | {"postings": canonical(some)})
+        _rewrite(session, build, found, stays)
 
 
 def rewind(session: Session, build: Params, kept: int) -> None:
@@ -172,14 +191,14 @@ def _rewrite(
     session: Session, build: Params, rows: list[Any], stays: Callable[[int], bool]
 ) -> None:
     """Replace the blocks in `rows` with the postings of those of their documents that stay."""
-    if not rows:
-        return
-    terms, firsts, packed = zip(*rows, strict=True)
-    keys = {"terms": list({*terms}), "keys": [f"{doc} {term}" for term, doc, _ in rows]}
-    session.rows(_DELETE_BLOCKS, build | keys | {"first": min(firsts), "last": max(firsts)})
-    old = (POSTING.iter_unpack(bytes.fromhex(block)) for block in packed)
-    new = (b"".join(pack(*posting) for posting in block if stays(posting[0])) for block in old)
-    _add(session, build, zip(terms, new, strict=True))
+    for start in range(0, len(rows), _BLOCKS_AT_ONCE):
+        terms, firsts, packed = zip(*rows[start : start + _BLOCKS_AT_ONCE], strict=True)
+        keys = [f"{doc} {term}" for term, doc in zip(terms, firsts, strict=True)]
+        among = {"terms": list({*terms}), "first": min(firsts), "last": max(firsts)}
+        session.rows(_DELETE_BLOCKS, build | among | {"keys": keys})
+        old = (POSTING.iter_unpack(bytes.fromhex(block)) for block in packed)
+        new = (b"".join(pack(*posting) for posting in block if stays(posting[0])) for block in old)
+        _add(session, build, zip(terms, new, strict=True))
 
 
 def _add(session: Session, build: Params, new: Iterable[tuple[str, bytes]]) -> None:

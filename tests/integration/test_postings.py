@@ -22,6 +22,7 @@ WORDS = ["fig", "pear", "plum", "kiwi", "lime"]
 def small_blocks(monkeypatch):
     monkeypatch.setattr(postings, "_BLOCK_BYTES", 3 * postings.POSTING.size)
     monkeypatch.setattr(postings, "_BLOCKS_AT_ONCE", 4)
+    monkeypatch.setattr(postings, "_POSTINGS_REMOVED_AT_ONCE", 7)
     monkeypatch.setattr(postings.Appender, "MOST_POSTINGS", 15)
 
 
