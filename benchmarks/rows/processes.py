@@ -135,7 +135,8 @@ def _table(
     table = Table(
         f"Durable writes from {writers} processes",
         f"{ROUNDS} rounds of {window:g} s, after one to warm up. Each write fills a new slot, and "
-        "each of a peer's processes has a scope of its own. everwas's projections are left for later.",
+        "each of a peer's processes has a scope of its own. everwas's projections are left for "
+        "later.",
         "Rate, and processor time for a write",
     )
     peers = {name: taken[name] for name, case in CASES.items() if case.kind is not Everwas}

@@ -51,7 +51,8 @@ _SELECT_LENGTHS = f"""
 SELECT doc, length, total_length FROM everwas.documents
 WHERE {BUILT} AND doc >= %(first)s - 1 AND doc < %(stop)s ORDER BY doc
 """
-_TOTAL = "(%(totals)b::bigint[])[doc - %(first)s + 1]"
+# The array comes as text. One of another integer type would be cast again for each row.
+_TOTAL = "(%(totals)s::bigint[])[doc - %(first)s + 1]"
 # Citus 14 crashes on a SET whose value is a bare subscript, so a zero is added to it.
 _SAVE_TOTALS = f"""
 UPDATE everwas.documents SET total_length = 0 + {_TOTAL}
@@ -102,7 +103,7 @@ def sum_lengths_again(session: Session, head: Head, *, locked: bool = False) -> 
         before = next((total for doc, _, total in rows if doc < first), 0)
         lengths = [length for doc, length, _ in rows if doc >= first]
         totals = list(accumulate(lengths, initial=before))[1:]
-        session.rows(_SAVE_TOTALS, params | {"totals": totals})
+        session.rows(_SAVE_TOTALS, params | {"totals": array(map(str, totals))})
         is_last = len(totals) < _DOCUMENTS_AT_ONCE
         session.rows(_MARK_STALE_FROM, params | {"next": None if is_last else stop})
     return True
