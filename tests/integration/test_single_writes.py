@@ -70,6 +70,19 @@ def test_a_write_alone_is_what_it_is_in_a_block(ledger, scope, seed):
         assert alone.facts(as_of=commit.recorded_at) == alone.facts(as_of=commit.seq)
 
 
+def test_a_receipt_shows_the_displaced_fact_as_a_read_does_even_if_it_is_erased(memory):
+    lives(memory, "Bern")
+    lives(memory, "Oslo\nNorway", text="Two\nlines")
+    rome = lives(memory, "Rome", text="Ana is in Rome")
+    assert rome.events == memory.commits(last=1)[0].events
+    assert (rome.events[1].fact.object, rome.events[1].fact.text) == ("Oslo\nNorway", "Two\nlines")
+    memory.erase(rome.fact)
+    faro = lives(memory, "Faro")
+    assert faro.events == memory.commits(last=1)[0].events
+    assert (faro.events[1].fact_id, faro.events[1].fact.text) == (rome.fact.id, "[erased]")
+    assert memory.verify().ok
+
+
 def test_how_many_statements_the_usual_calls_take(memory, monkeypatch):
     first, sent = lives(memory, "Bern"), []
     memory.facts()
