@@ -17,6 +17,9 @@ test: install
 test-full: install .venv/bench/installed
 	$(PYTEST) --ignore tests/peers
 	.venv/bench/bin/pytest tests/peers
+ifdef EVERWAS_TEST_CITUS
+	$(PYTEST) --citus -m 'not slow' tests/integration tests/e2e tests/compat
+endif
 
 lint: install
 	$(BIN)/ruff check .
