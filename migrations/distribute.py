@@ -32,6 +32,7 @@ _DELEGATED = "remember_at_once"
 _NESTED = ("has_live_write", "periods_at", "spelled_otherwise", "settle", "delete_scope")
 _OWN_SETTINGS = {
     _DELEGATED: ON_EACH_NODE | PLANNER_SETTINGS,
+    "facts_at": ON_EACH_NODE,  # Other programs call this, with settings of their own.
     **dict.fromkeys(_NESTED, ON_EACH_NODE | {"citus.allow_nested_distributed_execution": "on"}),
 }
 

@@ -265,9 +265,13 @@ class Projection(ABC):
         rows = session.rows(_LOCK_BUILD, build.params(head, idle_ms=session.idle_ms))
         return Build(*rows[0]) if rows else None
 
-    def _create(self, session: Session, head: Head, **flags: object) -> None:
+    def _join_builders(self, session: Session, head: Head) -> None:
+        """Keep an erasure or a pull waiting until the transaction ends, and lock no build."""
         session.lift_time_limits()
         session.rows(_LOCK_BUILD, head.params(build=0, idle_ms=session.idle_ms))
+
+    def _create(self, session: Session, head: Head, **flags: object) -> None:
+        self._join_builders(session, head)
         if head.scope and scope_name(session, head.scope) is None:
             raise scope_gone()
         which = {"name": self.name, "variant": self.variant, "start": self._start(head)}
@@ -288,8 +292,13 @@ class Projection(ABC):
             self._finish(session, head, build)
             if not build.serving:
                 self._promote(session, head, build)
+                session.commit_so_far()
+                self._tidy(session)
             session.commit_so_far()
         return build
+
+    def _tidy(self, session: Session) -> None:  # noqa: B027
+        """Remove what is left of the builds that have just been replaced."""
 
     def _promote(self, session: Session, head: Head, build: Build) -> None:
         """Make `build` the serving one, and remove the builds that it replaces.

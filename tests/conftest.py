@@ -69,7 +69,8 @@ def cluster(request):
     if not request.config.getoption("citus"):
         yield None
         return
-    with Cluster(os.environ["EVERWAS_TEST_CITUS"], fsync="off") as started:
+    settings = {"fsync": "off", "citus.enable_unsafe_triggers": "on"}  # Tests make triggers.
+    with Cluster(os.environ["EVERWAS_TEST_CITUS"], **settings) as started:
         yield started
 
 

@@ -31,7 +31,7 @@ ROLES = {
     "auditor": [
         *_each("SELECT", "commits"),
         *_each("INSERT", "scopes directory", "name"),
-        *_each("INSERT", "scopes", "scope"),
+        *_each("INSERT", "scopes"),
         *_each("UPDATE", "scopes", "read_through"),
         *_each("UPDATE", "scopes", "turn"),
     ],

@@ -1,13 +1,15 @@
 """The part of `Ledger` that renames and drops whole scopes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from ...ledger.base.validation import check_name
 from ...ledger.erasure import scope_names
-from ...ledger.errors import InvalidInput
+from ...ledger.errors import EverwasError, InvalidInput
 from ...ledger.store.holds import refuse_if_held
 from ...ledger.store.leases import check_leases
+from ...projections.search.vectors import drop_retired_tables
 from ..auth.token_entries import follow_scope
 from .across import AcrossScopes
 from .signatures import documents_arguments
@@ -109,4 +111,7 @@ class NamingScopes(AcrossScopes):
             if dry_run:
                 session.rollback()
             dropped_at = None if dry_run else scope_names.drop(session, main, actor)
+        # The scope is gone. A table that cannot be dropped now is empty, and the workers drop it.
+        with suppress(EverwasError), self._database.session() as session:
+            drop_retired_tables(session)
         return Dropped(name, commits, dropped_at, tokens, bool(dry_run), notes)

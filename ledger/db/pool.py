@@ -34,8 +34,9 @@ PLANNER_SETTINGS = {
 }
 ON_ONE_SERVER = {"plan_cache_mode": "force_generic_plan"}
 # Citus has to see a statement's values to know which worker it is for. And on a worker, Citus 14.0
-# leaks memory each time that a function runs a generic plan (citusdata/citus#8824).
-ON_EACH_NODE = {"plan_cache_mode": "force_custom_plan"}
+# leaks memory each time that a function runs a generic plan (citusdata/citus#8824). It sends a
+# time to a worker as text, which only in ISO's style means the same to every server.
+ON_EACH_NODE = {"plan_cache_mode": "force_custom_plan", "datestyle": "ISO"}
 _ON_THE_COORDINATOR = {
     "citus.propagate_set_commands": "local",
     # One connection to each worker, so that a transaction has one snapshot there.

@@ -32,13 +32,15 @@ LATERAL (
     WHERE scope = c.scope AND branch = 0 AND fact_key = everwas.fact_key(c.fact)
       AND plan_until = '-infinity') p
 """
-_SELECT_SCOPES_THAT_MAY_HAVE = f"""
-SELECT name FROM everwas.scopes s
-WHERE (SELECT everwas.expect_schema('{SCHEMA_REVISION}')) AND (
-    (SELECT true FROM everwas.claims WHERE scope = s.scope AND fact = %(fact)s::uuid LIMIT 1)
-    OR (SELECT true FROM everwas.requests
-        WHERE scope = s.scope AND branch = 0 AND key BETWEEN %(key)s AND %(key)s || '~' LIMIT 1))
-"""
+_CHECK_SCHEMA = f"SELECT everwas.expect_schema('{SCHEMA_REVISION}')"
+_SELECT_SCOPES_THAT_MAY_HAVE = [
+    f"""SELECT name FROM everwas.scopes s, LATERAL (
+        SELECT FROM everwas.{table} WHERE scope = s.scope AND {condition} LIMIT 1) found"""
+    for table, condition in [
+        ("claims", "fact = %(fact)s::uuid"),
+        ("requests", "branch = 0 AND key BETWEEN %(key)s AND %(key)s || '~'"),
+    ]
+]
 
 
 def facts_in_slot(session: Session, memory_id: str) -> list[Fact]:
@@ -58,8 +60,10 @@ def scopes_that_may_have(session: Session, memory_id: str) -> list[str]:
     first release stored it as a bare text, under an idempotency key that was made from its id.
     """
     key = f"mem0 {hashlib.sha256(memory_id.encode()).hexdigest()[:32]} "
-    rows = session.rows(_SELECT_SCOPES_THAT_MAY_HAVE, {"fact": fact_id_in(memory_id), "key": key})
-    return [name for (name,) in rows]
+    session.rows(_CHECK_SCHEMA)
+    wanted = {"fact": fact_id_in(memory_id) or "0" * 32, "key": key}
+    rows = (row for sql in _SELECT_SCOPES_THAT_MAY_HAVE for row in session.rows(sql, wanted))
+    return sorted({name for (name,) in rows})
 
 
 def fact_id_in(memory_id: str) -> str | None:

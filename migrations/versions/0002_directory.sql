@@ -35,7 +35,7 @@ ALTER TABLE everwas.builds ALTER build SET DEFAULT nextval('everwas.build_number
 GRANT USAGE ON everwas.build_numbers TO PUBLIC;
 
 CALL everwas.grant_like('everwas.commits', 'SELECT', 'SELECT, INSERT (name)', 'everwas.directory');
-CALL everwas.grant_like('everwas.commits', 'SELECT', 'INSERT (scope)', 'everwas.scopes');
+CALL everwas.grant_like('everwas.commits', 'SELECT', 'INSERT', 'everwas.scopes');
 CALL everwas.grant_like('everwas.commits', 'INSERT', 'UPDATE (id)', 'everwas.directory');
 CALL everwas.grant_like('everwas.erased', 'INSERT', 'UPDATE (name), DELETE', 'everwas.directory');
 

@@ -334,7 +334,10 @@ BEGIN
     SET LOCAL lock_timeout = '10min';
     PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
     PERFORM pg_advisory_xact_lock_shared(1702258034, in_scope);
-    RETURN QUERY SELECT * FROM everwas.builds WHERE scope = in_scope AND build = in_build FOR UPDATE;
+    IF in_build > 0 THEN
+        RETURN QUERY
+        SELECT * FROM everwas.builds WHERE scope = in_scope AND build = in_build FOR UPDATE;
+    END IF;
 END $$;
 
 -- `commit(within=)` keeps a cursor WITH HOLD open on this while its commit is only partly stored.

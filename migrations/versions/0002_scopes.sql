@@ -95,7 +95,8 @@ BEGIN
         WHERE c.relnamespace = 'everwas'::regnamespace AND c.relkind IN ('r', 'p')
           AND NOT c.relispartition AND a.attname = 'scope' AND a.atttypid = 'integer'::regtype
           AND c.relname <> 'directory'
-          AND (c.relname !~ '^vectors_of_' OR substr(c.relname, 12) = ANY (large::text[]))
+          -- A name that ends in a number is that of a shard, or of one build's own vectors.
+          AND (c.relname !~ '_[0-9]+$' OR c.relname IN (SELECT 'vectors_of_' || unnest(large)))
         ORDER BY c.relname = 'scopes', c.relname = 'branches', c.relname  -- Foreign keys go there.
     LOOP
         EXECUTE format('DELETE FROM %s WHERE scope = $1', part) USING in_scope;
@@ -108,7 +109,6 @@ END $$;
 CREATE FUNCTION everwas.drop_scope(in_scope integer, by_actor text) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
 DECLARE
-    large integer[] := ARRAY (SELECT build FROM everwas.builds WHERE scope = in_scope AND own_table);
     old_name text;
     moment timestamptz;
 BEGIN
@@ -117,6 +117,5 @@ BEGIN
     SELECT everwas.delete_scope(scope, by_actor) INTO moment FROM everwas.scopes WHERE scope = in_scope;
     DELETE FROM everwas.directory WHERE scope = in_scope RETURNING name INTO STRICT old_name;
     DELETE FROM everwas.leases WHERE scope_name = old_name;
-    PERFORM everwas.index_vectors(build, NULL) FROM unnest(large) build;
     RETURN moment;
 END $$;

@@ -32,6 +32,10 @@ DECLARE
 BEGIN
     PERFORM everwas.require_right_to_vectors();
     IF to_regclass(own) IS NULL THEN
+        PERFORM pg_advisory_xact_lock(1702258041, build);  -- Two callers may want to create it.
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = 'everwas'::regnamespace
+                                          AND relname = ('vectors_of_' || build)::name) THEN
         EXECUTE format('CREATE TABLE %s (LIKE everwas.vectors INCLUDING ALL)', own);
         -- ANALYZE would keep samples, where no erasure reaches them.
         EXECUTE format('ALTER TABLE %s ALTER embedding SET STATISTICS 0', own);
@@ -62,6 +66,10 @@ DECLARE
 BEGIN
     PERFORM everwas.require_right_to_vectors();
     IF dimensions IS NOT NULL THEN
+        PERFORM pg_advisory_xact_lock(1702258041, build);
+        IF to_regclass('everwas.vectors_of_' || build) IS NULL THEN
+            RETURN;  -- A replay has replaced the build.
+        END IF;
         SET LOCAL maintenance_work_mem = '512MB';
         SET LOCAL max_parallel_maintenance_workers = 0;
         EXECUTE format(
@@ -69,11 +77,15 @@ BEGIN
             'USING hnsw ((embedding::%3$s.halfvec(%2$s)) %3$s.halfvec_ip_ops) '
             'WITH (ef_construction = 100)', build, dimensions, pgvector);
         EXECUTE format('ALTER INDEX everwas.vectors_near_%s ALTER 1 SET STATISTICS 0', build);
-    ELSE
+    ELSIF NOT EXISTS (  -- On a cluster, a NOWAIT that fails would end the transaction.
+        SELECT FROM pg_locks WHERE relation = to_regclass('everwas.vectors_of_' || build)
+          AND pid <> pg_backend_pid()
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    ) THEN
         BEGIN
             EXECUTE format('LOCK everwas.vectors_of_%s NOWAIT', build);
             EXECUTE format('DROP TABLE everwas.vectors_of_%s', build);
-        EXCEPTION WHEN lock_not_available OR undefined_table OR active_sql_transaction THEN
+        EXCEPTION WHEN lock_not_available OR undefined_table THEN
             NULL;
         END;
     END IF;

@@ -143,32 +143,22 @@ def _table_to_write(session: Session, head: Head, build: Build) -> str:
     return build.vector_table
 
 
-def _create_own_table(session: Session, head: Head, build: Build) -> None:
-    session.rows(_PROVIDE_OWN_TABLE, build.params(head))
-
-
-def _move_to_own_table(session: Session, head: Head, build: Build) -> None:
-    if not build.own_table:
-        for statement in _MOVE_TO_OWN_TABLE:
-            table = build._replace(own_table=True).vector_table
-            session.rows(statement.format(table), build.params(head))
-
-
-def _create_graph(session: Session, head: Head, build: Build) -> None:
-    session.rows(_CREATE_GRAPH, build.params(head, dimensions=build.dimensions))
-
-
 def retry_refused(session: Session, scope: str | None) -> list[str]:
     """Have refused texts sent to the model again, and return the scope of each build with any."""
     return [name for (name,) in session.rows(_RETRY_REFUSED, {"name": scope})]
 
 
 def drop_retired_tables(session: Session) -> None:
-    """Drop the empty tables of builds that are gone. Those in use are left for the next call."""
+    """Drop the empty tables of builds that are gone. Those in use are left for the next call.
+
+    Each is dropped as the tables' owner, so in a transaction of its own.
+    """
     if builds := session.rows(_SELECT_BUILDS_WITH_TABLE):
         live = session.rows(_SELECT_LIVE_BUILDS, {"builds": [build for (build,) in builds]})
         for (build,) in set(builds).difference(live):
+            session.commit_so_far()
             session.rows(_DROP_OWN_TABLE, {"build": build})
+            session.commit_so_far()
 
 
 class Vectors(Projection):
@@ -259,6 +249,10 @@ class Vectors(Projection):
         return build.variant == self.variant + _STARTS_ONLY
 
     def _advance(self, session: Session, head: Head, build: Build, goal: int) -> Build | None:
+        if build.dimensions and not build.own_table and wants_graph(goal, build.dimensions):
+            # Move early, while there are few vectors to move.
+            self._move_to_own_table(session, head, build)
+            session.commit_so_far()
         documents = self._keywords.catch_up(session, head, head.seq)
         most = self._reduced_batches.get(build.id, _TEXTS_AT_ONCE)
         window = {"after": build.checkpoint, "goal": goal, "count": most}
@@ -299,8 +293,6 @@ class Vectors(Projection):
         results = list(zip(wanted, vectors, strict=True))
         embedded = {passage: vector for passage, vector in results if vector is not None}
         dimensions = next(map(len, embedded.values()), locked.dimensions)
-        if wants_graph(goal, dimensions):  # Move early, while there are few vectors to move.
-            locked = locked._replace(own_table=True)
         new = {
             "docs": [passage.doc for passage in embedded],
             "passages": [passage.number for passage in embedded],
@@ -333,17 +325,30 @@ class Vectors(Projection):
     def _finish(self, session: Session, head: Head, build: Build) -> None:
         """Give a large build its HNSW index."""
         self._reduced_batches.pop(build.id, None)
-        # Each step is a transaction, since the first and the last run as the tables' owner.
-        for step in (_create_own_table, _move_to_own_table, _create_graph):
-            locked = self._needs_finishing(build) and self._lock(session, head, build)
-            if not (locked and self._needs_finishing(locked)):
-                return
-            step(session, head, locked)
-            session.commit_so_far()
+        if self._needs_finishing(build) and self._move_to_own_table(session, head, build):
+            self._as_owner(session, _CREATE_GRAPH, head, build)
+
+    def _move_to_own_table(self, session: Session, head: Head, build: Build) -> bool:
+        """Move a build's vectors out of the shared table. Return False if the build is gone."""
+        self._as_owner(session, _PROVIDE_OWN_TABLE, head, build)
+        if (locked := self._lock(session, head, build)) and not locked.own_table:
+            table = locked._replace(own_table=True).vector_table
+            for statement in _MOVE_TO_OWN_TABLE:
+                session.rows(statement.format(table), build.params(head))
+        return locked is not None
+
+    def _as_owner(self, session: Session, call: str, head: Head, build: Build) -> None:
+        """Run a function of the tables' owner, in a transaction that has touched no shard."""
+        session.commit_so_far()
+        self._join_builders(session, head)
+        session.rows(call, build.params(head, dimensions=build.dimensions))
+        session.commit_so_far()
 
     def _clear(self, session: Session, head: Head, build: Build) -> None:
         table = _table_to_write(session, head, build)
         super()._clear(session, head, build)
-        if build.own_table:  # A table that is in use cannot be dropped yet, so empty it.
+        if build.own_table:  # The table cannot be dropped yet, so empty it.
             session.rows(f"DELETE FROM {table} WHERE {BUILT}", build.params(head))
-            drop_retired_tables(session)
+
+    def _tidy(self, session: Session) -> None:
+        drop_retired_tables(session)

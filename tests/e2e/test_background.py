@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psycopg
 import pytest
-from helpers import lives, wait_for
+from helpers import lives, run_each, wait_for
 from hosted import bag_of_words
 from psycopg.conninfo import make_conninfo
 
@@ -100,6 +100,7 @@ def test_a_search_whose_vectors_change_tables_runs_again(private, ledger, name):
         assert nearest(reader, name) == "note n1"
 
 
+@pytest.mark.one_server("it reads one server's statistics")
 def test_an_erasure_reaches_a_large_scopes_vectors_and_no_statistics_have_any(private, ledger):
     private.sql.execute("ANALYZE")
     ledger.scope("a").erase(mentions="n17")
@@ -123,20 +124,24 @@ def test_a_missing_index_is_work_that_is_left(private, ledger):
 
 
 def test_a_servers_statement_timeout_stops_no_build(private, ledger):
-    private.sql.execute("""
+    run_each(
+        private.sql,
+        """
         CREATE FUNCTION slow_row() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END';
         CREATE TRIGGER slow AFTER INSERT ON everwas.postings EXECUTE FUNCTION slow_row();
         CREATE FUNCTION slow_index() RETURNS event_trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM pg_sleep(0.5); END';
         CREATE EVENT TRIGGER slow ON ddl_command_start WHEN TAG IN ('ALTER INDEX')
-            EXECUTE FUNCTION slow_index()""")
+            EXECUTE FUNCTION slow_index()""",
+    )
     private.sql.execute(f"ALTER DATABASE {private.sql.info.dbname} SET statement_timeout = 400")
     with Ledger.open(private.url, embedder=WORDS) as hurried:
         assert hurried.replay("a").indexed == {"state": 34, "keywords": 30, "vectors": 30}
     assert private.sql.execute(GRAPHS).fetchone() == (2,)
 
 
+@pytest.mark.one_server("on a cluster, the manual's script passes the grants on")
 def test_with_no_grants_restored_the_vector_functions_check_their_caller(private, ledger):
     role = f"r{uuid.uuid4().hex}"
     private.sql.execute(f"""
@@ -202,6 +207,7 @@ def test_an_empty_search_says_why(private):
     assert "not a pattern" in private.ledger.scope("customer/*").context().notes[0]
 
 
+@pytest.mark.one_server("a cluster has no one snapshot that shows it to be idle")
 def test_a_sweep_surveys_the_scopes_that_may_have_work(private, monkeypatch):
     monkeypatch.setattr(
         "everwas.workers.scope_watch._SELECT_SNAPSHOT", "SELECT sum(turn) FROM everwas.scopes"

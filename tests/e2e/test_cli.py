@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from helpers import lives, objects
+from helpers import lives, objects, run_each
 
 
 @pytest.fixture
@@ -207,9 +207,10 @@ def test_the_scope_is_implied_only_when_there_is_no_doubt(cli, private, monkeypa
 def test_a_broken_chain_is_status_1(cli, private, scope, monkeypatch):
     monkeypatch.setenv("EVERWAS_URL", private.url)
     lives(private.ledger.scope(scope), "Bern")
-    private.sql.execute(
+    run_each(
+        private.sql,
         "ALTER TABLE everwas.commits DISABLE TRIGGER unchanging;"
-        "UPDATE everwas.commits SET actor = 'x'"
+        "UPDATE everwas.commits SET actor = 'x'",
     )
     assert cli("verify")[:2] == (1, "BROKEN  commit #1 does not match its hash\n")
     assert "run verify" in cli("export", "out").err

@@ -16,6 +16,7 @@ from citus import Cluster, host_of
 from helpers import ROOT, lives, objects, wait_for
 from hosted import bag_of_words
 from psycopg.conninfo import make_conninfo
+from roles import roles
 
 from everwas import Conflict, Embedder, EverwasError, Ledger, Locked, Unavailable
 from everwas.api.bootstrap.doctor import examine
@@ -152,6 +153,30 @@ def test_a_full_ledger_gives_the_same_answers_and_keeps_no_copy(bare, cli, sql, 
         with pytest.raises(Conflict, match="under the hold 'case'"):
             held.erase(premise)
         assert ledger.scope("new").remember("Afresh").seq == 1
+        # ANALYZE must keep no samples of a shard either.
+        sampled = "SELECT count(*) FROM pg_stats WHERE attname IN ('body', 'term', 'embedding')"
+        sql.execute("ANALYZE")
+        asked = sql.execute("SELECT result FROM run_command_on_workers(%s)", [sampled])
+        assert asked.fetchall() == [("0",)] * 2
+
+
+def test_roles_from_before_go_on_working(bare, cli, sql, monkeypatch):
+    for module in (queries, vectors):
+        monkeypatch.setattr(module, "EXACT_UP_TO", 5)
+    cli("db", "upgrade")
+    with roles(bare, sql) as urls:
+        assert cli("db", "distribute", "--shards", 2).status == 0
+        with Ledger.open(urls["admin"], embedder=WORDS) as ledger:
+            memory = ledger.scope("large", run="r")
+            for n in range(20):
+                memory.remember(f"note n{n}")
+                ledger.catch_up()
+            ledger.replay()
+            assert memory.search("note n3", mode="vector")[0].fact.text == "note n3"
+            memory.erase(mentions="n3")
+            assert ledger.verify().ok and not troubles(urls["auditor"])
+            ledger.rename_scope("large", "other")
+            assert ledger.drop_scope("other").commits == 21
 
 
 def test_what_is_not_a_cluster_is_refused(citus, cli, monkeypatch):

@@ -1,15 +1,14 @@
 """The product under the roles that the manual gives, and what each of those is denied."""
 
-import re
-import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import psycopg
 import pytest
-from helpers import ROOT, git, lives, objects
+from helpers import git, lives, objects
 from hosted import bag_of_words
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import conninfo_to_dict
+from roles import ROLES, roles
 
 from everwas import Embedder, Ledger, Unavailable
 from everwas.api.bootstrap import privileges
@@ -19,25 +18,6 @@ from everwas.api.bootstrap.settings import Settings
 from everwas.migrations import schema
 from everwas.projections.search import queries as index
 from everwas.projections.search import vectors
-
-ROLES = ["auditor", "reader", "writer", "admin"]
-
-
-@contextmanager
-def roles(url, sql):
-    """Roles belong to the whole server, so these have names of their own."""
-    [grants] = re.findall(
-        r"```sql\n(.*?)```", (ROOT / "docs/operations/protecting.md").read_text(), re.S
-    )
-    prefix = f"r{uuid.uuid4().hex}_"
-    if sql.execute("SELECT FROM everwas.alembic_version WHERE version_num = '0001'").rowcount:
-        grants = re.sub(r"-- Since format 2.*", "", grants, flags=re.S)
-    sql.execute(grants.replace("everwas_", prefix))
-    for role in ROLES:
-        sql.execute(f"ALTER ROLE {prefix}{role} LOGIN PASSWORD '{prefix}'")
-    yield {role: make_conninfo(url, user=prefix + role, password=prefix) for role in ROLES}
-    names = ", ".join(prefix + role for role in ROLES)
-    sql.execute(f"DROP OWNED BY {names}; DROP ROLE {names}")
 
 
 @pytest.fixture

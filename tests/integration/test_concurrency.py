@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from helpers import in_processes, lives, lock_waiters, objects, wait_for
+from helpers import in_processes, lives, lock_waiters, objects, run_each, wait_for
 
 from everwas import InvalidInput, Ledger, Locked, Unavailable
 
@@ -188,11 +188,14 @@ def test_a_database_with_lax_defaults_still_commits_durably_and_in_order(private
         "search_path = ''",
     ):
         private.sql.execute(f"ALTER DATABASE {name} SET {setting}")
-    private.sql.execute("""
+    run_each(
+        private.sql,
+        """
         CREATE FUNCTION everwas.durable() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN ASSERT current_setting('synchronous_commit') = 'on'; RETURN NULL; END $$;
         CREATE CONSTRAINT TRIGGER durable AFTER INSERT ON everwas.commits INITIALLY DEFERRED
-        FOR EACH ROW EXECUTE FUNCTION everwas.durable()""")
+        FOR EACH ROW EXECUTE FUNCTION everwas.durable()""",
+    )
     with Ledger.open(private.url) as lax, ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: lives(lax.scope("s"), n), range(20)))
         assert lax.scope("s").verify().commits == 20

@@ -113,10 +113,14 @@ def test_a_mirror_goes_on_after_a_renaming(ledger, memory, scope, tmp_path):
     assert not ledger.rename_scope(new, scope).tokens
 
 
-def test_a_drop_leaves_nothing_of_its_scope_and_all_of_the_others(private, tmp_path):
+def test_a_drop_leaves_nothing_of_its_scope_and_all_of_the_others(private, cluster, tmp_path):
     ledger = private.ledger
     fill(ledger, NAME, "secret", tmp_path), fill(ledger, "*", "kept", tmp_path)
     private.sql.execute("CREATE TABLE everwas.later AS SELECT scope, name FROM everwas.scopes")
+    if cluster:
+        private.sql.execute(
+            "SELECT create_distributed_table('everwas.later', 'scope', 'hash', 'everwas.scopes')"
+        )
     [(dropped,), (kept,)] = private.sql.execute("SELECT scope FROM everwas.scopes ORDER BY 1")
     for scopes in ([NAME], [NAME, "b"]):
         ledger.create_token("agent", scopes=scopes, rights="read")

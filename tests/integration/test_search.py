@@ -174,7 +174,7 @@ def test_many_scopes_on_one_connection_each_give_all_their_hits(private, tmp_pat
             assert [hit.fact.metadata["n"] for hit in hits] == [n % 50] * 10
 
 
-def test_a_large_scope_uses_a_graph_that_finds_the_nearest(private, tmp_path, monkeypatch):
+def test_a_large_scope_uses_a_graph_that_finds_the_nearest(private, cluster, tmp_path, monkeypatch):
     for module in ("vectors", "queries"):
         monkeypatch.setattr(f"everwas.projections.search.{module}.EXACT_UP_TO", 500)
     rng = random.Random(1)
@@ -192,6 +192,9 @@ def test_a_large_scope_uses_a_graph_that_finds_the_nearest(private, tmp_path, mo
             found += len({*exact} & {*texts(ledger.scope("s").search(query, mode="vector"))})
     assert found >= 0.97 * 300
     scans = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname LIKE 'vectors_near%'"
+    if cluster:
+        shards = f"SELECT sum(idx_scan) FROM ({scans}) shard"
+        scans = f"SELECT sum(result::integer) FROM run_command_on_workers($${shards}$$)"
 
     assert wait_for(lambda: private.sql.execute(scans).fetchall() == [(30,)], 15)
 

@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from helpers import day, seeds
+from helpers import day, run_each, seeds
 
 TABLES = "commits writes events claims contents requests tip_slots tip_facts tip_periods"
 BY_CHANCE = ("scope", "branch", "recorded_at", "hash", "parent", "salt")
@@ -39,9 +39,8 @@ def random_write(rng, n, predicates):
 
 
 def rows_of(sql, scope, table):
-    query = f"""SELECT to_jsonb(t) FROM {table} t
-                WHERE scope = (SELECT scope FROM everwas.scopes WHERE name = %s)"""
-    return [row for (row,) in sql.execute(query, [scope])]
+    [(number,)] = sql.execute("SELECT scope FROM everwas.directory WHERE name = %s", [scope])
+    return [r for (r,) in sql.execute(f"SELECT to_jsonb(t) FROM {table} t WHERE scope = {number}")]
 
 
 def stored(sql, scope):
@@ -68,8 +67,12 @@ def told(receipt):
 
 @pytest.mark.parametrize("declared", [False, True], ids=["undeclared", "declared"])
 @pytest.mark.parametrize("seed", seeds(range(3)))
-def test_both_write_paths_store_the_same_rows(private, seed, declared):
-    private.sql.execute(NOTE_PATHS)
+def test_both_write_paths_store_the_same_rows(private, cluster, seed, declared):
+    run_each(private.sql, NOTE_PATHS)
+    if cluster:
+        private.sql.execute(
+            "SELECT create_distributed_table('paths', 'scope', 'hash', 'everwas.scopes')"
+        )
     fast, locked = (private.ledger.scope(name, actor=AWKWARD) for name in ("fast", "locked"))
     for memory in (fast, locked):
         if declared:

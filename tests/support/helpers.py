@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -156,3 +157,9 @@ def tamper(sql, *statements):
         sql.execute("SET LOCAL session_replication_role = replica")
         for statement in statements:
             sql.execute(statement)
+
+
+def run_each(sql, script):
+    """Run a script's statements one by one, which is how Citus takes those about triggers."""
+    for statement in re.split(r";\s*(?=CREATE|ALTER|UPDATE everwas)", script):
+        sql.execute(statement)
