@@ -193,7 +193,7 @@ def main() -> None:
         print(f"{machine(server)}.\n")
         url = make_conninfo(server, dbname="upgraded")
         cleanup.callback(sql, server, "DROP DATABASE IF EXISTS upgraded WITH (FORCE)")
-        if not sql(server, f"SELECT FROM pg_database WHERE datname = '{template}'"):
+        if not sql(server, f"SELECT 1 FROM pg_database WHERE datname = '{template}'"):
             sql(server, "CREATE DATABASE upgraded TEMPLATE template0")
             prepare(url, release, scopes)
             sql(server, f"ALTER DATABASE upgraded RENAME TO {template}")
