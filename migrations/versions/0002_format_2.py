@@ -11,12 +11,10 @@ down_revision = "0001"
 
 # How long the upgrade takes for each GB of these tables, from `benchmarks/upgrade.py`.
 SECONDS_A_GB = {
-    "claims": 60,
-    "writes": 15,
-    "vectors": 8,
-    "state_facts": 3,
-    "documents": 3,
-    "confirmations": 3,
+    **{"claims": 40, "documents": 25, "writes": 19, "confirmations": 6, "vectors": 5},
+    **dict.fromkeys(
+        ["commits", "events", "requests", "state_facts", "tip_facts", "tip_periods"], 14
+    ),
 }
 
 # `name_key` as it is at this revision. A migration must not follow later changes to it. Postgres
