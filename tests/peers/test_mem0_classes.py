@@ -5,17 +5,27 @@ import random
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from psycopg_pool import ConnectionPool
-from word_vectors import DIMENSIONS, WORDS, vector_of
+from word_vectors import DIMENSIONS, vector_of
 
 import everwas.mem0
-from everwas import Ledger
+from everwas import Embedder, Ledger
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::everwas.EverwasWarning")]
 
 VOCABULARY = ["tea", "jam", "oslo", "bern", "cello", "chess", "nuts", "canoe", "red", "blue"]
 NO_SUCH_ID = "00000000-0000-4000-8000-000000000000"
+
+
+def halved(text):
+    """everwas stores unit vectors at half precision, so both get numbers that it can hold."""
+    vector = np.array(vector_of(text))
+    return (vector / np.linalg.norm(vector)).astype(np.float16).tolist()
+
+
+WORDS = Embedder("words", lambda texts: [halved(text) for text in texts])
 
 
 @pytest.fixture
@@ -33,7 +43,7 @@ def theirs(mem0, their_url, tmp_path):
             "history_db_path": str(tmp_path / "history.db"),
         }
         with mem0.Memory.from_config(config) as memory:
-            memory.embedding_model = SimpleNamespace(embed=lambda text, action: vector_of(text))
+            memory.embedding_model = SimpleNamespace(embed=lambda text, action: halved(text))
             memory.llm = None
             yield memory
 
