@@ -11,6 +11,8 @@ from everwas import Embedder, Ledger
 from everwas.ledger.writing import write_model_rebuild
 from everwas.projections import erase as scrub
 
+pytestmark = pytest.mark.one_server("it reads one server's plans and counts of rows")
+
 READ = """
 SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)
      + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)"""

@@ -49,7 +49,7 @@ def test_ctrl_c_while_queueing_loses_no_place(database):
 def test_a_connection_that_the_server_closed_is_replaced_in_silence(database, private, caplog):
     with database.session() as session:
         first = session.value(BACKEND)
-    private.sql.execute("SELECT pg_terminate_backend(%s, 10000)", [first])
+    private.sql.execute("SELECT pg_terminate_backend(%s::integer, 10000)", [first])
     with database.session() as session:
         assert session.value(BACKEND) != first
     assert not caplog.records

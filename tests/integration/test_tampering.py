@@ -29,9 +29,16 @@ def tamper(url, statements, scope):
         found = sql.execute("SELECT scope FROM everwas.scopes WHERE name = %s", [scope]).fetchone()
         tables = "SELECT table_name FROM information_schema.columns WHERE column_name = 'scope'"
         tables += " AND data_type = 'integer'"
-        for (table,) in sql.execute(f"{tables} AND table_schema = 'everwas'").fetchall():
-            view = f"SELECT * FROM everwas.{table} WHERE scope = {found[0]}"
-            sql.execute(f"CREATE TEMP VIEW {table} AS {view}")
+        tables += " AND table_schema = 'everwas' AND table_name <> 'directory'"
+        on_citus = sql.execute("SELECT FROM pg_extension WHERE extname = 'citus'").rowcount
+        for (table,) in sql.execute(tables).fetchall():
+            if on_citus:  # It cannot change a view, so the earlier tests' scopes go instead.
+                sql.execute(f"DELETE FROM everwas.{table} WHERE scope <> {found[0]}")
+            else:
+                view = f"SELECT * FROM everwas.{table} WHERE scope = {found[0]}"
+                sql.execute(f"CREATE TEMP VIEW {table} AS {view}")
+        if on_citus:
+            sql.execute("SET search_path = everwas")
         sql.execute(statements)
 
 
@@ -87,8 +94,8 @@ IN_THE_LOG = [
     ("UPDATE contents SET body = '\"x\"' WHERE body LIKE '%message%'", 1, "is altered"),
     ("DELETE FROM contents WHERE body LIKE '%source%'", 0, "is missing"),
     ("UPDATE claims SET body = replace(body, 'Nice', 'Rome')", 2, "is altered"),
-    ("UPDATE claims SET slot = gen_random_uuid() WHERE body LIKE '%Oslo%'", 1, "is altered"),
-    ("UPDATE claims SET subject_key = gen_random_uuid()", 3, "filed under other keys"),
+    ("UPDATE claims SET slot = md5('')::uuid WHERE body LIKE '%Oslo%'", 1, "is altered"),
+    ("UPDATE claims SET subject_key = md5('')::uuid", 3, "filed under other keys"),
     (copy("commits", "seq = 4", "seq = 3 AND branch = 0"), 3, "#4 does not follow"),
     (copy("writes", "n = 2"), 1, "#2 does not match"),
     (copy("events", "n = 9"), 1, "#2 does not match"),
