@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..ledger.base.display import excerpt
+from ..ledger.base.garbage import collecting_seldom
 from ..ledger.db.pool import Database
 from ..ledger.db.session import Session
 from ..ledger.errors import InvalidInput, NotFound
@@ -35,6 +36,7 @@ class Replayed:
     notes: list[str] = field(default_factory=list)
 
 
+@collecting_seldom()
 def replay(
     database: Database,
     registry: Registry,

@@ -73,6 +73,8 @@ SELECT name FROM everwas.branches WHERE {_IN_SCOPE} AND CASE
     ELSE cardinality(ancestors) <> cardinality(forks)
         OR array_position(ancestors::bigint[] || forks, NULL) IS NOT NULL END
 """
+_SELECT_SCOPES = "SELECT scope, name FROM everwas.scopes"
+_SELECT_DIRECTORY = "SELECT scope, name FROM everwas.directory"
 _SELECT_SCOPE_WITHOUT_NAME = """
 SELECT scope FROM everwas.commits EXCEPT SELECT scope FROM everwas.scopes LIMIT 1
 """
@@ -119,9 +121,14 @@ def verify_log(session: Session, address: BranchRef) -> Verification:
 
 
 def lost_scope(session: Session) -> str | None:
-    """Describe the fault if some commits belong to a scope that has no row, or return None."""
-    lost = session.rows_by_sorting(_SELECT_SCOPE_WITHOUT_NAME)
-    return f"scope number {lost[0][0]} has commits, but no name" if lost else None
+    """Describe the fault if no name leads to some scope's commits, or return None."""
+    if lost := session.rows_by_sorting(_SELECT_SCOPE_WITHOUT_NAME):
+        return f"scope number {lost[0][0]} has commits, but no name"
+    # The scopes are read again, since one may have been renamed or dropped in between.
+    if unlisted := set(session.rows(_SELECT_SCOPES)) - set(session.rows(_SELECT_DIRECTORY)):
+        for _, name in sorted(unlisted.intersection(session.rows(_SELECT_SCOPES))):
+            return f"the directory does not lead to scope {excerpt(name)}"
+    return None
 
 
 def _verify_branch(session: Session, head: Head, start: int, counts: Counter[type]) -> Verification:

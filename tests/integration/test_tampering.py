@@ -184,11 +184,12 @@ def test_an_erasure_that_is_put_back_is_found(url, scope, story):
 def cut(seq):
     """Leaves a shorter history that is sound in itself."""
     return f"""
-        DELETE FROM claims WHERE fact IN (SELECT fact FROM writes WHERE seq > {seq});
+        DELETE FROM claims c USING writes w
+        WHERE (w.scope, w.fact) = (c.scope, c.fact) AND seq > {seq};
         {"; ".join(f"DELETE FROM {table} WHERE seq > {seq}" for table in LOG)};
         DELETE FROM builds; DELETE FROM branches WHERE branch > 0;
-        UPDATE branches b SET (head, hash, recorded_at) = (
-            SELECT seq, hash, recorded_at FROM commits WHERE seq = {seq})"""
+        UPDATE branches b SET head = c.seq, hash = c.hash, recorded_at = c.recorded_at
+        FROM commits c WHERE c.scope = b.scope AND seq = {seq}"""
 
 
 @pytest.mark.parametrize("kept", ["checkpoint", "export"])
@@ -225,6 +226,7 @@ def test_only_what_was_kept_elsewhere_shows_a_sound_forgery(private, cli, monkey
     assert memory.verify().ok and "rewritten, at #3" in problem()
     tamper(private.url, "UPDATE scopes SET name = 'other'", "s")
     assert problem() == "scope 's': the scope is missing"
+    assert private.ledger.verify().problem == "the directory does not lead to scope 'other'"
     tamper(private.url, "DELETE FROM scopes", "other")
     assert "has commits, but no name" in private.ledger.verify().problem
 
