@@ -280,6 +280,7 @@ def test_a_script_that_ends_while_the_model_loads_exits_cleanly(private, library
     assert private.sql.execute("SELECT * FROM everwas.jobs").fetchall() == []
 
 
+@pytest.mark.slow
 def test_a_script_does_not_wait_for_a_model_server(private, hosted):
     hosted.gate.clear()
     asked = lambda: wait_for(hosted.embedded)  # noqa: E731

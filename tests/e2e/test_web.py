@@ -278,6 +278,7 @@ def test_moving_the_window_starts_at_its_first_page(page, long_history):
     expect(page.locator("#list .card").first).to_contain_text("#2000")
 
 
+@pytest.mark.slow
 def test_a_link_shows_the_same_commits_after_more_have_arrived(page, long):
     memory, address = long
     page.goto(address)

@@ -15,6 +15,7 @@ OPEN = "memory = Ledger.open(sys.argv[1]).scope(sys.argv[2])\n"
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
 
+@pytest.mark.slow
 def test_eight_processes_count_to_eight_hundred(url, memory, scope):
     memory.remember(subject="jobs", predicate="done", object=0, exclusive=True)
     code = """for _ in range(100):

@@ -181,6 +181,7 @@ def test_a_bad_file_names_its_row_and_field_and_stores_nothing(memory, load, sav
     assert memory.head() == 0
 
 
+@pytest.mark.slow
 def test_a_fault_after_many_batches_still_stores_nothing(memory, load):
     rows = "".join(f'{{"object": {n}, "step": "s{n // 100}"}}\n' for n in range(4_500))
     with pytest.raises(InvalidInput, match="line 4501"):

@@ -87,6 +87,7 @@ def test_renewing_extends_a_lease_but_does_not_revive_one(ledger, scope, memory,
     assert memory.remember("after the block").seq == 2
 
 
+@pytest.mark.slow
 def test_a_lease_makes_slow_read_modify_writes_safe(url, scope, memory):
     memory.remember(subject="jobs", predicate="done", object=0, exclusive=True)
     code = """

@@ -320,6 +320,7 @@ def test_what_cannot_be_imported_says_why(cli, stores, tmp_path):
         assert (done.status, said in done.err) == (2, True), done.err
 
 
+@pytest.mark.slow
 def test_a_target_is_inspected_and_leaves_nothing_behind(cli, private, stores, monkeypatch):
     monkeypatch.setenv("EVERWAS_URL", private.url)
     target = "--target", stores / "graphiti-late.kuzu", "--scope", "hr"

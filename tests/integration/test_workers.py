@@ -161,6 +161,7 @@ def test_a_killed_workers_job_passes_to_another_and_no_write_waits(ledger, start
     assert_as_replayed(ledger)
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_failing_stops_visibly_and_alone(
     ledger, start_worker, hosted, cli, monkeypatch
 ):
