@@ -12,7 +12,7 @@ from ..ledger.db.connection import translate
 from ..ledger.db.pool import ON_EACH_NODE, PLANNER_SETTINGS
 from ..ledger.db.session import LIFT_TIME_LIMITS
 from ..ledger.errors import Unavailable
-from .schema import Connect
+from .schema import MIGRATION_LOCK, Connect
 
 log = logging.getLogger("everwas")
 
@@ -77,11 +77,12 @@ def _distribute(connection: psycopg.Connection[Any], shards: int) -> bool:
             "coordinator and on each worker, and then citus_add_node for each worker"
         )
     run("SET LOCAL citus.multi_shard_modify_mode = sequential")
-    run("LOCK everwas.directory, everwas.scopes")  # Every call starts with one of these.
+    run("SELECT pg_advisory_xact_lock(%s)", MIGRATION_LOCK)
     if run(SELECT_IS_DISTRIBUTED):
         return False
     if not run(_SELECT_WORKERS):
         raise Unavailable("the cluster has no workers; run citus_add_node for each one")
+    run("LOCK everwas.directory, everwas.scopes")  # Every call starts with one of these.
 
     # The triggers would take the copying for new writes, and would refuse to let the originals go.
     triggers = run(_SELECT_TRIGGERS)

@@ -54,7 +54,7 @@ SET LOCAL client_connection_check_interval = '500ms'; SET LOCAL tcp_keepalives_i
 SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3;
 SET LOCAL maintenance_work_mem = '256MB'
 """
-_MIGRATION_LOCK = int.from_bytes(b"everwas")
+MIGRATION_LOCK = int.from_bytes(b"everwas")
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def upgrade(connect: Connect) -> None:
 
         connection.exec_driver_sql(LIFT_TIME_LIMITS)
         connection.exec_driver_sql(_UPGRADE_SETTINGS)
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
         connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
         connection.exec_driver_sql(
             "SELECT set_config('search_path', extnamespace::regnamespace::text, true) "
