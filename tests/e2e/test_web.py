@@ -699,9 +699,11 @@ def test_decisions_and_an_undo_across_scopes_outlast_a_lost_reply(page, story, l
         story.proposing().remember(text)
     lives(ledger.scope(scope, actor=scope), "Nowhere")
     page.goto(f"/?scope={scope}&view=review")
-    for route in ("accept", "reject"):
-        page.route(f"**/v1/{route}*", lose_the_reply, times=1)
+    # One at a time, since Playwright lets a request in flight go when its last route is used up.
+    page.route("**/v1/accept*", lose_the_reply, times=1)
     page.get_by_role("button", name="Accept").first.click()
+    expect(page.locator("[data-key=verdict]").first).to_have_text("Accepted as #4.")
+    page.route("**/v1/reject*", lose_the_reply, times=1)
     page.get_by_role("button", name="Reject").last.click()
     expect(page.locator("[data-key=verdict]")).to_have_text(["Accepted as #4.", "Rejected."])
 
