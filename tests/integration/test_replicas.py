@@ -524,7 +524,7 @@ def test_every_read_agrees_with_the_primary(
     times = [datetime.now(UTC)]
 
     def compare(plain, name):
-        ids, draw = sorted(team.ids.values()), rng.random()
+        ids, draw = list(team.ids.values()), rng.random()
         ours, theirs = (
             reads_of(each, each.scope(scope, branch=name), scope, random.Random(draw), ids, times)
             for each in (ledger, plain)
@@ -550,7 +550,7 @@ def test_every_read_agrees_with_the_primary(
                     team.lines["main"].add([])
                     outcome(ledger.scope(scope, run="r").facts)
                 if turn == 21:
-                    memory.erase(rng.choice(sorted(team.ids.values())))
+                    memory.erase(rng.choice([i for fact, i in team.ids.items() if fact[1]]))
                 if turn % 7 == 0:
                     ledger.replay(scope)
                 if turn % 3 == 2:
