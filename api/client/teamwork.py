@@ -166,7 +166,9 @@ class Teamwork(MemoryBase):
             pending.note(lambda: f"merge {name} {resolve}")
             done = Consequences()
             if not pending.repeats:
-                done = merge.merge(pending.writer, self._address, name, resolve, meta)
+                done = merge.merge(
+                    pending.writer, self._address, name, resolve, meta, self._visible
+                )
             outcome = finish_with_outcome(
                 pending, self._address, done, dry_run=bool(dry_run), expect_effect=expected
             )
@@ -230,7 +232,10 @@ class Teamwork(MemoryBase):
                 seen = review.find_proposal(session, self._address, check_name(last, "after"))
                 listed = listed[listed.index(seen) + 1 :]
             page = [branch for branch in listed if wanted[status] in (None, branch.status)][:limit]
-            return [review.read_proposal(session, self._address, branch) for branch in page]
+            return [
+                review.read_proposal(session, self._address, branch, self._visible)
+                for branch in page
+            ]
 
     def proposal(self, name: str) -> Proposal:
         """Read one proposal.
@@ -246,7 +251,7 @@ class Teamwork(MemoryBase):
         """
         with self._database.session(snapshot=True) as session:
             branch = review.find_proposal(session, self._address, check_name(name, "proposal"))
-            return review.read_proposal(session, self._address, branch)
+            return review.read_proposal(session, self._address, branch, self._visible)
 
     @checks_keywords
     def accept(

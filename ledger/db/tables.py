@@ -350,6 +350,8 @@ writes = _table(
     Column("shown_until", _TIME),
     _required("echo", Boolean, default="false"),
     _required("blocks", Boolean, default="false"),
+    Column("former_ids", ARRAY(_ID)),
+    _index("writes_respelled", "scope", "branch", "said_at", where="former_ids IS NOT NULL"),
     _index("writes_by_run", "run", "shown_until", where="shown_until IS NOT NULL"),
     _index("writes_that_block", "scope", "branch", "fact", "valid_from", where="blocks"),
     _index("writes_by_making", "scope", "branch", "made_at", where="made_at IS NOT NULL"),

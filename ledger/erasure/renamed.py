@@ -24,8 +24,9 @@ _IN_SCOPE = "scope = %(scope)s"
 _SELECT_RECORDS = f"""
 SELECT branch, {WRITE_COLUMNS} FROM {every("writes")} w
 WHERE {_IN_SCOPE} AND op <> 'alias' AND (fact IN (
-    SELECT unnest(ARRAY[fact, CASE WHEN restates IS NOT NULL THEN old END]) FROM {every("writes")} r
-    WHERE {_IN_SCOPE} AND (restates IS NOT NULL OR as_said IS NOT NULL))) IS TRUE
+    SELECT unnest(ARRAY[fact, CASE WHEN restates IS NOT NULL THEN old END] || former_ids)
+    FROM {every("writes")} r WHERE {_IN_SCOPE}
+      AND (restates IS NOT NULL OR as_said IS NOT NULL OR former_ids IS NOT NULL))) IS TRUE
 """
 _SELECT_CLAIMS_NAMING = f"""
 SELECT fact, subject_key, value_key FROM everwas.claims WHERE {_IN_SCOPE} AND {HAS_A_NAME}
@@ -37,6 +38,12 @@ class _Write(NamedTuple):
     said: Identity | None  # None if all its forms are erased.
     facts: set[str]  # All that it has counted as, on any branch.
     current: str  # That which it counts as on its own branch.
+
+    @property
+    def statement(self) -> object:
+        """Who said what, and when. That is the same for a write and a merge's copy of it."""
+        record = self.record
+        return (record.actor, record.said_at, self.said.keys() if self.said else record.fact)
 
 
 class Taken(NamedTuple):
@@ -93,8 +100,9 @@ class RenamedWrites:
 
     def _taken(self, facts: set[str], is_asked: Callable[[_Write], bool]) -> Taken:
         going, staying, digests = set[str](), set[str](), set[str]()
+        asked = {write.statement for write in self._writes if is_asked(write)}
         for write in self._writes:
-            if is_asked(write):
+            if write.statement in asked:
                 going |= write.facts
                 digests.update(filter(None, (write.record.as_said, *provenance(write.record))))
             elif write.record.gives or write.record.whole_slot:
@@ -102,7 +110,7 @@ class RenamedWrites:
         return Taken(facts | (going - staying), digests, (facts & staying) - going)
 
     def _write(self, record: WriteRecord, branch: int) -> _Write:
-        facts, current = [record.fact], record.fact
+        facts, current = [record.fact, *(record.former_ids or ())], record.fact
         for restate, on in self._restates.get(record.position, ()):
             if restate.old in facts:  # Otherwise it is for another branch's write of that number.
                 facts.append(restate.fact)

@@ -68,6 +68,7 @@ SELECT min(recorded_at), bool_or(erases IS NOT NULL),
 FROM {_COMMITS} c
 """
 _SELECT_WRITES = f"SELECT branch, seq, n, fact, old, wording IS NOT NULL, op::text FROM {_WRITES} w"
+_SELECT_RESPELLED = f"SELECT true FROM {_WRITES} w WHERE former_ids IS NOT NULL LIMIT 1"
 _SELECT_EVENTS = f"SELECT branch, seq, write, fact FROM {_EVENTS} e"
 
 
@@ -111,6 +112,8 @@ class Tail:
         [(self.began_at, erases, self._refolds)] = session.rows(_SELECT_SUMMARY, params)
         if erases or any(seen[branch][1:] != self.marks[branch][1:] for branch in moved):
             raise Outdated
+        if self._refolds and session.value(_SELECT_RESPELLED, params):
+            raise Outdated  # A merge has tied a fact to one that is not in the tail.
         writes, events = (session.rows(sql, params) for sql in (_SELECT_WRITES, _SELECT_EVENTS))
         self.length = len(writes)
         self.facts = {event[3] for event in events} | {f for w in writes for f in w[3:5] if f}

@@ -67,14 +67,18 @@ FROM ({rows_of("claims", "fact", "facts", "subject_key, predicate_key, value_key
       AND value_key BETWEEN k.value_key AND k.value_key
     ORDER BY value_key OFFSET 0) same
 """
-# The facts that a declaration has linked to these: by a `restate`, or in format 1 by a `correct`.
-# Those that an alias has linked to them have other names, and count only if that is asked for.
+# The facts that a declaration has linked to these: by a `restate`, by a merge's `former_ids`, or in
+# format 1 by a `correct`. Those that an alias has linked to them have other names, and count only
+# if that is asked for.
 _NAMES_OF = f"(SELECT subject_key::text || value_key FROM everwas.claims WHERE {_IN_SCOPE} AND fact"
 _SELECT_OTHER_SPELLINGS = f"""
-SELECT unnest(ARRAY[fact, old]) FROM {_WRITES}
-WHERE {_IN_SCOPE} AND ({among("fact", "facts")} OR {among("old", "facts")})
-  AND (op = 'restate' AND (%(renamed)s OR {_NAMES_OF} = w.fact) = {_NAMES_OF} = w.old))
-       OR op = 'correct' AND %(respelling)s = (
+SELECT unnest(ARRAY[fact, other]) FROM (
+    SELECT op, fact, old, basis, former_ids, unnest(old || former_ids) other FROM {_WRITES}
+    WHERE {_IN_SCOPE} AND (op IN ('restate', 'correct') OR former_ids IS NOT NULL)) w
+WHERE ({among("fact", "facts")} OR {among("other", "facts")})
+  AND ((op = 'restate' OR other = ANY (former_ids))
+       AND (%(renamed)s OR {_NAMES_OF} = w.fact) = {_NAMES_OF} = w.other))
+       OR op = 'correct' AND other = old AND %(respelling)s = (
       SELECT body FROM everwas.contents WHERE {_IN_SCOPE} AND digest = w.basis))
 """
 _SELECT_SALTS = rows_of("contents", "digest", "digests", "salt")

@@ -70,6 +70,7 @@ _FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
     "derived_from": lambda links: links and all(map(_LINK, links)),
     "restates": lambda position: _are_pairs([position]) and min(position) > 0,
     "replaces": lambda ids: len(ids) == 2 and all(map(_ID, ids)),
+    "former_ids": lambda ids: ids and all(map(_ID, ids)),
 }
 
 

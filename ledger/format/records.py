@@ -98,6 +98,7 @@ class WriteRecord(NamedTuple):
     shown_until: datetime | None = None  # The time of the last read that its run had made.
     echo: bool = False  # Its run had been shown the very fact that it gives.
     blocks: bool = False  # For a `retract`: while it is live, nobody may give its fact again.
+    former_ids: list[str] | None = None  # What `fact` was on its branch, if a merge respelled it.
 
     def __hash__(self) -> int:
         return hash((self.seq, self.n, self.fact))
@@ -263,6 +264,7 @@ def references(record: LogRecord) -> tuple[list[str], list[str]]:
         facts, digests = (record.fact, record.by), (record.wording,)
     elif isinstance(record, WriteRecord):
         facts = record.fact, record.old, record.replaces[0] if record.replaces else None
+        facts += tuple(record.former_ids or ())
         digests = record.wording, record.as_said, *provenance(record)
     else:
         facts, digests = (), provenance(record)

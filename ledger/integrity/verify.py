@@ -36,7 +36,7 @@ _SELECT_UNREFERENCED_CLAIM = f"""
 SELECT fact FROM everwas.claims c WHERE {_IN_SCOPE} AND (
     SELECT true FROM everwas.twins
     WHERE {_IN_SCOPE} AND subject_key = c.subject_key AND predicate_key = c.predicate_key) IS NULL
-EXCEPT SELECT unnest(ARRAY[fact, old]) FROM everwas.writes WHERE {_IN_SCOPE}
+EXCEPT SELECT unnest(ARRAY[fact, old] || former_ids) FROM everwas.writes WHERE {_IN_SCOPE}
 LIMIT 1
 """
 _SELECT_UNREFERENCED_CONTENT = f"""

@@ -1,4 +1,4 @@
-"""Looking up the premises of writes: for `blame`, and to find the facts that have gone stale."""
+"""Looking up the premises of writes: for `blame`, for a merge, and to find what has gone stale."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -46,12 +46,30 @@ def stale_among(
         and all(said.record.derived_from for said in supporting)
     }
     links = {link for writes in premises.values() for named in writes for link in named}
-    over: set[Link] = set()
-    for head, own in _by_scope(session, at.head, links, visible):
-        other = log if head is at.head else ScopeLog(session, head, _seq_then(session, head, at))
-        other.load_facts(link.fact_id for link in own)
-        over.update(link for link in own if other.is_over(link.fact_id, at.moment))
+    over = _over(log, at, links, visible)
     return {fact for fact, writes in premises.items() if not any(map(over.isdisjoint, writes))}
+
+
+def lost_to_merge(
+    session: Session, ours: Head, theirs: Head, start: int, links: set[Link], visible: Visible
+) -> set[Link]:
+    """Return the premises that no longer hold for `ours`, and that merging `theirs` does not bring.
+
+    The merge carries the commits after `start`.
+    """
+    over = _over(ScopeLog(session, ours), Position(ours, ours.seq, ours.now), links, visible)
+    if not (own := {link.fact_id for link in over if link.scope_id is None}):
+        return over
+    then, now = ScopeLog(session, theirs, start), ScopeLog(session, theirs)
+    then.load_facts(own)
+    now.load_facts(own)
+
+    def is_brought(fact: str) -> bool:
+        givers = (said for each in now.current_ids(fact) for said in now.givers.get(each, ()))
+        is_new = then.is_over(fact, ours.now) or any(said.record.seq > start for said in givers)
+        return is_new and not now.is_over(fact, ours.now)
+
+    return over - {Link(None, fact) for fact in own if is_brought(fact)}
 
 
 def with_premises(session: Session, head: Head, life: Blame, visible: Visible) -> Blame:
@@ -68,6 +86,16 @@ def with_premises(session: Session, head: Head, life: Blame, visible: Visible) -
         facts |= {link: found.get(fact) for link, fact in now.items()}
     grounds = (Grounds(seq, n, scopes.get(ln), ln.fact_id, facts.get(ln)) for seq, n, ln in named)
     return replace(life, premises=list(grounds))
+
+
+def _over(log: ScopeLog, at: Position, links: set[Link], visible: Visible) -> set[Link]:
+    """Those of `links` whose facts are over at a position. `log` is of that position's scope."""
+    session, over = log.session, set[Link]()
+    for head, own in _by_scope(session, at.head, links, visible):
+        other = log if head is at.head else ScopeLog(session, head, _seq_then(session, head, at))
+        other.load_facts(link.fact_id for link in own)
+        over.update(link for link in own if other.is_over(link.fact_id, at.moment))
+    return over
 
 
 def _by_scope(

@@ -27,6 +27,11 @@ SELECT w.slot FROM unnest(%(facts)s::uuid[]) wanted, LATERAL (
     SELECT slot FROM everwas.writes
     WHERE {IN_SEGMENT} AND {of_fact("wanted")} ORDER BY said_at LIMIT 1) w
 """
+_SELECT_SLOTS_BY_FORMER_IDS = f"""
+SELECT slot FROM everwas.writes WHERE {IN_SEGMENT} AND former_ids IS NOT NULL
+  AND former_ids && %(facts)s::uuid[]
+ORDER BY said_at
+"""
 
 
 @dataclass(eq=False)
@@ -84,10 +89,11 @@ class ScopeLog:
         """Load the slots of these facts, erased or not, and return the writes that are new."""
         if not (missing := set(facts) - self._facts):
             return []
-        rows = query_segments(self.session, self.head, _SELECT_SLOTS_OF_FACTS, facts=array(missing))
         self._facts |= missing
-        found = self.load(slot for (slot,) in rows)
-        for fact in (f for f in missing if not (self.givers.get(f) or self._became.get(f))):
+        found = self._load_by(_SELECT_SLOTS_OF_FACTS, missing)
+        if self.head.vocabulary and (unknown := set(filter(self._is_unknown, missing))):
+            found += self._load_by(_SELECT_SLOTS_BY_FORMER_IDS, unknown)
+        for fact in filter(self._is_unknown, missing):
             found += self.load_facts(twins := self._twins.of(fact))
             became = {now for twin in twins for now in self.current_ids(twin)}
             self._became[fact] = set(filter(self.givers.get, became))
@@ -102,9 +108,10 @@ class ScopeLog:
         self._slots |= missing | slots_of(stored)
         self._facts.update(record.fact for record in records)
         writes = {write.position: write for write in as_restated(records)}
-        for record in records:
-            if (now := writes.get(record.target)) and now.gives and now.fact != record.fact:
-                self._became[record.fact].add(now.fact)
+        ids = [(fact, r.target) for r in records for fact in (r.fact, *(r.former_ids or ()))]
+        for fact, position in ids:
+            if (now := writes.get(position)) and now.gives and now.fact != fact:
+                self._became[fact].add(now.fact)
         found = [
             Said(self, write, is_seed=self.dead_after.has(*at))
             for at, write in writes.items()
@@ -115,7 +122,7 @@ class ScopeLog:
         _find_support(found, self._dead_as_asked)
         for said in (said for said in found if said.record.gives):
             self.givers[said.record.fact].append(said)
-        for former in {record.fact for record in records} & self._became.keys():
+        for former in {fact for fact, _ in ids} & self._became.keys():
             for current in self.current_ids(former):
                 self._stored_as[current].add(former)
         return found
@@ -140,6 +147,13 @@ class ScopeLog:
     def is_over(self, fact: str, moment: datetime) -> bool:
         """Whether a loaded fact neither holds at `moment`, nor will later."""
         return not any(end > moment for _, end in self.spans_of(fact))
+
+    def _load_by(self, sql: str, facts: set[str]) -> list[Said]:
+        rows = query_segments(self.session, self.head, sql, facts=array(facts))
+        return self.load(slot for (slot,) in rows)
+
+    def _is_unknown(self, fact: str) -> bool:
+        return not (self.givers.get(fact) or self._became.get(fact))
 
     def _find_repairs(self, in_order: list[Said]) -> None:
         for said in in_order:

@@ -5,6 +5,7 @@ with what the parent has done since the fork (`conflicts.py`). The writes are th
 the parent, in one commit.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
@@ -13,10 +14,12 @@ from typing import Literal, get_args
 from ..base.display import excerpt
 from ..db.session import Session
 from ..errors import Conflict, InvalidInput
-from ..format.records import CARRIED, CommitRecord, WriteRecord
+from ..format.records import CARRIED, CommitRecord, WritePosition, WriteRecord
+from ..lineage.premises import lost_to_merge
 from ..model.commands import CommitMetadata
 from ..model.rendering import arrow, clip, count
-from ..model.results import ERASED, Closing
+from ..model.results import ERASED, Closing, Link
+from ..queries.many_scopes import Visible
 from ..rules.intervals import remove, within
 from ..store.aliases import links_in, read_links
 from ..store.branches import PROPOSAL, Branch, branch_name, list_branches, parents_to_open
@@ -74,7 +77,12 @@ def check_resolve(resolve: object) -> Resolve | None:
 
 
 def merge(
-    writer: Writer, into: BranchRef, name: str, resolve: Resolve | None, meta: CommitMetadata
+    writer: Writer,
+    into: BranchRef,
+    name: str,
+    resolve: Resolve | None,
+    meta: CommitMetadata,
+    visible: Visible,
 ) -> Consequences:
     """Make the open commit the merge of branch `name`, and close that."""
     session, source = writer.session, into._replace(branch=name)
@@ -88,16 +96,16 @@ def merge(
     if resolve in ("ours", "theirs"):
         for _, sides in plan.clashes:
             _choose(plan, sides, sides.ours if resolve == "ours" else sides.theirs, writer)
-    done = carry_out(writer, plan, name)
+    done = carry_out(writer, plan, name, visible)
     _carry_keys(writer, plan, meta.key)
     close(session, source, "merged", CommitMetadata(meta.actor, message=meta.message))
     return done
 
 
-def carry_out(writer: Writer, plan: Plan, name: str) -> Consequences:
+def carry_out(writer: Writer, plan: Plan, name: str, visible: Visible) -> Consequences:
     """Add the plan's reverts and writes to the open commit."""
     writer.mark(merges=name, reverters=sorted(plan.reverters) or None)
-    writer.note(plan.notes)
+    writer.note(plan.notes + _notes_on_premises(writer, plan, visible))
     if plan.undoes:
         done = revert(writer, plan.undoes, plan.aliases)
     else:
@@ -105,6 +113,24 @@ def carry_out(writer: Writer, plan: Plan, name: str) -> Consequences:
     writer.carry(sorted(plan.writes, key=_order))
     done.terms.append(plan.theirs.hash)
     return done
+
+
+def _notes_on_premises(writer: Writer, plan: Plan, visible: Visible) -> list[str]:
+    """Name what is carried though its premise has fallen, since cascades leave branches alone."""
+    named = [
+        (write.fact, Link.stored_as(link))
+        for write in sorted((w for w in plan.writes if w.gives and w.derived_from), key=_order)
+        for link in write.derived_from or ()
+    ]
+    if not named:
+        return []
+    links = {link for _, link in named}
+    lost = lost_to_merge(writer.session, writer.head, plan.theirs, plan.start, links, visible)
+    return [
+        f"the premise {link.fact_id[:8]} of fact {fact[:8]} does not hold any more"
+        for fact, link in named
+        if link in lost
+    ]
 
 
 def _carry_keys(writer: Writer, plan: Plan, own: str | None) -> None:
@@ -198,7 +224,7 @@ def plan_merge(session: Session, contents: ContentBuffer, ours: Head, theirs: He
         reverts = [*merged_reverts, Revert(ours.seq + 2, left)]
         writes = _spelled_alike(session, contents, ours, reverts, records, own)
     as_there = as_restated(own)
-    own = [w for w in writes if w.seq > CARRIED] if writes else as_there
+    own = _with_former_ids([w for w in writes if w.seq > CARRIED] if writes else as_there, own)
     writes = [write for write in writes if write.seq < CARRIED]
 
     def carried(dead: CommitSet, after: int, end: int) -> set[WriteRecord]:
@@ -297,6 +323,18 @@ def _spelled_alike(
             return forms
         records = linked_writes(session, ours, slots | slots_of(forms))
         slots |= slots_of([*forms, *records])
+
+
+def _with_former_ids(forms: list[WriteRecord], stored: list[WriteRecord]) -> list[WriteRecord]:
+    """Give each form the other ids that its fact had in the branch's `stored` records.
+
+    The parent's log would not have them otherwise. Links and recorded reads name the fact by them,
+    and an erasure has to take them too.
+    """
+    ids: dict[WritePosition, set[str]] = defaultdict(set)
+    for record in (record for record in stored if not record.whole_slot):
+        ids[record.target].update([record.fact, *(record.former_ids or ())])
+    return [w._replace(former_ids=sorted(ids[w.position] - {w.fact}) or None) for w in forms]
 
 
 def _before(undoes: CommitSet, fork: int) -> CommitSet:

@@ -12,6 +12,7 @@ from ..model.commands import CommitMetadata
 from ..model.entities import Alias
 from ..model.results import Write
 from ..queries.diff import Change, diff, diff_of_next
+from ..queries.many_scopes import Visible
 from ..store.branches import PROPOSAL, Branch, closed_above, list_branches
 from ..store.extraction_queue import refuse_unfinished
 from ..store.heads import MAIN, BranchRef, Head, read_head
@@ -115,7 +116,9 @@ def find_proposal(session: Session, address: BranchRef, name: str) -> Branch:
     return found[0]
 
 
-def read_proposal(session: Session, address: BranchRef, branch: Branch) -> Proposal:
+def read_proposal(
+    session: Session, address: BranchRef, branch: Branch, visible: Visible
+) -> Proposal:
     """Return the review of a proposal. The session must be a snapshot."""
     head = read_head(session, address._replace(branch=branch.name))
     commits = read_commits(session, head, head.forked_at, head.seq)
@@ -128,7 +131,7 @@ def read_proposal(session: Session, address: BranchRef, branch: Branch) -> Propo
         found = replace(found, decided_by=last.actor, decided_at=last.recorded_at)
         found = replace(found, reason=last.message)
     else:
-        found = _as_if_accepted(session, address, head, found)
+        found = _as_if_accepted(session, address, head, found, visible)
     if found.effect is None:
         changes = diff(session, head, head.forked_at, head.seq).changes
         found = replace(found, changes=changes, writes=[w for c in commits for w in c.writes])
@@ -137,7 +140,7 @@ def read_proposal(session: Session, address: BranchRef, branch: Branch) -> Propo
 
 
 def _as_if_accepted(
-    session: Session, address: BranchRef, theirs: Head, found: Proposal
+    session: Session, address: BranchRef, theirs: Head, found: Proposal, visible: Visible
 ) -> Proposal:
     """Make the merge that accepting would, by the same code, and store none of it."""
     records: list[LogRecord] = []
@@ -148,7 +151,7 @@ def _as_if_accepted(
     try:
         refuse_unfinished(session, theirs, found.name)
         writer.begin(CommitMetadata(found.actor))
-        done = carry_out(writer, plan, found.name)
+        done = carry_out(writer, plan, found.name, visible)
     except Conflict as error:
         return replace(found, notes=[*plan.notes, f"it cannot be accepted as it is: {error}"])
     commit = writer.as_it_stands()

@@ -31,6 +31,7 @@ from ..store.reverts import (
     undone_by,
 )
 from ..store.slots import linked_writes, slots_of
+from ..writing.write_notes import notes_on_block
 from ..writing.writer import Writer
 from .aliasing import names_touched, notes_on_joined, notes_on_turned
 from .respelling import (
@@ -212,6 +213,9 @@ class _Refolding:
         self._record([*former, *writes], moved, live, respelled)
         if self._cause == "revert":
             self._find_displaced(former, moved, live)
+        touched = {write.fact for write in writes}
+        for block in (w for w in live if w.blocks and w.fact in touched):
+            writer.note(notes_on_block(writer, block))
         gone = [w for w in writes if w.gives and self._dead.has(*w.position)]
         turned = [write for write in gone if not model.undone.has(*write.position)]
         self.survivors += _survivors(writer, turned, live)

@@ -85,6 +85,20 @@ def notes_on_write(
             yield _on_nothing_replaced(writer, write, events)
 
 
+def notes_on_block(writer: Writer, block: WriteRecord) -> Iterator[str]:
+    """Yield a note if a live block, whose slot is folded, has not taken its fact away.
+
+    A retraction takes only what was said before it. A merge, a revert or a `said_at` can put one
+    before a write that it would have refused.
+    """
+    spans = writer.write_model.decider.fold.slot(block.slot).fact(block.fact).spans
+    if any(end > writer.commit.recorded_at for _, end in spans):
+        yield (
+            f"fact {block.fact[:8]} is blocked but still holds, as it was said after that "
+            "retraction; retract it again"
+        )
+
+
 def _on_dates(
     command: Command, write: WriteRecord, start: datetime, spans: Spans, events: list[EventRecord]
 ) -> Iterator[str]:

@@ -35,7 +35,13 @@ from .content_buffer import ContentBuffer
 from .edits import complete_edit
 from .lineage import WriterLineage
 from .write_model import Expected, WriteModel
-from .write_notes import add_note, note_on_spelling, notes_on_command, notes_on_write
+from .write_notes import (
+    add_note,
+    note_on_spelling,
+    notes_on_block,
+    notes_on_command,
+    notes_on_write,
+)
 
 # What a write raises when it is not to be made. The commit can go on after these.
 REFUSALS = (InvalidInput, NotFound, Conflict)
@@ -488,6 +494,8 @@ class Writer:
             {write.n: found for write, found in decider.settle().items()} if decider.waiting else {}
         )
         for write, events in self._unhashed:
+            if write.blocks and not write.restates:
+                self.note(notes_on_block(self, write))
             self._seen(write)
             self._format = max(self._format, write.format)
             self._pending.writes.append(self._hash.add(write))

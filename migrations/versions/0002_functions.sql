@@ -228,14 +228,15 @@ BEGIN
                decode(wording, 'hex'), actor, decode(message, 'hex'), decode(source, 'hex'),
                decode(basis, 'hex'), made_at, step, lapses IS TRUE, decode(as_said, 'hex'),
                confined_to, restates, replaces, derived_from, run, shown_until, echo IS TRUE,
-               blocks IS TRUE
+               blocks IS TRUE, former_ids
         FROM jsonb_to_recordset(batch -> 'writes') AS r (
             seq bigint, n integer, op everwas.op, said_at timestamptz, valid_from timestamptz,
             valid_to timestamptz, slot uuid, fact uuid, old uuid, old_slot uuid,
             whole_slot boolean, exclusive boolean, claim text, wording text, actor text,
             message text, source text, basis text, made_at timestamptz, step text,
             lapses boolean, as_said text, confined_to uuid, restates bigint[], replaces uuid[],
-            derived_from text[], run text, shown_until timestamptz, echo boolean, blocks boolean);
+            derived_from text[], run text, shown_until timestamptz, echo boolean, blocks boolean,
+            former_ids uuid[]);
     END IF;
 
     IF batch ? 'events' THEN

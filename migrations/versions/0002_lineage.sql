@@ -5,6 +5,9 @@ CALL everwas.grant_like(
 
 CREATE INDEX writes_by_run ON everwas.writes (run, shown_until) WHERE shown_until IS NOT NULL;
 CREATE INDEX writes_that_block ON everwas.writes (scope, branch, fact, valid_from) WHERE blocks;
+-- The few writes that a merge stored under another id than links and reads know them by.
+CREATE INDEX writes_respelled ON everwas.writes (scope, branch, said_at)
+    WHERE former_ids IS NOT NULL;
 
 -- Where to look for the writes that name a premise: a slot of a scope, on any of its branches.
 -- The writes' own `derived_from` decides, so a row stays when its write is reverted or set aside.

@@ -56,7 +56,8 @@ ALTER TABLE everwas.writes
     ADD run          text COLLATE "C",
     ADD shown_until  timestamptz,
     ADD echo         boolean NOT NULL DEFAULT false,
-    ADD blocks       boolean NOT NULL DEFAULT false;
+    ADD blocks       boolean NOT NULL DEFAULT false,
+    ADD former_ids   uuid[];
 
 ALTER TABLE everwas.scopes
     -- These spare a scope that has never used a feature from looking for it.

@@ -83,7 +83,7 @@ def test_the_sample_has_all_that_is_new_and_its_lines_are_written_again_byte_for
     writes = [entry for entry in entries.values() if entry.get("record") == "write"]
     assert {"restate", "alias"} <= {write["op"] for write in writes}
     assert {name for write in writes for name in write} >= {
-        *("lapses", "as_said", "confined_to", "restates", "replaces"),
+        *("lapses", "as_said", "confined_to", "restates", "replaces", "former_ids"),
         *("derived_from", "run", "shown_until", "echo", "blocks"),
     }
     assert {entry["table"] for entry in entries.values() if entry.get("rows")} >= {

@@ -459,6 +459,16 @@ def test_lineage_keeps_to_the_tokens_scopes_and_rights(api, ledger, memory, scop
     assert [e["wrong"] for e in get(admin, "recheck", scopes=scope).json()] == [[bad.id]] * 2
 
 
+def test_a_review_says_nothing_of_a_premise_that_the_token_may_not_read(api, ledger, memory, scope):
+    secret = (hidden := ledger.scope(f"x{scope}")).remember("Secret").fact
+    memory.remember("Start"), memory.proposing().remember("Built", derived_from=[secret])
+    hidden.retract(secret)
+    for scopes, notes in ((f"{scope}*", 0), (f"*{scope}", 1)):
+        headers = bearer(ledger, "admin", scopes)
+        [proposal] = api.get("/v1/proposals", params={"scope": scope}, headers=headers).json()
+        assert len(proposal["notes"]) == notes
+
+
 def test_an_mcp_host_gives_a_model_a_run(served, ledger, memory, scope):
     bad = memory.remember("Acme banks in Bonn").fact
     headers = bearer(ledger, "write", f"{scope}*")

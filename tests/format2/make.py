@@ -44,6 +44,12 @@ def fill(ledger):
     (STORED / "before-the-drop.json").write_text(to_json(ledger.checkpoint()))
     ledger.drop_scope("dropped", actor="privacy")
 
+    merged = ledger.scope("merged", actor="clerk")
+    merged.remember("Start")
+    lives(merged.branch("draft"), "Bern")
+    merged.declare("HOME", exclusive=True, aliases=[lives(merged, "Graz").fact.predicate])
+    merged.merge("draft", resolve="theirs")
+
     ledger.declare("customer*", "PLAN", exclusive=True, aliases=["tier"], actor="lead")
     receipts = send_all(ledger)
     team = ledger.scope("team", actor="clerk")

@@ -80,6 +80,15 @@ def test_an_old_fact_that_comes_to_match_goes_with_its_past(memory, meanwhile, s
     assert [e.source for e in memory.log()[:7]] == ["[erased]"] * 5 + [6, 7]
 
 
+def test_a_fact_that_is_merged_under_another_spelling_meanwhile_goes(memory, meanwhile, surveys):
+    memory.remember("kept")
+    fact = lives(draft := memory.branch("draft"), MARKER).fact
+    memory.declare("HOME", exclusive=False, aliases=[fact.predicate])
+    meanwhile.append(lambda: memory.merge("draft"))
+    assert len(memory.erase(fact).facts) == len(surveys) == 2
+    assert [f.text for f in memory.facts()] == [f.text for f in draft.facts()] == ["kept"]
+
+
 def triple(fact):
     return {"subject": fact.subject, "predicate": fact.predicate, "object": fact.object}
 

@@ -115,6 +115,125 @@ def test_a_premise_must_exist_and_a_fallen_one_gets_a_note(ledger, scope, memory
     assert not tx.result.notes and texts(memory.impact(memory.find("Bottom")).derived) == ["Top"]
 
 
+def on_premises(result):
+    return [note for note in result.notes if "premise" in note]
+
+
+def test_a_review_and_a_merge_note_a_premise_that_fell_meanwhile(ledger, scope, memory):
+    other = ledger.scope(scope + "/2")
+    near, far, sound = memory.remember("Near"), other.remember("Far"), memory.remember("Sound")
+    premises = [near.fact, far.fact, sound.fact]
+    name = memory.proposing().remember("Built", derived_from=premises).proposal
+    assert not memory.proposal(name).notes
+    memory.revert(near.seq, cascade="derived"), other.retract(far.fact, cascade="derived")
+    notes = memory.proposal(name).notes
+    [built] = [change.fact_id[:8] for change in memory.proposal(name).changes]
+    assert sorted(notes) == sorted(
+        f"the premise {each.fact.id[:8]} of fact {built} does not hold any more"
+        for each in (near, far)
+    )
+    assert memory.accept(name, dry_run=True).notes == memory.accept(name).notes == notes
+    assert texts(memory.stale()) == ["Built"]
+
+
+@pytest.mark.parametrize("how", ["new", "said again", "unreverted", "unretracted"])
+def test_a_merge_has_no_note_on_a_premise_that_it_brings(memory, how):
+    first = memory.remember(**IBAN, object="DE89")
+    if how in ("unreverted", "unretracted"):
+        gone = memory.revert(first.seq) if how == "unreverted" else memory.retract(first.fact)
+        (draft := memory.branch("draft")).revert(gone.seq)
+        premise = first.fact
+    elif how == "said again":
+        premise = (draft := memory.branch("draft")).reconfirm(first.fact).fact
+        memory.revert(first.seq)
+    else:
+        premise = (draft := memory.branch("draft")).remember(**IBAN, object="DE11").fact
+    draft.remember("Built", derived_from=[premise])
+    assert not on_premises(memory.merge("draft", resolve="latest")) and memory.stale() == []
+
+
+RESPELLINGS = {
+    "declared": lambda main, _: main.declare("account", exclusive=False, aliases=["IBAN"]),
+    "aliased": lambda main, _: main.alias("Acme Ltd", ["Acme"]),
+    "aliased on the branch": lambda _, draft: draft.alias("Acme Ltd", ["Acme"]),
+}
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("how", RESPELLINGS)
+def test_links_and_reads_follow_a_fact_that_a_merge_respells(ledger, scope, memory, how, nested):
+    memory.remember("Start")
+    draft = memory.branch("draft")
+    inner = draft.branch("inner") if nested else draft
+    bad = inner.remember(**IBAN, object="DE89").fact
+    inner.remember("Built", derived_from=[bad])
+    ledger.scope(scope, branch="inner" if nested else "draft", run=scope).get(bad)
+    (other := ledger.scope(scope + "/2", run=scope)).remember("Told")
+    ledger.scope(scope + "/2").remember("Built elsewhere", derived_from=[bad])
+    if nested:
+        draft.alias("DE89 3704", ["DE89"]), draft.merge("inner")
+    respelling = RESPELLINGS[how](memory, draft)
+    assert not on_premises(memory.merge("draft"))
+
+    def follows():
+        [now] = [fact for fact in memory.facts() if fact.subject]
+        impact = memory.impact(now)
+        assert texts(impact.derived) == ["Built", "Built elsewhere"]
+        assert texts(impact.exposed) == ["Told"] and len(impact.reads) == 1
+        assert memory.stale() == other.stale() == [] and memory.verify().ok
+        assert memory.blame(memory.find("Built")).premises[0].fact.id == now.id
+        return now
+
+    assert follows().id != bad.id
+    if how != "aliased on the branch":
+        memory.revert(respelling.seq)
+    memory.retract(follows(), cascade="exposed")
+    assert texts(ledger.facts(scope + "*")) == ["Start"]
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_former_ids_are_in_backups_and_clones(private, make_database, tmp_path, erased):
+    memory = private.ledger.scope("s")
+    start, draft = memory.remember("Start").fact, memory.branch("draft")
+    bad = draft.remember(**IBAN, object="DE89", derived_from=[start]).fact
+    draft.remember("Built", derived_from=[bad])
+    RESPELLINGS["declared"](memory, draft), memory.merge("draft")
+    if erased:
+        memory.erase(bad)
+    private.ledger.backup(tmp_path / "backup"), memory.export(tmp_path / "export")
+    for call, path in (("load", "backup"), ("clone", "export")):
+        with Ledger.open(make_database()) as other:
+            getattr(other, call)(tmp_path / path), other.replay()
+            there = other.scope("s")
+            assert texts(there.impact(start).derived) == ["Built", "DE89"][: 2 - erased]
+            assert there.stale() == [] and other.verify().ok
+
+
+@pytest.mark.parametrize("by", ["its id", "its former id"])
+@pytest.mark.parametrize("merged", ["after", "before"])
+@pytest.mark.parametrize("how", RESPELLINGS)
+def test_erasing_a_merged_fact_takes_it_off_its_branch_and_keeps_links(memory, how, merged, by):
+    start, draft = memory.remember("Start").fact, memory.branch("draft")
+    bad = draft.remember(**IBAN, object="DE89", derived_from=[start]).fact
+    draft.remember("Built", derived_from=[bad])
+    if merged == "after":
+        RESPELLINGS[how](memory, draft), memory.merge("draft")
+    else:
+        memory.merge("draft"), RESPELLINGS[how](memory, memory)
+    [now] = [fact for fact in memory.facts() if fact.subject]
+    memory.erase(now if by == "its id" else bad)
+    assert texts(memory.facts()) == texts(draft.facts()) == ["Built", "Start"]
+    assert texts(memory.impact(start).derived) == ["Built"] and memory.stale() == []
+    assert memory.verify().ok
+
+
+def test_a_merge_notes_a_premise_that_it_leaves_behind(memory):
+    memory.remember("Start")
+    base = (draft := memory.branch("draft")).remember("Base")
+    draft.remember("Built", derived_from=[base.fact]), draft.revert(base.seq)
+    assert len(on_premises(memory.merge("draft"))) == 1
+
+
 def test_links_are_in_the_export_and_survive_a_renaming(ledger, scope, memory, tmp_path):
     bad, other = memory.remember("Bad").fact, ledger.scope(scope + "/2", run="ticket-881")
     plan = other.remember("Plan", derived_from=[bad]).fact
@@ -162,6 +281,27 @@ def test_a_block_refuses_the_claim_until_it_is_reverted(ledger, scope, memory):
         memory.remember("Never said")
     memory.revert(blocked.seq)
     assert memory.remember(**IBAN, object="DE89").fact.status == "active" and memory.verify().ok
+
+
+@pytest.mark.parametrize("how", ["merge", "accept", "revert", "backdated"])
+def test_a_block_says_so_if_its_fact_still_holds(memory, how):
+    memory.remember("Start")
+    if how == "merge":
+        memory.branch("draft").retract(text="Bad", block=True)
+    elif how == "accept":
+        name = memory.proposing().retract(text="Bad", block=True).proposal
+    elif how == "revert":
+        lifted = memory.revert(memory.retract(text="Bad", block=True).seq)
+    bad = memory.remember("Bad").fact
+    done = {
+        "merge": lambda: memory.merge("draft"),
+        "accept": lambda: memory.proposal(name),
+        "revert": lambda: memory.revert(lifted.seq),
+        "backdated": lambda: memory.retract(bad, block=True, said_at=day(1)),
+    }[how]()
+    assert sum(f"{bad.id[:8]} is blocked but still holds" in note for note in done.notes) == 1
+    assert memory.get(bad).status == "active"
+    assert not memory.retract(bad, block=True).notes and texts(memory.facts()) == ["Start"]
 
 
 def test_an_echo_is_marked_and_is_not_another_source(ledger, scope, memory):

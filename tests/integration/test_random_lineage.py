@@ -1,12 +1,13 @@
 """Impact and cascades against a plain program, in seeded stories that use the other features."""
 
 import random
+from contextlib import suppress
 
 import pytest
 from helpers import seeds
 from plain_lineage import Said, Story
 
-from everwas import Ledger, NotFound
+from everwas import Conflict, InvalidInput, Ledger, NotFound
 
 SCOPES, TEXTS, RUNS = ("a", "b", "c"), ("one", "two", "three"), ("r1", "r2", "r3", None, None)
 
@@ -148,3 +149,55 @@ def test_a_story_goes_on_after_a_backup_a_replay_and_a_clone(
                 assert there.impact(fact).derived == here.impact(fact).derived
             except NotFound:
                 assert (name, fact.text) in play.erased
+
+
+@pytest.mark.parametrize("seed", seeds(range(12)))
+def test_links_and_erasures_follow_facts_through_merges_and_respellings(memory, seed):
+    """Each fact has an object of its own, by which it is known under any spelling."""
+    rng, values, respellings = random.Random(seed), [], []
+    stack, names = [memory], {memory: "main"}  # The open branches, each forked from the last.
+    memory.remember("Start")
+
+    def write(n):
+        subject, predicate = rng.choice(["Ana", "Annie", "A."]), rng.choice(["HAS", "OWNS"])
+        fact = (
+            (target := rng.choice(stack))
+            .remember(subject=subject, predicate=predicate, object=f"thing {n}")
+            .fact
+        )
+        target.remember(f"built on thing {n}", derived_from=[fact])
+        values.append(fact.object)
+
+    def branch(n):
+        stack.append(stack[-1].branch(f"b{n}"))
+        names[stack[-1]] = f"b{n}"
+
+    def merge(_):
+        if len(stack) > 1:
+            name = names[stack.pop()]
+            assert not [note for note in stack[-1].merge(name).notes if "premise" in note]
+
+    def alias(_):
+        name, other = rng.sample(["Ana", "Annie", "A."], 2)
+        done = (target := rng.choice(stack)).alias(name, [other])
+        respellings.append((target, done.seq))
+
+    def declare(_):
+        name, other = rng.sample(["HAS", "OWNS"], 2)
+        with suppress(Conflict, InvalidInput):  # It has been declared the other way round.
+            respellings.append((memory, memory.declare(name, exclusive=False, aliases=[other]).seq))
+
+    def revert(_):
+        if respellings and (last := respellings.pop())[0] in stack:
+            last[0].revert(last[1])
+
+    moves = rng.choices([write, branch, merge, alias, declare, revert], [6, 2, 2, 2, 1, 1], k=20)
+    for n, move in enumerate([branch, *moves, *[merge] * 21]):
+        move(n)
+    for value in rng.sample(values, len(values)):
+        [fact] = [each for each in memory.facts() if each.object == value]
+        assert [each.text for each in memory.impact(fact).derived] == [f"built on {value}"]
+        memory.erase(fact)
+        assert not any(f.object == value for each in names for f in each.facts(status="any"))
+        assert memory.stale() == []
+    assert memory.verify().ok

@@ -65,7 +65,7 @@ FULL = {
         source=a_digest(4), basis=a_digest(5), made_at=day(4), step="step", lapses=True,
         as_said=a_digest(6), confined_to=an_id(5), restates=[1, 1], replaces=[an_id(6), an_id(7)],
         derived_from=[an_id(8), f"{an_id(1)}:{an_id(9)}"], run="run", shown_until=day(1), echo=True,
-        blocks=True,
+        blocks=True, former_ids=[an_id(8)],
     ),
     "event": EventRecord(
         seq=9, n=3, kind="superseded", cause="remember", slot=an_id(1), fact=an_id(2),
@@ -230,7 +230,7 @@ def test_a_field_that_the_ledger_could_not_have_written_is_named(record, field, 
 def test_every_digest_and_fact_that_a_record_names_is_among_its_references():
     """What is not among them is neither verified nor exported."""
     facts, digests = references(FULL["write"])
-    assert facts == [an_id(2), an_id(3), an_id(6)]
+    assert facts == [an_id(2), an_id(3), an_id(6), an_id(8)]
     assert sorted(digests) == [a_digest(n) for n in range(2, 7)]
     assert references(FULL["commit"]) == ([], [a_digest(2), a_digest(3), a_digest(4)])
     assert references(FULL["event"]) == ([an_id(2), an_id(3)], [a_digest(1)])

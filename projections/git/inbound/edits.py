@@ -75,7 +75,8 @@ def record_edits(
     if address != main:
         writer = Writer(session, main, types)
         writer.begin(_metadata_of(before))
-        merge(writer, main, address.branch, resolve, _metadata_of(before))
+        # An edit names no premise, so the merge has no other scope to look at.
+        merge(writer, main, address.branch, resolve, _metadata_of(before), lambda _: False)
         writer.seal()
         writer.flush()
     return notes
