@@ -144,7 +144,7 @@ def test_reads_print_text_and_json(cli, memory, scope):
         ("context", "oslo", "--depth", "temporal"): "Bern",
         ("add", "Hello there"): "Hello there",
         ("status", "--scope", scope): "keywords",
-        ("retry",): "0",
+        ("retry", "--scope", scope): "0",
     }.items():
         text, data = cli(*arguments), cli(*arguments, "--json")
         assert (text.status, data.status) == (0, 0), text.err
