@@ -163,6 +163,8 @@ def private(make_database, server_urls, on_each_server):
         psycopg.connect(server_urls[0], dbname=name, autocommit=True) as sql,
     ):
         yield Private(url, opened, sql)
+    # Citus connects in the background, and a connection that arrives late would fail the drop.
+    on_each_server(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
     on_each_server(f"DROP DATABASE {name} WITH (FORCE)")
 
 
