@@ -138,7 +138,6 @@ def test_reads_print_text_and_json(cli, memory, scope):
         ("replay", "--scope", scope): "2",
         ("export", "out"): "out",
         ("verify", "out"): memory.verify().hash,
-        ("doctor",): "pgvector",
         ("search", "oslo", "--explain", "--also", scope): "Oslo",
         ("search", "ana", "--object", "Oslo", "--limit", "1"): "Oslo",
         ("context", "oslo", "--depth", "temporal"): "Bern",
@@ -150,6 +149,15 @@ def test_reads_print_text_and_json(cli, memory, scope):
         assert (text.status, data.status) == (0, 0), text.err
         assert expected in text.out
         assert expected in json.dumps(json.loads(data.out))
+
+
+def test_doctor_prints_text_and_json(private, cli, monkeypatch):
+    # It examines every scope, and other tests leave stopped jobs in the shared database.
+    monkeypatch.setenv("EVERWAS_URL", private.url)
+    text, data = cli("doctor"), cli("doctor", "--json")
+    assert (text.status, data.status) == (0, 0), text.err
+    assert "pgvector" in text.out
+    assert "pgvector" in json.dumps(json.loads(data.out))
 
 
 def test_a_long_log_says_what_it_left_out(cli, memory):
