@@ -1,4 +1,4 @@
-# Postgres, Redis, the migration, the API and workers. docs/serving.md says how to start them.
+# Postgres, Redis, the migration, the API and workers. docs/guides/serving.md says how to start them.
 name: everwas
 
 x-everwas: &everwas
