@@ -40,7 +40,7 @@ class _Write(NamedTuple):
     current: str  # That which it counts as on its own branch.
 
     @property
-    def statement(self) -> object:
+    def who_what_when(self) -> object:
         """Who said what, and when. That is the same for a write and a merge's copy of it."""
         record = self.record
         return (record.actor, record.said_at, self.said.keys() if self.said else record.fact)
@@ -100,9 +100,9 @@ class RenamedWrites:
 
     def _taken(self, facts: set[str], is_asked: Callable[[_Write], bool]) -> Taken:
         going, staying, digests = set[str](), set[str](), set[str]()
-        asked = {write.statement for write in self._writes if is_asked(write)}
+        asked = {write.who_what_when for write in self._writes if is_asked(write)}
         for write in self._writes:
-            if write.statement in asked:
+            if write.who_what_when in asked:
                 going |= write.facts
                 digests.update(filter(None, (write.record.as_said, *provenance(write.record))))
             elif write.record.gives or write.record.whole_slot:

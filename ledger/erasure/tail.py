@@ -113,7 +113,7 @@ class Tail:
         if erases or any(seen[branch][1:] != self.marks[branch][1:] for branch in moved):
             raise Outdated
         if self._refolds and session.value(_SELECT_RESPELLED, params):
-            raise Outdated  # A merge has tied a fact to one that is not in the tail.
+            raise Outdated  # A merge respelled a fact, whose former id may be older than the tail.
         writes, events = (session.rows(sql, params) for sql in (_SELECT_WRITES, _SELECT_EVENTS))
         self.length = len(writes)
         self.facts = {event[3] for event in events} | {f for w in writes for f in w[3:5] if f}

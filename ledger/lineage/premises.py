@@ -46,18 +46,18 @@ def stale_among(
         and all(said.record.derived_from for said in supporting)
     }
     links = {link for writes in premises.values() for named in writes for link in named}
-    over = _over(log, at, links, visible)
+    over = _fallen(log, at, links, visible)
     return {fact for fact, writes in premises.items() if not any(map(over.isdisjoint, writes))}
 
 
-def lost_to_merge(
+def fallen_after_merge(
     session: Session, ours: Head, theirs: Head, start: int, links: set[Link], visible: Visible
 ) -> set[Link]:
     """Return the premises that no longer hold for `ours`, and that merging `theirs` does not bring.
 
     The merge carries the commits after `start`.
     """
-    over = _over(ScopeLog(session, ours), Position(ours, ours.seq, ours.now), links, visible)
+    over = _fallen(ScopeLog(session, ours), Position(ours, ours.seq, ours.now), links, visible)
     if not (own := {link.fact_id for link in over if link.scope_id is None}):
         return over
     then, now = ScopeLog(session, theirs, start), ScopeLog(session, theirs)
@@ -88,8 +88,8 @@ def with_premises(session: Session, head: Head, life: Blame, visible: Visible) -
     return replace(life, premises=list(grounds))
 
 
-def _over(log: ScopeLog, at: Position, links: set[Link], visible: Visible) -> set[Link]:
-    """Those of `links` whose facts are over at a position. `log` is of that position's scope."""
+def _fallen(log: ScopeLog, at: Position, links: set[Link], visible: Visible) -> set[Link]:
+    """Return the links whose facts hold neither at `at` nor later. `log` is of the same scope."""
     session, over = log.session, set[Link]()
     for head, own in _by_scope(session, at.head, links, visible):
         other = log if head is at.head else ScopeLog(session, head, _seq_then(session, head, at))

@@ -15,7 +15,7 @@ from ..base.display import excerpt
 from ..db.session import Session
 from ..errors import Conflict, InvalidInput
 from ..format.records import CARRIED, CommitRecord, WritePosition, WriteRecord
-from ..lineage.premises import lost_to_merge
+from ..lineage.premises import fallen_after_merge
 from ..model.commands import CommitMetadata
 from ..model.rendering import arrow, clip, count
 from ..model.results import ERASED, Closing, Link
@@ -116,7 +116,10 @@ def carry_out(writer: Writer, plan: Plan, name: str, visible: Visible) -> Conseq
 
 
 def _notes_on_premises(writer: Writer, plan: Plan, visible: Visible) -> list[str]:
-    """Name what is carried though its premise has fallen, since cascades leave branches alone."""
+    """Return a note for each premise of a merged write that no longer holds.
+
+    A cascade leaves open branches alone, so such a write can reach the parent after it.
+    """
     named = [
         (write.fact, Link.stored_as(link))
         for write in sorted((w for w in plan.writes if w.gives and w.derived_from), key=_order)
@@ -125,11 +128,13 @@ def _notes_on_premises(writer: Writer, plan: Plan, visible: Visible) -> list[str
     if not named:
         return []
     links = {link for _, link in named}
-    lost = lost_to_merge(writer.session, writer.head, plan.theirs, plan.start, links, visible)
+    fallen = fallen_after_merge(
+        writer.session, writer.head, plan.theirs, plan.start, links, visible
+    )
     return [
         f"the premise {link.fact_id[:8]} of fact {fact[:8]} does not hold any more"
         for fact, link in named
-        if link in lost
+        if link in fallen
     ]
 
 
