@@ -56,7 +56,7 @@ def test_a_token_reaches_only_its_own_users_and_rights(api, private):
     ]:
         for headers in ({}, open_server):
             assert api.request(method, path, json=body, headers=headers).status_code == 401, path
-        if method in ("PUT", "DELETE") or "add" in path:
+        if method in ("PUT", "DELETE") or path.endswith("/add/"):
             assert api.request(method, path, json=body, headers=proposer).status_code == 403, path
         reply = api.request(method, path, json=body, headers=ana)
         assert reply.status_code == for_ana, (path, reply.text)
